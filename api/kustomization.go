@@ -116,6 +116,10 @@ type Patch struct {
 	// +optional
 	Recursive bool `json:"recursive,omitempty"`
 
+	// Charts also applies the patch to what the HelmReleases in its reach render, as their last post-renderer.
+	// +optional
+	Charts bool `json:"charts,omitempty"`
+
 	// After delays the patch until names and namespaces are final.
 	// +kubebuilder:validation:Enum=namespace
 	// +optional

@@ -1,16 +1,19 @@
 package api
 
 import (
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// AddToScheme registers Sluice's Kustomization. It takes the place of Flux's,
-// so a scheme can hold only one of the two.
+// AddToScheme registers Sluice's Kustomization and HelmRelease. They take the
+// place of Flux's, so a scheme can hold only one of each.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(kustomizev1.GroupVersion, &Kustomization{}, &KustomizationList{})
 	metav1.AddToGroupVersion(scheme, kustomizev1.GroupVersion)
+	scheme.AddKnownTypes(helmv2.GroupVersion, &HelmRelease{}, &HelmReleaseList{})
+	metav1.AddToGroupVersion(scheme, helmv2.GroupVersion)
 	return nil
 }
 

@@ -101,6 +101,7 @@ func (a *attempt) giveUp(ctx context.Context, cause error) error {
 func (a *attempt) conclude(ctx, working context.Context) error {
 	job := &stages.Job{
 		Run:       a.head.Run,
+		Kind:      a.head.Object.Kind,
 		Namespace: a.head.Object.Namespace,
 		Name:      a.head.Object.Name,
 		Revision:  a.head.Revision,

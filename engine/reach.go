@@ -103,7 +103,7 @@ func namedBy[T any](ctx context.Context, content stages.Content, ref reference, 
 }
 
 func filesOf(tree stages.Tree) (named []reference) {
-	for _, file := range tree.Files {
+	for _, file := range slices.Concat(tree.Files, tree.ValuesFiles) {
 		named = append(named, reference{plainContent, file.Digest})
 	}
 	return named

@@ -12,6 +12,9 @@ type Source struct {
 	Bucket   *Bucket   `json:"bucket,omitempty"`
 	Tarball  *Tarball  `json:"tarball,omitempty"`
 	Artifact *Artifact `json:"artifact,omitempty"`
+
+	HelmRepository *HelmRepository `json:"helmRepository,omitempty"`
+	Chart          *Chart          `json:"chart,omitempty"`
 }
 
 // Folder is a directory on the worker's disk.
@@ -120,6 +123,9 @@ type Tree struct {
 	// Omitted lists what the source holds and the tree does not, so that an
 	// error can say why a file is missing. A folder stands for all below it.
 	Omitted []Omission `json:"omitted,omitempty"`
+	// ValuesFiles, in a chart's tree, were merged into its values.yaml in this
+	// order. Their paths are as in spec.valuesFiles.
+	ValuesFiles []File `json:"valuesFiles,omitempty"`
 
 	// Remotes is stored apart, since it differs from run to run. [ReadTree] adds it.
 	Remotes Remotes `json:"-"`

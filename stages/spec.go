@@ -15,6 +15,8 @@ import (
 type Spec struct {
 	Kustomization api.KustomizationSpec `json:"kustomization"`
 	Legacy        LegacyPatches         `json:"legacy,omitzero"`
+	// Release is set in the run of a HelmRelease. Of Kustomization, only StrictPatches counts there.
+	Release *Release `json:"release,omitempty"`
 	// Origins is stored apart, since a line that moves is no change of the spec.
 	Origins Origins `json:"-"`
 

@@ -47,8 +47,8 @@ func (f Func) Run(ctx context.Context, job *Job) (Result, error) { return f(ctx,
 type Job struct {
 	// Run is the run's id.
 	Run string
-	// Namespace and Name are those of the object that the run reconciles.
-	Namespace, Name string
+	// Kind, Namespace and Name are those of the object that the run reconciles.
+	Kind, Namespace, Name string
 	// Revision is the source's revision, once it is known.
 	Revision string
 	// Payloads holds the run's inputs and the outputs of the earlier stages.

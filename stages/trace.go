@@ -34,6 +34,8 @@ type Step struct {
 	At Position `json:"at,omitzero"`
 	// File is the file that the step loaded, if any.
 	File string `json:"file,omitempty"`
+	// Template is Helm's name for that file, if it is a chart's.
+	Template string `json:"template,omitempty"`
 	// Sees is the first object in the step's reach. A base sees only what it
 	// loaded itself, and a component also what its parent had loaded.
 	Sees ObjectID `json:"sees,omitempty"`
@@ -64,6 +66,8 @@ type StepKind string
 // The kinds of step.
 const (
 	StepResource       StepKind = "resource"
+	StepTemplate       StepKind = "template"
+	StepChartCRDs      StepKind = "crds"    // loads a file of a chart's crds folder, which is no template
 	StepCluster        StepKind = "cluster" // reads the objects that live patches select
 	StepGenerator      StepKind = "generator"
 	StepPatch          StepKind = "patch"

@@ -21,6 +21,7 @@ func Inputs() []string {
 	return []string{
 		string(stages.SpecSlot), string(stages.OriginsSlot), string(stages.VariablesSlot),
 		string(stages.TreeSlot), string(stages.RemotesSlot), string(stages.DecryptionSlot),
+		string(stages.ValuesSlot), string(stages.AnswersSlot),
 	}
 }
 
@@ -150,7 +151,7 @@ func (s script) render(ctx context.Context, content *scratch) []render {
 		maps.Copy(payloads.Digests, step.given)
 		before := maps.Clone(payloads.Digests)
 		err := guarded(string(step.Name), func() error {
-			_, err := step.Stage.Run(ctx, &stages.Job{Namespace: s.object.Namespace, Name: s.object.Name, Payloads: payloads})
+			_, err := step.Stage.Run(ctx, &stages.Job{Kind: s.object.Kind, Namespace: s.object.Namespace, Name: s.object.Name, Payloads: payloads})
 			return err
 		})
 		now := render{step: step, state: maps.Clone(payloads.Digests), written: changes(before, payloads.Digests), fault: content.fault}

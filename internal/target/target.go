@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	corev1 "k8s.io/api/core/v1"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -130,6 +131,13 @@ func (r *Resolver) For(ctx context.Context, namespace string, spec *api.Kustomiz
 		return nil, err
 	}
 	return r.target(remote, account)
+}
+
+// ForRelease is [Resolver.For] for a HelmRelease.
+func (r *Resolver) ForRelease(ctx context.Context, namespace string, spec *helmv2.HelmReleaseSpec) (*Target, error) {
+	var access api.KustomizationSpec
+	access.ServiceAccountName, access.KubeConfig = spec.ServiceAccountName, spec.KubeConfig
+	return r.For(ctx, namespace, &access)
 }
 
 // CheckAccount returns an [*Error] if the local ServiceAccount of t is gone. The

@@ -1,0 +1,63 @@
+package stages
+
+import (
+	"encoding/json"
+)
+
+const (
+	// AnswersSlot is the output of lookup. With it, a chart renders the same anywhere and at any time.
+	AnswersSlot Slot[Answers] = "answers"
+	// EarlierAnswersSlot is an optional input of lookup: the answers of a run whose
+	// random values and times should stand, for as long as the templates ask the same.
+	EarlierAnswersSlot Slot[Answers] = "answers.earlier"
+)
+
+// Answers are all that a chart's templates learn from outside the chart and its values.
+type Answers struct {
+	Setting Setting `json:"setting"`
+	// Lookups are the calls of lookup, each once.
+	Lookups []Answer `json:"lookups,omitempty"`
+	// Volatile are the calls of functions that use randomness or the clock, in order.
+	Volatile []Answer `json:"volatile,omitempty"`
+}
+
+// Answer is one call of a template function.
+type Answer struct {
+	Function string `json:"function"`
+	// Arguments is a JSON list.
+	Arguments json.RawMessage `json:"arguments"`
+	Result    json.RawMessage `json:"result,omitempty"`
+	Error     string          `json:"error,omitempty"`
+}
+
+// Setting is the cluster, and the release so far, as templates see them.
+type Setting struct {
+	// KubeVersion is the API server's, such as v1.34.3-eks.1.
+	KubeVersion string `json:"kubeVersion"`
+	// APIVersions has each group/version, and each group/version/Kind.
+	APIVersions []string `json:"apiVersions"`
+	// Helm is .Capabilities.HelmVersion, which would else change with Sluice's own version.
+	Helm HelmVersion `json:"helm"`
+	// Revision is the number that the release would get.
+	Revision int  `json:"revision"`
+	Upgrade  bool `json:"upgrade,omitempty"`
+	// Preserved is set for an upgrade with spec.upgrade.preserveValues.
+	Preserved *PreservedValues `json:"preserved,omitempty"`
+}
+
+// HelmVersion is the build of the Helm SDK that first rendered a chart.
+type HelmVersion struct {
+	Version           string `json:"version"`
+	GoVersion         string `json:"goVersion,omitempty"`
+	KubeClientVersion string `json:"kubeClientVersion,omitempty"`
+}
+
+// PreservedValues are those of the deployed release, as JSON objects.
+type PreservedValues struct {
+	// Supplied is what its user gave, and Computed that over its chart's defaults.
+	Supplied json.RawMessage `json:"supplied"`
+	Computed json.RawMessage `json:"computed"`
+}
+
+// LookupFunc is the template function lookup. It returns an empty map for what does not exist.
+type LookupFunc func(apiVersion, kind, namespace, name string) (map[string]any, error)

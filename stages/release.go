@@ -1,0 +1,62 @@
+package stages
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+
+	"github.com/sluice-gitops/sluice/api"
+)
+
+// Lookup is the stage that asks the world what a chart's templates want to know.
+// It follows fetch in the run of a HelmRelease.
+const Lookup Name = "lookup"
+
+// RenderingOfChart is [Rendering] for a HelmRelease. Helm has no step that sets
+// a namespace: the API server does that, at install.
+func RenderingOfChart() []Name { return []Name{Fetch, Lookup, Build, Patch, PostBuild} }
+
+// The [Failure] reasons of a chart's render, beside Flux's own.
+const (
+	ValuesErrorReason = "ValuesError"
+	ChartErrorReason  = "ChartMutateError"
+)
+
+// Release is the part of a [Spec] that says how a HelmRelease's chart is rendered.
+type Release struct {
+	Spec helmv2.HelmReleaseSpec `json:"spec"`
+	// Carried says where each patch of the last post-renderer was declared, if Kustomizations put it there.
+	Carried []api.CarriedPatch `json:"carried,omitempty"`
+	// ArtifactRevision is that of a chartRef's OCIRepository or ExternalArtifact, whose digest becomes a part of the chart's version.
+	ArtifactRevision string `json:"artifactRevision,omitempty"`
+	// Folder is where the chart lies in a GitRepository or Bucket, for positions that a person can open.
+	Folder string `json:"folder,omitempty"`
+
+	// KubeVersion and APIVersions stand in for a cluster, as the flags of helm template do.
+	KubeVersion string   `json:"kubeVersion,omitempty"`
+	APIVersions []string `json:"apiVersions,omitempty"`
+}
+
+// Helm allows a release's name 53 characters. Flux ends a longer one in 12 of its hash.
+const (
+	maxReleaseName  = 53
+	releaseNameHash = 12
+)
+
+// ReleaseName returns the name of the Helm release that a HelmRelease with this spec and name makes.
+func ReleaseName(spec helmv2.HelmReleaseSpec, name string) string {
+	release := helmv2.HelmRelease{Spec: spec}
+	release.Name = name
+	full := release.GetReleaseName()
+	if len(full) <= maxReleaseName {
+		return full
+	}
+	return fmt.Sprintf("%.*s-%.*x", maxReleaseName-releaseNameHash-1, full, releaseNameHash/2, sha256.Sum256([]byte(full)))
+}
+
+// ReleaseNamespace returns where a HelmRelease in namespace installs.
+func ReleaseNamespace(spec helmv2.HelmReleaseSpec, namespace string) string {
+	return cmp.Or(spec.TargetNamespace, namespace)
+}
