@@ -2,8 +2,9 @@ KUBERNETES_VERSION := 1.34.3
 ETCD_VERSION := 3.4.16
 GOLANGCI_LINT_VERSION := 2.12.2
 COMPOSE_VERSION := 5.5.1
-# What the tests of sources and secrets run. MinIO has two spellings of one release.
+# What the tests of sources, charts and secrets run. MinIO has two spellings of one release.
 FLUX_VERSION := 2.8.8
+HELM_VERSION := 4.2.0
 COSIGN_VERSION := 3.0.4
 AGE_VERSION := 1.3.1
 VAULT_VERSION := 1.21.4
@@ -19,7 +20,7 @@ TOOLS := $(CURDIR)/.tools
 CONTROL_PLANE := .tools/kubernetes-$(KUBERNETES_VERSION)-etcd-$(ETCD_VERSION)
 LINTER := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 COMPOSE := .tools/docker-compose-$(COMPOSE_VERSION)
-PROGRAMS := .tools/flux-$(FLUX_VERSION)-cosign-$(COSIGN_VERSION)-age-$(AGE_VERSION)-minio-$(MINIO_VERSION)-vault-$(VAULT_VERSION)
+PROGRAMS := .tools/helm-$(HELM_VERSION)-flux-$(FLUX_VERSION)-cosign-$(COSIGN_VERSION)-age-$(AGE_VERSION)-minio-$(MINIO_VERSION)-vault-$(VAULT_VERSION)
 MICROMAMBA := $(shell command -v micromamba)
 CONDA_INSTALL := $(MICROMAMBA) create --quiet --yes --override-channels --channel conda-forge --prefix
 
@@ -74,10 +75,11 @@ endif
 $(PROGRAMS)/installed:
 	rm -rf $(@D)
 ifdef MICROMAMBA
-	$(CONDA_INSTALL) "$(CURDIR)/$(@D)" flux=$(FLUX_VERSION) cosign=$(COSIGN_VERSION) age=$(AGE_VERSION) minio-server=$(MINIO_VERSION) vault=$(VAULT_VERSION)
+	$(CONDA_INSTALL) "$(CURDIR)/$(@D)" kubernetes-helm=$(HELM_VERSION) flux=$(FLUX_VERSION) cosign=$(COSIGN_VERSION) age=$(AGE_VERSION) minio-server=$(MINIO_VERSION) vault=$(VAULT_VERSION)
 else
 	export GOBIN="$(CURDIR)/$(@D)/bin" \
 		&& go install github.com/sigstore/cosign/v3/cmd/cosign@v$(COSIGN_VERSION) \
+		&& go install helm.sh/helm/v4/cmd/helm@v$(HELM_VERSION) \
 		&& go install filippo.io/age/cmd/...@v$(AGE_VERSION) \
 		&& go install github.com/minio/minio@$(MINIO_RELEASE)
 	@# The flux command embeds generated manifests, so go install cannot build it.
