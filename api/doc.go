@@ -1,5 +1,5 @@
-// Package api holds Flux's Kustomization with Sluice's optional fields. It is
-// served in Flux's own group and version, so existing objects need no change.
+// Package api holds Flux's Kustomization and HelmRelease with Sluice's optional fields.
+// They are served in Flux's own groups and versions, so existing objects need no change.
 //
 // +kubebuilder:object:generate=true
 // +groupName=kustomize.toolkit.fluxcd.io

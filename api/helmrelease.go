@@ -6,6 +6,13 @@ import (
 )
 
 // +kubebuilder:object:root=true
+// +kubebuilder:storageversion
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:shortName=hr,categories=all;fluxcd;fluxcd-appliers
+// +kubebuilder:metadata:annotations="kustomize.toolkit.fluxcd.io/substitute=disabled"
+// +kubebuilder:printcolumn:name="Age",type="date",JSONPath=".metadata.creationTimestamp"
+// +kubebuilder:printcolumn:name="Ready",type="string",JSONPath=".status.conditions[?(@.type==\"Ready\")].status"
+// +kubebuilder:printcolumn:name="Status",type="string",JSONPath=".status.conditions[?(@.type==\"Ready\")].message"
 
 // HelmRelease keeps a Helm release in step with a chart and its values.
 type HelmRelease struct {
@@ -30,15 +37,20 @@ type HelmReleaseList struct {
 // HelmReleaseSpec is Flux's spec with Sluice's optional fields.
 type HelmReleaseSpec struct {
 	helmv2.HelmReleaseSpec `json:",inline"`
+
+	// DependsOn names the HelmReleases and Kustomizations that must be ready before this one is rendered.
+	// +optional
+	DependsOn []Dependency `json:"dependsOn,omitempty"`
 }
 
 // HelmReleaseStatus is Flux's status with Sluice's optional fields.
 type HelmReleaseStatus struct {
 	helmv2.HelmReleaseStatus `json:",inline"`
+	RunStatus                `json:",inline"`
 
-	// AdmittedRun is the id of the one run that may write to the cluster.
+	// LastReleasingRun is the id of the newest run whose apply this status accounts for.
 	// +optional
-	AdmittedRun string `json:"admittedRun,omitempty"`
+	LastReleasingRun string `json:"lastReleasingRun,omitempty"`
 }
 
 // Flux returns a copy of r in Flux's own type, whose methods know the defaults.

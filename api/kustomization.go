@@ -38,24 +38,7 @@ type KustomizationList struct {
 // KustomizationStatus is Flux's status with Sluice's optional fields.
 type KustomizationStatus struct {
 	kustomizev1.KustomizationStatus `json:",inline"`
-
-	// AdmittedRun is the id of the one run that may write to the cluster.
-	// +optional
-	AdmittedRun string `json:"admittedRun,omitempty"`
-
-	// LastFinishedRun is the id of the newest ended run that this status accounts for.
-	// +optional
-	LastFinishedRun string `json:"lastFinishedRun,omitempty"`
-
-	// ChainHead is the digest of that run's last event. It vouches for all
-	// the Kustomization's events before it.
-	// +optional
-	ChainHead string `json:"chainHead,omitempty"`
-
-	// LastingHead is the digest of the last event of the newest run that was not
-	// quiet. Retention soon drops a quiet run, so this is the head to note.
-	// +optional
-	LastingHead string `json:"lastingHead,omitempty"`
+	RunStatus                       `json:",inline"`
 
 	// LastChangingRun is the id of the newest run that created, changed or deleted an object.
 	// +optional
@@ -76,21 +59,15 @@ type KustomizationStatus struct {
 	// LivePatched lists the objects that live patches have changed. They are never pruned.
 	// +optional
 	LivePatched []kustomizev1.ResourceRef `json:"livePatched,omitempty"`
-
-	// Warnings are what is surprising about the last finished run, such as a
-	// patch that matches nothing. They do not affect Ready.
-	// +kubebuilder:validation:MaxItems=10
-	// +optional
-	Warnings []Warning `json:"warnings,omitempty"`
-
-	// MoreWarnings counts those that did not fit in Warnings.
-	// +optional
-	MoreWarnings int `json:"moreWarnings,omitempty"`
 }
 
 // KustomizationSpec is Flux's spec with Sluice's optional fields.
 type KustomizationSpec struct {
 	kustomizev1.KustomizationSpec `json:",inline"`
+
+	// DependsOn names the Kustomizations and HelmReleases that must be ready before this one is applied.
+	// +optional
+	DependsOn []Dependency `json:"dependsOn,omitempty"`
 
 	// Patches are strategic merge or JSON 6902 patches, applied in order.
 	// +optional
@@ -145,21 +122,4 @@ type PatchOrigin struct {
 
 	// Index is the patch's place in that Kustomization's spec.patches.
 	Index int `json:"index"`
-}
-
-// Warning is a finding of a run.
-type Warning struct {
-	// Code names the kind of finding, and never changes.
-	Code string `json:"code"`
-
-	// At is the file and line that it is about, or a field of this spec.
-	// +optional
-	At string `json:"at,omitempty"`
-
-	// Message says what is wrong, and why.
-	Message string `json:"message"`
-
-	// Fix is the edit that mends it.
-	// +optional
-	Fix string `json:"fix,omitempty"`
 }

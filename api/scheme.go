@@ -17,8 +17,12 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	return nil
 }
 
-// KustomizationCRD is the one CRD to which Sluice adds fields.
-const KustomizationCRD = "kustomizations.kustomize.toolkit.fluxcd.io"
+// The CRDs to which Sluice adds fields.
+const (
+	KustomizationCRD = "kustomizations.kustomize.toolkit.fluxcd.io"
+	// HelmReleaseCRD is installed with the rest, and needed only by serve --helm.
+	HelmReleaseCRD = "helmreleases.helm.toolkit.fluxcd.io"
+)
 
 // IsServedCRD reports whether name is that of a CRD which sluice install owns.
 // Where source-controller keeps the sources, their CRDs are Flux's.
@@ -28,5 +32,5 @@ func IsServedCRD(name string, fluxSources bool) bool {
 		"buckets.source.toolkit.fluxcd.io", "externalartifacts.source.toolkit.fluxcd.io":
 		return !fluxSources
 	}
-	return name == KustomizationCRD || name == "fleets.sluice.gitops"
+	return name == KustomizationCRD || name == HelmReleaseCRD || name == "fleets.sluice.gitops"
 }

@@ -63,13 +63,16 @@ func install(ctx context.Context, cluster client.Client, crd *unstructured.Unstr
 }
 
 // Check says what to do if the cluster's CRDs are missing, or would drop a
-// field that this build reads or writes.
-func Check(ctx context.Context, cluster client.Reader, fluxSources bool) error {
+// field that this build reads or writes. Without helm, that of HelmRelease may be Flux's, or missing.
+func Check(ctx context.Context, cluster client.Reader, fluxSources, helm bool) error {
 	crds, err := definitions(fluxSources)
 	if err != nil {
 		return err
 	}
 	for _, crd := range crds {
+		if crd.GetName() == api.HelmReleaseCRD && !helm {
+			continue
+		}
 		wanted, err := typed(crd)
 		if err != nil {
 			return err

@@ -40,11 +40,11 @@ func TestInstall(t *testing.T) {
 		t.Helper()
 		_, err := deploy.Install(ctx, cluster, false)
 		must(t, err)
-		must(t, deploy.Check(ctx, cluster, false))
+		must(t, deploy.Check(ctx, cluster, false, true))
 	}
 	wantAdvice := func(t *testing.T, cause string) {
 		t.Helper()
-		if err := deploy.Check(ctx, cluster, false); err == nil || !strings.HasSuffix(err.Error(), cause+": run 'sluice install'") {
+		if err := deploy.Check(ctx, cluster, false, true); err == nil || !strings.HasSuffix(err.Error(), cause+": run 'sluice install'") {
 			t.Fatalf("Check = %v", err)
 		}
 	}

@@ -125,6 +125,10 @@ spec:
                             enum:
                             - namespace
                             type: string
+                          charts:
+                            description: Charts also applies the patch to what the
+                              HelmReleases in its reach render, as their last post-renderer.
+                            type: boolean
                           inheritedFrom:
                             description: InheritedFrom is set by Sluice on the copies
                               of a recursive patch.
@@ -377,10 +381,15 @@ spec:
                           with references to Kustomization resources that must be ready before this
                           Kustomization can be reconciled.
                         items:
-                          description: |-
-                            DependencyReference contains enough information to locate the referenced Kubernetes resource object
-                            and optional CEL expression to assess its readiness.
+                          description: Dependency is an entry of spec.dependsOn.
                           properties:
+                            kind:
+                              description: Kind of the referent, defaults to the kind
+                                of the object that contains the reference.
+                              enum:
+                              - Kustomization
+                              - HelmRelease
+                              type: string
                             name:
                               description: Name of the referent.
                               type: string
@@ -722,6 +731,10 @@ spec:
                               enum:
                               - namespace
                               type: string
+                            charts:
+                              description: Charts also applies the patch to what the
+                                HelmReleases in its reach render, as their last post-renderer.
+                              type: boolean
                             inheritedFrom:
                               description: InheritedFrom is set by Sluice on the copies
                                 of a recursive patch.

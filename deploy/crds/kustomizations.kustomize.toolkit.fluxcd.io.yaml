@@ -143,10 +143,15 @@ spec:
                   with references to Kustomization resources that must be ready before this
                   Kustomization can be reconciled.
                 items:
-                  description: |-
-                    DependencyReference contains enough information to locate the referenced Kubernetes resource object
-                    and optional CEL expression to assess its readiness.
+                  description: Dependency is an entry of spec.dependsOn.
                   properties:
+                    kind:
+                      description: Kind of the referent, defaults to the kind of the
+                        object that contains the reference.
+                      enum:
+                      - Kustomization
+                      - HelmRelease
+                      type: string
                     name:
                       description: Name of the referent.
                       type: string
@@ -483,6 +488,10 @@ spec:
                       enum:
                       - namespace
                       type: string
+                    charts:
+                      description: Charts also applies the patch to what the HelmReleases
+                        in its reach render, as their last post-renderer.
+                      type: boolean
                     inheritedFrom:
                       description: InheritedFrom is set by Sluice on the copies of
                         a recursive patch.
@@ -721,7 +730,7 @@ spec:
               chainHead:
                 description: |-
                   ChainHead is the digest of that run's last event. It vouches for all
-                  the Kustomization's events before it.
+                  the object's events before it.
                 type: string
               conditions:
                 items:

@@ -12,6 +12,8 @@ type Scope struct {
 	Selector labels.Selector
 	// FluxSources leaves every source to Flux's source-controller.
 	FluxSources bool
+	// Helm takes the HelmReleases too, which are else helm-controller's.
+	Helm bool
 }
 
 func (s Scope) selects(object client.Object) bool {

@@ -99,7 +99,7 @@ func (n *node) dependencies() []bus.Key {
 	var keys []bus.Key
 	for _, dependency := range n.inputs.spec.Kustomization.DependsOn {
 		if dependency.ReadyExpr == "" { // an expression need not wait for Ready
-			keys = append(keys, bus.Key{Cluster: n.key.Cluster, Kind: n.key.Kind, Namespace: cmp.Or(dependency.Namespace, n.key.Namespace), Name: dependency.Name})
+			keys = append(keys, bus.Key{Cluster: n.key.Cluster, Kind: cmp.Or(dependency.Kind, n.key.Kind), Namespace: cmp.Or(dependency.Namespace, n.key.Namespace), Name: dependency.Name})
 		}
 	}
 	return keys

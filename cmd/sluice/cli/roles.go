@@ -87,7 +87,7 @@ func (o *serveOptions) connect(ctx context.Context, runs *engine.Engine) (hub hu
 		return hub, err
 	}
 	if o.roles.has(watchRole) {
-		if err := deploy.Check(ctx, hub.client, o.sources.scope.FluxSources); err != nil {
+		if err := deploy.Check(ctx, hub.client, o.sources.scope.FluxSources, o.sources.scope.Helm); err != nil {
 			return hub, err
 		}
 	}

@@ -6,9 +6,12 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"strings"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	ssautil "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -22,12 +25,24 @@ func main() {
 		log.Fatalf("no CRDs on stdin: %v", err)
 	}
 	for _, crd := range crds {
+		if strings.HasPrefix(crd.GetName(), "helmreleases.") {
+			regroup(crd, api.HelmReleaseCRD, helmv2.GroupVersion)
+		}
 		if api.IsServedCRD(crd.GetName(), false) {
 			if err := write(crd); err != nil {
 				log.Fatal(err)
 			}
 		}
 	}
+}
+
+// regroup moves a CRD to its own group, since controller-gen gives all the kinds of a package the same.
+func regroup(crd *unstructured.Unstructured, name string, to schema.GroupVersion) {
+	spec, _ := crd.Object["spec"].(map[string]any)
+	versions, _ := spec["versions"].([]any)
+	version, _ := versions[0].(map[string]any)
+	spec["group"], version["name"] = to.Group, to.Version
+	crd.SetName(name)
 }
 
 func write(crd *unstructured.Unstructured) error {
