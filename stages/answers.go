@@ -2,6 +2,7 @@ package stages
 
 import (
 	"encoding/json"
+	"slices"
 )
 
 const (
@@ -61,3 +62,40 @@ type PreservedValues struct {
 
 // LookupFunc is the template function lookup. It returns an empty map for what does not exist.
 type LookupFunc func(apiVersion, kind, namespace, name string) (map[string]any, error)
+
+// Secrets returns the data of the Secrets that were looked up, and the hashes and ciphertexts that were made.
+func (a Answers) Secrets() (secrets []string) {
+	for _, answer := range a.Lookups {
+		found, _ := Document(answer.Result) // one that failed has no result
+		secrets = append(secrets, SecretData(found)...)
+		items, _ := found["items"].([]any)
+		for _, item := range items {
+			object, _ := item.(map[string]any)
+			secrets = append(secrets, SecretData(object)...)
+		}
+	}
+	for _, answer := range a.Volatile {
+		var made string
+		if slices.Contains([]string{"bcrypt", "encryptAES", "htpasswd"}, answer.Function) && json.Unmarshal(answer.Result, &made) == nil {
+			secrets = append(secrets, made)
+		}
+	}
+	return secrets
+}
+
+// VolatileFunctions names, once each, the functions whose results were recorded since they would differ the next time.
+func (a Answers) VolatileFunctions() (names []string) {
+	for _, answer := range a.Volatile {
+		names = append(names, answer.Function)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// Scalars returns the values that the user had supplied. They count as secret, since Helm does not keep where each came from.
+func (p *PreservedValues) Scalars() []string {
+	if p == nil {
+		return nil
+	}
+	supplied, _ := Document(p.Supplied)
+	return scalarsOf(supplied)
+}

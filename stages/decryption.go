@@ -73,8 +73,8 @@ func (d Decrypter) For(ctx context.Context, payloads *Payloads) (Opener, error) 
 func Distinctive(value string) bool { return len(value) >= 6 }
 
 // ReadSecrets returns all of a run's secrets, for [Variables.Redact]: its variables,
-// what it decrypts, what a parent put in its spec, and what it has rendered. The
-// context must outlast their use.
+// what it decrypts, what a parent put in its spec, what its chart is given, and
+// what it has rendered. The context must outlast their use.
 func ReadSecrets(ctx context.Context, payloads *Payloads) (Variables, error) {
 	variables, err := VariablesSlot.Get(ctx, payloads)
 	if err != nil && !errors.Is(err, ErrEmptySlot) {
@@ -88,8 +88,12 @@ func ReadSecrets(ctx context.Context, payloads *Payloads) (Variables, error) {
 	if err != nil && !errors.Is(err, ErrEmptySlot) {
 		return Variables{}, err
 	}
+	ofChart, err := readChartSecrets(ctx, payloads)
+	if err != nil {
+		return Variables{}, err
+	}
 	variables.rendered = sync.OnceValues(func() ([]string, error) { return renderedSecrets(ctx, payloads, variables, origins) })
-	return variables.WithDecrypted(slices.Concat(decryption.Values, origins[""].Secrets)), nil
+	return variables.WithDecrypted(slices.Concat(decryption.Values, origins[""].Secrets, ofChart)), nil
 }
 
 // WithDecrypted returns a copy of v that also redacts values: short ones where an error quotes them.

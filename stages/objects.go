@@ -1,6 +1,7 @@
 package stages
 
 import (
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -40,6 +41,11 @@ func NameOf(object *unstructured.Unstructured) string {
 // IsFluxKustomization reports whether object is a Flux Kustomization, of any version.
 func IsFluxKustomization(object *unstructured.Unstructured) bool {
 	return object.GetKind() == kustomizev1.KustomizationKind && object.GroupVersionKind().Group == kustomizev1.GroupVersion.Group
+}
+
+// IsHelmRelease reports whether object is a HelmRelease, of any version.
+func IsHelmRelease(object *unstructured.Unstructured) bool {
+	return object.GetKind() == helmv2.HelmReleaseKind && object.GroupVersionKind().Group == helmv2.GroupVersion.Group
 }
 
 // DocumentOf returns object in the form that traces hold.

@@ -49,3 +49,13 @@ func Child(value any, key string) (child any, found bool) {
 	}
 	return child, found
 }
+
+// ValueAt returns what stands at a pointer in value.
+func ValueAt(value any, pointer string) (_ any, found bool) {
+	for _, key := range SplitPointer(pointer) {
+		if value, found = Child(value, key); !found {
+			return nil, false
+		}
+	}
+	return value, true
+}

@@ -112,6 +112,11 @@ func renderedSecrets(ctx context.Context, payloads *Payloads, variables Variable
 				secrets = append(secrets, SecretKeys(change.Field, change.To)...)
 			}
 		}
+		for _, use := range effect.Values {
+			if value, _ := ValueAt(effect.Created, use.Field); use.Secret {
+				secrets = append(secrets, scalarsOf(value)...)
+			}
+		}
 	}
 	spec, err := SpecSlot.Get(ctx, payloads)
 	if err != nil && !errors.Is(err, ErrEmptySlot) {

@@ -16,6 +16,8 @@ type Trace struct {
 	Findings []Finding `json:"findings,omitempty"`
 	// Order lists the objects that the stage handed on.
 	Order []ObjectID `json:"order,omitempty"`
+	// Values, in the trace of a chart's build, are those that are not the chart's own.
+	Values []Value `json:"values,omitempty"`
 	// NextID is the first id that no object has had, in the traces from postbuild on.
 	NextID ObjectID `json:"nextID,omitempty"`
 }
@@ -92,7 +94,7 @@ const (
 	StepDecoding       StepKind = "decoding" // drops what is no Kubernetes object, and unpacks lists
 	StepOwnerLabels    StepKind = "ownerLabels"
 	StepCommonMetadata StepKind = "commonMetadata"
-	StepInheritance    StepKind = "inheritance" // hands a recursive patch to child Kustomizations
+	StepInheritance    StepKind = "inheritance" // hands a patch on to child Kustomizations, or to HelmReleases
 	StepPlugin         StepKind = "plugin"
 )
 
@@ -124,6 +126,7 @@ type PatchUse struct {
 	Live           bool             `json:"live,omitempty"`
 	Optional       bool             `json:"optional,omitempty"`
 	Recursive      bool             `json:"recursive,omitempty"`
+	Charts         bool             `json:"charts,omitempty"` // also set in a post-renderer that it was carried to
 	AfterNamespace bool             `json:"afterNamespace,omitempty"`
 	Injected       bool             `json:"injected,omitempty"`
 	InheritedFrom  *api.PatchOrigin `json:"inheritedFrom,omitempty"`
@@ -132,12 +135,18 @@ type PatchUse struct {
 }
 
 // MayIdle reports whether the patch can match nothing in one run without fault.
-func (p *PatchUse) MayIdle() bool { return p.Optional || p.Recursive || p.Injected || p.Deferred }
+func (p *PatchUse) MayIdle() bool { return p.MayMiss() || p.Injected || p.Deferred }
 
-// Effect is what a step did to one object. One of the last three fields is set.
+// MayMiss reports whether the patch, if it has no target, may name an object that is not there.
+func (p *PatchUse) MayMiss() bool { return p.Optional || p.Recursive || p.Charts }
+
+// Effect is what a step did to one object. One of Created, Changes and Deleted is set.
 type Effect struct {
 	Object  ObjectID       `json:"object"`
 	Created map[string]any `json:"created,omitempty"`
 	Changes []Change       `json:"changes,omitempty"`
 	Deleted bool           `json:"deleted,omitempty"`
+
+	// Values goes with what a template has created.
+	Values []ValueUse `json:"values,omitempty"`
 }

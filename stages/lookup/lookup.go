@@ -6,7 +6,8 @@ package lookup
 import (
 	"context"
 	"errors"
-	"slices"
+	"fmt"
+	"strings"
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/internal/helm"
@@ -17,6 +18,7 @@ import (
 type Survey func(ctx context.Context, job *stages.Job) (stages.Setting, stages.LookupFunc, error)
 
 // Stage templates the chart once to learn what it asks, and fills [stages.AnswersSlot].
+// It also checks the values against the chart's schema, which can refer to others by URL.
 type Stage struct {
 	// Survey is nil where there is no cluster.
 	Survey Survey
@@ -41,11 +43,36 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 	}
 	setting.Helm = helm.ThisVersion()
 	script := helm.Recording(setting, lookup, earlier.Volatile)
-	if values, err := release.Values(); err == nil { // build reports what is wrong, so that a replay can too
-		if prepared, err := release.Prepare(setting, values); err == nil {
-			_, _ = release.Render(ctx, prepared, script)
+	violation := rehearse(ctx, release, script)
+	if err := errors.Join(ctx.Err(), stages.AnswersSlot.Put(ctx, job.Payloads, script.Answers)); err != nil {
+		return stages.Result{}, err
+	}
+	if violation == nil {
+		return stages.Result{Summary: summary(script.Answers)}, nil
+	}
+	secrets, err := stages.ReadSecrets(ctx, job.Payloads)
+	if err != nil {
+		return stages.Result{}, err
+	}
+	return stages.Result{}, release.Fail(setting, errors.New(secrets.Redact(violation.Error())))
+}
+
+// rehearse returns only a violation of the schema. Build reports all else, so that a replay can too.
+func rehearse(ctx context.Context, release *helm.Release, script *helm.Script) (violation error) {
+	if values, err := release.Values(); err == nil {
+		if prepared, err := release.Prepare(script.Answers.Setting, values); err == nil {
+			if violation = release.CheckSchema(script.Answers.Setting, prepared); violation == nil {
+				_, _ = release.Render(ctx, prepared, script)
+			}
 		}
 	}
-	script.Answers.Setting.APIVersions = slices.Compact(slices.Sorted(slices.Values(script.Answers.Setting.APIVersions)))
-	return stages.Result{}, stages.AnswersSlot.Put(ctx, job.Payloads, script.Answers)
+	return violation
+}
+
+func summary(answers stages.Answers) string {
+	parts := []string{fmt.Sprintf("revision %d on Kubernetes %s", answers.Setting.Revision, answers.Setting.KubeVersion)}
+	if len(answers.Lookups) > 0 {
+		parts = append(parts, stages.Count(len(answers.Lookups), "lookup", "lookups"))
+	}
+	return strings.Join(append(parts, answers.VolatileFunctions()...), ", ")
 }

@@ -16,7 +16,7 @@ import (
 )
 
 // Stage decrypts, substitutes variables, adds owner labels and commonMetadata, and
-// hands recursive patches to child Kustomizations. It also enforces strictPatches,
+// hands patches on to child Kustomizations and HelmReleases. It also enforces strictPatches,
 // since only now have all patches run.
 type Stage struct{ Decrypt stages.Decrypter }
 
@@ -29,7 +29,11 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 	if p.open, err = s.Decrypt.For(ctx, job.Payloads); err != nil {
 		return stages.Result{}, err
 	}
-	failure := p.finish()
+	return p.conclude(ctx, job, p.finish())
+}
+
+// conclude stores the trace, and the objects unless there was a failure.
+func (p *pass) conclude(ctx context.Context, job *stages.Job, failure error) (stages.Result, error) {
 	objects := stages.Objects{}
 	p.trace.NextID = p.nextID
 	for _, o := range p.objects {
@@ -51,7 +55,7 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 		}
 	}
 	// Strictness comes last, so that the runs below can still be asked for the cause.
-	err = stages.ObjectsSlot.Put(ctx, job.Payloads, objects)
+	err := stages.ObjectsSlot.Put(ctx, job.Payloads, objects)
 	if err == nil && p.spec.Kustomization.StrictPatches {
 		err = refuseUnmatched(ctx, job.Payloads)
 	}
@@ -76,6 +80,7 @@ type object struct {
 	*unstructured.Unstructured
 	id   stages.ObjectID
 	file string
+	part kustomize.Part
 	// seen is the object as last recorded.
 	seen map[string]any
 }
@@ -92,7 +97,7 @@ func load(ctx context.Context, job *stages.Job) (*pass, error) {
 	}
 	p := &pass{namespace: job.Namespace, name: spec.Kustomization.OwnerName(job.Name), spec: spec, variables: variables, nextID: output.NextID}
 	for _, document := range output.Documents {
-		o := &object{Unstructured: &unstructured.Unstructured{}, id: document.ID, file: document.File}
+		o := &object{Unstructured: &unstructured.Unstructured{}, id: document.ID, file: document.File, part: document.Part}
 		var err error
 		if o.seen, err = stages.Document(document.JSON); err != nil {
 			return nil, err
@@ -113,7 +118,7 @@ func (p *pass) finish() error {
 	if p.spec.Plain {
 		return nil
 	}
-	for _, phase := range []func() error{p.substitute, p.decode, p.addOwnerLabels, p.addCommonMetadata, p.handDown, p.bindLivePatches} {
+	for _, phase := range []func() error{p.substitute, p.decode, p.addOwnerLabels, p.addCommonMetadata, p.handDown, p.carryIntoCharts, p.bindLivePatches} {
 		if err := phase(); err != nil {
 			return err
 		}

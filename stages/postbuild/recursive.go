@@ -17,18 +17,13 @@ import (
 // handDown appends each recursive patch to the spec.patches of every child
 // Kustomization. Inherited ones stand last in ours, so the outermost stays last.
 func (p *pass) handDown() error {
-	for i, patch := range p.spec.Kustomization.Patches {
-		if !patch.Recursive {
+	for i, declared := range p.spec.Kustomization.Patches {
+		if !declared.Recursive {
 			continue
 		}
-		step := p.newStep(stages.StepInheritance, fmt.Sprintf("/spec/patches/%d", i))
-		if patch.InheritedFrom == nil {
-			if err := p.bindPatch(&patch); err != nil {
-				return fmt.Errorf("%s: %w", stages.Where(step.At, step.Field), err)
-			}
-			patch.InheritedFrom = &api.PatchOrigin{Kustomization: p.namespace + "/" + p.name, Index: i}
-		} else if asksForSubstitution(p.spec.Kustomization.PostBuild) {
-			patch.Patch.Patch = strings.ReplaceAll(patch.Patch.Patch, "$$", "$") // the parent escaped it for us
+		step, patch, err := p.handOn(i)
+		if err != nil {
+			return err
 		}
 		if err := p.edit(step, func(o *object) error { return appendPatch(o.Unstructured, patch) }); err != nil {
 			return err
@@ -37,7 +32,21 @@ func (p *pass) handDown() error {
 	return nil
 }
 
-// bindPatch gives a recursive patch the values of the Kustomization that declares it.
+// handOn returns an entry of spec.patches as others are to get it, and the step that gives it to them.
+func (p *pass) handOn(index int) (stages.Step, api.Patch, error) {
+	patch, step := p.spec.Kustomization.Patches[index], p.newStep(stages.StepInheritance, fmt.Sprintf("/spec/patches/%d", index))
+	if patch.InheritedFrom == nil {
+		if err := p.bindPatch(&patch); err != nil {
+			return step, patch, fmt.Errorf("%s: %w", stages.Where(step.At, step.Field), err)
+		}
+		patch.InheritedFrom = &api.PatchOrigin{Kustomization: p.namespace + "/" + p.name, Index: index}
+	} else if asksForSubstitution(p.spec.Kustomization.PostBuild) {
+		patch.Patch.Patch = strings.ReplaceAll(patch.Patch.Patch, "$$", "$") // the parent escaped it for us
+	}
+	return step, patch, nil
+}
+
+// bindPatch gives such a patch the values of the Kustomization that declares it.
 func (p *pass) bindPatch(patch *api.Patch) (err error) {
 	texts := []*string{&patch.Patch.Patch}
 	if patch.Target = patch.Target.DeepCopy(); patch.Target != nil {
@@ -63,7 +72,7 @@ func (p *pass) bindVariables(text string) (string, error) {
 	maps.Copy(expander.used, expander.kept)
 	for _, name := range slices.Sorted(maps.Keys(expander.used)) {
 		if variable := p.variables.Values[name]; variable.Secret {
-			return "", fmt.Errorf("a recursive patch cannot use ${%s} from %s: its value would stand in the clear in every child Kustomization", name, variable.From)
+			return "", fmt.Errorf("a recursive patch, or one for charts, cannot use ${%s} from %s: its value would stand in the clear in every object that it is handed to", name, variable.From)
 		}
 	}
 	return bound, err

@@ -2,6 +2,7 @@ package postbuild
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,7 +16,7 @@ func refuseUnmatched(ctx context.Context, payloads *stages.Payloads) error {
 	matched := map[string]bool{}
 	for _, stage := range []stages.Name{stages.Build, stages.Patch, stages.Namespace} {
 		trace, err := stages.TraceSlot(stage).Get(ctx, payloads)
-		if err != nil {
+		if err != nil && !errors.Is(err, stages.ErrEmptySlot) { // a chart's run has no namespace stage
 			return err
 		}
 		for _, step := range trace.Steps {

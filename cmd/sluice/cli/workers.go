@@ -24,9 +24,9 @@ func renderWorkers(fetcher stages.Stage) []engine.Worker {
 func pureWorkers() []engine.Worker {
 	cores := runtime.GOMAXPROCS(0)
 	return []engine.Worker{
-		{Name: stages.Build, Stage: build.Stage{Decrypt: keys.Decrypt}, Concurrency: cores},
-		{Name: stages.Patch, Stage: patch.Stage{Decrypt: keys.Decrypt}, Concurrency: cores},
+		{Name: stages.Build, Stage: stages.ByKind{Kustomization: build.Stage{Decrypt: keys.Decrypt}, HelmRelease: build.Chart{}}, Concurrency: cores},
+		{Name: stages.Patch, Stage: stages.ByKind{Kustomization: patch.Stage{Decrypt: keys.Decrypt}, HelmRelease: patch.PostRenderers{}}, Concurrency: cores},
 		{Name: stages.Namespace, Stage: namespace.Stage{}, Concurrency: cores},
-		{Name: stages.PostBuild, Stage: postbuild.Stage{Decrypt: keys.Decrypt}, Concurrency: cores},
+		{Name: stages.PostBuild, Stage: stages.ByKind{Kustomization: postbuild.Stage{Decrypt: keys.Decrypt}, HelmRelease: postbuild.Release{}}, Concurrency: cores},
 	}
 }

@@ -27,6 +27,7 @@ type Document struct {
 	ID stages.ObjectID `json:"id"`
 	// File is where the object was loaded or generated.
 	File string          `json:"file"`
+	Part Part            `json:"part,omitempty"`
 	JSON json.RawMessage `json:"json"`
 }
 
@@ -43,6 +44,7 @@ type draft struct {
 type draftObject struct {
 	ID   stages.ObjectID `json:"id"`
 	File string          `json:"file"`
+	Part Part            `json:"part,omitempty"`
 	Node draftNode       `json:"node"`
 }
 
@@ -121,7 +123,7 @@ func (r *Render) resume(payloads *stages.Payloads) error {
 	var nodes thawer
 	for _, frozen := range saved.Objects {
 		res := &resource.Resource{RNode: *yaml.NewRNode(nodes.thaw(frozen.Node))}
-		r.pile.objects = append(r.pile.objects, &object{id: frozen.ID, file: frozen.File, res: res, key: keyOf(res)})
+		r.pile.objects = append(r.pile.objects, &object{id: frozen.ID, file: frozen.File, part: frozen.Part, res: res, key: keyOf(res)})
 	}
 	return nil
 }
@@ -136,7 +138,7 @@ func (r *Render) suspend(payloads *stages.Payloads) error {
 	saved := draft{Root: r.root, Specs: r.pile.specs, Vars: r.pile.vars, Schema: r.schema, NextID: r.nextID}
 	nodes := freezer{}
 	for _, o := range r.pile.objects {
-		saved.Objects = append(saved.Objects, draftObject{ID: o.id, File: o.file, Node: nodes.freeze(o.res.YNode())})
+		saved.Objects = append(saved.Objects, draftObject{ID: o.id, File: o.file, Part: o.part, Node: nodes.freeze(o.res.YNode())})
 	}
 	return draftSlot.Put(r.ctx, payloads, saved)
 }

@@ -176,7 +176,7 @@ func selectObjects(s *step, target *types.Selector, documents []*resource.Resour
 		switch {
 		case len(named) == 0:
 			id := document.OrgId()
-			if s.Patch.Missing = toFlux(&types.Selector{ResId: id}); s.Patch.Optional || s.Patch.Recursive {
+			if s.Patch.Missing = toFlux(&types.Selector{ResId: id}); s.Patch.MayMiss() {
 				continue
 			}
 			return nil, fmt.Errorf("it has no target and names %s (%s), which %w", name, id.ApiVersion(), errNotInBuild)

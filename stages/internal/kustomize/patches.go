@@ -73,7 +73,7 @@ func (r *Render) specPatches(afterNamespace bool) error {
 			place: r.specEntry("patches", i),
 		}
 		request.use = stages.PatchUse{
-			Spec: true, Optional: entry.Optional, Recursive: entry.Recursive, AfterNamespace: afterNamespace,
+			Spec: true, Optional: entry.Optional, Recursive: entry.Recursive, Charts: entry.Charts, AfterNamespace: afterNamespace,
 			Injected: request.place.Injected, InheritedFrom: entry.InheritedFrom,
 			Secret: request.place.Secret, Live: entry.Live, Deferred: entry.Live || request.place.Unresolved,
 		}

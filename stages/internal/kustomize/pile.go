@@ -18,6 +18,7 @@ import (
 type object struct {
 	id   stages.ObjectID
 	file string
+	part Part
 	res  *resource.Resource
 	// key and seen are its identity and content as last recorded.
 	key  objectKey

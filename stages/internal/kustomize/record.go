@@ -104,7 +104,7 @@ func (r *Render) snapshot(res *resource.Resource) map[string]any {
 	annotations := map[string]any{}
 	for key, value := range res.GetAnnotations() {
 		isBuildMetadata := key == originAnnotation || key == transformationsAnnotation
-		if !slices.Contains(resource.BuildAnnotations, key) && (!isBuildMetadata || r.settled) {
+		if !slices.Contains(resource.BuildAnnotations, key) && key != templateAnnotation && (!isBuildMetadata || r.settled) {
 			annotations[key] = value
 		}
 	}

@@ -103,7 +103,7 @@ func (r *Render) Encode() error {
 			return r.end(s, fileError(o.file, 0, "%s is not valid as JSON: %w", o, unencodable(err)))
 		}
 		s.compare(o, document)
-		r.output.Documents = append(r.output.Documents, Document{ID: o.id, File: o.file, JSON: encoded})
+		r.output.Documents = append(r.output.Documents, Document{ID: o.id, File: o.file, Part: o.part, JSON: encoded})
 	}
 	return r.end(s, nil)
 }

@@ -1,0 +1,152 @@
+package helm
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluice-gitops/sluice/stages"
+)
+
+// A template is a program, so no reading of it tells where a value ends up. A
+// probe finds out by experiment: it alters the strings and numbers of one layer,
+// templates the chart again, and looks at which fields have changed. That also
+// finds what was worked out from a secret, such as its base64 or a checksum.
+type probe struct {
+	layer  string
+	secret bool
+	values []probedValue
+	// objects is what the altered values gave. It is empty if the chart refused them.
+	objects map[objectKey]map[string]any
+}
+
+type probedValue struct {
+	stages.Value
+	// altered is nil for a value that is left alone.
+	altered any
+}
+
+// objectKey finds an object again in a render whose names differ.
+type objectKey struct {
+	template, kind string
+	nth            int
+}
+
+// keys numbers the objects of one render as they come.
+type keys map[objectKey]int
+
+func (k keys) next(template string, object map[string]any) objectKey {
+	first := objectKey{template: template, kind: fmt.Sprint(object["kind"])}
+	k[first]++
+	return objectKey{first.template, first.kind, k[first]}
+}
+
+// newProbes returns one for each layer, and another for a layer's secret values.
+func newProbes(supplied []stages.Value) (probes []*probe) {
+	equals := map[string]int{}
+	for _, value := range supplied {
+		i := slices.IndexFunc(probes, func(p *probe) bool { return p.layer == value.Layer && p.secret == value.Secret })
+		if i < 0 {
+			i, probes = len(probes), append(probes, &probe{layer: value.Layer, secret: value.Secret})
+		}
+		text := fmt.Sprint(value.Value)
+		equals[text]++ // equal values become different ones, so that a field tells which it has
+		probes[i].values = append(probes[i].values, probedValue{value, alter(value.Value, equals[text])})
+	}
+	return probes
+}
+
+// alter keeps a value's shape, so that a version stays a version. It leaves alone
+// what steers a template rather than stands in it: switches, zeros and text for tpl.
+func alter(value any, by int) any {
+	switch value := value.(type) {
+	case float64:
+		return nonZero(value, value+float64(by))
+	case int64:
+		return nonZero(value, value+int64(by))
+	case string:
+		if shifted := strings.Map(func(r rune) rune { return shift(r, by) }, value); shifted != value && !strings.Contains(value, "{{") {
+			return shifted
+		}
+	}
+	return nil
+}
+
+func nonZero[N float64 | int64](value, altered N) any {
+	if value == 0 {
+		return nil
+	}
+	return altered
+}
+
+func shift(r rune, by int) rune {
+	for _, class := range []struct{ first, last rune }{{'a', 'z'}, {'A', 'Z'}, {'1', '9'}} {
+		if size := class.last - class.first + 1; class.first <= r && r <= class.last {
+			return class.first + (r-class.first+1+rune(by-1)%(size-1))%size
+		}
+	}
+	return r
+}
+
+// apply alters values in place, and reports whether it has changed any.
+func (p *probe) apply(values map[string]any) (changed bool) {
+	for _, value := range p.values {
+		if value.altered == nil {
+			continue
+		}
+		cut := strings.LastIndex(value.Path, "/")
+		holder, _ := stages.ValueAt(values, value.Path[:cut])
+		switch key := stages.SplitPointer(value.Path[cut:])[0]; holder := holder.(type) {
+		case map[string]any:
+			holder[key], changed = value.altered, true
+		case []any:
+			i, _ := strconv.Atoi(key) // walkLeaves wrote it
+			holder[i], changed = value.altered, true
+		}
+	}
+	return changed
+}
+
+// use says how the field at pointer of an object, which has the given value, depends on the layer.
+func (p *probe) use(object objectKey, pointer string, value any) (use stages.ValueUse, found bool) {
+	use = stages.ValueUse{Field: pointer, Layer: p.layer, Secret: p.secret}
+	other, compared := stages.ValueAt(p.objects[object], pointer)
+	text, otherText := textOf(value), textOf(other)
+	differs := compared && text != otherText
+	for _, candidate := range p.values {
+		own := textOf(candidate.Value.Value)
+		switch tried := compared && candidate.altered != nil; {
+		case tried && differs && strings.Contains(text, own) && strings.Contains(otherText, textOf(candidate.altered)):
+		case !tried && text == own && (path.Base(pointer) == path.Base(candidate.Path) || isDistinctive(value)):
+		case !tried && p.secret && holdsSecret(value, own):
+		default:
+			continue
+		}
+		use.Paths = append(use.Paths, candidate.Path)
+	}
+	return use, differs || len(use.Paths) > 0
+}
+
+func textOf(value any) string {
+	if number, isNumber := value.(float64); isNumber {
+		return strconv.FormatFloat(number, 'f', -1, 64)
+	}
+	return fmt.Sprint(value)
+}
+
+func isDistinctive(value any) bool {
+	text, _ := value.(string)
+	return stages.Distinctive(text)
+}
+
+// holdsSecret goes by the text, where no probe can tell.
+func holdsSecret(value any, secret string) bool {
+	text, isText := value.(string)
+	if !isText || secret == "" {
+		return false
+	}
+	masked := stages.Variables{}.With([]string{secret}).Redact(text)
+	return masked == stages.Mask || stages.Distinctive(secret) && masked != text
+}
