@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 const (
@@ -28,6 +29,16 @@ type Worker struct {
 	Concurrency int
 	// Lease is how long a dead worker keeps its job; 10 seconds by default.
 	Lease time.Duration
+	Aside Aside
+}
+
+// Aside keeps jobs that spend minutes waiting from holding up the rest of a stage's queue.
+type Aside struct {
+	// A job for an object of Kind that has run for After no longer counts towards the worker's concurrency.
+	Kind  string
+	After time.Duration
+	// Limit is how many can be aside at once. Any more go on counting until there is room.
+	Limit int
 }
 
 // Work runs workers until ctx ends, and returns when they have given back their jobs.
@@ -67,31 +78,57 @@ func (w *workLoop) run(ctx context.Context) {
 	var jobs sync.WaitGroup
 	defer jobs.Wait()
 	busy := make(chan struct{}, max(w.Concurrency, 1))
+	aside := make(chan struct{}, w.Aside.Limit)
 	for ctx.Err() == nil {
 		busy <- struct{}{}
-		tenant, work, err := w.next(ctx, cap(busy)-len(busy)+1)
+		job, work, err := w.next(ctx, cap(busy)-len(busy)+1)
 		if err != nil {
 			<-busy
 			w.pause(ctx, err)
 			continue
 		}
-		w.lanes.enter(tenant)
+		w.lanes.enter(job.Tenant)
+		done := make(chan struct{})
 		jobs.Go(func() {
-			defer func() {
-				w.lanes.leave(tenant)
-				<-busy
-			}()
+			defer close(done)
 			work()
+		})
+		jobs.Go(func() {
+			if w.stepsAside(job, aside, done) {
+				defer func() { <-done; <-aside }()
+			}
+			w.lanes.leave(job.Tenant)
+			<-busy
 		})
 	}
 }
 
+// stepsAside returns when the job is done, or has taken a place in aside.
+func (w *workLoop) stepsAside(job bus.Job, aside chan<- struct{}, done <-chan struct{}) bool {
+	if w.Aside.Limit > 0 {
+		if head, err := store.Decode(job.Message); err == nil && head.Object.Kind == w.Aside.Kind {
+			select {
+			case <-done:
+				return false
+			case <-time.After(w.Aside.After):
+			}
+			select {
+			case <-done:
+			case aside <- struct{}{}:
+				return true
+			}
+		}
+	}
+	<-done
+	return false
+}
+
 // next finds work for one of the free slots: the front of the queue, unless a tenant behind it is owed a turn.
-func (w *workLoop) next(ctx context.Context, free int) (tenant string, work func(), err error) {
+func (w *workLoop) next(ctx context.Context, free int) (job bus.Job, work func(), err error) {
 	if w.lanes.crowded(free) {
 		job, taken, err := w.overtake(ctx)
 		if taken != nil {
-			return job.Tenant, func() { w.workAhead(ctx, job, taken) }, nil
+			return job, func() { w.workAhead(ctx, job, taken) }, nil
 		}
 		if err != nil && ctx.Err() == nil {
 			w.logger.Warn("cannot look past the front of the queue", zap.Error(err))
@@ -99,10 +136,10 @@ func (w *workLoop) next(ctx context.Context, free int) (tenant string, work func
 	}
 	delivery, err := w.queue.Take(ctx)
 	if err != nil {
-		return "", nil, err
+		return bus.Job{}, nil, err
 	}
 	w.lanes.delivered(delivery)
-	return delivery.Tenant, func() { w.settle(ctx, delivery, w.handle(ctx, delivery)) }, nil
+	return delivery.Job, func() { w.settle(ctx, delivery, w.handle(ctx, delivery)) }, nil
 }
 
 func (w *workLoop) pause(ctx context.Context, cause error) {

@@ -11,4 +11,6 @@ type Clearance struct {
 	// Rivals has, for an object of the run, the namespace/name of each other
 	// Kustomization that renders it. One that already owns it keeps it.
 	Rivals map[string][]string `json:"rivals,omitempty"`
+	// HelmReplaced says that Sluice reconciles the HelmReleases, so helm-controller and its CRD are not applied.
+	HelmReplaced bool `json:"helmReplaced,omitempty"`
 }

@@ -1,4 +1,4 @@
-// Package cluster starts runs for the sources and Kustomizations of a
+// Package cluster starts runs for the sources, Kustomizations and HelmReleases of a
 // cluster, and is the only writer of their status.
 //
 // A reconcile never waits for a run, and remembers nothing. It folds the
@@ -47,7 +47,7 @@ const (
 type Options struct {
 	// LenientVariables turns an undefined variable into "".
 	LenientVariables bool
-	// StrictPatches sets strictPatches on every Kustomization.
+	// StrictPatches sets strictPatches on every Kustomization and HelmRelease.
 	StrictPatches bool
 	// NoCrossNamespaceRefs refuses a source in another namespace.
 	NoCrossNamespaceRefs bool
@@ -88,7 +88,13 @@ func Watch(ctx context.Context, mgr manager.Manager, runs *engine.Engine, option
 	if err := (&fleets{access: shared, noCrossNamespaceRefs: options.NoCrossNamespaceRefs, guarded: !options.Guard.Off}).register(ctx, mgr); err != nil {
 		return err
 	}
-	control := &kustomizations{access: shared, options: options, origins: lru.New(cachedParents), outlines: lru.New(cachedOutlines)}
+	both := appliers{access: shared, options: options, origins: lru.New(cachedParents), watched: servedApplierKinds(mgr)}
+	if options.Scope.Helm {
+		if err := (&releases{both}).register(ctx, mgr); err != nil {
+			return err
+		}
+	}
+	control := &kustomizations{appliers: both, outlines: lru.New(cachedOutlines)}
 	control.shared.runs = lru.New(cachedOutlines)
 	return control.register(ctx, mgr)
 }
@@ -96,7 +102,7 @@ func Watch(ctx context.Context, mgr manager.Manager, runs *engine.Engine, option
 // access is what all the controllers work with.
 type access struct {
 	engine *engine.Engine
-	// client reads from the cache, which holds only Kustomizations and sources.
+	// client reads from the cache, which holds only Flux's kinds.
 	client client.Client
 	// live reads from the API server: what a decision rests on, and all Secrets.
 	live   client.Reader

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,93 +16,120 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 )
 
-// readiness is what a Kustomization shows to those that depend on it.
+// unwatchedPause is between looks at a dependency whose CRD came after this process started.
+const unwatchedPause = 5 * time.Second
+
+// readiness is what an applier shows to those that depend on it.
 type readiness struct {
-	ready    bool
+	ready bool
+	// revision is that of a Kustomization.
 	revision string
 	// generation and waitsFor carry the making or mending of a cycle to all its members.
 	generation int64
 	waitsFor   string
 }
 
-func readinessOf(object *api.Kustomization) readiness {
-	status := object.Status
-	view := readiness{
-		ready:      status.ObservedGeneration == object.Generation && apimeta.IsStatusConditionTrue(status.Conditions, meta.ReadyCondition),
-		revision:   status.LastAppliedRevision,
-		generation: object.Generation,
-	}
-	if ready := apimeta.FindStatusCondition(status.Conditions, meta.ReadyCondition); ready != nil && ready.Reason == meta.DependencyNotReadyReason {
+func readinessOf(object client.Object) readiness {
+	shown := applierOf(object)
+	view := readiness{ready: *shown.observedGeneration == object.GetGeneration() && shown.state().isReady(), generation: object.GetGeneration()}
+	if ready := readyOf(*shown.conditions); ready.Reason == meta.DependencyNotReadyReason {
 		view.waitsFor = ready.Message
+	}
+	if k, ok := object.(*api.Kustomization); ok {
+		view.revision = k.Status.LastAppliedRevision
 	}
 	return view
 }
 
-func dependenciesOf(object *api.Kustomization) []client.ObjectKey {
-	names := make([]client.ObjectKey, len(object.Spec.DependsOn))
-	for i, dependency := range object.Spec.DependsOn {
-		names[i] = client.ObjectKey{Namespace: cmp.Or(dependency.Namespace, object.Namespace), Name: dependency.Name}
+func (a applier) dependencies() []kindName {
+	names := make([]kindName, len(a.dependsOn))
+	for i, dependency := range a.dependsOn {
+		names[i] = kindName{cmp.Or(dependency.Kind, a.kind), client.ObjectKey{Namespace: cmp.Or(dependency.Namespace, a.GetNamespace()), Name: dependency.Name}}
 	}
 	return names
 }
 
-// checkDependencies returns what keeps revision from being applied, if anything.
-func (p *pass) checkDependencies(ctx context.Context, revision string) (*obstacle, error) {
-	if p.deleting() || p.rollback != nil { // a rollback is often the cure for what ails them
-		return nil, nil
+// calls names another applier in a message of a's: by its kind only if that differs.
+func (a applier) calls(other kindName) string {
+	if other.kind == a.kind {
+		return other.ObjectKey.String()
 	}
-	for i, name := range dependenciesOf(p.object) {
-		dependency, fault := &api.Kustomization{}, "not found"
-		if err := p.get(ctx, name, dependency); err == nil {
-			fault = p.faultOf(ctx, dependency, p.object.Spec.DependsOn[i].ReadyExpr, revision)
-		} else if !apierrors.IsNotFound(err) {
+	return other.String()
+}
+
+// unreadyDependency returns what self waits for, if anything. lags, if set, finds fault with a Kustomization that is Ready.
+func (c appliers) unreadyDependency(ctx context.Context, self applier, lags func(*api.Kustomization) bool) (*obstacle, error) {
+	for i, name := range self.dependencies() {
+		dependency, fault := newApplier(name.kind), "not found"
+		if err := c.get(ctx, name.ObjectKey, dependency); err == nil {
+			fault = c.faultOf(ctx, self.Object, dependency, self.dependsOn[i].ReadyExpr, lags)
+		} else if !apierrors.IsNotFound(err) && !apimeta.IsNoMatchError(err) {
 			return nil, err
 		}
 		if fault == "" {
 			continue
 		}
-		message := fmt.Sprintf("dependency '%s' %s", name, fault)
-		if cycle := p.pathBack(ctx, name, map[client.ObjectKey]bool{}); cycle != nil {
-			message += fmt.Sprintf(": dependsOn forms a cycle: %s -> %s", client.ObjectKeyFromObject(p.object), strings.Join(cycle, " -> "))
+		message := fmt.Sprintf("dependency '%s' %s", self.calls(name), fault)
+		if cycle := c.pathBack(ctx, self, name, map[kindName]bool{}); cycle != nil {
+			message += fmt.Sprintf(": dependsOn forms a cycle: %s -> %s", self.calls(self.name()), strings.Join(cycle, " -> "))
 		}
 		return &obstacle{meta.DependencyNotReadyReason, message}, nil
 	}
 	return nil, nil
 }
 
-// faultOf says why a dependency is not ready, or returns "". One with the same
-// source must have applied that very revision, unless a readyExpr decides.
-func (p *pass) faultOf(ctx context.Context, dependency *api.Kustomization, readyExpr, revision string) string {
+// faultOf says why a dependency is not ready, or returns "".
+func (c appliers) faultOf(ctx context.Context, self, dependency client.Object, readyExpr string, lags func(*api.Kustomization) bool) string {
 	if readyExpr != "" {
-		if fault := p.faultByExpression(ctx, readyExpr, dependency); fault != "" || !p.options.AdditiveReadyExpr {
+		if fault := faultByExpression(ctx, readyExpr, self, dependency); fault != "" || !c.options.AdditiveReadyExpr {
 			return fault
 		}
 	}
-	// If it was rolled back, or we wait for our wave, the revisions differ for long. That must not stop the upkeep of what we have.
-	upkeep := (dependency.Status.Rollback != nil || p.object.Spec.Member != nil) && p.object.Status.LastAppliedRevision == revision
-	switch shown := readinessOf(dependency); {
-	case !shown.ready:
+	switch k, ok := dependency.(*api.Kustomization); {
+	case !readinessOf(dependency).ready:
 		return "is not ready"
-	case shareSource(dependency, p.object) && shown.revision != revision && !upkeep:
+	case ok && lags != nil && lags(k):
 		return "revision is not up to date"
 	}
 	return ""
 }
 
-// pathBack returns a chain of dependencies from start to the pass's own object.
-func (p *pass) pathBack(ctx context.Context, start client.ObjectKey, visited map[client.ObjectKey]bool) []string {
-	if start == client.ObjectKeyFromObject(p.object) {
-		return []string{start.String()}
+// pathBack returns a chain of dependencies from start to self.
+func (c appliers) pathBack(ctx context.Context, self applier, start kindName, visited map[kindName]bool) []string {
+	if start == self.name() {
+		return []string{self.calls(start)}
 	}
-	object := &api.Kustomization{}
-	if visited[start] || p.client.Get(ctx, start, object) != nil {
+	object := newApplier(start.kind)
+	if visited[start] || !slices.Contains(c.watched, start.kind) || c.client.Get(ctx, start.ObjectKey, object) != nil {
 		return nil
 	}
 	visited[start] = true
-	for _, next := range dependenciesOf(object) {
-		if rest := p.pathBack(ctx, next, visited); rest != nil {
-			return append([]string{start.String()}, rest...)
+	for _, next := range applierOf(object).dependencies() {
+		if rest := c.pathBack(ctx, self, next, visited); rest != nil {
+			return append([]string{self.calls(start)}, rest...)
 		}
 	}
 	return nil
+}
+
+// lookAgain returns when to ask about a dependency that no watch will report: 0 if self waits for none.
+func (c appliers) lookAgain(self applier, blocked *obstacle) time.Duration {
+	unwatched := func(name kindName) bool { return !slices.Contains(c.watched, name.kind) }
+	if blocked.reason == meta.DependencyNotReadyReason && slices.ContainsFunc(self.dependencies(), unwatched) {
+		return unwatchedPause
+	}
+	return 0
+}
+
+// checkDependencies returns what keeps revision from being applied, if anything. A
+// dependency with the same source must have applied that very revision, unless a readyExpr decides.
+func (p *pass) checkDependencies(ctx context.Context, revision string) (*obstacle, error) {
+	if p.deleting() || p.rollback != nil { // a rollback is often the cure for what ails them
+		return nil, nil
+	}
+	return p.unreadyDependency(ctx, applierOf(p.object), func(dependency *api.Kustomization) bool {
+		// If it was rolled back, or we wait for our wave, the revisions differ for long. That must not stop the upkeep of what we have.
+		upkeep := (dependency.Status.Rollback != nil || p.object.Spec.Member != nil) && p.object.Status.LastAppliedRevision == revision
+		return shareSource(dependency, p.object) && dependency.Status.LastAppliedRevision != revision && !upkeep
+	})
 }

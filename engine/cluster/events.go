@@ -52,6 +52,14 @@ func (h herald) say(eventType, reason, message string) {
 	h.events.AnnotatedEventf(h.object, annotations, eventType, reason, "%s", message)
 }
 
+func (h herald) sayWarnings(before, after []api.Warning) {
+	for _, warning := range after {
+		if !slices.Contains(before, warning) {
+			h.say(corev1.EventTypeWarning, reasonOf(warning.Code), describeWarning(warning))
+		}
+	}
+}
+
 // newFailure returns the Ready condition if it is False, and was not so in the same words.
 func newFailure(before, after []metav1.Condition) (metav1.Condition, bool) {
 	was, is := readyOf(before), readyOf(after)
@@ -89,11 +97,7 @@ func (p *pass) announce(ctx context.Context, before *api.KustomizationStatus) er
 		p.list(ctx, h, actionsOf(applied, ssa.CreatedAction, ssa.ConfiguredAction))
 		p.list(ctx, h, actionsOf(applied, ssa.DeletedAction))
 	}
-	for _, warning := range status.Warnings {
-		if !slices.Contains(before.Warnings, warning) {
-			h.say(corev1.EventTypeWarning, reasonOf(warning.Code), describeWarning(warning))
-		}
-	}
+	h.sayWarnings(before.Warnings, status.Warnings)
 	p.announceHeld(h, before)
 	finished := status.LastFinishedRun != before.LastFinishedRun
 	if finished && p.run.endedAs(store.Succeeded) && !p.run.owner.Deleting {
@@ -105,7 +109,7 @@ func (p *pass) announce(ctx context.Context, before *api.KustomizationStatus) er
 			h.say(corev1.EventTypeNormal, failure.Reason, failure.Message)
 		}
 	case finished && p.run.endedAs(store.Failed):
-		h.say(corev1.EventTypeWarning, readyReason(p.run.Last()), p.withCause(p.run.Last()))
+		h.say(corev1.EventTypeWarning, readyReason(p.run.Last()), withCause(p.run.Last(), status.Warnings))
 	case isNew && !strings.HasPrefix(failure.Message, sourceAwaited): // which is usual while both are new
 		h.say(corev1.EventTypeWarning, failure.Reason, failure.Message)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/fluxcd/pkg/apis/kustomize"
 	"github.com/fluxcd/pkg/apis/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -11,25 +12,22 @@ import (
 	expressions "github.com/sluice-gitops/sluice/internal/readiness"
 )
 
-// byReadyExpr indexes Kustomizations by the objects that their readyExprs can read.
-const byReadyExpr = "readyExpr"
-
 // readByExpressions includes the object itself, whose labels are no part of its generation.
-func readByExpressions(object *api.Kustomization) (names []client.ObjectKey) {
-	for i, name := range dependenciesOf(object) {
-		if object.Spec.DependsOn[i].ReadyExpr != "" {
-			names = append(names, name, client.ObjectKeyFromObject(object))
+func (a applier) readByExpressions() (names []kindName) {
+	for i, name := range a.dependencies() {
+		if a.dependsOn[i].ReadyExpr != "" {
+			names = append(names, name, a.name())
 		}
 	}
 	return names
 }
 
 // refuseInvalidExpressions returns an [obstacle] for a CEL expression that does not compile.
-func refuseInvalidExpressions(spec *api.KustomizationSpec) error {
-	if _, err := expressions.NewRules(spec.HealthCheckExprs); err != nil {
+func refuseInvalidExpressions(checks []kustomize.CustomHealthCheck, dependsOn []api.Dependency) error {
+	if _, err := expressions.NewRules(checks); err != nil {
 		return &obstacle{meta.InvalidCELExpressionReason, clip(err.Error())}
 	}
-	for i, dependency := range spec.DependsOn {
+	for i, dependency := range dependsOn {
 		if dependency.ReadyExpr == "" {
 			continue
 		}
@@ -41,12 +39,12 @@ func refuseInvalidExpressions(spec *api.KustomizationSpec) error {
 }
 
 // faultByExpression says why readyExpr does not hold, or returns "".
-func (p *pass) faultByExpression(ctx context.Context, readyExpr string, dependency *api.Kustomization) string {
+func faultByExpression(ctx context.Context, readyExpr string, self, dependency client.Object) string {
 	const fault = "is not ready according to readyExpr eval"
 	expression, err := expressions.NewDependency(readyExpr)
 	ready := false
 	if err == nil {
-		ready, err = expression.Ready(ctx, p.object, dependency)
+		ready, err = expression.Ready(ctx, self, dependency)
 	}
 	switch {
 	case err != nil:

@@ -7,8 +7,10 @@ import (
 	"strings"
 	"sync"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -47,6 +49,11 @@ func (a access) record(ctx context.Context, name client.ObjectKey, entry store.E
 		return &explain.Run{Name: name.String(), Skipped: true}, nil
 	}
 	run.Source = sourceName(name.Namespace, run.Spec.Kustomization)
+	if release := run.Spec.Release; release != nil {
+		recorded := &api.HelmRelease{Spec: api.HelmReleaseSpec{HelmReleaseSpec: release.Spec}}
+		recorded.Namespace, recorded.Name = name.Namespace, name.Name
+		run.Source = applierOf(recorded).filesSource()
+	}
 	return run, err
 }
 
@@ -55,65 +62,117 @@ func (a access) lastRender(ctx context.Context, name client.ObjectKey) (store.En
 	return a.engine.Log.LastCallFor(ctx, a.runKeyOf(ctx, name), string(engine.Gate))
 }
 
-// child is a Kustomization as its parent rendered it.
+// child is a Kustomization or a HelmRelease as its parent rendered it.
 type child struct {
-	patches []api.Patch
+	object  client.Object
 	origins stages.Origins
+}
+
+// isAsRendered reports whether the fields of object that origins point into are those of the render.
+func (c child) isAsRendered(object client.Object) bool {
+	switch rendered := c.object.(type) {
+	case *api.Kustomization:
+		live, _ := object.(*api.Kustomization)
+		return equality.Semantic.DeepEqual(rendered.Spec.Patches, live.Spec.Patches)
+	case *api.HelmRelease:
+		live, _ := object.(*api.HelmRelease)
+		return equality.Semantic.DeepEqual(rendered.Spec.PostRenderers, live.Spec.PostRenderers) &&
+			equality.Semantic.DeepEqual(rendered.Flux().GetValues(), live.Flux().GetValues())
+	}
+	return false
 }
 
 // addOrigins tells a run where its spec was written, if its parent's render says so.
 func (p *pass) addOrigins(ctx context.Context, plan engine.Plan) error {
 	defer spareTheRun(ctx)
-	parent, found := parentOf(p.object)
 	switch {
 	case p.deleting() || p.rollback != nil:
 		return nil
 	case p.object.Spec.Member != nil:
 		return p.addFleetOrigins(ctx, plan)
-	case !found:
+	}
+	return p.addParentOrigins(ctx, applierOf(p.object), p.run, plan.Inputs)
+}
+
+// addParentOrigins fills the origins of the run that follows newest.
+func (c appliers) addParentOrigins(ctx context.Context, self applier, newest *run, inputs *stages.Payloads) error {
+	parent, found := parentOf(self)
+	if !found {
 		return nil
 	}
-	entry, err := p.lastRender(ctx, parent)
+	children, err := c.childrenOf(ctx, parent)
 	if err != nil {
 		return err
 	}
-	type reader = func() (map[client.ObjectKey]child, error)
-	cached, _ := p.origins.Get(entry.Digest)
+	rendered := children[self.name()]
+	if rendered.isAsRendered(self.Object) {
+		return stages.OriginsSlot.Put(ctx, inputs, rendered.origins)
+	}
+	// It was edited by hand, or the parent has yet to apply this render. What was known of the same spec holds.
+	known, found, err := payload(ctx, newest, stages.OriginsSlot)
+	if err != nil {
+		return err
+	}
+	if newest.owner.UID != self.GetUID() {
+		known = nil
+	} else if found && newest.owner.Generation == self.GetGeneration() {
+		return stages.OriginsSlot.Put(ctx, inputs, known)
+	}
+	// Of another spec no line is known, but it may still hold the secrets of either.
+	if secrets := slices.Concat(known[""].Secrets, rendered.origins[""].Secrets); len(secrets) > 0 {
+		return stages.OriginsSlot.Put(ctx, inputs, stages.Origins{"": {Secrets: slices.Compact(slices.Sorted(slices.Values(secrets)))}})
+	}
+	return nil
+}
+
+func (c appliers) childrenOf(ctx context.Context, parent client.ObjectKey) (map[kindName]child, error) {
+	entry, err := c.lastRender(ctx, parent)
+	if err != nil {
+		return nil, err
+	}
+	type reader = func() (map[kindName]child, error)
+	cached, _ := c.origins.Get(entry.Digest)
 	read, known := cached.(reader)
 	if !known {
-		read = sync.OnceValues(func() (map[client.ObjectKey]child, error) { return p.childrenOf(ctx, parent, entry) })
-		p.origins.Add(entry.Digest, read)
+		read = sync.OnceValues(func() (map[kindName]child, error) { return c.readChildren(ctx, parent, entry) })
+		c.origins.Add(entry.Digest, read)
 	}
 	children, err := read()
 	if err != nil {
-		p.origins.Remove(entry.Digest)
-		return err
+		c.origins.Remove(entry.Digest)
 	}
-	rendered, found := children[client.ObjectKeyFromObject(p.object)]
-	if !found || !equality.Semantic.DeepEqual(rendered.patches, p.object.Spec.Patches) {
-		// It was edited by hand, or the parent has yet to apply this render. What was known of the same spec holds.
-		known := stages.OriginsSlot.Digest(p.engine.Payloads(p.run.First()))
-		if known != "" && p.run.owner.UID == p.object.UID && p.run.owner.Generation == p.object.Generation {
-			plan.Inputs.Digests[string(stages.OriginsSlot)] = known
-		}
-		return nil
-	}
-	return stages.OriginsSlot.Put(ctx, plan.Inputs, rendered.origins)
+	return children, err
 }
 
-func (a access) childrenOf(ctx context.Context, parent client.ObjectKey, entry store.Entry) (map[client.ObjectKey]child, error) {
+func (a access) readChildren(ctx context.Context, parent client.ObjectKey, entry store.Entry) (map[kindName]child, error) {
 	run, err := a.record(ctx, parent, entry)
 	if err != nil {
 		return nil, err
 	}
-	children := map[client.ObjectKey]child{}
+	children := map[kindName]child{}
 	for _, object := range run.Rendered() {
-		var rendered api.Kustomization
-		if stages.IsFluxKustomization(object.Final) && runtime.DefaultUnstructuredConverter.FromUnstructured(object.Final.Object, &rendered) == nil {
-			children[client.ObjectKeyFromObject(&rendered)] = child{rendered.Spec.Patches, object.Origins(sourceName(rendered.Namespace, rendered.Spec))}
+		rendered := newApplier(object.Final.GetKind())
+		if a.reconciles(object.Final) && runtime.DefaultUnstructuredConverter.FromUnstructured(object.Final.Object, rendered) == nil {
+			view := applierOf(rendered)
+			children[view.name()] = child{rendered, object.Origins(view.filesSource())}
 		}
 	}
 	return children, nil
+}
+
+// reconciles reports whether a rendered object is of a kind that gets runs which render.
+func (a access) reconciles(object *unstructured.Unstructured) bool {
+	isRelease := object.GroupVersionKind().GroupKind() == helmv2.GroupVersion.WithKind(helmv2.HelmReleaseKind).GroupKind()
+	return stages.IsFluxKustomization(object) || isRelease && a.scope.Helm
+}
+
+// filesSource names the source that a's files are in, for positions.
+func (a applier) filesSource() string {
+	if release, ok := a.Object.(*api.HelmRelease); ok && release.Spec.Chart != nil {
+		from := release.Spec.Chart.Spec.SourceRef
+		return stages.ObjectName(from.Kind, a.source.Namespace, from.Name)
+	}
+	return a.source.String()
 }
 
 // ancestorAmong returns the cycle that applying objects would close, or "". Each

@@ -100,7 +100,7 @@ func (c *fleets) decide(ctx context.Context, f *fleet.Fleet, members map[string]
 	template := &api.Kustomization{ObjectMeta: f.ObjectMeta, Spec: f.Spec.Template.Spec}
 	kind, name := template.Spec.SourceRef.Kind, sourceOf(template)
 	if c.noCrossNamespaceRefs && name.Namespace != f.Namespace {
-		return rollout.Step{}, foreignSource(template)
+		return rollout.Step{}, foreignSource(applierOf(template).source)
 	}
 	source, err := c.cachedSource(ctx, kind, name)
 	if apierrors.IsNotFound(err) || err == nil && source.GetArtifact() == nil {

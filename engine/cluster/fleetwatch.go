@@ -51,13 +51,13 @@ func (c *fleets) register(ctx context.Context, mgr manager.Manager) error {
 			return c.beside(ctx, secret)
 		}))
 	for _, kind := range servedSourceKinds(mgr) {
-		if err := index(ctx, mgr, &fleet.Fleet{}, bySource(kind), func(f *fleet.Fleet) []client.ObjectKey {
-			return sourceOfKind(kind)(&api.Kustomization{ObjectMeta: f.ObjectMeta, Spec: f.Spec.Template.Spec})
+		if err := index(ctx, mgr, &fleet.Fleet{}, bySource+kind, func(f *fleet.Fleet) []client.ObjectKey {
+			return ofKind(kind, applierOf(&api.Kustomization{ObjectMeta: f.ObjectMeta, Spec: f.Spec.Template.Spec}).source)
 		}); err != nil {
 			return err
 		}
 		control.Watches(newSource(kind), handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, source client.Object) []reconcile.Request {
-			return c.indexed(ctx, &fleet.FleetList{}, bySource(kind), source)
+			return c.indexed(ctx, &fleet.FleetList{}, bySource+kind, source)
 		}), onChangeOf(c.offerOf))
 	}
 	switch mapping, err := mgr.GetRESTMapper().RESTMapping(schema.GroupKind{Group: "cluster.x-k8s.io", Kind: "Cluster"}); {

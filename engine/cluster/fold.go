@@ -99,7 +99,7 @@ func (p *pass) foldRun(ctx context.Context) error {
 			return err
 		}
 		p.foldFinished(origin)
-		status.LastingHead = p.lastingHead(ctx)
+		p.run.finish(&status.RunStatus, p.wasQuiet(ctx))
 	}
 	return nil
 }
@@ -107,7 +107,6 @@ func (p *pass) foldRun(ctx context.Context) error {
 // foldFinished is where a run that succeeded or failed enters the status, once.
 func (p *pass) foldFinished(origin string) {
 	status, last := &p.object.Status, p.run.Last()
-	status.LastFinishedRun, status.ChainHead = p.run.id(), last.Digest
 	status.LastHandledReconcileAt = p.run.owner.RequestedAt
 	p.showOutcome()
 	if p.run.owner.Deleting {

@@ -35,11 +35,11 @@ func (p *pass) gate(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	if !found && !p.deleting() {
-		return 0, p.refuse(ctx, "the store has lost the rendered objects")
+		return 0, p.run.refuse(ctx, "the store has lost the rendered objects")
 	}
 
 	if cycle := p.ancestorAmong(ctx, objects); cycle != "" {
-		return 0, p.refuse(ctx, "cycle of Kustomizations: "+cycle)
+		return 0, p.run.refuse(ctx, "cycle of Kustomizations: "+cycle)
 	}
 
 	p.rendered = new(outlineFrom(objects))
@@ -59,13 +59,18 @@ func (p *pass) gate(ctx context.Context) (time.Duration, error) {
 	if err := p.save(ctx); err != nil {
 		return 0, err
 	}
-	if p.object.Status.AdmittedRun != p.run.id() {
-		return 0, p.refuse(ctx, "the cluster's Kustomization CRD drops status.admittedRun: run 'sluice install'")
-	}
 	p.run.Run[len(p.run.Run)-1].Payloads = payloads.Digests // the gate's event takes them from the one before
-	return wait, p.run.conclude(ctx, "admitted", nil)
+	return wait, p.run.openGate(ctx, applierOf(p.object))
 }
 
-func (p *pass) refuse(ctx context.Context, why string) error {
-	return p.run.conclude(ctx, "", stages.Fail(meta.ReconciliationFailedReason, errors.New(why)))
+// openGate follows the write of a status that names r.
+func (r *run) openGate(ctx context.Context, saved applier) error {
+	if saved.runs.AdmittedRun != r.id() {
+		return r.refuse(ctx, "the cluster's "+saved.kind+" CRD drops status.admittedRun: run 'sluice install'")
+	}
+	return r.conclude(ctx, "admitted", nil)
+}
+
+func (r *run) refuse(ctx context.Context, why string) error {
+	return r.conclude(ctx, "", stages.Fail(meta.ReconciliationFailedReason, errors.New(why)))
 }

@@ -22,10 +22,7 @@ import (
 
 // kustomizations reconciles Kustomizations.
 type kustomizations struct {
-	access
-	options Options
-	// origins holds, by a parent's render, where it says that its children were written.
-	origins *lru.Cache
+	appliers
 	// outlines holds what renders have in them.
 	outlines *lru.Cache
 	drift    *drift.Watcher
@@ -102,7 +99,7 @@ func (p *pass) step(ctx context.Context) (time.Duration, error) {
 	case p.deleting() && !hasObjectsToDelete(p.object):
 		return 0, p.release(ctx)
 	case p.object.Spec.Suspend:
-		p.showSuspended()
+		applierOf(p.object).showSuspended()
 		return 0, p.run.supersede(ctx, "the Kustomization is suspended")
 	}
 	plan, err := p.plan(ctx)

@@ -3,14 +3,14 @@ package cluster
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
@@ -20,7 +20,7 @@ import (
 const lastMirrorRetry = 30 * time.Second
 
 // mirrors downloads the artifacts of the sources of one kind that another
-// controller keeps, once for all their Kustomizations. It never writes to a source.
+// controller keeps, once for all their users. It never writes to a source.
 type mirrors struct {
 	access
 	kind string
@@ -59,9 +59,21 @@ func (c *mirrors) step(ctx context.Context, name client.ObjectKey) (time.Duratio
 }
 
 func (c *mirrors) isUsed(ctx context.Context, name client.ObjectKey) (bool, error) {
-	var users api.KustomizationList
-	err := c.client.List(ctx, &users, client.MatchingFields{bySource(c.kind): name.String()}, client.UnsafeDisableDeepCopy)
-	return slices.ContainsFunc(users.Items, func(user api.Kustomization) bool { return c.scope.selects(&user) }), err
+	for _, kind := range c.scope.applierKinds() {
+		users, used := newApplierList(kind), false
+		err := c.client.List(ctx, users, client.MatchingFields{bySource + c.kind: name.String()}, client.UnsafeDisableDeepCopy)
+		if err == nil {
+			err = apimeta.EachListItem(users, func(item runtime.Object) error {
+				user, _ := item.(client.Object)
+				used = used || c.scope.selects(user)
+				return nil
+			})
+		}
+		if used || err != nil {
+			return used, err
+		}
+	}
+	return false, nil
 }
 
 // readMirror returns a mirror's newest run, and how one with the inputs of now would differ.

@@ -8,7 +8,6 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -42,7 +41,7 @@ func (p *pass) plan(ctx context.Context) (engine.Plan, error) {
 	if err := errors.Join(stages.OwnerSlot.Put(ctx, plan.Inputs, ownerOf(p.object)), p.addAgent(ctx, plan.Inputs)); err != nil || p.deleting() {
 		return plan, err // deleting needs only the inventory: the source may be long gone
 	}
-	if err := cmp.Or(refuseUnsupported(&p.object.Spec), refuseInvalidExpressions(&p.object.Spec), p.refuseForeignSource()); err != nil {
+	if err := cmp.Or(refuseUnsupported(&p.object.Spec), refuseInvalidExpressions(p.object.Spec.HealthCheckExprs, p.object.Spec.DependsOn), p.refuseForeignSource(applierOf(p.object))); err != nil {
 		return plan, err
 	}
 	var err error
@@ -119,21 +118,10 @@ func (p *pass) variables(ctx context.Context, revision string) (stages.Variables
 }
 
 func (p *pass) readVariables(ctx context.Context, reference kustomizev1.SubstituteReference) (map[string]stages.Variable, error) {
-	name := client.ObjectKey{Namespace: p.object.Namespace, Name: reference.Name}
-	if reference.Kind == "Secret" {
-		var secret corev1.Secret
-		err := p.get(ctx, name, &secret)
-		return toVariables(secret.Data), err
-	}
-	var configMap corev1.ConfigMap
-	err := p.get(ctx, name, &configMap)
-	return toVariables(configMap.Data), err
-}
-
-func toVariables[V string | []byte](data map[string]V) map[string]stages.Variable {
+	data, err := p.readData(ctx, reference.Kind, client.ObjectKey{Namespace: p.object.Namespace, Name: reference.Name})
 	variables := make(map[string]stages.Variable, len(data))
 	for name, value := range data {
-		variables[name] = stages.Variable{Value: string(value)}
+		variables[name] = stages.Variable{Value: value}
 	}
-	return variables
+	return variables, err
 }

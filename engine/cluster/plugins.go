@@ -11,12 +11,12 @@ import (
 // onPlugins is [onSpec] where the object's own spec is as it was.
 const onPlugins trigger = "PluginsChanged"
 
-// creditPlugins says so if a run starts because the plug-ins have changed.
-func (p *pass) creditPlugins(ctx context.Context, plan *engine.Plan) error {
-	if trigger(plan.Reason) != onSpec || p.run.owner.Generation != p.object.Generation || p.deleting() {
+// creditPlugins says so if a run starts after r because the plug-ins have changed.
+func (r *run) creditPlugins(ctx context.Context, owner stages.Owner, plan *engine.Plan) error {
+	if trigger(plan.Reason) != onSpec || r.owner.Generation != owner.Generation || owner.Deleting {
 		return nil
 	}
-	then, _, err := payload(ctx, p.run, stages.SpecSlot)
+	then, _, err := payload(ctx, r, stages.SpecSlot)
 	if err != nil {
 		return err
 	}

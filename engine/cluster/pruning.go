@@ -38,7 +38,7 @@ func (p *pass) clear(ctx context.Context) (clearance stages.Clearance, deletions
 	if !p.deleting() {
 		deletions = v.status()
 	}
-	return stages.Clearance{Delete: v.due(), Rivals: found.byID()}, deletions, v.progress == rendering, err
+	return stages.Clearance{Delete: v.due(), Rivals: found.byID(), HelmReplaced: p.scope.Helm && !p.object.Spec.HasAgent()}, deletions, v.progress == rendering, err
 }
 
 func (p *pass) glance() time.Duration { return glanceAfter(p.run.Last().Time) }

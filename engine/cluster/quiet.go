@@ -6,6 +6,7 @@ import (
 
 	"github.com/fluxcd/pkg/ssa"
 
+	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -37,12 +38,12 @@ func (p *pass) wasQuiet(ctx context.Context) bool {
 	return len(actionsOf(applied, ssa.CreatedAction, ssa.ConfiguredAction, ssa.DeletedAction)) == 0
 }
 
-// lastingHead returns the end of the newest run that was not quiet, given a finished one.
-func (p *pass) lastingHead(ctx context.Context) string {
-	if first := p.run.First(); p.wasQuiet(ctx) {
-		return cmp.Or(first.Anchor, first.Previous)
+// finish notes in status that r has succeeded or failed.
+func (r *run) finish(status *api.RunStatus, quiet bool) {
+	status.LastFinishedRun, status.ChainHead, status.LastingHead = r.id(), r.Last().Digest, r.Last().Digest
+	if first := r.First(); quiet {
+		status.LastingHead = cmp.Or(first.Anchor, first.Previous)
 	}
-	return p.run.Last().Digest
 }
 
 func (f fetched) wasQuiet() bool {

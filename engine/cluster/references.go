@@ -43,18 +43,26 @@ func secrets(references ...*meta.LocalObjectReference) (named []reference) {
 	return named
 }
 
-// credentialsOf lists what an object's runs read besides variables, which are recorded by value.
+func kubeConfig(remote *meta.KubeConfigReference) []reference {
+	switch {
+	case remote != nil && remote.SecretRef != nil:
+		return []reference{{secretKind, remote.SecretRef.Name}}
+	case remote != nil && remote.ConfigMapRef != nil:
+		return []reference{{configMapKind, remote.ConfigMapRef.Name}}
+	}
+	return nil
+}
+
+// credentialsOf lists what an object's runs read besides variables and values, which are recorded by value.
 func credentialsOf(object client.Object) (named []reference) {
 	switch object := object.(type) {
 	case *api.Kustomization:
 		if decryption := object.Spec.Decryption; decryption != nil {
 			named = secrets(decryption.SecretRef)
 		}
-		if remote := object.Spec.KubeConfig; remote != nil && remote.SecretRef != nil {
-			named = append(named, reference{secretKind, remote.SecretRef.Name})
-		} else if remote != nil && remote.ConfigMapRef != nil {
-			named = append(named, reference{configMapKind, remote.ConfigMapRef.Name})
-		}
+		named = append(named, kubeConfig(object.Spec.KubeConfig)...)
+	case *api.HelmRelease:
+		named = kubeConfig(object.Spec.KubeConfig)
 	case *sourcev1.GitRepository:
 		if named = secrets(object.Spec.SecretRef, object.Spec.ProxySecretRef); object.Spec.Verification != nil {
 			named = append(named, secrets(&object.Spec.Verification.SecretRef)...)
@@ -76,7 +84,28 @@ func referencesOf(object client.Object) []reference {
 			named = append(named, reference{from.Kind, from.Name})
 		}
 	}
+	if release, ok := object.(*api.HelmRelease); ok {
+		for _, from := range release.Spec.ValuesFrom {
+			named = append(named, reference{from.Kind, from.Name})
+		}
+	}
 	return named
+}
+
+// readData returns the data of a Secret or a ConfigMap.
+func (a access) readData(ctx context.Context, kind string, name client.ObjectKey) (map[string]string, error) {
+	if kind != secretKind {
+		var configMap corev1.ConfigMap
+		err := a.get(ctx, name, &configMap)
+		return configMap.Data, err
+	}
+	var secret corev1.Secret
+	err := a.get(ctx, name, &secret)
+	data := make(map[string]string, len(secret.Data))
+	for key, value := range secret.Data {
+		data[key] = string(value)
+	}
+	return data, err
 }
 
 func metadataOf(kind string) *metav1.PartialObjectMetadata {

@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -14,6 +16,13 @@ type Scope struct {
 	FluxSources bool
 	// Helm takes the HelmReleases too, which are else helm-controller's.
 	Helm bool
+}
+
+func (s Scope) applierKinds() []string {
+	if s.Helm {
+		return []string{kustomizev1.KustomizationKind, helmv2.HelmReleaseKind}
+	}
+	return []string{kustomizev1.KustomizationKind}
 }
 
 func (s Scope) selects(object client.Object) bool {

@@ -32,7 +32,7 @@ type sharedRenders struct {
 // launch starts the run of plan. A member takes over an equal render, or else
 // returns how long to wait for one that is under way.
 func (p *pass) launch(ctx context.Context, plan engine.Plan) (time.Duration, error) {
-	if err := p.creditPlugins(ctx, &plan); err != nil {
+	if err := p.run.creditPlugins(ctx, ownerOf(p.object), &plan); err != nil {
 		return 0, err
 	}
 	if p.object.Spec.Member == nil || !slices.Contains(plan.Route, stages.Build) {

@@ -70,7 +70,7 @@ func (p *pass) showOutcome() {
 		state.failed(readyReason(last), fmt.Sprintf("health check failed after %s: %s", last.Took.Round(time.Millisecond), last.Message))
 		state.set(meta.HealthyCondition, metav1.ConditionFalse, readyReason(last), last.Message)
 	case last.Outcome == store.Failed:
-		state.failed(readyReason(last), p.withCause(last))
+		state.failed(readyReason(last), withCause(last, p.object.Status.Warnings))
 	case last.Outcome == store.Succeeded && !p.run.owner.Deleting:
 		state.succeeded(readyReason(last), "Applied revision: "+last.Revision+p.reservations())
 		if len(p.object.Status.Deletions.In(api.DeletionWaiting, api.DeletionDue)) > 0 { // Ready means pruned
@@ -100,28 +100,10 @@ func healthyMessage(checked store.Entry) string {
 
 // showObstacle returns when to look again. What the object names also wakes it.
 func (p *pass) showObstacle(blocked *obstacle) time.Duration {
-	if blocked.reason == meta.ProgressingReason {
-		p.conditions().progressing(inProgress, blocked.message)
-		return 0
+	self := applierOf(p.object)
+	var wait time.Duration
+	if interval := p.object.Spec.GetRetryInterval(); self.showObstacle(blocked) && interval > 0 {
+		wait = max(interval, shortestInterval)
 	}
-	p.object.Status.LastHandledReconcileAt = ownerOf(p.object).RequestedAt
-	if blocked.stalls() {
-		p.conditions().stalled(blocked.reason, blocked.message)
-		p.object.Status.ObservedGeneration = p.object.Generation
-		return 0
-	}
-	p.conditions().failed(blocked.reason, blocked.message)
-	if wait := p.object.Spec.GetRetryInterval(); wait > 0 {
-		return max(wait, shortestInterval)
-	}
-	return 0
-}
-
-// showSuspended keeps a Ready Kustomization ready for its dependents, as Flux does.
-func (p *pass) showSuspended() {
-	p.conditions().suspended()
-	p.object.Status.LastHandledReconcileAt = ownerOf(p.object).RequestedAt
-	if p.conditions().isReady() {
-		p.object.Status.ObservedGeneration = p.object.Generation
-	}
+	return sooner(wait, p.lookAgain(self, blocked))
 }

@@ -9,9 +9,7 @@ import (
 
 	"github.com/fluxcd/pkg/apis/meta"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/target"
 	"github.com/sluice-gitops/sluice/stages"
 )
@@ -19,15 +17,15 @@ import (
 // accessDeniedReason is Flux's for a reference that --no-cross-namespace-refs forbids.
 const accessDeniedReason = "AccessDenied"
 
-func (p *pass) refuseForeignSource() error {
-	if p.options.NoCrossNamespaceRefs && sourceOf(p.object).Namespace != p.object.Namespace {
-		return foreignSource(p.object)
+func (c appliers) refuseForeignSource(self applier) error {
+	if c.options.NoCrossNamespaceRefs && self.source.Namespace != self.GetNamespace() {
+		return foreignSource(self.source)
 	}
 	return nil
 }
 
-func foreignSource(k *api.Kustomization) error {
-	return &obstacle{accessDeniedReason, fmt.Sprintf("can't access '%s/%s', cross-namespace references have been blocked", k.Spec.SourceRef.Kind, sourceOf(k))}
+func foreignSource(source kindName) error {
+	return &obstacle{accessDeniedReason, fmt.Sprintf("can't access '%s', cross-namespace references have been blocked", source)}
 }
 
 // checkTarget keeps a run that could not apply from adding to the inventory. It
@@ -60,11 +58,11 @@ func (p *pass) announceAbandoned(ctx context.Context) error {
 	return err
 }
 
-// isAppliedBy reports whether a Kustomization has the owner labels of parent. To
+// isAppliedBy reports whether an applier has the owner labels of parent. To
 // render one is not enough to read its runs: it may be another tenant's.
-func (a access) isAppliedBy(ctx context.Context, name client.ObjectKey, parent string) bool {
-	child := &api.Kustomization{}
-	if a.client.Get(ctx, name, child) != nil {
+func (a access) isAppliedBy(ctx context.Context, name kindName, parent string) bool {
+	child := newApplier(name.kind)
+	if a.client.Get(ctx, name.ObjectKey, child) != nil {
 		return false
 	}
 	owner, found := parentOf(child)

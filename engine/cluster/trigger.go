@@ -16,6 +16,8 @@ const (
 	onSpec         trigger = "SpecChanged"
 	onRevision     trigger = "SourceChanged"
 	onVariables    trigger = "VariablesChanged"
+	onValues       trigger = "ValuesChanged"
+	onNewRevision  trigger = "ReleaseChanged"
 	onCredential   trigger = "CredentialsChanged"
 	onDrift        trigger = "Drift"
 	onRequest      trigger = "Requested"
@@ -42,6 +44,8 @@ func (t trigger) message() string {
 		onSpec:         "the spec changed",
 		onRevision:     "the source changed",
 		onVariables:    "a variable changed",
+		onValues:       "a ConfigMap or Secret with values changed",
+		onNewRevision:  "the last render is not for the release's next revision",
 		onCredential:   "a Secret or ConfigMap with credentials changed",
 		onDrift:        "an object drifted",
 		onRequest:      "a reconcile was requested",
@@ -72,6 +76,8 @@ func (r *run) change(owner stages.Owner, inputs *stages.Payloads) trigger {
 		return onSpec
 	case stages.VariablesSlot.Digest(inputs) != stages.VariablesSlot.Digest(recorded):
 		return onVariables
+	case stages.ValuesSlot.Digest(inputs) != stages.ValuesSlot.Digest(recorded):
+		return onValues
 	case credentialsSlot.Digest(inputs) != credentialsSlot.Digest(recorded):
 		return onCredential
 	case owner.RequestedAt != r.owner.RequestedAt:

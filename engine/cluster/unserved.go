@@ -29,6 +29,7 @@ type unserved struct {
 	engine  *engine.Engine
 	cluster client.Reader
 	plugins stages.Plugins
+	helm    bool
 
 	mu      sync.Mutex
 	waiting map[bus.Key]waitingRun
@@ -42,11 +43,11 @@ type waitingRun struct {
 }
 
 // FailUnserved has mgr's leader fail the runs that wait for one of plugins in vain.
-func FailUnserved(mgr manager.Manager, runs *engine.Engine, plugins stages.Plugins) error {
+func FailUnserved(mgr manager.Manager, runs *engine.Engine, plugins stages.Plugins, scope Scope) error {
 	if len(plugins) == 0 {
 		return nil
 	}
-	return mgr.Add(&unserved{engine: runs, cluster: mgr.GetClient(), plugins: plugins, waiting: map[bus.Key]waitingRun{}, served: map[string]time.Time{}})
+	return mgr.Add(&unserved{engine: runs, cluster: mgr.GetClient(), plugins: plugins, helm: scope.Helm, waiting: map[bus.Key]waitingRun{}, served: map[string]time.Time{}})
 }
 
 // Start implements [manager.Runnable].
@@ -87,8 +88,21 @@ func (u *unserved) catchUp(ctx context.Context) error {
 	if err := u.cluster.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
 		return err
 	}
+	var releases api.HelmReleaseList
+	if u.helm {
+		if err := u.cluster.List(ctx, &releases, client.UnsafeDisableDeepCopy); err != nil {
+			return err
+		}
+	}
+	var keys []bus.Key
 	for i := range list.Items {
-		head, err := u.engine.Log.Head(ctx, runKey(&list.Items[i]))
+		keys = append(keys, runKey(&list.Items[i]))
+	}
+	for i := range releases.Items {
+		keys = append(keys, releaseKey(client.ObjectKeyFromObject(&releases.Items[i])))
+	}
+	for _, key := range keys {
+		head, err := u.engine.Log.Head(ctx, key)
 		if err != nil {
 			return err
 		}

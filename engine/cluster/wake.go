@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
@@ -32,12 +33,14 @@ import (
 )
 
 // The cache's indexes, by the namespace/name that an object refers to.
-const (
-	byDependency = "dependency"
-	byInclude    = "include"
-)
+const byInclude = "include"
 
-func bySource(kind string) string { return "source." + kind }
+// The indexes of appliers, each of which is followed by the kind that is referred to.
+const (
+	byDependency = "dependency."
+	byReadyExpr  = "readyExpr."
+	bySource     = "source."
+)
 
 const (
 	// concurrentReconciles can be small, since no reconcile waits for a run.
@@ -53,6 +56,12 @@ func servedSourceKinds(mgr manager.Manager) []string {
 		_, err := mgr.GetRESTMapper().RESTMapping(sourcev1.GroupVersion.WithKind(kind).GroupKind(), sourcev1.GroupVersion.Version)
 		return apimeta.IsNoMatchError(err)
 	})
+}
+
+// servedApplierKinds has HelmRelease if the cluster has, whoever keeps those: a Kustomization may wait for one.
+func servedApplierKinds(mgr manager.Manager) []string {
+	_, err := mgr.GetRESTMapper().RESTMapping(helmv2.GroupVersion.WithKind(helmv2.HelmReleaseKind).GroupKind(), helmv2.GroupVersion.Version)
+	return Scope{Helm: !apimeta.IsNoMatchError(err)}.applierKinds()
 }
 
 func (a access) registerSources(ctx context.Context, mgr manager.Manager, storageURL string) (err error) {
@@ -80,55 +89,64 @@ func (c *sources) register(ctx context.Context, mgr manager.Manager) error {
 }
 
 func (c *mirrors) register(mgr manager.Manager) error {
-	used := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) (requests []reconcile.Request) {
-		user, _ := object.(*api.Kustomization)
-		for _, name := range sourceOfKind(c.kind)(user) {
+	used := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, user client.Object) (requests []reconcile.Request) {
+		for _, name := range ofKind(c.kind, applierOf(user).source) {
 			requests = append(requests, reconcile.Request{NamespacedName: name})
 		}
 		return requests
 	})
-	return c.newController(mgr, mirrorKind(c.kind)).
-		For(newSource(c.kind), onChangeOf(c.offerOf)).
-		Watches(&api.Kustomization{}, used, onChangeOf(c.chargeOf)).
-		Complete(c)
+	control := c.newController(mgr, mirrorKind(c.kind)).For(newSource(c.kind), onChangeOf(c.offerOf))
+	for _, kind := range c.scope.applierKinds() {
+		control.Watches(newApplier(kind), used, onChangeOf(c.chargeOf))
+	}
+	return control.Complete(c)
 }
 
 func (c *kustomizations) register(ctx context.Context, mgr manager.Manager) error {
-	if err := index(ctx, mgr, &api.Kustomization{}, byDependency, dependenciesOf); err != nil {
-		return err
-	}
-	if err := index(ctx, mgr, &api.Kustomization{}, byReadyExpr, readByExpressions); err != nil {
-		return err
-	}
 	if err := errors.Join(index(ctx, mgr, &api.Kustomization{}, byNeighbour, neighboursOf), mgr.GetFieldIndexer().IndexField(ctx, &api.Kustomization{}, byClaim, claimKeys)); err != nil {
 		return err
 	}
-	control := c.newController(mgr, kustomizev1.KustomizationKind).
-		Watches(&api.Kustomization{}, handler.EnqueueRequestsFromMapFunc(c.neighbours), onChangeOf(client.Object.GetResourceVersion)).
-		For(&api.Kustomization{}, onChangeOf(c.chargeOf)).
-		Watches(&api.Kustomization{}, handler.EnqueueRequestsFromMapFunc(c.referrers(byDependency)), onChangeOf(readinessOf)).
-		Watches(&api.Kustomization{}, handler.EnqueueRequestsFromMapFunc(c.referrers(byReadyExpr)), onChangeOf(client.Object.GetResourceVersion))
-	for _, kind := range servedSourceKinds(mgr) {
-		if err := index(ctx, mgr, &api.Kustomization{}, bySource(kind), sourceOfKind(kind)); err != nil {
-			return err
-		}
-		users := c.referrers(bySource(kind))
-		control.Watches(newSource(kind), handler.EnqueueRequestsFromMapFunc(users), onChangeOf(c.offerOf)).
-			WatchesRawSource(c.follow(mirrorKind(kind), users))
+	control, err := c.newApplierController(ctx, mgr, kustomizev1.KustomizationKind, onChangeOf(c.offerOf))
+	if err != nil {
+		return err
 	}
-	if err := c.watchReferences(ctx, mgr, control.WatchesRawSource(c.driftSource()), &api.Kustomization{}); err != nil {
+	return control.Watches(&api.Kustomization{}, handler.EnqueueRequestsFromMapFunc(c.neighbours), onChangeOf(client.Object.GetResourceVersion)).
+		WatchesRawSource(c.driftSource()).
+		Complete(c)
+}
+
+func (c *releases) register(ctx context.Context, mgr manager.Manager) error {
+	control, err := c.newApplierController(ctx, mgr, helmv2.HelmReleaseKind, onChangeOf(c.chartOfferOf))
+	if err != nil {
 		return err
 	}
 	return control.Complete(c)
 }
 
-func sourceOfKind(kind string) func(*api.Kustomization) []client.ObjectKey {
-	return func(object *api.Kustomization) []client.ObjectKey {
-		if object.Spec.SourceRef.Kind != kind {
-			return nil
+// newApplierController also wakes an object of kind for a change of its dependencies, its
+// ConfigMaps and Secrets, and those changes of its source that pass news.
+func (c appliers) newApplierController(ctx context.Context, mgr manager.Manager, kind string, news builder.Predicates) (*builder.Builder, error) {
+	var errs []error
+	naming := func(relation, named string, names func(applier) []kindName) handler.MapFunc {
+		errs = append(errs, index(ctx, mgr, newApplier(kind), relation+named, func(object client.Object) []client.ObjectKey {
+			return ofKind(named, names(applierOf(object))...)
+		}))
+		return func(ctx context.Context, object client.Object) []reconcile.Request {
+			return c.indexed(ctx, newApplierList(kind), relation+named, object)
 		}
-		return []client.ObjectKey{sourceOf(object)}
 	}
+	control := c.newController(mgr, kind).For(newApplier(kind), onChangeOf(c.chargeOf))
+	for _, other := range c.watched {
+		dependents, readers := naming(byDependency, other, applier.dependencies), naming(byReadyExpr, other, applier.readByExpressions)
+		control.Watches(newApplier(other), handler.EnqueueRequestsFromMapFunc(dependents), onChangeOf(readinessOf)).
+			Watches(newApplier(other), handler.EnqueueRequestsFromMapFunc(readers), onChangeOf(client.Object.GetResourceVersion))
+	}
+	for _, source := range servedSourceKinds(mgr) {
+		users := naming(bySource, source, func(user applier) []kindName { return []kindName{user.source} })
+		control.Watches(newSource(source), handler.EnqueueRequestsFromMapFunc(users), news).
+			WatchesRawSource(c.follow(mirrorKind(source), users))
+	}
+	return control, errors.Join(append(errs, c.watchReferences(ctx, mgr, control, newApplier(kind)))...)
 }
 
 // newController wakes an object when its run of kind moves.
@@ -219,15 +237,18 @@ func onChangeOf[O client.Object, V comparable](view func(O) V) builder.Predicate
 type charge struct {
 	owner stages.Owner
 	// blank turns true when the status is wiped.
-	blank              bool
-	selected           bool
-	rollback, approval string
+	blank                       bool
+	selected                    bool
+	rollback, approval, carried string
 }
 
 func (a access) chargeOf(object client.Object) charge {
 	annotations := object.GetAnnotations()
-	k, isKustomization := object.(*api.Kustomization)
-	return charge{ownerOf(object), isKustomization && len(k.Status.Conditions) == 0, a.scope.selects(object), annotations[api.RollbackAnnotation], annotations[api.ApproveAnnotation]}
+	conditions := applierOf(object).conditions
+	return charge{
+		ownerOf(object), conditions != nil && len(*conditions) == 0, a.scope.selects(object),
+		annotations[api.RollbackAnnotation], annotations[api.ApproveAnnotation], annotations[api.CarriedAnnotation],
+	}
 }
 
 // offer is what a source shows to those that use it.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -51,25 +52,37 @@ func (p *pass) foldWarnings(ctx context.Context) error {
 		return err
 	}
 	warnings = append(warnings, fights...)
+	findings, err := patchWarnings(runs)
+	if err != nil {
+		return err
+	}
+	status := &p.object.Status
+	// That of rivals is not the run's, and is kept up to date on its own.
+	contested := slices.DeleteFunc(status.Warnings, func(warning api.Warning) bool { return warning.Code != string(stages.ObjectContested) })
+	showWarnings(&status.RunStatus, slices.Concat(contested, warnings, findings))
+	return nil
+}
+
+// patchWarnings returns what the first of runs has to answer for. The others are those below it.
+func patchWarnings(runs []*explain.Run) (warnings []api.Warning, err error) {
 	report, err := explain.Explain(runs, explain.Options{Partial: true})
 	if err != nil && !lost(err) {
-		return err
+		return nil, err
 	}
 	for i := 0; report != nil && i < len(report.Runs); i++ {
 		for _, finding := range report.Runs[i].Findings {
 			// A patch that this run wrote into its children is this run's to answer for.
-			ours := i == 0 || finding.Injected && report.Runs[i].Run.Parent == own
+			ours := i == 0 || finding.Injected && report.Runs[i].Run.Parent == runs[0]
 			if ours && finding.Severity == stages.Warning {
 				warnings = append(warnings, api.Warning{Code: string(finding.Code), At: clip(finding.At), Message: clip(finding.Message), Fix: clip(finding.Fix)})
 			}
 		}
 	}
-	status := &p.object.Status
-	// That of rivals is not the run's, and is kept up to date on its own.
-	contested := slices.DeleteFunc(status.Warnings, func(warning api.Warning) bool { return warning.Code != string(stages.ObjectContested) })
-	warnings = append(contested, warnings...)
+	return warnings, nil
+}
+
+func showWarnings(status *api.RunStatus, warnings []api.Warning) {
 	status.Warnings, status.MoreWarnings = warnings[:min(len(warnings), maxWarnings)], max(len(warnings)-maxWarnings, 0)
-	return nil
 }
 
 // spareTheRun keeps a panic in an explanation from holding up the run that it explains.
@@ -93,7 +106,7 @@ func (p *pass) withDescendants(ctx context.Context, top *explain.Run) ([]*explai
 				continue
 			}
 			below := &explain.Run{Name: name.String(), Skipped: true}
-			if len(runs) <= maxDescendants && p.isAppliedBy(ctx, name, runs[i].Name) {
+			if len(runs) <= maxDescendants && p.isAppliedBy(ctx, kindName{kustomizev1.KustomizationKind, name}, runs[i].Name) {
 				entry, err := p.lastRender(ctx, name)
 				if err == nil {
 					below, err = p.record(ctx, name, entry)
@@ -129,14 +142,14 @@ func (p *pass) refusalWarnings(ctx context.Context, own *explain.Run) ([]api.War
 }
 
 // withCause returns the error that ended a run, and the warning that explains it, if one does.
-func (p *pass) withCause(last store.Entry) string {
+func withCause(last store.Entry, warnings []api.Warning) string {
 	explaining := stages.PatchFailed
 	if last.Stage == string(stages.Apply) {
 		explaining = stages.FieldRefused
 	} else if last.Reason == stages.UnmatchedReason {
 		explaining = stages.PatchUnmatched
 	}
-	for _, warning := range p.object.Status.Warnings {
+	for _, warning := range warnings {
 		if warning.Code == string(explaining) {
 			return strings.TrimSpace(last.Message) + "\n" + describeWarning(warning)
 		}

@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"strings"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -33,6 +34,8 @@ func stateOf(object client.Object) (s state) {
 			kind: kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind), ready: readiness(object.Status.Conditions),
 			suspended: object.Spec.Suspend, revision: object.Status.LastAppliedRevision, sourceName: object.Spec.SourceRef.Name,
 		}
+	case *api.HelmRelease:
+		return releaseState(object)
 	case *fleet.Fleet:
 		return state{
 			kind: fleet.GroupVersion().WithKind(fleet.Kind), ready: readiness(object.Status.Conditions),
@@ -48,6 +51,19 @@ func stateOf(object client.Object) (s state) {
 		s = sourceState(sourcev1.BucketKind, object.Status.Conditions, object.Status.Artifact)
 		s.suspended, s.bucketName = object.Spec.Suspend, object.Spec.BucketName
 		s.endpoint = strings.TrimPrefix(withoutCredentials("//"+object.Spec.Endpoint), "//")
+	}
+	return s
+}
+
+func releaseState(release *api.HelmRelease) state {
+	s := state{kind: helmv2.GroupVersion.WithKind(helmv2.HelmReleaseKind), ready: readiness(release.Status.Conditions), suspended: release.Spec.Suspend}
+	if history := release.Status.History; len(history) > 0 { // the newest is first
+		s.revision = history[0].ChartVersion
+	}
+	if spec := release.Spec; spec.Chart != nil {
+		s.sourceName = spec.Chart.Spec.SourceRef.Name
+	} else if spec.ChartRef != nil {
+		s.sourceName = spec.ChartRef.Name
 	}
 	return s
 }

@@ -25,6 +25,9 @@ func (o *Objects) Watch(ctx context.Context, informers cache.Informers, scope cl
 	if !scope.FluxSources {
 		kinds = append(kinds, &sourcev1.GitRepository{}, &sourcev1.OCIRepository{}, &sourcev1.Bucket{})
 	}
+	if scope.Helm {
+		kinds = append(kinds, &api.HelmRelease{})
+	}
 	for _, kind := range kinds {
 		informer, err := informers.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
 		if err != nil {

@@ -4,8 +4,6 @@ import (
 	"context"
 
 	"k8s.io/apimachinery/pkg/runtime"
-
-	"github.com/sluice-gitops/sluice/api"
 )
 
 // Dependency is the readyExpr of an entry of spec.dependsOn.
@@ -18,9 +16,9 @@ func NewDependency(text string) (Dependency, error) {
 }
 
 // Ready reports whether dependency is ready for self.
-func (d Dependency) Ready(ctx context.Context, self, dependency *api.Kustomization) (bool, error) {
+func (d Dependency) Ready(ctx context.Context, self, dependency runtime.Object) (bool, error) {
 	variables := map[string]any{}
-	for name, object := range map[string]*api.Kustomization{"self": self, "dep": dependency} {
+	for name, object := range map[string]runtime.Object{"self": self, "dep": dependency} {
 		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
 		if err != nil {
 			return false, err

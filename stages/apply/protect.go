@@ -25,9 +25,9 @@ func (s *synchronization) isReplaced(object *unstructured.Unstructured) bool {
 	name := object.GetName()
 	if object.GroupVersionKind().GroupKind() == (schema.GroupKind{Group: "apps", Kind: "Deployment"}) {
 		ofFlux := object.GetNamespace() == s.Namespace || isPartOfFlux(object)
-		return ofFlux && (name == "kustomize-controller" || name == "source-controller" && !s.FluxSources)
+		return ofFlux && (name == "kustomize-controller" || name == "source-controller" && !s.FluxSources || name == "helm-controller" && s.clearance.HelmReplaced)
 	}
-	return ssautil.IsCRD(object) && api.IsServedCRD(name, s.FluxSources)
+	return ssautil.IsCRD(object) && api.IsServedCRD(name, s.FluxSources) && (name != api.HelmReleaseCRD || s.clearance.HelmReplaced)
 }
 
 func isPartOfFlux(object *unstructured.Unstructured) bool {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -32,10 +33,6 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	if err != nil {
 		return stages.Result{}, err
 	}
-	secrets, err := stages.ReadSecrets(ctx, job.Payloads)
-	if err != nil {
-		return stages.Result{}, err
-	}
 	checks, err := checksOf(ctx, job, &spec.Kustomization)
 	if err != nil {
 		return stages.Result{}, err
@@ -44,10 +41,18 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	if err != nil {
 		return stages.Result{}, err
 	}
+	return conclude(ctx, job, cluster.Client, checks, spec.Kustomization.GetTimeout())
+}
 
-	waiting, cancel := context.WithTimeout(ctx, spec.Kustomization.GetTimeout())
+// conclude waits for checks, and words the outcome.
+func conclude(ctx context.Context, job *stages.Job, cluster client.WithWatch, checks []*check, timeout time.Duration) (stages.Result, error) {
+	secrets, err := stages.ReadSecrets(ctx, job.Payloads)
+	if err != nil {
+		return stages.Result{}, err
+	}
+	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	switch err := await(waiting, cluster.Client, checks); {
+	switch err := await(waiting, cluster, checks); {
 	case err == nil:
 		return stages.Result{Summary: fmt.Sprintf("%d ready", len(checks))}, nil
 	case ctx.Err() != nil:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fluxcd/cli-utils/pkg/object"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/kustomize"
 	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/fluxcd/pkg/ssa"
 	ssautil "github.com/fluxcd/pkg/ssa/utils"
@@ -33,13 +34,8 @@ func checksOf(ctx context.Context, job *stages.Job, spec *api.KustomizationSpec)
 	if err != nil {
 		return nil, err
 	}
-	rules, err := readiness.NewRules(spec.HealthCheckExprs)
-	if err != nil {
-		return nil, stages.Fail(meta.InvalidCELExpressionReason, err)
-	}
-	expiring := ssautil.ExtractJobsWithTTL(objects)
-	for _, check := range checks {
-		check.expires, check.rule = expiring.Contains(check.id), rules.For(check.id.GroupKind)
+	if err := giveRules(checks, spec.HealthCheckExprs, ssautil.ExtractJobsWithTTL(objects)); err != nil {
+		return nil, err
 	}
 	// A Kustomization that applies itself is ready only when this stage has ended.
 	itself := object.ObjMetadata{
@@ -47,6 +43,18 @@ func checksOf(ctx context.Context, job *stages.Job, spec *api.KustomizationSpec)
 		Namespace: job.Namespace, Name: job.Name,
 	}
 	return slices.DeleteFunc(checks, func(check *check) bool { return check.id == itself }), nil
+}
+
+// giveRules tells each check how to judge its object.
+func giveRules(checks []*check, expressions []kustomize.CustomHealthCheck, expiring object.ObjMetadataSet) error {
+	rules, err := readiness.NewRules(expressions)
+	if err != nil {
+		return stages.Fail(meta.InvalidCELExpressionReason, err)
+	}
+	for _, check := range checks {
+		check.expires, check.rule = expiring.Contains(check.id), rules.For(check.id.GroupKind)
+	}
+	return nil
 }
 
 // appliedChecks covers the inventory, but for the objects that apply left alone.

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"strings"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -80,7 +81,9 @@ func (f *storeFlags) kustomizationRun(ctx context.Context, id string) (store.Run
 		return nil, client.ObjectKey{}, err
 	}
 	object := run.First().Object
-	if object.Kind != kustomizev1.KustomizationKind {
+	if object.Kind == helmv2.HelmReleaseKind {
+		err = fmt.Errorf("run %s is of %s, and this is for Kustomizations: to take a release back, revert the commit or roll back the Kustomization that holds it", run.First().Run, object)
+	} else if object.Kind != kustomizev1.KustomizationKind {
 		err = fmt.Errorf("run %s is of %s, not of a Kustomization", run.First().Run, object)
 	}
 	return run, client.ObjectKey{Namespace: object.Namespace, Name: object.Name}, err

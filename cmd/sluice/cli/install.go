@@ -17,9 +17,9 @@ func newInstallCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "install",
 		Short: "Put the CRDs in the cluster of $KUBECONFIG",
-		Long: `Install applies the CRDs of Kustomization and its sources, and waits until
-the cluster serves them. They are Flux's, with optional fields added: existing
-CRDs are upgraded in place and keep their objects. It is safe to run again.`,
+		Long: `Install applies the CRDs of Kustomization, HelmRelease and their sources, and
+waits until the cluster serves them. They are Flux's, with optional fields added:
+existing CRDs are upgraded in place and keep their objects. It is safe to run again.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			_, cluster, err := connectCluster()

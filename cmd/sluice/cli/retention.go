@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/spf13/pflag"
@@ -12,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -76,6 +78,14 @@ func (f *retentionFlags) add(mgr manager.Manager, runs *engine.Engine, logger *z
 	}))
 }
 
+// applierKinds has the kinds whose runs apply, by name.
+func applierKinds() map[string]schema.GroupVersionKind {
+	return map[string]schema.GroupVersionKind{
+		kustomizev1.KustomizationKind: kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind),
+		helmv2.HelmReleaseKind:        helmv2.GroupVersion.WithKind(helmv2.HelmReleaseKind),
+	}
+}
+
 // goneFrom says that an object is gone only if the API server does.
 func goneFrom(cluster client.Reader) func(context.Context, bus.Key) (bool, error) {
 	return func(ctx context.Context, key bus.Key) (bool, error) {
@@ -84,8 +94,8 @@ func goneFrom(cluster client.Reader) func(context.Context, bus.Key) (bool, error
 		}
 		object := &metav1.PartialObjectMetadata{}
 		object.SetGroupVersionKind(sourcev1.GroupVersion.WithKind(strings.TrimSuffix(key.Kind, "Mirror")))
-		if key.Kind == kustomizev1.KustomizationKind {
-			object.SetGroupVersionKind(kustomizev1.GroupVersion.WithKind(key.Kind))
+		if kind, applies := applierKinds()[key.Kind]; applies {
+			object.SetGroupVersionKind(kind)
 		}
 		err := cluster.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: key.Name}, object)
 		if apimeta.IsNoMatchError(err) {

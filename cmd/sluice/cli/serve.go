@@ -36,7 +36,7 @@ func newServeCommand(compiled []plugin.Plugin) *cobra.Command {
 	options := serveOptions{plugins: pluginFlags{compiled: compiled}}
 	command := &cobra.Command{
 		Use:   "serve",
-		Short: "Reconcile the sources and Kustomizations of the cluster of $KUBECONFIG",
+		Short: "Reconcile the sources, Kustomizations and HelmReleases of the cluster of $KUBECONFIG",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			logger, err := newServeLogger(command.ErrOrStderr(), options.logLevel)
@@ -139,6 +139,9 @@ func (o *serveOptions) watcher(ctx context.Context, runs *engine.Engine, hub hub
 			return nil, err
 		}
 	}
+	if o.sources.scope.Helm {
+		warnOfHelmController(ctx, hub.client, logger)
+	}
 	mgr, err := newManager(hub.config, options)
 	if err != nil {
 		return nil, err
@@ -157,5 +160,5 @@ func (o *serveOptions) watcher(ctx context.Context, runs *engine.Engine, hub hub
 	if err != nil {
 		return nil, err
 	}
-	return mgr, errors.Join(o.keep.add(mgr, runs, logger), addIndexer(mgr, runs, logger), cluster.FailUnserved(mgr, runs, o.plugins.settings()))
+	return mgr, errors.Join(o.keep.add(mgr, runs, logger), addIndexer(mgr, runs, logger), cluster.FailUnserved(mgr, runs, o.plugins.settings(), o.sources.scope))
 }

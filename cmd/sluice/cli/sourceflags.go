@@ -31,6 +31,7 @@ type sourceFlags struct {
 
 func (f *sourceFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.scope.FluxSources, "flux-sources", false, "leave the sources to Flux's source-controller, and download its artifacts")
+	flags.BoolVar(&f.scope.Helm, "helm", false, "reconcile HelmReleases too, in place of Flux's helm-controller")
 	flags.StringVar(&f.selector, "watch-label-selector", "", "reconcile only the objects that match `SELECTOR`")
 	flags.StringVar(&f.storageAddr, "storage-addr", "", "serve the sources' artifacts at `ADDR`, such as :9090")
 	flags.StringVar(&f.advertisedAddr, "storage-adv-addr", "", "write `HOST` into the artifacts' URLs, in place of --storage-addr")

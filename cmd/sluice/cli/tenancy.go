@@ -12,7 +12,7 @@ type tenancyFlags struct {
 }
 
 func (f *tenancyFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.defaultServiceAccount, "default-service-account", "", "impersonate the ServiceAccount `NAME` of its namespace for a Kustomization that names none")
-	flags.BoolVar(&f.noCrossNamespaceRefs, "no-cross-namespace-refs", false, "refuse a Kustomization whose source is in another namespace")
+	flags.StringVar(&f.defaultServiceAccount, "default-service-account", "", "impersonate the ServiceAccount `NAME` of its namespace for a Kustomization or HelmRelease that names none")
+	flags.BoolVar(&f.noCrossNamespaceRefs, "no-cross-namespace-refs", false, "refuse a Kustomization or HelmRelease whose source is in another namespace")
 	flags.BoolVar(&f.noRemoteBases, "no-remote-bases", false, "refuse kustomize's remote bases and files by URL")
 }

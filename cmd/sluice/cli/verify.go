@@ -7,8 +7,9 @@ import (
 	"regexp"
 	"strconv"
 
-	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/spf13/cobra"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -59,7 +60,7 @@ note the lasting head that verify prints: retention soon drops a quiet run's.`,
 	options.record.register(flags, false)
 	flags.StringVarP(&options.filters.owner, "kustomization", "k", "", "in a store, check only this Kustomization, as `[namespace/]name`")
 	flags.StringArrayVar(&options.heads, "head", nil, "require an event with this `DIGEST`, such as a status.lastingHead; repeatable")
-	flags.BoolVar(&options.cluster, "cluster", false, "require each Kustomization's status.chainHead in the cluster of $KUBECONFIG")
+	flags.BoolVar(&options.cluster, "cluster", false, "require the status.chainHead of each Kustomization and HelmRelease in the cluster of $KUBECONFIG")
 	output := outputFlag(command, "text", "json")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if err := cmp.Or(options.record.check(flags), options.check()); err != nil {
@@ -130,15 +131,21 @@ func (o *verifyOptions) readHeads(ctx context.Context) (audit.Heads, error) {
 	if err != nil {
 		return heads, err
 	}
-	var list unstructured.UnstructuredList
-	list.SetGroupVersionKind(kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind + "List"))
-	if err := cluster.List(ctx, &list, client.InNamespace(o.owner.Namespace)); err != nil {
-		return heads, fmt.Errorf("reading the heads from the cluster: %w", err)
-	}
-	for _, object := range list.Items {
-		head, _, _ := unstructured.NestedString(object.Object, "status", "chainHead")
-		if head != "" && cmp.Or(o.owner.Name, object.GetName()) == object.GetName() {
-			heads.Of[bus.Key{Cluster: store.LocalCluster, Kind: kustomizev1.KustomizationKind, Namespace: object.GetNamespace(), Name: object.GetName()}] = head
+	for name, kind := range applierKinds() {
+		if cmp.Or(o.owner.Kind, name) != name {
+			continue
+		}
+		var list unstructured.UnstructuredList
+		list.SetGroupVersionKind(kind.GroupVersion().WithKind(name + "List"))
+		err := cluster.List(ctx, &list, client.InNamespace(o.owner.Namespace))
+		if err != nil && (name != helmv2.HelmReleaseKind || !apimeta.IsNoMatchError(err)) { // a cluster may have no HelmReleases
+			return heads, fmt.Errorf("reading the heads from the cluster: %w", err)
+		}
+		for _, object := range list.Items {
+			head, _, _ := unstructured.NestedString(object.Object, "status", "chainHead")
+			if head != "" && cmp.Or(o.owner.Name, object.GetName()) == object.GetName() {
+				heads.Of[bus.Key{Cluster: store.LocalCluster, Kind: name, Namespace: object.GetNamespace(), Name: object.GetName()}] = head
+			}
 		}
 	}
 	return heads, nil
