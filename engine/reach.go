@@ -86,6 +86,10 @@ func (r reference) names(ctx context.Context, content stages.Content) ([]referen
 		return namedBy(ctx, content, r, pinsOf)
 	case string(stages.SourceDetailsSlot):
 		return namedBy(ctx, content, r, func(details stages.SourceDetails) []reference { return []reference{{plainContent, details.Archive}} })
+	case string(stages.LastChartSlot):
+		return namedBy(ctx, content, r, func(last stages.LastChart) []reference {
+			return partsOf(archive.Archive{Tree: last.Tree, Layer: last.Details.Archive})
+		})
 	case string(archive.Slot):
 		return namedBy(ctx, content, r, partsOf)
 	case "earlier":
@@ -114,6 +118,8 @@ func treesOf(source stages.Source) (named []reference) {
 	switch {
 	case source.Artifact != nil:
 		named = append(named, treeAt(source.Artifact.Tree))
+	case source.Chart != nil && source.Chart.From != nil:
+		named = append(named, treeAt(source.Chart.From.Tree))
 	case source.Git != nil:
 		includes = source.Git.Includes
 	case source.Folder != nil:

@@ -32,3 +32,33 @@ type Chart struct {
 	// Offline ends the run with [OfflineReason] if a dependency would have to be downloaded.
 	Offline bool `json:"offline,omitempty"`
 }
+
+// ChartDetails is what a HelmChart's status says of its package.
+type ChartDetails struct {
+	Name string `json:"name"`
+	// Packaged is false for a package that is served as it was found.
+	Packaged bool `json:"packaged,omitempty"`
+	// ValuesFiles are those of spec.valuesFiles that were there to merge.
+	ValuesFiles []string `json:"valuesFiles,omitempty"`
+}
+
+// LastChartSlot is an optional input of a chart's fetch.
+const LastChartSlot Slot[LastChart] = "source.lastchart"
+
+// LastChart is what an earlier run made of the same spec. As in Flux, it stays
+// for as long as the source offers the same name and version.
+type LastChart struct {
+	Artifact
+	Details SourceDetails `json:"details"`
+}
+
+// Flux's reasons for a chart that cannot be had, for which its API has no constants.
+const (
+	ChartReferenceReason    = "InvalidChartReference"
+	ChartPullReason         = "ChartPullError"
+	ChartVerificationReason = "ChartVerificationError"
+	ChartPackageReason      = "ChartPackageError"
+	ChartVersionReason      = "MetadataPatchError"
+	ValuesFilesReason       = "ValuesFilesError"
+	ChartDependencyReason   = "DependencyBuildError"
+)

@@ -105,8 +105,10 @@ type SourceDetails struct {
 	Verification Verification `json:"verification,omitzero"`
 	// Archive is the digest of a stored OCI layer whose layerSelector says copy.
 	// Those bytes are the artifact to serve. The tree is what they unpack to, and
-	// is empty if they are no archive.
+	// is empty if they are no archive. It is also a chart's package, and a repository's index.
 	Archive string `json:"archive,omitempty"`
+	// Chart is set for a HelmChart.
+	Chart ChartDetails `json:"chart,omitzero"`
 }
 
 // Verification is the outcome of spec.verify, for the SourceVerified condition.

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"sync"
 
 	"k8s.io/utils/lru"
@@ -76,13 +77,24 @@ func (c *cache) get(ctx context.Context, content stages.Content, key cacheKey, g
 	return known.snapshot, true
 }
 
+// holds reports whether the store has all of a snapshot that came from elsewhere.
+func (c *cache) holds(ctx context.Context, content stages.Content, tree snapshot, generation uint64) bool {
+	key := cacheKey{content: sha256.Sum256([]byte(tree.digest + tree.details.Archive))}
+	_, whole := c.get(ctx, content, key, generation)
+	if whole = whole || tree.isWhole(ctx, content); whole {
+		c.open().Add(key, remembered{tree, generation})
+	}
+	return whole
+}
+
 func (s snapshot) isWhole(ctx context.Context, content stages.Content) bool {
 	tree, err := stages.GetTree(ctx, content, s.digest)
 	if err == nil && s.details.Archive != "" {
 		_, err = content.Get(ctx, s.details.Archive)
 	}
-	for i := 0; err == nil && i < len(tree.Files); i++ {
-		_, err = content.Get(ctx, tree.Files[i].Digest)
+	files := slices.Concat(tree.Files, tree.ValuesFiles)
+	for i := 0; err == nil && i < len(files); i++ {
+		_, err = content.Get(ctx, files[i].Digest)
 	}
 	return err == nil
 }

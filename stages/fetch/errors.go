@@ -30,6 +30,16 @@ func failf(reason, format string, args ...any) error {
 	return stages.Fail(reason, fmt.Errorf(format, args...))
 }
 
+// permanent gives a [stages.Failure] the reason of the step that it ends. One
+// that asks for something else of the user keeps its own, and other errors stay as they are.
+func permanent(reason string, err error) error {
+	failure, ok := errors.AsType[*stages.Failure](err)
+	if !ok || failure.Reason == stages.OfflineReason || failure.Reason == reasonUnsupported {
+		return err
+	}
+	return stages.Fail(reason, err)
+}
+
 // setting is a field of a spec that would give another tree, or skip a check, if it were ignored.
 type setting struct {
 	name string
@@ -101,7 +111,7 @@ func refusedSignature(source stages.Source, err error) (details stages.SourceDet
 		return details
 	}
 	switch failure.Reason {
-	case sourcev1.VerificationError, reasonVerificationMode, reasonUnsignedTag, reasonTagSignature, reasonCommitSignature:
+	case sourcev1.VerificationError, stages.ChartVerificationReason, reasonVerificationMode, reasonUnsignedTag, reasonTagSignature, reasonCommitSignature:
 		details.Verification.Message = err.Error()
 		if source.Git != nil {
 			details.Verification.Mode = source.Git.Spec.Verification.GetMode()

@@ -9,8 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"sync"
 	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice-gitops/sluice/stages"
@@ -24,6 +26,8 @@ type Stage struct {
 	// UserCredentials allows what the user's home holds: Docker's configuration and,
 	// for remote bases, SSH keys. A worker that serves tenants must not set it.
 	UserCredentials bool
+	// KeepIndexes asks a chart repository for its index only once, which suits a stage that lives for one command.
+	KeepIndexes bool
 	// Secrets returns the data of a Secret. It is nil where there is no cluster.
 	Secrets func(ctx context.Context, namespace, name string) (map[string][]byte, error)
 	// PullSecrets returns the names in a ServiceAccount's imagePullSecrets. It is
@@ -33,6 +37,9 @@ type Stage struct {
 	recent  cache
 	mirrors mirrors
 	scout   kustomize.Scout
+	indexes indexes
+	// keptIndexes has a function that returns the index, for each [grant].
+	keptIndexes sync.Map
 }
 
 // defaultTimeout is that of Flux's CRDs, for a spec that no API server has seen.
@@ -46,6 +53,9 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 		return stages.Result{}, err
 	}
 	result, err := s.fetchSource(ctx, job.Payloads, source)
+	if err == nil && job.Kind == helmv2.HelmReleaseKind {
+		return result, s.begin(job.Payloads).checkChart(ctx)
+	}
 	if err != nil || stages.SpecSlot.Digest(job.Payloads) == "" {
 		return result, err
 	}
@@ -91,6 +101,8 @@ type fetcher struct {
 	// hidden is what no error may show.
 	hidden   []string
 	cleanups []func()
+	// asked is keptIndexes for this fetch alone.
+	asked sync.Map
 }
 
 func (s *Stage) begin(payloads *stages.Payloads) *fetcher {
@@ -116,6 +128,12 @@ func (f *fetcher) fetch(ctx context.Context, source stages.Source) (snapshot, er
 	case source.Bucket != nil:
 		f.namespace = source.Bucket.Namespace
 		return f.fetchBucket(ctx, source.Bucket.Spec)
+	case source.HelmRepository != nil:
+		f.namespace = source.HelmRepository.Namespace
+		return f.fetchIndex(ctx, *source.HelmRepository)
+	case source.Chart != nil:
+		f.namespace = source.Chart.Namespace
+		return f.fetchChart(ctx, *source.Chart)
 	case source.Tarball != nil:
 		return f.fetchTarball(ctx, *source.Tarball)
 	case source.Folder != nil && f.Folders:

@@ -1,10 +1,8 @@
 package fetch
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"path"
 	"slices"
 	"strings"
@@ -26,13 +24,7 @@ func (f *fetcher) include(ctx context.Context, entries []entry, includes []stage
 			return nil, failf(reasonCopyFailure, "spec.include[%d] (%s): %w", i, include.Name, err)
 		}
 		for _, file := range files {
-			entries = append(entries, entry{
-				path: file.Path, size: file.Size, executable: file.Executable, digest: file.Digest,
-				open: func() (io.ReadCloser, error) {
-					content, err := f.payloads.Content.Get(ctx, file.Digest)
-					return io.NopCloser(bytes.NewReader(content)), err
-				},
-			})
+			entries = append(entries, f.stored(ctx, file))
 		}
 		if len(entries) > maxEntries {
 			return nil, tooLarge("the source has over %d files with its includes", maxEntries)

@@ -9,10 +9,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	ociremote "github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/internal/cosign"
@@ -42,35 +45,56 @@ func (f *fetcher) fetchOCI(ctx context.Context, spec sourcev1.OCIRepositorySpec)
 		}
 	}
 	tree, err := f.pull(ctx, from, spec, keys)
-	status := 0
+	return tree, blame(spec.URL, sourcev1.OCIPullFailedReason, statusOf(err), err)
+}
+
+// statusOf returns the status of the registry's response, if err is one.
+func statusOf(err error) int {
 	if refusal, ok := errors.AsType[*transport.Error](err); ok {
-		status = refusal.StatusCode
+		return refusal.StatusCode
 	}
-	return tree, blame(spec.URL, sourcev1.OCIPullFailedReason, status, err)
+	return 0
 }
 
 func refuseOCI(spec sourcev1.OCIRepositorySpec) error {
-	settings := []setting{{"spec.provider " + spec.Provider, spec.Provider != "" && spec.Provider != sourcev1.GenericOCIProvider}}
+	settings := []setting{{"spec.provider " + spec.Provider, !isGeneric(spec.Provider)}}
 	if verify := spec.Verify; verify != nil {
-		settings = append(settings,
-			setting{"spec.verify.provider " + verify.Provider, verify.Provider != "" && verify.Provider != "cosign"},
-			setting{"keyless verification (spec.verify with no secretRef)", verify.SecretRef == nil},
-			setting{"spec.verify.matchOIDCIdentity", len(verify.MatchOIDCIdentity) > 0},
-			setting{"spec.verify.trustedRootSecretRef", verify.TrustedRootSecretRef != nil},
-		)
+		settings = append(settings, verifySettings(verify.Provider, verify.SecretRef, verify.MatchOIDCIdentity)...)
+		settings = append(settings, setting{"spec.verify.trustedRootSecretRef", verify.TrustedRootSecretRef != nil})
 	}
 	return refuse(settings...)
 }
 
-func (f *fetcher) registry(ctx context.Context, spec sourcev1.OCIRepositorySpec) (registry, error) {
+func isGeneric(provider string) bool {
+	return provider == "" || provider == sourcev1.GenericOCIProvider
+}
+
+// verifySettings are the ways to verify other than with cosign's keys.
+func verifySettings(provider string, keys *meta.LocalObjectReference, identities []sourcev1.OIDCIdentityMatch) []setting {
+	return []setting{
+		{"spec.verify.provider " + provider, provider != "" && provider != "cosign"},
+		{"keyless verification (spec.verify with no secretRef)", keys == nil},
+		{"spec.verify.matchOIDCIdentity", len(identities) > 0},
+	}
+}
+
+func parseRepository(url string, insecure bool) (name.Repository, error) {
 	var options []name.Option
-	if spec.Insecure {
+	if insecure {
 		options = append(options, name.Insecure)
 	}
-	address, isOCI := strings.CutPrefix(spec.URL, sourcev1.OCIRepositoryPrefix)
+	address, isOCI := strings.CutPrefix(url, sourcev1.OCIRepositoryPrefix)
 	repository, err := name.NewRepository(address, options...)
 	if err != nil || !isOCI || strings.Contains(address, "@") {
-		return registry{}, failf(sourcev1.URLInvalidReason, "spec.url must have the form oci://host/repository, with no tag or digest")
+		return name.Repository{}, failf(sourcev1.URLInvalidReason, "spec.url must have the form oci://host/repository, with no tag or digest")
+	}
+	return repository, nil
+}
+
+func (f *fetcher) registry(ctx context.Context, spec sourcev1.OCIRepositorySpec) (registry, error) {
+	repository, err := parseRepository(spec.URL, spec.Insecure)
+	if err != nil {
+		return registry{}, err
 	}
 	login, err := f.registryLogin(ctx, repository, spec)
 	if err != nil {
@@ -81,9 +105,13 @@ func (f *fetcher) registry(ctx context.Context, spec sourcev1.OCIRepositorySpec)
 		return registry{}, err
 	}
 	route.tls.InsecureSkipVerify = spec.Insecure && spec.CertSecretRef == nil // as in Flux
+	return f.connect(ctx, repository, login, route, spec.Timeout)
+}
+
+func (f *fetcher) connect(ctx context.Context, repository name.Repository, login authn.Authenticator, by route, timeout *metav1.Duration) (registry, error) {
 	// The puller shares one token among the requests of this fetch.
-	network := ociremote.WithContext(f.network(ctx, spec.Timeout))
-	puller, err := ociremote.NewPuller(network, ociremote.WithAuth(login), ociremote.WithTransport(f.transport(route)))
+	network := ociremote.WithContext(f.network(ctx, timeout))
+	puller, err := ociremote.NewPuller(network, ociremote.WithAuth(login), ociremote.WithTransport(f.transport(by)))
 	return registry{repository, []ociremote.Option{network, ociremote.Reuse(puller)}}, err
 }
 

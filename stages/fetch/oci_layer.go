@@ -18,13 +18,9 @@ import (
 
 // listArtifact lists the layer that selector chooses.
 func (f *fetcher) listArtifact(ctx context.Context, from registry, artifact name.Digest, selector sourcev1.OCILayerSelector) (listed listing, err error) {
-	image, err := ociremote.Image(artifact, from.options...)
+	manifest, err := from.manifest(artifact)
 	if err != nil {
 		return listed, err
-	}
-	manifest, err := image.Manifest()
-	if err != nil {
-		return listed, stages.Fail(sourcev1.OCILayerOperationFailedReason, err)
 	}
 	listed.details.Metadata = manifest.Annotations
 	layer, err := selectLayer(manifest.Layers, selector)
@@ -44,6 +40,18 @@ func (f *fetcher) listArtifact(ctx context.Context, from registry, artifact name
 		err = failf(sourcev1.OCILayerOperationFailedReason, "the layer of type %s: %w", layer.MediaType, errNoArchive)
 	}
 	return listed, err
+}
+
+func (r registry) manifest(artifact name.Digest) (*ociv1.Manifest, error) {
+	image, err := ociremote.Image(artifact, r.options...)
+	if err != nil {
+		return nil, err
+	}
+	manifest, err := image.Manifest()
+	if err != nil {
+		return nil, stages.Fail(sourcev1.OCILayerOperationFailedReason, err)
+	}
+	return manifest, nil
 }
 
 func selectLayer(layers []ociv1.Descriptor, selector sourcev1.OCILayerSelector) (ociv1.Descriptor, error) {
@@ -83,7 +91,7 @@ func (f *fetcher) downloadLayer(from registry, descriptor ociv1.Descriptor) (io.
 
 // copyLayer stores a layer as it is. A Kustomization reads what it unpacks to, with no ignore rules.
 func (f *fetcher) copyLayer(ctx context.Context, layer io.Reader) (stored string, entries []entry, err error) {
-	content, err := io.ReadAll(limit(io.NopCloser(layer), maxFileSize, "a layer to copy"))
+	content, err := readWhole(layer, 0, "a layer to copy")
 	if err != nil {
 		return "", nil, err
 	}

@@ -21,6 +21,10 @@ func (f *fetcher) registryLogin(ctx context.Context, repository name.Repository,
 	if err != nil {
 		return nil, err
 	}
+	return f.bestLogin(ctx, repository, secrets...)
+}
+
+func (f *fetcher) bestLogin(ctx context.Context, repository name.Repository, secrets ...secret) (authn.Authenticator, error) {
 	var best string
 	var login authn.AuthConfig
 	for _, s := range secrets {

@@ -94,11 +94,19 @@ func (f *fetcher) get(ctx context.Context, address *url.URL) (*http.Response, er
 	if err != nil {
 		return nil, err
 	}
-	response, err := (&http.Client{Transport: f.transport(route{})}).Do(request)
+	return send(&http.Client{Transport: f.transport(route{})}, request)
+}
+
+func send(client *http.Client, request *http.Request) (*http.Response, error) {
+	response, err := client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return nil, failed.Err // without the URL, whose query may be a signature
 	}
 	return response, err
+}
+
+func isHTTP(address *url.URL) bool {
+	return (address.Scheme == "http" || address.Scheme == "https") && address.Host != ""
 }
 
 // public returns a URL without the parts that can hold a secret.

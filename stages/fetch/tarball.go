@@ -21,7 +21,7 @@ const tarballTimeout = 5 * time.Minute
 
 func (f *fetcher) fetchTarball(ctx context.Context, source stages.Tarball) (snapshot, error) {
 	address, err := url.Parse(source.URL)
-	if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Host == "" {
+	if err != nil || !isHTTP(address) {
 		return snapshot{}, failf(sourcev1.URLInvalidReason, "the artifact's URL must start with http:// or https://")
 	}
 	expected, err := digest.Parse(source.Digest)

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -31,6 +32,17 @@ type entry struct {
 	digest string
 }
 
+// stored returns the entry of a file that the store has.
+func (f *fetcher) stored(ctx context.Context, file stages.File) entry {
+	return entry{
+		path: file.Path, size: file.Size, executable: file.Executable, digest: file.Digest,
+		open: func() (io.ReadCloser, error) {
+			content, err := f.payloads.Content.Get(ctx, file.Digest)
+			return io.NopCloser(bytes.NewReader(content)), err
+		},
+	}
+}
+
 func (e entry) read() ([]byte, error) {
 	reader, err := e.open()
 	if err != nil {
@@ -55,6 +67,8 @@ type listing struct {
 	filtered bool
 	ignore   *string
 	details  stages.SourceDetails
+	// valuesFiles are a chart's, and are stored already.
+	valuesFiles []stages.File
 }
 
 // snapshot is a stored tree.
@@ -97,7 +111,7 @@ func storeTree(ctx context.Context, content stages.Content, listed listing) (sna
 	for i, file := range kept {
 		tree.versions[i] = file.version
 	}
-	tree.digest, err = stages.PutTree(ctx, content, stages.Tree{Files: files, Omitted: omitted})
+	tree.digest, err = stages.PutTree(ctx, content, stages.Tree{Files: files, Omitted: omitted, ValuesFiles: listed.valuesFiles})
 	return tree, err
 }
 

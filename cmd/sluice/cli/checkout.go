@@ -186,7 +186,7 @@ func (f *checkoutFlags) withCheckout(command *cobra.Command, s *session, path st
 	}
 	defer f.plugins.close()
 	options.Plugins = f.plugins.settings()
-	previewer, err := preview.Start(command.Context(), slices.Concat(renderWorkers(&fetch.Stage{Folders: true, UserCredentials: true}), plugins, []engine.Worker{unwrapper}))
+	previewer, err := preview.Start(command.Context(), slices.Concat(renderWorkers(&fetch.Stage{Folders: true, UserCredentials: true, KeepIndexes: true}), plugins, []engine.Worker{unwrapper}))
 	if err != nil {
 		return err
 	}
