@@ -57,5 +57,8 @@ const (
 	SourceAssumed          Code = "source-assumed"
 	RunSkipped             Code = "run-skipped"
 	FleetUnrendered        Code = "fleet-unrendered"
+	ChartVolatile          Code = "chart-volatile"
+	LookupUnanswered       Code = "lookup-unanswered"
+	ValuesUnknown          Code = "values-unknown"
 	ClusterAssumed         Code = "cluster-assumed"
 )

@@ -9,6 +9,9 @@ import (
 // HookAnnotation marks an object that Helm runs at some event of a release, and does not keep up.
 const HookAnnotation = "helm.sh/hook"
 
+// KeepAnnotation, with the value keep, tells Helm never to delete an object.
+const KeepAnnotation = "helm.sh/resource-policy"
+
 // ChartObject is a rendered object of a HelmRelease's run. As in Helm's own
 // output, it lacks the release's namespace unless its template sets that.
 type ChartObject struct {

@@ -16,7 +16,8 @@ type Trace struct {
 	Findings []Finding `json:"findings,omitempty"`
 	// Order lists the objects that the stage handed on.
 	Order []ObjectID `json:"order,omitempty"`
-	// Values, in the trace of a chart's build, are those that are not the chart's own.
+	// Chart and Values are in the trace of a chart's build: its name@version, and the values that are not its own.
+	Chart  string  `json:"chart,omitempty"`
 	Values []Value `json:"values,omitempty"`
 	// NextID is the first id that no object has had, in the traces from postbuild on.
 	NextID ObjectID `json:"nextID,omitempty"`

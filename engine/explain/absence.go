@@ -16,10 +16,14 @@ import (
 func (a *analysis) explainAbsence(uses []*Patch, s selector, nearest *candidate) Finding {
 	patch := uses[0]
 	target := cmp.Or(patch.use().Missing, patch.use().Target)
-	detail := "the build holds no such object"
+	var near string
 	if nearest != nil && nearest.presence == inReach && len(nearest.mismatches) == 1 && (s.has(nameField) || nearest.mismatches[0].field != kindField) {
-		detail = fmt.Sprintf("%s; the nearest is %s, which %s", detail, nearest.timeline[nearest.now], nearest.mismatches[0].why)
+		near = fmt.Sprintf("; the nearest is %s, which %s", nearest.timeline[nearest.now], nearest.mismatches[0].why)
 	}
+	if patch.run.IsRelease() {
+		return explainNotInChart(patch.run, target.Kind, near)
+	}
+	detail := "the build holds no such object" + near
 	for _, omission := range patch.run.tree.Omitted {
 		if strings.HasPrefix(omission.Path, patch.run.dir()+"/") && mayHoldObjects(omission.Path) {
 			return Finding{Detail: detail + "; " + omission.Explain(), Fix: "if the object is in " + omission.Path + ", let that file into the source"}
@@ -34,7 +38,7 @@ func (a *analysis) explainAbsence(uses []*Patch, s selector, nearest *candidate)
 	if finding, found := explainEmptyFiles(patch, detail); found {
 		return finding
 	}
-	if release := likelyRelease(uses, target.Kind, target.Name); release != nil && (strings.Contains(target.Name, release.last().id.Name) || !holdsKind(patch.run, target.Kind)) {
+	if release := likelyRelease(uses, target.Kind, target.Name); release != nil && !a.isRendered(release) && (strings.Contains(target.Name, release.last().id.Name) || !holdsKind(patch.run, target.Kind)) {
 		return Finding{
 			Detail: fmt.Sprintf("%s. It may be chart output of %s, which a Kustomization's patches do not reach", detail, release.Name()),
 			Fix:    "move the patch to spec.postRenderers of " + release.Name() + ", or set a chart value",
@@ -56,7 +60,7 @@ func (a *analysis) unrenderedChild(run *Run) string {
 		id := o.last().id
 		_, deleted := o.deletedBy()
 		known := slices.ContainsFunc(a.runs, func(other *Run) bool {
-			return other.complete() && strings.HasSuffix(other.Name, id.Namespace+"/"+id.Name)
+			return other.complete() && !other.IsRelease() && strings.HasSuffix(other.Name, id.Namespace+"/"+id.Name)
 		})
 		if id.Group == fluxGroup && !deleted && !known {
 			return strings.TrimPrefix(o.Name(), "Kustomization/")

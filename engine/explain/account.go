@@ -56,7 +56,7 @@ func (r *Run) Account(was, is *Object, focus Focus) (account Account, inFocus bo
 			}
 		}
 	case was != nil && is == nil:
-		account.Cause = "its Kustomization is being deleted"
+		account.Cause = "its " + was.run.kind() + " is being deleted"
 	}
 	if focus != (Focus{}) || was != nil && is != nil {
 		account.Fields = fieldChanges(was, is, focus)

@@ -20,7 +20,7 @@ type Author struct {
 	Kind   stages.StepKind `json:"kind"`
 	// By names the setting, the variable or the parent.
 	By string `json:"by,omitempty"`
-	// Written is the line in a patch that has the value, or the line that uses a variable.
+	// Written is the line in a patch that has the value, the line that uses a variable, or the line of a chart's value.
 	Written string `json:"written,omitempty"`
 }
 
@@ -29,6 +29,8 @@ func (a Author) String() string {
 	switch {
 	case a.By == "":
 		return a.At
+	case a.Kind == stages.StepTemplate:
+		return a.By + ", through " + a.At
 	case a.At == "" || strings.HasPrefix(a.By, a.At):
 		return a.By
 	}
@@ -101,6 +103,8 @@ func (o *Object) AuthorOf(pointer string) Author {
 	switch found := o.locate(reached, last); {
 	case step.Kind == stages.StepResource:
 		author.place(o.run, cmp.Or(found.position(found.line), stages.At(step.File, 0)))
+	case step.Kind == stages.StepTemplate:
+		o.creditValues(&author, last.pointer)
 	case step.Patch != nil:
 		author.Written = found.position(found.line).String()
 	case step.Kind == stages.StepSubstitution && last.from != nil:
@@ -125,11 +129,13 @@ func (r *Run) authorOf(index int) Author {
 	author := Author{Stage: step.Stage, Kind: step.Kind, By: cmp.Or(step.Field, unnamed(step.Kind))}
 	author.place(r, step.At)
 	switch {
-	case step.Kind == stages.StepResource:
+	case step.Kind == stages.StepResource || step.Template != "":
 		author.By = ""
 		author.place(r, stages.At(step.File, 0))
 	case step.Kind == stages.StepInheritance:
 		author.By += ", handed down"
+	case step.Patch != nil && step.Patch.InheritedFrom != nil && !step.Patch.Spec:
+		author.By = "patch of " + step.Patch.InheritedFrom.Kustomization + " for charts"
 	case step.Patch != nil && step.Patch.InheritedFrom != nil:
 		author.By = "recursive patch of " + step.Patch.InheritedFrom.Kustomization
 	case step.Patch != nil && step.Patch.Injected:

@@ -73,6 +73,9 @@ func (a *analysis) candidates(patch *Patch, everywhere bool) []candidate {
 			found = append(found, candidate{patch: patch, presence: presence, object: o, timeline: o.timeline(), now: o.indexAt(run.patchTime(patch.use()))})
 		}
 	}
+	if patch.run.IsRelease() {
+		return found
+	}
 	return append(found, unbuiltCandidates(patch)...)
 }
 

@@ -33,7 +33,7 @@ func (a *analysis) findCause(uses []*Patch, everywhere bool) Finding {
 	var nearest *candidate
 	for _, use := range uses {
 		for _, c := range a.candidates(use, everywhere && use == patch) {
-			if c.presence == below && patch.use().Recursive {
+			if c.presence == below && patch.reaches(c.object.run) {
 				continue // the use in that run has it in reach
 			}
 			if c.measure(s); nearest == nil || c.distance < nearest.distance {
@@ -67,7 +67,7 @@ func (c *candidate) explain(s selector) Finding {
 
 	subject := c.timeline[c.now].String()
 	if c.presence == inReach && c.patch.use().MayIdle() {
-		subject += " (in " + c.patch.run.Name + ")"
+		subject += " (in " + c.patch.run.Label() + ")"
 	}
 	finding := Finding{Detail: subject + " " + strings.Join(reasons, ". It also "), Fix: strings.Join(actions, " and ")}
 	if mechanical {
@@ -137,7 +137,7 @@ func (c *candidate) matchesAfterNamespace(s selector) bool {
 	use := c.patch.use()
 	waits := slices.ContainsFunc(c.mismatches, func(m mismatch) bool { return m.later != nil })
 	hashed := slices.ContainsFunc(c.mismatches, func(m mismatch) bool { return m.later != nil && m.later.Kind == stages.StepHash })
-	if !use.Spec || use.AfterNamespace || !waits || hashed {
+	if !use.Spec || use.AfterNamespace || c.object == nil || c.object.run.IsRelease() || !waits || hashed {
 		return false
 	}
 	s.final = true
@@ -151,20 +151,30 @@ func (c *candidate) explainPresence(edit Edit) (why, action string) {
 		by, _ := c.object.deletedBy()
 		return "has already been deleted, by " + describe(&c.object.run.steps[by]), "remove this patch, or the deletion"
 	case notYet, outside:
+		if c.object.run.IsRelease() {
+			return c.explainUnseen()
+		}
 		return c.explainOrder()
 	case unbuilt:
 		return c.explainUnbuilt()
 	case below:
 		why = "is rendered by the nested Kustomization " + c.object.run.Name + ", and a patch stops at its own run"
+		if c.object.run.IsRelease() {
+			why = "is chart output of " + c.object.run.Label() + ", and a patch stops at its own run"
+		}
 		if c.patch.use().Spec {
-			edit["recursive"] = "true"
-			return why, `add "recursive: true" to this patch`
+			reach, words := c.patch.reachEdit(c.object.run)
+			maps.Copy(edit, reach)
+			return why, words
 		}
 	default:
-		why = "is rendered by " + c.object.run.Name + ", not by " + c.patch.run.Name
+		why = "is rendered by " + c.object.run.Label() + ", not by " + c.patch.run.Label()
 	}
 	if c.object.run.Spec.Plain {
 		return why, "move the patch to " + c.object.run.holder(nil)
+	}
+	if c.object.run.IsRelease() {
+		return why, "move the patch to spec.postRenderers of " + stages.Where(c.object.run.Spec.Origins[""].At, c.object.run.Label())
 	}
 	return why, "move the patch to spec.patches of " + stages.Where(c.object.run.Spec.Origins[""].At, c.object.run.Name)
 }

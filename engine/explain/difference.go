@@ -55,8 +55,8 @@ func Compare(before, after []*Run) Comparison {
 	comparison := Comparison{Differences: []Difference{}, Skipped: []string{}}
 	incomplete := map[string]bool{}
 	for _, run := range slices.Concat(before, after) {
-		if !run.complete() && !incomplete[run.Name] {
-			incomplete[run.Name], comparison.Skipped = true, append(comparison.Skipped, run.Name)
+		if !run.complete() && !incomplete[run.Label()] {
+			incomplete[run.Label()], comparison.Skipped = true, append(comparison.Skipped, run.Label())
 		}
 	}
 	was, is := comparedObjects(before, incomplete), comparedObjects(after, incomplete)
@@ -83,7 +83,7 @@ func comparedObjects(runs []*Run, incomplete map[string]bool) (objects []*Object
 	for _, run := range runs {
 		skipped := false
 		for above := run; above != nil; above = above.Parent {
-			skipped = skipped || incomplete[above.Name]
+			skipped = skipped || incomplete[above.Label()]
 		}
 		if !skipped {
 			objects = append(objects, run.final...)
@@ -101,7 +101,7 @@ func byClusterKey(objects []*Object) map[clusterKey]*Object {
 }
 
 func (o *Object) difference(action Action) Difference {
-	return Difference{Object: o.Name(), Run: o.run.Name, Cluster: o.run.Cluster, Action: action}
+	return Difference{Object: o.Name(), Run: o.run.Label(), Cluster: o.run.Cluster, Action: action}
 }
 
 // Creation describes the object as a new one.
@@ -127,7 +127,10 @@ func (o *Object) Update(live, applied map[string]any, present Present) Differenc
 
 // MarkImmutable notes that the difference changes an immutable field of o.
 func (d *Difference) MarkImmutable(o *Object, why string) {
-	d.Action, d.Cause = Refuse, why+", and force is off"
+	if d.Action, d.Cause = Refuse, why+", and force is off"; o.run.IsRelease() {
+		d.Cause = why + ", so the upgrade would fail"
+		return
+	}
 	if o.run.Spec.Kustomization.Force || o.marked("/force", "enabled") {
 		d.Action, d.Cause = Recreate, why+", so force deletes the object and creates it again"
 	}
@@ -183,18 +186,26 @@ func (o *Object) remover(change stages.Change) (step int, found bool) {
 func (o *Object) removal(after []*Run) Difference {
 	difference := o.difference(Prune)
 	difference.Diff = unified(toYAML(o.shown(o.fold().root, "")), "")
-	difference.Cause = "its Kustomization " + o.run.Name + " is gone"
+	difference.Cause = "its " + o.run.kind() + " " + o.run.Name + " is gone"
 	if successor := o.run.successorIn(after); successor != nil {
 		difference.Cause = successor.WhyGone(o.first().String(), o.file())
 	}
-	if !o.run.prunes(after) || o.marked("/prune", "disabled") {
+	if !o.run.prunes(after) || o.IsKept() {
 		difference.Action = Orphan
 	}
 	return difference
 }
 
+// IsKept reports whether the object stays in the cluster when it is no longer rendered.
+func (o *Object) IsKept() bool {
+	if o.run.IsRelease() {
+		return o.IsHook() || o.IsChartCRD() || strings.EqualFold(o.last().annotations[stages.KeepAnnotation], "keep")
+	}
+	return o.marked("/prune", "disabled")
+}
+
 func (r *Run) successorIn(after []*Run) *Run {
-	if i := slices.IndexFunc(after, func(run *Run) bool { return run.Name == r.Name && run.Cluster == r.Cluster }); i >= 0 {
+	if i := slices.IndexFunc(after, func(run *Run) bool { return run.Label() == r.Label() && run.Cluster == r.Cluster }); i >= 0 {
 		return after[i]
 	}
 	return nil
@@ -203,14 +214,17 @@ func (r *Run) successorIn(after []*Run) *Run {
 // prunes reports whether what r no longer renders is deleted. If r itself is gone, its parent must delete it first.
 func (r *Run) prunes(after []*Run) bool {
 	if successor := r.successorIn(after); successor != nil {
-		return successor.Spec.Kustomization.Prune || successor.Spec.Plain
+		return successor.Spec.Kustomization.Prune || successor.Spec.Plain || successor.IsRelease()
 	}
 	spec := r.Spec.Kustomization
+	if release := r.Spec.Release; release != nil {
+		spec.Prune, spec.Suspend = true, release.Spec.Suspend
+	}
 	deletes := spec.DeletionPolicy == "Delete" || spec.DeletionPolicy == "WaitForTermination" || spec.DeletionPolicy != "Orphan" && spec.Prune
 	if r.Parent == nil || !deletes || spec.Suspend {
 		return deletes && !spec.Suspend || r.Spec.Plain
 	}
-	kept := slices.ContainsFunc(r.Parent.Find("Kustomization/"+r.Name), func(o *Object) bool { return o.marked("/prune", "disabled") })
+	kept := slices.ContainsFunc(r.Parent.Find(r.kind()+"/"+r.Name), (*Object).IsKept)
 	return !kept && r.Parent.prunes(after)
 }
 
@@ -226,6 +240,8 @@ func (r *Run) WhyGone(name, file string) string {
 	switch {
 	case file == "":
 		return "no longer rendered"
+	case r.IsRelease():
+		return "the chart " + r.chart + " does not render it, as " + file + " did"
 	case !r.tree.HasFile(file):
 		return file + " is gone"
 	case slices.ContainsFunc(r.steps, func(step stages.Step) bool { return step.File == file || step.At.Path() == file }):

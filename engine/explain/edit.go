@@ -13,7 +13,7 @@ func (e Edit) MarshalJSON() ([]byte, error) {
 		switch {
 		case value == "":
 			typed[field] = json.RawMessage("null")
-		case field == "recursive" || field == "optional" || field == "live":
+		case field == "recursive" || field == "charts" || field == "optional" || field == "live":
 			typed[field] = json.RawMessage(value)
 		default:
 			typed[field] = json.RawMessage(compact(value))

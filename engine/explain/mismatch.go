@@ -63,7 +63,7 @@ func (c *candidate) explainMismatch(s selector, criterion criterion) mismatch {
 		}
 	}
 	m.distance = slip
-	if !c.explainSlip(s, &m, now) {
+	if !c.explainChartSlip(&m, now) && !c.explainSlip(s, &m, now) {
 		m.why, m.distance = state(criterion, now), plainDistance(s, criterion.field)
 	}
 	return m

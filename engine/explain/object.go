@@ -81,6 +81,7 @@ func (o *Object) before(step int) *field { return o.replay(step, nil).root }
 func (o *Object) replay(end int, visit func(event, *field)) *fold {
 	result := &fold{root: newField(o.events[0].Created, o.created(), ""), decrypted: map[string]bool{}}
 	o.run.maskForPlugin(o.created(), result.root)
+	result.markSecretValues(o.events[0].Values)
 	for _, e := range o.events {
 		if e.step >= end {
 			break

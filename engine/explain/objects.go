@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -31,7 +32,7 @@ func (a *analysis) inspectObjects(run *Run) {
 		}
 	}
 	for _, o := range run.final {
-		if o.Final.GetAPIVersion() == "" {
+		if o.Final.GetAPIVersion() == "" && !run.IsRelease() {
 			a.findDroppedDocument(o) // a plain render keeps it, and Flux would not
 		}
 		a.findMisspeltIn(o)
@@ -122,14 +123,15 @@ func (a *analysis) findDroppedMetadata(o *Object, step int, effect stages.Effect
 }
 
 // clusterKey is equal for objects that the API server takes for the same.
-type clusterKey struct{ cluster, group, kind, namespace, name string }
+type clusterKey struct {
+	cluster, group, kind, namespace, name string
+	// hook sets a chart's hook apart from the lasting object that it may also have.
+	hook bool
+}
 
 func (o *Object) clusterKey() clusterKey {
 	id := o.last().id
-	if id.IsClusterScoped() {
-		id.Namespace = ""
-	}
-	return clusterKey{o.run.Cluster, id.Group, id.Kind, id.Namespace, id.Name}
+	return clusterKey{o.run.Cluster, id.Group, id.Kind, o.Namespace(), id.Name, o.IsHook()}
 }
 
 // marked reports whether one of Flux's keys, as a label or an annotation, has one of values.
@@ -151,14 +153,18 @@ func (a *analysis) findDuplicates() {
 			key := o.clusterKey()
 			first := owners[key]
 			switch {
-			case o.Yields() || len(variablesIn([]string{key.namespace, key.name})) > 0:
+			case o.Yields() || o.IsHook() || o.IsChartCRD() || len(variablesIn([]string{key.namespace, key.name})) > 0:
 			case first == nil:
 				owners[key] = o
 			case first.run != run:
+				title := "two Kustomizations render the same object"
+				if run.IsRelease() || first.run.IsRelease() {
+					title = "a chart renders an object that another run has too"
+				}
 				a.add(run, Finding{
-					Code: stages.ObjectRenderedTwice, Severity: stages.Warning, Position: o.Written(""), Title: "two Kustomizations render the same object",
+					Code: stages.ObjectRenderedTwice, Severity: stages.Warning, Position: o.Written(""), Title: title,
 					Detail: fmt.Sprintf("%s is rendered by %s (from %s) and by %s; each takes it from the other on every run, and either can prune it",
-						o.Name(), first.run.Name, first.file(), run.Name),
+						o.Name(), first.run.Label(), first.file(), run.Label()),
 					Fix: "leave it out of one of them",
 				})
 			}
@@ -196,9 +202,14 @@ func (o *Object) scales() clusterKey {
 		return clusterKey{}
 	}
 	target, _, _ := unstructured.NestedStringMap(o.Final.Object, "spec", "scaleTargetRef")
-	return clusterKey{cluster: o.run.Cluster, kind: cmp.Or(target["kind"], "Deployment"), namespace: o.Final.GetNamespace(), name: target["name"]}
+	return clusterKey{cluster: o.run.Cluster, kind: cmp.Or(target["kind"], "Deployment"), namespace: o.Namespace(), name: target["name"]}
 }
 
 func (r *Run) ignoresReplicas() bool {
+	if release := r.Spec.Release; release != nil { // only the correction of drift sets them back
+		drift := release.Spec.DriftDetection
+		return drift == nil || drift.Mode != helmv2.DriftDetectionEnabled ||
+			slices.ContainsFunc(drift.Ignore, func(rule helmv2.IgnoreRule) bool { return slices.Contains(rule.Paths, "/spec/replicas") })
+	}
 	return slices.ContainsFunc(r.Spec.Kustomization.Ignore, func(rule kustomizev1.IgnoreRule) bool { return slices.Contains(rule.Paths, "/spec/replicas") })
 }

@@ -6,20 +6,26 @@ import (
 	"strconv"
 	"strings"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+
 	"github.com/sluice-gitops/sluice/internal/yamlpos"
 	"github.com/sluice-gitops/sluice/stages"
 )
 
-// Origins returns where the fields of a rendered Flux Kustomization were
-// written, for the run that it starts, whose source is named source.
+// Origins returns where the fields of a rendered Flux Kustomization or
+// HelmRelease were written, for the run that it starts, whose source is named source.
 func (o *Object) Origins(source string) stages.Origins {
 	root := o.fold().root
 	var variables []string
 	if substitute := root.at("/spec/postBuild/substitute"); substitute != nil {
 		variables = sortedKeys(substitute.fields)
 	}
+	pointers := SpecPointers(variables, func(entry string) bool { return root.at(entry) != nil })
+	if o.last().id.Kind == helmv2.HelmReleaseKind {
+		pointers = releasePointers(root)
+	}
 	written := map[string]string{}
-	for _, pointer := range SpecPointers(variables, func(entry string) bool { return root.at(entry) != nil }) {
+	for _, pointer := range pointers {
 		written[pointer] = pointer
 	}
 	return o.OriginsOf(source, written)
@@ -58,13 +64,13 @@ func (o *Object) OriginsOf(source string, written map[string]string) stages.Orig
 			continue
 		}
 		var decidedBy string
-		if keys := stages.SplitPointer(wanted); len(keys) == 3 {
-			decidedBy = decidingFields()[keys[1]]
+		if keys := stages.SplitPointer(wanted); len(keys) == 3 || len(keys) == 6 && keys[1] == "postRenderers" {
+			decidedBy = decidingFields()[keys[len(keys)-2]]
 		}
 		origin := o.origin(pointer, o.author(cmp.Or(f.at(decidedBy), f)), decidedBy)
 		origin.At, origin.Text = o.run.RelativeTo(source, origin.At), o.run.RelativeTo(source, origin.Text)
 		origin.Unresolved = o.run.hasUnknownVariables() && f.child("target") != nil && len(variablesIn(f.child("target").value())) > 0
-		origin.Secret = origin.Secret || o.IsSecret(pointer)
+		origin.Secret = origin.Secret || o.IsSecret(pointer) || strings.HasPrefix(wanted, "/spec/values/") && o.holdsDecrypted(f)
 		origins[wanted] = origin
 	}
 	whole := origins[""]
@@ -90,7 +96,7 @@ func (o *Object) secretValues() (values []string) {
 }
 
 func (r *Run) secretCandidates() []string {
-	values := slices.Clone(r.decrypted)
+	values := slices.Concat(r.decrypted, r.secretTexts())
 	for _, variable := range r.variables.Values {
 		if variable.Secret {
 			values = append(values, variable.Value)
@@ -131,4 +137,55 @@ func (r *Run) RelativeTo(source string, at stages.Position) stages.Position {
 		at.Source = ""
 	}
 	return at
+}
+
+// releasePointers lists the fields of a HelmRelease whose origins a run can use.
+func releasePointers(root *field) []string {
+	pointers := []string{"", "/spec/chart", "/spec/chartRef", "/spec/dependsOn", "/spec/commonMetadata"}
+	entries := func(list string) (each []string) {
+		for i := 0; root.at(list+"/"+strconv.Itoa(i)) != nil; i++ {
+			each = append(each, list+"/"+strconv.Itoa(i))
+		}
+		return each
+	}
+	for _, renderer := range entries("/spec/postRenderers") {
+		pointers = slices.Concat(pointers, entries(renderer+"/kustomize/patches"), entries(renderer+"/kustomize/images"))
+	}
+	if values := root.at("/spec/values"); values != nil {
+		values.walk("/spec/values", func(pointer string, f *field) {
+			if f.isLeaf() || f == values {
+				pointers = append(pointers, pointer)
+			}
+		})
+	}
+	return append(pointers, entries("/spec/valuesFrom")...)
+}
+
+// TextOrigin returns where the text at pointer was written, such as a key of a
+// ConfigMap, for a run whose source is named source.
+func (o *Object) TextOrigin(source, pointer, content string) stages.Origin {
+	var start stages.Position
+	if f := o.fold().root.at(pointer); f != nil {
+		w := o.author(f)
+		found := o.locate(pointer, w)
+		if start = found.position(yamlpos.BlockLine(found.node)); o.run.steps[w.step].Kind == stages.StepGenerator {
+			start = o.run.fileWith(content)
+		}
+	}
+	return stages.Origin{At: o.run.RelativeTo(source, o.Written(pointer)), Text: o.run.RelativeTo(source, start)}
+}
+
+// fileWith finds the file that a generator has read, if only one of the tree has that content.
+func (r *Run) fileWith(content string) (start stages.Position) {
+	for _, file := range r.tree.Files {
+		if file.Size != int64(len(content)) {
+			continue
+		}
+		if own, _ := r.read(file.Path); string(own) == content && start.File != "" {
+			return stages.Position{}
+		} else if string(own) == content {
+			start = stages.At(file.Path, 1)
+		}
+	}
+	return start
 }

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-
 	"github.com/sluice-gitops/sluice/stages"
 )
 
@@ -26,6 +24,10 @@ type RunReport struct {
 	Cluster string `json:"cluster,omitempty"`
 	Error   string `json:"error"`
 	Skipped bool   `json:"skipped,omitempty"`
+
+	// Chart and Values are a HelmRelease's.
+	Chart  string  `json:"chart,omitempty"`
+	Values []Value `json:"values,omitempty"`
 
 	Objects  stages.Objects `json:"objects"`
 	Patches  []*Patch       `json:"patches"`
@@ -132,8 +134,8 @@ func Explain(runs []*Run, options Options) (*Report, error) {
 
 func (a *analysis) begin(run *Run) *RunReport {
 	report := &RunReport{
-		Name: run.Name, Kind: kustomizev1.KustomizationKind, Source: run.Source, Cluster: run.Cluster,
-		Error: run.Error, Skipped: run.Skipped, Run: run,
+		Name: run.Name, Kind: run.kind(), Source: run.Source, Cluster: run.Cluster,
+		Error: run.Error, Skipped: run.Skipped, Chart: run.chart, Values: run.Values(), Run: run,
 		Objects: append(stages.Objects{}, run.Objects...), Patches: run.patches(), Findings: []Finding{}, Plugins: run.plugins(),
 	}
 	if run.Error != "" {
@@ -154,14 +156,17 @@ func (a *analysis) begin(run *Run) *RunReport {
 
 func noteTitle(code stages.Code) string {
 	return cmp.Or(map[stages.Code]string{
-		stages.LiveValuesLost:  "the values from before a live patch are lost",
-		stages.KeyUnknown:      "a key means nothing",
-		stages.VariableUnknown: "variables are left as written",
-		stages.SOPSEncrypted:   "an object stays encrypted",
-		stages.SourceAssumed:   "the checkout stands in for a source",
-		stages.RunSkipped:      "a Kustomization is skipped",
-		stages.FleetUnrendered: "a Fleet is not rendered",
-		stages.ClusterAssumed:  "a cluster's labels are not known",
+		stages.LiveValuesLost:   "the values from before a live patch are lost",
+		stages.KeyUnknown:       "a key means nothing",
+		stages.VariableUnknown:  "variables are left as written",
+		stages.SOPSEncrypted:    "an object stays encrypted",
+		stages.SourceAssumed:    "the checkout stands in for a source",
+		stages.RunSkipped:       "a Kustomization is skipped",
+		stages.FleetUnrendered:  "a Fleet is not rendered",
+		stages.ChartVolatile:    "a chart uses randomness or the clock",
+		stages.LookupUnanswered: "a chart looks into the cluster",
+		stages.ValuesUnknown:    "values are left out",
+		stages.ClusterAssumed:   "a cluster's labels are not known",
 	}[code], string(code))
 }
 

@@ -11,13 +11,17 @@ import (
 	"regexp"
 	"slices"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+
 	"github.com/sluice-gitops/sluice/stages"
 )
 
 // Run is the record of one render. It is not safe for concurrent use.
 type Run struct {
-	// Name is the Kustomization's namespace/name, or "." for a plain folder.
+	// Name is the Kustomization's or HelmRelease's namespace/name, or "." for a plain folder.
 	Name string
+	// Kind is HelmRelease for the run of one, and else empty. Load sets it.
+	Kind string
 	// Parent is the run that rendered this one's Kustomization, if that is known.
 	Parent *Run
 	// Source names the source that the run's files are in.
@@ -36,6 +40,10 @@ type Run struct {
 	Objects stages.Objects
 
 	variables stages.Variables
+	// These are a HelmRelease's.
+	chart   string
+	values  []stages.Value
+	answers stages.Answers
 	// decrypted are the values that came out of SOPS documents or a parent's secrets, and decryptedMask redacts them.
 	decrypted     []string
 	decryptedMask stages.Variables
@@ -56,15 +64,20 @@ type Run struct {
 // Load reads the record from a run's payloads, as far as the run got. The
 // context must outlast the run's use, since files are read when needed.
 func (r *Run) Load(ctx context.Context, payloads *stages.Payloads) error {
-	var errs [5]error
+	var errs [6]error
 	var decryption stages.Decryption
 	r.Spec, errs[0] = optional(stages.ReadSpec(ctx, payloads))
 	r.variables, errs[1] = optional(stages.VariablesSlot.Get(ctx, payloads))
 	r.tree, errs[2] = optional(stages.ReadTree(ctx, payloads))
 	r.Objects, errs[3] = optional(stages.ObjectsSlot.Get(ctx, payloads))
 	decryption, errs[4] = optional(stages.DecryptionSlot.Get(ctx, payloads))
+	r.answers, errs[5] = optional(stages.AnswersSlot.Get(ctx, payloads))
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
+	}
+	if r.Spec.Release != nil {
+		r.Kind = helmv2.HelmReleaseKind
+		r.noteAnswers()
 	}
 	r.inheritSecrecy()
 	r.decrypted = slices.Concat(decryption.Values, r.Spec.Origins[""].Secrets)
@@ -86,6 +99,7 @@ func (r *Run) Load(ctx context.Context, payloads *stages.Payloads) error {
 			return err
 		}
 		r.steps, r.Notes, order = append(r.steps, trace.Steps...), append(r.Notes, trace.Findings...), trace.Order
+		r.chart, r.values = cmp.Or(r.chart, trace.Chart), append(r.values, trace.Values...)
 	}
 	live, err := optional(stages.TraceSlot(stages.LivePlan).Get(ctx, payloads))
 	if err != nil {
@@ -165,10 +179,10 @@ func (r *Run) descendsFrom(ancestor *Run) bool {
 	return false
 }
 
-// Branch returns the run of the given name, and all below it.
-func Branch(runs []*Run, name string) (branch []*Run) {
+// Branch returns the run with the given [Run.Label], and all below it.
+func Branch(runs []*Run, label string) (branch []*Run) {
 	for _, run := range runs {
-		if len(branch) == 0 && run.Name == name || len(branch) > 0 && run.descendsFrom(branch[0]) {
+		if len(branch) == 0 && run.Label() == label || len(branch) > 0 && run.descendsFrom(branch[0]) {
 			branch = append(branch, run)
 		}
 	}
@@ -178,7 +192,7 @@ func Branch(runs []*Run, name string) (branch []*Run) {
 // absolute names the source in a position that the run recorded.
 func (r *Run) absolute(at stages.Position) stages.Position {
 	if at.File == "" {
-		at.Source = r.Name // a field of this Kustomization
+		at.Source = r.Label() // a field of its own spec
 	}
 	at.Source = cmp.Or(at.Source, r.Source)
 	return at
@@ -196,6 +210,8 @@ func describe(step *stages.Step) string {
 func unnamed(kind stages.StepKind) string {
 	return cmp.Or(map[stages.StepKind]string{
 		stages.StepCluster:       "the cluster",
+		stages.StepTemplate:      "the chart",
+		stages.StepChartCRDs:     "the chart",
 		stages.StepHash:          "the generator's hash suffix",
 		stages.StepNameReference: "kustomize's update of name references",
 		stages.StepLocalConfig:   "the config.kubernetes.io/local-config annotation",

@@ -3,6 +3,8 @@ package explain
 import (
 	"slices"
 
+	"github.com/fluxcd/pkg/apis/meta"
+
 	"github.com/sluice-gitops/sluice/stages"
 )
 
@@ -16,6 +18,9 @@ func (r *Run) Secrecy() string {
 		if variable.Secret {
 			return "it has a variable from a Secret"
 		}
+	}
+	if r.hasSecretValues() {
+		return "its chart has values from a Secret"
 	}
 	for _, origin := range r.Spec.Origins {
 		if origin.Secret || len(origin.Secrets) > 0 {
@@ -34,6 +39,15 @@ func (r *Run) Secrecy() string {
 		return "it has a patch of a Secret"
 	}
 	return ""
+}
+
+// hasSecretValues goes by the spec, since a run that failed has no trace of its values.
+func (r *Run) hasSecretValues() bool {
+	if r.Spec.Release == nil {
+		return false
+	}
+	fromSecret := func(reference meta.ValuesReference) bool { return reference.Kind == "Secret" }
+	return len(r.secretTexts()) > 0 || r.answers.Setting.Preserved != nil || slices.ContainsFunc(r.Spec.Release.Spec.ValuesFrom, fromSecret)
 }
 
 func (o *Object) wasEncrypted() bool { return o.fold().root.at("/sops/mac") != nil }

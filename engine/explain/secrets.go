@@ -54,7 +54,7 @@ func (f *fold) markDecrypted(step *stages.Step, old, added *field) {
 // holdsDecrypted reports whether a leaf has a decrypted value. It goes by the
 // value, since a change's earlier side has no marks, and a replacement copies values.
 func (o *Object) holdsDecrypted(leaf *field) bool {
-	if len(o.run.decrypted) == 0 || !leaf.isLeaf() {
+	if len(o.run.decrypted)+len(o.events[0].Values) == 0 || !leaf.isLeaf() {
 		return false
 	}
 	scalar := text(leaf.value())
@@ -221,9 +221,9 @@ func (o *Object) Redact(message string) string {
 	return o.run.redact(o.run.Redact(secrets.Redact(message)))
 }
 
-// Redact masks the run's secret variables, and what it decrypted, in text.
+// Redact masks the run's secret variables and values, and what it decrypted, in text.
 func (r *Run) Redact(message string) string {
-	return r.variables.WithDecrypted(r.decrypted).Redact(message)
+	return r.variables.WithDecrypted(slices.Concat(r.decrypted, r.secretTexts())).Redact(message)
 }
 
 // compact returns a value as one line of JSON.

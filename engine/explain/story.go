@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -89,7 +90,7 @@ func (p *Patch) Covers(file string, line int) bool {
 func (r *Run) Find(query string) []*Object {
 	kind, rest, _ := strings.Cut(query, "/")
 	named := func(i identity) bool {
-		return strings.EqualFold(kind, i.id.Kind) && (rest == i.id.Name || rest == i.id.Namespace+"/"+i.id.Name)
+		return strings.EqualFold(kind, i.id.Kind) && (rest == i.id.Name || rest == cmp.Or(i.id.Namespace, r.ReleaseNamespace())+"/"+i.id.Name)
 	}
 	for _, is := range []func(*Object) bool{
 		func(o *Object) bool { return named(o.last()) },

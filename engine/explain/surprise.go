@@ -191,20 +191,20 @@ func (a *analysis) isRealKind(patch *Patch, kind string) bool {
 		strings.Contains(apiVersion, ".toolkit.fluxcd.io/") && kind[0] >= 'A' && kind[0] <= 'Z'
 }
 
-// findUnreached reports objects of nested Kustomizations that the patch would have changed.
+// findUnreached reports objects of nested Kustomizations and charts that the patch would have changed.
 func (a *analysis) findUnreached(patch *Patch) {
 	use := patch.use()
-	if !use.Spec || use.Recursive || use.Live || use.Target == nil || len(patch.Changes) == 0 {
+	if !use.Spec || use.Live || use.Target == nil || len(patch.Changes) == 0 {
 		return
 	}
 	var unreached []*Object
 	s := selectorOf(use)
 	for _, run := range a.runs {
-		if !run.descendsFrom(patch.run) || slices.ContainsFunc(a.shared[patch.key()], func(p *Patch) bool { return p.run == run }) {
+		if !run.descendsFrom(patch.run) || patch.reaches(run) || slices.ContainsFunc(a.shared[patch.key()], func(p *Patch) bool { return p.run == run }) {
 			continue
 		}
 		for _, o := range run.final {
-			if s.matches(o.timeline(), o.indexAt(run.patchTime(use))) && patch.wouldChange(o) {
+			if !o.IsChartCRD() && s.matches(o.timeline(), o.indexAt(run.patchTime(use))) && patch.wouldChange(o) {
 				unreached = append(unreached, o)
 			}
 		}
@@ -212,11 +212,18 @@ func (a *analysis) findUnreached(patch *Patch) {
 	if len(unreached) == 0 {
 		return
 	}
+	run := unreached[0].run
+	unreached = slices.DeleteFunc(unreached, func(o *Object) bool { return o.run.Kind != run.Kind })
+	where := "nested Kustomizations such as " + run.Name
+	if run.IsRelease() {
+		where = "charts such as that of " + run.Label()
+	}
+	edit, words := patch.reachEdit(run)
 	a.addForPatch(patch, Finding{
 		Code: stages.PatchStopsAbove, Severity: stages.Warning, Title: "patch stops above objects that would match", Target: patch.Target,
-		Detail: fmt.Sprintf("a patch reaches only its own run, and not %s in nested Kustomizations such as %s", mention(namesOf(unreached)), unreached[0].run.Name),
-		Fix:    `add "recursive: true" to this patch if it is meant for them too`,
-		Edits:  []Edit{{"recursive": "true"}},
+		Detail: fmt.Sprintf("a patch reaches only its own run, and not %s in %s", mention(namesOf(unreached)), where),
+		Fix:    words + " if it is meant for them too",
+		Edits:  []Edit{edit},
 	})
 }
 

@@ -75,6 +75,7 @@ func (r *Run) redact(message string) string {
 				r.noteSecretNames(step.Effects[i].Changes)
 			}
 		}
+		r.secretNames = new(r.secretNames.With(r.namesFromSecretValues()))
 		r.noteNamesFromPlugins()
 		r.noteSecretKeys()
 	}

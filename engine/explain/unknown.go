@@ -11,12 +11,9 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
-// findUnknownKeys reports the keys of a Flux Kustomization's spec that its CRD
-// lacks. In a target, a misspelt one widens the selection.
+// findUnknownKeys reports the keys of a Flux Kustomization's or a rendered
+// HelmRelease's spec that its CRD lacks. In a target, a misspelt one widens the selection.
 func (a *analysis) findUnknownKeys(o *Object) {
-	if !stages.IsFluxKustomization(o.Final) {
-		return
-	}
 	var current api.KustomizationSpec
 	var beta struct {
 		api.KustomizationSpec
@@ -24,7 +21,12 @@ func (a *analysis) findUnknownKeys(o *Object) {
 		Validation string `json:"validation"`
 	}
 	var spec any = &current
-	if strings.Contains(o.Final.GetAPIVersion(), "beta") {
+	switch {
+	case stages.IsHelmRelease(o.Final) && ReleaseOf(a.runs, o) != nil:
+		spec = &api.HelmReleaseSpec{}
+	case !stages.IsFluxKustomization(o.Final):
+		return
+	case strings.Contains(o.Final.GetAPIVersion(), "beta"):
 		spec = &beta
 	}
 	unknown, _ := sigsjson.UnmarshalStrict([]byte(compact(o.Final.Object["spec"])), spec, sigsjson.DisallowUnknownFields) // its own run reports wrong types
@@ -33,7 +35,7 @@ func (a *analysis) findUnknownKeys(o *Object) {
 			pointer, _ := o.resolve("spec." + key.FieldPath())
 			a.add(o.run, Finding{
 				Code: stages.KeyUnknown, Severity: stages.Warning, Position: o.Written(pointer), Title: noteTitle(stages.KeyUnknown),
-				Detail: fmt.Sprintf("a %s Kustomization has no spec.%s; it is rendered without it here, and the API server refuses it or drops the key", o.last().id.Version, key.FieldPath()),
+				Detail: fmt.Sprintf("a %s %s has no spec.%s; it is rendered without it here, and the API server refuses it or drops the key", o.last().id.Version, o.Final.GetKind(), key.FieldPath()),
 				Fix:    "correct the key, or remove it",
 			})
 		}

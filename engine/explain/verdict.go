@@ -2,6 +2,7 @@ package explain
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,6 +31,8 @@ type patchKey struct {
 	at     stages.Position
 	file   string
 	target kustomize.Selector
+	// declared stands in for at, if no file accounts for a patch that is carried into charts.
+	declared string
 }
 
 func (p *Patch) step() *stages.Step { return &p.run.steps[p.steps[0]] }
@@ -37,6 +40,14 @@ func (p *Patch) step() *stages.Step { return &p.run.steps[p.steps[0]] }
 func (p *Patch) use() *stages.PatchUse { return p.step().Patch }
 
 func (p *Patch) key() patchKey {
+	switch use, at := p.use(), p.step().At; { // in a chart, it may have been given a target
+	case use.Charts && at.File != "":
+		return patchKey{at: p.run.absolute(at)}
+	case use.Charts && use.InheritedFrom != nil:
+		return patchKey{declared: fmt.Sprintf("%s spec.patches[%d]", use.InheritedFrom.Kustomization, use.InheritedFrom.Index)}
+	case use.Charts:
+		return patchKey{declared: p.run.Name + " " + p.Name}
+	}
 	return patchKey{at: p.run.absolute(p.step().At), file: p.File, target: *cmp.Or(p.use().Target, &kustomize.Selector{})}
 }
 
@@ -191,17 +202,20 @@ func (a *analysis) allTried(uses []*Patch) bool {
 	}
 	return !slices.ContainsFunc(a.runs, func(run *Run) bool {
 		carries := slices.ContainsFunc(uses, func(use *Patch) bool { return use.run == run })
-		if first.use().Recursive && run.descendsFrom(first.run) {
+		switch {
+		case carries && first.use().Charts && a.hasUnrenderedRelease(run):
+			return true
+		case first.reaches(run):
 			return !carries || !run.complete()
 		}
-		return (carries || run.Parent == top) && !run.complete()
+		return (carries || run.Parent == top && run.Kind == first.run.Kind) && !run.complete()
 	})
 }
 
 // explainFailure adds to a patch's error what only the rest of the build can tell.
 func (a *analysis) explainFailure(patch *Patch) {
 	for _, step := range patch.steps {
-		if missing := patch.run.steps[step].Patch.Missing; missing != nil && !patch.use().Optional && !patch.use().Recursive {
+		if missing := patch.run.steps[step].Patch.Missing; missing != nil && !patch.use().MayMiss() {
 			failed := *patch
 			failed.steps = []int{step}
 			finding := a.findCause([]*Patch{&failed}, true)

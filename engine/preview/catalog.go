@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"maps"
@@ -27,10 +28,7 @@ func (k objectKey) String() string { return k.kind + "/" + k.namespace + "/" + k
 func (c catalog) add(cluster string, run *explain.Run) {
 	for _, rendered := range run.Rendered() {
 		object := rendered.Final
-		key := objectKey{cluster, object.GetKind(), object.GetNamespace(), object.GetName()}
-		if key.namespace == "" {
-			key.namespace = fluxNamespace
-		}
+		key := objectKey{cluster, object.GetKind(), cmp.Or(object.GetNamespace(), run.ReleaseNamespace(), fluxNamespace), object.GetName()}
 		switch object.GroupVersionKind().Group {
 		case "", "source.toolkit.fluxcd.io":
 			c.addOnce(key, rendered)

@@ -20,6 +20,10 @@ type credentials struct {
 	missing []string
 }
 
+func newCredentials(known catalog, source objectKey) *credentials {
+	return &credentials{known: known, source: source, standIns: stages.StandIns{Secrets: map[string]map[string][]byte{}, PullSecrets: map[string][]string{}}}
+}
+
 // adapt takes out of a source's spec the credentials that are not to be had. It
 // returns the Secret of spec.verify, which must stay.
 func (c *credentials) adapt(source stages.Source) (trustedKeys *meta.LocalObjectReference) {

@@ -86,7 +86,7 @@ func (s source) explain(message string) string {
 	if len(s.missing) > 0 {
 		message += "; it was tried without " + strings.Join(s.missing, " and ") + ", which the tree does not render in the clear"
 	}
-	if s.fetched.Folder == nil {
+	if chart := s.fetched.Chart; s.fetched.Folder == nil && (chart == nil || chart.Repository != nil) {
 		message += fmt.Sprintf("; name a folder for it with --source %s=DIR", s.name)
 	}
 	return message

@@ -93,7 +93,7 @@ func newMember(parent *node, written *explain.Object, asked FleetCluster, known 
 		n.member = &api.Kustomization{Spec: api.KustomizationSpec{Member: &api.Membership{Fleet: f.Name, Cluster: asked.Name}}}
 		n.problem = fmt.Sprintf("%s: %s is invalid: %s", written.Written(""), written.Name(), err)
 	}
-	n.inputs.spec.Kustomization = n.member.Spec
+	n.inputs.spec.Kustomization, n.dependsOn = n.member.Spec, n.member.Spec.DependsOn
 	return n
 }
 

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
 	k8sjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -26,7 +26,7 @@ const fluxNamespace = "flux-system"
 // embeddedType matches the Go types in a decoding error's path of fields.
 var embeddedType = regexp.MustCompile(`\.[A-Z]\w*`)
 
-// node is a Flux Kustomization in the tree, or the folder at its top.
+// node is a Flux Kustomization or a HelmRelease in the tree, or the folder at its top.
 type node struct {
 	key    bus.Key
 	parent *node
@@ -34,7 +34,12 @@ type node struct {
 	declared *explain.Object
 	member   *api.Kustomization
 
+	dependsOn  []api.Dependency
+	kubeConfig *meta.KubeConfigReference
+
 	inputs inputs
+	// undecided marks a HelmRelease whose spec cannot be read for a variable in it, and lacksValues one with values that are not to be had.
+	undecided, lacksValues bool
 	// guessed says that the tree has not given all the inputs, so far.
 	guessed bool
 	skipped bool
@@ -48,8 +53,8 @@ type node struct {
 func newChild(parent *node, object *explain.Object) *node {
 	child := &node{parent: parent, declared: object, key: bus.Key{
 		Cluster:   parent.destination(),
-		Kind:      kustomizev1.KustomizationKind,
-		Namespace: cmp.Or(object.Final.GetNamespace(), fluxNamespace),
+		Kind:      object.Final.GetKind(),
+		Namespace: cmp.Or(object.Namespace(), fluxNamespace),
 		Name:      object.Final.GetName(),
 	}}
 	child.decode()
@@ -61,6 +66,19 @@ func (n *node) name() string {
 		return Checkout
 	}
 	return n.key.Namespace + "/" + n.key.Name
+}
+
+func (n *node) label() string { return n.newRun().Label() }
+
+// sourcePointer returns the field that says where the node's files come from.
+func (n *node) sourcePointer() string {
+	switch release := n.inputs.spec.Release; {
+	case release == nil:
+		return "/spec/sourceRef"
+	case release.Spec.ChartRef != nil:
+		return "/spec/chartRef"
+	}
+	return "/spec/chart"
 }
 
 func (n *node) depth() int {
@@ -84,7 +102,7 @@ func (n *node) chainFrom(key bus.Key) []string {
 
 // destination names the cluster that the node's objects go to.
 func (n *node) destination() string {
-	switch remote := n.inputs.spec.Kustomization.KubeConfig; {
+	switch remote := n.kubeConfig; {
 	case n.member != nil:
 		return n.key.Namespace + "/" + n.member.Spec.Member.Cluster // as in the log
 	case remote != nil && remote.SecretRef != nil:
@@ -97,7 +115,7 @@ func (n *node) destination() string {
 
 func (n *node) dependencies() []bus.Key {
 	var keys []bus.Key
-	for _, dependency := range n.inputs.spec.Kustomization.DependsOn {
+	for _, dependency := range n.dependsOn {
 		if dependency.ReadyExpr == "" { // an expression need not wait for Ready
 			keys = append(keys, bus.Key{Cluster: n.key.Cluster, Kind: cmp.Or(dependency.Kind, n.key.Kind), Namespace: cmp.Or(dependency.Namespace, n.key.Namespace), Name: dependency.Name})
 		}
@@ -135,6 +153,10 @@ func (n *node) note(code stages.Code, pointer, format string, args ...any) {
 
 // decode reads the spec of a Kustomization of any API version, as the API server would.
 func (n *node) decode() {
+	if n.isRelease() {
+		n.decodeRelease()
+		return
+	}
 	fields, _ := n.declared.Final.Object["spec"].(map[string]any)
 	fields = maps.Clone(fields)
 	dropUnresolvedSettings(fields)
@@ -152,7 +174,7 @@ func (n *node) decode() {
 	if err != nil {
 		n.problem = n.blame("", fmt.Errorf("the Kustomization %s is invalid: %w", n.name(), err))
 	}
-	n.inputs.spec.Kustomization = spec.KustomizationSpec
+	n.inputs.spec.Kustomization, n.dependsOn, n.kubeConfig = spec.KustomizationSpec, spec.DependsOn, spec.KubeConfig
 	if strings.Contains(n.declared.Final.GetAPIVersion(), "beta") {
 		n.inputs.spec.Legacy = spec.LegacyPatches
 	}
@@ -203,6 +225,10 @@ func (w *walk) resolve(n *node, known catalog) {
 		return
 	}
 	if n.problem != "" {
+		return
+	}
+	if n.isRelease() {
+		w.resolveRelease(n, known)
 		return
 	}
 	reference := spec.Kustomization.SourceRef

@@ -1,11 +1,10 @@
 // Package preview renders a checkout with no cluster: a folder, then every Flux
-// Kustomization in its output, at any depth. It runs the stages that serve
+// Kustomization in its output, at any depth, and if asked the HelmReleases. It runs the stages that serve
 // runs, over a bus in memory, and stops before apply.
 package preview
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -46,6 +45,11 @@ type Options struct {
 	Decrypt bool
 	// Strict sets strictPatches on every run.
 	Strict bool
+	// Charts also renders the charts of HelmReleases, for a cluster of KubeVersion that
+	// has APIVersions beside the built-in ones. It needs a worker for [stages.Lookup].
+	Charts      bool
+	KubeVersion string
+	APIVersions []string
 	// FleetClusters are those that the Fleets in the tree are rendered for.
 	FleetClusters []FleetCluster
 	// Plugins follow postbuild. Each needs a worker.
@@ -64,6 +68,8 @@ type Previewer struct {
 
 	mu      sync.Mutex
 	waiting map[bus.Key]chan store.Entry
+	// answers has the digest of what each chart was last told, so that its random values are no difference between two renders.
+	answers map[bus.Key]string
 }
 
 // Start runs workers, which serve the rendering stages, on a bus of their own.
@@ -82,7 +88,7 @@ func Start(ctx context.Context, workers []engine.Worker) (*Previewer, error) {
 
 // StartOn is [Start] on a bus that it takes over, so that the runs can be kept.
 func StartOn(ctx context.Context, b *bus.Bus, key store.Key, workers []engine.Worker) (*Previewer, error) {
-	p := &Previewer{waiting: map[bus.Key]chan store.Entry{}}
+	p := &Previewer{waiting: map[bus.Key]chan store.Entry{}, answers: map[bus.Key]string{}}
 	stopFollowing, err := p.open(ctx, b, key)
 	if err != nil {
 		b.Close()
@@ -128,6 +134,13 @@ func (p *Previewer) ended(object bus.Key) chan store.Entry {
 		p.waiting[object] = make(chan store.Entry, 1)
 	}
 	return p.waiting[object]
+}
+
+func (p *Previewer) swapAnswers(object bus.Key, digest string) (earlier string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	earlier, p.answers[object] = p.answers[object], digest
+	return earlier
 }
 
 // run takes a plan through its route, and returns its last event.
@@ -194,46 +207,4 @@ func (w *walk) renderAll(ctx context.Context, due []*node, known int) error {
 		w.results[n.key] = rendered[i]
 	}
 	return nil
-}
-
-func (w *walk) render(ctx context.Context, n *node) (*result, error) {
-	outcome := &result{inputs: n.inputs, run: &explain.Run{}, renders: 1}
-	artifact, err := w.fetch(ctx, n.inputs.source)
-	if unavailable, ok := errors.AsType[*stages.Failure](err); ok {
-		outcome.run.Error = n.blame("/spec/sourceRef", unavailable)
-		return outcome, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	payloads := w.previewer.engine.NewPayloads()
-	if err := errors.Join(
-		stages.SourceSlot.Put(ctx, payloads, stages.Source{Artifact: &artifact}),
-		stages.SpecSlot.Put(ctx, payloads, n.inputs.spec),
-		stages.OriginsSlot.Put(ctx, payloads, n.inputs.spec.Origins),
-		stages.VariablesSlot.Put(ctx, payloads, n.inputs.variables),
-	); err != nil {
-		return nil, err
-	}
-	route := stages.Rendering()
-	if w.Decrypt && n.inputs.spec.Kustomization.Decryption != nil {
-		route = stages.RenderingWithKeys()
-	}
-	last, err := w.previewer.run(ctx, engine.Plan{Object: n.key, Route: append(route, n.inputs.spec.Plugins.Names()...), Inputs: payloads})
-	if err != nil {
-		return nil, err
-	}
-	outcome.run.Name, outcome.run.Source = n.name(), n.inputs.source.name
-	if last.Reason == stages.OfflineReason {
-		outcome.run.Skipped, outcome.run.Spec = true, n.inputs.spec
-		outcome.run.Notes = []stages.Finding{{
-			Code: stages.RunSkipped, Severity: stages.Note, At: n.at("/spec/path"),
-			Message: fmt.Sprintf("%s has a remote base or file: %s", n.name(), last.Message),
-		}}
-		return outcome, nil
-	}
-	if last.Outcome != store.Succeeded {
-		outcome.run.Error = last.Message
-	}
-	return outcome, outcome.run.Load(ctx, w.previewer.engine.Payloads(last))
 }

@@ -44,7 +44,7 @@ func (w *walk) checkout(ignore *string) source {
 // The trail holds the sources that include it.
 func (w *walk) findSource(n *node, known catalog, key objectKey, trail ...objectKey) source {
 	if slices.Contains(trail, key) {
-		n.problem = n.blame("/spec/sourceRef", fmt.Errorf("%s includes itself", key))
+		n.problem = n.blame(n.sourcePointer(), fmt.Errorf("%s includes itself", key))
 		return source{name: key.String()}
 	}
 	found := w.findOwnFiles(n, known, key)
@@ -63,10 +63,14 @@ func (w *walk) findSource(n *node, known catalog, key objectKey, trail ...object
 }
 
 func decodeSource[Spec any](n *node, key objectKey, declared *unstructured.Unstructured, spec *Spec) {
-	fields, _ := declared.Object["spec"].(map[string]any)
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, spec); err != nil {
-		n.problem = n.blame("/spec/sourceRef", fmt.Errorf("%s is invalid: %w", key, err))
+	if err := decodeSpec(declared, spec); err != nil {
+		n.problem = n.blame(n.sourcePointer(), fmt.Errorf("%s is invalid: %w", key, err))
 	}
+}
+
+func decodeSpec[Spec any](declared *unstructured.Unstructured, spec *Spec) error {
+	fields, _ := declared.Object["spec"].(map[string]any)
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(fields, spec)
 }
 
 func (w *walk) findOwnFiles(n *node, known catalog, key objectKey) source {
@@ -90,7 +94,7 @@ func (w *walk) findOwnFiles(n *node, known catalog, key objectKey) source {
 		return w.checkout(ignore)
 	case declared == nil:
 		n.guessed = true
-		n.note(stages.SourceAssumed, "/spec/sourceRef", "the tree does not declare %s; name another folder with --source %s=DIR", key, key)
+		n.note(stages.SourceAssumed, n.sourcePointer(), "the tree does not declare %s; name another folder with --source %s=DIR", key, key)
 		return w.checkout(nil)
 	case w.Offline:
 		n.skip(key, "would have to be fetched")
@@ -101,7 +105,7 @@ func (w *walk) findOwnFiles(n *node, known catalog, key objectKey) source {
 
 func (n *node) skip(key objectKey, why string) {
 	n.skipped = true
-	n.note(stages.RunSkipped, "/spec/sourceRef", "the source of %s %s; name a folder for it with --source %s=DIR", n.name(), why, key)
+	n.note(stages.RunSkipped, n.sourcePointer(), "the source of %s %s; name a folder for it with --source %s=DIR", n.label(), why, key)
 }
 
 func remoteSource(n *node, known catalog, key objectKey) source {
@@ -124,7 +128,7 @@ func remoteSource(n *node, known catalog, key objectKey) source {
 		n.skip(key, "is of a kind that cannot be fetched")
 		return found
 	}
-	c := credentials{known: known, source: key, standIns: stages.StandIns{Secrets: map[string]map[string][]byte{}, PullSecrets: map[string][]string{}}}
+	c := newCredentials(known, key)
 	if keys := c.adapt(found.fetched); keys != nil && !c.findSecret(keys.Name) {
 		n.skip(key, fmt.Sprintf("cannot be verified without the Secret %s/%s", key.namespace, keys.Name))
 	}

@@ -38,6 +38,9 @@ type inputs struct {
 	source    source
 	spec      stages.Spec
 	variables stages.Variables
+	// chart is nil for a HelmRelease whose source is the chart itself.
+	chart  *chart
+	values []stages.ValuesText
 }
 
 // result is a Kustomization's newest render.
@@ -52,7 +55,9 @@ type result struct {
 func (w *walk) survey() []*node {
 	top := &node{key: bus.Key{Cluster: store.LocalCluster, Kind: "Folder", Namespace: Checkout, Name: Checkout}}
 	nodes, known := w.descend(top)
-	if i := slices.IndexFunc(nodes, func(n *node) bool { return n.parent == top && n.member == nil && w.rendersPath(n, known) }); i >= 0 {
+	if i := slices.IndexFunc(nodes, func(n *node) bool {
+		return n.parent == top && n.member == nil && !n.isRelease() && w.rendersPath(n, known)
+	}); i >= 0 {
 		// From here on, the Kustomization that renders the path stands in for the plain run.
 		self := w.asSelfRendered(nodes[i])
 		if result := w.results[self.key]; result == nil || result.run.Objects != nil {
@@ -122,7 +127,7 @@ func (w *walk) descend(top *node) ([]*node, catalog) {
 	return nodes, known
 }
 
-// children returns the Flux Kustomizations in the newest render of n.
+// children returns the Flux Kustomizations, and if asked the HelmReleases, in the newest render of n.
 func (w *walk) children(n *node) []*node {
 	result := w.results[n.key]
 	if result == nil || n.problem != "" {
@@ -130,7 +135,7 @@ func (w *walk) children(n *node) []*node {
 	}
 	var children []*node
 	for _, object := range result.run.Rendered() {
-		if stages.IsFluxKustomization(object.Final) {
+		if stages.IsFluxKustomization(object.Final) || w.Charts && stages.IsHelmRelease(object.Final) {
 			children = append(children, newChild(n, object))
 		}
 	}
@@ -164,7 +169,8 @@ func (w *walk) runs(nodes []*node) []*explain.Run {
 	runs := make([]*explain.Run, len(nodes))
 	runOf := map[*node]*explain.Run{}
 	for i, n := range nodes {
-		run := &explain.Run{Name: n.name(), Source: n.inputs.source.name, Error: n.problem, Skipped: n.skipped, Spec: n.inputs.spec}
+		run := n.newRun()
+		run.Error, run.Skipped = n.problem, n.skipped
 		if result := w.results[n.key]; result != nil && n.problem == "" && !n.skipped {
 			run = result.run
 			run.Name = n.name()
@@ -190,7 +196,7 @@ func refuseDependencyCycles(nodes []*node) {
 		if start := slices.Index(trail, n); start >= 0 {
 			var names []string
 			for _, member := range append(trail[start:], n) {
-				names = append(names, member.name())
+				names = append(names, member.label())
 			}
 			for _, member := range trail[start:] {
 				member.problem = member.blame("/spec/dependsOn", fmt.Errorf("cycle of dependencies: %s", strings.Join(names, " → ")))

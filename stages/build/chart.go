@@ -43,7 +43,7 @@ func template(ctx context.Context, release *helm.Release, answers stages.Answers
 		return err
 	}
 	trace, loadErr := render.LoadChart(slices.Concat(crds, documents))
-	trace.Findings = append(trace.Findings, dropped...)
+	trace.Chart, trace.Findings = release.String(), append(trace.Findings, dropped...)
 	// Also for a part of the objects: the trace is kept, and must know its secrets.
 	return errors.Join(loadErr, release.TraceValues(ctx, answers, trace, render.ChartObjects))
 }

@@ -70,7 +70,7 @@ func (s *session) printFindings(findings []*gathered, format string) error {
 		document := checkDocument{Findings: findings, Failures: []failedRun{}}
 		for _, run := range s.Runs {
 			if run.Error != "" {
-				document.Failures = append(document.Failures, failedRun{Run: run.Name, Error: run.Error})
+				document.Failures = append(document.Failures, failedRun{Run: run.Run.Label(), Error: run.Error})
 			}
 		}
 		return out.json(document)

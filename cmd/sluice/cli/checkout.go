@@ -30,6 +30,7 @@ type checkoutFlags struct {
 	fleetClusters []string
 	offline       bool
 	strict        bool
+	charts        chartFlags
 	gates         featureGates
 	plugins       pluginFlags
 	// cluster is set by a command that has one to read variables from.
@@ -45,8 +46,9 @@ func (f *checkoutFlags) register(command *cobra.Command) {
 	flags.StringArrayVar(&f.variables, "var", nil, "a postBuild variable that the cluster would give, as `NAME=VALUE`; repeatable")
 	flags.StringArrayVar(&f.ageKeys, "age-key-file", nil, "decrypt where spec.decryption asks for it, with the age identities in `FILE`; repeatable")
 	flags.StringArrayVar(&f.fleetClusters, "fleet-cluster", nil, "render Fleets for a cluster, as `NAME[,LABEL=VALUE...]`; repeatable")
-	flags.BoolVar(&f.offline, "offline", false, "skip the Kustomizations whose source would have to be fetched")
+	flags.BoolVar(&f.offline, "offline", false, "skip the runs whose source would have to be fetched")
 	flags.BoolVar(&f.strict, "strict", false, "fail a run that has a patch which matches nothing")
+	f.charts.register(flags)
 	f.gates.register(flags)
 	f.plugins.registerOffline(flags)
 }
@@ -74,6 +76,9 @@ func (f *checkoutFlags) options(path string) (options preview.Options, err error
 		options.Variables[name] = value
 	}
 	if options.FleetClusters, err = parseFleetClusters(f.fleetClusters); err != nil {
+		return options, err
+	}
+	if err := f.charts.apply(&options); err != nil {
 		return options, err
 	}
 	err = f.locate(path, &options)
@@ -186,7 +191,8 @@ func (f *checkoutFlags) withCheckout(command *cobra.Command, s *session, path st
 	}
 	defer f.plugins.close()
 	options.Plugins = f.plugins.settings()
-	previewer, err := preview.Start(command.Context(), slices.Concat(renderWorkers(&fetch.Stage{Folders: true, UserCredentials: true, KeepIndexes: true}), plugins, []engine.Worker{unwrapper}))
+	fetcher := &fetch.Stage{Folders: true, UserCredentials: true, KeepIndexes: true}
+	previewer, err := preview.Start(command.Context(), slices.Concat(renderWorkers(fetcher), plugins, []engine.Worker{unwrapper, offlineLookupWorker()}))
 	if err != nil {
 		return err
 	}
@@ -220,7 +226,7 @@ func (s *session) conclude(err error) error {
 			s.console.stderr.failure(run)
 			err = cmp.Or(err, errReported)
 		} else if run.Run.Setback != "" {
-			s.console.stderr.line(cyan("note"), bold(": "+run.Name+" rendered, and then failed"))
+			s.console.stderr.line(cyan("note"), bold(": "+run.Run.Label()+" rendered, and then failed"))
 			s.console.stderr.labelled("why", run.Run.Setback)
 		}
 	}

@@ -130,17 +130,24 @@ func (s *session) compareWithRun(ctx context.Context, id string, predecessor boo
 	s.noteFailures(before, "in run "+id)
 	after := runsOf(s.Report)
 	if s.previewer != nil { // a checkout can hold more than the run's own Kustomization
-		if after = explain.Branch(after, before[0].Name); len(after) == 0 {
-			return comparison, fmt.Errorf("%s does not render the Kustomization %s of run %s", s.options.Path, before[0].Name, id)
+		if after = explain.Branch(after, before[0].Label()); len(after) == 0 {
+			return comparison, fmt.Errorf("%s does not render %s of run %s", s.options.Path, subjectOf(before[0]), id)
 		}
 	}
 	return explain.Compare(before, after), nil
 }
 
+func subjectOf(run *explain.Run) string {
+	if run.IsRelease() {
+		return "the HelmRelease " + run.Name + " (which takes --charts)"
+	}
+	return "the Kustomization " + run.Name
+}
+
 func (s *session) noteFailures(runs []*explain.Run, when string) {
 	for _, run := range runs {
 		if run.Error != "" {
-			s.console.stderr.line(cyan("note"), bold(": "+run.Name+" fails "+when))
+			s.console.stderr.line(cyan("note"), bold(": "+run.Label()+" fails "+when))
 			s.console.stderr.labelled("why", run.Error)
 		}
 	}

@@ -75,7 +75,7 @@ func (s *session) stories(subject, within string) ([]story, error) {
 	objects, err := s.findObjects(subject, within)
 	var stories []story
 	for _, object := range objects {
-		stories = append(stories, story{Run: object.Run().Name, Object: object.Name(), Steps: object.Story()})
+		stories = append(stories, story{Run: object.Run().Label(), Object: object.Name(), Steps: object.Story()})
 		err = errors.Join(err, object.Run().Err())
 	}
 	return stories, err
@@ -84,10 +84,10 @@ func (s *session) stories(subject, within string) ([]story, error) {
 func (s *session) patchStories(file string, line int, within string) (stories []story) {
 	for _, run := range s.Runs {
 		for _, patch := range run.Patches {
-			if !patch.Covers(file, line) || within != "" && run.Name != within {
+			if !patch.Covers(file, line) || !isWithin(run, within) {
 				continue
 			}
-			told := story{Run: run.Name, Patch: patch, Steps: append([]explain.Episode{}, patch.Story()...)}
+			told := story{Run: run.Run.Label(), Patch: patch, Steps: append([]explain.Episode{}, patch.Story()...)}
 			for _, finding := range run.Findings {
 				if finding.At == patch.At && finding.Source == patch.Source {
 					told.Findings = append(told.Findings, finding)

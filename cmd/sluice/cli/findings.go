@@ -33,7 +33,11 @@ func (p *printer) finding(finding explain.Finding, runs ...string) {
 }
 
 func (p *printer) failure(run *explain.RunReport) {
-	p.line(red("error"), bold(": "+run.Name+" failed"))
+	name := run.Name
+	if run.Run != nil {
+		name = run.Run.Label()
+	}
+	p.line(red("error"), bold(": "+name+" failed"))
 	p.labelled("why", run.Error)
 }
 
@@ -75,7 +79,7 @@ func gather(report *explain.Report) []*gathered {
 				known[k] = &gathered{Finding: finding}
 				findings = append(findings, known[k])
 			}
-			known[k].Runs = append(known[k].Runs, run.Name)
+			known[k].Runs = append(known[k].Runs, run.Run.Label())
 		}
 	}
 	return findings

@@ -17,8 +17,8 @@ func newRenderCommand(compiled []plugin.Plugin) *cobra.Command {
 		Use:   "render PATH",
 		Short: "Print the objects of a folder and of every Flux Kustomization below it",
 		Long: `Render builds PATH as kustomize would, then every Flux Kustomization in the
-output, at any depth. It needs no cluster. With -o json it also prints what
-each patch did, and all findings.`,
+output, at any depth. With --charts it renders the HelmReleases too. It needs no
+cluster. With -o json it also prints what each patch did, and all findings.`,
 		Example: `  sluice render clusters/production
   sluice render clusters/production --offline --var domain=example.com -o json`,
 		Args: cobra.ExactArgs(1),
@@ -46,12 +46,12 @@ each patch did, and all findings.`,
 
 // limitsTheRender reports whether a note says that the output is less than a cluster would get.
 func limitsTheRender(code stages.Code) bool {
-	return slices.Contains([]stages.Code{stages.RunSkipped, stages.SourceAssumed, stages.VariableUnknown, stages.SOPSEncrypted, stages.FleetUnrendered, stages.ClusterAssumed}, code)
+	return slices.Contains([]stages.Code{stages.RunSkipped, stages.SourceAssumed, stages.VariableUnknown, stages.SOPSEncrypted, stages.FleetUnrendered, stages.ClusterAssumed, stages.ValuesUnknown, stages.LookupUnanswered}, code)
 }
 
 func (s *session) printObjects() error {
 	for _, run := range s.Runs {
-		comment := "# Kustomization: " + strings.ReplaceAll(printable(run.Name), "\n", " ") + "\n"
+		comment := "# " + run.Kind + ": " + strings.ReplaceAll(printable(run.Name), "\n", " ") + "\n"
 		if run.Run.Spec.Plain {
 			comment = ""
 		}

@@ -44,7 +44,10 @@ type treeDocument struct {
 
 // treeRun is a run with its objects by name, and the runs below it.
 type treeRun struct {
-	Name     string           `json:"name"`
+	Name string `json:"name"`
+	// Kind and Chart are set for a HelmRelease.
+	Kind     string           `json:"kind,omitempty"`
+	Chart    string           `json:"chart,omitempty"`
 	Path     string           `json:"path"`
 	Source   string           `json:"source,omitempty"`
 	Error    string           `json:"error"`
@@ -62,7 +65,7 @@ func nest(report *explain.Report, parent *explain.Run) []treeRun {
 			continue
 		}
 		nested := treeRun{
-			Name: run.Name, Path: cmp.Or(run.Run.Spec.Kustomization.Path, "."), Source: run.Source, Error: run.Error, Skipped: run.Skipped,
+			Name: run.Name, Kind: run.Run.Kind, Chart: run.Chart, Path: cmp.Or(run.Run.Spec.Kustomization.Path, "."), Source: run.Source, Error: run.Error, Skipped: run.Skipped,
 			Objects: []string{}, Patches: run.Patches, Plugins: run.Plugins, Children: nest(report, run.Run),
 		}
 		for _, object := range run.Run.Rendered() {
@@ -81,6 +84,9 @@ type branch struct {
 
 func (r treeRun) branch(withObjects bool) branch {
 	b := branch{label: []span{bold(r.Name), faint("  " + r.Path)}}
+	if r.Kind != "" {
+		b.label = []span{bold(r.Kind + "/" + r.Name), faint("  " + r.Chart)}
+	}
 	if r.Source != "." && r.Source != "" {
 		b.label = append(b.label, faint(" in "+r.Source))
 	}
@@ -91,7 +97,7 @@ func (r treeRun) branch(withObjects bool) branch {
 		b.label = append(b.label, yellow("  skipped"))
 	}
 	for _, object := range r.Objects {
-		shownAsRun := slices.ContainsFunc(r.Children, func(child treeRun) bool { return object == "Kustomization/"+child.Name })
+		shownAsRun := slices.ContainsFunc(r.Children, func(child treeRun) bool { return object == cmp.Or(child.Kind, "Kustomization")+"/"+child.Name })
 		if withObjects && !shownAsRun {
 			b.branches = append(b.branches, branch{label: []span{plain("%s", object)}})
 		}

@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"runtime"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/engine/preview"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/lookup"
+)
+
+// chartFlags say whether a checkout's HelmReleases are rendered, and for what cluster.
+type chartFlags struct {
+	follow      bool
+	kubeVersion string
+	apiVersions []string
+}
+
+func (f *chartFlags) register(flags *pflag.FlagSet) {
+	flags.BoolVar(&f.follow, "charts", false, "also render the charts of HelmReleases")
+	flags.StringVar(&f.kubeVersion, "kube-version", "", "the Kubernetes `VERSION` that charts see (default: that of Sluice's client)")
+	flags.StringSliceVar(&f.apiVersions, "api-versions", nil, "a `LIST` of group/version or group/version/Kind that charts see beside the built-in groups; repeatable")
+}
+
+func (f *chartFlags) apply(options *preview.Options) error {
+	if _, err := version.ParseGeneric(f.kubeVersion); err != nil && f.kubeVersion != "" {
+		return usagef("--kube-version %s: want a version such as 1.34.0", f.kubeVersion)
+	}
+	options.Charts, options.KubeVersion, options.APIVersions = f.follow, f.kubeVersion, f.apiVersions
+	return nil
+}
+
+func offlineLookupWorker() engine.Worker {
+	return engine.Worker{Name: stages.Lookup, Stage: lookup.Stage{}, Concurrency: runtime.GOMAXPROCS(0)}
+}
