@@ -94,7 +94,8 @@ func (s *Script) call(name string, function reflect.Value, arguments []reflect.V
 	answer := stages.Answer{Function: name, Arguments: mustEncode(given)}
 	queue := s.unplayed[name]
 	if i := slices.IndexFunc(queue, func(a stages.Answer) bool { return !s.strict || slices.Equal(a.Arguments, answer.Arguments) }); i >= 0 {
-		answer, s.unplayed[name] = queue[i], slices.Delete(queue, i, i+1)
+		answer = queue[i]
+		s.unplayed[name] = slices.Delete(queue, i, i+1)
 	} else if results := function.Call(arguments); len(results) > 1 && !results[1].IsNil() {
 		failure, _ := results[1].Interface().(error)
 		answer.Error = failure.Error()
