@@ -29,7 +29,8 @@ const (
 func IsServedCRD(name string, fluxSources bool) bool {
 	switch name {
 	case "gitrepositories.source.toolkit.fluxcd.io", "ocirepositories.source.toolkit.fluxcd.io",
-		"buckets.source.toolkit.fluxcd.io", "externalartifacts.source.toolkit.fluxcd.io":
+		"buckets.source.toolkit.fluxcd.io", "externalartifacts.source.toolkit.fluxcd.io",
+		"helmrepositories.source.toolkit.fluxcd.io", "helmcharts.source.toolkit.fluxcd.io":
 		return !fluxSources
 	}
 	return name == KustomizationCRD || name == HelmReleaseCRD || name == "fleets.sluice.gitops"

@@ -18,7 +18,7 @@ const Slot stages.Slot[Archive] = "archive"
 type Archive struct {
 	// Tree is the digest of a stored [stages.Tree].
 	Tree string `json:"tree"`
-	// Layer is the digest of a stored OCI layer, to serve in place of the tree.
+	// Layer is the digest of a stored OCI layer, chart package or index, to serve in place of the tree.
 	Layer string `json:"layer,omitempty"`
 
 	// Digest is the plain SHA-256 of the bytes, as status.artifact has it.

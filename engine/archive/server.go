@@ -30,6 +30,9 @@ func Handler(content stages.Content, find func(ctx context.Context, path string)
 			// With its length declared, a body that an error cuts short fails the download.
 			w.Header().Set("Content-Length", strconv.FormatInt(found.Size, 10))
 			w.Header().Set("Content-Type", "application/gzip")
+			if strings.HasSuffix(r.URL.Path, ".yaml") {
+				w.Header().Set("Content-Type", "application/yaml")
+			}
 			if r.Method == http.MethodGet {
 				err = found.write(ctx, w, content)
 			}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -52,6 +53,9 @@ type keptArtifact struct {
 	archive.Archive
 	Revision string            `json:"revision"`
 	Metadata map[string]string `json:"metadata,omitempty"`
+	// Chart is set for a HelmChart, and Generation is that of the spec which gave it.
+	Chart      stages.ChartDetails `json:"chart,omitzero"`
+	Generation int64               `json:"generation,omitempty"`
 }
 
 func (k keptArtifact) exists() bool { return k.Digest != "" }
@@ -60,7 +64,15 @@ func (k keptArtifact) version() version { return version{k.Revision, k.Digest} }
 
 // path holds the digest, so only a reader of the status can name it.
 func (k keptArtifact) path(source sourceView) string {
-	return path.Join(strings.ToLower(source.kind), source.GetNamespace(), source.GetName(), strings.TrimPrefix(k.Digest, "sha256:")+".tar.gz")
+	hash := strings.TrimPrefix(k.Digest, "sha256:")
+	file := hash + ".tar.gz"
+	switch source.kind {
+	case sourcev1.HelmRepositoryKind:
+		file = "index-" + hash + ".yaml"
+	case sourcev1.HelmChartKind:
+		file = hash + ".tgz"
+	}
+	return path.Join(strings.ToLower(source.kind), source.GetNamespace(), source.GetName(), file)
 }
 
 // fetched is what the log knows of a source.
@@ -88,6 +100,9 @@ func (a access) readSource(ctx context.Context, source sourceView) (known fetche
 	known.artifact = known.before.Kept
 	if known.endedAs(store.Succeeded) {
 		known.artifact = keptArtifact{Revision: known.Last().Revision, Metadata: known.details.Metadata}
+		if source.kind == sourcev1.HelmChartKind {
+			known.artifact.Chart, known.artifact.Generation = known.details.Chart, known.owner.Generation
+		}
 		if known.before.Suspended {
 			known.artifact.Revision = known.before.Shown.Revision
 		}

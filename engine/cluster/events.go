@@ -76,9 +76,11 @@ func (p *sourcePass) announce() {
 	switch {
 	// Flux packs the same files to another digest, which is no news.
 	case is.Revision != was.Revision, is != was && p.known.before.Kept.exists():
-		h.say(corev1.EventTypeNormal, newArtifactReason, storedMessage(is.Revision))
+		reason, message := p.source.news(p.known.artifact, true)
+		h.say(corev1.EventTypeNormal, reason, message)
 	case p.known.before.Failed && p.source.state().isReady() && readyOf(p.saved.GetConditions()).Status != metav1.ConditionTrue:
-		h.say(corev1.EventTypeNormal, meta.SucceededReason, storedMessage(is.Revision))
+		reason, message := p.source.news(p.known.artifact, false)
+		h.say(corev1.EventTypeNormal, reason, message)
 	}
 }
 

@@ -40,7 +40,7 @@ func (c *mirrors) step(ctx context.Context, name client.ObjectKey) (time.Duratio
 		return 0, err
 	}
 	if used, err := c.isUsed(ctx, name); !used {
-		return 0, err // it may be a chart
+		return 0, err
 	}
 	newest, reason, inputs, err := c.readMirror(ctx, source)
 	if err != nil {

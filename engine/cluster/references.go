@@ -71,6 +71,12 @@ func credentialsOf(object client.Object) (named []reference) {
 		if named = secrets(object.Spec.SecretRef, object.Spec.CertSecretRef, object.Spec.ProxySecretRef); object.Spec.Verify != nil {
 			named = append(named, secrets(object.Spec.Verify.SecretRef)...)
 		}
+	case *sourcev1.HelmRepository:
+		named = secrets(object.Spec.SecretRef, object.Spec.CertSecretRef)
+	case *sourcev1.HelmChart:
+		if object.Spec.Verify != nil {
+			named = secrets(object.Spec.Verify.SecretRef)
+		}
 	case *sourcev1.Bucket:
 		named = secrets(object.Spec.SecretRef, object.Spec.CertSecretRef, object.Spec.ProxySecretRef)
 	}

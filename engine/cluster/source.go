@@ -41,6 +41,9 @@ func (c *sources) Reconcile(ctx context.Context, request reconcile.Request) (rec
 		// There is nothing to clean up, but Flux may have left its finalizer.
 		return requeue(ctx, 0, c.editFinalizers(ctx, object, controllerutil.RemoveFinalizer))
 	}
+	if repository, ok := object.(*sourcev1.HelmRepository); ok && isStatic(repository) {
+		return requeue(ctx, 0, c.leaveStatic(ctx, repository))
+	}
 	saved, _ := object.DeepCopyObject().(sourceObject)
 	known, err := c.readSource(ctx, viewOf(object))
 	current := &sourcePass{sources: c, source: viewOf(object), saved: saved, known: known}
@@ -70,6 +73,9 @@ func (p *sourcePass) step(ctx context.Context) (time.Duration, error) {
 		return p.hold(ctx)
 	}
 	included, err := p.resolveIncludes(ctx)
+	if err == nil {
+		err = p.resolveChart(ctx)
+	}
 	if blocked, ok := errors.AsType[*obstacle](err); ok {
 		p.showUnavailable(blocked)
 		return 0, errors.Join(p.known.supersede(ctx, blocked.message), p.save(ctx))
@@ -104,8 +110,11 @@ func (p *sourcePass) advance(ctx context.Context, inputs *stages.Payloads, inclu
 			p.source.observe(p.known.details, included)
 		}
 	default:
-		p.source.state().remove(sourcev1.FetchFailedCondition)
-		p.source.state().progressing("building artifact", "building artifact")
+		// Most changes of a chart's source are about other charts, and its releases need not see them.
+		if reason != onRevision || p.source.kind != sourcev1.HelmChartKind || !p.source.state().isReady() {
+			p.source.state().remove(sourcev1.FetchFailedCondition, sourcev1.BuildFailedCondition)
+			p.source.state().progressing("building artifact", "building artifact")
+		}
 	}
 	if err := p.save(ctx); err != nil || reason == "" {
 		return wait, err
@@ -143,7 +152,7 @@ func (p *sourcePass) start(ctx context.Context, reason trigger, inputs *stages.P
 		Shown: versionOf(p.source.GetArtifact()), Kept: p.known.artifact,
 		Failed: p.known.endedAs(store.Failed), Suspended: p.source.suspended,
 	}
-	if err := earlierSlot.Put(ctx, inputs, before); err != nil {
+	if err := errors.Join(earlierSlot.Put(ctx, inputs, before), p.noteLastChart(ctx, inputs)); err != nil {
 		return err
 	}
 	return p.known.replaceWithFetch(ctx, engine.Plan{Object: keyOf(p.kind, p.source.name()), Inputs: inputs, AfterQuiet: p.known.wasQuiet()}, reason)

@@ -12,7 +12,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
-// sourceObject is an object of a kind that spec.sourceRef can name.
+// sourceObject is an object of a kind that a sourceRef or a chartRef can name.
 type sourceObject interface {
 	client.Object
 	GetArtifact() *meta.Artifact
@@ -21,7 +21,10 @@ type sourceObject interface {
 }
 
 func sourceKinds() []string {
-	return []string{sourcev1.GitRepositoryKind, sourcev1.OCIRepositoryKind, sourcev1.BucketKind, sourcev1.ExternalArtifactKind}
+	return []string{
+		sourcev1.GitRepositoryKind, sourcev1.OCIRepositoryKind, sourcev1.BucketKind, sourcev1.ExternalArtifactKind,
+		sourcev1.HelmRepositoryKind, sourcev1.HelmChartKind,
+	}
 }
 
 // newSource returns an empty object of kind, or nil if that is no source's.
@@ -35,6 +38,10 @@ func newSource(kind string) sourceObject {
 		return &sourcev1.Bucket{}
 	case sourcev1.ExternalArtifactKind:
 		return &sourcev1.ExternalArtifact{}
+	case sourcev1.HelmRepositoryKind:
+		return &sourcev1.HelmRepository{}
+	case sourcev1.HelmChartKind:
+		return &sourcev1.HelmChart{}
 	}
 	return nil
 }
@@ -66,6 +73,10 @@ func viewOf(object sourceObject) sourceView {
 		return ociView(object)
 	case *sourcev1.Bucket:
 		return bucketView(object)
+	case *sourcev1.HelmRepository:
+		return indexView(object)
+	case *sourcev1.HelmChart:
+		return chartView(object)
 	}
 	return sourceView{sourceObject: object, kind: sourcev1.ExternalArtifactKind}
 }
@@ -110,6 +121,36 @@ func bucketView(object *sourcev1.Bucket) sourceView {
 		observedGeneration: &status.ObservedGeneration, handledRequest: &status.LastHandledReconcileAt,
 		observe: func(stages.SourceDetails, []*meta.Artifact) {
 			status.ObservedIgnore, status.URL = spec.Ignore, status.Artifact.URL
+		},
+	}
+}
+
+func indexView(object *sourcev1.HelmRepository) sourceView {
+	status := &object.Status
+	return sourceView{
+		sourceObject: object, kind: sourcev1.HelmRepositoryKind, suspended: object.Spec.Suspend, failedReason: meta.FailedReason,
+		input:      stages.Source{HelmRepository: new(repositoryOf(object))},
+		conditions: &status.Conditions, artifact: &status.Artifact,
+		observedGeneration: &status.ObservedGeneration, handledRequest: &status.LastHandledReconcileAt,
+		observe: func(stages.SourceDetails, []*meta.Artifact) { status.URL = status.Artifact.URL },
+	}
+}
+
+func chartView(object *sourcev1.HelmChart) sourceView {
+	status, input := &object.Status, &stages.Chart{Namespace: object.Namespace, Spec: object.Spec, Generation: object.Generation}
+	return sourceView{
+		sourceObject: object, kind: sourcev1.HelmChartKind, suspended: object.Spec.Suspend, failedReason: stages.ChartPullReason,
+		input:      stages.Source{Chart: input},
+		conditions: &status.Conditions, artifact: &status.Artifact,
+		observedGeneration: &status.ObservedGeneration, handledRequest: &status.LastHandledReconcileAt,
+		observe: func(details stages.SourceDetails, _ []*meta.Artifact) {
+			status.ObservedChartName, status.ObservedValuesFiles, status.URL = details.Chart.Name, nil, status.Artifact.URL
+			if input.Spec.IgnoreMissingValuesFiles {
+				status.ObservedValuesFiles = details.Chart.ValuesFiles
+			}
+			if input.From != nil {
+				status.ObservedSourceArtifactRevision = input.From.Revision
+			}
 		},
 	}
 }

@@ -2,12 +2,12 @@ package cluster
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -48,31 +48,32 @@ func (p *sourcePass) showOutcome() {
 }
 
 func (p *sourcePass) showFetched(state conditions) {
-	message := storedMessage(p.known.artifact.Revision)
-	state.remove(sourcev1.FetchFailedCondition, sourcev1.ArtifactOutdatedCondition, sourcev1.StorageOperationFailedCondition, sourcev1.SourceVerifiedCondition)
+	reason, message := p.source.stored(p.known.artifact)
+	state.remove(sourcev1.FetchFailedCondition, sourcev1.BuildFailedCondition)
+	state.remove(sourcev1.ArtifactOutdatedCondition, sourcev1.StorageOperationFailedCondition, sourcev1.SourceVerifiedCondition)
 	if verification := p.known.details.Verification; verification.Verified {
 		state.set(sourcev1.SourceVerifiedCondition, metav1.ConditionTrue, meta.SucceededReason, verification.Message)
 	}
-	state.set(sourcev1.ArtifactInStorageCondition, metav1.ConditionTrue, meta.SucceededReason, message)
-	state.succeeded(meta.SucceededReason, message)
+	state.set(sourcev1.ArtifactInStorageCondition, metav1.ConditionTrue, reason, message)
+	state.succeeded(reason, message)
 	*p.source.observedGeneration = state.generation
-}
-
-func storedMessage(revision string) string {
-	return fmt.Sprintf("stored artifact for revision '%s'", revision)
 }
 
 func (p *sourcePass) showFailure(state conditions) {
 	last := p.known.Last()
 	reason := cmp.Or(last.Reason, p.source.failedReason)
-	if verification := p.known.details.Verification; !verification.Verified && verification.Message != "" {
-		state.remove(sourcev1.FetchFailedCondition)
+	state.remove(sourcev1.FetchFailedCondition, sourcev1.BuildFailedCondition)
+	switch verification := p.known.details.Verification; {
+	case verification.Verified || verification.Message == "":
+		state.set(failedCondition(reason), metav1.ConditionTrue, reason, last.Message)
+	case reason == stages.ChartVerificationReason:
+		state.set(failedCondition(reason), metav1.ConditionTrue, reason, last.Message)
+		state.set(sourcev1.SourceVerifiedCondition, metav1.ConditionFalse, sourcev1.VerificationError, verification.Message)
+	default:
 		state.set(sourcev1.SourceVerifiedCondition, metav1.ConditionFalse, reason, verification.Message)
-	} else {
-		state.set(sourcev1.FetchFailedCondition, metav1.ConditionTrue, reason, last.Message)
 	}
 	state.failed(reason, last.Message)
-	if reason == sourcev1.URLInvalidReason || reason == unsupportedReason {
+	if stallsSource(reason) {
 		state.stalled(reason, last.Message)
 		*p.source.observedGeneration = state.generation
 	}
@@ -81,14 +82,19 @@ func (p *sourcePass) showFailure(state conditions) {
 	}
 }
 
-// showUnavailable shows an include that cannot be had. That source wakes this one.
+// showUnavailable shows an include, or a chart's source, that cannot be had. That source wakes this one.
 func (p *sourcePass) showUnavailable(blocked *obstacle) {
 	state := p.source.state()
 	if blocked.reason == meta.ProgressingReason {
+		state.remove(sourcev1.FetchFailedCondition)
 		state.progressing(blocked.message, blocked.message)
 		return
 	}
-	state.set(sourcev1.IncludeUnavailableCondition, metav1.ConditionTrue, blocked.reason, blocked.message)
+	condition := sourcev1.IncludeUnavailableCondition
+	if p.source.kind == sourcev1.HelmChartKind {
+		condition = sourcev1.FetchFailedCondition
+	}
+	state.set(condition, metav1.ConditionTrue, blocked.reason, blocked.message)
 	state.failed(blocked.reason, blocked.message)
 	*p.source.handledRequest = ownerOf(p.source).RequestedAt
 }

@@ -18,7 +18,7 @@ func (p *sourcePass) hold(ctx context.Context) (time.Duration, error) {
 	p.source.state().suspended()
 	*p.source.observedGeneration = p.source.GetGeneration()
 	pinned, possible := p.source.pinned()
-	if p.known.artifact.exists() || !possible {
+	if p.known.artifact.exists() || !possible || pinned.Chart != nil && !p.resolvePinned(ctx, pinned.Chart) {
 		return 0, errors.Join(p.known.supersede(ctx, "the source is suspended"), p.save(ctx))
 	}
 	inputs, err := p.newInputs(ctx, pinned)
@@ -48,6 +48,8 @@ func (v sourceView) pinned() (stages.Source, bool) {
 		oci.Spec.Reference = &sourcev1.OCIRepositoryRef{Digest: digest}
 		oci.Spec.Ignore, oci.Spec.LayerSelector = status.ObservedIgnore, status.ObservedLayerSelector
 		return stages.Source{OCI: &oci}, hash != ""
+	case *sourcev1.HelmChart:
+		return pinnedChart(object, v.GetArtifact())
 	}
 	return stages.Source{}, false
 }

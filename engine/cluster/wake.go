@@ -66,7 +66,9 @@ func servedApplierKinds(mgr manager.Manager) []string {
 
 func (a access) registerSources(ctx context.Context, mgr manager.Manager, storageURL string) (err error) {
 	for _, kind := range servedSourceKinds(mgr) {
-		err = errors.Join(err, (&mirrors{a, kind}).register(mgr))
+		if kind != sourcev1.HelmRepositoryKind { // only the keeper of a HelmChart reads an index
+			err = errors.Join(err, (&mirrors{a, kind}).register(mgr))
+		}
 		if !a.scope.FluxSources && kind != sourcev1.ExternalArtifactKind {
 			err = errors.Join(err, (&sources{a, kind, storageURL}).register(ctx, mgr))
 		}
@@ -81,6 +83,11 @@ func (c *sources) register(ctx context.Context, mgr manager.Manager) error {
 			return err
 		}
 		control.Watches(&sourcev1.GitRepository{}, handler.EnqueueRequestsFromMapFunc(c.includers), onChangeOf(c.offerOf))
+	}
+	if c.kind == sourcev1.HelmChartKind {
+		if err := c.watchChartSources(ctx, mgr, control); err != nil {
+			return err
+		}
 	}
 	if err := c.watchReferences(ctx, mgr, control, newSource(c.kind)); err != nil {
 		return err

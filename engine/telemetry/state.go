@@ -47,6 +47,15 @@ func stateOf(object client.Object) (s state) {
 	case *sourcev1.OCIRepository:
 		s = sourceState(sourcev1.OCIRepositoryKind, object.Status.Conditions, object.Status.Artifact)
 		s.suspended, s.url = object.Spec.Suspend, withoutCredentials(object.Spec.URL)
+	case *sourcev1.HelmRepository:
+		s = sourceState(sourcev1.HelmRepositoryKind, object.Status.Conditions, object.Status.Artifact)
+		s.suspended, s.url = object.Spec.Suspend, withoutCredentials(object.Spec.URL)
+		if object.Spec.Type == sourcev1.HelmRepositoryTypeOCI { // it has no status, and flux get calls it ready
+			s.ready = metav1.ConditionTrue
+		}
+	case *sourcev1.HelmChart:
+		s = sourceState(sourcev1.HelmChartKind, object.Status.Conditions, object.Status.Artifact)
+		s.suspended, s.sourceName = object.Spec.Suspend, object.Spec.SourceRef.Name
 	case *sourcev1.Bucket:
 		s = sourceState(sourcev1.BucketKind, object.Status.Conditions, object.Status.Artifact)
 		s.suspended, s.bucketName = object.Spec.Suspend, object.Spec.BucketName

@@ -23,7 +23,7 @@ import (
 func (o *Objects) Watch(ctx context.Context, informers cache.Informers, scope cluster.Scope, log *store.Log, logger *zap.Logger) error {
 	kinds := []client.Object{&api.Kustomization{}, &fleet.Fleet{}}
 	if !scope.FluxSources {
-		kinds = append(kinds, &sourcev1.GitRepository{}, &sourcev1.OCIRepository{}, &sourcev1.Bucket{})
+		kinds = append(kinds, &sourcev1.GitRepository{}, &sourcev1.OCIRepository{}, &sourcev1.Bucket{}, &sourcev1.HelmRepository{}, &sourcev1.HelmChart{})
 	}
 	if scope.Helm {
 		kinds = append(kinds, &api.HelmRelease{})

@@ -81,8 +81,12 @@ func (h receiver) find(ctx context.Context, kind string, name client.ObjectKey) 
 		source = &sourcev1.OCIRepository{}
 	case "bucket":
 		source = &sourcev1.Bucket{}
+	case "helmrepository":
+		source = &sourcev1.HelmRepository{}
+	case "helmchart":
+		source = &sourcev1.HelmChart{}
 	default:
-		return nil, nil, errors.New("the kind is none of gitrepository, ocirepository, bucket")
+		return nil, nil, errors.New("the kind is none of gitrepository, ocirepository, bucket, helmrepository, helmchart")
 	}
 	if err := h.sources.Get(ctx, name, source); err != nil {
 		return nil, nil, err

@@ -5,14 +5,15 @@ metadata:
 rules:
   # Finalizers and annotations, and a Fleet's members.
   - {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [create, patch, delete]}
-  - {apiGroups: [source.toolkit.fluxcd.io], resources: [gitrepositories, ocirepositories, buckets], verbs: [patch]}
+  - {apiGroups: [source.toolkit.fluxcd.io], resources: [gitrepositories, ocirepositories, buckets, helmrepositories, helmcharts], verbs: [patch]}
   - {apiGroups: [sluice.gitops], resources: [fleets], verbs: [patch]}
   # For --helm: the finalizer, the status, and the HelmChart of spec.chart.
   - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [patch]}
   - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases/status], verbs: [update]}
-  - {apiGroups: [source.toolkit.fluxcd.io], resources: [helmcharts], verbs: [create, patch, delete]}
+  - {apiGroups: [source.toolkit.fluxcd.io], resources: [helmcharts], verbs: [create, delete]}
   - {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations/status], verbs: [update]}
   - {apiGroups: [source.toolkit.fluxcd.io], resources: [gitrepositories/status, ocirepositories/status, buckets/status], verbs: [update]}
+  - {apiGroups: [source.toolkit.fluxcd.io], resources: [helmrepositories/status, helmcharts/status], verbs: [update]}
   - {apiGroups: [sluice.gitops], resources: [fleets/status], verbs: [update]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 ---
