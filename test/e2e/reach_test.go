@@ -44,6 +44,12 @@ func TestReachFindsEveryDigestInRealRuns(t *testing.T) {
 		team.awaitReady("app")
 	}
 
+	wantReachComplete(t, team, "tree", "source", "remotes", "source.details", "archive", "earlier")
+}
+
+// wantReachComplete searches a team's runs for digests, which the given slots at least must hold.
+func wantReachComplete(t *testing.T, team *team, slots ...string) {
+	t.Helper()
 	runs, nesting := visitStore(t, shared.dataDir), map[string]bool{}
 	for entry, err := range runs.Log.Events(t.Context(), bus.Key{Namespace: team.namespace}, 0) {
 		must(t, err)
@@ -63,5 +69,5 @@ func TestReachFindsEveryDigestInRealRuns(t *testing.T) {
 			}
 		}
 	}
-	require.Subset(t, slices.Collect(maps.Keys(nesting)), []string{"tree", "source", "remotes", "source.details", "archive", "earlier"})
+	require.Subset(t, slices.Collect(maps.Keys(nesting)), slots)
 }
