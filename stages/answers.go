@@ -2,6 +2,7 @@ package stages
 
 import (
 	"encoding/json"
+	"errors"
 	"slices"
 )
 
@@ -59,6 +60,9 @@ type PreservedValues struct {
 	Supplied json.RawMessage `json:"supplied"`
 	Computed json.RawMessage `json:"computed"`
 }
+
+// ErrNoAnswer marks the error of a [LookupFunc] that may pass. It is not recorded: the stage is tried again.
+var ErrNoAnswer = errors.New("the cluster has no answer")
 
 // LookupFunc is the template function lookup. It returns an empty map for what does not exist.
 type LookupFunc func(apiVersion, kind, namespace, name string) (map[string]any, error)

@@ -1,6 +1,9 @@
 package stages
 
 import (
+	"fmt"
+	"strings"
+
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -30,6 +33,21 @@ type Applied struct {
 	Yielded map[string]string `json:"yielded,omitempty"`
 	// Refused is set if the API server turned an object down.
 	Refused *Refusal `json:"refused,omitempty"`
+}
+
+// Counts returns a line such as "3 created, 1 deleted", which is empty if there are no actions.
+func (a Applied) Counts() string {
+	counts := map[string]int{}
+	for _, action := range a.Actions {
+		counts[action.Action]++
+	}
+	var parts []string
+	for _, action := range []string{"created", "configured", "unchanged", "skipped", "deleted"} {
+		if counts[action] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[action], action))
+		}
+	}
+	return strings.Join(parts, ", ")
 }
 
 // ObjectAction is what happened to one object.

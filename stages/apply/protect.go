@@ -3,41 +3,23 @@ package apply
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/fluxcd/pkg/ssa"
-	ssautil "github.com/fluxcd/pkg/ssa/utils"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/internal/protect"
 )
 
-// isReplaced reports whether object is a part of Flux that Sluice stands in for.
-// A bootstrapped repository holds them. Applying them would take our fields out
-// of the CRDs and start a second reconciler.
-func (s *synchronization) isReplaced(object *unstructured.Unstructured) bool {
-	if !s.target.Local {
-		return false
-	}
-	name := object.GetName()
-	if object.GroupVersionKind().GroupKind() == (schema.GroupKind{Group: "apps", Kind: "Deployment"}) {
-		ofFlux := object.GetNamespace() == s.Namespace || isPartOfFlux(object)
-		return ofFlux && (name == "kustomize-controller" || name == "source-controller" && !s.FluxSources || name == "helm-controller" && s.clearance.HelmReplaced)
-	}
-	return ssautil.IsCRD(object) && api.IsServedCRD(name, s.FluxSources) && (name != api.HelmReleaseCRD || s.clearance.HelmReplaced)
-}
-
-func isPartOfFlux(object *unstructured.Unstructured) bool {
-	return object.GetLabels()["app.kubernetes.io/part-of"] == "flux"
+func (s *synchronization) sluice() protect.Installation {
+	return protect.Installation{Here: s.target.Local, Namespace: s.Namespace, FluxSources: s.FluxSources, Helm: s.clearance.HelmReplaced}
 }
 
 // leaveUnapplied records that a replaced object was not sent.
 func (s *synchronization) leaveUnapplied(object *unstructured.Unstructured) {
 	s.applied.Replaced = append(s.applied.Replaced, stages.NameOf(object))
-	s.leaveAlone(object, "Sluice stands in for it")
+	s.leaveAlone(object, protect.StandsIn)
 }
 
 // withoutVital takes out of stale what a prune must never delete.
@@ -53,18 +35,12 @@ func (s *synchronization) withoutVital(stale stages.Objects) stages.Objects {
 	})
 }
 
-// whyVital knows the ways in which removing Flux's own files would end in the
-// deletion of Kustomizations or HelmReleases, and so of workloads.
+// whyVital adds to what Sluice protects that a Kustomization keeps itself going.
 func (s *synchronization) whyVital(object *unstructured.Unstructured, dropsItself bool) string {
 	living := s.kustomization.DeletionTimestamp.IsZero()
-	switch {
-	case !s.target.Local:
-	case s.isReplaced(object):
-		return "Sluice stands in for it"
-	case ssautil.IsNamespace(object) && object.GetName() == s.Namespace:
-		return "Sluice runs in it"
-	case ssautil.IsNamespace(object) && isPartOfFlux(object), ssautil.IsCRD(object) && strings.HasSuffix(object.GetName(), ".fluxcd.io"):
-		return "Flux's objects would go with it"
+	switch why := s.sluice().WhyVital(object); {
+	case why != "" || !s.target.Local:
+		return why
 	case living && s.isItself(object):
 		return "a Kustomization does not prune itself"
 	case living && dropsItself && s.isOwnSource(object):

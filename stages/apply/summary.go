@@ -1,7 +1,7 @@
 package apply
 
 import (
-	"fmt"
+	"cmp"
 	"strings"
 
 	"github.com/fluxcd/pkg/ssa"
@@ -15,18 +15,5 @@ func (s *synchronization) note(object string, action ssa.Action) {
 
 // summary returns a line such as "3 created, 1 deleted".
 func (s *synchronization) summary() string {
-	counts := map[string]int{}
-	for _, action := range s.applied.Actions {
-		counts[action.Action]++
-	}
-	var parts []string
-	for _, action := range []ssa.Action{ssa.CreatedAction, ssa.ConfiguredAction, ssa.UnchangedAction, ssa.SkippedAction, ssa.DeletedAction} {
-		if count := counts[action.String()]; count > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", count, action))
-		}
-	}
-	if len(parts) == 0 {
-		parts = []string{"no objects"}
-	}
-	return strings.Join(append([]string{strings.Join(parts, ", ")}, s.notes...), "; ")
+	return strings.Join(append([]string{cmp.Or(s.applied.Counts(), "no objects")}, s.notes...), "; ")
 }

@@ -91,7 +91,7 @@ func (s *synchronization) apply(ctx context.Context) ([]kustomizev1.ResourceRef,
 			spared = append(spared, theirs)
 		case isEncryptedSecret(object):
 			return nil, errors.New(stages.NameOf(object) + " is SOPS encrypted, configuring decryption is required for this secret to be reconciled")
-		case s.isReplaced(object):
+		case s.sluice().Replaces(object):
 			spared = append(spared, object)
 			s.leaveUnapplied(object)
 		default:

@@ -4,6 +4,7 @@
 package lookup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,8 +43,13 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 		}
 	}
 	setting.Helm = helm.ThisVersion()
-	script := helm.Recording(setting, lookup, earlier.Volatile)
+	var unanswered error
+	script := helm.Recording(setting, noting(lookup, &unanswered), earlier.Volatile)
 	violation := rehearse(ctx, release, script)
+	if unanswered != nil && ctx.Err() == nil {
+		secrets, err := stages.ReadSecrets(ctx, job.Payloads)
+		return stages.Result{}, cmp.Or(err, errors.New(secrets.Redact(unanswered.Error())))
+	}
 	if err := errors.Join(ctx.Err(), stages.AnswersSlot.Put(ctx, job.Payloads, script.Answers)); err != nil {
 		return stages.Result{}, err
 	}
@@ -55,6 +61,20 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 		return stages.Result{}, err
 	}
 	return stages.Result{}, release.Fail(setting, errors.New(secrets.Redact(violation.Error())))
+}
+
+// noting keeps the error of a lookup that got no answer, which a template would only pass on as text.
+func noting(lookup stages.LookupFunc, unanswered *error) stages.LookupFunc {
+	if lookup == nil {
+		return nil
+	}
+	return func(apiVersion, kind, namespace, name string) (map[string]any, error) {
+		found, err := lookup(apiVersion, kind, namespace, name)
+		if errors.Is(err, stages.ErrNoAnswer) {
+			*unanswered = err
+		}
+		return found, err
+	}
 }
 
 // rehearse returns only a violation of the schema. Build reports all else, so that a replay can too.

@@ -1,0 +1,169 @@
+package release
+
+import (
+	"slices"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/apis/meta"
+	"helm.sh/helm/v4/pkg/release/common"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+
+	"github.com/sluice-gitops/sluice/stages"
+)
+
+// step is what a release needs next.
+type step int
+
+const (
+	stepSettle step = iota
+	stepInstall
+	stepUpgrade
+	stepTest
+	stepUnlock
+	stepFinishUninstall
+	// stepExamine finds out whether another client's release has what the post-renderers would do to it.
+	stepExamine
+	// stepRollBack and stepUninstall are remediations.
+	stepRollBack
+	stepUninstall
+	// stepGiveUp and stepNoRollback are stalls.
+	stepGiveUp
+	stepNoRollback
+)
+
+// decide reads the status and Helm's records, and changes neither. [Survey] asks it too, to foresee the revision.
+func (r *reconciliation) decide() step {
+	last := r.store.last()
+	switch {
+	case last == nil || last.is(common.StatusUninstalled):
+		return r.withinRetries(r.object.GetInstall().GetRemediation(), stepInstall)
+	case last.Info.Status.IsPending():
+		return stepUnlock
+	case last.is(common.StatusUninstalling):
+		return stepFinishUninstall
+	case last.interrupted() && last.mark().action != helmv2.ReleaseActionRollback:
+		return r.resumption(last)
+	case !last.is(common.StatusDeployed):
+		return r.afterFailure()
+	case r.forced, !r.fits(last):
+		return r.withinRetries(r.object.GetUpgrade().GetRemediation(), stepUpgrade)
+	case r.mustExamine(last):
+		return stepExamine
+	case r.object.GetTest().Enable && !r.status.History.Latest().HasBeenTested():
+		return stepTest
+	case r.failedItsTests(r.status.History.Latest()):
+		return r.afterFailure()
+	}
+	return stepSettle
+}
+
+func (r *reconciliation) withinRetries(remediation helmv2.Remediation, attempt step) step {
+	if remediation.RetriesExhausted(r.object) && !r.forced {
+		return stepGiveUp
+	}
+	return attempt
+}
+
+// resumption repeats an install as an install, since an upgrade would never run its hooks.
+// One of other inputs is upgraded: only that removes the objects which the chart has dropped.
+func (r *reconciliation) resumption(last *revision) step {
+	if last.wasInstalling() && r.fits(last) {
+		return stepInstall
+	}
+	return stepUpgrade
+}
+
+func (r *reconciliation) afterFailure() step {
+	remediation := r.object.GetActiveRemediation()
+	switch {
+	case r.forced, r.object.GetActiveRetry(false) != nil, remediation == nil, remediation.GetFailureCount(r.object) <= 0:
+		return stepUpgrade
+	case remediation.RetriesExhausted(r.object) && !remediation.MustRemediateLastFailure():
+		return stepGiveUp
+	case remediation.GetStrategy() == helmv2.UninstallRemediationStrategy:
+		return stepUninstall
+	}
+	previous := r.status.History.Previous(r.ignoresTests())
+	switch {
+	case previous == nil:
+		return stepNoRollback
+	case !describes(previous, r.store.get(previous.Version)): // it is gone, or was edited
+		return r.withinRetries(remediation, stepUpgrade)
+	}
+	return stepRollBack
+}
+
+// ignoresTests reports whether a failed test is no cause for remediation.
+func (r *reconciliation) ignoresTests() bool {
+	ignores := r.object.GetTest().IgnoreFailures
+	if remediation := r.object.GetActiveRemediation(); remediation != nil {
+		return remediation.MustIgnoreTestFailures(ignores)
+	}
+	return ignores
+}
+
+func (r *reconciliation) failedItsTests(snapshot *helmv2.Snapshot) bool {
+	return r.object.GetTest().Enable && r.object.GetActiveRemediation() != nil && !r.ignoresTests() && hasFailedTest(snapshot)
+}
+
+func hasFailedTest(snapshot *helmv2.Snapshot) bool {
+	return snapshot.HasTestInPhase(releasev1.HookPhaseFailed.String())
+}
+
+// fits reports whether a revision was made of the run's inputs, as far as is known.
+func (r *reconciliation) fits(stored *revision) bool {
+	if shape := stored.mark().shape; shape != "" {
+		return shape == r.want.shape && r.want.madeOf(stored)
+	}
+	return r.want.madeOf(stored) && slices.Contains([]string{"", r.want.postRenderers}, r.status.ObservedPostRenderersDigest) &&
+		slices.Contains([]string{"", r.want.commonMetadata}, r.status.ObservedCommonMetadataDigest)
+}
+
+// mustExamine reports whether neither the revision nor the status says that it has the wanted shape.
+func (r *reconciliation) mustExamine(stored *revision) bool {
+	observed := r.status.ObservedPostRenderersDigest == r.want.postRenderers && r.status.ObservedCommonMetadataDigest == r.want.commonMetadata
+	return stored.mark().shape == "" && (!observed || len(r.want.Spec.Plugins) > 0)
+}
+
+// lastAttemptHadOtherShape notices a change of the plug-ins, which is no new generation.
+func (r *reconciliation) lastAttemptHadOtherShape() bool {
+	for _, stored := range slices.Backward(r.store.revisions) {
+		if mark := stored.mark(); mark.action != helmv2.ReleaseActionRollback {
+			return mark.action != "" && mark.shape != r.want.shape
+		}
+	}
+	return false
+}
+
+// moved reports whether the status describes a release that the spec no longer asks for.
+func (r *reconciliation) moved() bool {
+	latest := r.status.History.Latest()
+	if latest == nil || r.status.StorageNamespace == "" {
+		return false
+	}
+	return r.status.StorageNamespace != r.object.GetStorageNamespace() || latest.Namespace != r.want.Namespace || latest.Name != r.want.Name ||
+		latest.ChartName != r.want.ChartName && r.object.GetUpgrade().GetChartNameChangeStrategy() == helmv2.ChartNameChangeStrategyReinstall
+}
+
+// requested is Flux's rule for forceAt and resetAt, but that it does not consult lastHandledReconcileAt:
+// a request must outlast a run that only finds that it needs another render.
+func (r *reconciliation) requested(annotation, lastHandled string) bool {
+	at := r.request(annotation, lastHandled)
+	return at != lastHandled && at == r.object.Annotations[meta.ReconcileRequestAnnotation]
+}
+
+func (r *reconciliation) request(annotation, otherwise string) string {
+	if at, found := r.object.Annotations[annotation]; found {
+		return at
+	}
+	return otherwise
+}
+
+// settingFor returns .Release.Revision and .Release.IsUpgrade as Helm would give them
+// to an install or an upgrade. An install is revision 1 even where it replaces a release.
+func (r *reconciliation) settingFor(attempt step) stages.Setting {
+	if attempt == stepInstall {
+		return stages.Setting{Revision: 1}
+	}
+	return stages.Setting{Revision: r.store.last().Version + 1, Upgrade: true}
+}

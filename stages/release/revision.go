@@ -1,0 +1,91 @@
+package release
+
+import (
+	"fmt"
+	"maps"
+	"strconv"
+	"strings"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"helm.sh/helm/v4/pkg/release/common"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+)
+
+// revision is one of Helm's records of a release.
+type revision releasev1.Release
+
+func (r *revision) is(status common.Status) bool { return r.Info.Status == status }
+
+// unlockedFrom starts the description that helm-controller, too, gives a revision that it unlocks.
+const unlockedFrom = "Release unlocked from stale "
+
+func unlockedDescription(pending common.Status) string {
+	return fmt.Sprintf("%s'%s' state", unlockedFrom, pending)
+}
+
+// interrupted reports whether a revision is failed only because its client did not get to finish it.
+func (r *revision) interrupted() bool {
+	return r.is(common.StatusFailed) && strings.HasPrefix(r.Info.Description, unlockedFrom)
+}
+
+func (r *revision) wasInstalling() bool {
+	return r.is(common.StatusPendingInstall) || r.Info.Description == unlockedDescription(common.StatusPendingInstall)
+}
+
+// succeeded reports whether a revision has ever been deployed. A rollback that fails supersedes a failed one too.
+func (r *revision) succeeded() bool {
+	completed := strings.HasSuffix(r.Info.Description, " complete") || strings.HasPrefix(r.Info.Description, "Rollback to ")
+	return r.is(common.StatusDeployed) || r.is(common.StatusSuperseded) && completed
+}
+
+// failed reports whether a revision has failed by its own fault.
+func (r *revision) failed() bool {
+	return (r.is(common.StatusFailed) || r.is(common.StatusSuperseded)) && !r.succeeded() && !strings.HasPrefix(r.Info.Description, unlockedFrom)
+}
+
+// The labels of a [mark].
+const (
+	revisionLabel = "sluice.gitops/revision"
+	ownerLabel    = "sluice.gitops/owner"
+	runLabel      = "sluice.gitops/run"
+	actionLabel   = "sluice.gitops/action"
+	shapeLabel    = "sluice.gitops/shape"
+)
+
+// mark is what Sluice knows of a revision beyond Helm's record. It is in the labels of the
+// record's Secret, which are written with it, and which neither Helm's nor Flux's digests cover.
+type mark struct {
+	// owner is the UID of the HelmRelease whose run made the revision.
+	owner, run string
+	action     helmv2.ReleaseAction
+	// shape is [desired.shape]. It is all that an examined revision of another client has.
+	shape string
+}
+
+// mark ignores labels that name another revision: Helm copies them to the next one, whoever makes it.
+func (r *revision) mark() mark {
+	if r.Labels[revisionLabel] != strconv.Itoa(r.Version) {
+		return mark{}
+	}
+	return mark{r.Labels[ownerLabel], r.Labels[runLabel], helmv2.ReleaseAction(r.Labels[actionLabel]), r.Labels[shapeLabel]}
+}
+
+func (r *revision) setMark(m mark) {
+	labels := map[string]string{} // a rollback shares its map with the revision that it restores
+	maps.Copy(labels, r.Labels)
+	maps.Copy(labels, map[string]string{
+		revisionLabel: strconv.Itoa(r.Version), ownerLabel: m.owner, runLabel: m.run, actionLabel: string(m.action), shapeLabel: m.shape,
+	})
+	r.Labels = labels
+}
+
+func (r *reconciliation) newMark(action helmv2.ReleaseAction, shape string) mark {
+	return mark{string(r.object.UID), labelValue(r.job.Run), action, shape}
+}
+
+func (r *reconciliation) made(stored *revision) bool {
+	return stored != nil && stored.mark().owner == string(r.object.UID)
+}
+
+// labelValue returns a digest that is short enough for a label.
+func labelValue(value any) string { return digestJSON(value).Encoded()[:32] }

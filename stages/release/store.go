@@ -1,0 +1,127 @@
+package release
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"helm.sh/helm/v4/pkg/release"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+	"helm.sh/helm/v4/pkg/storage"
+	"helm.sh/helm/v4/pkg/storage/driver"
+)
+
+// store is Helm's records of one release, and the driver through which Helm's actions write them.
+type store struct {
+	driver.Driver
+	namespace, name string
+	// revisions are the records as they were last read, oldest first.
+	revisions []*revision
+
+	// next is the mark for the revision that Helm creates next, and created is that revision's number.
+	next    mark
+	created int
+	// readOnly drops Helm's updates.
+	readOnly bool
+	// hook is the one that Helm has started last.
+	hook releasev1.Hook
+	// refusals are the errors of Helm's last delete.
+	refusals []error
+}
+
+func (c *connection) openStore(namespace, name string) (*store, error) {
+	secrets := driver.NewSecrets(c.core.Secrets(namespace))
+	secrets.SetLogger(slog.DiscardHandler)
+	s := &store{Driver: secrets, namespace: namespace, name: name}
+	return s, s.read()
+}
+
+func (r *reconciliation) open(namespace, name string) (*store, error) {
+	records, err := r.cluster.openStore(namespace, name)
+	r.opened = append(r.opened, records)
+	return records, err
+}
+
+func (r *reconciliation) openWanted() (err error) {
+	r.store, err = r.open(r.object.GetStorageNamespace(), r.want.Name)
+	return err
+}
+
+func (s *store) storage() *storage.Storage {
+	records := storage.Init(s)
+	records.SetLogger(slog.DiscardHandler)
+	return records
+}
+
+func (s *store) read() error {
+	history, err := s.storage().History(s.name)
+	if err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
+		return fmt.Errorf("reading Helm's records of %s in the namespace %s: %w", s.name, s.namespace, err)
+	}
+	s.revisions = nil
+	for _, record := range history {
+		stored := asRevision(record)
+		if stored == nil || stored.Info == nil || stored.Chart == nil || stored.Chart.Metadata == nil {
+			s.revisions = nil
+			return fmt.Errorf("one of Helm's records of %s in the namespace %s lacks its status or its chart", s.name, s.namespace)
+		}
+		s.revisions = append(s.revisions, stored)
+	}
+	slices.SortFunc(s.revisions, func(a, b *revision) int { return a.Version - b.Version })
+	return nil
+}
+
+func asRevision(record release.Releaser) *revision {
+	stored, _ := record.(*releasev1.Release)
+	return (*revision)(stored)
+}
+
+// last returns nil if there is no record, and so does get.
+func (s *store) last() *revision {
+	if len(s.revisions) == 0 {
+		return nil
+	}
+	return s.revisions[len(s.revisions)-1]
+}
+
+func (s *store) get(version int) *revision {
+	if i := slices.IndexFunc(s.revisions, func(r *revision) bool { return r.Version == version }); i >= 0 {
+		return s.revisions[i]
+	}
+	return nil
+}
+
+// write replaces a record, and reads them all again.
+func (s *store) write(changed *revision) error {
+	if err := s.storage().Update((*releasev1.Release)(changed)); err != nil {
+		return errors.Join(fmt.Errorf("writing Helm's record of %s, revision %d: %w", s.name, changed.Version, err), s.read())
+	}
+	return s.read()
+}
+
+// Create implements [driver.Driver].
+func (s *store) Create(key string, record release.Releaser) error {
+	created := asRevision(record)
+	created.setMark(s.next)
+	// The Helm in helm-controller drops this field as it reads, so it would work out another digest.
+	created.Info.RollbackRevision = 0
+	err := s.Driver.Create(key, record)
+	if err == nil {
+		s.created = created.Version
+	}
+	return err
+}
+
+// Update implements [driver.Driver]. Helm calls it before each hook.
+func (s *store) Update(key string, record release.Releaser) error {
+	for _, hook := range asRevision(record).Hooks {
+		if hook.LastRun.Phase == releasev1.HookPhaseRunning && hook.LastRun.StartedAt.After(s.hook.LastRun.StartedAt) {
+			s.hook = *hook
+		}
+	}
+	if s.readOnly {
+		return nil
+	}
+	return s.Driver.Update(key, record)
+}
