@@ -2,15 +2,12 @@ package fetch
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/opencontainers/go-digest"
-	"go.yaml.in/yaml/v3"
 	"golang.org/x/sync/singleflight"
 	"k8s.io/utils/lru"
 
@@ -52,25 +49,6 @@ func (e indexEntry) identity() string {
 		return known.String()
 	}
 	return fmt.Sprintf("%q %q", e.URLs, e.Created)
-}
-
-func parseIndex(text []byte) (*index, error) {
-	unmarshal := yaml.Unmarshal
-	if json.Valid(text) {
-		unmarshal = json.Unmarshal // many times faster
-	}
-	parsed := &index{}
-	err := unmarshal(text, parsed)
-	if mistyped, ok := errors.AsType[*yaml.TypeError](err); ok {
-		err = errors.New(mistyped.Errors[0]) // there may be one for each line
-	}
-	if err == nil && parsed.APIVersion == "" {
-		err = errors.New("it has no apiVersion")
-	}
-	if err != nil {
-		return nil, failf(sourcev1.IndexationFailedReason, "%s is no index of charts: %w", indexFile, err)
-	}
-	return parsed, nil
 }
 
 // indexes parses each index once. It knows them by their SHA-256, which only one who has had the text can name.

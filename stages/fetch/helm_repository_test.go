@@ -95,6 +95,20 @@ func TestIndex(t *testing.T) {
 	f.refused(t, stages.Source{HelmRepository: repository}, "URLInvalid", "if spec.type is oci")
 }
 
+func TestIndexInAnyStyle(t *testing.T) {
+	server := startCharts(t, chartrepo.Options{}, shop("1.0.0"))
+	const entry = "{version: 1.0.0, urls: [shop-1.0.0.tgz]}"
+	for style, text := range map[string]string{
+		"deeply indented":    "entries:\r\n    a:\r\n        - {}\r\n\r\n# note\r\n    shop:\r\n    - " + entry + "\r\n    z: []\r\napiVersion: v1\r\n",
+		"flow":               "apiVersion: v1\nentries:\n  {a: [],\n  shop: [" + entry + "]}",
+		"with an alias":      "apiVersion: v1\nentries:\n  a: &same\n  - " + entry + "\n  shop: *same\n",
+		"a misleading quote": "apiVersion: v1\nentries:\n  shop:\n  - " + entry + "\n  z:\n  - description: 'a\n  shop: []\n    b'\n",
+	} {
+		server.Put(chartrepo.IndexFile, []byte(text))
+		require.Equal(t, "1.0.0", newFetcher().fetch(t, shopFrom(helmRepository(server.URL), "")).Revision, style)
+	}
+}
+
 func TestChartVersions(t *testing.T) {
 	server, images := startCharts(t, chartrepo.Options{}), startRegistry(t, registry.Options{})
 	for _, version := range []string{"0.9.0", "1.2.0", "1.10.0", "2.0.0-rc.1", "3.0.0+build", "4.0.0", "5.0.0", "6.0.0-rc.1"} {
