@@ -22,6 +22,7 @@ func TestEveryFieldOfFluxHasARow(t *testing.T) {
 	for _, kind := range []reflect.Type{
 		reflect.TypeFor[kustomizev1.Kustomization](), reflect.TypeFor[sourcev1.GitRepository](),
 		reflect.TypeFor[sourcev1.OCIRepository](), reflect.TypeFor[sourcev1.Bucket](), reflect.TypeFor[sourcev1.ExternalArtifact](),
+		reflect.TypeFor[sourcev1.HelmRepository](), reflect.TypeFor[sourcev1.HelmChart](),
 	} {
 		_, section, _ := strings.Cut(string(page), "\n## "+kind.Name()+"\n")
 		section, _, _ = strings.Cut(section, "\n## ")
