@@ -105,6 +105,14 @@ func (p *sourcePass) repositoriesIn(ctx context.Context, namespace string) (repo
 	return repositories, err
 }
 
+// repositorySecrets are those of the HelmRepository that a chart comes from, if it does.
+func repositorySecrets(chart *stages.Chart) []reference {
+	if chart == nil || chart.Repository == nil {
+		return nil
+	}
+	return credentialsOf(&sourcev1.HelmRepository{Spec: chart.Repository.Spec})
+}
+
 // noteLastChart lets a run keep the chart that the present spec has given already.
 func (p *sourcePass) noteLastChart(ctx context.Context, inputs *stages.Payloads) error {
 	kept := p.known.artifact
@@ -138,7 +146,7 @@ func (p *sourcePass) resolvePinned(ctx context.Context, chart *stages.Chart) (fo
 	return found
 }
 
-// watchChartSources wakes a HelmChart for its source's artifact, and for its spec, which is all that a static one has.
+// watchChartSources wakes a HelmChart for its source's artifact, and for its spec and Secrets, which are all that a static one has.
 func (c *sources) watchChartSources(ctx context.Context, mgr manager.Manager, control *builder.Builder) (err error) {
 	type news struct {
 		offer
@@ -155,5 +163,15 @@ func (c *sources) watchChartSources(ctx context.Context, mgr manager.Manager, co
 			return news{c.offerOf(source), source.GetGeneration()}
 		}))
 	}
+	control.WatchesMetadata(metadataOf(secretKind), handler.EnqueueRequestsFromMapFunc(c.chartsBehind))
 	return err
+}
+
+// chartsBehind finds the HelmCharts whose repository names a Secret.
+func (c *sources) chartsBehind(ctx context.Context, secret client.Object) (charts []reconcile.Request) {
+	for _, found := range c.indexed(ctx, &sourcev1.HelmRepositoryList{}, secretKind, secret) {
+		repository := &sourcev1.HelmRepository{ObjectMeta: metav1.ObjectMeta{Namespace: found.Namespace, Name: found.Name}}
+		charts = append(charts, c.indexed(ctx, &sourcev1.HelmChartList{}, bySource+sourcev1.HelmRepositoryKind, repository)...)
+	}
+	return charts
 }

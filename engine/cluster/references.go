@@ -120,10 +120,10 @@ func metadataOf(kind string) *metav1.PartialObjectMetadata {
 	return object
 }
 
-// noteCredentials fills [credentialsSlot]. One that is missing is the stage's to report.
-func (a access) noteCredentials(ctx context.Context, object client.Object, inputs *stages.Payloads) error {
+// noteCredentials fills [credentialsSlot], with the object's and any others. One that is missing is the stage's to report.
+func (a access) noteCredentials(ctx context.Context, object client.Object, inputs *stages.Payloads, others ...reference) error {
 	hashes := map[string]string{}
-	for _, named := range credentialsOf(object) {
+	for _, named := range append(credentialsOf(object), others...) {
 		found := &unstructured.Unstructured{}
 		found.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(named.kind))
 		if err := a.get(ctx, client.ObjectKey{Namespace: object.GetNamespace(), Name: named.name}, found); client.IgnoreNotFound(err) != nil {

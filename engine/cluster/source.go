@@ -97,7 +97,7 @@ func (p *sourcePass) newInputs(ctx context.Context, source stages.Source) (*stag
 	return inputs, errors.Join(
 		stages.OwnerSlot.Put(ctx, inputs, ownerOf(p.source)),
 		stages.SourceSlot.Put(ctx, inputs, source),
-		p.noteCredentials(ctx, p.source.sourceObject, inputs),
+		p.noteCredentials(ctx, p.source.sourceObject, inputs, repositorySecrets(source.Chart)...),
 	)
 }
 

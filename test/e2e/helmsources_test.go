@@ -20,6 +20,8 @@ import (
 	"github.com/sluice-gitops/sluice/test/registry"
 )
 
+const chartLogin = "{apiVersion: v1, kind: Secret, metadata: {name: charts, namespace: NS}, stringData: {username: reader, password: chart-password}}"
+
 func sizedChart(name, version, size string) chartrepo.Files {
 	return chartrepo.New(name, version, chartrepo.Files{"values.yaml": "size: " + size + "\n", "large.yaml": "size: large\n"})
 }
@@ -32,7 +34,7 @@ func (e *team) privateCharts(charts ...chartrepo.Files) *chartrepo.Repository {
 	for _, files := range charts {
 		must(e.t, server.Add(files))
 	}
-	e.create("{apiVersion: v1, kind: Secret, metadata: {name: charts, namespace: NS}, stringData: {username: reader, password: chart-password}}")
+	e.create(chartLogin)
 	return server
 }
 
@@ -121,14 +123,16 @@ func TestChartFromAHelmRepository(t *testing.T) {
 	team.await(repository, func() bool {
 		return condition(repository.Status.Conditions, meta.ReadyCondition).Reason == sourcev1.AuthenticationFailedReason
 	})
+	require.Equal(t, "large", team.awaitChart(shop, "2.0.0+4").Values["size"], "from the last good index")
 }
 
 func TestChartFromARegistry(t *testing.T) {
-	team, images := newTeam(t, shared, nil), registry.Start(registry.Options{})
+	team, images := newTeam(t, shared, nil), registry.Start(registry.Options{Username: "reader", Password: "chart-password"})
 	t.Cleanup(images.Close)
 	digest, err := chartrepo.Push(t.Context(), images, "charts", sizedChart("shop", "1.0.0", "small"))
 	must(t, err)
-	repository := team.createHelmRepository(fmt.Sprintf("type: oci, insecure: true, url: %q", images.Repository("elsewhere")))
+	team.create(chartLogin)
+	repository := team.createHelmRepository(fmt.Sprintf("type: oci, insecure: true, secretRef: {name: charts}, url: %q", images.Repository("elsewhere")))
 	shop := team.createHelmChart("chart: shop, sourceRef: {kind: HelmRepository, name: charts}")
 	team.awaitChartFailure(shop, sourcev1.FetchFailedCondition, "ChartPullError", "/elsewhere/shop")
 	team.patch(repository, fmt.Sprintf("spec: {url: %q}", images.Repository("charts")))
@@ -151,6 +155,10 @@ func TestChartFromARegistry(t *testing.T) {
 	team.request(shop)
 	team.awaitChart(shop, "1.0.0")
 	require.True(t, isTrue(shop.Status.Conditions, sourcev1.SourceVerifiedCondition))
+
+	t.Log("a change of the repository's Secret reaches the chart")
+	team.patch(&corev1.Secret{ObjectMeta: team.named("charts")}, "stringData: {password: wrong}")
+	team.awaitChartFailure(shop, sourcev1.FetchFailedCondition, sourcev1.AuthenticationFailedReason, "401")
 }
 
 func TestChartFromGit(t *testing.T) {
