@@ -28,7 +28,7 @@ type Value struct {
 	// Path is a JSON pointer into the values.
 	Path  string `json:"path"`
 	Value any    `json:"value"`
-	// Layer is such as spec.values, "spec.valuesFrom[0] (Secret/db)" or "valuesFiles (prod.yaml)".
+	// Layer is such as valuesFiles, "spec.valuesFrom[0] (Secret/db)" or spec.values.
 	Layer  string   `json:"layer"`
 	At     Position `json:"at,omitzero"`
 	Secret bool     `json:"secret,omitempty"`

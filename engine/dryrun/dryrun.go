@@ -24,11 +24,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
-const (
-	// fieldManager is the one that applies, so that a field it drops shows as removed.
-	fieldManager = "kustomize-controller"
-	concurrency  = 8
-)
+const concurrency = 8
 
 // answer is what the API server says of one object.
 type answer struct {
@@ -44,13 +40,13 @@ func Compare(ctx context.Context, cluster client.Client, runs []*explain.Run, st
 	owners := &owners{cluster: cluster, standing: standing, known: map[client.ObjectKey]explain.Present{}}
 	rendered := map[string]bool{}
 	for _, run := range runs {
-		for _, o := range run.Objects {
-			rendered[object.UnstructuredToObjMetadata(o).String()] = true
+		for _, o := range run.Rendered() {
+			rendered[object.UnstructuredToObjMetadata(asApplied(o)).String()] = true
 		}
 	}
 	for i, run := range runs {
 		if run.Objects == nil || run.Cluster != "" {
-			comparison.Skipped = append(comparison.Skipped, run.Name)
+			comparison.Skipped = append(comparison.Skipped, run.Label())
 			continue
 		}
 		changed, err := compareRun(ctx, cluster, owners, run, &comparison.Skipped)
@@ -73,14 +69,14 @@ func compareRun(ctx context.Context, cluster client.Client, owners *owners, run 
 		if encrypted {
 			*skipped = append(*skipped, o.Name())
 		}
-		return encrypted
+		return encrypted || o.IsHook() || o.IsChartCRD() // an upgrade does not keep these up
 	})
 	answers := make([]answer, len(objects))
 	group, asking := errgroup.WithContext(ctx)
 	group.SetLimit(concurrency)
 	for i, o := range objects {
 		group.Go(func() (err error) {
-			answers[i], err = ask(asking, cluster, o.Final.DeepCopy(), run.Spec.Plain)
+			answers[i], err = ask(asking, cluster, asApplied(o), run)
 			return err
 		})
 	}
@@ -102,7 +98,7 @@ func compareRun(ctx context.Context, cluster client.Client, owners *owners, run 
 	return differences, nil
 }
 
-func ask(ctx context.Context, cluster client.Client, desired *unstructured.Unstructured, unowned bool) (a answer, err error) {
+func ask(ctx context.Context, cluster client.Client, desired *unstructured.Unstructured, run *explain.Run) (a answer, err error) {
 	if err := normalize.Unstructured(desired); err != nil {
 		return answer{refusal: err}, nil
 	}
@@ -114,12 +110,12 @@ func ask(ctx context.Context, cluster client.Client, desired *unstructured.Unstr
 		if a.live, err = stages.ContentOf(live); err != nil {
 			return a, err
 		}
-		if unowned {
+		if run.Spec.Plain {
 			keepOwnerLabels(desired, live)
 		}
 	}
 	submitted := desired.DeepCopy()
-	err = cluster.Apply(ctx, client.ApplyConfigurationFromUnstructured(submitted), client.DryRunAll, client.ForceOwnership, client.FieldOwner(fieldManager))
+	err = cluster.Apply(ctx, client.ApplyConfigurationFromUnstructured(submitted), client.DryRunAll, client.ForceOwnership, managerOf(run))
 	switch {
 	case err == nil:
 		a.applied, err = stages.ContentOf(submitted)

@@ -7,29 +7,25 @@ import (
 
 	"github.com/fluxcd/cli-utils/pkg/object"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/engine/explain"
 	"github.com/sluice-gitops/sluice/stages"
 )
 
-// staleObjects lists what the Kustomization's inventory holds and no run renders.
+// staleObjects lists what the inventory of the run's object holds and no run renders.
 func staleObjects(ctx context.Context, cluster client.Client, owners *owners, run *explain.Run, rendered map[string]bool) ([]explain.Difference, error) {
 	namespace, name, named := strings.Cut(run.Name, "/")
 	if !named {
 		return nil, nil
 	}
-	live, err := read(ctx, cluster, kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind), client.ObjectKey{Namespace: namespace, Name: name})
-	if live == nil {
-		return nil, err
-	}
-	var kustomization kustomizev1.Kustomization
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &kustomization); err != nil || kustomization.Status.Inventory == nil {
+	inventory, err := inventoryOf(ctx, cluster, run, client.ObjectKey{Namespace: namespace, Name: name})
+	if err != nil {
 		return nil, err
 	}
 	var stale []explain.Difference
-	for _, entry := range kustomization.Status.Inventory.Entries {
+	for _, entry := range inventory {
 		id, err := object.ParseObjMetadata(entry.ID)
 		if err != nil {
 			return nil, fmt.Errorf("the inventory of %s: %w", run.Name, err)
@@ -48,9 +44,8 @@ func staleObjects(ctx context.Context, cluster client.Client, owners *owners, ru
 		if err != nil {
 			return nil, err
 		}
-		difference := explain.Difference{Object: present.ShownName(run.ShownName(stages.NameOf(found))), Run: run.Name, Action: explain.Prune, Cause: run.WhyGone(stages.NameOf(found), "")}
-		const pruneKey = "kustomize.toolkit.fluxcd.io/prune"
-		if !run.Spec.Kustomization.Prune || strings.EqualFold(found.GetAnnotations()[pruneKey]+found.GetLabels()[pruneKey], kustomizev1.DisabledValue) {
+		difference := explain.Difference{Object: present.ShownName(run.ShownName(stages.NameOf(found))), Run: run.Label(), Action: explain.Prune, Cause: run.WhyGone(stages.NameOf(found), "")}
+		if isKept(found, run) {
 			difference.Action = explain.Orphan
 		}
 		stale = append(stale, difference)
@@ -58,12 +53,20 @@ func staleObjects(ctx context.Context, cluster client.Client, owners *owners, ru
 	return stale, nil
 }
 
+func isKept(live *unstructured.Unstructured, run *explain.Run) bool {
+	if run.IsRelease() {
+		return live.GetAnnotations()[stages.KeepAnnotation] == "keep" || live.GetKind() == "CustomResourceDefinition" && live.GetLabels()["app.kubernetes.io/managed-by"] != "Helm"
+	}
+	const pruneKey = "kustomize.toolkit.fluxcd.io/prune"
+	return !run.Spec.Kustomization.Prune || strings.EqualFold(live.GetAnnotations()[pruneKey]+live.GetLabels()[pruneKey], kustomizev1.DisabledValue)
+}
+
 // inNamespace returns the id that a cluster-scoped custom resource has in a
 // render, where kustomize cannot know its scope and gives it a namespace.
 func inNamespace(id object.ObjMetadata, run *explain.Run) string {
-	for _, o := range run.Objects {
-		if o.GetName() == id.Name && o.GroupVersionKind().GroupKind() == id.GroupKind {
-			id.Namespace = o.GetNamespace()
+	for _, o := range run.Rendered() {
+		if o.Final.GetName() == id.Name && o.Final.GroupVersionKind().GroupKind() == id.GroupKind {
+			id.Namespace = asApplied(o).GetNamespace()
 		}
 	}
 	return id.String()

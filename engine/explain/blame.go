@@ -134,8 +134,8 @@ func (r *Run) authorOf(index int) Author {
 		author.place(r, stages.At(step.File, 0))
 	case step.Kind == stages.StepInheritance:
 		author.By += ", handed down"
-	case step.Patch != nil && step.Patch.InheritedFrom != nil && !step.Patch.Spec:
-		author.By = "patch of " + step.Patch.InheritedFrom.Kustomization + " for charts"
+	case isCarried(step):
+		author.By = carriedName(step)
 	case step.Patch != nil && step.Patch.InheritedFrom != nil:
 		author.By = "recursive patch of " + step.Patch.InheritedFrom.Kustomization
 	case step.Patch != nil && step.Patch.Injected:

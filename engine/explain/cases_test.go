@@ -25,12 +25,16 @@ var update = flag.Bool("update", false, "rewrite each case's want from what the 
 // A case in testdata/ is a repository laid over testdata/common.txt, with these special names:
 //
 //	spec:DIR/NAME  the rest of the spec of the Kustomization NAME, kept in DIR, that renders the folder NAME
+//	release:DIR/NAME  the rest of the spec of the HelmRelease shop/NAME, kept in DIR
 //	want           the verdicts and findings
 //	fixN/FILE      the repository after following a fix that is given in words; empty deletes FILE
 //
+// A case named release-* also has testdata/chart.txt, and is rendered with its charts.
 // Every fix must make its finding go away, with no patch left unmatched.
 func TestCases(t *testing.T) {
 	common, err := txtar.ParseFile("testdata/common.txt")
+	require.NoError(t, err)
+	chart, err := txtar.ParseFile("testdata/chart.txt")
 	require.NoError(t, err)
 	files, err := filepath.Glob("testdata/*.txtar")
 	require.NoError(t, err)
@@ -39,7 +43,11 @@ func TestCases(t *testing.T) {
 		t.Run(strings.TrimSuffix(filepath.Base(file), ".txtar"), func(t *testing.T) {
 			archive, err := txtar.ParseFile(file)
 			require.NoError(t, err)
-			tree, fixes := unpack(slices.Concat(common.Files, archive.Files))
+			base := common.Files
+			if strings.HasPrefix(filepath.Base(file), "release-") {
+				base = slices.Concat(base, chart.Files)
+			}
+			tree, fixes := unpack(slices.Concat(base, archive.Files))
 			report := explainTree(t, sluice, tree)
 			checkWant(t, file, archive, summarize(report))
 
@@ -78,6 +86,9 @@ func unpack(files []txtar.File) (tree treegen.Tree, fixes map[string]treegen.Tre
 		if place, isSpec := strings.CutPrefix(name, "spec:"); isSpec {
 			name, content = place+".yaml", kustomization(filepath.Base(place), content)
 		}
+		if place, isSpec := strings.CutPrefix(name, "release:"); isSpec {
+			name, content = place+".yaml", helmRelease(filepath.Base(place), content)
+		}
 		into[name] = content
 	}
 	delete(tree, "want")
@@ -97,7 +108,21 @@ spec:
   path: ./%[1]s
   sourceRef: {kind: GitRepository, name: flux-system}
 `, name)
-	for line := range strings.Lines(spec) {
+	return text + indented(spec)
+}
+
+// helmRelease puts the first line of spec on line 6.
+func helmRelease(name, spec string) string {
+	return `apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata: {name: ` + name + `, namespace: shop}
+spec:
+  chart: {spec: {chart: ./chart, sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}}}
+` + indented(spec)
+}
+
+func indented(lines string) (text string) {
+	for line := range strings.Lines(lines) {
 		text += "  " + line
 	}
 	return text
@@ -107,7 +132,7 @@ func explainTree(t *testing.T, sluice *preview.Previewer, tree treegen.Tree) *ex
 	t.Helper()
 	root := t.TempDir()
 	require.NoError(t, tree.Write(root))
-	runs, err := sluice.Render(t.Context(), preview.Options{Root: root, Path: treegen.Entry, Offline: true})
+	runs, err := sluice.Render(t.Context(), preview.Options{Root: root, Path: treegen.Entry, Offline: true, Charts: tree["chart/Chart.yaml"] != ""})
 	require.NoError(t, err)
 	report, err := explain.Explain(runs, explain.Options{})
 	require.NoError(t, err)
@@ -118,13 +143,13 @@ func summarize(report *explain.Report) string {
 	var text strings.Builder
 	for _, run := range report.Runs {
 		if run.Error != "" {
-			fmt.Fprintf(&text, "%s: error: %s\n", run.Name, run.Error)
+			fmt.Fprintf(&text, "%s: error: %s\n", run.Run.Label(), run.Error)
 		}
 		for _, patch := range run.Patches {
-			fmt.Fprintf(&text, "%s: patch %s %s in %s\n", run.Name, patch.At, patch.Verdict, patch.Stage)
+			fmt.Fprintf(&text, "%s: patch %s %s in %s\n", run.Run.Label(), patch.At, patch.Verdict, patch.Stage)
 		}
 		for _, finding := range run.Findings {
-			fmt.Fprintf(&text, "%s: %s %s %s\n  %s\n  fix: %s\n", run.Name, finding.Severity, finding.Code, finding.At, finding.Message, finding.Fix)
+			fmt.Fprintf(&text, "%s: %s %s %s\n  %s\n  fix: %s\n", run.Run.Label(), finding.Severity, finding.Code, finding.At, finding.Message, finding.Fix)
 		}
 	}
 	return strings.ReplaceAll(text.String(), "flux-system/", "")

@@ -2,7 +2,6 @@ package explain
 
 import (
 	"fmt"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -45,7 +44,7 @@ func (c *candidate) explainChartSlip(m *mismatch, now identity) bool {
 		m.distance = timing
 		m.why = "has no namespace when post-renderers run; its template sets none, and Helm puts it in " + run.ReleaseNamespace() + " only at install"
 	case m.field == nameField && now.id.Name == run.ReleaseName()+"-"+m.want:
-		m.why = "has the release's name, " + run.ReleaseName() + ", before " + m.want
+		m.why = "is named after its release, " + run.ReleaseName() + ", which the target leaves out"
 	default:
 		return false
 	}
@@ -65,7 +64,7 @@ func (c *candidate) explainUnseen() (why, action string) {
 func explainNotInChart(run *Run, kind, nearest string) Finding {
 	finding := Finding{Detail: "the chart " + run.chart + " renders no such object" + nearest, Fix: "correct the target, or remove the patch"}
 	if silent := run.silentTemplates(kind); len(silent) > 0 {
-		finding.Detail += fmt.Sprintf(". There is a %s in %s, which renders nothing with these values", kind, mention(silent))
+		finding.Detail += fmt.Sprintf(". Its %s would come from %s, but not with these values", kind, mention(silent))
 		finding.Fix = "set the value that turns it on, or remove the patch"
 	}
 	return finding
@@ -83,7 +82,7 @@ func (r *Run) silentTemplates(kind string) (files []string) {
 			continue
 		}
 		if content, _ := r.read(file.Path); spelt.Match(content) {
-			files = append(files, path.Clean(within))
+			files = append(files, within)
 		}
 	}
 	return files

@@ -82,6 +82,13 @@ func (a *analysis) isRendered(release *Object) bool {
 	return run != nil && run.complete()
 }
 
+// isCarried reports whether a post-renderer's patch is one that a Kustomization put there.
+func isCarried(step *stages.Step) bool { return step.Patch != nil && step.Patch.Charts && !step.Patch.Spec }
+
+func carriedName(step *stages.Step) string {
+	return "the chart patch of " + step.Patch.InheritedFrom.Kustomization
+}
+
 // noteAnswers says what a reader should know of how the templates were answered.
 func (r *Run) noteAnswers() {
 	at := r.Spec.Origins[""].At

@@ -200,6 +200,9 @@ func (r *Run) absolute(at stages.Position) stages.Position {
 
 // describe names a step as its author would know it.
 func describe(step *stages.Step) string {
+	if isCarried(step) {
+		return stages.Where(step.At, carriedName(step))
+	}
 	if step.Field != "" {
 		return stages.Where(step.At, step.Field)
 	}

@@ -58,6 +58,10 @@ type Outcome struct {
 	// Stages are those that were rendered again, up to the first that differs.
 	Stages     []Stage     `json:"stages,omitempty"`
 	Difference *Difference `json:"difference,omitempty"`
+	// Volatile names the functions of a chart that use randomness or the clock, and
+	// Lookups counts what it asked the cluster. Their results are taken from the record.
+	Volatile []string `json:"volatile,omitempty"`
+	Lookups  int      `json:"lookups,omitempty"`
 }
 
 // Stage is one stage that was rendered again.
@@ -158,7 +162,8 @@ func gapIn(run store.Run) string {
 func (r *Replayer) perform(ctx context.Context, script script) Outcome {
 	content := newScratch(r.record)
 	renders := script.render(ctx, content)
-	outcome := Outcome{Verdict: Same}
+	answers, _ := stages.AnswersSlot.Get(ctx, stages.NewPayloads(content, renders[0].state)) // if it is lost, build says so
+	outcome := Outcome{Verdict: Same, Volatile: answers.VolatileFunctions(), Lookups: len(answers.Lookups)}
 	for i, render := range renders {
 		want := script.expected(i, renders)
 		outcome.Stages = append(outcome.Stages, Stage{Name: string(render.Name), Payloads: want, Error: render.failure.message})

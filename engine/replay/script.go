@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/stages"
@@ -69,7 +71,7 @@ func (r *Replayer) scriptOf(run store.Run) script {
 	if first.Reuses != "" && len(s.steps) == 0 {
 		var plugins []string
 		s.reused, plugins = beforePlugins(first.Payloads)
-		s.steps, s.others = r.wholeRender(inputsOf(first.Payloads)), append(plugins, s.others...)
+		s.steps, s.others = r.wholeRender(first.Object, inputsOf(first.Payloads)), append(plugins, s.others...)
 		for i := range s.steps {
 			s.steps[i].writer = first.Writer
 		}
@@ -93,10 +95,11 @@ func beforePlugins(reused map[string]string) (payloads map[string]string, plugin
 	return payloads, plugins
 }
 
-func (r *Replayer) wholeRender(inputs map[string]string) []step {
-	steps := make([]step, len(r.pure))
-	for i, worker := range r.pure {
-		steps[i].Worker = worker
+func (r *Replayer) wholeRender(object bus.Key, inputs map[string]string) (steps []step) {
+	for _, worker := range r.pure {
+		if object.Kind != helmv2.HelmReleaseKind || slices.Contains(stages.RenderingOfChart(), worker.Name) {
+			steps = append(steps, step{Worker: worker})
+		}
 	}
 	steps[0].given = inputs
 	return steps

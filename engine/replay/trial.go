@@ -58,7 +58,7 @@ func (r *Replayer) Try(ctx context.Context, run store.Run, spec api.Kustomizatio
 		return trial, err
 	}
 	trial.Notes = append(trial.Notes, r.laterChanges(run)...)
-	renders := script{object: first.Object, steps: r.wholeRender(inputs.Digests)}.render(ctx, content)
+	renders := script{object: first.Object, steps: r.wholeRender(first.Object, inputs.Digests)}.render(ctx, content)
 	now := renders[len(renders)-1]
 	if err := cmp.Or(ctx.Err(), now.unrecorded(ctx, content)); err != nil {
 		return trial, err

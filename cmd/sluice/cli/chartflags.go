@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"runtime"
 
 	"github.com/spf13/pflag"
+	"helm.sh/helm/v4/pkg/action"
 	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/engine/preview"
@@ -31,6 +35,24 @@ func (f *chartFlags) apply(options *preview.Options) error {
 	}
 	options.Charts, options.KubeVersion, options.APIVersions = f.follow, f.kubeVersion, f.apiVersions
 	return nil
+}
+
+// askCluster fills in the flags that were not given.
+func (f *chartFlags) askCluster(config *rest.Config) error {
+	if !f.follow {
+		return nil
+	}
+	server, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return err
+	}
+	running, err := server.ServerVersion()
+	if err != nil {
+		return err
+	}
+	served, err := action.GetVersionSet(server)
+	f.kubeVersion, f.apiVersions = cmp.Or(f.kubeVersion, running.GitVersion), append(f.apiVersions, served...)
+	return err
 }
 
 func offlineLookupWorker() engine.Worker {

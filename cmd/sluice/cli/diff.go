@@ -168,7 +168,10 @@ func moved(options preview.Options, root string) preview.Options {
 
 // clusterComparer connects to the cluster, and lets the render read its variables there.
 func clusterComparer(ctx context.Context, checkout *checkoutFlags) (func(*session) (explain.Comparison, error), error) {
-	_, cluster, err := connectCluster()
+	config, cluster, err := connectCluster()
+	if err == nil {
+		err = checkout.charts.askCluster(config)
+	}
 	if err != nil {
 		return nil, err
 	}

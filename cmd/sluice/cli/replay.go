@@ -7,6 +7,7 @@ import (
 	"iter"
 	"strings"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -158,6 +159,9 @@ func (r *recordedRuns) try(ctx context.Context, id, file string) (replay.Trial, 
 	run, err := r.find(ctx, id)
 	if err != nil {
 		return replay.Trial{}, err
+	}
+	if object := run.First().Object; object.Kind == helmv2.HelmReleaseKind {
+		return replay.Trial{}, usagef("--with takes a Kustomization, and run %s is of %s; sluice diff --run %[1]s PATH --charts compares it with a checkout", id, object)
 	}
 	spec, err := parseNamed("with", file, func(content []byte) (api.KustomizationSpec, error) {
 		return replay.ReadKustomization(content, run.First().Object)

@@ -63,6 +63,12 @@ func (p *printer) replayed(result replay.Result) {
 	} else if last.Error != "" {
 		p.labelled("fails", "in "+last.Name+", as it did: "+last.Error)
 	}
+	if len(result.Volatile) > 0 {
+		p.labelled("random", "the chart calls "+strings.Join(result.Volatile, ", ")+", whose results were recorded once and are taken from the record")
+	}
+	if result.Lookups > 0 {
+		p.labelled("lookups", stages.Count(result.Lookups, "answer", "answers")+" of the cluster, taken from the record")
+	}
 	p.labelled("not run", strings.Join(result.Recorded, ", "))
 	p.labelled("then", versions(result.Then))
 	p.labelled("now", versions(result.Now))

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/sluice-gitops/sluice/stages"
 )
@@ -115,18 +117,44 @@ func (p *probe) use(object objectKey, pointer string, value any) (use stages.Val
 	other, compared := stages.ValueAt(p.objects[object], pointer)
 	text, otherText := textOf(value), textOf(other)
 	differs := compared && text != otherText
+	var standing []probedValue
 	for _, candidate := range p.values {
 		own := textOf(candidate.Value.Value)
 		switch tried := compared && candidate.altered != nil; {
-		case tried && differs && strings.Contains(text, own) && strings.Contains(otherText, textOf(candidate.altered)):
+		case tried && differs && hasWord(text, own) && hasWord(otherText, textOf(candidate.altered)):
 		case !tried && text == own && (path.Base(pointer) == path.Base(candidate.Path) || isDistinctive(value)):
 		case !tried && p.secret && holdsSecret(value, own):
 		default:
 			continue
 		}
-		use.Paths = append(use.Paths, candidate.Path)
+		standing = append(standing, candidate)
+	}
+	for _, candidate := range standing { // the 1 in a version that stands there too is a coincidence
+		own := textOf(candidate.Value.Value)
+		if !slices.ContainsFunc(standing, func(other probedValue) bool {
+			return textOf(other.Value.Value) != own && hasWord(textOf(other.Value.Value), own)
+		}) {
+			use.Paths = append(use.Paths, candidate.Path)
+		}
 	}
 	return use, differs || len(use.Paths) > 0
+}
+
+// hasWord reports whether word stands in text with no letter or digit right beside it.
+func hasWord(text, word string) bool {
+	isPlain := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
+	for from := 0; word != ""; {
+		i := strings.Index(text[from:], word)
+		if i < 0 {
+			break
+		}
+		before, _ := utf8.DecodeLastRuneInString(text[:from+i])
+		after, _ := utf8.DecodeRuneInString(text[from+i+len(word):])
+		if from += i + 1; !isPlain(before) && !isPlain(after) {
+			return true
+		}
+	}
+	return false
 }
 
 func textOf(value any) string {

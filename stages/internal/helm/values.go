@@ -38,7 +38,7 @@ func (r *Release) readLayers(ctx context.Context, payloads *stages.Payloads, tre
 		if r.Spec.Release.Folder == "" {
 			at.File = r.pathOf("/" + file.Path)
 		}
-		r.defaults = append(r.defaults, layer{name: "valuesFiles (" + file.Path + ")", text: string(text), origin: stages.Origin{At: at, Text: at}})
+		r.defaults = append(r.defaults, layer{name: "valuesFiles", text: string(text), origin: stages.Origin{At: at, Text: at}})
 	}
 	texts, err := stages.ValuesSlot.Get(ctx, payloads)
 	if err != nil && !errors.Is(err, stages.ErrEmptySlot) {

@@ -1,0 +1,3 @@
+replicas: 1
+image: example.com/cache:7
+password: ""
