@@ -148,7 +148,15 @@ func (n *node) blame(pointer string, err error) string {
 }
 
 func (n *node) note(code stages.Code, pointer, format string, args ...any) {
-	n.notes = append(n.notes, stages.Finding{Code: code, Severity: stages.Note, At: n.at(pointer), Message: fmt.Sprintf(format, args...)})
+	n.notes = append(n.notes, n.newNote(code, pointer, format, args...))
+}
+
+func (n *node) newNote(code stages.Code, pointer, format string, args ...any) stages.Finding {
+	note := stages.Finding{Code: code, Severity: stages.Note, At: n.at(pointer), Message: fmt.Sprintf(format, args...)}
+	if code == stages.RunSkipped && n.isRelease() {
+		note.Title = "a HelmRelease is skipped"
+	}
+	return note
 }
 
 // decode reads the spec of a Kustomization of any API version, as the API server would.

@@ -3,7 +3,6 @@ package preview
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/engine/explain"
@@ -46,7 +45,7 @@ func (w *walk) render(ctx context.Context, n *node) (*result, error) {
 
 func (r *result) skip(n *node, pointer, format string, args ...any) {
 	r.run.Skipped = true
-	r.run.Notes = []stages.Finding{{Code: stages.RunSkipped, Severity: stages.Note, At: n.at(pointer), Message: fmt.Sprintf(format, args...)}}
+	r.run.Notes = []stages.Finding{n.newNote(stages.RunSkipped, pointer, format, args...)}
 }
 
 // newRun returns what is known of n before it has rendered.

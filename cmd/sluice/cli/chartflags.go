@@ -5,7 +5,7 @@ import (
 	"runtime"
 
 	"github.com/spf13/pflag"
-	"helm.sh/helm/v4/pkg/action"
+	helmaction "helm.sh/helm/v4/pkg/action"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
@@ -50,7 +50,7 @@ func (f *chartFlags) askCluster(config *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	served, err := action.GetVersionSet(server)
+	served, err := helmaction.GetVersionSet(server)
 	f.kubeVersion, f.apiVersions = cmp.Or(f.kubeVersion, running.GitVersion), append(f.apiVersions, served...)
 	return err
 }

@@ -31,7 +31,7 @@ type Release struct {
 	// folder is the one at the top of the chart's tree.
 	folder string
 	files  []archive.BufferedFile
-	// defaults are the chart's valuesFiles, and layers what the HelmRelease lays over them.
+	// defaults are the chart's valuesFiles, and layers what the HelmRelease lays over them, spec.values last.
 	defaults, layers []layer
 }
 

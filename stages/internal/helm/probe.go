@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"encoding/base64"
 	"fmt"
 	"path"
 	"slices"
@@ -169,11 +170,15 @@ func isDistinctive(value any) bool {
 	return stages.Distinctive(text)
 }
 
-// holdsSecret goes by the text, where no probe can tell.
+// holdsSecret goes by the text, where no probe can tell. A template may also have cut the secret up, or decoded it.
 func holdsSecret(value any, secret string) bool {
 	text, isText := value.(string)
 	if !isText || secret == "" {
 		return false
+	}
+	decoded, _ := base64.StdEncoding.DecodeString(secret)
+	if stages.Distinctive(text) && (strings.Contains(secret, text) || strings.Contains(string(decoded), text)) {
+		return true
 	}
 	masked := stages.Variables{}.With([]string{secret}).Redact(text)
 	return masked == stages.Mask || stages.Distinctive(secret) && masked != text

@@ -22,7 +22,7 @@ func (r *Release) Supplied() ([]stages.Value, error) {
 		return nil, err
 	}
 	suppliers := map[string]stages.Value{}
-	for _, l := range slices.Concat(r.defaults, r.mergeOrder()) {
+	for _, l := range slices.Concat(r.defaults, r.layers) {
 		own, _ := l.over(map[string]any{}) // it has been merged, so it can be read
 		documents, _ := yamlpos.Documents(l.text)
 		walkLeaves("", own, func(pointer string, value any) {

@@ -61,29 +61,29 @@ func (r *Release) readLayers(ctx context.Context, payloads *stages.Payloads, tre
 	return nil
 }
 
-// Values returns a new copy of the values that the HelmRelease supplies.
+// Values returns a new copy of the values that the HelmRelease supplies, merged in Flux's order.
 func (r *Release) Values() (map[string]any, error) {
+	last := len(r.layers) - 1
+	inline, err := r.layers[last].over(nil)
+	if err != nil {
+		return nil, r.badLayer(r.layers[last], err)
+	}
 	values := map[string]any{}
-	for _, next := range r.mergeOrder() {
-		var err error
+	for _, next := range r.layers[:last] {
+		// The maps that only the inline values have are shared from here on, so a
+		// targetPath into one of them wins, and any other loses to the last merge.
+		if next.reference.TargetPath != "" {
+			values = chartutil.MergeMaps(values, inline)
+		}
 		if values, err = next.over(values); err != nil {
-			return nil, stages.Fail(stages.ValuesErrorReason, fmt.Errorf("chart %s: %s: %w", r, stages.Where(next.origin.At, next.name), err))
+			return nil, r.badLayer(next, err)
 		}
 	}
-	return values, nil
+	return chartutil.MergeMaps(values, inline), nil
 }
 
-// mergeOrder is Flux's: the inline values come last, and also before each entry
-// with a targetPath, so that it can set a field of an entry of their lists.
-func (r *Release) mergeOrder() (order []layer) {
-	inline := r.layers[len(r.layers)-1]
-	for _, next := range r.layers {
-		if next.reference.TargetPath != "" {
-			order = append(order, inline)
-		}
-		order = append(order, next)
-	}
-	return order
+func (r *Release) badLayer(l layer, err error) error {
+	return stages.Fail(stages.ValuesErrorReason, fmt.Errorf("chart %s: %s: %w", r, stages.Where(l.origin.At, l.name), err))
 }
 
 // over returns values with the layer laid over them. It may edit them.
