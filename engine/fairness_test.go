@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
@@ -129,4 +130,34 @@ func TestAJobThatRunsOutOfTurnIsNotStartedAgainByItsDelivery(t *testing.T) {
 	release()
 	require.Equal(t, []string{"small"}, r.endings(1))
 	require.EqualValues(t, 1, calls.Load())
+}
+
+func TestJobsThatWaitStepAsideUpToALimit(t *testing.T) {
+	r := newRig(t)
+	flood := func(names ...string) {
+		for _, name := range names {
+			plan := r.plan(name, "a")
+			plan.Object.Kind, plan.Object.Namespace = "HelmRelease", "flood"
+			_, err := r.Start(t.Context(), plan)
+			require.NoError(t, err)
+		}
+	}
+	slow, running, finish := slowFlood(1)
+	slow.Aside = engine.Aside{Kind: "HelmRelease", After: time.Millisecond, Limit: 2}
+	r.work(slow)
+	flood("one", "two")
+	receive(t, running)
+	receive(t, running)
+	r.submit("small", 1)
+	require.Equal(t, []string{"small"}, r.endings(1), "two that wait leave the only slot free")
+
+	flood("three")
+	receive(t, running)
+	r.submit("later", 1)
+	require.Never(t, func() bool {
+		head, err := r.Log.Head(t.Context(), bus.Key{Namespace: "later"})
+		return err == nil && head.Ended()
+	}, 200*time.Millisecond, 20*time.Millisecond, "the third has no room aside, so it keeps the slot")
+	finish <- struct{}{}
+	require.ElementsMatch(t, []string{"flood", "later"}, r.endings(2))
 }

@@ -63,7 +63,7 @@ func runTests(m *testing.M) (err error) {
 	defer notifications.Close()
 	postedURL = notifications.URL
 	listeners := []string{"--events-addr", postedURL, "--storage-addr", "127.0.0.1:0", "--webhook-addr", "127.0.0.1:0"}
-	if shared.server, err = shared.sluice.Serve(ctx, append(listeners, "--data-dir", shared.dataDir)...); err != nil {
+	if shared.server, err = shared.sluice.Serve(ctx, append(listeners, "--helm", "--data-dir", shared.dataDir)...); err != nil {
 		return err
 	}
 	m.Run()
