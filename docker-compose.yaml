@@ -49,6 +49,9 @@ services:
   fetch:
     <<: *with-cluster
     command: ["--stages=fetch,keys"]
+  lookup:
+    <<: *with-cluster
+    command: [--stages=lookup]
   build:
     <<: *worker
     command: [--stages=build]

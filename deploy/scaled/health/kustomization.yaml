@@ -1,4 +1,5 @@
-# Waits for objects to be ready. One pod holds about a thousand checks, so it has no autoscaler.
+# Answers the lookups of charts, and waits for objects to be ready.
+# One pod holds about a thousand checks, so it has no autoscaler.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 nameSuffix: -health
@@ -9,5 +10,5 @@ components: [../../base/serve, ../../base/worker, ../../base/reader]
 patches:
   - target: {kind: Deployment}
     patch: |
-      - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--stages=health"}
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--stages=lookup,health"}
       - {op: add, path: /spec/replicas, value: 2}
