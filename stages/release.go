@@ -60,3 +60,14 @@ func ReleaseName(spec helmv2.HelmReleaseSpec, name string) string {
 func ReleaseNamespace(spec helmv2.HelmReleaseSpec, namespace string) string {
 	return cmp.Or(spec.TargetNamespace, namespace)
 }
+
+// ChartSourceName names the source that a HelmRelease in namespace has its chart from, as an [ObjectName].
+func ChartSourceName(spec helmv2.HelmReleaseSpec, namespace string) string {
+	switch {
+	case spec.Chart != nil:
+		return ObjectName(spec.Chart.Spec.SourceRef.Kind, spec.Chart.GetNamespace(namespace), spec.Chart.Spec.SourceRef.Name)
+	case spec.ChartRef != nil:
+		return ObjectName(spec.ChartRef.Kind, cmp.Or(spec.ChartRef.Namespace, namespace), spec.ChartRef.Name)
+	}
+	return ""
+}

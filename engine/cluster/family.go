@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -50,9 +49,7 @@ func (a access) record(ctx context.Context, name client.ObjectKey, entry store.E
 	}
 	run.Source = sourceName(name.Namespace, run.Spec.Kustomization)
 	if release := run.Spec.Release; release != nil {
-		recorded := &api.HelmRelease{Spec: api.HelmReleaseSpec{HelmReleaseSpec: release.Spec}}
-		recorded.Namespace, recorded.Name = name.Namespace, name.Name
-		run.Source = applierOf(recorded).filesSource()
+		run.Source = stages.ChartSourceName(release.Spec, name.Namespace)
 	}
 	return run, err
 }
@@ -162,15 +159,13 @@ func (a access) readChildren(ctx context.Context, parent client.ObjectKey, entry
 
 // reconciles reports whether a rendered object is of a kind that gets runs which render.
 func (a access) reconciles(object *unstructured.Unstructured) bool {
-	isRelease := object.GroupVersionKind().GroupKind() == helmv2.GroupVersion.WithKind(helmv2.HelmReleaseKind).GroupKind()
-	return stages.IsFluxKustomization(object) || isRelease && a.scope.Helm
+	return stages.IsFluxKustomization(object) || a.scope.Helm && stages.IsHelmRelease(object)
 }
 
 // filesSource names the source that a's files are in, for positions.
 func (a applier) filesSource() string {
-	if release, ok := a.Object.(*api.HelmRelease); ok && release.Spec.Chart != nil {
-		from := release.Spec.Chart.Spec.SourceRef
-		return stages.ObjectName(from.Kind, a.source.Namespace, from.Name)
+	if release, ok := a.Object.(*api.HelmRelease); ok {
+		return stages.ChartSourceName(release.Spec.HelmReleaseSpec, release.Namespace)
 	}
 	return a.source.String()
 }

@@ -7,11 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/engine/explain"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
@@ -92,34 +93,51 @@ func spareTheRun(ctx context.Context) {
 	}
 }
 
-// withDescendants adds the last renders of the Kustomizations below top, if a patch of it needs them to be judged.
+// withDescendants adds the last renders of the Kustomizations below top, if a patch of it needs
+// them to be judged, and those of the HelmReleases if one reaches into charts.
 func (p *pass) withDescendants(ctx context.Context, top *explain.Run) ([]*explain.Run, error) {
 	runs := []*explain.Run{top}
 	if !slices.ContainsFunc(top.Steps(), func(step stages.Step) bool { return step.Patch != nil }) {
 		return runs, nil
 	}
-	seen := map[string]bool{top.Name: true}
+	charts := slices.ContainsFunc(top.Spec.Kustomization.Patches, func(patch api.Patch) bool { return patch.Charts })
+	seen := map[kindName]bool{applierOf(p.object).name(): true}
 	for i := 0; i < len(runs); i++ {
 		for _, object := range runs[i].Objects {
-			name := client.ObjectKeyFromObject(object)
-			if !stages.IsFluxKustomization(object) || seen[name.String()] {
+			name := kindName{object.GetKind(), client.ObjectKeyFromObject(object)}
+			if runs[i].IsRelease() || !p.reconciles(object) || stages.IsHelmRelease(object) && !charts || seen[name] {
 				continue
 			}
-			below := &explain.Run{Name: name.String(), Skipped: true}
-			if len(runs) <= maxDescendants && p.isAppliedBy(ctx, kindName{kustomizev1.KustomizationKind, name}, runs[i].Name) {
-				entry, err := p.lastRender(ctx, name)
-				if err == nil {
-					below, err = p.record(ctx, name, entry)
-				}
-				if err != nil {
-					return nil, err
-				}
+			below, err := p.descendant(ctx, name, len(runs) <= maxDescendants && p.isAppliedBy(ctx, name, runs[i].Name))
+			if err != nil {
+				return nil, err
 			}
-			below.Parent, seen[below.Name] = runs[i], true
+			below.Parent, seen[name] = runs[i], true
 			runs = append(runs, below)
 		}
 	}
 	return runs, nil
+}
+
+// descendant returns the last render of name if it may be read, and else a run that is skipped.
+func (a access) descendant(ctx context.Context, name kindName, readable bool) (below *explain.Run, err error) {
+	below, key := &explain.Run{Name: name.ObjectKey.String(), Skipped: true}, releaseKey(name.ObjectKey)
+	if name.kind != helmv2.HelmReleaseKind {
+		key = a.runKeyOf(ctx, name.ObjectKey)
+	}
+	if readable {
+		entry, err := a.engine.Log.LastCallFor(ctx, key, string(engine.Gate))
+		if err == nil {
+			below, err = a.record(ctx, name.ObjectKey, entry)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if name.kind == helmv2.HelmReleaseKind {
+		below.Kind = name.kind
+	}
+	return below, nil
 }
 
 // refusalWarnings says who wrote the fields that the API server refused.

@@ -1,10 +1,12 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -18,8 +20,8 @@ import (
 const laterRuns = 8
 
 // Family returns the run with the given id and then, parents first, the
-// Kustomizations below it as they were rendered at that time. The runs are
-// usable while ctx lasts and the store is open.
+// Kustomizations and HelmReleases below it as they were rendered at that time.
+// The runs are usable while ctx lasts and the store is open.
 func (h *History) Family(ctx context.Context, id string) ([]*explain.Run, error) {
 	found, err := h.log.Run(ctx, id)
 	if err != nil {
@@ -90,13 +92,17 @@ func (h *History) withChildren(ctx context.Context, parent *record, moment uint6
 	runs := []*explain.Run{parent.Run}
 	for _, object := range parent.Rendered() {
 		key := bus.Key{Cluster: parent.last.Object.Cluster, Kind: object.Final.GetKind(), Namespace: object.Final.GetNamespace(), Name: object.Final.GetName()}
-		if !stages.IsFluxKustomization(object.Final) || seen[key] {
+		isRelease := stages.IsHelmRelease(object.Final)
+		if !stages.IsFluxKustomization(object.Final) && !isRelease || parent.IsRelease() || seen[key] {
 			continue
 		}
 		seen[key] = true
 		child, err := h.childRun(ctx, parent, object, key, moment)
 		if err != nil {
 			return nil, err
+		}
+		if child == nil && isRelease {
+			continue // helm-controller may keep it
 		}
 		if child == nil {
 			child = &record{Run: &explain.Run{Skipped: true}}
@@ -115,13 +121,9 @@ func (h *History) withChildren(ctx context.Context, parent *record, moment uint6
 // moment of those with the spec that the parent rendered and, if they share a
 // source, its revision. Failing that it is the child's last run before moment, or nil.
 func (h *History) childRun(ctx context.Context, parent *record, object *explain.Object, key bus.Key, moment uint64) (*record, error) {
-	var declared api.Kustomization
-	if parent.Spec.Kustomization.KubeConfig != nil || key.Namespace == "" || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Final.Object, &declared) != nil {
+	follows := following(parent, object)
+	if parent.Spec.Kustomization.KubeConfig != nil || key.Namespace == "" || follows == nil {
 		return nil, nil // it is not reconciled under this key
-	}
-	follows := func(child *record) bool {
-		declared.Spec.StrictPatches = child.Spec.Kustomization.StrictPatches // serve --strict sets it
-		return fingerprint(declared.Spec) == fingerprint(child.Spec.Kustomization) && (child.Source != parent.Source || child.last.Revision == parent.last.Revision)
 	}
 	var standing *record
 	for start, err := range newestFirst([]stretch[store.Entry]{h.events(ctx, starts(key), 1, moment+1)}, Query{}) {
@@ -146,6 +148,36 @@ func (h *History) childRun(ctx context.Context, parent *record, object *explain.
 		moment = start.Sequence
 	}
 	return standing, nil
+}
+
+// following returns the test for a run of object as parent rendered it, or nil if it is not valid.
+func following(parent *record, object *explain.Object) func(*record) bool {
+	if stages.IsHelmRelease(object.Final) {
+		var declared api.HelmRelease
+		if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Final.Object, &declared) != nil {
+			return nil
+		}
+		// The API server fills in defaults, and none in these fields.
+		written := func(spec helmv2.HelmReleaseSpec) string {
+			return fingerprint([]any{helmv2.HelmRelease{Spec: spec}.GetValues(), spec.PostRenderers, spec.CommonMetadata, spec.ReleaseName, spec.TargetNamespace, spec.ChartRef})
+		}
+		wanted := declared.Spec.HelmReleaseSpec
+		return func(child *record) bool {
+			if child.Spec.Release == nil {
+				return false
+			}
+			had := child.Spec.Release.Spec
+			return written(had) == written(wanted) && (had.Chart == nil || wanted.Chart == nil || had.Chart.Spec.Version == cmp.Or(wanted.Chart.Spec.Version, "*"))
+		}
+	}
+	var declared api.Kustomization
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Final.Object, &declared) != nil {
+		return nil
+	}
+	return func(child *record) bool {
+		declared.Spec.StrictPatches = child.Spec.Kustomization.StrictPatches // serve --strict sets it
+		return fingerprint(declared.Spec) == fingerprint(child.Spec.Kustomization) && (child.Source != parent.Source || child.last.Revision == parent.last.Revision)
+	}
 }
 
 // rendering returns the run that began with start, or nil if it has neither rendered nor failed.

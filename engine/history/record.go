@@ -29,6 +29,9 @@ func (h *History) read(ctx context.Context, last store.Entry) (*record, error) {
 	if source := run.Spec.Kustomization.SourceRef; source.Name != "" {
 		run.Source = stages.ObjectName(source.Kind, cmp.Or(source.Namespace, last.Object.Namespace), source.Name)
 	}
+	if release := run.Spec.Release; release != nil {
+		run.Source = stages.ChartSourceName(release.Spec, last.Object.Namespace)
+	}
 	if last.Object.Cluster != store.LocalCluster {
 		run.Cluster = last.Object.Cluster
 	}

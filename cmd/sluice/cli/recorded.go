@@ -33,7 +33,7 @@ func (f *checkoutFlags) registerWithRun(command *cobra.Command) {
 			r.forStore = append(r.forStore, flag.Name)
 		}
 	})
-	flags.StringArrayVar(&r.ids, "run", nil, "read the recorded run `ID`, and the Kustomizations below it as they were then")
+	flags.StringArrayVar(&r.ids, "run", nil, "read the recorded run `ID`, and the Kustomizations and HelmReleases below it as they were then")
 }
 
 // pathOrRun wants PATH or one --run, beside a number of other arguments. With any of those, PATH can be left out.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
@@ -19,10 +21,17 @@ import (
 	"github.com/sluice-gitops/sluice/stages/fetch"
 	"github.com/sluice-gitops/sluice/stages/health"
 	"github.com/sluice-gitops/sluice/stages/live"
+	"github.com/sluice-gitops/sluice/stages/lookup"
+	"github.com/sluice-gitops/sluice/stages/release"
 )
 
 const (
 	applyConcurrency = 16
+	// Helm waits for hooks and objects within apply. After releasePatience, up to waitingReleases do so without a slot.
+	releasePatience = time.Second
+	waitingReleases = 256
+	// lookupConcurrency is above the core count, since a lookup also waits for its cluster.
+	lookupConcurrency = 8
 	// healthConcurrency is high since a check only waits, often for other runs.
 	healthConcurrency = 1024
 
@@ -44,7 +53,7 @@ func (f *roleFlags) register(flags *pflag.FlagSet) {
 
 func allRoles(plugins []stages.Name) []string {
 	roles := []string{watchRole}
-	for _, name := range slices.Concat(stages.RenderingWithKeys(), plugins, []stages.Name{stages.Apply, stages.Health}) {
+	for _, name := range slices.Concat(slices.Insert(stages.RenderingWithKeys(), 2, stages.Lookup), plugins, []stages.Name{stages.Apply, stages.Health}) {
 		roles = append(roles, string(name))
 	}
 	return roles
@@ -80,10 +89,10 @@ type hubCluster struct {
 }
 
 func (o *serveOptions) connect(ctx context.Context, runs *engine.Engine) (hub hubCluster, err error) {
-	if !o.roles.has(watchRole, stages.Fetch, stages.Keys, stages.Apply, stages.Health) {
+	if !o.roles.has(watchRole, stages.Fetch, stages.Keys, stages.Lookup, stages.Apply, stages.Health) {
 		return hub, nil
 	}
-	if hub.config, hub.client, err = connectCluster(); err != nil || !o.roles.has(watchRole, stages.Apply, stages.Health) {
+	if hub.config, hub.client, err = connectCluster(); err != nil || !o.roles.has(watchRole, stages.Lookup, stages.Apply, stages.Health) {
 		return hub, err
 	}
 	if o.roles.has(watchRole) {
@@ -105,17 +114,25 @@ func (o *serveOptions) workers(runs *engine.Engine, hub hubCluster) ([]engine.Wo
 	}
 	workers := slices.Concat(renderWorkers(archive.Measuring(newClusterFetcher(hub.client))), []engine.Worker{o.sops.worker(hub.client)}, plugins)
 	workers = slices.DeleteFunc(workers, func(worker engine.Worker) bool { return !o.roles.has(worker.Name) })
+	// A worker serves HelmReleases with or without --helm, which only says whether their runs are started.
+	if o.roles.has(stages.Lookup) {
+		workers = append(workers, engine.Worker{Name: stages.Lookup, Stage: lookup.Stage{Survey: release.Survey(hub.targets)}, Concurrency: lookupConcurrency})
+	}
 	if o.roles.has(stages.Apply) {
 		applier := o.apply.stage(hub.targets)
 		applier.FluxSources = o.sources.scope.FluxSources
+		releaser := &release.Stage{Targets: hub.targets, Namespace: applier.Namespace, FluxSources: applier.FluxSources}
 		workers = append(workers,
-			engine.Worker{Name: stages.Apply, Stage: hub.agents.Relay(stages.Apply, applier), Concurrency: applyConcurrency},
+			engine.Worker{
+				Name: stages.Apply, Stage: stages.ByKind{Kustomization: hub.agents.Relay(stages.Apply, applier), HelmRelease: releaser}, Concurrency: applyConcurrency,
+				Aside: engine.Aside{Kind: helmv2.HelmReleaseKind, After: releasePatience, Limit: waitingReleases},
+			},
 			engine.Worker{Name: stages.LivePlan, Stage: live.Plan{Targets: hub.targets}, Concurrency: applyConcurrency},
 			engine.Worker{Name: stages.LiveWrite, Stage: live.Write{Targets: hub.targets}, Concurrency: applyConcurrency},
 		)
 	}
 	if o.roles.has(stages.Health) {
-		checker := hub.agents.Relay(stages.Health, &health.Stage{Targets: hub.targets})
+		checker := stages.ByKind{Kustomization: hub.agents.Relay(stages.Health, &health.Stage{Targets: hub.targets}), HelmRelease: &health.Release{Targets: hub.targets}}
 		workers = append(workers, engine.Worker{Name: stages.Health, Stage: checker, Concurrency: healthConcurrency})
 	}
 	return workers, nil
