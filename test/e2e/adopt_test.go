@@ -10,6 +10,7 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
 	ssautil "github.com/fluxcd/pkg/ssa/utils"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/test/chartrepo"
 )
 
 const workloads = `
@@ -173,6 +175,23 @@ func TestSharingTheWork(t *testing.T) {
 		require.True(t, team.exists(&appsv1.Deployment{ObjectMeta: team.named("source-controller")}))
 		require.False(t, team.exists(&appsv1.Deployment{ObjectMeta: team.named("kustomize-controller")}))
 		require.Equal(t, source.ResourceVersion, team.resourceVersion(team.source()))
+	})
+
+	t.Run("with --flux-sources and --helm, installs the chart that source-controller serves", func(t *testing.T) {
+		must(t, own.server.Stop(syscall.SIGTERM))
+		own.serve(t, "--data-dir", own.dataDir, "--flux-sources", "--helm")
+		team, keeper := newTeam(t, own, nil), startKeeper(t)
+		packed, err := chartrepo.New("shop", "1.0.0", chartrepo.Files{"templates/a.yaml": team.expand(configMap("a", "1"))}).Package()
+		must(t, err)
+		chart := team.createHelmChart("chart: shop, sourceRef: {kind: HelmRepository, name: charts}")
+		team.patchStatus(chart, "status: {observedGeneration: 1}")
+		team.patchStatus(chart, keeper.serve("1.0.0", packed))
+		team.create(`{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: shop, namespace: NS},
+  spec: {interval: 1h, chartRef: {kind: HelmChart, name: shop}}}`)
+		release := &api.HelmRelease{ObjectMeta: team.named("shop")}
+		team.await(release, func() bool { return isTrue(release.Status.Conditions, meta.ReadyCondition) })
+		team.wantConfigMaps("a=1")
+		require.Equal(t, chart.ResourceVersion, team.resourceVersion(&sourcev1.HelmChart{ObjectMeta: team.named("shop")}))
 	})
 
 	t.Run("with a selector, leaves other objects alone, and downloads another shard's artifact", func(t *testing.T) {

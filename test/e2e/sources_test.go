@@ -155,10 +155,14 @@ func (k *keeper) publish(e *team, revision, manifest string) string {
 	must(e.t, err)
 	must(e.t, archive.Close())
 	must(e.t, compressed.Close())
-	k.body.Store(new(packed.Bytes()))
 	e.revision = revision
+	return k.serve(revision, packed.Bytes())
+}
+
+func (k *keeper) serve(revision string, packed []byte) (status string) {
+	k.body.Store(&packed)
 	return fmt.Sprintf("status: {artifact: {revision: %s, digest: 'sha256:%x', url: '%s/a.tar.gz', path: a.tar.gz, lastUpdateTime: '2020-01-01T00:00:00Z'}}",
-		revision, sha256.Sum256(packed.Bytes()), k.URL)
+		revision, sha256.Sum256(packed), k.URL)
 }
 
 func TestExternalArtifactIsDownloadedOnceForAllItsUsers(t *testing.T) {
