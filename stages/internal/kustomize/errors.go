@@ -61,6 +61,19 @@ func guarded(work func() error) (err error) {
 	return work()
 }
 
+// blameComma places the panic with which kustomize meets a name that has a comma: it keeps earlier names as a list in one string.
+func (r *Render) blameComma(err error) error {
+	if err == nil || !strings.Contains(err.Error(), "number of previous names") {
+		return err
+	}
+	for _, o := range r.pile.objects {
+		if strings.Contains(o.key.name+o.key.namespace, ",") {
+			return fileError(o.file, 0, "kustomize cannot rename or move %s, which has a comma in its name", o)
+		}
+	}
+	return err
+}
+
 // withoutSecrets restates those errors of a secret generator that quote values.
 func withoutSecrets(err error) error {
 	switch text := err.Error(); {

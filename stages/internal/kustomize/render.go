@@ -66,7 +66,7 @@ func Run(ctx context.Context, job *stages.Job, stage stages.Name, work func(*Ren
 		if err := r.resume(job.Payloads); err != nil {
 			return err
 		}
-		return r.rehearse(work(r))
+		return r.rehearse(r.blameComma(guarded(func() error { return work(r) })))
 	})
 	if err := errors.Join(r.fault, ctx.Err()); err != nil {
 		return stages.Trace{}, err
