@@ -45,7 +45,7 @@ func (r *reconciliation) unrecorded() []*revision {
 			return nil // the history has a gap
 		}
 		if stored.mark().action == helmv2.ReleaseActionInstall {
-			if latest == nil && stored.mark().run != r.store.last().mark().run && !r.store.last().wasInstalling() {
+			if latest == nil && stored.mark().run != r.store.last().mark().run {
 				return nil // the status was lost, and old failures must not count again
 			}
 			return revisions[i:]

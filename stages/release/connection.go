@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"sync"
 	"time"
 
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
@@ -26,8 +25,6 @@ const (
 	fieldManager = "helm-controller"
 	// requestTimeout bounds Helm's requests, which have no deadline. The API server's own is a minute.
 	requestTimeout = 90 * time.Second
-	// trust is how long one look at the HelmRelease covers writes. It is far below a job's lease.
-	trust = time.Second
 )
 
 // connection is one job's access to a target. Helm's requests take no context and
@@ -80,25 +77,6 @@ func (f fenced) RoundTrip(request *http.Request) (*http.Response, error) {
 	forget := context.AfterFunc(f.job, cancel)
 	context.AfterFunc(ctx, func() { forget() })
 	return f.next.RoundTrip(request.WithContext(ctx))
-}
-
-// permitWhile allows writes while admitted finds no fault. A fault interrupts the
-// whole job, since Helm would take the refused write for a failure of the chart.
-func permitWhile(admitted func() error, interrupt context.CancelCauseFunc) func() error {
-	var mutex sync.Mutex
-	var looked time.Time
-	return func() error {
-		mutex.Lock()
-		defer mutex.Unlock()
-		if now := time.Now(); now.Sub(looked) > trust {
-			if err := admitted(); err != nil {
-				interrupt(err)
-				return err
-			}
-			looked = now
-		}
-		return nil
-	}
 }
 
 func permitNothing() error { return errors.New("only the apply stage writes to a cluster") }

@@ -31,10 +31,7 @@ func loadDesired(ctx context.Context, job *stages.Job) (*desired, error) {
 	if err != nil {
 		return nil, err
 	}
-	values, err := chart.Values()
-	if err != nil {
-		return nil, err
-	}
+	values, _ := chart.Values() // build reports what is wrong with them, so such a run never comes to apply
 	d := &desired{Release: chart, valuesDigest: digestValues(values)}
 	encoded, err := json.Marshal(values)
 	if err := errors.Join(err, json.Unmarshal(encoded, &d.values)); err != nil {

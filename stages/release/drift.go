@@ -70,7 +70,8 @@ func (r *reconciliation) diff(ctx context.Context, deployed *revision, ignore []
 			}
 		}
 	}
-	return jsondiff.UnstructuredList(ctx, r.cluster.client, objects, rules, jsondiff.FieldOwner(fieldManager), jsondiff.Rationalize(true), jsondiff.Graceful(true),
+	// The patch is not rationalized, as Flux's is: to replace a whole map would undo the ignored fields in it.
+	return jsondiff.UnstructuredList(ctx, r.cluster.client, objects, rules, jsondiff.FieldOwner(fieldManager), jsondiff.Graceful(true),
 		jsondiff.ExclusionSelector{helmv2.DriftDetectionMetadataKey: helmv2.DriftDetectionDisabledValue})
 }
 

@@ -74,7 +74,13 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 
 	working, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
-	permit := permitWhile(func() error { return fence.Still(working, hub, job, live) }, interrupt)
+	permit := func() error {
+		err := fence.Still(working, hub, job, live)
+		if err != nil {
+			interrupt(err) // Helm alone would take the refused write for a failure of the chart
+		}
+		return err
+	}
 	if r.cluster, err = connect(working, cluster, permit); err != nil {
 		return stages.Result{}, err
 	}

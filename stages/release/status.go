@@ -66,31 +66,6 @@ func (r *reconciliation) reportFailure(kind, reason string, about *helmv2.Snapsh
 	r.announce(about, reason, message, true)
 }
 
-// mask also knows the Secrets in Helm's records, which a rollback, an uninstall or a dry run sends.
-func (r *reconciliation) mask(text string) string {
-	var data []string
-	for _, records := range r.opened {
-		for _, stored := range records.revisions {
-			objects, _ := readObjects(stored.text()) // what cannot be parsed cannot be sent
-			data = append(data, secretDataOf(objects)...)
-		}
-	}
-	return r.secrets.WithDecrypted(data).Redact(text)
-}
-
-// secretDataOf leaves out a value that is also in the clear in a name, as a database's user often is.
-func secretDataOf(objects stages.Objects) (data []string) {
-	names := strings.Join(stages.InventoryNames(objects.Inventory()), "\n")
-	for _, object := range objects {
-		for _, value := range stages.SecretData(object.Object) {
-			if !strings.Contains(names, value) {
-				data = append(data, value)
-			}
-		}
-	}
-	return data
-}
-
 // showReleased says that the deployed revision is the wanted one, however that came about.
 func (r *reconciliation) showReleased() {
 	if r.condition(helmv2.RemediatedCondition) == nil && apimeta.IsStatusConditionTrue(r.status.Conditions, helmv2.ReleasedCondition) {
@@ -162,6 +137,8 @@ func (r *reconciliation) readiness(problem error) metav1.Condition {
 	switch failure, known := errors.AsType[*stages.Failure](problem); {
 	case known:
 		return unready(failure.Reason, failure.Error())
+	case problem != nil && r.want == nil:
+		return unready(helmv2.UninstallFailedReason, "Helm uninstall failed: "+r.mask(problem.Error()))
 	case problem != nil:
 		return unready(stateErrorReason, "Could not determine release state: "+r.mask(problem.Error()))
 	case r.want == nil:
