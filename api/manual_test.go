@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/stretchr/testify/assert"
@@ -22,7 +23,7 @@ func TestEveryFieldOfFluxHasARow(t *testing.T) {
 	for _, kind := range []reflect.Type{
 		reflect.TypeFor[kustomizev1.Kustomization](), reflect.TypeFor[sourcev1.GitRepository](),
 		reflect.TypeFor[sourcev1.OCIRepository](), reflect.TypeFor[sourcev1.Bucket](), reflect.TypeFor[sourcev1.ExternalArtifact](),
-		reflect.TypeFor[sourcev1.HelmRepository](), reflect.TypeFor[sourcev1.HelmChart](),
+		reflect.TypeFor[sourcev1.HelmRepository](), reflect.TypeFor[sourcev1.HelmChart](), reflect.TypeFor[helmv2.HelmRelease](),
 	} {
 		_, section, _ := strings.Cut(string(page), "\n## "+kind.Name()+"\n")
 		section, _, _ = strings.Cut(section, "\n## ")
@@ -64,7 +65,7 @@ func leaves(of reflect.Type, path string) (paths []string) {
 	}
 	for field := range of.Fields() {
 		switch name, _, _ := strings.Cut(field.Tag.Get("json"), ","); {
-		case field.Name == "TypeMeta", field.Name == "ObjectMeta":
+		case path == "" && (field.Name == "TypeMeta" || field.Name == "ObjectMeta"):
 		case name == "":
 			paths = append(paths, leaves(field.Type, path)...)
 		default:

@@ -143,7 +143,7 @@ func (p *releasePass) removeChart(ctx context.Context) error {
 	name := parseName(p.object.Status.HelmChart)
 	if _, taken := p.chartTaken(ctx, name); !taken && (!p.options.NoCrossNamespaceRefs || name.Namespace == p.object.Namespace) {
 		chart := &sourcev1.HelmChart{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}}
-		if err := p.client.Delete(ctx, chart); client.IgnoreNotFound(err) != nil {
+		if err := p.client.Delete(ctx, chart); client.IgnoreNotFound(err) != nil && !apimeta.IsNoMatchError(err) {
 			return err
 		}
 	}

@@ -38,6 +38,9 @@ func (h *History) read(ctx context.Context, last store.Entry) (*record, error) {
 	r := &record{Run: run, last: last, objects: map[item]*explain.Object{}, deleters: sync.OnceValue(run.DeletingPatchFiles)}
 	for _, object := range slices.Concat(run.Rendered(), run.LivePatched()) {
 		group, name := object.Identity()
+		if run.IsRelease() { // apply names it with the release's namespace, which its template may leave out
+			name = stages.ObjectName(object.Final.GetKind(), object.Namespace(), object.Final.GetName())
+		}
 		r.objects[item{Group: group, Name: name, Live: object.Final == nil}] = object
 	}
 	return r, nil

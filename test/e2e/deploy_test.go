@@ -57,6 +57,8 @@ func TestOverlaysForScaleAndForAnAgent(t *testing.T) {
 	team := newTeam(t, own, files{"app/a.yaml": configMap("a", "${value}"), "edge/a.yaml": configMap("edge", "1")})
 	authority := createScaledSecrets(t, own)
 	nats := node.startNATS(scaled.pods["sluice-nats"])
+	watcher := &scaled.pods["sluice-watch"].Spec.Containers[0]
+	watcher.Args = append(watcher.Args, "--helm")
 	servers := map[string]*program.Server{}
 	for _, role := range []string{"watch", "fetch", "render", "apply", "health"} {
 		servers[role] = node.startPod(team, scaled.pods["sluice-"+role], nats...)
@@ -73,6 +75,13 @@ func TestOverlaysForScaleAndForAnAgent(t *testing.T) {
 	drifted := team.configMap("a")
 	team.patch(drifted, "data: {value: edited}")
 	team.await(drifted, func() bool { return drifted.Data["value"] == "from-a-secret" })
+
+	t.Log("they are enough for the life of a release too, with --helm on the watcher alone")
+	team.serveCharts(shop("1.0.0", nil))
+	team.create(helmRelease("chart", "serviceAccountName: tenant"))
+	chart := team.awaitRelease("chart", 1)
+	team.scrapeTarget(servers["watch"]).shows(`gotk_reconcile_condition{kind="HelmRelease",name="chart",namespace="NS",status="True",type="Ready"} 1`)
+	team.remove(chart)
 
 	t.Log("the autoscalers' queues are exported")
 	for _, object := range scaled.objects {

@@ -67,6 +67,10 @@ func TestTheLifeOfARelease(t *testing.T) {
 	wantValue("1.1.0 second")
 	team.wantEvents("HelmRelease", "app", "info UpgradeSucceeded .*v2", "info UpgradeSucceeded .*v3 with chart shop@1.1.0")
 
+	team.patchStatus(app, "status: null") // it is rebuilt from the log
+	require.Len(t, team.awaitRelease("app", 3).Status.History, 2)
+	team.wantEvents("HelmRelease", "app", "info UpgradeSucceeded .*v3")
+
 	team.patch(team.configMap("app"), "data: {value: drifted}")
 	require.Contains(t, team.flux("reconcile", "helmrelease", "app"), "applied revision 1.1.0")
 	wantValue("1.1.0 second")
@@ -104,6 +108,7 @@ func TestTheLifeOfARelease(t *testing.T) {
 func TestAReleaseIsTested(t *testing.T) {
 	team := newTeam(t, shared, nil)
 	team.serveCharts(shop("1.0.0", chartrepo.Files{"templates/test.yaml": testHook}))
+	team.create("{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: NS}}")
 	team.create(helmRelease("app", "test: {enable: true}"))
 	probe := &corev1.Pod{ObjectMeta: team.named("probe")}
 	end := func(phase corev1.PodPhase) {
@@ -269,12 +274,12 @@ func TestDependsOnAcrossKinds(t *testing.T) {
 
 func TestAPatchReachesIntoAChart(t *testing.T) {
 	const patches = `patches:
-  - {recursive: true, charts: true, target: {kind: Deployment}, patch: '[{op: replace, path: /spec/replicas, value: 3}]'}
-  - {recursive: true, charts: true, target: {kind: StatefulSet}, patch: '[{op: replace, path: /spec/replicas, value: 3}]'}`
+  - {recursive: true, charts: true, target: {kind: Deployment}, patch: '- {op: replace, path: /spec/replicas, value: 3}'}
+  - {recursive: true, charts: true, target: {kind: StatefulSet}, patch: '- {op: replace, path: /spec/replicas, value: 3}'}`
 	const classic = `postRenderers:
   - kustomize:
       patches:
-      - {target: {kind: Deployment, namespace: NS}, patch: '[{op: replace, path: /spec/replicas, value: 2}]'}`
+      - {target: {kind: Deployment, namespace: NS}, patch: '- {op: replace, path: /spec/replicas, value: 2}'}`
 	team := newTeam(t, shared, files{
 		"root/top.yaml": kustomization("top", patches), "top/middle.yaml": kustomization("middle"),
 		"middle/bottom.yaml": kustomization("bottom"), "bottom/app.yaml": helmRelease("app", noWait, classic),

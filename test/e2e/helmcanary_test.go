@@ -28,6 +28,7 @@ func TestNoCanaryEscapesFromARelease(t *testing.T) {
 	p.serveCharts(shop("1.0.0", chartrepo.Files{
 		"values.schema.json":   `{"properties": {"size": {"pattern": "^[0-9]+$"}}}`,
 		"templates/fussy.yaml": `{{ with .Values.refuse }}{{ fail (print "refused " .) }}{{ end }}`,
+		"templates/label.yaml": `{{ with .Values.label }}{apiVersion: v1, kind: ConfigMap, metadata: {name: labelled, labels: {a: {{ . }} }}}{{ end }}`,
 		"templates/found.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }}-found}, data: {value: {{ (lookup "v1" "Secret" .Release.Namespace "found").data.value | b64dec }} }}`,
 	}))
 	p.secret("found", map[string]string{"value": p.on("a Secret that a template looks up")})
@@ -39,7 +40,7 @@ func TestNoCanaryEscapesFromARelease(t *testing.T) {
 		{name: "malformed", values: "word: *%s", fails: "ValuesError"},
 		{name: "schema", values: "size: %s", fails: helmv2.InstallFailedReason},
 		{name: "template", values: "refuse: %s", fails: helmv2.InstallFailedReason},
-		{name: "server", values: "key: no %s", fails: helmv2.InstallFailedReason},
+		{name: "server", values: "label: no %s", fails: helmv2.InstallFailedReason},
 	}
 	for _, path := range paths {
 		p.secret(path.name, map[string]string{"values.yaml": fmt.Sprintf(path.values, p.on(path.name))})
@@ -56,6 +57,7 @@ func TestNoCanaryEscapesFromARelease(t *testing.T) {
 			p.awaitRelease(path.name, 1)
 		}
 	}
+	p.awaitReleaseFailure("server", helmv2.InstallFailedReason, `Invalid value: "***"`)
 	p.awaitReleaseFailure("substituted", helmv2.InstallFailedReason, "no ***")
 	p.secret("document", map[string]string{"values.yaml": "word: " + p.on("a changed document")})
 	p.awaitRelease("document", 2)
@@ -88,7 +90,10 @@ func TestNoCanaryEscapesFromARelease(t *testing.T) {
 		search("tree", "--run", run, "-o", "json")
 		search("explain", "--run", run, "ConfigMap/"+release.Name, "-o", "json")
 		search("blame", "--run", run, "ConfigMap/"+release.Name)
-		search("blame", "--run", run, "ConfigMap/"+release.Name+"-found")
+		if release.Name == "server" {
+			search("blame", "--run", run, "ConfigMap/labelled")
+			search("blame", "--run", run, "ConfigMap/server-found")
+		}
 	}
 	p.searchAudit(t)
 	p.wantNoneInStreams(t, own.dataDir)

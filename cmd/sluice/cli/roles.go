@@ -32,6 +32,8 @@ const (
 	waitingReleases = 256
 	// lookupConcurrency is above the core count, since a lookup also waits for its cluster.
 	lookupConcurrency = 8
+	// A cluster that does not answer holds a lookup's slot for lookupPatience.
+	lookupPatience = 5 * time.Second
 	// healthConcurrency is high since a check only waits, often for other runs.
 	healthConcurrency = 1024
 
@@ -116,7 +118,10 @@ func (o *serveOptions) workers(runs *engine.Engine, hub hubCluster) ([]engine.Wo
 	workers = slices.DeleteFunc(workers, func(worker engine.Worker) bool { return !o.roles.has(worker.Name) })
 	// A worker serves HelmReleases with or without --helm, which only says whether their runs are started.
 	if o.roles.has(stages.Lookup) {
-		workers = append(workers, engine.Worker{Name: stages.Lookup, Stage: lookup.Stage{Survey: release.Survey(hub.targets)}, Concurrency: lookupConcurrency})
+		workers = append(workers, engine.Worker{
+			Name: stages.Lookup, Stage: lookup.Stage{Survey: release.Survey(hub.targets)}, Concurrency: lookupConcurrency,
+			Aside: engine.Aside{Kind: helmv2.HelmReleaseKind, After: lookupPatience, Limit: waitingReleases},
+		})
 	}
 	if o.roles.has(stages.Apply) {
 		applier := o.apply.stage(hub.targets)
