@@ -96,10 +96,14 @@ func (r *reconciliation) adopt(last *revision) {
 		r.remember(stored)
 	}
 	status.History.Truncate(true)
-	if !last.is(common.StatusDeployed) || !r.want.madeOf(last) {
+	adopted := status.History.Latest()
+	if r.want.lacksDigest(last) {
+		adopted.OCIDigest = r.want.Digest
+		observe(adopted, last)
+	}
+	if !last.is(common.StatusDeployed) || !r.madeOf(last) {
 		return
 	}
-	adopted := status.History.Latest()
 	if r.takeTestResults(last) && hasFailedTest(adopted) {
 		adopted.TestHooks = nil // they get another chance
 	}

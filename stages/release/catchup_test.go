@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -47,6 +48,19 @@ func TestAdoptionFromTheCLI(t *testing.T) {
 	require.Equal(t, "ours", w.config("app").Data["greeting"])
 	w.helm("rollback", "app", "3", "--force-conflicts")
 	require.Zero(t, w.did(w.run(), atInterval, adopted).writes)
+}
+
+func TestAdoptionOfAnOCIChart(t *testing.T) {
+	w := newWorld(t, appChart("1.0.0", nil), "{}")
+	w.helm("install", "app", "./app")
+	w.artifact = "1.0.0@sha256:" + strings.Repeat("a", 64)
+	w.did(w.run(), atInterval, adopted)
+	w.did(w.run(), atInterval)
+
+	w.artifact = "1.0.0@sha256:" + strings.Repeat("b", 64) // the tag was pushed again
+	history := w.did(w.run(), atInterval, upgraded).Status.History
+	require.Equal(t, "1.0.0+bbbbbbbbbbbb", history[0].ChartVersion)
+	require.Equal(t, []string{"sha256:" + strings.Repeat("b", 64), "sha256:" + strings.Repeat("a", 64)}, []string{history[0].OCIDigest, history[1].OCIDigest})
 }
 
 func TestFailedFirstUpgradeRestoresWhatWasFound(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/internal/helm"
 	"github.com/sluice-gitops/sluice/stages/internal/protect"
 )
 
@@ -36,6 +37,7 @@ type helmClient struct {
 // configuration returns what one of Helm's actions on a release runs with.
 func (r *reconciliation) configuration(ctx context.Context, of *store) *action.Configuration {
 	nameFieldManager()
+	helm.Silence()
 	inner := kube.New(r.cluster)
 	inner.SetLogger(slog.DiscardHandler)
 	inner.Namespace, inner.WaitContext = r.object.GetReleaseNamespace(), ctx

@@ -110,12 +110,20 @@ func hasFailedTest(snapshot *helmv2.Snapshot) bool {
 	return snapshot.HasTestInPhase(releasev1.HookPhaseFailed.String())
 }
 
+// madeOf reports whether a revision has the wanted chart and values. One whose version
+// names no artifact counts as the artifact that was wanted when it was adopted.
+func (r *reconciliation) madeOf(stored *revision) bool {
+	chart, latest := stored.Chart.Metadata, r.status.History.Latest()
+	adoptedAs := r.want.lacksDigest(stored) && latest != nil && isOf(latest, stored) && latest.OCIDigest == r.want.Digest
+	return chart.Name == r.want.ChartName && (chart.Version == r.want.Version || adoptedAs) && r.want.hasValuesOf(stored)
+}
+
 // fits reports whether a revision was made of the run's inputs, as far as is known.
 func (r *reconciliation) fits(stored *revision) bool {
 	if shape := stored.mark().shape; shape != "" {
-		return shape == r.want.shape && r.want.madeOf(stored)
+		return shape == r.want.shape && r.madeOf(stored)
 	}
-	return r.want.madeOf(stored) && slices.Contains([]string{"", r.want.postRenderers}, r.status.ObservedPostRenderersDigest) &&
+	return r.madeOf(stored) && slices.Contains([]string{"", r.want.postRenderers}, r.status.ObservedPostRenderersDigest) &&
 		slices.Contains([]string{"", r.want.commonMetadata}, r.status.ObservedCommonMetadataDigest)
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/chartutil"
@@ -50,11 +51,13 @@ func loadDesired(ctx context.Context, job *stages.Job) (*desired, error) {
 
 func (d *desired) spec() *helmv2.HelmReleaseSpec { return &d.Spec.Release.Spec }
 
-// madeOf reports whether a revision has the wanted chart and values.
-func (d *desired) madeOf(stored *revision) bool {
-	if chart := stored.Chart.Metadata; chart.Name != d.ChartName || chart.Version != d.Version {
-		return false
-	}
+// lacksDigest reports whether a revision has the wanted version of an OCI artifact as the helm CLI names it.
+func (d *desired) lacksDigest(stored *revision) bool {
+	plain, _, _ := strings.Cut(d.Version, "+")
+	return d.Digest != "" && stored.Chart.Metadata.Version == plain
+}
+
+func (d *desired) hasValuesOf(stored *revision) bool {
 	if upgrade := d.spec().Upgrade; upgrade != nil && upgrade.PreserveValues {
 		return holds(stored.Config, d.values)
 	}

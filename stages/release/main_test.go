@@ -68,6 +68,8 @@ type world struct {
 	chart     chartrepo.Files
 	// secretValues is what the entry of spec.valuesFrom finds.
 	secretValues string
+	// artifact is the revision of the OCIRepository that the chart is from, if any.
+	artifact string
 	// plugin, if set, is the configuration of a plug-in that sets the label "team" to it.
 	plugin string
 
@@ -163,7 +165,7 @@ func (w *world) fetch() *stages.Job {
 		digest, _ := w.content.Put(ctx, []byte(w.chart[name]))
 		tree.Files = append(tree.Files, stages.File{Path: "app/" + name, Digest: digest})
 	}
-	spec := stages.Spec{Release: &stages.Release{Spec: w.object.Spec.HelmReleaseSpec}}
+	spec := stages.Spec{Release: &stages.Release{Spec: w.object.Spec.HelmReleaseSpec, ArtifactRevision: w.artifact}}
 	if w.plugin != "" {
 		spec.Plugins = stages.Plugins{{Name: "team", Digest: w.plugin}}
 	}

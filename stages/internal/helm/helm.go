@@ -37,6 +37,7 @@ type Release struct {
 
 // Load reads a job's chart and values. What is wrong with them is a [stages.Failure].
 func Load(ctx context.Context, job *stages.Job) (*Release, error) {
+	Silence()
 	spec, specErr := stages.ReadSpec(ctx, job.Payloads)
 	tree, treeErr := stages.TreeSlot.Get(ctx, job.Payloads)
 	if err := errors.Join(specErr, treeErr); err != nil {
