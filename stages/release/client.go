@@ -30,6 +30,8 @@ var nameFieldManager = sync.OnceFunc(func() { kube.ManagedFieldsManager = fieldM
 // helmClient is Helm's client, but that it notes what it changes, spares what Sluice protects, and waits as Flux does.
 type helmClient struct {
 	*kube.Client
+	// ctx is the job's, since Helm's calls carry none.
+	ctx   context.Context
 	run   *reconciliation
 	store *store
 }
@@ -40,12 +42,13 @@ func (r *reconciliation) configuration(ctx context.Context, of *store) *action.C
 	helm.Silence()
 	inner := kube.New(r.cluster)
 	inner.SetLogger(slog.DiscardHandler)
-	inner.Namespace, inner.WaitContext = r.object.GetReleaseNamespace(), ctx
+	inner.Namespace = r.object.GetReleaseNamespace()
+	inner.WaitContext = ctx //nolint:staticcheck // the legacy waiter reads no other
 	if last := of.last(); last != nil && (of != r.store || r.want == nil) {
 		inner.Namespace = last.Namespace // the spec may have moved on
 	}
 	config := action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))
-	config.RESTClientGetter, config.Releases, config.KubeClient = r.cluster, of.storage(), &helmClient{inner, r, of}
+	config.RESTClientGetter, config.Releases, config.KubeClient = r.cluster, of.storage(), &helmClient{inner, ctx, r, of}
 	return config
 }
 
@@ -114,7 +117,7 @@ func (c *helmClient) watchChanges(resources kube.ResourceList) func() {
 	for i, info := range resources {
 		reads.Go(func() error {
 			if info.Name != "" {
-				versions[i], errs[i] = c.run.cluster.versionOf(c.WaitContext, objectOf(info))
+				versions[i], errs[i] = c.run.cluster.versionOf(c.ctx, objectOf(info))
 			}
 			return nil
 		})

@@ -98,7 +98,7 @@ func (p poller) await(resources kube.ResourceList, timeout time.Duration, skip b
 	for i, info := range resources {
 		objects[i] = objectOf(info)
 	}
-	return p.run.cluster.await(p.WaitContext, objects, timeout, by)
+	return p.run.cluster.await(p.ctx, objects, timeout, by)
 }
 
 // verdict is what was last seen of an object that is waited for.
