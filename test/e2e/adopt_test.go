@@ -119,13 +119,15 @@ func TestTakingOverABootstrappedCluster(t *testing.T) {
 	}
 	own.wantExit(t, 1, "run 'sluice install'", "serve", "--data-dir", own.dataDir)
 	own.run(t, "install")
-	everything := slices.Concat(ofFlux, flows, apps)
+	// Without --helm, the repository puts Flux's HelmRelease CRD back in the place of the one just installed.
+	everything := slices.DeleteFunc(slices.Concat(ofFlux, flows, apps), func(object *unstructured.Unstructured) bool { return object.GetName() == api.HelmReleaseCRD })
 	before := team.marks(everything)
 
 	own.serve(t, "--data-dir", own.dataDir, "--events-addr", postedURL)
 	team.awaitOwnRun("app")
 	root := team.awaitOwnRun("root")
 	require.Equal(t, before, team.marks(everything), "the switch wrote to an object")
+	own.wantExit(t, 1, api.HelmReleaseCRD+" lacks the field", "serve", "--helm", "--data-dir", t.TempDir())
 	require.Len(t, root.Status.Inventory.Entries, len(ofFlux)+len(flows))
 	require.Len(t, root.Status.Warnings, 1)
 	require.Equal(t, "flux-left-alone", root.Status.Warnings[0].Code)
@@ -144,7 +146,7 @@ func TestTakingOverABootstrappedCluster(t *testing.T) {
 	require.False(t, team.exists(deployment("helm-controller")), "what is harmless to prune stays")
 	vital := slices.Concat(flows, apps)
 	for _, object := range ofFlux {
-		if ssautil.IsCRD(object) || ssautil.IsNamespace(object) {
+		if ssautil.IsCRD(object) && object.GetName() != api.HelmReleaseCRD || ssautil.IsNamespace(object) {
 			vital = append(vital, object)
 		}
 	}
