@@ -42,6 +42,8 @@ type ValueUse struct {
 	// Paths are the layer's values that stand in the field. It has none if it was worked out from them, as a checksum is.
 	Paths  []string `json:"paths,omitempty"`
 	Secret bool     `json:"secret,omitempty"`
+	// Key says that it is the field's own key that was made from a secret.
+	Key bool `json:"key,omitempty"`
 }
 
 // readChartSecrets returns what a HelmRelease's run has from Secrets.

@@ -83,7 +83,9 @@ func (a *analysis) isRendered(release *Object) bool {
 }
 
 // isCarried reports whether a post-renderer's patch is one that a Kustomization put there.
-func isCarried(step *stages.Step) bool { return step.Patch != nil && step.Patch.Charts && !step.Patch.Spec }
+func isCarried(step *stages.Step) bool {
+	return step.Patch != nil && step.Patch.Charts && !step.Patch.Spec
+}
 
 func carriedName(step *stages.Step) string {
 	return "the chart patch of " + step.Patch.InheritedFrom.Kustomization

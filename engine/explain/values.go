@@ -59,7 +59,7 @@ func (o *Object) creditValues(author *Author, pointer string) {
 // markSecretValues marks the fields that a template made from a secret.
 func (f *fold) markSecretValues(uses []stages.ValueUse) {
 	for _, use := range uses {
-		if leaf := f.root.at(use.Field); use.Secret && leaf != nil {
+		if leaf := f.root.at(use.Field); use.Secret && !use.Key && leaf != nil {
 			leaf.secret = true
 			if _, isText := leaf.scalar.(string); isText { // a patch may move or copy it
 				f.decrypted[compact(leaf.scalar)] = true
@@ -79,10 +79,14 @@ func (r *Run) secretTexts() []string {
 	return texts
 }
 
-// namesFromSecretValues returns the secret values that stand in an object's name or namespace, where messages quote them.
+// namesFromSecretValues returns the secret values that stand in an object's name or namespace, where
+// messages quote them, and the keys that were made from one.
 func (r *Run) namesFromSecretValues() (texts []string) {
 	for _, o := range r.known {
 		for _, use := range o.events[0].Values {
+			if keys := stages.SplitPointer(use.Field); use.Key {
+				texts = append(texts, keys[len(keys)-1])
+			}
 			if !use.Secret || use.Field != "/metadata/name" && use.Field != "/metadata/namespace" {
 				continue
 			}

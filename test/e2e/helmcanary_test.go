@@ -41,6 +41,7 @@ func TestNoCanaryEscapesFromARelease(t *testing.T) {
 		{name: "schema", values: "size: %s", fails: helmv2.InstallFailedReason},
 		{name: "template", values: "refuse: %s", fails: helmv2.InstallFailedReason},
 		{name: "server", values: "label: no %s", fails: helmv2.InstallFailedReason},
+		{name: "key", values: "key: no %s", fails: helmv2.InstallFailedReason},
 	}
 	for _, path := range paths {
 		p.secret(path.name, map[string]string{"values.yaml": fmt.Sprintf(path.values, p.on(path.name))})

@@ -141,6 +141,24 @@ func (p *probe) use(object objectKey, pointer string, value any) (use stages.Val
 	return use, differs || len(use.Paths) > 0
 }
 
+// madeKey reports whether a key of fields, the map at pointer in an object, was made from the layer's values.
+func (p *probe) madeKey(object objectKey, pointer string, fields map[string]any, key string) bool {
+	holder, _ := stages.ValueAt(p.objects[object], pointer)
+	other, compared := holder.(map[string]any)
+	if _, stays := other[key]; stays {
+		return false
+	}
+	for name := range other { // a key that only goes was switched on by a value; this one was renamed
+		if _, known := fields[name]; !known {
+			return true
+		}
+	}
+	return slices.ContainsFunc(p.values, func(candidate probedValue) bool {
+		own := textOf(candidate.Value.Value)
+		return (compared || stages.Distinctive(own)) && own != "" && stages.Variables{}.With([]string{own}).Redact(key) != key
+	})
+}
+
 // hasWord reports whether word stands in text with no letter or digit right beside it.
 func hasWord(text, word string) bool {
 	isPlain := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }

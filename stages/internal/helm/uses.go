@@ -67,5 +67,23 @@ func usesIn(key objectKey, object map[string]any, probes []*probe, secrets []str
 			uses = append(uses, stages.ValueUse{Field: pointer, Secret: true})
 		}
 	})
+	return append(uses, secretKeysIn(key, object, probes, mask)...)
+}
+
+func secretKeysIn(key objectKey, object map[string]any, probes []*probe, mask stages.Variables) (uses []stages.ValueUse) {
+	seen := map[string]bool{}
+	walkLeaves("", object, func(leaf string, _ any) {
+		reached := ""
+		for _, name := range stages.SplitPointer(leaf) {
+			holder, _ := stages.ValueAt(object, reached)
+			fields, isMap := holder.(map[string]any)
+			pointer := stages.JoinPointer(reached, name)
+			made := func(p *probe) bool { return p.secret && p.madeKey(key, reached, fields, name) }
+			if isMap && !seen[pointer] && (mask.Redact(name) != name || slices.ContainsFunc(probes, made)) {
+				uses = append(uses, stages.ValueUse{Field: pointer, Secret: true, Key: true})
+			}
+			reached, seen[pointer] = pointer, true
+		}
+	})
 	return uses
 }
