@@ -63,7 +63,7 @@ func (r *reconciliation) recount(stored *revision) {
 	action := stored.mark().action
 	switch {
 	case action == helmv2.ReleaseActionRollback && (failure != nil || stored.succeeded()):
-		r.recordRollback(r.status.History.Previous(r.ignoresTests()), stored, failure)
+		r.recordRollback(r.rollbackTarget(r.ignoresTests()), stored, failure)
 	case failure != nil || stored.succeeded():
 		r.startAttempt(action)
 		r.recordAttempt(stored, failure)
@@ -89,13 +89,21 @@ func (r *reconciliation) adopt(last *revision) {
 	status.ClearFailures()
 	status.LastAttemptedReleaseAction = "" // no remediation may take away what was running before
 	r.remove(helmv2.ReleasedCondition, helmv2.TestSuccessCondition, helmv2.RemediatedCondition)
-	if last.Chart.Metadata.Name != r.want.ChartName || last.Namespace != r.want.Namespace {
-		return // in the history, it would look like a former target, and be uninstalled
+	// As the history's newest, now or after a rollback, it would look like a former target, and be uninstalled.
+	isOther := func(stored *revision) bool {
+		return stored.Chart.Metadata.Name != r.want.ChartName || stored.Namespace != r.want.Namespace
+	}
+	if isOther(last) {
+		return
 	}
 	for _, stored := range r.store.revisions {
-		r.remember(stored)
+		if isOther(stored) {
+			status.ClearHistory()
+		} else {
+			r.remember(stored)
+		}
 	}
-	status.History.Truncate(true)
+	r.trimHistoryTo(r.rollbackTarget(true))
 	adopted := status.History.Latest()
 	if r.want.lacksDigest(last) {
 		adopted.OCIDigest = r.want.Digest

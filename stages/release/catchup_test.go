@@ -2,7 +2,9 @@ package release_test
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -292,4 +294,73 @@ func TestQuietLockEndsOnceNothingIsAwaited(t *testing.T) {
 	require.Equal(t, "False PendingRelease", w.did(w.run(), stages.NextRetry).condition("Ready"))
 	w.create("{apiVersion: v1, kind: ConfigMap, metadata: {name: app, namespace: NAMESPACE}}")
 	w.did(w.run(), atInterval, unlocked, installed)
+}
+
+func TestKilledUninstallOfARemediationIsFinished(t *testing.T) {
+	w := newWorld(t, appChart("1.0.0", nil), "{values: {broken: true, hook: pre-delete}, install: {remediation: {retries: 1}}}")
+	w.kill(w.render(), "hook-hello")
+	require.Equal(t, []string{"app.v1 uninstalling"}, w.records(w.namespace))
+	w.edit("{values: {broken: false}, uninstall: {disableHooks: true}}")
+	w.did(w.run(), atInterval, removed, installed)
+}
+
+func TestUninstallOfAnotherClientIsNotFinished(t *testing.T) {
+	w := newWorld(t, appChart("1.0.0", nil), "{values: {hook: pre-delete}, uninstall: {disableHooks: true}}")
+	w.did(w.run(), atInterval, installed)
+	running := w.config("app").UID
+	helm := w.helmCommand("uninstall", "app")
+	require.NoError(t, helm.Start())
+	w.awaitJob("hook-hello", "")
+	require.NoError(t, helm.Process.Kill())
+	require.Error(t, helm.Wait())
+
+	o := w.did(w.run(), stages.NextRetry)
+	require.ErrorContains(t, o.err, "helm rollback")
+	require.Zero(t, o.writes)
+
+	w.helm("rollback", "app", "1", "--force-conflicts")
+	w.did(w.run(), atInterval, adopted)
+	require.Equal(t, running, w.config("app").UID)
+}
+
+func TestUninstallForAMoveThatWasTakenBackIsNotFinished(t *testing.T) {
+	w := newWorld(t, appChart("1.0.0", nil), "values: {hook: pre-delete}")
+	w.did(w.run(), atInterval, installed)
+	w.edit("releaseName: mistyped")
+	w.kill(w.render(), "hook-hello")
+	w.edit("{releaseName: null, uninstall: {disableHooks: true}}")
+	require.ErrorContains(t, w.did(w.run(), stages.NextRetry).err, "helm rollback app 1 -n "+w.namespace)
+	require.NotNil(t, w.config("app"))
+
+	w.helm("uninstall", "app", "--no-hooks")
+	w.did(w.run(), atInterval, installed)
+}
+
+// A rollback to it would look like a change of the chart's name, which uninstalls.
+func TestRevisionOfAnotherChartIsNoRollbackTarget(t *testing.T) {
+	w := newWorld(t, appChart("1.0.0", nil), "{values: {broken: true}, upgrade: {remediation: {retries: 1}}}")
+	w.helm("install", "app", "./app")
+	w.chart["Chart.yaml"] = "{apiVersion: v2, name: other, version: 1.0.0}"
+	require.Error(t, w.helmCommand("upgrade", "app", "./app", "--set", "broken=true").Run())
+	w.did(w.run(), stages.NextNever, notUpgraded)
+	w.did(w.run(), stages.NextNever)
+	require.Equal(t, []string{"app.v1 deployed", "app.v2 failed", "app.v3 failed"}, w.records(w.namespace))
+}
+
+func TestRevisionWithADescriptionIsARollbackTarget(t *testing.T) {
+	w := newWorld(t, appChart("1.0.0", nil), "{values: {greeting: two, broken: true}, upgrade: {remediation: {remediateLastFailure: true}}}")
+	w.helm("install", "app", "./app", "--description", "by hand")
+	w.did(w.run(), stages.NextNever, notUpgraded, rolledBack)
+}
+
+func TestEmptyListOfPostRenderersCausesNoUpgrade(t *testing.T) {
+	w := newWorld(t, appChart("1.0.0", nil), "{}")
+	w.helm("install", "app", "./app")
+	w.did(w.run(), atInterval, adopted)
+	w.patch(w.object, "spec: {postRenderers: []}")
+	ofFlux := fmt.Sprintf("sha256:%x", sha256.Sum256([]byte("[]\n")))
+	w.object.Status.ObservedPostRenderersDigest = ofFlux
+	o := w.did(w.run(), atInterval)
+	require.Zero(t, o.writes)
+	require.Equal(t, ofFlux, o.Status.ObservedPostRenderersDigest)
 }

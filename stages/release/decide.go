@@ -21,6 +21,8 @@ const (
 	stepTest
 	stepUnlock
 	stepFinishUninstall
+	// stepLeaveUninstall is for an uninstall that the spec does not ask for.
+	stepLeaveUninstall
 	// stepExamine finds out whether another client's release has what the post-renderers would do to it.
 	stepExamine
 	// stepRollBack and stepUninstall are remediations.
@@ -39,8 +41,10 @@ func (r *reconciliation) decide() step {
 		return r.withinRetries(r.object.GetInstall().GetRemediation(), stepInstall)
 	case last.Info.Status.IsPending():
 		return stepUnlock
-	case last.is(common.StatusUninstalling):
+	case last.is(common.StatusUninstalling) && last.removedBy(string(r.object.UID)):
 		return stepFinishUninstall
+	case last.is(common.StatusUninstalling):
+		return stepLeaveUninstall
 	case last.interrupted() && last.mark().action != helmv2.ReleaseActionRollback:
 		return r.resumption(last)
 	case !last.is(common.StatusDeployed):
@@ -83,7 +87,7 @@ func (r *reconciliation) afterFailure() step {
 	case remediation.GetStrategy() == helmv2.UninstallRemediationStrategy:
 		return stepUninstall
 	}
-	previous := r.status.History.Previous(r.ignoresTests())
+	previous := r.rollbackTarget(r.ignoresTests())
 	switch {
 	case previous == nil:
 		return stepNoRollback
@@ -123,13 +127,21 @@ func (r *reconciliation) fits(stored *revision) bool {
 	if shape := stored.mark().shape; shape != "" {
 		return shape == r.want.shape && r.madeOf(stored)
 	}
-	return r.madeOf(stored) && slices.Contains([]string{"", r.want.postRenderers}, r.status.ObservedPostRenderersDigest) &&
+	return r.madeOf(stored) && slices.Contains([]string{"", r.want.postRenderers}, r.observedPostRenderers()) &&
 		slices.Contains([]string{"", r.want.commonMetadata}, r.status.ObservedCommonMetadataDigest)
+}
+
+// observedPostRenderers counts an empty list as none. helm-controller has a digest for it, and a run's record of the spec drops it.
+func (r *reconciliation) observedPostRenderers() string {
+	if r.status.ObservedPostRenderersDigest == digestOfNoPostRenderers() {
+		return ""
+	}
+	return r.status.ObservedPostRenderersDigest
 }
 
 // mustExamine reports whether neither the revision nor the status says that it has the wanted shape.
 func (r *reconciliation) mustExamine(stored *revision) bool {
-	observed := r.status.ObservedPostRenderersDigest == r.want.postRenderers && r.status.ObservedCommonMetadataDigest == r.want.commonMetadata
+	observed := r.observedPostRenderers() == r.want.postRenderers && r.status.ObservedCommonMetadataDigest == r.want.commonMetadata
 	return stored.mark().shape == "" && (!observed || len(r.want.Spec.Plugins) > 0)
 }
 

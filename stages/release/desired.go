@@ -39,7 +39,7 @@ func loadDesired(ctx context.Context, job *stages.Job) (*desired, error) {
 		return nil, stages.Fail(stages.ValuesErrorReason, fmt.Errorf("chart %s: the values cannot be stored as JSON", chart))
 	}
 	spec := d.spec()
-	if spec.PostRenderers != nil {
+	if len(spec.PostRenderers) > 0 {
 		d.postRenderers = digestJSON(spec.PostRenderers).String()
 	}
 	if spec.CommonMetadata != nil {
@@ -83,6 +83,8 @@ func holds(stored, values map[string]any) bool {
 func digestValues(values map[string]any) string {
 	return chartutil.DigestValues(digest.SHA256, values).String()
 }
+
+func digestOfNoPostRenderers() string { return digestJSON([]helmv2.PostRenderer{}).String() }
 
 // digestJSON hashes a value as helm-controller does, with the encoder's line end.
 func digestJSON(value any) digest.Digest {

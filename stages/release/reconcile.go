@@ -94,6 +94,8 @@ func (r *reconciliation) proceed(ctx context.Context) (err error) {
 			err = r.unlock(ctx)
 		case stepFinishUninstall:
 			err = r.uninstall(ctx, helmv2.ReleaseActionUninstall)
+		case stepLeaveUninstall:
+			return r.leaveUninstall()
 		case stepExamine:
 			err = r.examine(ctx)
 		case stepInstall, stepUpgrade:

@@ -31,7 +31,7 @@ func (r *reconciliation) remediate(ctx context.Context, how step) error {
 }
 
 func (r *reconciliation) rollBack(ctx context.Context) error {
-	previous := r.status.History.Previous(r.ignoresTests())
+	previous := r.rollbackTarget(r.ignoresTests())
 	restored := r.store.get(previous.Version)
 	spec, rollback := r.object.GetRollback(), action.NewRollback(r.configuration(ctx, r.store))
 	rollback.Version, rollback.MaxHistory = previous.Version, r.object.GetMaxHistory()

@@ -1,6 +1,10 @@
 package release_test
 
 import (
+	"errors"
+	"net/http"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -107,6 +111,29 @@ func TestFailedRollbackHookLeavesNoLock(t *testing.T) {
 	w.endJob(w.awaitJob("hook-hello", ""), false)
 	w.did(w.fold(done()), stages.NextNever, notUpgraded, helmv2.RollbackFailedReason)
 	require.Equal(t, []string{"app.v1 deployed", "app.v2 failed", "app.v3 failed"}, w.records(w.namespace))
+}
+
+func TestFailedRollbackKeepsItsTarget(t *testing.T) {
+	w := newWorld(t, appChart("1.0.0", nil), "{maxHistory: 3, upgrade: {remediation: {retries: 1}}}")
+	w.did(w.run(), atInterval, installed)
+	w.edit("values: {greeting: two, broken: true}")
+	var patches atomic.Int64
+	w.trouble.Store(new(func(request *http.Request) error {
+		if request.Method == http.MethodPatch && strings.HasSuffix(request.URL.Path, "/configmaps/app") && patches.Add(1) > 1 {
+			return errors.New("an outage")
+		}
+		return nil
+	}))
+	w.did(w.run(), stages.NextRetry, notUpgraded, helmv2.RollbackFailedReason)
+	require.Equal(t, []string{"app.v1 deployed", "app.v2 superseded", "app.v3 failed"}, w.records(w.namespace))
+
+	require.Contains(t, w.did(w.run(), stages.NextRetry, helmv2.RollbackFailedReason).Actions[0].Message, "/app.v1 with")
+	require.Equal(t, []string{"app.v1 deployed", "app.v3 superseded", "app.v4 failed"}, w.records(w.namespace))
+
+	t.Log("also once Helm has forgotten the failed upgrade")
+	w.trouble.Store(nil)
+	require.Contains(t, w.did(w.run(), stages.NextRetry, rolledBack).Actions[0].Message, "/app.v1 with")
+	require.Equal(t, "hello", w.config("app").Data["greeting"])
 }
 
 func TestUpgradeIsUninstalled(t *testing.T) {

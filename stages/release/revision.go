@@ -2,13 +2,13 @@ package release
 
 import (
 	"fmt"
-	"maps"
 	"strconv"
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // revision is one of Helm's records of a release.
@@ -43,6 +43,11 @@ func (r *revision) failed() bool {
 	return (r.is(common.StatusFailed) || r.is(common.StatusSuperseded)) && !r.succeeded() && !strings.HasPrefix(r.Info.Description, unlockedFrom)
 }
 
+// endedBadly reports whether Helm's description is that of a failure or an unlock. Another client may describe a success as it likes.
+func (r *revision) endedBadly() bool {
+	return strings.Contains(r.Info.Description, fmt.Sprintf(" %q failed: ", r.Name)) || strings.HasPrefix(r.Info.Description, unlockedFrom)
+}
+
 // The labels of a [mark].
 const (
 	revisionLabel = "sluice.gitops/revision"
@@ -71,12 +76,20 @@ func (r *revision) mark() mark {
 }
 
 func (r *revision) setMark(m mark) {
-	labels := map[string]string{} // a rollback shares its map with the revision that it restores
-	maps.Copy(labels, r.Labels)
-	maps.Copy(labels, map[string]string{
+	r.Labels = labels.Merge(r.Labels, labels.Set{ // a new map: a rollback shares its own with the revision that it restores
 		revisionLabel: strconv.Itoa(r.Version), ownerLabel: m.owner, runLabel: m.run, actionLabel: string(m.action), shapeLabel: m.shape,
 	})
-	r.Labels = labels
+}
+
+// removerLabel is on a revision that a remediation has begun to uninstall. Its value fits no revision that Helm copies it to.
+const removerLabel = "sluice.gitops/remover"
+
+func (r *revision) removedBy(owner string) bool {
+	return r.Labels[removerLabel] == labelValue([]any{owner, r.Version})
+}
+
+func (r *revision) setRemover(owner string) {
+	r.Labels = labels.Merge(r.Labels, labels.Set{removerLabel: labelValue([]any{owner, r.Version})})
 }
 
 func (r *reconciliation) newMark(action helmv2.ReleaseAction, shape string) mark {

@@ -5,6 +5,7 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -84,13 +85,40 @@ func (r *reconciliation) refreshHistory() {
 	}
 }
 
+// rollbackTarget returns the newest earlier snapshot of a revision that has been deployed, or nil.
+// The status "superseded" does not say so: Helm also gives it to a failed revision whose rollback fails.
+func (r *reconciliation) rollbackTarget(ignoreTests bool) *helmv2.Snapshot {
+	history, latest := r.status.History, r.status.History.Latest()
+	neverDeployed := func(snapshot *helmv2.Snapshot) bool {
+		if stored := r.store.get(snapshot.Version); isOf(snapshot, stored) {
+			return stored.endedBadly()
+		}
+		return slices.ContainsFunc(history, func(older *helmv2.Snapshot) bool {
+			return older.Version < snapshot.Version && older.Status == common.StatusDeployed.String()
+		})
+	}
+	return slices.DeleteFunc(slices.Clone(history), func(s *helmv2.Snapshot) bool { return s != latest && neverDeployed(s) }).Previous(ignoreTests)
+}
+
 // trimHistory keeps the snapshots back to the one that a rollback would restore.
 func (r *reconciliation) trimHistory() {
 	if r.object.GetActiveRetry(false) != nil {
-		r.status.History.TruncateIgnoringPreviousSnapshots()
+		r.trimHistoryTo(nil)
 	} else {
-		r.status.History.Truncate(r.ignoresTests())
+		r.trimHistoryTo(r.rollbackTarget(r.ignoresTests()))
 	}
+}
+
+// trimHistoryTo also drops the failures that Helm has forgotten, which a rollback that keeps failing would pile up.
+func (r *reconciliation) trimHistoryTo(target *helmv2.Snapshot) {
+	if target == nil {
+		r.status.History.TruncateIgnoringPreviousSnapshots()
+		return
+	}
+	latest := r.status.History.Latest()
+	r.status.History = slices.DeleteFunc(r.status.History, func(s *helmv2.Snapshot) bool {
+		return s != latest && s != target && (s.Version < target.Version || r.store.get(s.Version) == nil)
+	})
 }
 
 func (r *reconciliation) latestDigest() string {

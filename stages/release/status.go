@@ -85,6 +85,9 @@ func (r *reconciliation) showReleased() {
 func (r *reconciliation) settle() {
 	r.next = stages.NextAtInterval
 	r.status.ObservedPostRenderersDigest, r.status.ObservedCommonMetadataDigest = r.want.postRenderers, r.want.commonMetadata
+	if listed := r.object.Spec.PostRenderers; listed != nil && len(listed) == 0 && r.want.postRenderers == "" {
+		r.status.ObservedPostRenderersDigest = digestOfNoPostRenderers() // or helm-controller would upgrade, if it came back
+	}
 	r.trimHistory()
 	r.showReleased()
 	latest := r.status.History.Latest()

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"helm.sh/helm/v4/pkg/release"
+	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage"
 	"helm.sh/helm/v4/pkg/storage/driver"
@@ -22,6 +23,8 @@ type store struct {
 	// next is the mark for the revision that Helm creates next, and created is that revision's number.
 	next    mark
 	created int
+	// remover is the UID of the HelmRelease whose remediation uninstalls the release.
+	remover string
 	// readOnly drops Helm's updates.
 	readOnly bool
 	// hook is the one that Helm has started last.
@@ -122,6 +125,9 @@ func (s *store) Update(key string, record release.Releaser) error {
 	}
 	if s.readOnly {
 		return nil
+	}
+	if updated := asRevision(record); s.remover != "" && updated.is(common.StatusUninstalling) {
+		updated.setRemover(s.remover)
 	}
 	return s.Driver.Update(key, record)
 }

@@ -110,7 +110,7 @@ func (r *reconciliation) foresee() (step, error) {
 	switch next, last := r.decide(), r.store.last(); {
 	case next == stepSettle, next == stepTest, next == stepExamine:
 		return stepSettle, nil
-	case last == nil || last.is(common.StatusUninstalled), next == stepInstall, next == stepFinishUninstall, next == stepUninstall:
+	case last == nil || last.is(common.StatusUninstalled), next == stepInstall, last.is(common.StatusUninstalling), next == stepUninstall:
 		return stepInstall, nil
 	case next == stepUnlock:
 		return r.resumption(last), nil

@@ -128,11 +128,23 @@ func (r *reconciliation) uninstall(ctx context.Context, why helmv2.ReleaseAction
 	return failure
 }
 
+// leaveUninstall neither finishes nor undoes an uninstall. Someone may have stopped it
+// on purpose, or a pre-delete hook may have, with all of the release still running.
+func (r *reconciliation) leaveUninstall() error {
+	last := r.store.last()
+	return stages.Fail(pendingReason, fmt.Errorf(
+		"Helm %s is in uninstalling state, which the HelmRelease does not ask for: to keep it, run 'helm rollback %s %d -n %s'; to install it anew, run 'helm uninstall %[2]s -n %[4]s'",
+		named(observe(&helmv2.Snapshot{}, last)), last.Name, last.Version, r.store.namespace))
+}
+
 // uninstallFrom returns the newest revision as Helm has left it, and a [stages.Failure] if Helm fails.
 func (r *reconciliation) uninstallFrom(ctx context.Context, from *store, why helmv2.ReleaseAction) (left *revision, _ error) {
 	spec, last := r.object.GetUninstall(), from.last()
 	if last.is(common.StatusUninstalled) && spec.KeepHistory {
 		return last, nil
+	}
+	if why == helmv2.ReleaseActionUninstallRemediation {
+		from.remover = string(r.object.UID)
 	}
 	uninstall := action.NewUninstall(r.configuration(ctx, from))
 	uninstall.Timeout, uninstall.WaitStrategy = spec.GetTimeout(r.object.GetTimeout()).Duration, r.waitStrategy(spec.DisableWait)
