@@ -71,6 +71,10 @@ func (p *releasePass) chartSource(ctx context.Context) (sourceView, error) {
 func unreadyChart(source sourceView) error {
 	ready, stalled := readyOf(source.GetConditions()), apimeta.IsStatusConditionTrue(source.GetConditions(), meta.StalledCondition)
 	current := source.observedGeneration == nil || *source.observedGeneration == source.GetGeneration()
+	// A stall observes the generation too, and may give way to another failure or a retry before there is a new artifact.
+	if stored := apimeta.FindStatusCondition(source.GetConditions(), sourcev1.ArtifactInStorageCondition); stored != nil && ready.Status != metav1.ConditionTrue && !source.suspended {
+		current = current && stored.ObservedGeneration == source.GetGeneration()
+	}
 	why := ready.Message
 	switch {
 	case current && !stalled && source.GetArtifact() != nil:

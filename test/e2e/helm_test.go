@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/test/chartrepo"
 	"github.com/sluice-gitops/sluice/test/registry"
+	"github.com/sluice-gitops/sluice/test/s3"
 )
 
 const (
@@ -150,6 +151,22 @@ func TestBadInputLeavesTheReleaseAsItWas(t *testing.T) {
 	team.wantHistory("app", "deployed shop-1.0.0")
 }
 
+func TestNewValuesNeverMeetTheOldChart(t *testing.T) {
+	team := newTeam(t, shared, nil)
+	team.serveCharts(shop("1.0.0", nil))
+	team.create(helmRelease("app"))
+	app := team.awaitRelease("app", 1)
+	team.patch(app, "spec: {values: {word: for-two}, chart: {spec: {version: 2.x}}}")
+	team.awaitReleaseFailure("app", "SourceNotReady", "2.x")
+
+	// The HelmChart is stalled no more, and still has the artifact of its former spec.
+	team.remove(&sourcev1.HelmRepository{ObjectMeta: team.named("charts")})
+	team.awaitReleaseFailure("app", "SourceNotReady", "'charts' not found")
+	team.serveCharts(shop("2.0.0", nil))
+	team.awaitRelease("app", 2)
+	team.wantHistory("app", "superseded shop-1.0.0", "deployed shop-2.0.0")
+}
+
 func TestAFailedRenderIsTriedAgain(t *testing.T) {
 	team := newTeam(t, shared, nil)
 	team.serveCharts(shop("1.0.0", chartrepo.Files{"templates/needs.yaml": `{{ if not (lookup "v1" "ConfigMap" .Release.Namespace "needed") }}{{ fail "too early" }}{{ end }}`}))
@@ -177,6 +194,32 @@ func TestAChartByReference(t *testing.T) {
 	team.wantConfigMaps("app=1.2.0+" + strings.TrimPrefix(digest, "sha256:")[:12] + " default")
 	require.Equal(t, digest, app.Status.LastAttemptedRevisionDigest)
 	require.Empty(t, app.Status.HelmChart)
+}
+
+func TestAReleaseFromABucket(t *testing.T) {
+	team := newTeam(t, shared, nil)
+	server, err := s3.Start(t.Context(), t.TempDir())
+	must(t, err)
+	t.Cleanup(server.Close)
+	put := func(version string) {
+		objects := map[string]string{}
+		for name, text := range shop(version, chartrepo.Files{"stage.yaml": "{word: staged, key: other}"}) {
+			objects["shop/"+name] = text
+		}
+		must(t, server.Put(t.Context(), "charts", objects))
+	}
+	put("1.0.0")
+	team.create(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: s3, namespace: NS}, stringData: {accesskey: %q, secretkey: %q}}", s3.AccessKey, s3.SecretKey))
+	team.create(fmt.Sprintf(`{apiVersion: source.toolkit.fluxcd.io/v1, kind: Bucket, metadata: {name: charts, namespace: NS},
+  spec: {interval: 1h, endpoint: %q, bucketName: charts, insecure: true, secretRef: {name: s3}}}`, server.Plain.Address()))
+	team.create(strings.NewReplacer("HelmRepository", "Bucket", "version: 1.x", "valuesFiles: [shop/stage.yaml]").Replace(helmRelease("app")))
+	team.awaitRelease("app", 1)
+	team.wantConfigMaps("app=1.0.0+1 staged")
+
+	put("1.1.0")
+	team.request(&sourcev1.Bucket{ObjectMeta: team.named("charts")})
+	team.awaitRelease("app", 2)
+	team.wantConfigMaps("app=1.1.0+1 staged")
 }
 
 func TestRandomnessCausesNoUpgrade(t *testing.T) {
