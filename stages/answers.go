@@ -101,5 +101,5 @@ func (p *PreservedValues) Scalars() []string {
 		return nil
 	}
 	supplied, _ := Document(p.Supplied)
-	return scalarsOf(supplied)
+	return ScalarsOf(supplied)
 }

@@ -20,7 +20,7 @@ func SecretData(object map[string]any) []string {
 	if object["kind"] != "Secret" {
 		return nil
 	}
-	return append(scalarsOf([]any{object["data"], object["stringData"]}), SecretKeys("", object)...)
+	return append(ScalarsOf([]any{object["data"], object["stringData"]}), SecretKeys("", object)...)
 }
 
 // SecretKeys returns the keys that are data, in the value at pointer of a Secret and
@@ -65,17 +65,17 @@ func keysOf(value any) (keys []string) {
 	return keys
 }
 
-// scalarsOf takes every scalar, whatever its type: the wrong type is just what a server quotes.
-func scalarsOf(value any) (scalars []string) {
+// ScalarsOf takes every scalar, whatever its type: the wrong type is just what a server quotes.
+func ScalarsOf(value any) (scalars []string) {
 	switch value := value.(type) {
 	case nil:
 	case map[string]any:
 		for _, child := range value {
-			scalars = append(scalars, scalarsOf(child)...)
+			scalars = append(scalars, ScalarsOf(child)...)
 		}
 	case []any:
 		for _, entry := range value {
-			scalars = append(scalars, scalarsOf(entry)...)
+			scalars = append(scalars, ScalarsOf(entry)...)
 		}
 	default:
 		scalars = append(scalars, fmt.Sprint(value))
@@ -106,7 +106,7 @@ func renderedSecrets(ctx context.Context, payloads *Payloads, variables Variable
 			written, _ := change.From.(string)
 			inData := strings.HasPrefix(change.Field, "/data") || strings.HasPrefix(change.Field, "/stringData")
 			if isSecret[effect.Object] && inData || slices.ContainsFunc(editedVariable.FindAllStringSubmatch(written, -1), isSecretUse) {
-				secrets = append(secrets, scalarsOf(change.To)...)
+				secrets = append(secrets, ScalarsOf(change.To)...)
 			}
 			if isSecret[effect.Object] {
 				secrets = append(secrets, SecretKeys(change.Field, change.To)...)
@@ -114,7 +114,7 @@ func renderedSecrets(ctx context.Context, payloads *Payloads, variables Variable
 		}
 		for _, use := range effect.Values {
 			if value, _ := ValueAt(effect.Created, use.Field); use.Secret {
-				secrets = append(secrets, scalarsOf(value)...)
+				secrets = append(secrets, ScalarsOf(value)...)
 			}
 		}
 	}

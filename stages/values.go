@@ -72,5 +72,5 @@ func (t ValuesText) scalars(single bool) []string {
 	if single || yaml.Unmarshal([]byte(t.Text), &values) != nil {
 		return []string{t.Text, strings.Trim(t.Text, "'\" \r\n")}
 	}
-	return scalarsOf(values)
+	return ScalarsOf(values)
 }

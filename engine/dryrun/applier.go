@@ -3,7 +3,6 @@ package dryrun
 import (
 	"context"
 
-	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -34,13 +33,9 @@ func asApplied(o *explain.Object) *unstructured.Unstructured {
 	return applied
 }
 
-// inventoryOf reads the inventory of the run's Kustomization or HelmRelease, which have it in the same form.
-func inventoryOf(ctx context.Context, cluster client.Client, run *explain.Run, name client.ObjectKey) ([]kustomizev1.ResourceRef, error) {
-	kind := kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind)
-	if run.IsRelease() {
-		kind = helmv2.GroupVersion.WithKind(helmv2.HelmReleaseKind)
-	}
-	live, err := read(ctx, cluster, kind, name)
+// inventoryOf reads the inventory of a Kustomization or HelmRelease, which have it in the same form.
+func inventoryOf(ctx context.Context, cluster client.Client, applier owner) ([]kustomizev1.ResourceRef, error) {
+	live, err := read(ctx, cluster, applier.kind, applier.ObjectKey)
 	if live == nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ type answer struct {
 // the runs that are incomplete or go to another cluster. Standing may be nil.
 func Compare(ctx context.Context, cluster client.Client, runs []*explain.Run, standing Standing, progress func(done, known int)) (explain.Comparison, error) {
 	comparison := explain.Comparison{Differences: []explain.Difference{}, Skipped: []string{}}
-	owners := &owners{cluster: cluster, standing: standing, known: map[client.ObjectKey]explain.Present{}}
+	owners := &owners{cluster: cluster, standing: standing, known: map[owner]explain.Present{}, lookedUp: map[*explain.Run][]string{}}
 	rendered := map[string]bool{}
 	for _, run := range runs {
 		for _, o := range run.Rendered() {
@@ -89,7 +89,7 @@ func compareRun(ctx context.Context, cluster client.Client, owners *owners, run 
 		if a.live != nil && (o.Yields() || stages.Equal(a.live, a.applied)) {
 			continue
 		}
-		present, err := owners.present(ctx, ownerOf(a.live))
+		present, err := owners.present(ctx, run, a.live)
 		if err != nil {
 			return nil, err
 		}

@@ -16,11 +16,11 @@ import (
 
 // staleObjects lists what the inventory of the run's object holds and no run renders.
 func staleObjects(ctx context.Context, cluster client.Client, owners *owners, run *explain.Run, rendered map[string]bool) ([]explain.Difference, error) {
-	namespace, name, named := strings.Cut(run.Name, "/")
-	if !named {
+	applier := applierOf(run)
+	if !applier.exists() {
 		return nil, nil
 	}
-	inventory, err := inventoryOf(ctx, cluster, run, client.ObjectKey{Namespace: namespace, Name: name})
+	inventory, err := inventoryOf(ctx, cluster, applier)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func staleObjects(ctx context.Context, cluster client.Client, owners *owners, ru
 		if found == nil {
 			continue
 		}
-		present, err := owners.present(ctx, ownerOf(found.Object))
+		present, err := owners.present(ctx, run, found.Object)
 		if err != nil {
 			return nil, err
 		}

@@ -61,6 +61,7 @@ func Compare(before, after []*Run) Comparison {
 	}
 	was, is := comparedObjects(before, incomplete), comparedObjects(after, incomplete)
 	previous, current := byClusterKey(was), byClusterKey(is)
+	pairRenamedHooks(was, is, previous, current)
 	for _, o := range is {
 		old := previous[o.clusterKey()]
 		switch {
@@ -77,6 +78,21 @@ func Compare(before, after []*Run) Comparison {
 		}
 	}
 	return comparison
+}
+
+// pairRenamedHooks files a hook under both of its names, since many have a random one or the revision's number.
+func pairRenamedHooks(was, is []*Object, previous, current map[clusterKey]*Object) {
+	for _, o := range is {
+		if !o.IsHook() || previous[o.clusterKey()] != nil {
+			continue
+		}
+		if i := slices.IndexFunc(was, func(old *Object) bool {
+			return old.IsHook() && current[old.clusterKey()] == nil && old.run.Label() == o.run.Label() && old.run.Cluster == o.run.Cluster &&
+				old.file() == o.file() && old.last().id.Kind == o.last().id.Kind
+		}); i >= 0 {
+			previous[o.clusterKey()], current[was[i].clusterKey()] = was[i], o
+		}
+	}
 }
 
 func comparedObjects(runs []*Run, incomplete map[string]bool) (objects []*Object) {
@@ -114,7 +130,7 @@ func (o *Object) Creation() Difference {
 
 func (o *Object) updateFrom(old *Object) Difference {
 	difference := o.update(old.Document(), o.Document(), old, newVeil(o, old))
-	if field := immutableChange(old, difference.Changes); field != "" {
+	if field := immutableChange(old, difference.Changes); field != "" && !o.IsHook() { // Helm makes a hook anew
 		difference.MarkImmutable(o, stages.FieldName(field)+" is immutable")
 	}
 	return difference

@@ -117,9 +117,10 @@ type veil struct {
 	objects []*Object
 	values  map[string]bool
 	// These are for a state in the cluster: the object in the runs that may have
-	// left it so, and the variables that may stand in it.
+	// left it so, and the variables and a chart's short values that may stand in it.
 	applied   []*Object
 	variables stages.Variables
+	short     []string
 }
 
 func newVeil(objects ...*Object) veil {

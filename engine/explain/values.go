@@ -2,8 +2,11 @@ package explain
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sluice-gitops/sluice/stages"
 )
@@ -77,6 +80,17 @@ func (r *Run) secretTexts() []string {
 		}
 	}
 	return texts
+}
+
+// SecretLookups names the Secrets that the run's chart has asked for. With no name, it has asked for a list.
+func (r *Run) SecretLookups() (names []types.NamespacedName) {
+	for _, answer := range r.answers.Lookups {
+		var asked [4]string // apiVersion, kind, namespace and name
+		if json.Unmarshal(answer.Arguments, &asked) == nil && asked[0] == "v1" && asked[1] == "Secret" {
+			names = append(names, types.NamespacedName{Namespace: asked[2], Name: asked[3]})
+		}
+	}
+	return names
 }
 
 // namesFromSecretValues returns the secret values that stand in an object's name or namespace, where

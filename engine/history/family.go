@@ -53,7 +53,7 @@ func (h *History) AppliedBefore(ctx context.Context, id string) (string, error) 
 	return "", fmt.Errorf("no kept run of %s was applied before %s", first.Object, first.Run)
 }
 
-// Standing returns the runs of a Kustomization whose objects may be in the cluster:
+// Standing returns the runs of a Kustomization or HelmRelease whose objects may be in the cluster:
 // the last that was applied in full, those that have tried since, and the newest.
 func (h *History) Standing(ctx context.Context, owner bus.Key) (runs []*explain.Run, err error) {
 	head, err := h.log.Head(ctx, owner)

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 
-	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -197,8 +196,8 @@ func clusterComparer(ctx context.Context, checkout *checkoutFlags) (func(*sessio
 		defer progress.clear()
 		var standing dryrun.Standing
 		if s.history != nil {
-			standing = func(ctx context.Context, name client.ObjectKey) ([]*explain.Run, error) {
-				return s.history.Standing(ctx, bus.Key{Cluster: store.LocalCluster, Kind: kustomizev1.KustomizationKind, Namespace: name.Namespace, Name: name.Name})
+			standing = func(ctx context.Context, kind string, name client.ObjectKey) ([]*explain.Run, error) {
+				return s.history.Standing(ctx, bus.Key{Cluster: store.LocalCluster, Kind: kind, Namespace: name.Namespace, Name: name.Name})
 			}
 		}
 		return dryrun.Compare(ctx, cluster, runsOf(s.Report), standing, progress.show)
