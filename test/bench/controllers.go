@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"syscall"
+
+	"github.com/sluice-gitops/sluice/test/program"
+)
+
+// controllers are the processes that reconcile one cluster.
+type controllers []*program.Server
+
+func (b *bench) startSluice(ctx context.Context, c *cluster) (controllers, error) {
+	server, err := c.program(b.sluice).Serve(ctx, "--data-dir", c.dataDir())
+	if err == nil {
+		_, err = server.AwaitLine("serving")
+	}
+	return controllers{server}, err
+}
+
+func (c *cluster) dataDir() string { return filepath.Join(c.dir, "data") }
+
+func (b *bench) startFlux(ctx context.Context, c *cluster) (started controllers, err error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	storage, address := filepath.Join(c.dir, "artifacts"), listener.Addr().String()
+	if err := errors.Join(listener.Close(), os.Mkdir(storage, 0o700)); err != nil {
+		return nil, err
+	}
+	for name, own := range map[string][]string{
+		"source-controller":    {"--storage-path=" + storage, "--storage-addr=" + address, "--storage-adv-addr=" + address},
+		"kustomize-controller": nil,
+	} {
+		common := []string{"--concurrent=10", "--requeue-dependency=5s", "--metrics-addr=0", "--health-addr=127.0.0.1:0"}
+		server, err := c.program(filepath.Join(b.flux, name)).Start(ctx, append(common, own...)...)
+		if err != nil {
+			return started, err
+		}
+		started = append(started, server)
+		if _, err := server.AwaitLine("Starting workers"); err != nil {
+			return started, err
+		}
+	}
+	return started, nil
+}
+
+func (c controllers) stop() {
+	for _, server := range c {
+		if server != nil {
+			_ = server.Stop(syscall.SIGTERM) // its work has been measured
+		}
+	}
+}
+
+var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
+
+// peakMemory adds up the most that each process has had resident. It needs Linux.
+func (c controllers) peakMemory() (peak size, err error) {
+	for _, server := range c {
+		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", server.Pid()))
+		found := highWaterMark.FindSubmatch(status)
+		if found == nil {
+			return 0, fmt.Errorf("reading a process's peak memory: %w", err)
+		}
+		kibibytes, _ := strconv.ParseInt(string(found[1]), 10, 64) // the pattern has checked it
+		peak += size(kibibytes << 10)
+	}
+	return peak, nil
+}
+
+func sizeOf(dir string) (total size, err error) {
+	err = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			if info, err := entry.Info(); err == nil { // NATS may have replaced it
+				total += size(info.Size())
+			}
+		}
+		return err
+	})
+	return total, err
+}

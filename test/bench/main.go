@@ -1,0 +1,72 @@
+// Command bench runs Sluice and its peers side by side on generated
+// repositories, and prints the ratios. docs/performance.md gives the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/sluice-gitops/sluice/test/program"
+)
+
+// bench is what all the parts work with.
+type bench struct {
+	// dir is a scratch folder, sluice the binary, and flux the folder of Flux's two controllers.
+	dir, sluice, flux string
+	// size is the number of Kustomizations in the fleet.
+	size int
+	table
+}
+
+type part struct {
+	name string
+	run  func(*bench, context.Context) error
+}
+
+func parts() []part {
+	return []part{{"sync", (*bench).compareSync}, {"render", (*bench).compareRender}, {"growth", (*bench).measureGrowth}}
+}
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run() (err error) {
+	b := &bench{}
+	flag.StringVar(&b.flux, "flux", "", "the `folder` with source-controller and kustomize-controller; without it, sync has no peer")
+	flag.IntVar(&b.size, "size", 200, "the `number` of Kustomizations")
+	only := flag.String("only", "", "run only the `parts` listed, of sync, render and growth")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if b.dir, err = os.MkdirTemp("", "sluice-bench-"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(b.dir)) }()
+	if b.sluice, err = program.Build(ctx, b.dir); err != nil {
+		return err
+	}
+	defer b.print(os.Stdout)
+	for _, p := range parts() {
+		if *only != "" && !slices.Contains(strings.Split(*only, ","), p.name) {
+			continue
+		}
+		fmt.Fprintln(os.Stderr, "==>", p.name)
+		if err := p.run(b, ctx); err != nil {
+			return fmt.Errorf("%s: %w", p.name, err)
+		}
+	}
+	return nil
+}
+
+func (b *bench) scratch() (string, error) { return os.MkdirTemp(b.dir, "") }
