@@ -47,7 +47,7 @@ func (s *setback) Unwrap() error { return s.error }
 
 func (w *workLoop) newAttempt(job bus.Job) (*attempt, error) {
 	head, err := store.Decode(job.Message)
-	return &attempt{workLoop: w, head: head, content: &draft{Payloads: w.engine.Content}, hold: newHold(w.queue, head)}, err
+	return &attempt{workLoop: w, head: head, content: &draft{recent: w.engine.recent}, hold: newHold(w.queue, head)}, err
 }
 
 // handle runs the stage for one delivery. It returns nil once the log holds an

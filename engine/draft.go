@@ -18,7 +18,9 @@ const AppendWindow = 10 * time.Second
 // draft is the store as seen by one whose event is yet to be appended. Until
 // then no run needs its payloads, and a sweep may take those that it found in place.
 type draft struct {
-	*store.Payloads
+	*recent
+	// unstored is set in a sketch, and has what was put, by digest.
+	unstored map[string][]byte
 	// began is the sweep as it stood before the first put.
 	began atomic.Pointer[store.Sweep]
 }
@@ -35,10 +37,26 @@ func (d *draft) begin(ctx context.Context) error {
 }
 
 func (d *draft) Put(ctx context.Context, value []byte) (string, error) {
+	if d.unstored == nil {
+		return d.store(ctx, value)
+	}
+	digest := d.Digest(value)
+	d.unstored[digest] = value
+	return digest, nil
+}
+
+func (d *draft) Get(ctx context.Context, digest string) ([]byte, error) {
+	if value, found := d.unstored[digest]; found {
+		return value, nil
+	}
+	return d.recent.Get(ctx, digest)
+}
+
+func (d *draft) store(ctx context.Context, value []byte) (string, error) {
 	if err := d.begin(ctx); err != nil {
 		return "", err
 	}
-	return d.Payloads.Put(ctx, value)
+	return d.recent.Put(ctx, value)
 }
 
 // sweepBefore returns the revision of the sweep from before content's payloads were gathered, or 0.
@@ -52,6 +70,9 @@ func sweepBefore(content stages.Content) uint64 {
 // appendWith appends an event that names payloads, once no sweep can take them.
 // If one has, the error is [store.Lost], and the caller puts them again.
 func (e *Engine) appendWith(ctx context.Context, head store.Entry, payloads *stages.Payloads, event store.Event) (store.Entry, error) {
+	if err := flush(ctx, payloads.Content); err != nil {
+		return store.Entry{}, err
+	}
 	event.Payloads = payloads.Digests
 	added := stages.NewPayloads(e.Content, payloads.Digests)
 	if event.Stage != store.Start { // a run under way is never dropped

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"runtime/debug"
 	"slices"
@@ -40,6 +41,7 @@ type Engine struct {
 	// Appended, if set, is told of each event that this engine appends, and of the one before it.
 	Appended func(previous, entry store.Entry)
 
+	recent *recent
 	logger *zap.Logger
 	writer store.Writer
 }
@@ -50,17 +52,17 @@ func New(ctx context.Context, b *bus.Bus, key store.Key, logger *zap.Logger) (*E
 	if err != nil {
 		return nil, err
 	}
-	return &Engine{Log: store.NewLog(b), Bus: b, Content: content, logger: logger, writer: ThisWriter()}, nil
+	return &Engine{Log: store.NewLog(b), Bus: b, Content: content, recent: newRecent(content), logger: logger, writer: ThisWriter()}, nil
 }
 
 // NewPayloads returns an empty set, for the inputs of a [Plan].
 func (e *Engine) NewPayloads() *stages.Payloads {
-	return stages.NewPayloads(&draft{Payloads: e.Content}, nil)
+	return stages.NewPayloads(&draft{recent: e.recent}, nil)
 }
 
 // Payloads returns a run's payloads as they stood at entry.
 func (e *Engine) Payloads(entry store.Entry) *stages.Payloads {
-	return stages.NewPayloads(e.Content, entry.Payloads)
+	return stages.NewPayloads(e.recent, entry.Payloads)
 }
 
 // Plan is a run that has yet to start.
@@ -145,6 +147,18 @@ func (e *Engine) Conclude(ctx context.Context, head store.Entry, summary string,
 	event := outcome(head, stages.Result{Summary: summary}, cause)
 	event.Took = time.Since(head.Time)
 	return e.append(ctx, head, event)
+}
+
+// ConcludeThrough records, as one event, that the run has passed each stage from the one
+// that head waits for up to last, and has gained outputs. No worker may serve the first.
+func (e *Engine) ConcludeThrough(ctx context.Context, head store.Entry, last stages.Name, outputs *stages.Payloads, summary string) (store.Entry, error) {
+	passed := head
+	passed.Next = string(last)
+	event := outcome(passed, stages.Result{Summary: summary}, nil)
+	event.Took = time.Since(head.Time)
+	all := stages.NewPayloads(outputs.Content, head.Payloads)
+	maps.Copy(all.Digests, outputs.Digests)
+	return e.appendWith(ctx, head, all, event)
 }
 
 // outcome returns the event that follows head when its next stage ends so.

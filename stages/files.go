@@ -13,8 +13,16 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// GetTree returns the tree that is stored under digest.
+// TreeKeeper is a [Content] that keeps trees decoded.
+type TreeKeeper interface {
+	Tree(ctx context.Context, digest string) (Tree, error)
+}
+
+// GetTree returns the tree that is stored under digest. Its lists may be shared, so do not change them.
 func GetTree(ctx context.Context, content Content, digest string) (Tree, error) {
+	if keeper, keeps := content.(TreeKeeper); keeps && digest != "" {
+		return keeper.Tree(ctx, digest)
+	}
 	payloads := NewPayloads(content, nil)
 	TreeSlot.Refer(payloads, digest)
 	return TreeSlot.Get(ctx, payloads)
@@ -37,6 +45,13 @@ func (t Tree) holder(name string) (tree Tree, remote, within string) {
 
 // Below yields the files in and under the folder dir, which is "." for the root.
 func (t Tree) Below(dir string) iter.Seq[File] {
+	if t.reads != nil {
+		t.reads.Listings = append(t.reads.Listings, dir)
+	}
+	return t.below(dir)
+}
+
+func (t Tree) below(dir string) iter.Seq[File] {
 	t, remote, dir := t.holder(dir)
 	prefix := strings.TrimPrefix(dir+"/", "./")
 	first, _ := t.search(prefix)
@@ -54,6 +69,9 @@ func (t Tree) Below(dir string) iter.Seq[File] {
 
 // File returns the file at name, if there is one.
 func (t Tree) File(name string) (File, bool) {
+	if t.reads != nil {
+		t.reads.Files = append(t.reads.Files, name)
+	}
 	t, _, within := t.holder(name)
 	i, found := t.search(within)
 	if !found {
@@ -72,8 +90,11 @@ func (t Tree) HasFile(name string) bool {
 
 // HasFolder reports whether dir is a folder, even one whose files were all left out.
 func (t Tree) HasFolder(dir string) bool {
+	if t.reads != nil {
+		t.reads.Folders = append(t.reads.Folders, dir)
+	}
 	t, _, dir = t.holder(dir)
-	for range t.Below(dir) {
+	for range t.below(dir) {
 		return true
 	}
 	return dir == "." || slices.ContainsFunc(t.Omitted, func(o Omission) bool { return strings.HasPrefix(o.Path, dir+"/") })

@@ -33,7 +33,7 @@ type Remotes struct {
 
 // ReadTree returns a run's tree, through which its remotes can be read too.
 func ReadTree(ctx context.Context, payloads *Payloads) (Tree, error) {
-	tree, err := TreeSlot.Get(ctx, payloads)
+	tree, err := GetTree(ctx, payloads.Content, TreeSlot.Digest(payloads))
 	if err != nil || RemotesSlot.Digest(payloads) == "" {
 		return tree, err
 	}

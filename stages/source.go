@@ -132,6 +132,7 @@ type Tree struct {
 	// Remotes is stored apart, since it differs from run to run. [ReadTree] adds it.
 	Remotes Remotes `json:"-"`
 	mounts  map[string]Tree
+	reads   *Reads
 }
 
 // File is a regular file, whose content is stored under its digest.

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice-gitops/sluice/bus"
@@ -80,6 +81,12 @@ type Writer struct {
 
 // Ended reports whether e is the last event of its run.
 func (e Event) Ended() bool { return e.Next == End }
+
+// Passed reports whether the run had got through stage by the time of e.
+func (e Event) Passed(stage string) bool {
+	at, reached := slices.Index(e.Route, stage), slices.Index(e.Route, e.Stage)
+	return at >= 0 && (at < reached || at == reached && e.Outcome == Succeeded)
+}
 
 // Entry is an event in the log.
 type Entry struct {

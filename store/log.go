@@ -50,6 +50,15 @@ func (l *Log) Last(ctx context.Context, object bus.Key, stage string) (Entry, er
 	return Decode(message)
 }
 
+// After returns the event of the same object that follows entry, or [bus.ErrNotFound].
+func (l *Log) After(ctx context.Context, entry Entry) (Entry, error) {
+	message, err := l.bus.Next(ctx, bus.Subject(entry.Object, "", ""), entry.Sequence+1)
+	if err != nil {
+		return Entry{}, err
+	}
+	return Decode(message)
+}
+
 // Events yields the events of the objects that match filter, oldest first,
 // starting at the sequence from. It stops after an error.
 func (l *Log) Events(ctx context.Context, filter bus.Key, from uint64) iter.Seq2[Entry, error] {

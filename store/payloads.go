@@ -70,7 +70,7 @@ func (p *Payloads) loadDigestKey(ctx context.Context) (err error) {
 // Put stores value, unless it is there already, and returns its digest. It
 // replaces a copy that is damaged.
 func (p *Payloads) Put(ctx context.Context, value []byte) (string, error) {
-	digest := p.digest(value)
+	digest := p.Digest(value)
 	name := entryName(digest)
 	_, err := p.readOnce(ctx, name)
 	if errors.Is(err, bus.ErrNoEntry) {
@@ -90,7 +90,7 @@ func (p *Payloads) Put(ctx context.Context, value []byte) (string, error) {
 // Get returns the value that digest names.
 func (p *Payloads) Get(ctx context.Context, digest string) ([]byte, error) {
 	value, err := p.read(ctx, entryName(digest))
-	if err == nil && p.digest(value) != digest {
+	if err == nil && p.Digest(value) != digest {
 		err = ErrCorrupt
 	}
 	if err != nil {
@@ -103,7 +103,8 @@ func (p *Payloads) Get(ctx context.Context, digest string) ([]byte, error) {
 // Lost reports whether err says that a payload is missing or damaged.
 func Lost(err error) bool { return errors.Is(err, ErrNoPayload) || errors.Is(err, ErrCorrupt) }
 
-func (p *Payloads) digest(value []byte) string {
+// Digest returns the name that value has in this store.
+func (p *Payloads) Digest(value []byte) string {
 	mac := hmac.New(sha256.New, p.digestKey)
 	mac.Write(value)
 	return digestPrefix + hex.EncodeToString(mac.Sum(nil))

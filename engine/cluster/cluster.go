@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/lru"
@@ -80,7 +81,7 @@ func NewScheme() (*runtime.Scheme, error) {
 
 // Watch adds the controllers to mgr.
 func Watch(ctx context.Context, mgr manager.Manager, runs *engine.Engine, options Options) error {
-	shared := access{engine: runs, client: client.WithFieldOwner(mgr.GetClient(), fieldManager), live: mgr.GetAPIReader()}
+	shared := access{engine: runs, runs: newRunCache(), client: client.WithFieldOwner(mgr.GetClient(), fieldManager), live: mgr.GetAPIReader()}
 	shared.events, shared.scope = options.Events, options.Scope
 	if err := shared.registerSources(ctx, mgr, options.StorageURL); err != nil {
 		return err
@@ -108,6 +109,7 @@ type access struct {
 	live   client.Reader
 	events record.EventRecorder
 	scope  Scope
+	runs   *cache.LRUExpireCache
 }
 
 // requeue ends a reconcile that wants another after wait, or none for 0.

@@ -31,6 +31,7 @@ const (
 func (c *kustomizations) driftSource() source.Source {
 	return source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 		wake := func(name types.NamespacedName) { queue.Add(reconcile.Request{NamespacedName: name}) }
+		c.began, c.baselines.of = time.Now(), map[types.NamespacedName]baseline{}
 		c.drift, c.prober = drift.New(ctx, wake), &prober{ctx: ctx, wake: wake, answers: map[types.NamespacedName]*answer{}}
 		return nil
 	})

@@ -21,7 +21,7 @@ const deletionsSlot stages.Slot[*api.Deletions] = "deletions"
 // fold brings the status up to date with the log.
 func (p *pass) fold(ctx context.Context) error {
 	status := &p.object.Status
-	if !p.ownsRun() || status.LastFinishedRun == p.run.id() {
+	if !p.ownsRun() || status.LastFinishedRun == p.run.id() || p.run.wasUpheld() && !p.run.ended() {
 		return nil
 	}
 	if status.Inventory == nil && status.LastFinishedRun == "" && trigger(p.run.First().Reason) != onFirstSight {
@@ -29,7 +29,10 @@ func (p *pass) fold(ctx context.Context) error {
 			return err
 		}
 	}
-	if p.run.finished() { // first, since a failure is shown with the warning that explains it
+	if err := p.noteBaseline(ctx); err != nil {
+		return err
+	}
+	if p.run.finished() && !p.run.wasUpheld() { // first, since a failure is shown with the warning that explains it
 		if err := p.foldWarnings(ctx); err != nil {
 			return err
 		}
@@ -132,7 +135,8 @@ func (p *pass) foldFinished(origin string) {
 func (p *pass) ownsRun() bool {
 	status := p.object.Status
 	return p.run.owner.UID == p.object.UID &&
-		(!p.run.passed(engine.Gate) || status.AdmittedRun == p.run.id() || status.Inventory == nil)
+		(!p.run.passed(engine.Gate) || status.AdmittedRun == p.run.id() || status.Inventory == nil ||
+			p.run.wasUpheld() && status.AdmittedRun == p.run.First().Reuses)
 }
 
 // readyReason returns Flux's reason for the event that ended a run.

@@ -47,6 +47,18 @@ func (p *pass) gate(ctx context.Context) (time.Duration, error) {
 	if undecided || err != nil {
 		return sooner(p.glance(), p.showProgress()), err
 	}
+	// A prune must see every object, to know a stale one that is also rendered under another name.
+	if len(clearance.Delete)+len(clearance.Rivals) == 0 {
+		if clearance.Unchanged, err = p.unchanged(ctx, objects); err != nil {
+			return 0, err
+		}
+	}
+	if deletions == nil && p.mayUphold(objects, clearance) {
+		if err := p.uphold(ctx, objects); err != nil {
+			return 0, err
+		}
+		return p.step(ctx)
+	}
 	payloads := p.engine.Payloads(p.run.Last())
 	if err = stages.ClearanceSlot.Put(ctx, payloads, clearance); err == nil && deletions != nil {
 		err = deletionsSlot.Put(ctx, payloads, deletions)

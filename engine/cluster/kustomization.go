@@ -24,10 +24,13 @@ import (
 type kustomizations struct {
 	appliers
 	// outlines holds what renders have in them.
-	outlines *lru.Cache
-	drift    *drift.Watcher
-	prober   *prober
-	shared   sharedRenders
+	outlines  *lru.Cache
+	drift     *drift.Watcher
+	prober    *prober
+	shared    sharedRenders
+	baselines baselines
+	// began is when this process took up the work.
+	began time.Time
 }
 
 func (c *kustomizations) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -43,6 +46,7 @@ func (c *kustomizations) Reconcile(ctx context.Context, request reconcile.Reques
 	deleting := !object.DeletionTimestamp.IsZero()
 	if apierrors.IsNotFound(err) || err == nil && (deleting || object.Spec.Suspend || !c.scope.selects(object)) {
 		c.drift.Forget(request.NamespacedName)
+		c.baselines.set(request.NamespacedName, baseline{})
 	}
 	if apierrors.IsNotFound(err) {
 		c.prober.forget(request.NamespacedName)
@@ -146,6 +150,11 @@ func sooner(a, b time.Duration) time.Duration { return min(cmp.Or(a, b), cmp.Or(
 func (p *pass) rest(ctx context.Context, plan engine.Plan) (time.Duration, error) {
 	p.showOutcome() // an obstacle that has since gone may have covered it
 	reason, wait := p.run.due(p.object.Spec.Interval.Duration, p.object.Spec.GetRetryInterval())
+	if fullPass, due := p.untilFullPass(); due {
+		reason = cmp.Or(reason, onInterval)
+	} else {
+		wait = sooner(wait, fullPass)
+	}
 	if reason == "" && p.run.endedAs(store.Failed) && p.wasUnreachable() && p.reachable(recently()) {
 		reason = onRetry
 	}
@@ -175,14 +184,25 @@ func (p *pass) start(ctx context.Context, plan engine.Plan, reason trigger) (tim
 	if err := errors.Join(p.addOrigins(ctx, plan), p.addLiveStages(ctx, &plan)); err != nil {
 		return 0, err
 	}
+	if reason == onRevision {
+		var err error
+		if plan, err = p.reuseRender(ctx, plan); err != nil {
+			return 0, err
+		}
+	}
 	p.showStart(plan, reason)
 	if err := p.save(ctx); err != nil {
 		return 0, err
 	}
 	plan.Reason, plan.Message = string(reason), cmp.Or(plan.Message, reason.message())
 	plan.AfterQuiet = p.wasQuiet(ctx)
-	p.starting = true
-	return p.launch(ctx, plan)
+	first, wait, err := p.launch(ctx, plan)
+	if p.starting = first.Next != string(engine.Gate); p.starting || err != nil {
+		return wait, err
+	}
+	// With no stage to wait for, nothing would wake it.
+	p.run, p.rendered = &run{Run: store.Run{first}, owner: ownerOf(p.object), engine: p.engine}, nil
+	return p.gate(ctx)
 }
 
 // save writes the status if it has changed. It fails with a conflict if the

@@ -36,7 +36,7 @@ func (p *pass) plan(ctx context.Context) (engine.Plan, error) {
 	plan := engine.Plan{
 		Object: runKey(p.object),
 		Route:  []stages.Name{engine.Gate, stages.Apply},
-		Inputs: p.engine.NewPayloads(),
+		Inputs: p.engine.Sketch(),
 	}
 	if err := errors.Join(stages.OwnerSlot.Put(ctx, plan.Inputs, ownerOf(p.object)), p.addAgent(ctx, plan.Inputs)); err != nil || p.deleting() {
 		return plan, err // deleting needs only the inventory: the source may be long gone

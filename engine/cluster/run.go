@@ -43,7 +43,7 @@ func (a access) newestRun(ctx context.Context, key bus.Key) (*run, error) {
 	if err != nil || head.Sequence == 0 {
 		return newest, err
 	}
-	if newest.Run, err = a.engine.Log.Run(ctx, head.Run); err != nil {
+	if newest.Run, err = a.runUpTo(ctx, head); err != nil {
 		return nil, err
 	}
 	newest.owner, _, err = payload(ctx, newest, stages.OwnerSlot)
@@ -87,9 +87,9 @@ func (r *run) waitsFor(stage stages.Name) bool { return r.Last().Next == string(
 // writes reports whether a worker may be writing to the cluster for r.
 func (r *run) writes() bool { return r.waitsFor(stages.Apply) || r.waitsFor(stages.LiveWrite) }
 
+// passed goes by the route, since one event may stand for several stages.
 func (r *run) passed(stage stages.Name) bool {
-	entry, ok := r.Stage(string(stage))
-	return ok && entry.Outcome == store.Succeeded
+	return r.Last().Passed(string(stage))
 }
 
 func (r *run) took() time.Duration { return r.Last().Time.Sub(r.First().Time) }

@@ -31,17 +31,17 @@ type sharedRenders struct {
 
 // launch starts the run of plan. A member takes over an equal render, or else
 // returns how long to wait for one that is under way.
-func (p *pass) launch(ctx context.Context, plan engine.Plan) (time.Duration, error) {
+func (p *pass) launch(ctx context.Context, plan engine.Plan) (first store.Entry, wait time.Duration, err error) {
 	if err := p.run.creditPlugins(ctx, ownerOf(p.object), &plan); err != nil {
-		return 0, err
+		return first, 0, err
 	}
 	if p.object.Spec.Member == nil || !slices.Contains(plan.Route, stages.Build) {
-		_, err := p.engine.Start(ctx, plan)
-		return quietFor, err
+		first, err := p.engine.Start(ctx, plan)
+		return first, quietFor, err
 	}
 	key, err := renderKey(ctx, plan)
 	if err != nil {
-		return 0, err
+		return first, 0, err
 	}
 	p.shared.mu.Lock()
 	defer p.shared.mu.Unlock()
@@ -49,23 +49,23 @@ func (p *pass) launch(ctx context.Context, plan engine.Plan) (time.Duration, err
 	id, _ := cached.(string)
 	other, err := p.engine.Log.Run(ctx, id)
 	if err != nil && !errors.Is(err, store.ErrNoRun) {
-		return 0, err
+		return first, 0, err
 	}
 	// Keys, remote bases and the store itself may have changed, so a render is good for one interval, and not for a request.
 	if other != nil && time.Since(other.First().Time) < p.object.Spec.Interval.Duration && trigger(plan.Reason) != onRequest && trigger(plan.Reason) != onRetry {
 		if i := slices.IndexFunc(other, func(entry store.Entry) bool { return entry.Next == string(engine.Gate) }); i >= 0 {
-			_, err := p.engine.Start(ctx, takingOver(plan, other[i]))
-			return quietFor, err
+			first, err := p.engine.Start(ctx, takingOver(plan, other[i]))
+			return first, quietFor, err
 		}
 		if !other.Last().Ended() {
-			return glanceAfter(other.First().Time), nil
+			return first, glanceAfter(other.First().Time), nil
 		}
 	}
-	first, err := p.engine.Start(ctx, plan)
+	first, err = p.engine.Start(ctx, plan)
 	if err == nil {
 		p.shared.runs.Add(key, first.Run)
 	}
-	return quietFor, err
+	return first, quietFor, err
 }
 
 // renderKey is a digest of all that decides a member's render. Its cluster does not.

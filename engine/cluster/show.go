@@ -23,7 +23,17 @@ func (p *pass) conditions() conditions {
 	return conditions{&p.object.Status.Conditions, p.object.Generation}
 }
 
+// startsUnseen reports whether a run leaves the status alone until its gate, or for [quietFor].
+// When a commit starts a run of each of many Kustomizations, the writes are most of the cost.
+func (p *pass) startsUnseen(reason trigger) bool {
+	return p.object.Spec.Member == nil &&
+		(reason == onRevision && p.conditions().isReady() || reason == onFirstSight && len(p.object.Status.Conditions) == 0)
+}
+
 func (p *pass) showStart(plan engine.Plan, reason trigger) {
+	if p.startsUnseen(reason) {
+		return
+	}
 	if !checksHealth(p.object) {
 		p.conditions().remove(meta.HealthyCondition)
 	}
@@ -38,8 +48,13 @@ func (p *pass) showStart(plan engine.Plan, reason trigger) {
 // showProgress shows a run that is under way.
 func (p *pass) showProgress() time.Duration {
 	state, first := p.conditions(), p.run.First()
-	if quiet := time.Until(first.Time.Add(quietFor)); quiet > 0 && trigger(first.Reason).routine() && state.isReady() {
+	reason := trigger(first.Reason)
+	if quiet := time.Until(first.Time.Add(quietFor)); quiet > 0 &&
+		(reason.routine() && state.isReady() || p.startsUnseen(reason) && p.object.Status.AdmittedRun != p.run.id()) {
 		return quiet
+	}
+	if !p.deleting() {
+		p.object.Status.LastAttemptedRevision = first.Revision
 	}
 	switch {
 	case p.run.waitsFor(stages.Health):

@@ -181,7 +181,7 @@ func (a access) follow(kind string, concerned handler.MapFunc) source.Source {
 		stop, err := a.engine.Log.Follow(ctx, bus.Key{Kind: kind}, func(entry store.Entry, err error) {
 			if err != nil {
 				log.FromContext(ctx).Error(err, "cannot read an event")
-			} else if slices.Contains(notable, entry.Next) {
+			} else if slices.Contains(notable, entry.Next) && !isOwnStep(entry) {
 				object := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: entry.Object.Namespace, Name: entry.Object.Name}}
 				for _, request := range concerned(ctx, object) {
 					queue.Add(request)
@@ -193,6 +193,12 @@ func (a access) follow(kind string, concerned handler.MapFunc) source.Source {
 		}
 		return err
 	})
+}
+
+// isOwnStep reports whether the reconcile that wrote entry has gone on from it by itself.
+func isOwnStep(entry store.Entry) bool {
+	byWorker := entry.Attempt > 0
+	return entry.Object.Kind == kustomizev1.KustomizationKind && !byWorker && (entry.Stage == store.Start || entry.Stage == string(stages.Apply))
 }
 
 func index[O client.Object](ctx context.Context, mgr manager.Manager, kind O, name string, references func(O) []client.ObjectKey) error {

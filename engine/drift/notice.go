@@ -67,6 +67,7 @@ func (w *Watcher) catchUp(o *owner, s *stream, objects []*watched, since time.Ti
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, object := range objects {
+		object.caughtUp = true
 		seen, live := suspicion{lost: &fieldpath.Set{}}, object.current()
 		if live != nil && !object.patched {
 			// What others took from us, if anything, is among their own fields.

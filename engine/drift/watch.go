@@ -76,6 +76,8 @@ type stream struct {
 	done     <-chan struct{}
 	// interested has the owners of each object, by the informer's key.
 	interested map[string]map[*owner]*watched
+	// troubled is when it last failed, and may have missed something.
+	troubled time.Time
 }
 
 // owner is one Kustomization.
@@ -102,6 +104,8 @@ type watched struct {
 	key       string
 	// suspicion is nil while nothing has happened to the object.
 	suspicion *suspicion
+	// caughtUp says that the time before the watch has been looked at.
+	caughtUp bool
 }
 
 // suspicion is what the watch has seen since the last run began. Our own applies raise some too.
@@ -265,6 +269,9 @@ func (w *Watcher) open(key streamKey, cluster Cluster) (*stream, error) {
 	}
 	var once sync.Once // the informer goes on trying, in case the right is granted
 	if err := s.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, _ *cache.Reflector, err error) {
+		w.mu.Lock()
+		s.troubled = time.Now()
+		w.mu.Unlock()
 		if apierrors.IsForbidden(err) {
 			once.Do(func() {
 				klog.FromContext(ctx).Info("cannot watch for drift, which waits for the interval", "cause", err)

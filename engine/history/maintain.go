@@ -11,8 +11,9 @@ import (
 
 const (
 	sweepInterval = time.Hour
-	// breather lets a burst of runs share one catching up.
+	// Catching up waits for a breather with no run's end, so that it does not slow a burst of runs, but no longer than patience.
 	breather = time.Second
+	patience = 20 * time.Second
 )
 
 // Maintain keeps the index up to date and swept until ctx ends. A failure goes to
@@ -31,17 +32,28 @@ func (h *History) Maintain(ctx context.Context, report func(error)) error {
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(breather):
-		}
-		select {
-		case <-ctx.Done():
 		case <-ended:
 			work = h.CatchUp
+			awaitBreather(ctx, ended)
 		case <-sweeps.C:
 			work = h.Sweep
 		}
 	}
 	return nil
+}
+
+func awaitBreather(ctx context.Context, ended <-chan struct{}) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		select {
+		case <-ended:
+		case <-ctx.Done():
+			return
+		case <-time.After(breather):
+			return
+		}
+	}
 }
 
 // guarded keeps a panic over one run's record from stopping the reconciler.

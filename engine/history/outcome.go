@@ -28,7 +28,7 @@ type outcome struct {
 
 func (h *History) outcomeOf(ctx context.Context, last store.Entry) (outcome, error) {
 	payloads := stages.NewPayloads(h.content, last.Payloads)
-	o := outcome{livePlanned: passed(last, stages.LivePlan), liveWritten: passed(last, stages.LiveWrite)}
+	o := outcome{livePlanned: last.Passed(string(stages.LivePlan)), liveWritten: last.Passed(string(stages.LiveWrite))}
 	if stages.AppliedSlot.Digest(payloads) == "" && stages.ObjectsSlot.Digest(payloads) == "" {
 		return o, nil
 	}
@@ -46,12 +46,6 @@ func (h *History) outcomeOf(ctx context.Context, last store.Entry) (outcome, err
 		o.inventory[name] = true
 	}
 	return o, err
-}
-
-// passed reports whether the run that ended with last got through stage.
-func passed(last store.Entry, stage stages.Name) bool {
-	at, reached := slices.Index(last.Route, string(stage)), slices.Index(last.Route, last.Stage)
-	return at >= 0 && (at < reached || at == reached && last.Outcome == store.Succeeded)
 }
 
 // reached is equal for runs that got the same objects into the cluster, whether or not they had to write them.

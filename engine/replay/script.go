@@ -188,7 +188,8 @@ func (s script) expected(i int, renders []render) map[string]string {
 		for slot := range renders[i].written {
 			overwritten := slices.ContainsFunc(renders[i+1:], func(later render) bool { return later.written[slot] != "" })
 			// After a failure, only a trace is known to be what the record's last writer left.
-			if !overwritten && (renders[len(renders)-1].ended == failure{} || slot == string(stages.TraceSlot(renders[i].Name))) {
+			_, kept := s.reused[slot]
+			if !overwritten && (kept || stages.IsRenderOutput(slot) && slot != string(stages.ReadsSlot)) && (renders[len(renders)-1].ended == failure{} || slot == string(stages.TraceSlot(renders[i].Name))) {
 				want[slot] = s.reused[slot]
 			}
 		}
@@ -201,7 +202,9 @@ func (s script) expected(i int, renders []render) map[string]string {
 	}
 	maps.Copy(want, s.steps[i].wrote)
 	for slot := range renders[i].written {
-		want[slot] = recorded[slot]
+		if slot != string(stages.ReadsSlot) || recorded[slot] != "" { // an older Sluice did not record them
+			want[slot] = recorded[slot]
+		}
 	}
 	return want
 }

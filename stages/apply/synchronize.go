@@ -83,7 +83,14 @@ func (s *synchronization) run(ctx context.Context) error {
 // apply sends the objects, and returns their inventory as the server names them.
 func (s *synchronization) apply(ctx context.Context) ([]kustomizev1.ResourceRef, error) {
 	var send, spared stages.Objects
-	for _, object := range s.objects {
+	unchanged := s.unchanged()
+	for i, entry := range s.objects.Inventory() {
+		object := s.objects[i]
+		if unchanged[entry.ID] {
+			spared = append(spared, object)
+			s.note(stages.NameOf(object), ssa.UnchangedAction)
+			continue
+		}
 		switch theirs, err := s.leaveToRival(ctx, object); {
 		case err != nil:
 			return nil, err
@@ -109,4 +116,12 @@ func (s *synchronization) apply(ctx context.Context) ([]kustomizev1.ResourceRef,
 		sent = append(sent, kustomizev1.ResourceRef{ID: id.String(), Version: change.GroupVersion})
 	}
 	return stages.UniteInventories(sent, spared.Inventory()), err
+}
+
+func (s *synchronization) unchanged() map[string]bool {
+	ids := make(map[string]bool, len(s.clearance.Unchanged))
+	for _, id := range s.clearance.Unchanged {
+		ids[id] = true
+	}
+	return ids
 }

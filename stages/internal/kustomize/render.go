@@ -56,6 +56,8 @@ func Run(ctx context.Context, job *stages.Job, stage stages.Name, work func(*Ren
 	if err := errors.Join(treeErr, specErr); err != nil {
 		return stages.Trace{}, err
 	}
+	var reads stages.Reads
+	tree = tree.Noting(&reads)
 	var r *Render
 	failure := withSchema(func(alone bool) error {
 		r = &Render{
@@ -80,7 +82,18 @@ func Run(ctx context.Context, job *stages.Job, stage stages.Name, work func(*Ren
 	if failure != nil {
 		return r.trace, r.masked(job.Payloads, asFailure(failure))
 	}
-	return r.trace, r.suspend(job.Payloads)
+	return r.trace, errors.Join(r.suspend(job.Payloads), addReads(ctx, job.Payloads, reads))
+}
+
+func addReads(ctx context.Context, payloads *stages.Payloads, more stages.Reads) error {
+	if len(more.Files)+len(more.Folders)+len(more.Listings) == 0 {
+		return nil
+	}
+	all, err := stages.ReadsSlot.Get(ctx, payloads)
+	if err != nil && !errors.Is(err, stages.ErrEmptySlot) {
+		return err
+	}
+	return stages.ReadsSlot.Put(ctx, payloads, all.With(more))
 }
 
 // rehearse runs the later stages' steps for a doomed render, and returns its failure.
