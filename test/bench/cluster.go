@@ -113,10 +113,10 @@ func (c *cluster) addSource(ctx context.Context) error {
 	return c.Await(ctx, repository, func() bool { return repository.Status.Artifact != nil })
 }
 
-// announce does what a webhook would after a push.
-func (c *cluster) announce(ctx context.Context) error {
+// request asks for a reconciliation, as a webhook does after a push.
+func (c *cluster) request(ctx context.Context, object client.Object) error {
 	request := fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, meta.ReconcileRequestAnnotation, c.revision)
-	return c.Client.Patch(ctx, source(), client.RawPatch(types.MergePatchType, []byte(request)))
+	return c.Client.Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte(request)))
 }
 
 func (c *cluster) create(ctx context.Context, manifest string) error {

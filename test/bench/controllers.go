@@ -3,13 +3,9 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"syscall"
 
 	"github.com/sluice-gitops/sluice/test/program"
@@ -19,22 +15,25 @@ import (
 type controllers []*program.Server
 
 func (b *bench) startSluice(ctx context.Context, c *cluster) (controllers, error) {
-	server, err := c.program(b.sluice).Serve(ctx, "--data-dir", c.dataDir())
-	if err == nil {
-		_, err = server.AwaitLine("serving")
+	return b.serving("--data-dir", c.dataDir())(ctx, c)
+}
+
+func (b *bench) serving(flags ...string) starter {
+	return func(ctx context.Context, c *cluster) (controllers, error) {
+		server, err := c.program(b.sluice).Serve(ctx, flags...)
+		if err == nil {
+			_, err = server.AwaitLine("serving")
+		}
+		return controllers{server}, err
 	}
-	return controllers{server}, err
 }
 
 func (c *cluster) dataDir() string { return filepath.Join(c.dir, "data") }
 
 func (b *bench) startFlux(ctx context.Context, c *cluster) (started controllers, err error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, err
-	}
-	storage, address := filepath.Join(c.dir, "artifacts"), listener.Addr().String()
-	if err := errors.Join(listener.Close(), os.Mkdir(storage, 0o700)); err != nil {
+	storage := filepath.Join(c.dir, "artifacts")
+	address, err := freeAddress(ctx)
+	if err := errors.Join(err, os.Mkdir(storage, 0o700)); err != nil {
 		return nil, err
 	}
 	for name, own := range map[string][]string{
@@ -62,18 +61,14 @@ func (c controllers) stop() {
 	}
 }
 
-var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
-
-// peakMemory adds up the most that each process has had resident. It needs Linux.
+// peakMemory adds up the most that each process has had resident.
 func (c controllers) peakMemory() (peak size, err error) {
 	for _, server := range c {
-		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", server.Pid()))
-		found := highWaterMark.FindSubmatch(status)
-		if found == nil {
-			return 0, fmt.Errorf("reading a process's peak memory: %w", err)
+		used, err := consumptionOf(server)
+		if err != nil {
+			return 0, err
 		}
-		kibibytes, _ := strconv.ParseInt(string(found[1]), 10, 64) // the pattern has checked it
-		peak += size(kibibytes << 10)
+		peak += used.peak
 	}
 	return peak, nil
 }

@@ -20,8 +20,8 @@ import (
 type bench struct {
 	// dir is a scratch folder, sluice the binary, and flux the folder of Flux's two controllers.
 	dir, sluice, flux string
-	// size is the number of Kustomizations in the fleet.
-	size int
+	// size is the number of Kustomizations in the fleet, and clusters that of a Fleet's clusters.
+	size, clusters int
 	table
 }
 
@@ -31,7 +31,10 @@ type part struct {
 }
 
 func parts() []part {
-	return []part{{"sync", (*bench).compareSync}, {"render", (*bench).compareRender}, {"growth", (*bench).measureGrowth}}
+	return []part{
+		{"sync", (*bench).compareSync}, {"render", (*bench).compareRender}, {"growth", (*bench).measureGrowth}, {"log", (*bench).measureKeptRuns},
+		{"workers", (*bench).compareWorkers}, {"bus", (*bench).measureBus}, {"clusters", (*bench).measureClusters},
+	}
 }
 
 func main() {
@@ -45,7 +48,9 @@ func run() (err error) {
 	b := &bench{}
 	flag.StringVar(&b.flux, "flux", "", "the `folder` with source-controller and kustomize-controller; without it, sync has no peer")
 	flag.IntVar(&b.size, "size", 200, "the `number` of Kustomizations")
-	only := flag.String("only", "", "run only the `parts` listed, of sync, render and growth")
+	flag.IntVar(&b.clusters, "clusters", 500, "the `number` of simulated clusters")
+	flag.StringVar(&b.sluice, "sluice", "", "the sluice `binary`; without it, the checkout is built")
+	only := flag.String("only", "", "run only the `parts` listed, of sync, render, growth, log, workers, bus and clusters")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -53,8 +58,10 @@ func run() (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(b.dir)) }()
-	if b.sluice, err = program.Build(ctx, b.dir); err != nil {
-		return err
+	if b.sluice == "" {
+		if b.sluice, err = program.Build(ctx, b.dir); err != nil {
+			return err
+		}
 	}
 	defer b.print(os.Stdout)
 	for _, p := range parts() {

@@ -16,11 +16,11 @@ func appName(i int) string { return fmt.Sprintf("app-%04d", i) }
 func fleet(n int) treegen.Tree {
 	tree := treegen.Tree{
 		"base/kustomization.yaml": "resources: [account.yaml, config.yaml, deployment.yaml, service.yaml, policy.yaml]\n",
-		"base/account.yaml":       "{apiVersion: v1, kind: ServiceAccount, metadata: {name: web}}\n",
+		"base/account.yaml":       account("web"),
 		"base/config.yaml":        configMap("web", "first"),
 		"base/deployment.yaml":    deployment("web"),
 		"base/service.yaml":       service("web"),
-		"base/policy.yaml":        "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: web}, spec: {podSelector: {matchLabels: {app: web}}}}\n",
+		"base/policy.yaml":        policy("web"),
 	}
 	for i := range n {
 		tree[overlayFile(i)] = overlay(i, 2)
@@ -68,6 +68,14 @@ spec:
 `, name, home, path, dependsOn)
 }
 
+func account(name string) string {
+	return "apiVersion: v1\nkind: ServiceAccount\nmetadata:\n  name: " + name + "\n"
+}
+
+func policy(name string) string {
+	return fmt.Sprintf("{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: %[1]s}, spec: {podSelector: {matchLabels: {app: %[1]s}}}}\n", name)
+}
+
 func configMap(name, text string) string {
 	return fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: %s\ndata:\n  text: %s\n", name, text)
 }
@@ -107,8 +115,7 @@ func large(objects int) treegen.Tree {
 	root.WriteString("namePrefix: shop-\nnamespace: shop\nresources:\n")
 	for i := range objects / 4 {
 		name := appName(i)
-		account := "apiVersion: v1\nkind: ServiceAccount\nmetadata:\n  name: " + name + "\n"
-		tree[name+".yaml"] = strings.Join([]string{account, configMap(name, "first"), deployment(name), service(name)}, "---\n")
+		tree[name+".yaml"] = strings.Join([]string{account(name), configMap(name, "first"), deployment(name), service(name)}, "---\n")
 		fmt.Fprintf(&root, "  - %s.yaml\n", name)
 	}
 	root.WriteString("patches:\n")

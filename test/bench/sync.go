@@ -29,17 +29,22 @@ func (b *bench) compareSync(ctx context.Context) error {
 			return err
 		}
 	}
-	compare(&b.table, "first sync", ours.first, theirs.first, "Flux")
-	compare(&b.table, "a commit that changes one overlay", ours.overlay, theirs.overlay, "Flux")
-	compare(&b.table, "a commit that changes one object of the base", ours.base, theirs.base, "Flux")
+	floor, err := b.floor(ctx)
+	if err != nil {
+		return err
+	}
+	compare(&b.table, "first sync", ours.first, theirs.first, "Flux; the floor is "+floor.first.String())
+	compare(&b.table, "a commit that changes one overlay", ours.overlay, theirs.overlay, "Flux; the floor is "+floor.overlay.String())
+	compare(&b.table, "a commit that changes one object of the base", ours.base, theirs.base, "Flux; the floor is "+floor.base.String())
 	compare(&b.table, "a dependsOn chain of five", ours.chain, theirs.chain, "Flux")
 	compare(&b.table, "peak memory over the first three", ours.peak, theirs.peak, "Flux's two controllers")
-	compare(&b.table, "stored for a commit of one file", ours.stored, 0, "")
+	b.note("stored for a commit that changes one overlay", ours.stored.String())
 	return nil
 }
 
-func (b *bench) sync(ctx context.Context, n int, start starter) (took syncs, err error) {
-	err = b.withCluster(ctx, n, func(c *cluster) error {
+// withFleet calls use once a reconciler has fetched the repository of a fleet of n.
+func (b *bench) withFleet(ctx context.Context, n int, start starter, use func(*cluster, controllers) error) error {
+	return b.withCluster(ctx, n, func(c *cluster) error {
 		running, err := start(ctx, c)
 		defer running.stop()
 		if err == nil {
@@ -48,12 +53,16 @@ func (b *bench) sync(ctx context.Context, n int, start starter) (took syncs, err
 		if err != nil {
 			return err
 		}
+		return use(c, running)
+	})
+}
+
+func (b *bench) sync(ctx context.Context, n int, start starter) (took syncs, err error) {
+	err = b.withFleet(ctx, n, start, func(c *cluster, running controllers) error {
 		names := appNames(n)
 		for _, step := range []func() error{
 			func() (err error) {
-				took.first, err = c.timeUntilReady(ctx, names, func() error {
-					return each(names, func(name string) error { return c.create(ctx, kustomization(name, "overlays/"+name, "")) })
-				})
+				took.first, err = c.createAll(ctx, names)
 				return err
 			},
 			func() (err error) {
@@ -85,11 +94,17 @@ func (b *bench) sync(ctx context.Context, n int, start starter) (took syncs, err
 	return took, err
 }
 
+func (c *cluster) createAll(ctx context.Context, names []string) (seconds, error) {
+	return c.timeUntilReady(ctx, names, func() error {
+		return each(names, func(name string) error { return c.create(ctx, kustomization(name, "overlays/"+name, "")) })
+	})
+}
+
 func (c *cluster) push(ctx context.Context, names []string, file, content string) (seconds, error) {
 	if err := c.commit(map[string]string{file: content}); err != nil {
 		return 0, err
 	}
-	return c.timeUntilReady(ctx, names, func() error { return c.announce(ctx) })
+	return c.timeUntilReady(ctx, names, func() error { return c.request(ctx, source()) })
 }
 
 // createChain makes each link before the one that it waits for, so that none is ready by luck.

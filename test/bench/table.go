@@ -8,7 +8,7 @@ import (
 )
 
 // table is the results so far.
-type table struct{ rows []string }
+type table struct{ rows, notes []string }
 
 // amount is a measure that knows its unit.
 type amount interface {
@@ -18,12 +18,20 @@ type amount interface {
 
 type seconds time.Duration
 
-func (s seconds) String() string { return fmt.Sprintf("%.2f s", time.Duration(s).Seconds()) }
+func (s seconds) String() string {
+	if time.Duration(s) < 100*time.Millisecond {
+		return fmt.Sprintf("%.1f ms", 1000*time.Duration(s).Seconds())
+	}
+	return fmt.Sprintf("%.2f s", time.Duration(s).Seconds())
+}
 
 type size int64
 
 func (s size) String() string {
-	if s < 10<<20 {
+	switch {
+	case s < 10<<10:
+		return fmt.Sprintf("%.1f KiB", float64(s)/1024)
+	case s < 10<<20:
 		return fmt.Sprintf("%d KiB", s>>10)
 	}
 	return fmt.Sprintf("%d MiB", s>>20)
@@ -38,6 +46,9 @@ func compare[A amount](t *table, work string, ours, other A, remark string) {
 	t.rows = append(t.rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s", work, ours, theirs, ratio, remark))
 }
 
+// note adds a measure that has nothing to be compared with.
+func (t *table) note(what, result string) { t.notes = append(t.notes, what+": "+result) }
+
 func (t *table) print(out io.Writer) {
 	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(columns, "WORK\tSLUICE\tAGAINST\tRATIO\t")
@@ -45,4 +56,7 @@ func (t *table) print(out io.Writer) {
 		fmt.Fprintln(columns, row)
 	}
 	_ = columns.Flush() // there is nowhere else to say it
+	for _, note := range t.notes {
+		fmt.Fprintln(out, note)
+	}
 }

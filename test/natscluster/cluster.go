@@ -35,13 +35,9 @@ func Start(ctx context.Context, dir string, settings ...string) (*Cluster, error
 
 // New returns a cluster that has its addresses, and is not running yet.
 func New(ctx context.Context, dir string, settings ...string) (*Cluster, error) {
-	// With -n, go builds the version in go.mod into its cache, and prints the path.
-	binary, err := exec.CommandContext(ctx, "go", "tool", "-n", "github.com/nats-io/nats-server/v2").Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = fmt.Errorf("%w\n%s", err, exit.Stderr)
-	}
+	binary, err := Binary(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("building nats-server: %w", err)
+		return nil, err
 	}
 	addresses, err := freeAddresses(2 * Size)
 	if err != nil {
@@ -51,13 +47,25 @@ func New(ctx context.Context, dir string, settings ...string) (*Cluster, error) 
 	cluster := &Cluster{}
 	for i := range Size {
 		name := fmt.Sprintf("n%d", i)
-		node := &Node{Name: name, Address: clients[i], binary: strings.TrimSpace(string(binary)), dir: filepath.Join(dir, name)}
+		node := &Node{Name: name, Address: clients[i], binary: binary, dir: filepath.Join(dir, name)}
 		if err := node.configure(routes[i], routes, settings); err != nil {
 			return nil, err
 		}
 		cluster.Nodes = append(cluster.Nodes, node)
 	}
 	return cluster, nil
+}
+
+// Binary builds the nats-server of go.mod into Go's cache, and returns its path.
+func Binary(ctx context.Context) (string, error) {
+	path, err := exec.CommandContext(ctx, "go", "tool", "-n", "github.com/nats-io/nats-server/v2").Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		err = fmt.Errorf("%w\n%s", err, exit.Stderr)
+	}
+	if err != nil {
+		return "", fmt.Errorf("building nats-server: %w", err)
+	}
+	return strings.TrimSpace(string(path)), nil
 }
 
 // Start runs the nodes, none of which may be running, and waits until each knows a leader.

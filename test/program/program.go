@@ -106,9 +106,6 @@ func (s *Server) AwaitLine(text string) (string, error) {
 	}
 }
 
-// Pid returns the id of the process.
-func (s *Server) Pid() int { return s.process.Pid }
-
 // Log returns the lines that the server has written so far.
 func (s *Server) Log() []string {
 	s.mutex.Lock()
