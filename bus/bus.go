@@ -132,6 +132,10 @@ func (b *Bus) openStreams(ctx context.Context, storage jetstream.StorageType, re
 			Storage:  storage,
 			Replicas: replicas,
 			Discard:  jetstream.DiscardNew, // a full store refuses; it never forgets
+			// A direct read costs half as much, but any replica may answer it.
+			AllowDirect: !b.clustered(),
+			// The events of one object repeat most of their digests.
+			Compression: jetstream.S2Compression,
 		})
 		return err
 	})

@@ -56,6 +56,19 @@ func (b *Bus) Next(ctx context.Context, filter string, from uint64) (Message, er
 	return stored(b.events.next(ctx, filter, from))
 }
 
+// Count returns how many events of stage each object has.
+func (b *Bus) Count(ctx context.Context, stage string) (map[Key]uint64, error) {
+	subjects, err := b.events.subjects(ctx, Subject(Key{}, stage, ""))
+	if err != nil {
+		return nil, fmt.Errorf("reading the log: %w", err)
+	}
+	counts := map[Key]uint64{}
+	for subject, count := range subjects {
+		counts[keyIn(subject)] += count
+	}
+	return counts, nil
+}
+
 func stored(msg *jetstream.RawStreamMsg, err error) (Message, error) {
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return Message{}, ErrNotFound

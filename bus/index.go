@@ -34,6 +34,7 @@ func (b *Bus) Index(ctx context.Context) (*Index, error) {
 		_, err := b.js.CreateStream(ctx, jetstream.StreamConfig{
 			Name: indexStream, Subjects: []string{indexRoot + ">"},
 			Storage: log.Storage, Replicas: log.Replicas, Discard: jetstream.DiscardNew, AllowRollup: true,
+			AllowDirect: !b.clustered(), Compression: jetstream.S2Compression,
 		})
 		return err
 	})

@@ -2,6 +2,7 @@ package bus
 
 import (
 	"fmt"
+	"net/url"
 	"strings"
 )
 
@@ -62,4 +63,13 @@ func isEntryName(name string) bool { return name != "" && !strings.ContainsAny(n
 func namespaceIn(subject string) string {
 	const place = 4 // after sluice, run, the cluster and the kind
 	return strings.Split(subject, ".")[place]
+}
+
+// keyIn returns the object of an event's subject.
+func keyIn(subject string) Key {
+	parts := strings.Split(strings.TrimPrefix(subject, subjectRoot+"."), ".")
+	for i, part := range parts {
+		parts[i], _ = url.PathUnescape(part) // token wrote it
+	}
+	return Key{Cluster: parts[0], Kind: parts[1], Namespace: parts[2], Name: parts[3]}
 }

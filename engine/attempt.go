@@ -46,7 +46,7 @@ type setback struct {
 func (s *setback) Unwrap() error { return s.error }
 
 func (w *workLoop) newAttempt(job bus.Job) (*attempt, error) {
-	head, err := store.Decode(job.Message)
+	head, err := w.engine.Log.Decode(job.Message)
 	return &attempt{workLoop: w, head: head, content: &draft{recent: w.engine.recent}, hold: newHold(w.queue, head)}, err
 }
 

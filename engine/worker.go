@@ -11,7 +11,6 @@ import (
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/store"
 )
 
 const (
@@ -106,7 +105,7 @@ func (w *workLoop) run(ctx context.Context) {
 // stepsAside returns when the job is done, or has taken a place in aside.
 func (w *workLoop) stepsAside(job bus.Job, aside chan<- struct{}, done <-chan struct{}) bool {
 	if w.Aside.Limit > 0 {
-		if head, err := store.Decode(job.Message); err == nil && head.Object.Kind == w.Aside.Kind {
+		if head, err := w.engine.Log.Decode(job.Message); err == nil && head.Object.Kind == w.Aside.Kind {
 			select {
 			case <-done:
 				return false

@@ -17,5 +17,5 @@ func (l *Log) LastCallFor(ctx context.Context, object bus.Key, next string) (Ent
 	if err != nil {
 		return Entry{}, err
 	}
-	return Decode(message)
+	return l.Decode(message)
 }

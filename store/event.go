@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice-gitops/sluice/bus"
@@ -100,8 +101,7 @@ type Entry struct {
 
 // Decode reads a stored event.
 func Decode(message bus.Message) (Entry, error) {
-	sum := sha256.Sum256(message.Data)
-	entry := Entry{Sequence: message.Sequence, Digest: "sha256:" + hex.EncodeToString(sum[:]), Stored: message.Data}
+	entry := Entry{Sequence: message.Sequence, Digest: digestOf(message.Data), Stored: message.Data}
 	err := json.Unmarshal(message.Data, &entry.Event)
 	if entry.Format > Format {
 		return Entry{}, fmt.Errorf("event %d has format %d, and this sluice reads up to %d: upgrade it", message.Sequence, entry.Format, Format)
@@ -111,7 +111,12 @@ func Decode(message bus.Message) (Entry, error) {
 	}
 	if entry.Stage == Start {
 		// The sequence finds the run at once; the digest tells it from a run of another log.
-		entry.Run = fmt.Sprintf("%d-%x", message.Sequence, sum[:4])
+		entry.Run = fmt.Sprintf("%d-%.8s", message.Sequence, strings.TrimPrefix(entry.Digest, "sha256:"))
 	}
 	return entry, nil
+}
+
+func digestOf(stored []byte) string {
+	sum := sha256.Sum256(stored)
+	return "sha256:" + hex.EncodeToString(sum[:])
 }

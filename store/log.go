@@ -9,14 +9,19 @@ import (
 	"fmt"
 	"iter"
 
+	"k8s.io/utils/lru"
+
 	"github.com/sluice-gitops/sluice/bus"
 )
 
 // Log is the events of all runs. It needs no key.
-type Log struct{ bus *bus.Bus }
+type Log struct {
+	bus  *bus.Bus
+	memo *lru.Cache
+}
 
 // NewLog returns the log on b.
-func NewLog(b *bus.Bus) *Log { return &Log{bus: b} }
+func NewLog(b *bus.Bus) *Log { return &Log{bus: b, memo: lru.New(memoSize)} }
 
 // Append adds event after head, which is the zero Entry for an object with no
 // events. If head is no longer the object's newest, it returns [bus.ErrConflict].
@@ -30,7 +35,7 @@ func (l *Log) Append(ctx context.Context, head Entry, event Event) (Entry, error
 	if err != nil {
 		return Entry{}, err
 	}
-	return Decode(bus.Message{Sequence: sequence, Data: data})
+	return l.Decode(bus.Message{Sequence: sequence, Data: data})
 }
 
 // Head returns the object's newest event, or the zero Entry if it has none.
@@ -47,16 +52,7 @@ func (l *Log) Last(ctx context.Context, object bus.Key, stage string) (Entry, er
 	if err != nil {
 		return Entry{}, err
 	}
-	return Decode(message)
-}
-
-// After returns the event of the same object that follows entry, or [bus.ErrNotFound].
-func (l *Log) After(ctx context.Context, entry Entry) (Entry, error) {
-	message, err := l.bus.Next(ctx, bus.Subject(entry.Object, "", ""), entry.Sequence+1)
-	if err != nil {
-		return Entry{}, err
-	}
-	return Decode(message)
+	return l.Decode(message)
 }
 
 // Events yields the events of the objects that match filter, oldest first,
@@ -84,5 +80,5 @@ func (l *Log) Events(ctx context.Context, filter bus.Key, from uint64) iter.Seq2
 // Follow calls handle with each event that is appended from now on, in order,
 // until stop is called. An event that cannot be read comes as an error.
 func (l *Log) Follow(ctx context.Context, filter bus.Key, handle func(Entry, error)) (stop func(), err error) {
-	return l.bus.Follow(ctx, bus.Subject(filter, "", ""), func(message bus.Message) { handle(Decode(message)) })
+	return l.bus.Follow(ctx, bus.Subject(filter, "", ""), func(message bus.Message) { handle(l.Decode(message)) })
 }

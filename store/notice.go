@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/sluice-gitops/sluice/bus"
 )
@@ -15,6 +16,7 @@ const (
 	sweepNotice   = noticePrefix + "sweep"
 	lossNotice    = noticePrefix + "loss"
 	restoreNotice = noticePrefix + "restore"
+	upkeepNotice  = noticePrefix + "upkeep"
 )
 
 // readNotice returns the zero Record for a notice that was never given.
@@ -44,4 +46,18 @@ func (p *Payloads) failed(ctx context.Context, digest string, err error) error {
 		p.reported.Store(digest, true)
 	}
 	return fmt.Errorf("payload %s: %w", digest, err)
+}
+
+// LastUpkeep returns when [Payloads.NoteUpkeep] was last called on this store, or the zero time.
+func (p *Payloads) LastUpkeep(ctx context.Context) (time.Time, error) {
+	entry, err := p.bus.Payload(ctx, upkeepNotice)
+	if errors.Is(err, bus.ErrNoEntry) {
+		err = nil
+	}
+	return entry.Written, err
+}
+
+// NoteUpkeep tells later processes that the whole store has just been gone through.
+func (p *Payloads) NoteUpkeep(ctx context.Context) error {
+	return p.bus.PutPayload(ctx, upkeepNotice, nil)
 }

@@ -120,7 +120,7 @@ func (a access) readSource(ctx context.Context, source sourceView) (known fetche
 
 // Artifacts serves the current artifact of each source that [Watch] keeps with these options.
 func Artifacts(mgr manager.Manager, runs *engine.Engine, options Options) http.Handler {
-	return archive.Handler(runs.NewPayloads().Content, access{engine: runs, runs: newRunCache(), client: mgr.GetClient(), scope: options.Scope}.findArchive)
+	return archive.Handler(runs.NewPayloads().Content, access{engine: runs, client: mgr.GetClient(), scope: options.Scope}.findArchive)
 }
 
 func (a access) findArchive(ctx context.Context, wanted string) (archive.Archive, error) {

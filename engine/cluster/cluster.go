@@ -1,7 +1,7 @@
 // Package cluster starts runs for the sources, Kustomizations and HelmReleases of a
 // cluster, and is the only writer of their status.
 //
-// A reconcile never waits for a run, and remembers nothing. It folds the
+// A reconcile never waits for a run, and remembers only shortcuts. It folds the
 // object's newest run into the status, compares that run's recorded inputs with
 // those that a run would have now, and takes the one step that is due. So a
 // restart, at any point, is only another reconcile.
@@ -17,7 +17,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/lru"
@@ -81,7 +80,7 @@ func NewScheme() (*runtime.Scheme, error) {
 
 // Watch adds the controllers to mgr.
 func Watch(ctx context.Context, mgr manager.Manager, runs *engine.Engine, options Options) error {
-	shared := access{engine: runs, runs: newRunCache(), client: client.WithFieldOwner(mgr.GetClient(), fieldManager), live: mgr.GetAPIReader()}
+	shared := access{engine: runs, client: client.WithFieldOwner(mgr.GetClient(), fieldManager), live: mgr.GetAPIReader()}
 	shared.events, shared.scope = options.Events, options.Scope
 	if err := shared.registerSources(ctx, mgr, options.StorageURL); err != nil {
 		return err
@@ -95,8 +94,8 @@ func Watch(ctx context.Context, mgr manager.Manager, runs *engine.Engine, option
 			return err
 		}
 	}
-	control := &kustomizations{appliers: both, outlines: lru.New(cachedOutlines)}
-	control.shared.runs = lru.New(cachedOutlines)
+	control := &kustomizations{appliers: both, outlines: lru.New(cachedOutlines), versions: lru.New(cachedOutlines)}
+	control.shared.byInputs = lru.New(cachedOutlines)
 	return control.register(ctx, mgr)
 }
 
@@ -109,7 +108,6 @@ type access struct {
 	live   client.Reader
 	events record.EventRecorder
 	scope  Scope
-	runs   *cache.LRUExpireCache
 }
 
 // requeue ends a reconcile that wants another after wait, or none for 0.

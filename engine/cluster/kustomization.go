@@ -24,7 +24,9 @@ import (
 type kustomizations struct {
 	appliers
 	// outlines holds what renders have in them.
-	outlines  *lru.Cache
+	outlines *lru.Cache
+	// versions holds each object's resourceVersion as its last pass left it.
+	versions  *lru.Cache
 	drift     *drift.Watcher
 	prober    *prober
 	shared    sharedRenders
@@ -40,7 +42,7 @@ func (c *kustomizations) Reconcile(ctx context.Context, request reconcile.Reques
 	if err != nil {
 		return requeue(ctx, 0, err)
 	}
-	if err = c.live.Get(ctx, request.NamespacedName, object); err == nil && runKey(object) != key {
+	if err = c.read(ctx, request.NamespacedName, object); err == nil && runKey(object) != key {
 		return requeue(ctx, lostRaceDelay, nil) // the cache is behind
 	}
 	deleting := !object.DeletionTimestamp.IsZero()
@@ -72,6 +74,7 @@ func (c *kustomizations) Reconcile(ctx context.Context, request reconcile.Reques
 		current.conditions().failed(meta.ReconciliationFailedReason, clip(err.Error()))
 		err = errors.Join(err, current.save(ctx))
 	}
+	c.noteVersion(request.NamespacedName, object, err)
 	return requeue(ctx, wait, err)
 }
 

@@ -43,7 +43,7 @@ func (a access) newestRun(ctx context.Context, key bus.Key) (*run, error) {
 	if err != nil || head.Sequence == 0 {
 		return newest, err
 	}
-	if newest.Run, err = a.runUpTo(ctx, head); err != nil {
+	if newest.Run, err = a.engine.Log.RunOf(ctx, head); err != nil {
 		return nil, err
 	}
 	newest.owner, _, err = payload(ctx, newest, stages.OwnerSlot)

@@ -23,10 +23,28 @@ import (
 // sharedRenders lets the members of a Fleet whose inputs are equal render once.
 // It is only a shortcut: after a restart, the first of them renders again.
 type sharedRenders struct {
-	// mu is held from the finding that no run renders some inputs until one does.
-	mu sync.Mutex
-	// runs has the id of the run that renders each set of inputs.
-	runs *lru.Cache
+	mu       sync.Mutex
+	byInputs *lru.Cache
+}
+
+// sharedRender is the run that renders one set of inputs.
+type sharedRender struct {
+	// mu is held from the finding that no run renders them until one does.
+	mu    sync.Mutex
+	run   string
+	began time.Time
+}
+
+func (s *sharedRenders) of(inputs [sha256.Size]byte) *sharedRender {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	cached, _ := s.byInputs.Get(inputs)
+	shared, found := cached.(*sharedRender)
+	if !found {
+		shared = &sharedRender{}
+		s.byInputs.Add(inputs, shared)
+	}
+	return shared
 }
 
 // launch starts the run of plan. A member takes over an equal render, or else
@@ -43,27 +61,27 @@ func (p *pass) launch(ctx context.Context, plan engine.Plan) (first store.Entry,
 	if err != nil {
 		return first, 0, err
 	}
-	p.shared.mu.Lock()
-	defer p.shared.mu.Unlock()
-	cached, _ := p.shared.runs.Get(key)
-	id, _ := cached.(string)
-	other, err := p.engine.Log.Run(ctx, id)
-	if err != nil && !errors.Is(err, store.ErrNoRun) {
-		return first, 0, err
-	}
+	shared := p.shared.of(key)
+	shared.mu.Lock()
+	defer shared.mu.Unlock()
 	// Keys, remote bases and the store itself may have changed, so a render is good for one interval, and not for a request.
-	if other != nil && time.Since(other.First().Time) < p.object.Spec.Interval.Duration && trigger(plan.Reason) != onRequest && trigger(plan.Reason) != onRetry {
-		if i := slices.IndexFunc(other, func(entry store.Entry) bool { return entry.Next == string(engine.Gate) }); i >= 0 {
-			first, err := p.engine.Start(ctx, takingOver(plan, other[i]))
+	if time.Since(shared.began) < p.object.Spec.Interval.Duration && trigger(plan.Reason) != onRequest && trigger(plan.Reason) != onRetry {
+		events, err := p.engine.Log.Run(ctx, shared.run)
+		if err != nil && !errors.Is(err, store.ErrNoRun) {
+			return first, 0, err
+		}
+		other := &run{Run: events}
+		if rendered, found := other.rendering(); found {
+			first, err := p.engine.Start(ctx, takingOver(plan, rendered))
 			return first, quietFor, err
 		}
-		if !other.Last().Ended() {
-			return first, glanceAfter(other.First().Time), nil
+		if events != nil && !other.ended() {
+			return first, glanceAfter(shared.began), nil
 		}
 	}
 	first, err = p.engine.Start(ctx, plan)
 	if err == nil {
-		p.shared.runs.Add(key, first.Run)
+		shared.run, shared.began = first.Run, first.Time
 	}
 	return first, quietFor, err
 }

@@ -14,6 +14,8 @@ import (
 type chain struct {
 	object bus.Key
 	runs   []*run
+	// tail marks one that has only the runs since the keeper skipped to the log's end.
+	tail bool
 }
 
 // run is as much of a run as retention needs.
@@ -49,11 +51,19 @@ func (k *Keeper) catchUp(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if k.chains[entry.Object] == nil {
-			k.chains[entry.Object] = &chain{object: entry.Object}
+		c := k.chains[entry.Object]
+		switch {
+		case c == nil && !k.skipped:
+			c = &chain{object: entry.Object}
+		case c == nil && entry.Stage == store.Start:
+			if c, err = k.tailBefore(ctx, entry); err != nil {
+				return err
+			}
 		}
-		k.chains[entry.Object].add(entry)
-		k.read = entry.Sequence
+		if k.read = entry.Sequence; c != nil {
+			c.add(entry)
+			k.chains[entry.Object] = c
+		}
 	}
 	return nil
 }

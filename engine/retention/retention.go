@@ -42,6 +42,10 @@ type Keeper struct {
 
 	chains map[bus.Key]*chain
 	read   uint64
+	// skipped says that reading began at what was then the log's end.
+	skipped bool
+	// collected is when Run last tried a collection, which may have failed.
+	collected time.Time
 	// pretended holds the ids of the runs that a dry run would have dropped.
 	pretended map[string]bool
 }
@@ -52,26 +56,32 @@ type Trimmed struct {
 	Old, Quiet int
 }
 
-// Run trims every trimEvery, and collects payloads every collectEvery, until ctx ends. It does both at once first.
+// Run trims every trimEvery until ctx ends. If no process has done so for
+// collectEvery, a trim reads the whole log, and payloads are collected after it.
 func (k *Keeper) Run(ctx context.Context, trimEvery, collectEvery time.Duration, logger *zap.Logger) {
-	ticker := time.NewTicker(trimEvery)
-	defer ticker.Stop()
-	var collected time.Time
-	for {
-		err := k.logTrim(ctx, logger)
-		if time.Since(collected) >= collectEvery {
-			collected = time.Now()
-			err = errors.Join(err, k.logCollect(ctx, logger))
-		}
+	for err, ticks := k.SkipPast(ctx), time.Tick(trimEvery); ; err = k.keepUp(ctx, collectEvery, logger) {
 		if err != nil && ctx.Err() == nil {
 			logger.Error("retention failed", zap.Error(err))
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-ticks:
 		}
 	}
+}
+
+func (k *Keeper) keepUp(ctx context.Context, collectEvery time.Duration, logger *zap.Logger) error {
+	last, err := k.Engine.Content.LastUpkeep(ctx)
+	if err != nil || time.Since(last) < collectEvery || time.Since(k.collected) < collectEvery {
+		return errors.Join(err, k.logTrim(ctx, logger))
+	}
+	k.readPast()
+	k.collected = time.Now()
+	if err := errors.Join(k.logTrim(ctx, logger), k.logCollect(ctx, logger)); err != nil {
+		return err
+	}
+	return k.Engine.Content.NoteUpkeep(ctx)
 }
 
 func (k *Keeper) logTrim(ctx context.Context, logger *zap.Logger) error {

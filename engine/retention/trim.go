@@ -18,6 +18,9 @@ func (k *Keeper) Trim(ctx context.Context, now time.Time) ([]Trimmed, error) {
 	if err := k.catchUp(ctx); err != nil {
 		return nil, err
 	}
+	if err := k.completeOverdue(ctx, now); err != nil {
+		return nil, err
+	}
 	var all []Trimmed
 	var errs []error
 	byName := func(a, b *chain) int { return cmp.Compare(a.object.String(), b.object.String()) }
@@ -46,7 +49,9 @@ func (k *Keeper) trim(ctx context.Context, c *chain, now time.Time) (Trimmed, er
 	if err != nil {
 		return trimmed, err
 	}
-	c.markQuiet(checkpoint)
+	if c.markQuiet(checkpoint); c.tail {
+		return k.trimTail(ctx, c, checkpoint.Sequence)
+	}
 	if k.Gone != nil && k.Policy.expired(c.newest(), now) {
 		if gone, err := k.Gone(ctx, c.object); err != nil {
 			return trimmed, err

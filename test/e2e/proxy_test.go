@@ -23,6 +23,7 @@ type proxy struct {
 	*httptest.Server
 	upstream http.Handler
 	hooks    sync.Map // "METHOD path" to http.HandlerFunc
+	dryRuns  sync.Map // the paths that have had one
 }
 
 func startProxy(config *rest.Config, kubeconfig string) (*proxy, error) {
@@ -60,10 +61,10 @@ func startProxy(config *rest.Config, kubeconfig string) (*proxy, error) {
 }
 
 func (p *proxy) route(r *http.Request) http.Handler {
-	if !r.URL.Query().Has("dryRun") {
-		if hook, ok := p.hooks.LoadAndDelete(r.Method + " " + r.URL.Path); ok {
-			return hook.(http.HandlerFunc)
-		}
+	if r.URL.Query().Has("dryRun") {
+		p.dryRuns.Store(r.URL.Path, nil)
+	} else if hook, ok := p.hooks.LoadAndDelete(r.Method + " " + r.URL.Path); ok {
+		return hook.(http.HandlerFunc)
 	}
 	return p.upstream
 }
