@@ -5,6 +5,8 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice-gitops/sluice/bus"
@@ -81,6 +83,12 @@ type Writer struct {
 // Ended reports whether e is the last event of its run.
 func (e Event) Ended() bool { return e.Next == End }
 
+// Passed reports whether the run had got through stage by the time of e.
+func (e Event) Passed(stage string) bool {
+	at, reached := slices.Index(e.Route, stage), slices.Index(e.Route, e.Stage)
+	return at >= 0 && (at < reached || at == reached && e.Outcome == Succeeded)
+}
+
 // Entry is an event in the log.
 type Entry struct {
 	Event
@@ -93,8 +101,7 @@ type Entry struct {
 
 // Decode reads a stored event.
 func Decode(message bus.Message) (Entry, error) {
-	sum := sha256.Sum256(message.Data)
-	entry := Entry{Sequence: message.Sequence, Digest: "sha256:" + hex.EncodeToString(sum[:]), Stored: message.Data}
+	entry := Entry{Sequence: message.Sequence, Digest: digestOf(message.Data), Stored: message.Data}
 	err := json.Unmarshal(message.Data, &entry.Event)
 	if entry.Format > Format {
 		return Entry{}, fmt.Errorf("event %d has format %d, and this sluice reads up to %d: upgrade it", message.Sequence, entry.Format, Format)
@@ -104,7 +111,12 @@ func Decode(message bus.Message) (Entry, error) {
 	}
 	if entry.Stage == Start {
 		// The sequence finds the run at once; the digest tells it from a run of another log.
-		entry.Run = fmt.Sprintf("%d-%x", message.Sequence, sum[:4])
+		entry.Run = fmt.Sprintf("%d-%.8s", message.Sequence, strings.TrimPrefix(entry.Digest, "sha256:"))
 	}
 	return entry, nil
+}
+
+func digestOf(stored []byte) string {
+	sum := sha256.Sum256(stored)
+	return "sha256:" + hex.EncodeToString(sum[:])
 }

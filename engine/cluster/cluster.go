@@ -1,7 +1,7 @@
 // Package cluster starts runs for the sources, Kustomizations and HelmReleases of a
 // cluster, and is the only writer of their status.
 //
-// A reconcile never waits for a run, and remembers nothing. It folds the
+// A reconcile never waits for a run, and remembers only shortcuts. It folds the
 // object's newest run into the status, compares that run's recorded inputs with
 // those that a run would have now, and takes the one step that is due. So a
 // restart, at any point, is only another reconcile.
@@ -94,8 +94,8 @@ func Watch(ctx context.Context, mgr manager.Manager, runs *engine.Engine, option
 			return err
 		}
 	}
-	control := &kustomizations{appliers: both, outlines: lru.New(cachedOutlines)}
-	control.shared.runs = lru.New(cachedOutlines)
+	control := &kustomizations{appliers: both, outlines: lru.New(cachedOutlines), versions: lru.New(cachedOutlines)}
+	control.shared.byInputs = lru.New(cachedOutlines)
 	return control.register(ctx, mgr)
 }
 
