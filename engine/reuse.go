@@ -13,11 +13,12 @@ import (
 // Reuse returns inputs together with the outputs of an earlier render, if rendering
 // them would give just those: only their artifact is another, and it agrees with
 // the earlier one in all that the render read. Remote bases may have moved, so a
-// render with any is never reused. Nor is one whose record is damaged.
+// render with any is never reused. Nor is a chart's, whose reads are not noted, or one whose record is damaged.
 func (e *Engine) Reuse(ctx context.Context, rendered store.Entry, inputs *stages.Payloads) (_ *stages.Payloads, reusable bool, err error) {
 	then := e.Payloads(rendered)
 	differs := func(slot string) bool { return then.Digests[slot] != inputs.Digests[slot] }
-	if stages.ReadsSlot.Digest(then) == "" || stages.RemotesSlot.Digest(then) != "" ||
+	finished := rendered.Outcome == store.Succeeded && stages.ObjectsSlot.Digest(then) != "" // else its reads are only a part
+	if !finished || stages.ValuesSlot.Digest(then) != "" || stages.ReadsSlot.Digest(then) == "" || stages.RemotesSlot.Digest(then) != "" ||
 		slices.ContainsFunc([]string{string(stages.SpecSlot), string(stages.OriginsSlot), string(stages.VariablesSlot), string(stages.OwnerSlot)}, differs) {
 		return nil, false, nil
 	}

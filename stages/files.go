@@ -1,6 +1,7 @@
 package stages
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io/fs"
@@ -8,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -159,6 +161,9 @@ func (missingError) Unwrap() error { return fs.ErrNotExist }
 // Text returns a YAML file's bytes as UTF-8 with no byte order mark, and line
 // feeds for line breaks. In any other form, kustomize reads only the first document.
 func Text(content []byte) (string, error) {
+	if !bytes.ContainsRune(content, '\r') && (len(content) == 0 || content[0] < utf8.RuneSelf) {
+		return string(content), nil
+	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), err
 }

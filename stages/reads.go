@@ -1,8 +1,10 @@
 package stages
 
 import (
-	"iter"
+	"crypto/sha256"
+	"encoding/binary"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -31,25 +33,46 @@ func (r Reads) With(more Reads) Reads {
 	return Reads{unite(r.Files, more.Files), unite(r.Folders, more.Folders), unite(r.Listings, more.Listings)}
 }
 
-// Agree reports whether two trees give the same answers, so that a render of one is a render of the other.
-func (r Reads) Agree(a, b Tree) bool {
-	return !slices.ContainsFunc(r.Files, func(path string) bool {
-		inA, _ := a.File(path)
-		inB, _ := b.File(path)
-		return inA.Digest != inB.Digest
-	}) && !slices.ContainsFunc(r.Folders, func(dir string) bool {
-		return a.HasFolder(dir) != b.HasFolder(dir)
-	}) && !slices.ContainsFunc(r.Listings, func(dir string) bool {
-		return !slices.Equal(pathsOf(a.Below(dir)), pathsOf(b.Below(dir)))
-	})
+// Add appends the questions of more, as they are.
+func (r *Reads) Add(more Reads) {
+	r.Files, r.Folders, r.Listings = append(r.Files, more.Files...), append(r.Folders, more.Folders...), append(r.Listings, more.Listings...)
 }
 
-func pathsOf(files iter.Seq[File]) (paths []string) {
-	for file := range files {
-		paths = append(paths, file.Path)
-	}
-	return paths
+// Since returns the questions that were noted after r was copied to earlier.
+func (r Reads) Since(earlier Reads) Reads {
+	return Reads{}.With(Reads{r.Files[len(earlier.Files):], r.Folders[len(earlier.Folders):], r.Listings[len(earlier.Listings):]})
 }
+
+// Fingerprint is a hash of questions and a tree's answers to them.
+type Fingerprint [sha256.Size]byte
+
+// Answers puts the questions to a tree, which does not note them.
+func (r Reads) Answers(tree Tree) Fingerprint {
+	tree.reads = nil
+	var all []byte
+	say := func(words ...string) {
+		for _, word := range words {
+			all = append(binary.AppendUvarint(all, uint64(len(word))), word...)
+		}
+	}
+	for _, path := range r.Files {
+		file, _ := tree.File(path)
+		say("file", path, file.Digest)
+	}
+	for _, dir := range r.Folders {
+		say("folder", dir, strconv.FormatBool(tree.HasFolder(dir)))
+	}
+	for _, dir := range r.Listings {
+		for file := range tree.Below(dir) {
+			say("below", dir, file.Path)
+		}
+	}
+	return sha256.Sum256(all)
+}
+
+// Agree reports whether two trees give the same answers, so that a render of one is a render of the other.
+// That holds only for a render that succeeded: an error may also tell why a file is missing.
+func (r Reads) Agree(a, b Tree) bool { return r.Answers(a) == r.Answers(b) }
 
 // IsRenderOutput reports whether a later run needs a slot to take a render over.
 // It leaves out the inputs, and what only passes from one rendering stage to the next.

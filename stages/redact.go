@@ -29,6 +29,9 @@ func (v Variables) Redact(text string) string {
 		}
 	}
 	forms = slices.DeleteFunc(forms, func(form string) bool { return !strings.Contains(text, form) })
+	if len(forms) == 0 {
+		return text
+	}
 	// Longest first, so that a secret which holds another is masked whole.
 	slices.SortFunc(forms, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	pairs := make([]string, 0, 2*len(forms))

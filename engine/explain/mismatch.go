@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 	"k8s.io/apimachinery/pkg/labels"
@@ -227,6 +228,9 @@ func matchesAsGlob(pattern, name string) bool {
 // nearSpelling reports whether a could be a slip of the pen for b.
 func nearSpelling(a, b string) bool {
 	a, b = strings.ToLower(a), strings.ToLower(b)
+	if gap := utf8.RuneCountInString(a) - utf8.RuneCountInString(b); gap < -2 || gap > 2 {
+		return false
+	}
 	allowed := 1
 	if min(len(a), len(b)) >= 8 || sameLetters(a, b) { // a swap of two letters counts as two edits
 		allowed = 2
@@ -235,5 +239,5 @@ func nearSpelling(a, b string) bool {
 }
 
 func sameLetters(a, b string) bool {
-	return string(slices.Sorted(slices.Values([]byte(a)))) == string(slices.Sorted(slices.Values([]byte(b))))
+	return len(a) == len(b) && string(slices.Sorted(slices.Values([]byte(a)))) == string(slices.Sorted(slices.Values([]byte(b))))
 }

@@ -105,12 +105,19 @@ type analysis struct {
 	reports map[*Run]*RunReport
 	// shared groups the patches of all runs by where they were written.
 	shared map[patchKey][]*Patch
+	found  map[findingKey]bool
+}
+
+// findingKey is equal for findings that a run reports only once.
+type findingKey struct {
+	run         *Run
+	at, message string
 }
 
 // Explain gives every patch of the runs its verdict, and looks for surprises.
 // Parents come before their children.
 func Explain(runs []*Run, options Options) (*Report, error) {
-	a := &analysis{Options: options, runs: runs, reports: map[*Run]*RunReport{}, shared: map[patchKey][]*Patch{}}
+	a := &analysis{Options: options, runs: runs, reports: map[*Run]*RunReport{}, shared: map[patchKey][]*Patch{}, found: map[findingKey]bool{}}
 	report := &Report{Runs: []*RunReport{}}
 	for _, run := range runs {
 		report.Runs = append(report.Runs, a.begin(run))
@@ -183,9 +190,8 @@ func (a *analysis) add(run *Run, finding Finding) {
 	if finding.Message = finding.Title; finding.Detail != "" {
 		finding.Message += ": " + finding.Detail
 	}
-	report := a.reports[run]
-	if !slices.ContainsFunc(report.Findings, func(known Finding) bool { return known.At == finding.At && known.Message == finding.Message }) {
-		report.Findings = append(report.Findings, finding)
+	if key := (findingKey{run, finding.At, finding.Message}); !a.found[key] {
+		a.found[key], a.reports[run].Findings = true, append(a.reports[run].Findings, finding)
 	}
 }
 
@@ -205,10 +211,10 @@ func mention(names []string) string {
 func sortedKeys[K cmp.Ordered, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }
 
 func namesOf(objects []*Object) []string {
-	names := []string{}
+	names, named := []string{}, map[string]bool{}
 	for _, o := range objects {
-		if name := o.Name(); !slices.Contains(names, name) {
-			names = append(names, name)
+		if name := o.Name(); !named[name] {
+			names, named[name] = append(names, name), true
 		}
 	}
 	return names

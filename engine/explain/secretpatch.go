@@ -15,7 +15,10 @@ var (
 // patchesSecret reports whether a patch may hold a Secret's data, by its text and
 // its target's kind, which is a regular expression or "".
 func patchesSecret(patch, kind string) bool {
-	selects, _ := regexp.MatchString("^(?:"+kind+")$", "Secret") // kustomize refuses one that is invalid
+	selects := kind == "Secret"
+	if regexp.QuoteMeta(kind) != kind {
+		selects, _ = regexp.MatchString("^(?:"+kind+")$", "Secret") // kustomize refuses one that is invalid
+	}
 	return selects || mentionsStringData.MatchString(patch) || mentionsSecretKind.MatchString(patch) && mentionsData.MatchString(patch)
 }
 

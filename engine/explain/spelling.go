@@ -60,13 +60,16 @@ func misspelling(key, value string) (Finding, bool) {
 func nearKey(key, known string) bool {
 	domain, name, _ := strings.Cut(strings.ToLower(key), "/")
 	knownDomain, knownName, _ := strings.Cut(strings.ToLower(known), "/")
+	if !nearSpelling(name, knownName) {
+		return false
+	}
 	parts := strings.Split(knownDomain, ".")
 	foreign := slices.ContainsFunc(strings.Split(domain, "."), func(part string) bool {
 		return !slices.ContainsFunc(parts, func(known string) bool {
 			return nearSpelling(part, known) || strings.HasPrefix(part, known[:min(len(known), 4)])
 		})
 	})
-	return (!foreign || nearSpelling(domain, knownDomain)) && nearSpelling(name, knownName)
+	return !foreign || nearSpelling(domain, knownDomain)
 }
 
 func (a *analysis) findMisspeltIn(o *Object) {

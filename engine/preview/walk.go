@@ -73,9 +73,11 @@ func (w *walk) survey() []*node {
 }
 
 func (w *walk) rendersPath(n *node, known catalog) bool {
+	if path.Clean(strings.TrimLeft(n.inputs.spec.Kustomization.Path, "/")) != path.Clean(w.Path) {
+		return false
+	}
 	w.resolve(n, known)
-	dir := path.Clean(strings.TrimLeft(n.inputs.spec.Kustomization.Path, "/"))
-	return n.problem == "" && n.inputs.source.name == Checkout && dir == path.Clean(w.Path)
+	return n.problem == "" && n.inputs.source.name == Checkout
 }
 
 // asSelfRendered returns n with no parent, and as its own last render defines it.

@@ -10,7 +10,15 @@ import (
 
 // Stage merges the Flux spec into the root kustomization, and loads its
 // resources, generators and components. Each base runs in full, patches and all.
-type Stage struct{ Decrypt stages.Decrypter }
+type Stage struct {
+	Decrypt stages.Decrypter
+	// Bases, if set, spares overlays the build of a base that they share. A replay
+	// has none, since it is to read and render all again.
+	Bases *Bases
+}
+
+// Bases keeps what the stage has built lately. Its zero value is empty.
+type Bases = kustomize.Bases
 
 // Run implements [stages.Stage].
 func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) {
@@ -18,6 +26,6 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 	if err != nil {
 		return stages.Result{}, err
 	}
-	trace, err := kustomize.Run(ctx, job, stages.Build, kustomize.Decrypting(open, (*kustomize.Render).Load))
+	trace, err := kustomize.Run(ctx, job, stages.Build, kustomize.Decrypting(open, s.Bases.Sharing((*kustomize.Render).Load)))
 	return kustomize.Summary(trace), err
 }

@@ -30,13 +30,15 @@ func Start(t testing.TB) *preview.Previewer {
 }
 
 func workers() []engine.Worker {
-	return append(Pure(), engine.Worker{Name: stages.Fetch, Stage: &fetch.Stage{Folders: true}}, engine.Worker{Name: stages.Lookup, Stage: lookup.Stage{}})
+	return append(sharing(&build.Bases{}), engine.Worker{Name: stages.Fetch, Stage: &fetch.Stage{Folders: true}}, engine.Worker{Name: stages.Lookup, Stage: lookup.Stage{}})
 }
 
 // Pure returns the render stages that a replay runs, in their order.
-func Pure() []engine.Worker {
+func Pure() []engine.Worker { return sharing(nil) }
+
+func sharing(bases *build.Bases) []engine.Worker {
 	return []engine.Worker{
-		{Name: stages.Build, Stage: stages.ByKind{Kustomization: build.Stage{}, HelmRelease: build.Chart{}}, Concurrency: concurrency},
+		{Name: stages.Build, Stage: stages.ByKind{Kustomization: build.Stage{Bases: bases}, HelmRelease: build.Chart{}}, Concurrency: concurrency},
 		{Name: stages.Patch, Stage: stages.ByKind{Kustomization: patch.Stage{}, HelmRelease: patch.PostRenderers{}}, Concurrency: concurrency},
 		{Name: stages.Namespace, Stage: namespace.Stage{}, Concurrency: concurrency},
 		{Name: stages.PostBuild, Stage: stages.ByKind{Kustomization: postbuild.Stage{}, HelmRelease: postbuild.Release{}}, Concurrency: concurrency},

@@ -181,6 +181,7 @@ func (f *checkoutFlags) withCheckout(command *cobra.Command, s *session, path st
 	if err != nil {
 		return err
 	}
+	defer hurry()()
 	unwrapper, err := ageKeyWorker(f.ageKeys)
 	if err != nil {
 		return err

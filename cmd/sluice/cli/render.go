@@ -1,13 +1,15 @@
 package cli
 
 import (
+	"bufio"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/yaml"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
+	"github.com/sluice-gitops/sluice/internal/plainyaml"
 	"github.com/sluice-gitops/sluice/stages"
 )
 
@@ -50,6 +52,8 @@ func limitsTheRender(code stages.Code) bool {
 }
 
 func (s *session) printObjects() error {
+	var yaml plainyaml.Printer
+	out := bufio.NewWriterSize(s.console.stdout.out, 64<<10)
 	for _, run := range s.Runs {
 		comment := "# " + run.Kind + ": " + strings.ReplaceAll(printable(run.Name), "\n", " ") + "\n"
 		if run.Run.Spec.Plain {
@@ -58,10 +62,11 @@ func (s *session) printObjects() error {
 		for _, object := range run.Objects {
 			text, err := yaml.Marshal(object.Object)
 			if err != nil {
-				return err
+				return errors.Join(err, out.Flush())
 			}
-			s.console.stdout.write("---\n" + comment + string(text))
+			_, _ = out.WriteString("---\n" + comment) // Flush reports the first failure
+			_, _ = out.Write(text)
 		}
 	}
-	return s.console.stdout.err
+	return out.Flush()
 }

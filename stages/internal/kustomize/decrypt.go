@@ -44,6 +44,7 @@ func (r *Render) decrypt(file string, content []byte, format stages.Format) ([]b
 	if r.open == nil || !encrypted.Is(content, format) {
 		return content, nil
 	}
+	r.decrypted++
 	plain, err := r.open(stages.Encrypted{Content: content, From: format, To: format})
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot be decrypted: %w", file, err)

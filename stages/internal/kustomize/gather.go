@@ -49,6 +49,7 @@ func (r *Render) include(parent *level, p *pile, entry string, inclusion stages.
 	if err != nil {
 		return err
 	}
+	r.openings = append(r.openings, opening{l.Dir, len(l.within)})
 	for _, phase := range []func(*level, *pile) error{r.gather, r.patch, r.transform} {
 		if err := phase(l, p); err != nil {
 			return err
@@ -67,8 +68,8 @@ func (r *Render) addResource(l *level, p *pile, entry string, at place) error {
 		s.File = name
 		return r.end(s, r.loadFile(s, l, entry))
 	}
-	base := &pile{first: r.nextID}
-	if err := r.include(l, base, entry, stages.Inclusion{Dir: name, At: at.At}); err != nil {
+	base, err := r.base(l, entry, stages.Inclusion{Dir: name, At: at.At})
+	if err != nil {
 		return at.wrap(err)
 	}
 	return at.wrap(p.absorb(base))

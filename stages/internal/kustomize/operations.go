@@ -3,7 +3,9 @@ package kustomize
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"sigs.k8s.io/kustomize/api/filters/patchjson6902"
 	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/api/resource"
@@ -22,10 +24,26 @@ type operation struct {
 // operations returns the operations of a JSON 6902 patch, or nil if text is none.
 func operations(text string) []json.RawMessage {
 	var list []json.RawMessage
-	if documents, _ := yamlpos.Documents(text); yamlpos.CheckExpansion(documents, MaxAliasNodes) != nil || yaml.Unmarshal([]byte(text), &list) != nil {
+	if strings.Contains(text, "*") { // an alias needs one
+		if documents, _ := yamlpos.Documents(text); yamlpos.CheckExpansion(documents, MaxAliasNodes) != nil {
+			return nil
+		}
+	}
+	if yaml.Unmarshal([]byte(text), &list) != nil {
 		return nil
 	}
 	return list
+}
+
+// decodeOperations reads a JSON 6902 patch as kustomize does: one that starts like JSON must be JSON.
+func decodeOperations(text string) (_ jsonpatch.Patch, err error) {
+	encoded := []byte(text)
+	if !strings.HasPrefix(text, "[") {
+		if encoded, err = yaml.YAMLToJSON(encoded); err != nil {
+			return nil, err
+		}
+	}
+	return jsonpatch.DecodePatch(encoded)
 }
 
 // applyOperations runs a JSON 6902 patch, and names the operation that fails.

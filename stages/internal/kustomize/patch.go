@@ -51,9 +51,11 @@ func (r *Render) applyPatch(l *level, s *step, request patchRequest) error {
 		return err
 	}
 	s.Patch.Matched = ids(selected)
-	transformer, _, err := r.newTransformer(l, request.config(s.Patch.Text))
-	if err != nil {
-		return err
+	transformer := request.shortcut(s.Patch, documents)
+	if transformer == nil {
+		if transformer, _, err = r.newTransformer(l, request.config(s.Patch.Text)); err != nil {
+			return err
+		}
 	}
 	err = r.observe(s, selected, func() error {
 		switch {

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/sluice-gitops/sluice/internal/plainyaml"
 	"github.com/sluice-gitops/sluice/stages"
 )
 
@@ -135,8 +136,14 @@ func plain(node *yaml.Node) any {
 }
 
 func plainScalar(node *yaml.Node) any {
+	switch tag := node.ShortTag(); {
+	case tag == yaml.NodeTagString:
+		return node.Value
+	case tag == yaml.NodeTagInt && node.Kind == yaml.ScalarNode && plainyaml.IsInteger(node.Value):
+		return json.Number(node.Value)
+	}
 	var value any
-	if node.ShortTag() == yaml.NodeTagString || node.Decode(&value) != nil {
+	if node.Decode(&value) != nil {
 		return node.Value
 	}
 	switch value.(type) {

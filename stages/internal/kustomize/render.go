@@ -30,6 +30,12 @@ type Render struct {
 	factory *resmap.Factory
 	// open is nil in a run that does not decrypt.
 	open stages.Opener
+	// bases is nil in a run that builds every base itself.
+	bases *Bases
+	// These tell what a base's build has depended on. decrypted counts files.
+	reads     *stages.Reads
+	openings  []opening
+	decrypted int
 
 	root   *level
 	pile   *pile
@@ -61,7 +67,7 @@ func Run(ctx context.Context, job *stages.Job, stage stages.Name, work func(*Ren
 	var r *Render
 	failure := withSchema(func(alone bool) error {
 		r = &Render{
-			ctx: ctx, content: job.Payloads.Content, tree: tree, spec: spec, stage: stage, alone: alone,
+			ctx: ctx, content: job.Payloads.Content, tree: tree, reads: &reads, spec: spec, stage: stage, alone: alone,
 			factory: resmap.NewFactory(provider.NewDefaultDepProvider().GetResourceFactory()),
 			pile:    &pile{},
 		}

@@ -1,6 +1,7 @@
 package kustomize
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -69,8 +70,14 @@ func (r *Render) readRoot(dir string) (*level, error) {
 	case r.spec.Plain:
 		return r.readLevel(file, (*types.Kustomization).Unmarshal)
 	}
-	root, err := r.readLevel(file, decodeAsFlux)
-	if err == nil {
+	flawless := false
+	root, err := r.readLevel(file, func(k *types.Kustomization, content []byte) error {
+		if flawless = decodeFlawless(k, content); flawless {
+			return nil
+		}
+		return decodeAsFlux(k, content)
+	})
+	if err == nil && !flawless {
 		r.warnOfUnknownKey(file)
 	}
 	if err == nil && len(root.Kustomization.Resources) == 0 {
@@ -96,7 +103,7 @@ func (r *Render) warnOfUnknownKey(file string) {
 
 // decodeAsFlux ignores unknown fields, as Flux does in the root alone.
 func decodeAsFlux(k *types.Kustomization, content []byte) error {
-	lenient := types.Kustomization{TypeMeta: types.TypeMeta{APIVersion: types.KustomizationVersion, Kind: types.KustomizationKind}}
+	lenient := blankRoot()
 	if err := yaml.Unmarshal(content, &lenient); err != nil {
 		return err
 	}
@@ -105,6 +112,22 @@ func decodeAsFlux(k *types.Kustomization, content []byte) error {
 		return err
 	}
 	return k.Unmarshal(rewritten)
+}
+
+// decodeFlawless is [decodeAsFlux] with one parse for three, for a root that kustomize would take too.
+func decodeFlawless(k *types.Kustomization, content []byte) (done bool) {
+	written := blankRoot()
+	encoded, err := yaml.YAMLToJSON(content)
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
+	if decoder.DisallowUnknownFields(); err != nil || decoder.Decode(&written) != nil {
+		return false
+	}
+	encoded, err = json.Marshal(written) // it drops what is empty
+	return err == nil && survivesYAML(encoded) && json.Unmarshal(encoded, k) == nil
+}
+
+func blankRoot() types.Kustomization {
+	return types.Kustomization{TypeMeta: types.TypeMeta{APIVersion: types.KustomizationVersion, Kind: types.KustomizationKind}}
 }
 
 // generateRoot lists the .yaml and .yml files below dir, and in their place any

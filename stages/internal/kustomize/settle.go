@@ -94,9 +94,8 @@ func (r *Render) Encode() error {
 	s := r.begin(r.root, r.pile, stages.StepEncoding, place{})
 	r.output = &Output{NextID: r.nextID}
 	for _, o := range r.pile.objects {
-		encoded, err := o.res.MarshalJSON()
-		var document map[string]any
-		if err == nil {
+		encoded, document, err := encode(o.res)
+		if err == nil && document == nil {
 			document, err = stages.Document(encoded)
 		}
 		if err != nil {

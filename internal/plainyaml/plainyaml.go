@@ -1,0 +1,83 @@
+// Package plainyaml converts between YAML and JSON values without the trip through
+// text that the libraries make, which is most of what a render costs.
+//
+// Each function gives exactly the library's result, or declines. It declines all
+// that is not plainly safe, and the caller then asks the library.
+package plainyaml
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// maxKey is below the length from which a key is written in another way.
+const maxKey = 120
+
+// Printable reports whether text is one line of printable ASCII.
+func Printable(text string) bool {
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' {
+			return false
+		}
+	}
+	return true
+}
+
+func isLetter(c byte) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' }
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+// isWord reports whether text needs no quotes in a block, in YAML 1.1 or 1.2.
+func isWord(text string) bool {
+	if text == "" || !isLetter(text[0]) && text[0] != '/' && text[0] != '_' && !strings.HasPrefix(text, "./") || text[len(text)-1] == ':' {
+		return false
+	}
+	for i := range len(text) {
+		if c := text[i]; !isLetter(c) && !isDigit(c) && strings.IndexByte("-./:_,=@", c) < 0 {
+			return false
+		}
+	}
+	return len(text) > len("false") || !slices.Contains([]string{"y", "n", "yes", "no", "on", "off", "true", "false", "null"}, strings.ToLower(text))
+}
+
+// IsInteger reports whether text is a whole number as JSON writes it, which an int64 holds.
+func IsInteger(text string) bool {
+	digits := strings.TrimPrefix(text, "-")
+	for i := range len(digits) {
+		if !isDigit(digits[i]) {
+			return false
+		}
+	}
+	return text == "0" || digits != "" && digits[0] != '0' && len(digits) <= 18
+}
+
+// sortedKeys declines unless all keys are words, which the libraries' natural order sorts as bytes do.
+func sortedKeys(fields map[string]any) (_ []string, ok bool) {
+	keys := slices.AppendSeq(make([]string, 0, len(fields)), maps.Keys(fields))
+	slices.Sort(keys)
+	for i, key := range keys {
+		if len(key) > maxKey || !isWord(key) || i > 0 && !surelyBefore(keys[i-1], key) {
+			return nil, false
+		}
+	}
+	return keys, true
+}
+
+// surelyBefore is for an a that is less than b as bytes. Natural order puts letters last, and numbers by value.
+func surelyBefore(a, b string) bool {
+	i := 0
+	for i < len(a) && a[i] == b[i] {
+		i++
+	}
+	digitAt := func(text string, i int) bool { return 0 <= i && i < len(text) && isDigit(text[i]) }
+	switch {
+	case i == len(a):
+		return true
+	case digitAt(a, i) && digitAt(b, i):
+		return !digitAt(a, i+1) && !digitAt(b, i+1)
+	case isLetter(b[i]):
+		return isLetter(a[i]) || !digitAt(a, i-1)
+	}
+	return !isLetter(a[i]) && !digitAt(a, i) && !digitAt(b, i) && !digitAt(a, i-1)
+}
