@@ -17,7 +17,7 @@ import (
 // the names of the rest. It goes by a list, so that a new slot stays private.
 func disclosed(run store.Run) (digests, withheld []string) {
 	slots := append(replay.Inputs(), "draft", "kustomized", string(stages.ObjectsSlot), string(stages.PostBuiltSlot), string(stages.LiveTextsSlot),
-		string(stages.SourceSlot), string(stages.OwnerSlot), string(stages.AppliedSlot))
+		string(stages.ReadsSlot), string(stages.SourceSlot), string(stages.OwnerSlot), string(stages.AppliedSlot))
 	rendered := run.Last().Payloads[string(stages.SpecSlot)] != ""
 	private := map[string]bool{}
 	for _, entry := range run {
