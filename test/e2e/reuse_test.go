@@ -22,7 +22,8 @@ func (e *team) compared(names ...string) []string {
 func (e *team) pushAndRun(content files, deleted ...string) store.Run {
 	e.t.Helper()
 	e.push(content, deleted...)
-	run, err := visitStore(e.t, e.dataDir).Log.Run(e.t.Context(), e.awaitReady("app").Status.LastFinishedRun)
+	id := e.awaitReady("app").Status.LastFinishedRun
+	run, err := visitStore(e.t, e.dataDir).Log.Run(e.t.Context(), id)
 	must(e.t, err)
 	return run
 }

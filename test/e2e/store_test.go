@@ -270,6 +270,7 @@ func TestStoreUpkeep(t *testing.T) {
 		_, err = runs.Bus.Payloads.Put(t.Context(), entry.Key(), entry.Value())
 		must(t, err)
 
+		team.serveInstead(t, "--data-dir", dir) // the first still has the good copy in memory
 		team.patch(team.kustomization("app"), "spec: {path: ./next}")
 		app := team.kustomization("app")
 		team.await(app, func() bool { return condition(app.Status.Conditions, "Ready").Status == metav1.ConditionFalse })
