@@ -39,53 +39,58 @@ linters:
               desc: api is a leaf, so that other programs can import the types alone
         bus:
           list-mode: lax
-          files: ["${base-path}/bus/**", "!$test"]
+          files: ["${base-path}/internal/bus/**", "!$test"]
           deny:
             - pkg: github.com/sluice-gitops/sluice
               desc: bus carries bytes, and knows nothing of what they mean
         store:
           list-mode: lax
-          files: ["${base-path}/store/**", "!$test"]
+          files: ["${base-path}/internal/store/**", "!$test"]
           allow:
-            - github.com/sluice-gitops/sluice/bus
-            - github.com/sluice-gitops/sluice/store
+            - github.com/sluice-gitops/sluice/internal/bus
+            - github.com/sluice-gitops/sluice/internal/store
           deny:
             - pkg: github.com/sluice-gitops/sluice
               desc: the log outlives any stage, so store rests on bus alone
         stages:
           list-mode: lax
-          files: ["${base-path}/stages/**", "!$test"]
+          files: ["${base-path}/internal/stages/**", "!$test"]
           allow:
             - github.com/sluice-gitops/sluice/api
-            - github.com/sluice-gitops/sluice/internal
-            - github.com/sluice-gitops/sluice/stages$
-            - github.com/sluice-gitops/sluice/stages/internal
+            - github.com/sluice-gitops/sluice/internal/plainyaml
+            - github.com/sluice-gitops/sluice/internal/readiness
+            - github.com/sluice-gitops/sluice/internal/schemalock
+            - github.com/sluice-gitops/sluice/internal/selector
+            - github.com/sluice-gitops/sluice/internal/target
+            - github.com/sluice-gitops/sluice/internal/yamlpos
+            - github.com/sluice-gitops/sluice/internal/stages$
+            - github.com/sluice-gitops/sluice/internal/stages/internal
           deny:
             - pkg: github.com/sluice-gitops/sluice
               desc: a stage knows only the contract; the engine delivers and stores, and stages meet only through payloads
         engine:
           list-mode: lax
-          files: ["${base-path}/engine/**", "!$test"]
+          files: ["${base-path}/internal/engine/**", "!$test"]
           deny:
-            - pkg: github.com/sluice-gitops/sluice/stages/
+            - pkg: github.com/sluice-gitops/sluice/internal/stages/
               desc: the engine runs any stage; only cmd/sluice wires the concrete ones
         nats:
           list-mode: lax
-          files: ["!${base-path}/bus/**", "!${base-path}/store/**", "!$test"]
+          files: ["!${base-path}/internal/bus/**", "!${base-path}/internal/store/**", "!$test"]
           deny:
             - pkg: github.com/nats-io
               desc: NATS stays behind bus and store
         builtins:
           list-mode: lax
-          files: ["!${base-path}/stages/internal/kustomize/builtins.go"]
+          files: ["!${base-path}/internal/stages/internal/kustomize/builtins.go"]
           deny:
             - pkg: sigs.k8s.io/kustomize/api/builtins
-              desc: it is deprecated, so it stays behind stages/internal/kustomize/builtins.go
+              desc: it is deprecated, so it stays behind internal/stages/internal/kustomize/builtins.go
         product:
           list-mode: lax
-          files: ["!${base-path}/test/**", "!$test"]
+          files: ["!${base-path}/test/**", "!${base-path}/internal/test/**", "!$test"]
           deny:
-            - pkg: github.com/sluice-gitops/sluice/test
+            - pkg: github.com/sluice-gitops/sluice/internal/test
               desc: test fixtures stay out of the binary
     forbidigo:
       forbid:
@@ -111,7 +116,7 @@ linters:
       - linters: [staticcheck]
         text: "ST1005" # errors may start with a name, such as Flux or a kind
       - linters: [staticcheck]
-        path: ^(stages/internal/kustomize|test/treegen)/
+        path: ^internal/(stages/internal/kustomize|test/treegen)/
         text: "SA1019" # repositories still use what kustomize has deprecated
 
 formatters:

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/sluice-gitops/sluice/test/program"
+	"github.com/sluice-gitops/sluice/internal/test/program"
 )
 
 // controllers are the processes that reconcile one cluster.

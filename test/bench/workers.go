@@ -12,11 +12,11 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/sluice-gitops/sluice/bus"
-	"github.com/sluice-gitops/sluice/engine"
-	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/store"
-	"github.com/sluice-gitops/sluice/test/program"
+	"github.com/sluice-gitops/sluice/internal/bus"
+	"github.com/sluice-gitops/sluice/internal/engine"
+	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/internal/test/program"
 )
 
 // The work of [bench.compareWorkers].

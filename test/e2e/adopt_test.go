@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/test/chartrepo"
+	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/test/chartrepo"
 )
 
 const workloads = `

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
-	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/test/treegen"
+	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/test/treegen"
 )
 
 func TestRenderShowsWhatAFleetApplies(t *testing.T) {

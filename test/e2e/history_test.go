@@ -14,7 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/engine/history"
+	"github.com/sluice-gitops/sluice/internal/engine/history"
 )
 
 // ask runs a command on the log.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/test/program"
+	"github.com/sluice-gitops/sluice/internal/test/program"
 )
 
 func TestAStalledWorkerCannotApplyOverANewerRun(t *testing.T) {

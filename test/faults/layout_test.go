@@ -23,10 +23,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
-	"github.com/sluice-gitops/sluice/test/controlplane"
-	"github.com/sluice-gitops/sluice/test/gitserver"
-	"github.com/sluice-gitops/sluice/test/natscluster"
-	"github.com/sluice-gitops/sluice/test/program"
+	"github.com/sluice-gitops/sluice/internal/test/controlplane"
+	"github.com/sluice-gitops/sluice/internal/test/gitserver"
+	"github.com/sluice-gitops/sluice/internal/test/natscluster"
+	"github.com/sluice-gitops/sluice/internal/test/program"
 )
 
 // namespace holds the Fleet on the hub, and its workloads in every cluster.

@@ -11,11 +11,11 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/build"
-	"github.com/sluice-gitops/sluice/store"
-	"github.com/sluice-gitops/sluice/test/sopstest"
-	"github.com/sluice-gitops/sluice/test/treegen"
+	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/stages/build"
+	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/internal/test/sopstest"
+	"github.com/sluice-gitops/sluice/internal/test/treegen"
 )
 
 var seeds = flag.Uint64("seeds", 40, "how many trees to generate")

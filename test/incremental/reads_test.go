@@ -6,9 +6,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/store"
-	"github.com/sluice-gitops/sluice/test/treegen"
+	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/internal/test/treegen"
 )
 
 const object = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\n"

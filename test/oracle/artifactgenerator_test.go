@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/sluice-gitops/sluice/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
 )
 
 // The oracle knows an ArtifactGenerator only as far as it copies whole folders of one source.

@@ -19,12 +19,12 @@ import (
 	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/yaml"
 
-	"github.com/sluice-gitops/sluice/engine/explain"
-	"github.com/sluice-gitops/sluice/engine/preview"
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/engine/preview"
 	"github.com/sluice-gitops/sluice/internal/schemalock"
-	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/test/rendertest"
-	"github.com/sluice-gitops/sluice/test/treegen"
+	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/test/rendertest"
+	"github.com/sluice-gitops/sluice/internal/test/treegen"
 )
 
 var charts = flag.String("charts", "", "more charts to compare with helm template: globs of folders, with commas between")

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/sluice-gitops/sluice/internal/schemalock"
-	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/test/rendertest"
+	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/test/rendertest"
 )
 
 // Flux runs each post-renderer as a whole kustomize build over the output of the one before.

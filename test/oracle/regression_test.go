@@ -8,9 +8,9 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/engine/preview"
-	"github.com/sluice-gitops/sluice/test/rendertest"
-	"github.com/sluice-gitops/sluice/test/treegen"
+	"github.com/sluice-gitops/sluice/internal/engine/preview"
+	"github.com/sluice-gitops/sluice/internal/test/rendertest"
+	"github.com/sluice-gitops/sluice/internal/test/treegen"
 )
 
 // Each archive in testdata is a tree on which Sluice once differed from Flux,

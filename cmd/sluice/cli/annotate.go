@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/engine/cluster"
-	"github.com/sluice-gitops/sluice/store"
+	"github.com/sluice-gitops/sluice/internal/engine/cluster"
+	"github.com/sluice-gitops/sluice/internal/store"
 )
 
 // steered is an object that the user asks something of. A request is an

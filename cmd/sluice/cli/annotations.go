@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice-gitops/sluice/engine/preview"
-	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/internal/engine/preview"
+	"github.com/sluice-gitops/sluice/internal/stages"
 )
 
 // annotation is a finding or a failure, for a code review tool.

@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/sluice-gitops/sluice/engine"
-	"github.com/sluice-gitops/sluice/engine/explain"
-	"github.com/sluice-gitops/sluice/engine/history"
-	"github.com/sluice-gitops/sluice/engine/preview"
-	"github.com/sluice-gitops/sluice/stages/fetch"
+	"github.com/sluice-gitops/sluice/internal/engine"
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/engine/history"
+	"github.com/sluice-gitops/sluice/internal/engine/preview"
+	"github.com/sluice-gitops/sluice/internal/stages/fetch"
 )
 
 // checkoutFlags are the flags of every command that renders a checkout.

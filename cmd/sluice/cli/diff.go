@@ -12,12 +12,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
-	"github.com/sluice-gitops/sluice/bus"
-	"github.com/sluice-gitops/sluice/engine/dryrun"
-	"github.com/sluice-gitops/sluice/engine/explain"
-	"github.com/sluice-gitops/sluice/engine/preview"
-	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/store"
+	"github.com/sluice-gitops/sluice/internal/bus"
+	"github.com/sluice-gitops/sluice/internal/engine/dryrun"
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/engine/preview"
+	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/store"
 )
 
 func newDiffCommand(compiled []plugin.Plugin) *cobra.Command {

@@ -5,8 +5,8 @@ import (
 	"html"
 	"strings"
 
-	"github.com/sluice-gitops/sluice/engine/explain"
-	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/stages"
 )
 
 // maxMarkdown keeps a report within the 65,536 characters of a GitHub comment.

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
-	"github.com/sluice-gitops/sluice/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
 )
 
 func newExplainCommand(compiled []plugin.Plugin) *cobra.Command {

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice-gitops/sluice/engine/bundle"
-	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/internal/engine/bundle"
+	"github.com/sluice-gitops/sluice/internal/stages"
 )
 
 // What a bundle reveals. docs/audit.md has more.

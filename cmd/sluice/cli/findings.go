@@ -5,8 +5,8 @@ import (
 
 	"github.com/mitchellh/go-wordwrap"
 
-	"github.com/sluice-gitops/sluice/engine/explain"
-	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/stages"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/sluice-gitops/sluice/deploy"
+	"github.com/sluice-gitops/sluice/internal/install"
 )
 
 func newInstallCommand() *cobra.Command {
@@ -26,7 +26,7 @@ existing CRDs are upgraded in place and keep their objects. It is safe to run ag
 			if err != nil {
 				return err
 			}
-			names, err := deploy.Install(command.Context(), cluster, fluxSources)
+			names, err := install.CRDs(command.Context(), cluster, fluxSources)
 			for _, name := range names {
 				fmt.Fprintln(command.OutOrStdout(), name, "installed")
 			}

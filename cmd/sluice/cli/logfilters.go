@@ -11,9 +11,9 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/spf13/pflag"
 
-	"github.com/sluice-gitops/sluice/bus"
-	"github.com/sluice-gitops/sluice/engine/history"
-	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/internal/bus"
+	"github.com/sluice-gitops/sluice/internal/engine/history"
+	"github.com/sluice-gitops/sluice/internal/stages"
 )
 
 // logFilters are the flags that say what sluice log lists.

@@ -9,8 +9,8 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/sluice-gitops/sluice/bus"
-	"github.com/sluice-gitops/sluice/store"
+	"github.com/sluice-gitops/sluice/internal/bus"
+	"github.com/sluice-gitops/sluice/internal/store"
 )
 
 // runSummary is one line of the log's list. A run has an Outcome or WaitsFor.

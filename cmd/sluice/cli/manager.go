@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/sluice-gitops/sluice/engine/cluster"
+	"github.com/sluice-gitops/sluice/internal/engine/cluster"
 )
 
 // newManager returns what runs the controllers.

@@ -18,13 +18,13 @@ import (
 	sigsyaml "sigs.k8s.io/yaml"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
-	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/internal/engine"
+	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/stages/plugins"
+	"github.com/sluice-gitops/sluice/internal/stages/plugins/krm"
+	"github.com/sluice-gitops/sluice/internal/stages/plugins/policy"
+	"github.com/sluice-gitops/sluice/internal/store"
 	"github.com/sluice-gitops/sluice/internal/yamlpos"
-	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/plugins"
-	"github.com/sluice-gitops/sluice/stages/plugins/krm"
-	"github.com/sluice-gitops/sluice/stages/plugins/policy"
-	"github.com/sluice-gitops/sluice/store"
 )
 
 const (

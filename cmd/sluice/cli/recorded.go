@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/sluice-gitops/sluice/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
 )
 
 // recordedFlags name runs of the log, in place of a checkout.

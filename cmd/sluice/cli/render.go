@@ -10,7 +10,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api/plugin"
 	"github.com/sluice-gitops/sluice/internal/plainyaml"
-	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/internal/stages"
 )
 
 func newRenderCommand(compiled []plugin.Plugin) *cobra.Command {

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/sluice-gitops/sluice/engine/explain"
-	"github.com/sluice-gitops/sluice/engine/replay"
-	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/engine/replay"
+	"github.com/sluice-gitops/sluice/internal/stages"
 )
 
 // replays is the output of sluice replay.

@@ -12,17 +12,17 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/sluice-gitops/sluice/deploy"
-	"github.com/sluice-gitops/sluice/engine"
-	"github.com/sluice-gitops/sluice/engine/agent"
-	"github.com/sluice-gitops/sluice/engine/archive"
+	"github.com/sluice-gitops/sluice/internal/engine"
+	"github.com/sluice-gitops/sluice/internal/engine/agent"
+	"github.com/sluice-gitops/sluice/internal/engine/archive"
+	"github.com/sluice-gitops/sluice/internal/install"
+	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/stages/fetch"
+	"github.com/sluice-gitops/sluice/internal/stages/health"
+	"github.com/sluice-gitops/sluice/internal/stages/live"
+	"github.com/sluice-gitops/sluice/internal/stages/lookup"
+	"github.com/sluice-gitops/sluice/internal/stages/release"
 	"github.com/sluice-gitops/sluice/internal/target"
-	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/fetch"
-	"github.com/sluice-gitops/sluice/stages/health"
-	"github.com/sluice-gitops/sluice/stages/live"
-	"github.com/sluice-gitops/sluice/stages/lookup"
-	"github.com/sluice-gitops/sluice/stages/release"
 )
 
 const (
@@ -98,7 +98,7 @@ func (o *serveOptions) connect(ctx context.Context, runs *engine.Engine) (hub hu
 		return hub, err
 	}
 	if o.roles.has(watchRole) {
-		if err := deploy.Check(ctx, hub.client, o.sources.scope.FluxSources, o.sources.scope.Helm); err != nil {
+		if err := install.Check(ctx, hub.client, o.sources.scope.FluxSources, o.sources.scope.Helm); err != nil {
 			return hub, err
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/engine/cluster"
+	"github.com/sluice-gitops/sluice/internal/engine/cluster"
 )
 
 func newRollbackCommand() *cobra.Command {

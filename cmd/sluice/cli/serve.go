@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
-	"github.com/sluice-gitops/sluice/engine"
-	"github.com/sluice-gitops/sluice/engine/cluster"
+	"github.com/sluice-gitops/sluice/internal/engine"
+	"github.com/sluice-gitops/sluice/internal/engine/cluster"
 )
 
 type serveOptions struct {

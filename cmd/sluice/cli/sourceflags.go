@@ -15,10 +15,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/sluice-gitops/sluice/engine"
-	"github.com/sluice-gitops/sluice/engine/cluster"
-	"github.com/sluice-gitops/sluice/engine/notify"
-	"github.com/sluice-gitops/sluice/engine/webhook"
+	"github.com/sluice-gitops/sluice/internal/engine"
+	"github.com/sluice-gitops/sluice/internal/engine/cluster"
+	"github.com/sluice-gitops/sluice/internal/engine/notify"
+	"github.com/sluice-gitops/sluice/internal/engine/webhook"
 )
 
 // sourceFlags say which objects serve reconciles, and how it meets Flux's other controllers.

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"github.com/sluice-gitops/sluice/engine"
-	"github.com/sluice-gitops/sluice/engine/retention"
-	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/internal/engine"
+	"github.com/sluice-gitops/sluice/internal/engine/retention"
+	"github.com/sluice-gitops/sluice/internal/stages"
 )
 
 func newStoreCommand() *cobra.Command {

@@ -14,9 +14,9 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
-	"github.com/sluice-gitops/sluice/bus"
-	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/store"
+	"github.com/sluice-gitops/sluice/internal/bus"
+	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/store"
 )
 
 // A backup that meets retention waits for it to finish, and starts again.

@@ -13,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/sluice-gitops/sluice/bus"
-	"github.com/sluice-gitops/sluice/engine/audit"
-	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/store"
+	"github.com/sluice-gitops/sluice/internal/bus"
+	"github.com/sluice-gitops/sluice/internal/engine/audit"
+	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/store"
 )
 
 var eventDigest = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)

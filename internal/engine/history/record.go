@@ -1,0 +1,59 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/store"
+)
+
+// record is a run, as far as its event last, with its objects.
+type record struct {
+	*explain.Run
+	last    store.Entry
+	objects map[item]*explain.Object
+	// deleters returns the files of the patches that deleted an object.
+	deleters func() []string
+}
+
+func (h *History) read(ctx context.Context, last store.Entry) (*record, error) {
+	run := &explain.Run{Name: last.Object.Namespace + "/" + last.Object.Name}
+	if err := run.Load(ctx, stages.NewPayloads(h.content, last.Payloads)); err != nil {
+		return nil, fmt.Errorf("run %s: %w", last.Run, err)
+	}
+	if source := run.Spec.Kustomization.SourceRef; source.Name != "" {
+		run.Source = stages.ObjectName(source.Kind, cmp.Or(source.Namespace, last.Object.Namespace), source.Name)
+	}
+	if release := run.Spec.Release; release != nil {
+		run.Source = stages.ChartSourceName(release.Spec, last.Object.Namespace)
+	}
+	if last.Object.Cluster != store.LocalCluster {
+		run.Cluster = last.Object.Cluster
+	}
+	r := &record{Run: run, last: last, objects: map[item]*explain.Object{}, deleters: sync.OnceValue(run.DeletingPatchFiles)}
+	for _, object := range slices.Concat(run.Rendered(), run.LivePatched()) {
+		group, name := object.Identity()
+		if run.IsRelease() { // apply names it with the release's namespace, which its template may leave out
+			name = stages.ObjectName(object.Final.GetKind(), object.Namespace(), object.Final.GetName())
+		}
+		r.objects[item{Group: group, Name: name, Live: object.Final == nil}] = object
+	}
+	return r, nil
+}
+
+// hash stands for what the run makes of an object. It is empty if the run lacks it.
+func (r *record) hash(object item) string {
+	switch found := r.objects[object]; {
+	case found == nil:
+		return ""
+	case object.Live:
+		return fingerprint(found.PatchedFields())
+	default:
+		return fingerprint(found.Final.Object)
+	}
+}

@@ -1,0 +1,136 @@
+// Package install puts Sluice's CRDs in a cluster, and checks those that are there.
+package install
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"slices"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/deploy"
+)
+
+const (
+	fieldManager = "sluice"
+
+	establishTimeout = time.Minute
+	establishPoll    = 50 * time.Millisecond
+)
+
+// CRDs applies them, and returns their names once they are established.
+// It upgrades Flux's own CRDs in place, and keeps their objects. With
+// fluxSources it leaves those of the sources to Flux.
+func CRDs(ctx context.Context, cluster client.Client, fluxSources bool) ([]string, error) {
+	crds, err := definitions(fluxSources)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, crd := range crds {
+		if err := install(ctx, cluster, crd); err != nil {
+			return names, fmt.Errorf("installing the CRD %s: %w", crd.GetName(), err)
+		}
+		names = append(names, crd.GetName())
+	}
+	return names, nil
+}
+
+func install(ctx context.Context, cluster client.Client, crd *unstructured.Unstructured) error {
+	installed, err := read(ctx, cluster, crd)
+	if err == nil {
+		err = keepOtherVersions(crd, installed)
+	}
+	if client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if err := cluster.Apply(ctx, client.ApplyConfigurationFromUnstructured(crd), client.FieldOwner(fieldManager), client.ForceOwnership); err != nil {
+		return err
+	}
+	return awaitEstablished(ctx, cluster, crd)
+}
+
+// Check says what to do if the cluster's CRDs are missing, or would drop a
+// field that this build reads or writes. Without helm, that of HelmRelease may be Flux's, or missing.
+func Check(ctx context.Context, cluster client.Reader, fluxSources, helm bool) error {
+	crds, err := definitions(fluxSources)
+	if err != nil {
+		return err
+	}
+	for _, crd := range crds {
+		if crd.GetName() == api.HelmReleaseCRD && !helm {
+			continue
+		}
+		wanted, err := typed(crd)
+		if err != nil {
+			return err
+		}
+		installed, err := read(ctx, cluster, crd)
+		if apierrors.IsNotFound(err) {
+			return fmt.Errorf("the cluster has no CRD %s: run 'sluice install'", crd.GetName())
+		}
+		if err != nil {
+			return fmt.Errorf("reading the CRD %s: %w", crd.GetName(), err)
+		}
+		if missing := firstMissing(wanted, installed); missing != "" {
+			return fmt.Errorf("the cluster's CRD %s lacks %s: run 'sluice install'", crd.GetName(), missing)
+		}
+	}
+	return nil
+}
+
+func awaitEstablished(ctx context.Context, cluster client.Reader, crd *unstructured.Unstructured) error {
+	return wait.PollUntilContextTimeout(ctx, establishPoll, establishTimeout, true, func(ctx context.Context) (bool, error) {
+		installed, err := read(ctx, cluster, crd)
+		if err != nil {
+			return false, err
+		}
+		for _, condition := range installed.Status.Conditions {
+			if condition.Type == apiextensionsv1.Established {
+				return condition.Status == apiextensionsv1.ConditionTrue, nil
+			}
+		}
+		return false, nil
+	})
+}
+
+func definitions(fluxSources bool) ([]*unstructured.Unstructured, error) {
+	paths, err := fs.Glob(deploy.CRDs, "crds/*.yaml")
+	if err != nil {
+		return nil, err
+	}
+	crds := make([]*unstructured.Unstructured, len(paths))
+	for i, path := range paths {
+		text, err := deploy.CRDs.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		if err := yaml.Unmarshal(text, &crds[i]); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return slices.DeleteFunc(crds, func(crd *unstructured.Unstructured) bool { return !api.IsServedCRD(crd.GetName(), fluxSources) }), nil
+}
+
+func read(ctx context.Context, cluster client.Reader, crd *unstructured.Unstructured) (*apiextensionsv1.CustomResourceDefinition, error) {
+	installed := &unstructured.Unstructured{}
+	installed.SetGroupVersionKind(crd.GroupVersionKind())
+	if err := cluster.Get(ctx, client.ObjectKeyFromObject(crd), installed); err != nil {
+		return nil, err
+	}
+	return typed(installed)
+}
+
+func typed(crd *unstructured.Unstructured) (*apiextensionsv1.CustomResourceDefinition, error) {
+	result := &apiextensionsv1.CustomResourceDefinition{}
+	return result, runtime.DefaultUnstructuredConverter.FromUnstructured(crd.Object, result)
+}

@@ -1,0 +1,45 @@
+package apply
+
+import (
+	"errors"
+	"fmt"
+	"net"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/sluice-gitops/sluice/internal/stages"
+)
+
+// explain records what the server refused, and returns err fit for the log: with
+// no secret, and as a [stages.Failure] unless another try may pass.
+func (s *synchronization) explain(reason string, err error) error {
+	if errors.Is(err, stages.ErrSuperseded) {
+		return fmt.Errorf("%w: another run was admitted while this one wrote", stages.ErrSuperseded)
+	}
+	var data []string
+	if refused, ok := errors.AsType[*objectError](err); ok {
+		if refusal, ok := errors.AsType[*apierrors.StatusError](refused); ok {
+			s.applied.Refused = &stages.Refusal{Object: refused.object, Fields: stages.RefusedFields(refusal)}
+		}
+		// Short values only of the refused Secret: masking every "admin" and "true" would garble other errors.
+		for _, object := range s.objects {
+			if stages.NameOf(object) == refused.object {
+				data = append(data, stages.SecretData(object.Object)...)
+			}
+		}
+	}
+	masked := errors.New(s.variables.With(data).Redact(err.Error()))
+	if mayPass(err) {
+		return masked
+	}
+	return stages.Fail(reason, masked)
+}
+
+// mayPass reports whether err is of the moment. An unknown kind can be: discovery
+// lags a little behind a CRD that has just been established.
+func mayPass(err error) bool {
+	_, unreachable := errors.AsType[*net.OpError](err)
+	return unreachable || apimeta.IsNoMatchError(err) || apierrors.IsConflict(err) || apierrors.IsTooManyRequests(err) ||
+		apierrors.IsServiceUnavailable(err) || apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err)
+}
