@@ -36,7 +36,7 @@ func TestInstall(t *testing.T) {
 	must(t, err)
 	t.Cleanup(func() { must(t, plane.Stop()) })
 	ctx, cluster := t.Context(), plane.Client
-	install := func(t *testing.T) {
+	put := func(t *testing.T) {
 		t.Helper()
 		_, err := install.CRDs(ctx, cluster, false)
 		must(t, err)
@@ -50,7 +50,7 @@ func TestInstall(t *testing.T) {
 	}
 
 	wantAdvice(t, "no CRD buckets.source.toolkit.fluxcd.io")
-	install(t)
+	put(t)
 	created := &unstructured.Unstructured{}
 	must(t, yaml.Unmarshal([]byte(kustomization), created))
 	must(t, cluster.Create(ctx, created))
@@ -73,7 +73,7 @@ func TestInstall(t *testing.T) {
 
 	t.Run("changes nothing the second time", func(t *testing.T) {
 		before := crd.GetResourceVersion()
-		install(t)
+		put(t)
 		must(t, cluster.Get(ctx, client.ObjectKeyFromObject(crd), crd))
 		if crd.GetResourceVersion() != before {
 			t.Error("the CRD was written again")
@@ -84,7 +84,7 @@ func TestInstall(t *testing.T) {
 		removal := `[{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/admittedRun"}]`
 		must(t, cluster.Patch(ctx, crd, client.RawPatch(types.JSONPatchType, []byte(removal)), client.FieldOwner("flux")))
 		wantAdvice(t, "lacks the field .status.admittedRun")
-		install(t)
+		put(t)
 		var stored api.Kustomization
 		must(t, cluster.Get(ctx, client.ObjectKeyFromObject(created), &stored))
 		if stored.UID != created.GetUID() {
@@ -97,7 +97,7 @@ func TestInstall(t *testing.T) {
 			{"op": "replace", "path": "/spec/versions/1/name", "value": "v1beta2"},
 			{"op": "replace", "path": "/spec/versions/0/storage", "value": false}]`
 		must(t, cluster.Patch(ctx, crd, client.RawPatch(types.JSONPatchType, []byte(older)), client.FieldOwner("kustomize-controller")))
-		install(t)
+		put(t)
 		must(t, cluster.Get(ctx, client.ObjectKeyFromObject(crd), crd))
 		versions, _, err := unstructured.NestedSlice(crd.Object, "spec", "versions")
 		must(t, err)
