@@ -2,6 +2,7 @@ KUBERNETES_VERSION := 1.34.3
 ETCD_VERSION := 3.4.16
 GOLANGCI_LINT_VERSION := 2.12.2
 COMPOSE_VERSION := 5.5.1
+KUSTOMIZE_VERSION := 5.8.1
 # What the tests of sources, charts and secrets run. MinIO has two spellings of one release.
 FLUX_VERSION := 2.8.8
 HELM_VERSION := 4.2.0
@@ -20,6 +21,7 @@ TOOLS := $(CURDIR)/.tools
 CONTROL_PLANE := .tools/kubernetes-$(KUBERNETES_VERSION)-etcd-$(ETCD_VERSION)
 LINTER := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 COMPOSE := .tools/docker-compose-$(COMPOSE_VERSION)
+KUSTOMIZE := .tools/kustomize-$(KUSTOMIZE_VERSION)
 PROGRAMS := .tools/helm-$(HELM_VERSION)-flux-$(FLUX_VERSION)-cosign-$(COSIGN_VERSION)-age-$(AGE_VERSION)-minio-$(MINIO_VERSION)-vault-$(VAULT_VERSION)
 MICROMAMBA := $(shell command -v micromamba)
 CONDA_INSTALL := $(MICROMAMBA) create --quiet --yes --override-channels --channel conda-forge --prefix
@@ -30,7 +32,7 @@ export KUBEBUILDER_ASSETS := $(CURDIR)/$(CONTROL_PLANE)/bin
 export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
 export PATH := $(CURDIR)/$(PROGRAMS)/bin:$(CURDIR)/$(COMPOSE)/bin:$(PATH)
 
-.PHONY: help build test test-containers demo generate lint tools
+.PHONY: help build test test-containers bench demo generate lint tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -43,6 +45,9 @@ test: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed ## R
 
 test-containers: $(PROGRAMS)/installed ## Run the end-to-end suite on k3s and NATS in containers; needs Docker
 	go test -timeout 40m -tags containers $(TESTFLAGS) ./test/e2e
+
+bench: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(KUSTOMIZE)/installed ## Compare with Flux's controllers in FLUX_DIR, and other peers; needs Linux
+	PATH="$(CURDIR)/$(KUSTOMIZE)/bin:$$PATH" go run ./test/bench -flux '$(FLUX_DIR)' $(BENCHFLAGS)
 
 demo: $(CONTROL_PLANE)/installed ## Show a commit arriving in a local cluster
 	@go run ./test/demo
@@ -100,6 +105,15 @@ else
 	curl --fail --silent --show-error --location --create-dirs --output $(@D)/bin/docker-compose \
 		https://github.com/docker/compose/releases/download/v$(COMPOSE_VERSION)/docker-compose-$$(go env GOOS)-$$(uname -m | sed s/arm64/aarch64/)
 	chmod +x $(@D)/bin/docker-compose
+endif
+	touch $@
+
+$(KUSTOMIZE)/installed:
+	rm -rf $(@D)
+ifdef MICROMAMBA
+	$(CONDA_INSTALL) "$(CURDIR)/$(@D)" kustomize=$(KUSTOMIZE_VERSION)
+else
+	GOBIN="$(CURDIR)/$(@D)/bin" go install sigs.k8s.io/kustomize/kustomize/v5@v$(KUSTOMIZE_VERSION)
 endif
 	touch $@
 

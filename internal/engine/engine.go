@@ -177,10 +177,7 @@ func outcome(head store.Entry, result stages.Result, cause error) store.Event {
 	}
 	switch {
 	case cause == nil:
-		event.Outcome, event.Message = store.Succeeded, result.Summary
-		if next := slices.Index(head.Route, head.Next) + 1; next < len(head.Route) {
-			event.Next = head.Route[next]
-		}
+		event.Outcome, event.Message, event.Next = store.Succeeded, result.Summary, head.After(head.Next)
 	case errors.Is(cause, stages.ErrSuperseded):
 		event.Outcome, event.Message = store.Superseded, cause.Error()
 	default:

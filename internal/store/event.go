@@ -83,6 +83,14 @@ type Writer struct {
 // Ended reports whether e is the last event of its run.
 func (e Event) Ended() bool { return e.Next == End }
 
+// After returns what the success of stage calls for: the next stage of the route, or [End].
+func (e Event) After(stage string) string {
+	if next := slices.Index(e.Route, stage) + 1; next < len(e.Route) {
+		return e.Route[next]
+	}
+	return End
+}
+
 // Passed reports whether the run had got through stage by the time of e.
 func (e Event) Passed(stage string) bool {
 	at, reached := slices.Index(e.Route, stage), slices.Index(e.Route, e.Stage)

@@ -61,20 +61,25 @@ func (l *Log) Events(ctx context.Context, filter bus.Key, from uint64) iter.Seq2
 	subject := bus.Subject(filter, "", "")
 	return func(yield func(Entry, error) bool) {
 		for next := max(from, 1); ; {
-			message, err := l.bus.Next(ctx, subject, next)
-			if errors.Is(err, bus.ErrNotFound) {
-				return
-			}
-			var entry Entry
-			if err == nil {
-				entry, err = Decode(message)
-			}
-			if !yield(entry, err) || err != nil {
+			entry, err := l.next(ctx, subject, next)
+			if err == nil && entry.Sequence == 0 || !yield(entry, err) || err != nil {
 				return
 			}
 			next = entry.Sequence + 1
 		}
 	}
+}
+
+// next returns the first event at or after the sequence from that matches subject, or the zero Entry.
+func (l *Log) next(ctx context.Context, subject string, from uint64) (Entry, error) {
+	message, err := l.bus.Next(ctx, subject, from)
+	if errors.Is(err, bus.ErrNotFound) {
+		return Entry{}, nil
+	}
+	if err != nil {
+		return Entry{}, err
+	}
+	return Decode(message)
 }
 
 // Follow calls handle with each event that is appended from now on, in order,

@@ -42,18 +42,27 @@ func (l *Log) Run(ctx context.Context, id string) (Run, error) {
 		return nil, fmt.Errorf("run %q: %w", id, err)
 	}
 	run := Run{first}
-	for entry, err := range l.Events(ctx, first.Object, first.Sequence+1) {
+	for !run.Last().Ended() {
+		entry, err := l.following(ctx, run.Last())
 		if err != nil {
 			return nil, err
 		}
 		if entry.Run != first.Run {
 			break
 		}
-		if run = append(run, entry); entry.Ended() {
-			break
-		}
+		run = append(run, entry)
 	}
 	return run, nil
+}
+
+// following returns the object's next event after entry, or the zero Entry. It first asks for the subject
+// that a success would have: NATS looks that up, while for a wildcard it reads every object's events in between.
+func (l *Log) following(ctx context.Context, entry Entry) (Entry, error) {
+	likely := bus.Subject(entry.Object, entry.Next, entry.After(entry.Next))
+	if next, err := l.next(ctx, likely, entry.Sequence+1); err == nil && next.Previous == entry.Digest {
+		return next, nil
+	}
+	return l.next(ctx, bus.Subject(entry.Object, "", ""), entry.Sequence+1)
 }
 
 func (l *Log) start(ctx context.Context, id string) (Entry, error) {

@@ -18,7 +18,7 @@ const fewRuns = 5
 // withLog is what Sluice took with a log of some length.
 type withLog struct {
 	restart, commit seconds
-	peak            size
+	peak, stored    size
 }
 
 // measureKeptRuns compares a log with itself when it is ten times as long.
@@ -31,6 +31,7 @@ func (b *bench) measureKeptRuns(ctx context.Context) error {
 			many.commit, err = c.push(ctx, names, overlayFile(0), overlay(0, runs+1))
 			if err == nil && (runs == fewRuns || runs == 10*fewRuns) {
 				many.restart, many.peak, err = b.restart(ctx, c, running)
+				many.stored, _ = sizeOf(c.dataDir()) // a file that NATS has just replaced is no loss
 			}
 			if runs == fewRuns {
 				few = many
@@ -42,6 +43,7 @@ func (b *bench) measureKeptRuns(ctx context.Context) error {
 	compare(&b.table, fmt.Sprintf("a restart with %d kept runs", fewRuns*b.size), few.restart, many.restart, against)
 	compare(&b.table, "its peak memory", few.peak, many.peak, against)
 	compare(&b.table, "a commit that changes one overlay", few.commit, many.commit, against)
+	b.note(fmt.Sprintf("stored for each of %d such commits", 9*fewRuns), ((many.stored - few.stored) / (9 * fewRuns)).String())
 	return err
 }
 

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/utils/lru"
+
 	"github.com/sluice-gitops/sluice/internal/engine/explain"
 	"github.com/sluice-gitops/sluice/internal/stages"
 	"github.com/sluice-gitops/sluice/internal/store"
@@ -23,7 +25,7 @@ type record struct {
 
 func (h *History) read(ctx context.Context, last store.Entry) (*record, error) {
 	run := &explain.Run{Name: last.Object.Namespace + "/" + last.Object.Name}
-	if err := run.Load(ctx, stages.NewPayloads(h.content, last.Payloads)); err != nil {
+	if err := run.Load(ctx, stages.NewPayloads(h.trees, last.Payloads)); err != nil {
 		return nil, fmt.Errorf("run %s: %w", last.Run, err)
 	}
 	if source := run.Spec.Kustomization.SourceRef; source.Name != "" {
@@ -56,4 +58,24 @@ func (r *record) hash(object item) string {
 	default:
 		return fingerprint(found.Final.Object)
 	}
+}
+
+const keptTrees = 4
+
+// withTrees is the store as a [stages.TreeKeeper]: the runs that follow one commit share its list of files.
+type withTrees struct {
+	*store.Payloads
+	decoded *lru.Cache
+}
+
+func (w withTrees) Tree(ctx context.Context, digest string) (stages.Tree, error) {
+	kept, _ := w.decoded.Get(digest)
+	if tree, found := kept.(stages.Tree); found {
+		return tree, nil
+	}
+	tree, err := stages.GetTree(ctx, w.Payloads, digest)
+	if err == nil {
+		w.decoded.Add(digest, tree)
+	}
+	return tree, err
 }
