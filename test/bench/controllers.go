@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/sluice-gitops/sluice/internal/test/program"
 )
@@ -58,6 +59,24 @@ func (c controllers) stop() {
 		if server != nil {
 			_ = server.Stop(syscall.SIGTERM) // its work has been measured
 		}
+	}
+}
+
+// rest waits until the processes have nearly nothing to do, so that no measure pays for the one before it.
+func (c controllers) rest() error {
+	for before := seconds(-settling); ; time.Sleep(settling) {
+		var cpu seconds
+		for _, server := range c {
+			used, err := consumptionOf(server)
+			if err != nil {
+				return err
+			}
+			cpu += used.cpu
+		}
+		if cpu-before < seconds(settling/10) {
+			return nil
+		}
+		before = cpu
 	}
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 )
@@ -68,7 +69,7 @@ func (b *bench) sync(ctx context.Context, n int, start starter) (took syncs, err
 			func() (err error) {
 				before, _ := sizeOf(c.dataDir()) // Flux has none
 				took.overlay, err = c.push(ctx, names, overlayFile(n/2), overlay(n/2, 3))
-				time.Sleep(settling)
+				err = errors.Join(err, running.rest())
 				after, _ := sizeOf(c.dataDir())
 				took.stored = after - before
 				return err
@@ -84,8 +85,7 @@ func (b *bench) sync(ctx context.Context, n int, start starter) (took syncs, err
 				return err
 			},
 		} {
-			time.Sleep(settling)
-			if err := step(); err != nil {
+			if err := errors.Join(running.rest(), step()); err != nil {
 				return err
 			}
 		}
