@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"strings"
@@ -17,6 +18,11 @@ type Key struct {
 
 // String returns Kind/namespace/name.
 func (k Key) String() string { return k.Kind + "/" + k.Namespace + "/" + k.Name }
+
+// Matches reports whether the filter k selects key.
+func (k Key) Matches(key Key) bool {
+	return key == Key{cmp.Or(k.Cluster, key.Cluster), cmp.Or(k.Kind, key.Kind), cmp.Or(k.Namespace, key.Namespace), cmp.Or(k.Name, key.Name)}
+}
 
 const subjectRoot = "sluice.run"
 

@@ -1,17 +1,16 @@
 package cli
 
 import (
-	"errors"
-	"fmt"
-	"slices"
+	"context"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
 	"github.com/sluice-gitops/sluice/internal/engine/explain"
 	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/view"
+	"github.com/sluice-gitops/sluice/internal/web"
 )
 
 func newBlameCommand(compiled []plugin.Plugin) *cobra.Command {
@@ -28,59 +27,36 @@ it, and a HelmRelease is followed by the layer that supplied each of its values.
 		Args:    checkout.recorded.pathOrRun(1),
 	}
 	checkout.registerWithRun(command)
+	checkout.server.register(command.Flags())
 	output := outputFlag(command, "text", "json")
 	within := withinFlag(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		path, query := checkout.pathAndSubject(args)
-		return checkout.withRuns(command, []string{path}, func(s *session) error {
-			objects, err := s.findObjects(query, *within)
-			if err != nil {
-				return err
-			}
-			var document blameDocument
-			for _, object := range objects {
-				if object.Final == nil {
-					return fmt.Errorf("%s does not reach the end of %s: see sluice explain", object.Name(), object.Run().Label())
+		return question[view.Blame]{
+			ofRuns: func(s *session) (view.Blame, error) {
+				return view.Scope{Report: s.Report, Within: *within}.Blame(query)
+			},
+			ofServer: func(ctx context.Context, server *web.Client, runs []string) (view.Blame, error) {
+				return server.Blame(ctx, runs[0], query, *within)
+			},
+			show: func(c *console, blame view.Blame) error {
+				if output.value == "json" {
+					return c.stdout.json(blame)
 				}
-				lines, err := object.Blame()
-				if err = errors.Join(err, object.Run().Err()); err != nil {
-					return err
+				for _, object := range blame.Objects {
+					c.stdout.blame(object)
 				}
-				found := blamed{Object: object.Name(), Run: object.Run().Label(), Lines: lines}
-				if release := explain.ReleaseOf(runsOf(s.Report), object); release != nil {
-					found.Chart, found.Values = release.Chart(), release.Values()
-				}
-				document.Objects = append(document.Objects, found)
-			}
-			if output.value == "json" {
-				return s.console.stdout.json(document)
-			}
-			for _, object := range document.Objects {
-				s.console.stdout.blame(object)
-			}
-			return nil
-		})
+				return nil
+			},
+		}.ask(command, &checkout, []string{path})
 	}
 	return command
-}
-
-type blameDocument struct {
-	Objects []blamed `json:"objects"`
-}
-
-type blamed struct {
-	Object string         `json:"object"`
-	Run    string         `json:"run"`
-	Lines  []explain.Line `json:"lines"`
-	// Chart and Values are set for a HelmRelease that was rendered.
-	Chart  string          `json:"chart,omitempty"`
-	Values []explain.Value `json:"values,omitempty"`
 }
 
 // yamlColumn bounds how far long lines push the names of their authors.
 const yamlColumn = 56
 
-func (p *printer) blame(object blamed) {
+func (p *printer) blame(object view.Blamed) {
 	p.line(bold(object.Object), faint(" in "+object.Run))
 	atWidth, stageWidth, textWidth := 0, len(stages.PostBuild), 0
 	for _, line := range object.Lines {
@@ -118,10 +94,6 @@ func withinFlag(command *cobra.Command) *string {
 	return command.Flags().String("in", "", "look only in this Kustomization or HelmRelease, as `namespace/name`")
 }
 
-func isWithin(run *explain.RunReport, within string) bool {
-	return within == "" || within == run.Name || within == run.Run.Label()
-}
-
 // pathAndSubject takes the two arguments in either order. PATH is the current folder if it is left out.
 func (f *checkoutFlags) pathAndSubject(args []string) (path, subject string) {
 	if len(args) == 1 {
@@ -132,30 +104,4 @@ func (f *checkoutFlags) pathAndSubject(args []string) (path, subject string) {
 		return args[1], args[0]
 	}
 	return args[0], args[1]
-}
-
-func (s *session) findObjects(query, within string) ([]*explain.Object, error) {
-	var found []*explain.Object
-	var names []string
-	for _, run := range s.Runs {
-		if isWithin(run, within) {
-			found = append(found, run.Run.Find(query)...)
-			for _, object := range run.Run.Rendered() {
-				names = append(names, object.Name())
-			}
-		}
-	}
-	if lasting := slices.DeleteFunc(slices.Clone(found), func(o *explain.Object) bool { return o.Final == nil }); len(lasting) > 0 {
-		return lasting, nil
-	}
-	switch {
-	case len(found) > 0:
-		return found, nil
-	case len(names) == 0:
-		return nil, fmt.Errorf("no run renders %s", query)
-	}
-	nearest := slices.MinFunc(names, func(a, b string) int {
-		return levenshtein.ComputeDistance(a, query) - levenshtein.ComputeDistance(b, query)
-	})
-	return nil, fmt.Errorf("no run renders %s; the nearest is %s", query, nearest)
 }

@@ -37,6 +37,7 @@ type checkoutFlags struct {
 	cluster func(kind, namespace, name string) *unstructured.Unstructured
 	// recorded is set up by the commands that also read the log.
 	recorded recordedFlags
+	server   serverFlag
 }
 
 func (f *checkoutFlags) register(command *cobra.Command) {
@@ -177,11 +178,23 @@ func (f *checkoutFlags) withReport(command *cobra.Command, path string, use func
 }
 
 func (f *checkoutFlags) withCheckout(command *cobra.Command, s *session, path string, use func(*session) error) error {
-	options, err := f.options(path)
-	if err != nil {
+	defer hurry()()
+	return f.withPreviewer(command.Context(), s, path, func() (err error) {
+		if s.Report, err = s.render(command.Context(), s.options); err != nil {
+			return err
+		}
+		if err := s.requireMembers(); err != nil {
+			return err
+		}
+		return s.conclude(use(s))
+	})
+}
+
+// withPreviewer gives s its options and its previewer, for as long as use takes.
+func (f *checkoutFlags) withPreviewer(ctx context.Context, s *session, path string, use func() error) (err error) {
+	if s.options, err = f.options(path); err != nil {
 		return err
 	}
-	defer hurry()()
 	unwrapper, err := ageKeyWorker(f.ageKeys)
 	if err != nil {
 		return err
@@ -191,21 +204,13 @@ func (f *checkoutFlags) withCheckout(command *cobra.Command, s *session, path st
 		return err
 	}
 	defer f.plugins.close()
-	options.Plugins = f.plugins.settings()
+	s.options.Plugins = f.plugins.settings()
 	fetcher := &fetch.Stage{Folders: true, UserCredentials: true, KeepIndexes: true}
-	previewer, err := preview.Start(command.Context(), slices.Concat(renderWorkers(fetcher), plugins, []engine.Worker{unwrapper, offlineLookupWorker()}))
-	if err != nil {
+	if s.previewer, err = preview.Start(ctx, slices.Concat(renderWorkers(fetcher), plugins, []engine.Worker{unwrapper, offlineLookupWorker()})); err != nil {
 		return err
 	}
-	defer previewer.Close()
-	s.options, s.previewer = options, previewer
-	if s.Report, err = s.render(command.Context(), options); err != nil {
-		return err
-	}
-	if err := s.requireMembers(); err != nil {
-		return err
-	}
-	return s.conclude(use(s))
+	defer s.previewer.Close()
+	return use()
 }
 
 func (s *session) render(ctx context.Context, options preview.Options) (*explain.Report, error) {

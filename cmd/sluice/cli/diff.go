@@ -18,6 +18,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/engine/preview"
 	"github.com/sluice-gitops/sluice/internal/stages"
 	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/internal/web"
 )
 
 func newDiffCommand(compiled []plugin.Plugin) *cobra.Command {
@@ -42,6 +43,7 @@ differs from what they give the first.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	checkout.registerWithRun(command)
+	checkout.server.register(command.Flags())
 	output := outputFlag(command, "text", "json", "markdown")
 	ref := command.Flags().String("ref", "HEAD", "the Git `revision` to compare with")
 	withCluster := command.Flags().Bool("cluster", false, "compare with the cluster instead")
@@ -56,6 +58,8 @@ differs from what they give the first.`,
 			return usagef("give --ref or --cluster, not both")
 		case command.Flags().Changed("ref") && len(runs) > 0:
 			return usagef("give --ref or --run, not both")
+		case checkout.server.given() && *withCluster:
+			return usagef("give --server or --cluster, not both")
 		case sides > 2 || sides == 2 && *withCluster:
 			return usagef("diff compares two of PATH, --run ID and --cluster, and this call names more")
 		case len(checkout.fleetClusters) > 1 && !command.Flags().Changed("ref") && !*withCluster && len(runs) == 0:
@@ -63,7 +67,7 @@ differs from what they give the first.`,
 				return usagef("diff compares two clusters; with --ref, it compares each of any number with that revision")
 			}
 			compare = func(s *session) (explain.Comparison, error) {
-				return explain.CompareClusters(runsOf(s.Report), s.options.FleetClusters[0].Name, s.options.FleetClusters[1].Name), nil
+				return explain.CompareClusters(s.Records(), s.options.FleetClusters[0].Name, s.options.FleetClusters[1].Name), nil
 			}
 		case *withCluster:
 			if compare, err = clusterComparer(ctx, &checkout); err != nil {
@@ -72,27 +76,24 @@ differs from what they give the first.`,
 		case len(runs) > 0:
 			compare = func(s *session) (explain.Comparison, error) { return s.compareWithRun(ctx, runs[0], sides == 1) }
 		}
-		return checkout.withRuns(command, args, func(s *session) error {
-			s.printNotes(stages.ClusterAssumed) // a misspelt name would otherwise pass for a cluster with no overrides
-			comparison, err := compare(s)
-			if err == nil {
-				err = s.console.comparison(comparison, output.value)
-			}
-			if err == nil && *exitCode && len(comparison.Differences)+len(comparison.Skipped) > 0 {
-				err = errReported
-			}
-			return err
-		})
+		return question[explain.Comparison]{
+			ofRuns: func(s *session) (explain.Comparison, error) {
+				s.printNotes(stages.ClusterAssumed) // a misspelt name would otherwise pass for a cluster with no overrides
+				return compare(s)
+			},
+			ofServer: func(ctx context.Context, server *web.Client, runs []string) (explain.Comparison, error) {
+				return server.Diff(ctx, runs...)
+			},
+			show: func(c *console, comparison explain.Comparison) error {
+				err := c.comparison(comparison, output.value)
+				if err == nil && *exitCode && len(comparison.Differences)+len(comparison.Skipped) > 0 {
+					err = errReported
+				}
+				return err
+			},
+		}.ask(command, &checkout, args)
 	}
 	return command
-}
-
-func runsOf(report *explain.Report) []*explain.Run {
-	runs := make([]*explain.Run, len(report.Runs))
-	for i, run := range report.Runs {
-		runs[i] = run.Run
-	}
-	return runs
 }
 
 func (s *session) compareWithRef(ctx context.Context, ref string) (explain.Comparison, error) {
@@ -105,14 +106,14 @@ func (s *session) compareWithRef(ctx context.Context, ref string) (explain.Compa
 		return explain.Comparison{}, err
 	}
 	if _, err := os.Stat(filepath.Join(scratch, s.options.Path)); errors.Is(err, os.ErrNotExist) {
-		return explain.Compare(nil, runsOf(s.Report)), nil
+		return explain.Compare(nil, s.Records()), nil
 	}
 	before, err := s.render(ctx, moved(s.options, scratch))
 	if err != nil {
 		return explain.Comparison{}, err
 	}
-	s.noteFailures(runsOf(before), "at "+ref)
-	return explain.Compare(runsOf(before), runsOf(s.Report)), nil
+	s.noteFailures(before.Records(), "at "+ref)
+	return explain.Compare(before.Records(), s.Records()), nil
 }
 
 // compareWithRun compares the session's runs with the run id or, if told to, with the one applied before that.
@@ -127,7 +128,7 @@ func (s *session) compareWithRun(ctx context.Context, id string, predecessor boo
 		return comparison, err
 	}
 	s.noteFailures(before, "in run "+id)
-	after := runsOf(s.Report)
+	after := s.Records()
 	if s.previewer != nil { // a checkout can hold more than the run's own Kustomization
 		if after = explain.Branch(after, before[0].Label()); len(after) == 0 {
 			return comparison, fmt.Errorf("%s does not render %s of run %s", s.options.Path, subjectOf(before[0]), id)
@@ -200,6 +201,6 @@ func clusterComparer(ctx context.Context, checkout *checkoutFlags) (func(*sessio
 				return s.history.Standing(ctx, bus.Key{Cluster: store.LocalCluster, Kind: kind, Namespace: name.Namespace, Name: name.Name})
 			}
 		}
-		return dryrun.Compare(ctx, cluster, runsOf(s.Report), standing, progress.show)
+		return dryrun.Compare(ctx, cluster, s.Records(), standing, progress.show)
 	}, nil
 }

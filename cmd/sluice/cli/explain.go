@@ -1,16 +1,15 @@
 package cli
 
 import (
-	"errors"
-	"fmt"
-	"path"
-	"strconv"
+	"cmp"
+	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/view"
+	"github.com/sluice-gitops/sluice/internal/web"
 )
 
 func newExplainCommand(compiled []plugin.Plugin) *cobra.Command {
@@ -26,80 +25,36 @@ the file and line of its list entry or its text, relative to its source.`,
 		Args: checkout.recorded.pathOrRun(1),
 	}
 	checkout.registerWithRun(command)
+	checkout.server.register(command.Flags())
 	output := outputFlag(command, "text", "json")
 	within := withinFlag(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		path, subject := checkout.pathAndSubject(args)
-		return checkout.withRuns(command, []string{path}, func(s *session) error {
-			stories, err := s.stories(subject, *within)
-			if err != nil {
-				return err
-			}
-			if output.value == "json" {
-				return s.console.stdout.json(storyDocument{Stories: stories})
-			}
-			for i, story := range stories {
-				if i > 0 {
-					s.console.stdout.line()
+		return question[view.Stories]{
+			ofRuns: func(s *session) (view.Stories, error) {
+				return view.Scope{Report: s.Report, Within: *within}.Explain(subject)
+			},
+			ofServer: func(ctx context.Context, server *web.Client, runs []string) (view.Stories, error) {
+				return server.Explain(ctx, runs[0], subject, *within)
+			},
+			show: func(c *console, told view.Stories) error {
+				if output.value == "json" {
+					return c.stdout.json(told)
 				}
-				s.console.stdout.story(story)
-			}
-			return nil
-		})
+				for i, story := range told.Stories {
+					if i > 0 {
+						c.stdout.line()
+					}
+					c.stdout.story(story)
+				}
+				return nil
+			},
+		}.ask(command, &checkout, []string{path})
 	}
 	return command
 }
 
-type storyDocument struct {
-	Stories []story `json:"stories"`
-}
-
-// story is an object's or a patch's part in one run.
-type story struct {
-	Run      string            `json:"run"`
-	Object   string            `json:"object,omitempty"`
-	Patch    *explain.Patch    `json:"patch,omitempty"`
-	Steps    []explain.Episode `json:"steps"`
-	Findings []explain.Finding `json:"findings,omitempty"`
-}
-
-func (s *session) stories(subject, within string) ([]story, error) {
-	file, number, hasLine := strings.Cut(subject, ":")
-	line, err := strconv.Atoi(number)
-	if stories := s.patchStories(path.Clean(file), line, within); len(stories) > 0 {
-		return stories, nil
-	}
-	if extension := path.Ext(file); hasLine && err == nil || extension == ".yaml" || extension == ".yml" {
-		return nil, fmt.Errorf("no run has a patch at %s; sluice tree lists them", subject)
-	}
-	objects, err := s.findObjects(subject, within)
-	var stories []story
-	for _, object := range objects {
-		stories = append(stories, story{Run: object.Run().Label(), Object: object.Name(), Steps: object.Story()})
-		err = errors.Join(err, object.Run().Err())
-	}
-	return stories, err
-}
-
-func (s *session) patchStories(file string, line int, within string) (stories []story) {
-	for _, run := range s.Runs {
-		for _, patch := range run.Patches {
-			if !patch.Covers(file, line) || !isWithin(run, within) {
-				continue
-			}
-			told := story{Run: run.Run.Label(), Patch: patch, Steps: append([]explain.Episode{}, patch.Story()...)}
-			for _, finding := range run.Findings {
-				if finding.At == patch.At && finding.Source == patch.Source {
-					told.Findings = append(told.Findings, finding)
-				}
-			}
-			stories = append(stories, told)
-		}
-	}
-	return stories
-}
-
-func (p *printer) story(s story) {
+func (p *printer) story(s view.Story) {
 	if s.Patch == nil {
 		p.line(bold(s.Object), faint(" in "+s.Run))
 	} else {
@@ -120,7 +75,8 @@ func (p *printer) story(s story) {
 	}
 	for _, finding := range s.Findings {
 		p.line()
-		finding.Target = "" // it stands above
+		finding.Target = ""                                    // it stands above
+		finding.Title = cmp.Or(finding.Title, finding.Message) // a server sends only that
 		p.finding(finding)
 	}
 }

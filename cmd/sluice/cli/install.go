@@ -20,6 +20,8 @@ func newInstallCommand() *cobra.Command {
 		Long: `Install applies the CRDs of Kustomization, HelmRelease and their sources, and
 waits until the cluster serves them. They are Flux's, with optional fields added:
 existing CRDs are upgraded in place and keep their objects. It is safe to run again.`,
+		Example: `  sluice install
+  sluice install --flux-sources`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			_, cluster, err := connectCluster()

@@ -6,21 +6,29 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/sluice-gitops/sluice/internal/bus"
 	"github.com/sluice-gitops/sluice/internal/engine/history"
 	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/internal/view"
+	"github.com/sluice-gitops/sluice/internal/web"
 )
 
 type logOptions struct {
 	store   storeFlags
+	server  serverFlag
 	filters logFilters
 	output  string
 	follow  bool
 	reindex bool
+	// notWithServer names the flags of the store.
+	notWithServer []string
 
 	query   history.Query
 	console *console
+	// client is set with --server.
+	client *web.Client
 }
 
 func newLogCommand() *cobra.Command {
@@ -44,6 +52,8 @@ It works whether or not serve is running. Only changes and --revision need the k
 	}
 	flags := command.Flags()
 	options.store.register(flags)
+	flags.VisitAll(func(flag *pflag.Flag) { options.notWithServer = append(options.notWithServer, flag.Name) })
+	options.server.register(flags)
 	options.filters.register(flags)
 	flags.StringVarP(&options.output, "output", "o", "text", "print `FORMAT`: text or json")
 	flags.BoolVarP(&options.follow, "follow", "f", false, "go on, and print each run or change as its run ends")
@@ -57,6 +67,9 @@ func (o *logOptions) run(command *cobra.Command, args []string) (err error) {
 		return usagef("--output must be text or json, not %q", o.output)
 	}
 	if o.query, err = o.filters.query(); err != nil {
+		return err
+	}
+	if o.client, err = o.server.connect(append(o.notWithServer, "follow", "reindex")); err != nil {
 		return err
 	}
 	o.console = newConsole(command)
@@ -82,6 +95,14 @@ func (o *logOptions) run(command *cobra.Command, args []string) (err error) {
 // read lets go of the store before anything is printed, so that a pager cannot
 // keep serve out of its data folder.
 func (o *logOptions) read(ctx context.Context) (found listing, window history.Window, err error) {
+	query := o.query
+	if query.Limit > 0 {
+		query.Limit++ // to learn whether there are more
+	}
+	if o.client != nil {
+		answer, err := o.client.Log(ctx, query, o.filters.wantChanges())
+		return listing(answer), window, err
+	}
 	visited, err := o.store.visit(ctx)
 	if err != nil {
 		return found, window, err
@@ -96,10 +117,6 @@ func (o *logOptions) read(ctx context.Context) (found listing, window history.Wi
 	}
 	if err != nil {
 		return found, window, err
-	}
-	query := o.query
-	if query.Limit > 0 {
-		query.Limit++ // to learn whether there are more
 	}
 	found, err = o.list(ctx, past, past.Runs, query, window)
 	return found, window, err
@@ -127,29 +144,33 @@ type runLister func(context.Context, history.Query, history.Window) ([]store.Run
 func (o *logOptions) list(ctx context.Context, past *history.History, runs runLister, query history.Query, window history.Window) (listing, error) {
 	if o.filters.wantChanges() {
 		changes, err := past.Changes(ctx, query, window)
-		return listing{Changes: append([]history.Change{}, changes...)}, err
+		return listing(view.ListChanges(changes)), err
 	}
 	found, err := runs(ctx, query, window)
-	return listing{Runs: summarizeRuns(found)}, err
+	return listing(view.ListRuns(found)), err
 }
 
 func (o *logOptions) showRun(ctx context.Context, id string) error {
-	visited, err := o.store.visit(ctx)
-	if err != nil {
-		return err
-	}
-	run, err := store.NewLog(visited).Run(ctx, id)
-	visited.Close()
+	run, err := o.readRun(ctx, id)
 	switch {
 	case err != nil:
 		return err
 	case o.output == "json":
-		return writeLogJSON(o.console.stdout.out, struct {
-			runSummary
-			Events store.Run `json:"events"`
-		}{summarizeRun(run), run})
+		return writeLogJSON(o.console.stdout.out, view.ShowRun(run))
 	}
 	return writeRunEvents(o.console.stdout.out, run)
+}
+
+func (o *logOptions) readRun(ctx context.Context, id string) (store.Run, error) {
+	if o.client != nil {
+		return o.client.Run(ctx, id)
+	}
+	visited, err := o.store.visit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer visited.Close()
+	return store.NewLog(visited).Run(ctx, id)
 }
 
 func writeLogJSON[T any](out io.Writer, value T) error {

@@ -8,16 +8,14 @@ import (
 	"github.com/sluice-gitops/sluice/internal/engine/explain"
 	"github.com/sluice-gitops/sluice/internal/engine/history"
 	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/view"
 )
 
 // longestValue is how many characters of a value the text shows. JSON has them all.
 const longestValue = 80
 
-// listing is what a query of the log found. One of its lists is nil.
-type listing struct {
-	Runs    []runSummary     `json:"runs,omitzero"`
-	Changes []history.Change `json:"changes,omitzero"`
-}
+// listing prints what a query of the log found.
+type listing view.Listing
 
 // cut keeps the newest limit, or all for 0, and reports whether there were more.
 func (l *listing) cut(limit int) bool {

@@ -11,46 +11,10 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/bus"
 	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/internal/view"
 )
 
-// runSummary is one line of the log's list. A run has an Outcome or WaitsFor.
-type runSummary struct {
-	ID       string        `json:"id"`
-	Object   bus.Key       `json:"object"`
-	Revision string        `json:"revision,omitempty"`
-	Trigger  string        `json:"trigger,omitempty"`
-	Outcome  store.Outcome `json:"outcome,omitempty"`
-	WaitsFor string        `json:"waitsFor,omitempty"`
-	// Stage and Message are those of the newest event.
-	Stage   string        `json:"stage"`
-	Message string        `json:"message,omitempty"`
-	Started time.Time     `json:"started"`
-	Took    time.Duration `json:"took,omitempty"`
-}
-
-func summarizeRuns(runs []store.Run) []runSummary {
-	summaries := make([]runSummary, len(runs))
-	for i, run := range runs {
-		summaries[i] = summarizeRun(run)
-	}
-	return summaries
-}
-
-func summarizeRun(run store.Run) runSummary {
-	first, last := run.First(), run.Last()
-	summary := runSummary{
-		ID: first.Run, Object: first.Object, Trigger: first.Reason, Started: first.Time,
-		Revision: last.Revision, Stage: last.Stage, Message: last.Message,
-	}
-	if last.Ended() {
-		summary.Outcome, summary.Took = last.Outcome, last.Time.Sub(first.Time)
-	} else {
-		summary.WaitsFor = last.Next
-	}
-	return summary
-}
-
-func (s runSummary) state() string {
+func stateOf(s view.Summary) string {
 	switch s.Outcome {
 	case "":
 		return "waits for " + s.WaitsFor
@@ -72,24 +36,24 @@ func ownerName(owner bus.Key) string {
 	return owner.String()
 }
 
-func writeRunTable(out io.Writer, runs []runSummary, headed bool) error {
+func writeRunTable(out io.Writer, runs []view.Summary, headed bool) error {
 	var rows [][]string
 	if headed {
 		rows = append(rows, []string{"ID", "OBJECT", "REVISION", "TRIGGER", "OUTCOME", "STARTED", "TOOK"})
 	}
 	for _, run := range runs {
-		rows = append(rows, []string{run.ID, ownerName(run.Object), briefRevision(run.Revision), run.Trigger, run.state(), clockTime(run.Started), briefDuration(run.Took)})
+		rows = append(rows, []string{run.ID, ownerName(run.Object), briefRevision(run.Revision), run.Trigger, stateOf(run), clockTime(run.Started), briefDuration(run.Took)})
 	}
 	return writeColumns(out, rows)
 }
 
 func writeRunEvents(out io.Writer, run store.Run) error {
-	summary := summarizeRun(run)
+	summary := view.Summarize(run)
 	rows := [][]string{
 		{"run", summary.ID},
 		{"object", ownerName(summary.Object)},
 		{"revision", summary.Revision},
-		{"outcome", summary.state()},
+		{"outcome", stateOf(summary)},
 		nil,
 		{"TIME", "STAGE", "OUTCOME", "TOOK", "DETAIL"},
 	}

@@ -27,7 +27,7 @@ type serveOptions struct {
 	tenancy  tenancyFlags
 	apply    applyFlags
 	sources  sourceFlags
-	listen   string
+	listen   listenFlags
 	logLevel string
 	strict   bool
 }
@@ -37,7 +37,11 @@ func newServeCommand(compiled []plugin.Plugin) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Reconcile the sources, Kustomizations and HelmReleases of the cluster of $KUBECONFIG",
-		Args:  cobra.NoArgs,
+		Long: `Serve reconciles until it is stopped. It keeps the log in a data folder, or on
+outside NATS servers, where any number of processes can share the work.`,
+		Example: `  sluice serve --data-dir /var/lib/sluice --listen 127.0.0.1:9440
+  sluice serve --nats nats://nats:4222 --key-file /etc/sluice/key --stages build,patch`,
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			logger, err := newServeLogger(command.ErrOrStderr(), options.logLevel)
 			if err != nil {
@@ -65,7 +69,7 @@ func newServeCommand(compiled []plugin.Plugin) *cobra.Command {
 	options.sources.register(flags)
 	options.sops.register(flags)
 	flags.BoolVar(&options.strict, "strict", false, "fail every run that has a patch which matches nothing")
-	flags.StringVar(&options.listen, "listen", "", "serve /healthz, /readyz and /metrics at `ADDR`, such as :9440")
+	options.listen.register(flags)
 	flags.StringVar(&options.logLevel, "log-level", "info", "log at `LEVEL` and above: debug, info, warn or error")
 	return command
 }
@@ -106,9 +110,9 @@ func (o *serveOptions) serve(ctx context.Context, logger *zap.Logger) error {
 	defer measures.stop()
 
 	parts := []manager.RunnableFunc{func(ctx context.Context) error { return runs.Work(ctx, workers...) }}
+	var mgr manager.Manager
 	if o.roles.has(watchRole) {
-		mgr, err := o.watcher(ctx, runs, hub, logger)
-		if err != nil {
+		if mgr, err = o.watcher(ctx, runs, hub, logger); err != nil {
 			return err
 		}
 		if err := errors.Join(probes.awaitCaches(mgr), measures.watch(mgr)); err != nil {
@@ -116,8 +120,11 @@ func (o *serveOptions) serve(ctx context.Context, logger *zap.Logger) error {
 		}
 		parts = append(parts, mgr.Start)
 	}
-	if o.listen != "" {
-		server, err := newHTTPServer(ctx, "health probe", "--listen", o.listen, probes.mux)
+	if o.listen.address != "" {
+		server, err := newHTTPServer(ctx, "health probe", "--listen", o.listen.address, probes.mux)
+		if err == nil && mgr != nil {
+			err = o.addPage(ctx, probes.mux, server.Listener.Addr(), mgr, runs, hub)
+		}
 		if err != nil {
 			return err
 		}

@@ -16,6 +16,9 @@ rules:
   - {apiGroups: [source.toolkit.fluxcd.io], resources: [helmrepositories/status, helmcharts/status], verbs: [update]}
   - {apiGroups: [sluice.gitops], resources: [fleets/status], verbs: [update]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  # To learn who looks at the web page, and what they may read.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

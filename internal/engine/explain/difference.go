@@ -51,7 +51,10 @@ type Comparison struct {
 
 // Compare returns how the objects of the runs after differ from those before.
 // A run that is incomplete on either side is left out, with all below it.
-func Compare(before, after []*Run) Comparison {
+func Compare(before, after []*Run) Comparison { return Filter(nil).Compare(before, after) }
+
+// Compare is [Compare] for the objects that pass.
+func (f Filter) Compare(before, after []*Run) Comparison {
 	comparison := Comparison{Differences: []Difference{}, Skipped: []string{}}
 	incomplete := map[string]bool{}
 	for _, run := range slices.Concat(before, after) {
@@ -59,7 +62,7 @@ func Compare(before, after []*Run) Comparison {
 			incomplete[run.Label()], comparison.Skipped = true, append(comparison.Skipped, run.Label())
 		}
 	}
-	was, is := comparedObjects(before, incomplete), comparedObjects(after, incomplete)
+	was, is := f.Of(comparedObjects(before, incomplete)), f.Of(comparedObjects(after, incomplete))
 	previous, current := byClusterKey(was), byClusterKey(is)
 	pairRenamedHooks(was, is, previous, current)
 	for _, o := range is {

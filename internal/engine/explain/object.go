@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/sluice-gitops/sluice/internal/stages"
 )
@@ -46,6 +47,12 @@ type overwrite struct {
 
 // Name returns the object's last Kind/namespace/name.
 func (o *Object) Name() string { return o.run.redact(o.last().String()) }
+
+// Resource returns the kind and the unmasked name that the API server knows the object by.
+func (o *Object) Resource() (kind schema.GroupKind, name string) {
+	id := o.last().id
+	return schema.GroupKind{Group: id.Group, Kind: id.Kind}, id.Name
+}
 
 // Run returns the run that holds the object.
 func (o *Object) Run() *Run { return o.run }

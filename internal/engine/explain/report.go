@@ -14,6 +14,15 @@ type Report struct {
 	Runs []*RunReport `json:"runs"`
 }
 
+// Records returns the runs that the report was made from.
+func (r *Report) Records() []*Run {
+	runs := make([]*Run, len(r.Runs))
+	for i, run := range r.Runs {
+		runs[i] = run.Run
+	}
+	return runs
+}
+
 // RunReport is one run of a [Report].
 type RunReport struct {
 	Name   string `json:"name"`
@@ -56,6 +65,7 @@ type Patch struct {
 
 	run   *Run
 	steps []int
+	shown Filter
 }
 
 // Change is one field that a step changed, with secrets masked.

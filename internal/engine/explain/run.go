@@ -18,6 +18,8 @@ import (
 
 // Run is the record of one render. It is not safe for concurrent use.
 type Run struct {
+	// ID is the run's in its log. One that never started has none.
+	ID string
 	// Name is the Kustomization's or HelmRelease's namespace/name, or "." for a plain folder.
 	Name string
 	// Kind is HelmRelease for the run of one, and else empty. Load sets it.

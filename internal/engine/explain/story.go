@@ -61,6 +61,9 @@ func (p *Patch) Story() []Episode {
 	var story []Episode
 	for _, step := range p.steps {
 		for _, id := range p.run.steps[step].Patch.Matched {
+			if !p.shown.Passes(p.run.known[id]) {
+				continue
+			}
 			author := p.run.authorOf(step)
 			for _, episode := range p.run.known[id].Story() {
 				if episode.Author == author {

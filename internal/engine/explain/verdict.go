@@ -103,7 +103,9 @@ func (p *Patch) effects(visit func(o *Object, step int, effect stages.Effect)) {
 
 func (p *Patch) collectChanges() {
 	p.effects(func(o *Object, step int, effect stages.Effect) {
-		p.Changes = append(p.Changes, o.shownEffect(step, effect)...)
+		if p.shown.Passes(o) {
+			p.Changes = append(p.Changes, o.shownEffect(step, effect)...)
+		}
 	})
 }
 
@@ -139,6 +141,24 @@ func (p *Patch) ownVerdict() Verdict {
 		return Overridden
 	}
 	return Applied
+}
+
+// Verdicts returns what became of the patch in each object that it selected, by name.
+func (p *Patch) Verdicts() map[string]Verdict {
+	verdicts := map[string]Verdict{}
+	for _, name := range p.Matched {
+		if verdicts[name] = Unchanged; p.Verdict == Failed {
+			verdicts[name] = Failed
+		}
+	}
+	p.effects(func(o *Object, step int, effect stages.Effect) {
+		if name := o.Name(); verdicts[name] == Unchanged || verdicts[name] == Overridden {
+			if verdicts[name] = Overridden; o.keeps(step, effect) {
+				verdicts[name] = Applied
+			}
+		}
+	})
+	return verdicts
 }
 
 // keeps reports whether anything of a patch's effect is left at the end.

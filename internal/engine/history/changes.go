@@ -60,7 +60,7 @@ func (h *History) Changes(ctx context.Context, q Query, w Window) (changes []Cha
 		if row.Value.Event <= w.After {
 			break
 		}
-		if row.Value.Event > w.Through || !q.names(row.Value.Object.Name) {
+		if row.Value.Event > w.Through || !q.Names(row.Value.Object.Name) || !q.Admits(row.Value.Owner) {
 			continue
 		}
 		change, err := reader.change(ctx, row)
@@ -78,7 +78,8 @@ func (h *History) Changes(ctx context.Context, q Query, w Window) (changes []Cha
 	return changes, nil
 }
 
-func (q Query) names(object string) bool {
+// Names reports whether the query asks for the changes of object.
+func (q Query) Names(object string) bool {
 	return q.Object == "" || strings.EqualFold(q.Object, object) || strings.EqualFold(q.Object, withoutNamespace(object))
 }
 
@@ -126,7 +127,7 @@ func (r *changeReader) change(ctx context.Context, row store.Row[posting]) (*Cha
 	if err == nil && run == nil && p.Lasts {
 		p, run, err = r.carryOver(ctx, row)
 	}
-	if err != nil || run == nil || !r.query.selects(run.last.Revision, run.last.Time) || r.query.Applied && !p.Applied {
+	if err != nil || run == nil || !r.query.Selects(run.last.Revision, run.last.Time) || r.query.Applied && !p.Applied {
 		return nil, err
 	}
 	change := &Change{Run: run.last.Run, Owner: p.Owner, Revision: run.last.Revision, Time: run.last.Time, Object: p.Shown, Applied: p.Applied}
@@ -137,6 +138,9 @@ func (r *changeReader) change(ctx context.Context, row store.Row[posting]) (*Cha
 	}
 	if change.Action = p.action(was != nil); err != nil || change.Action == "" || r.query.Applied && change.Action == Present && !writes(ssa.Action(p.Did)) {
 		return nil, err
+	}
+	if told := cmp.Or(run.objects[p.Object], was); told != nil && !r.query.Reveals.Passes(told) {
+		return nil, nil
 	}
 	var selected bool
 	change.Account, selected = run.Account(was, run.objects[p.Object], r.query.Focus)

@@ -23,6 +23,26 @@ const laterRuns = 8
 // Kustomizations and HelmReleases below it as they were rendered at that time.
 // The runs are usable while ctx lasts and the store is open.
 func (h *History) Family(ctx context.Context, id string) ([]*explain.Run, error) {
+	top, err := h.rendered(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return h.withChildren(ctx, top, top.last.Sequence, map[bus.Key]bool{top.last.Object: true})
+}
+
+// Render is the first run of [History.Family].
+func (h *History) Render(ctx context.Context, id string) (*explain.Run, error) {
+	top, err := h.rendered(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return top.Run, nil
+}
+
+// LackError means that the log lacks a render that was asked for.
+type LackError struct{ error }
+
+func (h *History) rendered(ctx context.Context, id string) (*record, error) {
 	found, err := h.log.Run(ctx, id)
 	if err != nil {
 		return nil, err
@@ -32,9 +52,9 @@ func (h *History) Family(ctx context.Context, id string) ([]*explain.Run, error)
 		return nil, err
 	}
 	if top.Objects == nil && len(top.Steps()) == 0 && top.last.Outcome != store.Failed {
-		return nil, fmt.Errorf("run %s of %s has rendered nothing", top.last.Run, top.last.Object)
+		return nil, LackError{fmt.Errorf("run %s of %s has rendered nothing", top.last.Run, top.last.Object)}
 	}
-	return h.withChildren(ctx, top, top.last.Sequence, map[bus.Key]bool{top.last.Object: true})
+	return top, nil
 }
 
 // AppliedBefore returns the id of the last run of the same owner that was applied in full before the run id.
@@ -50,7 +70,7 @@ func (h *History) AppliedBefore(ctx context.Context, id string) (string, error) 
 			return entry.Run, err
 		}
 	}
-	return "", fmt.Errorf("no kept run of %s was applied before %s", first.Object, first.Run)
+	return "", LackError{fmt.Errorf("no kept run of %s was applied before %s", first.Object, first.Run)}
 }
 
 // Standing returns the runs of a Kustomization or HelmRelease whose objects may be in the cluster:
@@ -84,11 +104,6 @@ func (h *History) Standing(ctx context.Context, owner bus.Key) (runs []*explain.
 }
 
 func (h *History) withChildren(ctx context.Context, parent *record, moment uint64, seen map[bus.Key]bool) ([]*explain.Run, error) {
-	if parent.Objects == nil && parent.last.Outcome == store.Failed {
-		parent.Error = parent.last.Message
-	} else if parent.last.Outcome == store.Failed {
-		parent.Setback = parent.last.Stage + ": " + parent.last.Message
-	}
 	runs := []*explain.Run{parent.Run}
 	for _, object := range parent.Rendered() {
 		key := bus.Key{Cluster: parent.last.Object.Cluster, Kind: object.Final.GetKind(), Namespace: object.Final.GetNamespace(), Name: object.Final.GetName()}

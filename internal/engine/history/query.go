@@ -21,6 +21,8 @@ type Query struct {
 	Since, Until time.Time
 	// Limit keeps only the newest results.
 	Limit int
+	// Allows, if set, says whose runs the reader may see.
+	Allows func(bus.Key) bool
 
 	// The rest is for changes only.
 
@@ -29,9 +31,17 @@ type Query struct {
 	explain.Focus
 	// Applied leaves out what was only rendered.
 	Applied bool
+	// Reveals says whose fields the reader may see.
+	Reveals explain.Filter
 }
 
-func (q Query) selects(revision string, moment time.Time) bool {
+// Admits reports whether the query asks for the runs of owner, and may.
+func (q Query) Admits(owner bus.Key) bool {
+	return q.Owner.Matches(owner) && (q.Allows == nil || q.Allows(owner))
+}
+
+// Selects reports whether a run has the revision and the time that the query asks for.
+func (q Query) Selects(revision string, moment time.Time) bool {
 	return (q.Revision == "" || matchesRevision(q.Revision, revision)) && !moment.Before(q.Since) && (q.Until.IsZero() || moment.Before(q.Until))
 }
 
@@ -70,6 +80,9 @@ func (h *History) selectRuns(ctx context.Context, q Query, stretches []stretch[s
 		if err != nil {
 			return nil, err
 		}
+		if !q.Admits(entry.Object) {
+			continue
+		}
 		run, err := h.log.Run(ctx, entry.Run)
 		if errors.Is(err, store.ErrNoRun) {
 			continue // retention has just dropped it
@@ -77,7 +90,7 @@ func (h *History) selectRuns(ctx context.Context, q Query, stretches []stretch[s
 		if err != nil {
 			return nil, err
 		}
-		if q.selects(run.Last().Revision, run.First().Time) {
+		if q.Selects(run.Last().Revision, run.First().Time) {
 			if runs = append(runs, run); q.full(len(runs)) {
 				break
 			}

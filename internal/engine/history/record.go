@@ -24,7 +24,7 @@ type record struct {
 }
 
 func (h *History) read(ctx context.Context, last store.Entry) (*record, error) {
-	run := &explain.Run{Name: last.Object.Namespace + "/" + last.Object.Name}
+	run := &explain.Run{ID: last.Run, Name: last.Object.Namespace + "/" + last.Object.Name}
 	if err := run.Load(ctx, stages.NewPayloads(h.trees, last.Payloads)); err != nil {
 		return nil, fmt.Errorf("run %s: %w", last.Run, err)
 	}
@@ -36,6 +36,11 @@ func (h *History) read(ctx context.Context, last store.Entry) (*record, error) {
 	}
 	if last.Object.Cluster != store.LocalCluster {
 		run.Cluster = last.Object.Cluster
+	}
+	if last.Outcome == store.Failed && run.Objects == nil {
+		run.Error = last.Message
+	} else if last.Outcome == store.Failed {
+		run.Setback = last.Stage + ": " + last.Message
 	}
 	r := &record{Run: run, last: last, objects: map[item]*explain.Object{}, deleters: sync.OnceValue(run.DeletingPatchFiles)}
 	for _, object := range slices.Concat(run.Rendered(), run.LivePatched()) {

@@ -27,6 +27,7 @@ func (w *walk) render(ctx context.Context, n *node) (*result, error) {
 	if err != nil {
 		return nil, err
 	}
+	outcome.run.ID = last.Run
 	payloads := w.previewer.engine.Payloads(last)
 	w.previewer.swapAnswers(n.key, stages.AnswersSlot.Digest(payloads))
 	templated := last.Stage == string(stages.Lookup) || last.Stage == string(stages.Build)

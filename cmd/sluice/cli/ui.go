@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sluice-gitops/sluice/api/plugin"
+	"github.com/sluice-gitops/sluice/internal/web"
+)
+
+func newUICommand(compiled []plugin.Plugin) *cobra.Command {
+	checkout := checkoutFlags{plugins: pluginFlags{compiled: compiled}}
+	command := &cobra.Command{
+		Use:   "ui PATH",
+		Short: "Show a checkout's runs, patches and objects on a web page",
+		Long: `UI renders PATH, and serves the page that sluice serve has for a cluster. It
+renders again whenever a file is saved, and the page follows.`,
+		Example: `  sluice ui clusters/production
+  sluice ui clusters/production --charts --listen 127.0.0.1:0`,
+		Args: cobra.ExactArgs(1),
+	}
+	checkout.register(command)
+	address := command.Flags().String("listen", "127.0.0.1:9441", "serve the page at `ADDR`, which must be on loopback")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if !web.IsLoopback(*address) {
+			return usagef("--listen %s: with no cluster to check a token, the page must stay on loopback", *address)
+		}
+		s := &session{console: newConsole(command)}
+		err := checkout.withPreviewer(command.Context(), s, args[0], func() error { return s.servePage(command.Context(), *address) })
+		if command.Context().Err() != nil {
+			return nil // told to stop
+		}
+		return err
+	}
+	return command
+}
+
+func (s *session) servePage(ctx context.Context, address string) error {
+	running, ctx := errgroup.WithContext(ctx)
+	records := web.NewCheckout(s.previewer, s.options)
+	server, err := newHTTPServer(ctx, "page", "--listen", address, web.Handler(ctx, records, nil))
+	if err != nil {
+		return err
+	}
+	defer server.Listener.Close()
+	edits, err := web.WatchFolders(ctx, append(slices.Collect(maps.Values(s.options.Folders)), s.options.Root))
+	if err == nil {
+		err = records.Render(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	s.console.stdout.line(plain("http://%s/", server.Listener.Addr()))
+	running.Go(func() error { return server.Start(ctx) })
+	for range edits {
+		if err := records.Render(ctx); err != nil && ctx.Err() == nil {
+			s.console.stderr.line(red("error"), plain(": %s", err))
+		}
+	}
+	return running.Wait()
+}

@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice-gitops/sluice/internal/engine"
+	"github.com/sluice-gitops/sluice/internal/store"
+)
+
+// versions are those that decide what a binary renders, and which logs it reads.
+type versions struct {
+	Sluice    string `json:"sluice"`
+	Kustomize string `json:"kustomize"`
+	Go        string `json:"go"`
+	Platform  string `json:"platform"`
+	LogFormat int    `json:"logFormat"`
+}
+
+func newVersionCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "version",
+		Short:   "Print the versions of sluice and of its kustomize, as each event records them",
+		Example: "  sluice version -o json",
+		Args:    cobra.NoArgs,
+	}
+	output := outputFlag(command, "text", "json")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		out, writer := newConsole(command).stdout, engine.ThisWriter()
+		v := versions{writer.Sluice, writer.Kustomize, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, store.Format}
+		if output.value == "json" {
+			return out.json(v)
+		}
+		out.line(plain("sluice %s (kustomize/api %s, log format %d, %s, %s)", v.Sluice, v.Kustomize, v.LogFormat, v.Go, v.Platform))
+		return out.err
+	}
+	return command
+}

@@ -1,0 +1,45 @@
+package view
+
+import (
+	"errors"
+
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
+)
+
+// Blame is the final YAML of the objects of one name, with the author of each line.
+type Blame struct {
+	Objects []Blamed `json:"objects"`
+}
+
+// Blamed is one object of a [Blame].
+type Blamed struct {
+	Object string         `json:"object"`
+	Run    string         `json:"run"`
+	Lines  []explain.Line `json:"lines"`
+	// Chart and Values are set for a HelmRelease that was rendered.
+	Chart  string          `json:"chart,omitempty"`
+	Values []explain.Value `json:"values,omitempty"`
+}
+
+// Blame takes Kind/namespace/name or Kind/name.
+func (s Scope) Blame(query string) (blame Blame, err error) {
+	objects, err := s.find(query)
+	if err != nil {
+		return blame, err
+	}
+	for _, object := range objects {
+		if object.Final == nil {
+			return blame, Absentf("%s does not reach the end of %s: see sluice explain", object.Name(), object.Run().Label())
+		}
+		lines, err := object.Blame()
+		if err = errors.Join(err, object.Run().Err()); err != nil {
+			return blame, err
+		}
+		found := Blamed{Object: object.Name(), Run: object.Run().Label(), Lines: lines}
+		if release := explain.ReleaseOf(s.Records(), object); release != nil {
+			found.Chart, found.Values = release.Chart(), release.Values()
+		}
+		blame.Objects = append(blame.Objects, found)
+	}
+	return blame, nil
+}

@@ -1,0 +1,62 @@
+package view
+
+import (
+	"slices"
+
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
+)
+
+// Grid is a run's patches against its objects. It holds no object's content.
+type Grid struct {
+	// Error is why the render failed.
+	Error  string          `json:"error,omitempty"`
+	Chart  string          `json:"chart,omitempty"`
+	Values []explain.Value `json:"values,omitempty"`
+	// Objects are those rendered, and then Others those that a patch deleted, or changed in the cluster.
+	Objects  []string          `json:"objects"`
+	Others   []string          `json:"others"`
+	Patches  []Column          `json:"patches"`
+	Findings []explain.Finding `json:"findings"`
+}
+
+// Column is one patch of a [Grid].
+type Column struct {
+	*explain.Patch
+	// Cells has its verdict on each object that it selected.
+	Cells map[string]explain.Verdict `json:"cells"`
+}
+
+// Grid returns that of the scope's first run.
+func (s Scope) Grid() Grid {
+	run := s.Runs[0]
+	grid := Grid{Error: run.Error, Chart: run.Chart, Values: run.Values, Objects: []string{}, Others: []string{}, Patches: []Column{}, Findings: run.Findings}
+	listed := map[string]bool{}
+	list := func(names *[]string, name string) {
+		if !listed[name] {
+			listed[name], *names = true, append(*names, name)
+		}
+	}
+	for _, object := range run.Run.Rendered() {
+		list(&grid.Objects, object.Name())
+	}
+	for _, patch := range run.Patches {
+		grid.Patches = append(grid.Patches, Column{patch.Narrowed(func(*explain.Object) bool { return false }), patch.Verdicts()})
+		for _, name := range patch.Matched {
+			list(&grid.Others, name)
+		}
+	}
+	return grid
+}
+
+// Cell tells what the patch at an index of the [Grid] did to one object.
+func (s Scope) Cell(index int, object string) (Story, error) {
+	run := s.Runs[0]
+	if index < 0 || index >= len(run.Patches) || !slices.Contains(run.Patches[index].Matched, object) {
+		return Story{}, Absentf("%s has no patch %d that selects %s", run.Run.Label(), index, object)
+	}
+	story := patchStory(run, run.Patches[index], func(o *explain.Object) bool { return o.Name() == object && s.Reveals.Passes(o) })
+	if story.Patch.Matched = []string{object}; len(story.Steps) == 0 && story.Patch.Verdict != explain.Failed {
+		return Story{}, HiddenError{object}
+	}
+	return story, run.Run.Err()
+}

@@ -1,0 +1,78 @@
+// Package view makes the documents that commands print as JSON, and that the web API serves.
+// Their fields are a contract with scripts. Secrets in them are masked.
+package view
+
+import (
+	"time"
+
+	"github.com/sluice-gitops/sluice/internal/bus"
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/engine/history"
+	"github.com/sluice-gitops/sluice/internal/store"
+)
+
+// Listing is what a query of the log found. One of its lists is nil.
+type Listing struct {
+	Runs    []Summary        `json:"runs,omitzero"`
+	Changes []history.Change `json:"changes,omitzero"`
+}
+
+// ListRuns returns the listing of runs.
+func ListRuns(runs []store.Run) Listing {
+	summaries := make([]Summary, len(runs))
+	for i, run := range runs {
+		summaries[i] = Summarize(run)
+	}
+	return Listing{Runs: summaries}
+}
+
+// ListChanges returns the listing of changes.
+func ListChanges(changes []history.Change) Listing {
+	return Listing{Changes: append([]history.Change{}, changes...)}
+}
+
+// Summary is one run in brief. It has an Outcome or WaitsFor.
+type Summary struct {
+	ID       string        `json:"id"`
+	Object   bus.Key       `json:"object"`
+	Revision string        `json:"revision,omitempty"`
+	Trigger  string        `json:"trigger,omitempty"`
+	Outcome  store.Outcome `json:"outcome,omitempty"`
+	WaitsFor string        `json:"waitsFor,omitempty"`
+	// Stage and Message are those of the newest event.
+	Stage   string        `json:"stage"`
+	Message string        `json:"message,omitempty"`
+	Started time.Time     `json:"started"`
+	Took    time.Duration `json:"took,omitempty"`
+}
+
+// Summarize returns the summary of a run as far as it has got.
+func Summarize(run store.Run) Summary {
+	first, last := run.First(), run.Last()
+	summary := Summary{
+		ID: first.Run, Object: first.Object, Trigger: first.Reason, Started: first.Time,
+		Revision: last.Revision, Stage: last.Stage, Message: last.Message,
+	}
+	if last.Ended() {
+		summary.Outcome, summary.Took = last.Outcome, last.Time.Sub(first.Time)
+	} else {
+		summary.WaitsFor = last.Next
+	}
+	return summary
+}
+
+// Run is one run with its events.
+type Run struct {
+	Summary
+	Events store.Run `json:"events"`
+}
+
+// ShowRun returns the document of one run.
+func ShowRun(run store.Run) Run { return Run{Summarize(run), run} }
+
+// Comparison is how the objects of the run To differ from those of From.
+type Comparison struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+	explain.Comparison
+}

@@ -1,0 +1,63 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
+)
+
+// Scope is the part of a report that a question is put to.
+type Scope struct {
+	*explain.Report
+	// Within, if set, names the one run to look in.
+	Within string
+	// Reveals says whose content the reader may see. Names are never hidden.
+	Reveals explain.Filter
+}
+
+// AbsentError means that the runs lack what was asked for.
+type AbsentError struct{ error }
+
+// Absentf returns an [AbsentError].
+func Absentf(format string, args ...any) error { return AbsentError{fmt.Errorf(format, args...)} }
+
+// HiddenError means that the reader may not see an object.
+type HiddenError struct{ Object string }
+
+func (e HiddenError) Error() string { return "this token may not get " + e.Object }
+
+func (s Scope) includes(run *explain.RunReport) bool {
+	return s.Within == "" || s.Within == run.Name || s.Within == run.Run.Label()
+}
+
+// find returns the objects that query names: those that were rendered to the end, if any were.
+func (s Scope) find(query string) ([]*explain.Object, error) {
+	var found []*explain.Object
+	var names []string
+	for _, run := range s.Runs {
+		if s.includes(run) {
+			found = append(found, run.Run.Find(query)...)
+			for _, object := range run.Run.Rendered() {
+				names = append(names, object.Name())
+			}
+		}
+	}
+	if lasting := slices.DeleteFunc(slices.Clone(found), func(o *explain.Object) bool { return o.Final == nil }); len(lasting) > 0 {
+		found = lasting
+	}
+	switch shown := s.Reveals.Of(found); {
+	case len(shown) > 0:
+		return shown, nil
+	case len(found) > 0:
+		return nil, HiddenError{found[0].Name()}
+	case len(names) == 0:
+		return nil, Absentf("no run renders %s", query)
+	}
+	nearest := slices.MinFunc(names, func(a, b string) int {
+		return levenshtein.ComputeDistance(a, query) - levenshtein.ComputeDistance(b, query)
+	})
+	return nil, Absentf("no run renders %s; the nearest is %s", query, nearest)
+}

@@ -1,0 +1,165 @@
+package web
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/sluice-gitops/sluice/internal/bus"
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/engine/history"
+	"github.com/sluice-gitops/sluice/internal/engine/preview"
+	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/internal/view"
+)
+
+// keptVersions is how many different renders of each owner a [Checkout] remembers.
+const keptVersions = 20
+
+// Checkout is the [Records] of sluice ui: the newest render of a folder, and those before it that differed.
+type Checkout struct {
+	signal
+	// turns has room for one, since a run works things out as it is read.
+	turns
+	previewer *preview.Previewer
+	options   preview.Options
+
+	overview atomic.Pointer[view.Overview]
+	newest   *explain.Report
+	// versions has each owner's, oldest first.
+	versions map[bus.Key][]*version
+}
+
+// NewCheckout returns one that is empty until [Checkout.Render].
+func NewCheckout(previewer *preview.Previewer, options preview.Options) *Checkout {
+	c := &Checkout{turns: make(turns, 1), previewer: previewer, options: options}
+	c.overview.Store(&view.Overview{Checkout: options.Path})
+	return c
+}
+
+// Render reads the folder anew. After an error, the last render stays. Calls must not overlap.
+func (c *Checkout) Render(ctx context.Context) error {
+	defer c.notify()
+	err := c.render(ctx)
+	if err != nil {
+		overview := *c.overview.Load()
+		overview.Error = err.Error()
+		c.overview.Store(&overview)
+	}
+	return err
+}
+
+func (c *Checkout) render(ctx context.Context) error {
+	runs, err := c.previewer.Render(ctx, c.options)
+	if err != nil {
+		return err
+	}
+	events, err := c.previewer.TakeEvents(ctx)
+	if err != nil {
+		return err
+	}
+	report, err := explain.Explain(runs, explain.Options{})
+	if err != nil {
+		return err
+	}
+	done, err := c.Borrow(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
+	overview, versions, keys := view.Overview{Checkout: c.options.Path}, map[bus.Key][]*version{}, map[*explain.Run]string{}
+	for _, run := range report.Runs {
+		next, err := newVersion(run, events[run.Run.ID])
+		if err != nil {
+			return err
+		}
+		key := keyOf(run)
+		versions[key], keys[run.Run] = next.after(c.versions[key]), key.String()
+		overview.Owners = append(overview.Owners, next.owner(keys[run.Run.Parent]))
+	}
+	c.newest, c.versions = report, versions
+	c.overview.Store(&overview)
+	return nil
+}
+
+// Overview implements [Records].
+func (c *Checkout) Overview(context.Context) (view.Overview, error) { return *c.overview.Load(), nil }
+
+// find returns the version id, and the one before it or nil.
+func (c *Checkout) find(id string) (found, before *version, err error) {
+	for _, versions := range c.versions {
+		before = nil
+		for _, v := range versions {
+			if v.id == id {
+				return v, before, nil
+			}
+			before = v
+		}
+	}
+	return nil, nil, fmt.Errorf("run %q: %w", id, store.ErrNoRun)
+}
+
+// Run implements [Records].
+func (c *Checkout) Run(_ context.Context, id string) (store.Run, error) {
+	v, _, err := c.find(id)
+	if err != nil {
+		return nil, err
+	}
+	return v.events, nil
+}
+
+// Before implements [Records].
+func (c *Checkout) Before(_ context.Context, id string) (string, error) {
+	_, before, err := c.find(id)
+	switch {
+	case err != nil:
+		return "", err
+	case before == nil:
+		return "", view.Absentf("no kept render came before %s", id)
+	}
+	return before.id, nil
+}
+
+// Report implements [Records]. Only the newest render has runs below it.
+func (c *Checkout) Report(_ context.Context, id string, below bool) (*explain.Report, error) {
+	v, _, err := c.find(id)
+	switch {
+	case err != nil:
+		return nil, err
+	case !below:
+		return &explain.Report{Runs: []*explain.RunReport{v.RunReport}}, nil
+	}
+	branch := explain.Branch(c.newest.Records(), v.Run.Label())
+	if len(branch) > 1 && branch[0] != v.Run {
+		return nil, view.Absentf("the runs below %s were not kept", id)
+	}
+	others := slices.DeleteFunc(slices.Clone(c.newest.Runs), func(run *explain.RunReport) bool { return !slices.Contains(branch[1:], run.Run) })
+	return &explain.Report{Runs: slices.Insert(others, 0, v.RunReport)}, nil
+}
+
+// Runs implements [Records].
+func (c *Checkout) Runs(_ context.Context, query history.Query) (runs []store.Run, _ error) {
+	for _, v := range slices.Concat(slices.Collect(maps.Values(c.versions))...) {
+		if first := v.events.First(); query.Admits(first.Object) && query.Selects(first.Revision, first.Time) {
+			runs = append(runs, v.events)
+		}
+	}
+	slices.SortFunc(runs, func(a, b store.Run) int { return a.First().Time.Compare(b.First().Time) })
+	return runs[max(len(runs)-query.Limit, 0):], nil
+}
+
+// Changes implements [Records].
+func (c *Checkout) Changes(_ context.Context, query history.Query) (changes []history.Change, _ error) {
+	for key, versions := range c.versions {
+		var before *version
+		for _, v := range versions {
+			if v.Error == "" && !v.Skipped && query.Admits(key) && !query.Applied {
+				changes, before = append(changes, v.changesSince(before, query)...), v
+			}
+		}
+	}
+	slices.SortStableFunc(changes, func(a, b history.Change) int { return a.Time.Compare(b.Time) })
+	return changes[max(len(changes)-query.Limit, 0):], nil
+}

@@ -1,0 +1,132 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/internal/engine"
+	"github.com/sluice-gitops/sluice/internal/engine/cluster"
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/engine/history"
+	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/internal/view"
+)
+
+// concurrentReads keeps readers of the page from crowding the reconciler out.
+const concurrentReads = 4
+
+// Cluster is the [Records] of sluice serve: the objects' status, and the log.
+type Cluster struct {
+	signal
+	turns
+	objects client.Reader
+	engine  *engine.Engine
+	scope   cluster.Scope
+}
+
+// NewCluster reads from the controllers' cache, and so costs the API server nothing.
+func NewCluster(ctx context.Context, objects cache.Cache, runs *engine.Engine, scope cluster.Scope) (*Cluster, error) {
+	c := &Cluster{turns: make(turns, concurrentReads), objects: objects, engine: runs, scope: scope}
+	kinds := []client.Object{&api.Kustomization{}, &fleet.Fleet{}}
+	if scope.Helm {
+		kinds = append(kinds, &api.HelmRelease{})
+	}
+	for _, kind := range kinds {
+		informer, err := objects.GetInformer(ctx, kind)
+		if err == nil {
+			changed := func(any) { c.notify() }
+			_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, _ any) { c.notify() }})
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// Overview implements [Records].
+func (c *Cluster) Overview(ctx context.Context) (overview view.Overview, err error) {
+	options := &client.ListOptions{LabelSelector: c.scope.Selector, UnsafeDisableDeepCopy: new(true)}
+	var kustomizations api.KustomizationList
+	var releases api.HelmReleaseList
+	var fleets fleet.FleetList
+	if c.scope.Helm {
+		err = c.objects.List(ctx, &releases, options)
+	}
+	err = errors.Join(err, c.objects.List(ctx, &kustomizations, options), c.objects.List(ctx, &fleets, options))
+	overview.Owners = slices.Concat(owners(kustomizations.Items, kustomizationOwner), owners(releases.Items, releaseOwner), owners(fleets.Items, fleetOwner))
+	return overview, err
+}
+
+func owners[Object any](objects []Object, ownerOf func(*Object) view.Owner) []view.Owner {
+	all := make([]view.Owner, len(objects))
+	for i := range objects {
+		all[i] = ownerOf(&objects[i])
+	}
+	return all
+}
+
+// history returns one for a single request.
+func (c *Cluster) history() *history.History { return history.New(c.engine.Bus, c.engine.Content) }
+
+// Runs implements [Records].
+func (c *Cluster) Runs(ctx context.Context, query history.Query) ([]store.Run, error) {
+	past := c.history()
+	all, err := past.Advance(ctx, history.Window{})
+	if err != nil {
+		return nil, err
+	}
+	return past.Runs(ctx, query, all)
+}
+
+// Changes implements [Records].
+func (c *Cluster) Changes(ctx context.Context, query history.Query) ([]history.Change, error) {
+	past := c.history()
+	all, err := past.Advance(ctx, history.Window{})
+	if err != nil {
+		return nil, err
+	}
+	return past.Changes(ctx, query, all)
+}
+
+// Run implements [Records].
+func (c *Cluster) Run(ctx context.Context, id string) (store.Run, error) {
+	return c.engine.Log.Run(ctx, id)
+}
+
+// Before implements [Records].
+func (c *Cluster) Before(ctx context.Context, id string) (string, error) {
+	return c.history().AppliedBefore(ctx, id)
+}
+
+// Report implements [Records]. It reads the runs below also if only they can give a patch its verdict.
+func (c *Cluster) Report(ctx context.Context, id string, below bool) (*explain.Report, error) {
+	past := c.history()
+	top, err := past.Render(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	runs := []*explain.Run{top}
+	if below || slices.ContainsFunc(top.Steps(), mayMatchBelow) {
+		if runs, err = past.Family(ctx, id); err != nil {
+			return nil, err
+		}
+	}
+	report, err := explain.Explain(runs, explain.Options{Partial: true})
+	if err == nil && !below {
+		report.Runs = report.Runs[:1]
+	}
+	return report, err
+}
+
+func mayMatchBelow(step stages.Step) bool {
+	return step.Patch != nil && len(step.Patch.Matched) == 0 && (step.Patch.Recursive || step.Patch.Charts)
+}

@@ -1,0 +1,79 @@
+package web
+
+import (
+	"cmp"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/internal/bus"
+	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/internal/view"
+)
+
+func kustomizationOwner(k *api.Kustomization) view.Owner {
+	status := &k.Status
+	owner := newOwner(kustomizev1.KustomizationKind, k, status.Conditions, status.RunStatus, k.Spec.Suspend)
+	owner.Revision, owner.Deletions, owner.Rollback = cmp.Or(status.LastAppliedRevision, status.LastAttemptedRevision), status.Deletions, status.Rollback
+	entries := cmp.Or(status.Inventory, &kustomizev1.ResourceInventory{}).Entries
+	owner.Objects, owner.Inventory = len(entries), func() []string { return stages.InventoryNames(entries) }
+	if member := k.Spec.Member; member != nil {
+		owner.Cluster, owner.Parent = k.Namespace+"/"+member.Cluster, stages.ObjectName(fleet.Kind, k.Namespace, member.Fleet)
+	}
+	return owner
+}
+
+func releaseOwner(release *api.HelmRelease) view.Owner {
+	status := &release.Status
+	owner := newOwner(helmv2.HelmReleaseKind, release, status.Conditions, status.RunStatus, release.Spec.Suspend)
+	entries := cmp.Or(status.Inventory, &helmv2.ResourceInventory{}).Entries
+	owner.Revision, owner.Objects = status.LastAttemptedRevision, len(entries)
+	owner.Inventory = func() []string {
+		references := make([]kustomizev1.ResourceRef, len(entries))
+		for i, entry := range entries {
+			references[i].ID = entry.ID
+		}
+		return stages.InventoryNames(references)
+	}
+	return owner
+}
+
+func fleetOwner(f *fleet.Fleet) view.Owner {
+	owner := newOwner(fleet.Kind, f, f.Status.Conditions, api.RunStatus{}, false)
+	owner.Revision, owner.Fleet = f.Status.Rollout.Revision, &f.Status
+	if owner.Reason == string(fleet.Paused) || owner.Reason == string(fleet.AwaitingApproval) {
+		owner.State = view.Waiting
+	}
+	return owner
+}
+
+func newOwner(kind string, object metav1.Object, conditions []metav1.Condition, runs api.RunStatus, suspended bool) view.Owner {
+	ready := cmp.Or(apimeta.FindStatusCondition(conditions, meta.ReadyCondition), &metav1.Condition{})
+	owner := view.Owner{
+		Key:   bus.Key{Cluster: store.LocalCluster, Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()},
+		State: view.Progressing, Reason: ready.Reason, Message: ready.Message,
+		Run: runs.LastFinishedRun, Applied: runs.AdmittedRun, Warnings: runs.Warnings, MoreWarnings: runs.MoreWarnings,
+	}
+	switch {
+	case suspended:
+		owner.State = view.Suspended
+	case ready.ObservedGeneration != object.GetGeneration():
+	case ready.Status == metav1.ConditionTrue:
+		owner.State = view.Ready
+	case ready.Reason == meta.DependencyNotReadyReason:
+		owner.State = view.Waiting
+	case ready.Status == metav1.ConditionFalse:
+		owner.State = view.Failed
+	}
+	labels, group := object.GetLabels(), kustomizev1.GroupVersion.Group
+	if parent := stages.ObjectName(kustomizev1.KustomizationKind, labels[group+"/namespace"], labels[group+"/name"]); labels[group+"/name"] != "" && parent != owner.String() {
+		owner.Parent = parent
+	}
+	return owner
+}

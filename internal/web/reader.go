@@ -1,0 +1,110 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/internal/bus"
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/store"
+)
+
+// reader says what the sender of one request may see.
+type reader struct {
+	// guard is nil if that is all.
+	guard *Guard
+	ctx   context.Context
+	user  user
+	// kinds saves a request from asking discovery again for a kind that the cluster lacks.
+	kinds map[schema.GroupKind]*apimeta.RESTMapping
+	// err is the first check that could not be made. From then on, nothing is granted.
+	err error
+}
+
+// lists reports whether the reader may see an owner in the overview.
+func (r *reader) lists(owner bus.Key) bool { return r.may("list", kindOf(owner), owner.Namespace, "") }
+
+// gets reports whether the reader may see an owner's runs.
+func (r *reader) gets(owner bus.Key) bool {
+	return r.may("get", kindOf(owner), owner.Namespace, owner.Name)
+}
+
+// reveals reports whether the reader may see an object's content. This cluster's
+// rules say nothing of another's objects, so those go with the kubeconfig that reaches them.
+func (r *reader) reveals(o *explain.Object) bool {
+	if config := kubeConfigOf(o.Run()); config != nil {
+		namespace, _, _ := strings.Cut(o.Run().Name, "/")
+		var name string // with no Secret of its own, it takes the right to all of the namespace's
+		if config.SecretRef != nil {
+			name = config.SecretRef.Name
+		}
+		return r.may("get", schema.GroupKind{Kind: "Secret"}, namespace, name)
+	}
+	kind, name := o.Resource()
+	return r.may("get", kind, o.Namespace(), name)
+}
+
+func kubeConfigOf(run *explain.Run) *meta.KubeConfigReference {
+	if release := run.Spec.Release; release != nil {
+		return release.Spec.KubeConfig
+	}
+	return run.Spec.Kustomization.KubeConfig
+}
+
+// may asks for the widest right first, since that one answer serves for most objects.
+func (r *reader) may(verb string, kind schema.GroupKind, namespace, name string) bool {
+	if r.guard == nil {
+		return true
+	}
+	mapping := r.mappingOf(kind)
+	if mapping.Scope.Name() == apimeta.RESTScopeNameRoot {
+		namespace = "" // a Role there would else grant it
+	}
+	group, resource := kind.Group, mapping.Resource.Resource
+	return slices.ContainsFunc([]right{{verb, group, resource, "", ""}, {verb, group, resource, namespace, ""}, {verb, group, resource, namespace, name}}, func(wanted right) (granted bool) {
+		if r.err == nil {
+			granted, r.err = r.guard.grants(r.ctx, r.user, wanted)
+		}
+		return granted
+	})
+}
+
+// mappingOf takes a kind that the cluster lacks to have no namespace, which is the stricter guess.
+func (r *reader) mappingOf(kind schema.GroupKind) *apimeta.RESTMapping {
+	if known := r.kinds[kind]; known != nil {
+		return known
+	}
+	mapping, err := r.guard.cluster.RESTMapper().RESTMapping(kind)
+	if err != nil {
+		mapping = &apimeta.RESTMapping{Scope: apimeta.RESTScopeRoot}
+		mapping.Resource, _ = apimeta.UnsafeGuessKindToResource(kind.WithVersion(""))
+	}
+	r.kinds[kind] = mapping
+	return mapping
+}
+
+func kindOf(owner bus.Key) schema.GroupKind {
+	group := cmp.Or(map[string]string{
+		kustomizev1.KustomizationKind: kustomizev1.GroupVersion.Group, helmv2.HelmReleaseKind: helmv2.GroupVersion.Group, fleet.Kind: fleet.GroupVersion.Group,
+	}[owner.Kind], sourcev1.GroupVersion.Group)
+	return schema.GroupKind{Group: group, Kind: strings.TrimSuffix(owner.Kind, "Mirror")}
+}
+
+// keyOf returns the owner of a run.
+func keyOf(run *explain.RunReport) bus.Key {
+	namespace, name, found := strings.Cut(run.Name, "/")
+	if !found {
+		return bus.Key{Cluster: store.LocalCluster, Kind: "Folder", Namespace: run.Name, Name: run.Name}
+	}
+	return bus.Key{Cluster: cmp.Or(run.Cluster, store.LocalCluster), Kind: run.Kind, Namespace: namespace, Name: name}
+}

@@ -1,0 +1,122 @@
+package web
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/engine/history"
+	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/internal/view"
+)
+
+func (c call) runs() (view.Listing, error) {
+	runs, err := list(c, c.records.Runs)
+	return view.ListRuns(runs), err
+}
+
+func (c call) changes() (view.Listing, error) {
+	changes, err := list(c, c.records.Changes)
+	return view.ListChanges(changes), err
+}
+
+func list[Row any](c call, find func(context.Context, history.Query) ([]Row, error)) ([]Row, error) {
+	query, err := parseQuery(c.URL.Query())
+	if err != nil {
+		return nil, refusal{http.StatusBadRequest, err.Error()}
+	}
+	query.Allows, query.Reveals = c.reader.gets, c.reader.reveals
+	rows, err := find(c.Context(), query)
+	if err == nil && len(rows) > maxRows {
+		err = refusal{http.StatusBadRequest, fmt.Sprintf("more than %d match: narrow the query, or give a limit", maxRows)}
+	}
+	return rows, err
+}
+
+func (c call) run() (view.Run, error) {
+	run, err := c.readable(c.PathValue("id"))
+	if err != nil {
+		return view.Run{}, err
+	}
+	return view.ShowRun(run), nil
+}
+
+func (c call) readable(id string) (store.Run, error) {
+	run, err := c.records.Run(c.Context(), id)
+	if err == nil && !c.reader.gets(run.First().Object) {
+		return nil, view.HiddenError{Object: "the object of run " + id}
+	}
+	return run, err
+}
+
+// scope returns the run id and, if the call asks for them, those below it that the reader may see.
+func (c call) scope(id string) (view.Scope, error) {
+	if _, err := c.readable(id); err != nil {
+		return view.Scope{}, err
+	}
+	report, err := c.records.Report(c.Context(), id, c.FormValue("below") == "true")
+	if err != nil {
+		return view.Scope{}, err
+	}
+	below := slices.DeleteFunc(slices.Clone(report.Runs[1:]), func(run *explain.RunReport) bool { return !c.reader.gets(keyOf(run)) })
+	visible := &explain.Report{Runs: slices.Concat(report.Runs[:1], below)}
+	return view.Scope{Report: visible, Within: c.FormValue("in"), Reveals: c.reader.reveals}, nil
+}
+
+func (c call) grid() (view.Grid, error) {
+	scope, err := c.scope(c.PathValue("id"))
+	if err != nil {
+		return view.Grid{}, err
+	}
+	return scope.Grid(), nil
+}
+
+func (c call) cell() (view.Story, error) {
+	index, err := strconv.Atoi(c.PathValue("index"))
+	if err != nil {
+		return view.Story{}, refusal{http.StatusBadRequest, "a patch is named by its index, from 0"}
+	}
+	scope, err := c.scope(c.PathValue("id"))
+	if err != nil {
+		return view.Story{}, err
+	}
+	return scope.Cell(index, c.FormValue("object"))
+}
+
+func (c call) blame() (view.Blame, error) {
+	scope, err := c.scope(c.PathValue("id"))
+	if err != nil {
+		return view.Blame{}, err
+	}
+	return scope.Blame(c.FormValue("object"))
+}
+
+func (c call) explain() (view.Stories, error) {
+	scope, err := c.scope(c.PathValue("id"))
+	switch object := c.FormValue("object"); {
+	case err != nil:
+		return view.Stories{}, err
+	case object != "":
+		return scope.ExplainObject(object)
+	}
+	return scope.Explain(c.FormValue("subject"))
+}
+
+func (c call) diff() (comparison view.Comparison, err error) {
+	comparison.From, comparison.To = c.FormValue("from"), c.PathValue("id")
+	after, err := c.scope(comparison.To)
+	if err == nil && comparison.From == "" {
+		comparison.From, err = c.records.Before(c.Context(), comparison.To)
+	}
+	if err != nil {
+		return comparison, err
+	}
+	before, err := c.scope(comparison.From)
+	if err == nil {
+		comparison.Comparison = after.Reveals.Compare(before.Records(), after.Records())
+	}
+	return comparison, err
+}

@@ -1,0 +1,44 @@
+package web
+
+import (
+	"context"
+	"sync"
+)
+
+// signal tells any number of waiters of the next change.
+type signal struct {
+	mutex sync.Mutex
+	next  chan struct{}
+}
+
+// Changed implements [Records].
+func (s *signal) Changed() <-chan struct{} {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.next == nil {
+		s.next = make(chan struct{})
+	}
+	return s.next
+}
+
+func (s *signal) notify() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.next != nil {
+		close(s.next)
+		s.next = nil
+	}
+}
+
+// turns lets as many work at once as it has room for.
+type turns chan struct{}
+
+// Borrow implements [Records].
+func (t turns) Borrow(ctx context.Context) (done func(), err error) {
+	select {
+	case t <- struct{}{}:
+		return func() { <-t }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}

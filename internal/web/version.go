@@ -1,0 +1,107 @@
+package web
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/engine/history"
+	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/internal/view"
+)
+
+// version is one render of one owner in a checkout.
+type version struct {
+	// id is a hash of the report, so a link holds for anyone who has the same files.
+	id string
+	*explain.RunReport
+	events store.Run
+}
+
+// newVersion gives a run that could not start one event that says why.
+func newVersion(report *explain.RunReport, events store.Run) (*version, error) {
+	if len(events) == 0 {
+		event := store.Event{Stage: store.Start, Next: store.End, Outcome: store.Failed, Time: time.Now(), Message: report.Error}
+		if report.Skipped {
+			event.Outcome = store.Superseded
+		}
+		events = store.Run{{Event: event}}
+	}
+	id, err := fingerprint(report)
+	for i := range events {
+		events[i].Run, events[i].Object = id, keyOf(report)
+	}
+	return &version{id, report, events}, err
+}
+
+// after returns the owner's versions with v as the newest.
+func (v *version) after(earlier []*version) []*version {
+	if len(earlier) > 0 && earlier[len(earlier)-1].id == v.id {
+		v.events = earlier[len(earlier)-1].events // they tell when it came to be so
+	}
+	others := slices.DeleteFunc(slices.Clone(earlier), func(other *version) bool { return other.id == v.id })
+	return append(others[max(len(others)+1-keptVersions, 0):], v)
+}
+
+func (v *version) owner(parent string) view.Owner {
+	names := slices.Sorted(maps.Keys(v.objects()))
+	owner := view.Owner{
+		Key: keyOf(v.RunReport), Parent: parent, State: view.Ready, Message: v.Error, Revision: v.Chart,
+		Run: v.id, Applied: v.id, Objects: len(names), Inventory: func() []string { return names },
+	}
+	for _, finding := range v.Findings {
+		if finding.Severity == stages.Warning {
+			owner.Warnings = append(owner.Warnings, api.Warning{Code: string(finding.Code), At: finding.At, Message: finding.Message, Fix: finding.Fix})
+		} else if finding.Code == stages.RunSkipped {
+			owner.Message = finding.Message
+		}
+	}
+	if v.Error != "" {
+		owner.State = view.Failed
+	} else if v.Skipped {
+		owner.State = view.Skipped
+	}
+	return owner
+}
+
+// objects returns those that were rendered, by name. v may be nil.
+func (v *version) objects() map[string]*explain.Object {
+	objects := map[string]*explain.Object{}
+	if v != nil {
+		for _, object := range v.Run.Rendered() {
+			objects[object.Name()] = object
+		}
+	}
+	return objects
+}
+
+// changesSince takes nil for the oldest version.
+func (v *version) changesSince(before *version, query history.Query) (changes []history.Change) {
+	last, was, is := v.events.Last(), before.objects(), v.objects()
+	both := maps.Clone(was)
+	maps.Copy(both, is)
+	for _, name := range slices.Sorted(maps.Keys(both)) {
+		if !query.Names(name) || !query.Selects(last.Revision, last.Time) {
+			continue
+		}
+		change := history.Change{Run: v.id, Owner: last.Object, Time: last.Time, Object: name}
+		switch {
+		case before == nil:
+			change.Action = history.Present
+		case was[name] == nil:
+			change.Action = explain.Create
+		case is[name] == nil:
+			change.Action = explain.Prune
+		}
+		var inFocus bool
+		if change.Account, inFocus = v.Run.Account(was[name], is[name], query.Focus); inFocus && (change.Action != "" || len(change.Fields) > 0) {
+			change.Action = cmp.Or(change.Action, explain.Update)
+			changes = append(changes, change)
+		}
+	}
+	return changes
+}
