@@ -1,0 +1,27 @@
+// The token lasts as long as the tab, and no other origin can read it.
+export const token = {
+  get: () => sessionStorage.getItem("token"),
+  set: (text) => sessionStorage.setItem("token", text),
+  clear: () => sessionStorage.removeItem("token"),
+};
+
+export class Refusal extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export function address(path, parameters = {}) {
+  const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value || value === 0)).toString();
+  return path.map(encodeURIComponent).join("/") + (query && `?${query}`);
+}
+
+// Addresses are relative, so that the page also works below a proxy's prefix.
+export async function get(path, parameters) {
+  const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
+  const response = await fetch(`api/v1/${address(path, parameters)}`, { headers });
+  const body = await response.json().catch(() => null);
+  if (!response.ok || !body) throw new Refusal(response.status, body?.error ?? `the server answered ${response.status}`);
+  return body;
+}

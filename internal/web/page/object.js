@@ -1,0 +1,63 @@
+import { get } from "./api.js";
+import { unified } from "./diff.js";
+import { el, fill } from "./dom.js";
+import { note, to } from "./links.js";
+import { badge, card, empty, heading, live, ownerLink, problem, runLink } from "./parts.js";
+import { newer } from "./run.js";
+import { briefRevision, clock, fieldName } from "./words.js";
+
+const shownChanges = 50;
+
+const tabs = { blame: ["Blame", blame], stages: ["Stages", stages], history: ["History", history] };
+
+export async function object(id, name, parameters) {
+  const run = await get(["runs", id]);
+  const chosen = Object.hasOwn(tabs, parameters.tab) ? parameters.tab : "blame";
+  const tab = ([key, [label]]) => el("a", { href: to.object(id, name, { tab: key }), "aria-current": key === chosen && "page" }, label);
+  return [
+    heading([ownerLink(run.object), runLink(run.id)], name),
+    await live(() => newer(run, (newest) => to.object(newest, name, { tab: chosen }))),
+    el("nav.tabs", { "aria-label": "Of this object" }, Object.entries(tabs).map(tab)),
+    await tabs[chosen][1](run, name, parameters).catch((error) => problem(error.message)),
+  ];
+}
+
+async function blame(run, name) {
+  const { objects } = await get(["runs", run.id, "blame"], { object: name });
+  const row = (line, i, lines) => {
+    const repeats = ["at", "stage", "by"].every((key) => line[key] === lines[i - 1]?.[key]);
+    return el(line.by ? "tr.set" : "tr", { title: line.written && `written at ${line.written}` },
+      el("td.number", i + 1), el("td.yaml", line.text), el("td.stage", !repeats && line.stage), el("td", !repeats && line.at), el("td.wide", !repeats && line.by));
+  };
+  return objects.map(({ lines }) => el("section.card", el("div.scroll", el("table.blame", el("tbody", lines.map(row))))));
+}
+
+async function stages(run, name, parameters) {
+  const steps = (await get(["runs", run.id, "explain"], { object: name })).stories.flatMap((story) => story.steps);
+  const detail = el("div.detail", { "aria-live": "polite" });
+  const buttons = steps.map((step, i) =>
+    el("button.step", { onclick: () => show(i), "data-row": `step ${i}` }, el("span.stage", step.stage), el("b", step.by ?? step.kind), el("code", step.at)));
+  function show(at) {
+    const { action, diff, changes, by, at: place } = steps[at];
+    const move = (label, key, next) => el("button", { "data-key": key, title: `${label} (${key})`, disabled: !steps[next], onclick: () => show(next) }, label);
+    note(to.object(run.id, name, { tab: "stages", step: at + 1 }));
+    buttons.forEach((button, i) => (button.ariaPressed = String(i === at)));
+    fill(detail,
+      el("h3", badge(action), " by ", by ?? place, el("span.moves", move("Previous", "[", at - 1), move("Next", "]", at + 1))),
+      diff ? unified(diff) : empty(changes ? "Only secret values changed." : "It selected this object, and changed nothing."));
+  }
+  show(steps[parameters.step - 1] ? parameters.step - 1 : 0);
+  return el("section.card", el("div.panes.narrow", el("div.steps", buttons), detail));
+}
+
+async function history(run, name) {
+  const { changes } = await get(["changes"], { ...run.object, object: name, limit: shownChanges });
+  const value = (kind, absent, shown) => (absent ? el("span.faint", "none") : el(`code.${kind}`, JSON.stringify(shown)));
+  const field = ({ field, op, from, to, cause }) =>
+    el("tr", el("td", el("code", fieldName(field))), el("td.values", value("removed", op === "add", from), " → ", value("added", op === "remove", to)), el("td.faint.wide", cause));
+  const entry = (change) =>
+    card([badge(change.action), " ", el("a.code", { href: to.object(change.run, name), "data-row": change.run }, change.run)],
+      [change.revision && [el("code", briefRevision(change.revision)), !change.applied && badge("waiting", "only rendered")], clock(change.time)],
+      change.fields ? el("div.scroll", el("table.list", el("tbody", change.fields.map(field)))) : change.cause && el("p.body.faint", change.cause));
+  return changes.length ? changes.reverse().map(entry) : el("section.card", empty("No kept run that you may read has changed it."));
+}
