@@ -52,7 +52,7 @@ bench: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(KUSTOMIZE)/installed #
 demo: $(CONTROL_PLANE)/installed ## Show a commit arriving in a local cluster
 	@go run ./test/demo
 
-generate: ## Write the deep copies and the CRDs from api/ and Flux's types, and the overlay's NATS users
+generate: ## Write the deep copies, the CRDs and their JSON schemas from api/ and Flux's types, and the overlay's NATS users
 	$(CONTROLLER_GEN) object paths=./api/...
 	$(CONTROLLER_GEN) crd paths=./api paths=github.com/fluxcd/source-controller/api/v1 output:stdout \
 		| go -C deploy run ./internal/writecrds

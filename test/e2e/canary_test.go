@@ -11,6 +11,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -56,7 +57,7 @@ func TestNoCanaryEscapes(t *testing.T) {
 	receiver := httptest.NewServer(notifications)
 	t.Cleanup(receiver.Close)
 	own.run(t, "install")
-	own.serve(t, "--data-dir", own.dataDir, "--log-level", "debug", "--events-addr", receiver.URL)
+	own.serve(t, "--data-dir", own.dataDir, "--log-level", "debug", "--events-addr", receiver.URL, "--listen", "127.0.0.1:0")
 	p := &planter{team: newTeam(t, own, files{"README": ""}), canaries: canaries{}, variables: map[string]string{"star": "*"}}
 	p.plantInCluster()
 
@@ -76,7 +77,9 @@ func TestNoCanaryEscapes(t *testing.T) {
 	p.drift()
 
 	t.Run("commands", func(t *testing.T) { p.searchCommands(t, first, last) })
+	t.Run("the web API", func(t *testing.T) { p.searchAPI(t, paths, last) })
 	t.Run("replay, export and verify", p.searchAudit)
+	_, overview := send(t, http.MethodGet, own.page(t)+"api/v1/overview", "", nil)
 	t.Run("streams", func(t *testing.T) { require.Contains(t, p.wantNoneInStreams(t, own.dataDir), "SLUICE_INDEX") })
 	must(t, own.server.Stop(syscall.SIGTERM))
 	log := strings.Join(own.server.Log(), "\n")
@@ -89,6 +92,7 @@ func TestNoCanaryEscapes(t *testing.T) {
 	// The object of the first round's name is to be deleted, and whoever approves that has to be told of what.
 	delete(p.canaries, "substituted ${name}")
 	t.Run("statuses and Events", p.searchCluster)
+	t.Run("the page's overview", func(t *testing.T) { p.wantNone(t, "the overview", overview) })
 	t.Run("notifications", func(t *testing.T) {
 		receiver.Close()
 		require.Contains(t, string(notifications.bodies), "Unsupported value")
@@ -266,6 +270,28 @@ func (p *planter) searchCommands(t *testing.T, first, last map[string]string) {
 		}
 	}
 	must(t, group.Wait())
+}
+
+func (p *planter) searchAPI(t *testing.T, paths []canaryPath, last map[string]string) {
+	search := func(route string) []byte {
+		_, body := send(t, http.MethodGet, p.page(t)+"api/v1/"+route, "", nil)
+		p.wantNone(t, route, body)
+		return body
+	}
+	require.Contains(t, string(search("changes?limit=0")), `"to":"***"`)
+	for _, path := range paths {
+		run := "runs/" + last[path.name]
+		var grid struct {
+			Patches []struct{ Matched []string }
+		}
+		_ = json.Unmarshal(search(run+"/patches"), &grid) // a run that rendered nothing has none
+		for i, patch := range grid.Patches {
+			for _, object := range patch.Matched {
+				search(fmt.Sprintf("%s/patches/%d?object=%s", run, i, url.QueryEscape(object)))
+			}
+		}
+		search(run + "/diff?below=true")
+	}
 }
 
 func (p *planter) searchAudit(t *testing.T) {

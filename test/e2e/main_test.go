@@ -62,7 +62,7 @@ func runTests(m *testing.M) (err error) {
 	notifications := httptest.NewServer(&posted)
 	defer notifications.Close()
 	postedURL = notifications.URL
-	listeners := []string{"--events-addr", postedURL, "--storage-addr", "127.0.0.1:0", "--webhook-addr", "127.0.0.1:0"}
+	listeners := []string{"--events-addr", postedURL, "--storage-addr", "127.0.0.1:0", "--webhook-addr", "127.0.0.1:0", "--listen", "127.0.0.1:0", "--require-token"}
 	if shared.server, err = shared.sluice.Serve(ctx, append(listeners, "--helm", "--data-dir", shared.dataDir)...); err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
+	"github.com/sluice-gitops/sluice/internal/engine"
 )
 
 // Exit statuses besides 0.
@@ -57,8 +58,12 @@ func run(plugins []plugin.Plugin) int {
 
 func newRootCommand(plugins ...plugin.Plugin) *cobra.Command {
 	root := &cobra.Command{
-		Use:           "sluice",
-		Short:         "Reconcile Flux repositories, and say why each object looks as it does",
+		Use:   "sluice",
+		Short: "Reconcile Flux repositories, and say why each object looks as it does",
+		Example: `  sluice check clusters/production
+  sluice ui clusters/production
+  sluice serve --listen 127.0.0.1:9440`,
+		Version:       engine.ThisWriter().Sluice,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

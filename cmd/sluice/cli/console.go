@@ -128,6 +128,7 @@ type choice struct {
 func outputFlag(command *cobra.Command, allowed ...string) *choice {
 	c := &choice{value: allowed[0], allowed: allowed}
 	command.Flags().VarP(c, "output", "o", "one of "+strings.Join(allowed, ", "))
+	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp)) // the flag is there, and new
 	return c
 }
 

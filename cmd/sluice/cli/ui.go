@@ -54,7 +54,7 @@ func (s *session) servePage(ctx context.Context, address string) error {
 	if err != nil {
 		return err
 	}
-	s.console.stdout.line(plain("http://%s/", server.Listener.Addr()))
+	s.console.stderr.line(plain("Open http://%s/", server.Listener.Addr()))
 	running.Go(func() error { return server.Start(ctx) })
 	for range edits {
 		if err := records.Render(ctx); err != nil && ctx.Err() == nil {

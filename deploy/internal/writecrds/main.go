@@ -1,8 +1,9 @@
 // Command writecrds reads controller-gen's CRDs on stdin, and writes those that
-// Sluice serves to the folder crds.
+// Sluice serves to the folder crds, and their JSON schemas to the folder schemas.
 package main
 
 import (
+	"errors"
 	"log"
 	"os"
 	"path/filepath"
@@ -51,7 +52,7 @@ func write(crd *unstructured.Unstructured) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join("crds", crd.GetName()+".yaml"), append([]byte(header), text...), 0o644)
+	return errors.Join(os.WriteFile(filepath.Join("crds", crd.GetName()+".yaml"), append([]byte(header), text...), 0o644), writeSchemas(text))
 }
 
 // unshadow lets a list that shadows an embedded one win, as it does in Go.

@@ -1,0 +1,17 @@
+# The version comes from the Git tag, which go build stamps into the binary.
+version: 2
+project_name: sluice
+builds:
+  - main: ./cmd/sluice
+    env: [CGO_ENABLED=0]
+    goos: [linux, darwin]
+    goarch: [amd64, arm64]
+    flags: [-trimpath]
+    ldflags: [-s -w]
+    mod_timestamp: "{{ .CommitTimestamp }}"
+archives:
+  - files:
+      - LICENSE
+      - README.md
+      - docs
+      - {src: deploy/schemas, dst: schemas}
