@@ -159,7 +159,7 @@ func TestATokenSeesOnlyWhatItMayRead(t *testing.T) {
 	} {
 		output, err := remote.Run(t.Context(), append(args, "--server", team.page(t))...)
 		require.NoError(t, err, output)
-		assert.Equal(t, team.ask(args...), output)
+		assert.Equal(t, team.expand(team.ask(args...)), output)
 	}
 	output, err := remote.Run(t.Context(), "log", "--server", "http://sluice.invalid")
 	require.Error(t, err)

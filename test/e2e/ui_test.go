@@ -109,8 +109,8 @@ func TestThePageKeepsTextAsText(t *testing.T) {
 		"secret.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: hunter2}}",
 		"kustomization.yaml": `resources: [role.yaml, secret.yaml]
 patches:
-  - {target: {kind: ClusterRole}, patch: '[{op: add, path: /note, value: "<script>alert(2)</script>"}]'}
-  - {target: {kind: Secret}, patch: '[{op: add, path: /stringData/pin, value: hunter3}]'}`,
+  - {target: {kind: ClusterRole}, patch: '[{"op": "add", "path": "/note", "value": "<script>alert(2)</script>"}]'}
+  - {target: {kind: Secret}, patch: '[{"op": "add", "path": "/stringData/pin", "value": "hunter3"}]'}`,
 	}.Write(dir))
 	tab := browser.Open(t, startUI(t, dir, dir))
 	shown := strings.Replace(hostile, "\u202e", `\u202e`, 1)

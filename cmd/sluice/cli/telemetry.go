@@ -76,7 +76,7 @@ func (i *instruments) startTraces(ctx context.Context) error {
 
 // watch adds what only a watcher exports: all queues, and under the lease, the objects.
 func (i *instruments) watch(mgr manager.Manager) error {
-	if i.options.listen == "" {
+	if i.options.listen.address == "" {
 		return nil
 	}
 	queues := slices.DeleteFunc(allRoles(i.options.plugins.names()), func(role string) bool { return role == watchRole })

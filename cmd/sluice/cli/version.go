@@ -9,8 +9,8 @@ import (
 	"github.com/sluice-gitops/sluice/internal/store"
 )
 
-// versions are those that decide what a binary renders, and which logs it reads.
-type versions struct {
+// buildVersions are those that decide what a binary renders, and which logs it reads.
+type buildVersions struct {
 	Sluice    string `json:"sluice"`
 	Kustomize string `json:"kustomize"`
 	Go        string `json:"go"`
@@ -28,7 +28,7 @@ func newVersionCommand() *cobra.Command {
 	output := outputFlag(command, "text", "json")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		out, writer := newConsole(command).stdout, engine.ThisWriter()
-		v := versions{writer.Sluice, writer.Kustomize, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, store.Format}
+		v := buildVersions{writer.Sluice, writer.Kustomize, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, store.Format}
 		if output.value == "json" {
 			return out.json(v)
 		}

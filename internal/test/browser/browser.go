@@ -11,20 +11,19 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/require"
 )
 
 // patience is how long a page may take to show what a test waits for.
 const patience = 90 * time.Second
 
-// Keys that have no character.
-const (
-	Enter  = "\r"
-	Escape = "\u001b"
-)
+// Enter is that key, for [Tab.Type].
+const Enter = kb.Enter
 
 // Tab is one tab of a browser of its own. The test fails if its page throws, or breaks its content policy.
 type Tab struct {
@@ -63,7 +62,7 @@ func (tab *Tab) hear(event any) {
 	case *runtime.EventExceptionThrown:
 		tab.faults = append(tab.faults, event.ExceptionDetails.Text+" "+event.ExceptionDetails.Exception.Description)
 	case *log.EventEntryAdded:
-		if event.Entry.Source == log.SourceSecurity {
+		if event.Entry.Source == log.EntrySourceSecurity {
 			tab.faults = append(tab.faults, event.Entry.Text)
 		}
 	}
@@ -112,10 +111,18 @@ func (tab *Tab) Click(selector, text string) {
 	tab.Eval("(await " + element(selector, text) + ").click()")
 }
 
-// Type presses keys.
+// Type presses keys. A key's text goes with its press, as from a keyboard, so that the page can keep it from being typed.
 func (tab *Tab) Type(keys string) {
 	tab.t.Helper()
-	require.NoError(tab.t, chromedp.Do(tab.ctx, chromedp.KeyEvent(keys)))
+	for _, key := range keys {
+		events := kb.Encode(key)
+		press, release := *events[0], *events[len(events)-1]
+		press.Text = string(key)
+		for _, event := range []input.DispatchKeyEventParams{press, release} {
+			_, err := chromedp.Call(tab.ctx, input.DispatchKeyEvent, event)
+			require.NoError(tab.t, err)
+		}
+	}
 }
 
 // Screenshot saves the whole page as NAME.png, in the folder that go test -artifacts keeps.

@@ -56,6 +56,7 @@ const legend = (patch, i) => el("tr",
 
 async function change(id, { patch: index, object }, patch) {
   const title = el("h3", number(patch, index), " ", el("code", patch.at), " on ", el("a", { href: to.object(id, object, { tab: "stages" }) }, object), " ", badge(patch.cells[object]));
+  if (patch.verdict === "failed") return [title, empty("The patch failed, and the run with it.")];
   const step = ({ diff, changes }) => (diff ? unified(diff) : empty(changes ? "Only secret values changed." : "It selected this object, and changed nothing."));
   return [title, await get(["runs", id, "patches", index], { object }).then(({ steps }) => steps.map(step), (error) => problem(error.message))];
 }
