@@ -32,7 +32,7 @@ export KUBEBUILDER_ASSETS := $(CURDIR)/$(CONTROL_PLANE)/bin
 export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
 export PATH := $(CURDIR)/$(PROGRAMS)/bin:$(CURDIR)/$(COMPOSE)/bin:$(PATH)
 
-.PHONY: help build test test-containers bench demo generate lint tools
+.PHONY: help build test test-containers bench demo generate lint tools browser
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -40,10 +40,10 @@ help: ## List the targets
 build: ## Build bin/sluice
 	go build -o bin/sluice ./cmd/sluice
 
-test: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed ## Run all tests; TESTFLAGS=-race adds flags
+test: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed browser ## Run all tests; TESTFLAGS=-race adds flags
 	go test -timeout 20m $(TESTFLAGS) ./...
 
-test-containers: $(PROGRAMS)/installed ## Run the end-to-end suite on k3s and NATS in containers; needs Docker
+test-containers: $(PROGRAMS)/installed browser ## Run the end-to-end suite on k3s and NATS in containers; needs Docker
 	go test -timeout 40m -tags containers $(TESTFLAGS) ./test/e2e
 
 bench: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(KUSTOMIZE)/installed ## Compare with Flux's controllers in FLUX_DIR, and other peers; needs Linux
@@ -65,6 +65,13 @@ lint: $(LINTER)/installed ## Run the linters, which also enforce the import boun
 	$(LINTER)/bin/golangci-lint run --build-tags containers ./internal/test/controlplane ./test/e2e
 
 tools: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed $(LINTER)/installed ## Install the programs for test and lint into .tools/
+
+# conda-forge has no Chromium, so it comes from the system.
+browser:
+ifeq ($(shell command -v chromium || command -v chromium-browser || command -v google-chrome)$(wildcard /Applications/*Chrom*.app),)
+	@test "$$(id -u)" = 0 || { echo "the tests of the web page need Chromium or Chrome: install one" >&2; exit 1; }
+	apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends chromium fonts-dejavu-core >/dev/null
+endif
 
 $(CONTROL_PLANE)/installed:
 	rm -rf $(@D)

@@ -20,6 +20,9 @@ func TestSchemasTakeTheExamplesAndNoMisspeltField(t *testing.T) {
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		require.NoError(t, err)
+		if !bytes.Contains(text, []byte("\nkind: ")) {
+			continue // a chart's own file
+		}
 		objects, err := ssautil.ReadObjects(bytes.NewReader(text))
 		require.NoError(t, err, file)
 		for _, object := range objects {

@@ -118,21 +118,29 @@ func renderedSecrets(ctx context.Context, payloads *Payloads, variables Variable
 			}
 		}
 	}
+	if err := eachEffect(ctx, payloads, note); err != nil {
+		return nil, err
+	}
+	// A value that is also in the clear in a name, as a database's user often is, needs no mask.
+	return slices.DeleteFunc(secrets, func(value string) bool { return !Distinctive(value) || strings.Contains(names.String(), value) }), nil
+}
+
+// eachEffect goes through the traces of all the stages that have run.
+func eachEffect(ctx context.Context, payloads *Payloads, visit func(Effect)) error {
 	spec, err := SpecSlot.Get(ctx, payloads)
 	if err != nil && !errors.Is(err, ErrEmptySlot) {
-		return nil, err
+		return err
 	}
 	for _, stage := range slices.Concat(Rendering(), spec.Plugins.Names(), []Name{LivePlan}) {
 		trace, err := TraceSlot(stage).Get(ctx, payloads)
 		if err != nil && !errors.Is(err, ErrEmptySlot) {
-			return nil, err
+			return err
 		}
 		for _, step := range trace.Steps {
 			for _, effect := range step.Effects {
-				note(effect)
+				visit(effect)
 			}
 		}
 	}
-	// A value that is also in the clear in a name, as a database's user often is, needs no mask.
-	return slices.DeleteFunc(secrets, func(value string) bool { return !Distinctive(value) || strings.Contains(names.String(), value) }), nil
+	return nil
 }

@@ -16,10 +16,11 @@ import (
 
 func newStoreCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "store",
-		Short: "Back up, restore, trim and re-key the log",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
+		Use:     "store",
+		Short:   "Back up, restore, trim and re-key the log",
+		Example: "  sluice store backup sluice.backup --data-dir /var/lib/sluice",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	command.AddCommand(newTrimCommand(), newBackupCommand(), newRestoreCommand(), newRotateKeyCommand())
 	return command
@@ -38,7 +39,8 @@ func newTrimCommand() *cobra.Command {
 		Short: "Drop old and quiet runs, and the payloads that no kept run needs",
 		Long: `Drop old and quiet runs, and the payloads that no kept run needs.
 It cannot know the limits that serve has, so give both --keep-days and --keep-runs.`,
-		Args: cobra.NoArgs,
+		Example: "  sluice store trim --keep-days 400 --keep-runs 20000 --dry-run",
+		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := options.kept.check(); err != nil {
 				return err

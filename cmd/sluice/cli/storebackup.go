@@ -28,9 +28,10 @@ const (
 func newBackupCommand() *cobra.Command {
 	var flags storeFlags
 	command := &cobra.Command{
-		Use:   "backup FILE",
-		Short: "Write the log and its sealed payloads to a new file, without the key",
-		Args:  cobra.ExactArgs(1),
+		Use:     "backup FILE",
+		Short:   "Write the log and its sealed payloads to a new file, without the key",
+		Example: "  sluice store backup sluice.backup --data-dir /var/lib/sluice",
+		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			if _, err := os.Lstat(args[0]); err == nil {
 				return fmt.Errorf("%s exists already", args[0])
@@ -82,9 +83,10 @@ func backUpOnce(ctx context.Context, events *bus.Bus, path string) (store.Conten
 func newRestoreCommand() *cobra.Command {
 	var flags storeFlags
 	command := &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Fill an empty store from a backup",
-		Args:  cobra.ExactArgs(1),
+		Use:     "restore FILE",
+		Short:   "Fill an empty store from a backup",
+		Example: "  sluice store restore sluice.backup --data-dir /var/lib/sluice-new",
+		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			if err := flags.resolve(); err != nil {
 				return err

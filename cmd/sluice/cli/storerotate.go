@@ -20,6 +20,8 @@ func newRotateKeyCommand() *cobra.Command {
 Restart every serve with both keys first: one that lacks the new key could open nothing.
 A data folder that keeps its own key gets a new one; stop serve first.
 If it is interrupted, run it again.`,
+		Example: `  sluice store rotate-key --data-dir /var/lib/sluice
+  sluice store rotate-key --nats nats://nats:4222 --key-file new.key --read-key-file old.key`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			events, err := flags.visit(command.Context())

@@ -53,12 +53,13 @@ func TestCases(t *testing.T) {
 
 			for _, run := range report.Runs {
 				for _, finding := range run.Findings {
-					for _, edit := range finding.Edits {
-						if !finding.Injected {
-							requireMended(t, explainTree(t, sluice, applyEdit(t, tree, finding.Position, edit)), finding.Code)
-						}
+					if finding.Injected {
+						finding.Edits = nil // its text stands inside the parent's patch
 					}
-					if finding.Severity == stages.Warning && (len(finding.Edits) == 0 || finding.Injected) {
+					for _, edit := range finding.Edits {
+						requireMended(t, explainTree(t, sluice, applyEdit(t, tree, finding.Position, edit)), finding.Code)
+					}
+					if finding.Severity == stages.Warning && len(finding.Edits) == 0 {
 						require.NotEmpty(t, fixes, "the case must try this fix: %s", finding.Fix)
 					}
 				}

@@ -20,6 +20,6 @@ export function waves(owner) {
   const steer = (verb) => copyable(command("sluice", "fleet", verb, shortName(owner)));
   return card(["Fleet ", ownerLink(owner)], [el("code", briefRevision(owner.revision)), badge(owner.state, phase ?? owner.state)],
     clusters.length ? el("div.waves", [...Map.groupBy(clusters, (cluster) => cluster.wave)].map(column)) : empty("It selects no cluster."),
-    owner.state !== "ready" && el("div.body", el("p", owner.message), phase === "AwaitingApproval" && steer("approve")),
+    owner.state !== "ready" && el("div.body", el("p", briefRevision(owner.message)), phase === "AwaitingApproval" && steer("approve")),
     removalCode && el("div.body", el("p", "Clusters wait for approval to leave, which deletes their workloads."), steer("remove")));
 }

@@ -52,7 +52,7 @@ export async function grid(id, { objects, others, patches }, parameters) {
 const number = (patch, i) => el(`span.ordinal.${tone(patch.verdict)}`, i + 1);
 
 const legend = (patch, i) => el("tr",
-  el("td", number(patch, i), " ", el("code", patch.at)), el("td", badge(patch.verdict)), el("td.faint", `in ${patch.stage}`), el("td.faint.wide", el("code", patch.target ?? patch.file)));
+  el("td", number(patch, i), " ", el("code", patch.at)), el("td", badge(patch.verdict)), el("td.faint", `${patch.stage} stage`), el("td.faint.wide", el("code", patch.target ?? patch.file)));
 
 async function change(id, { patch: index, object }, patch) {
   const title = el("h3", number(patch, index), " ", el("code", patch.at), " on ", el("a", { href: to.object(id, object, { tab: "stages" }) }, object), " ", badge(patch.cells[object]));

@@ -1,7 +1,7 @@
 import { el } from "./dom.js";
 import { feed } from "./overview-feed.js";
 import { badge, card, copyable, empty, facts, heading, live, ownerLink, runLink } from "./parts.js";
-import { command, count, shortName } from "./words.js";
+import { briefRevision, command, count, shortName } from "./words.js";
 
 const needsApproval = (group) => ["Held", "Undecided"].includes(group.state);
 
@@ -20,7 +20,7 @@ export function deletions(owner) {
   const n = heldCount(owner);
   const group = ({ state, reason, cause, run, to, objects, takes = [], moreTakes }) =>
     el("div.body.deletion",
-      facts({ State: badge(state), "Dropped by": cause, "In run": runLink(run), Because: reason, "Moving to": to }),
+      facts({ State: badge(state), "Dropped by": briefRevision(cause), "In run": runLink(run), Because: reason, "Moving to": to }),
       el("ul.names", objects.map((name) => el("li", name)), takes.map((name) => el("li.taken", `and with it ${name}`)), moreTakes && el("li.taken", `and ${moreTakes} more`)));
   return card(["No longer rendered by ", ownerLink(owner)], n > 0 && outOf && `${n} of ${count(outOf, "object")}`, groups.map(group),
     n > 0 && el("div.body", el("p", "To delete exactly those that are held or undecided:"), copyable(command("sluice", "approve", shortName(owner), "--code", approval))));

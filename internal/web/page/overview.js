@@ -80,7 +80,7 @@ function row({ owner, depth, closed, toggle }) {
     el("div", badge(owner.state, state)),
     el("div.remarks",
       warnings > 0 && badge("warning", count(warnings, "warning")), held > 0 && badge("Held", `${held} held`), owner.rollback && badge("waiting", "rolled back"),
-      el("span.message", { title: owner.message }, owner.state === "ready" ? owner.warnings?.[0].message : owner.message)),
+      el("span.message", { title: owner.message }, owner.state === "ready" ? owner.warnings?.[0].message : briefRevision(owner.message))),
     el("div.number", !owner.fleet && count(owner.objects, "object")),
     el("code.revision", { title: owner.revision }, briefRevision(owner.revision)));
 }

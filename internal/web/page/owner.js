@@ -26,7 +26,7 @@ function standing(known) {
     el("section.card", el("div.body",
       facts({
         Revision: revision && el("code", briefRevision(revision)), Objects: count(objects, "object"), "Last run": run && runLink(run),
-        Cluster: cluster !== "local" && cluster, "Rolled back to": rollback && runLink(rollback.run), Status: state !== "failed" && message,
+        Cluster: cluster !== "local" && cluster, "Rolled back to": rollback && runLink(rollback.run), Status: state !== "failed" && briefRevision(message),
       }),
       state === "failed" && problem(message))),
     warnings.length > 0 && card("Warnings", moreWarnings && `and ${moreWarnings} more in the run`, warnings.map(finding)),

@@ -1,6 +1,7 @@
 export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : /ch$/.test(noun) ? "es" : "s"}`;
 
-export const briefRevision = (revision = "") => revision.replace(/sha\d+:([0-9a-f]{8})[0-9a-f]+$/, "$1");
+// briefRevision also shortens those that a message names.
+export const briefRevision = (text = "") => text.replace(/sha\d+:([0-9a-f]{8})[0-9a-f]{32,}/g, "$1");
 
 export const shortName = (key) => (key.kind === "Folder" ? "the folder itself" : `${key.namespace}/${key.name}`);
 
