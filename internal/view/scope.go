@@ -39,9 +39,12 @@ func (s Scope) find(query string) ([]*explain.Object, error) {
 	var names []string
 	for _, run := range s.Runs {
 		if s.includes(run) {
-			found = append(found, run.Run.Find(query)...)
+			named := run.Run.Find(query)
+			found = append(found, named...)
 			for _, object := range run.Run.Rendered() {
-				names = append(names, object.Name())
+				if names = append(names, object.Name()); len(named) == 0 && object.Name() == query { // a part of it is masked
+					found = append(found, object)
+				}
 			}
 		}
 	}
