@@ -23,6 +23,9 @@ const (
 	largeBucket   = "sluice-large"
 )
 
+// leastMaxPayload has room for a body of 512 KiB and its envelope.
+const leastMaxPayload = 576 << 10
+
 // reportEvery is how often a process says that it still waits for NATS.
 const reportEvery = 10 * time.Second
 
@@ -107,6 +110,9 @@ func (b *Bus) connect(ctx context.Context, url string, storage jetstream.Storage
 	}
 	if b.cluster = conn.ConnectedClusterName(); !conn.IsConnected() { // then it has no name to give
 		return ErrUnavailable
+	}
+	if conn.MaxPayload() < leastMaxPayload {
+		return fmt.Errorf("NATS has a max_payload of %d bytes, and Sluice needs %d or more; the default of 1MB will do", conn.MaxPayload(), leastMaxPayload)
 	}
 	replicas := settings.replicas
 	if b.clustered() {

@@ -18,7 +18,7 @@ type Depth struct {
 
 // Depth measures the queue of stage, whether or not it has ever had a worker.
 func (b *Bus) Depth(ctx context.Context, stage string) (Depth, error) {
-	consumer, err := b.js.Consumer(ctx, eventStream, "stage-"+token(stage))
+	consumer, err := b.js.Consumer(ctx, eventStream, consumerOf(stage))
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
 		return b.unopenedDepth(ctx, stage)
 	}
@@ -31,13 +31,9 @@ func (b *Bus) Depth(ctx context.Context, stage string) (Depth, error) {
 
 // unopenedDepth counts what the stage's first worker will find: one event for each subject.
 func (b *Bus) unopenedDepth(ctx context.Context, stage string) (Depth, error) {
-	stream, err := b.js.Stream(ctx, eventStream) // Info writes to its receiver, so it gets one of its own
+	subjects, err := b.events.subjects(ctx, Subject(Key{}, "", stage))
 	if err != nil {
 		return Depth{}, fmt.Errorf("measuring the queue of %s: %w", stage, err)
 	}
-	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(Subject(Key{}, "", stage)))
-	if err != nil {
-		return Depth{}, fmt.Errorf("measuring the queue of %s: %w", stage, err)
-	}
-	return Depth{Waiting: uint64(len(info.State.Subjects))}, nil
+	return Depth{Waiting: uint64(len(subjects))}, nil
 }

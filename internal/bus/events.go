@@ -56,6 +56,14 @@ func (b *Bus) Next(ctx context.Context, filter string, from uint64) (Message, er
 	return stored(b.events.next(ctx, filter, from))
 }
 
+// CheckEnd returns [ErrGap] if [Bus.Next] finds no event from a sequence on, though there are some.
+func (b *Bus) CheckEnd(ctx context.Context, from uint64) error {
+	if _, err := stored(b.events.nextOrEnd(ctx, Subject(Key{}, "", ""), from)); !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
 // Count returns how many events of stage each object has.
 func (b *Bus) Count(ctx context.Context, stage string) (map[Key]uint64, error) {
 	subjects, err := b.events.subjects(ctx, Subject(Key{}, stage, ""))

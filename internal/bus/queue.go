@@ -15,10 +15,10 @@ const pullWait = 5 * time.Second
 
 // Queue is the events that call for one stage. All of its workers share it.
 type Queue struct {
-	bus          *Bus
-	name, filter string
-	consumer     jetstream.Consumer
-	notes        *bucket
+	bus      *Bus
+	config   jetstream.ConsumerConfig
+	consumer jetstream.Consumer
+	notes    *bucket
 }
 
 // Job is an event that calls for a stage.
@@ -32,7 +32,7 @@ type Job struct {
 // settled nor extended within lease goes to another worker.
 func (b *Bus) Queue(ctx context.Context, stage string, lease time.Duration) (*Queue, error) {
 	config := jetstream.ConsumerConfig{
-		Durable:       "stage-" + token(stage),
+		Durable:       consumerOf(stage),
 		FilterSubject: Subject(Key{}, "", stage),
 		// Only an object's newest event can be work, so a restored log is not gone through again.
 		DeliverPolicy: jetstream.DeliverLastPerSubjectPolicy,
@@ -40,17 +40,7 @@ func (b *Bus) Queue(ctx context.Context, stage string, lease time.Duration) (*Qu
 		AckWait:       lease,
 		MaxAckPending: -1, // workers bound their own concurrency
 	}
-	consumer, err := persist(ctx, b, func(ctx context.Context) (jetstream.Consumer, error) {
-		existing, err := b.js.Consumer(ctx, eventStream, config.Durable)
-		switch {
-		case errors.Is(err, jetstream.ErrConsumerNotFound):
-		case err != nil || existing.CachedInfo().Config.AckWait == lease:
-			return existing, err
-		default:
-			config.DeliverPolicy = existing.CachedInfo().Config.DeliverPolicy // it cannot be changed
-		}
-		return b.js.CreateOrUpdateConsumer(ctx, eventStream, config)
-	})
+	consumer, err := b.openConsumer(ctx, config)
 	if err != nil {
 		return nil, fmt.Errorf("opening the queue of %s: %w", stage, err)
 	}
@@ -59,7 +49,23 @@ func (b *Bus) Queue(ctx context.Context, stage string, lease time.Duration) (*Qu
 	if err != nil {
 		return nil, fmt.Errorf("opening the notes on jobs: %w", err)
 	}
-	return &Queue{bus: b, name: config.Durable, filter: config.FilterSubject, consumer: consumer, notes: notes}, nil
+	return &Queue{bus: b, config: config, consumer: consumer, notes: notes}, nil
+}
+
+func consumerOf(stage string) string { return "stage-" + token(stage) }
+
+func (b *Bus) openConsumer(ctx context.Context, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
+	return persist(ctx, b, func(ctx context.Context) (jetstream.Consumer, error) {
+		existing, err := b.js.Consumer(ctx, eventStream, config.Durable)
+		switch {
+		case errors.Is(err, jetstream.ErrConsumerNotFound):
+		case err != nil || existing.CachedInfo().Config.AckWait == config.AckWait:
+			return existing, err
+		default:
+			config.DeliverPolicy = existing.CachedInfo().Config.DeliverPolicy // it cannot be changed
+		}
+		return b.js.CreateOrUpdateConsumer(ctx, eventStream, config)
+	})
 }
 
 // Take waits for the next delivery. It asks for one at a time, so that none
@@ -71,6 +77,10 @@ func (q *Queue) Take(ctx context.Context) (*Delivery, error) {
 		cancel()
 		if errors.Is(err, nats.ErrTimeout) || errors.Is(err, context.DeadlineExceeded) {
 			continue
+		}
+		if errors.Is(err, jetstream.ErrConsumerDeleted) || errors.Is(err, nats.ErrNoResponders) {
+			_, reopening := q.bus.openConsumer(ctx, q.config) // someone may have removed it
+			err = errors.Join(err, reopening)
 		}
 		if err != nil {
 			return nil, err
@@ -91,7 +101,7 @@ func (q *Queue) Take(ctx context.Context) (*Delivery, error) {
 
 // Peek returns the first job at or after the sequence from, or [ErrNotFound]. It stays in the queue.
 func (q *Queue) Peek(ctx context.Context, from uint64) (Job, error) {
-	raw, err := q.bus.events.next(ctx, q.filter, from)
+	raw, err := q.bus.events.next(ctx, q.config.FilterSubject, from)
 	message, err := stored(raw, err)
 	if err != nil {
 		return Job{}, err
@@ -102,7 +112,7 @@ func (q *Queue) Peek(ctx context.Context, from uint64) (Job, error) {
 // Reached returns the highest sequence that has been delivered to any worker.
 func (q *Queue) Reached(ctx context.Context) (uint64, error) {
 	return persist(ctx, q.bus, func(ctx context.Context) (uint64, error) {
-		fresh, err := q.bus.js.Consumer(ctx, eventStream, q.name)
+		fresh, err := q.bus.js.Consumer(ctx, eventStream, q.config.Durable)
 		if err != nil {
 			return 0, err
 		}

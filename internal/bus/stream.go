@@ -15,6 +15,9 @@ const clusterReplicas = 3
 // errUnsettled means that a stream was created, and the node that answers has yet to hear of it.
 var errUnsettled = errors.New("the stream is still being created")
 
+// ErrGap means that NATS cannot read on, though there are later messages.
+var ErrGap = errors.New("NATS cannot read a block of it: restore a backup, or have another replica lead")
+
 // stream adds calls that outlast an election. On a cluster it
 // reads from the leader, since any other replica may lag behind a write.
 type stream struct {
@@ -94,11 +97,33 @@ func (s *stream) subjects(ctx context.Context, filter string) (map[string]uint64
 func (s *stream) all(ctx context.Context, filter string) iter.Seq2[*jetstream.RawStreamMsg, error] {
 	return func(yield func(*jetstream.RawStreamMsg, error) bool) {
 		for from := uint64(1); ; {
-			msg, err := s.next(ctx, filter, from)
+			msg, err := s.nextOrEnd(ctx, filter, from)
 			if errors.Is(err, jetstream.ErrMsgNotFound) || !yield(msg, err) || err != nil {
 				return
 			}
 			from = msg.Sequence + 1
+		}
+	}
+}
+
+// nextOrEnd is next for one who must have read all. NATS also answers "not found"
+// when it comes to a block that it cannot load, with any number of messages behind it.
+func (s *stream) nextOrEnd(ctx context.Context, filter string, from uint64) (*jetstream.RawStreamMsg, error) {
+	var behind uint64
+	for {
+		msg, miss := s.next(ctx, filter, from)
+		if !errors.Is(miss, jetstream.ErrMsgNotFound) {
+			return msg, miss
+		}
+		switch last, err := s.last(ctx, filter); {
+		case err != nil:
+			return nil, err
+		case last.Sequence < from:
+			return nil, miss
+		case behind != 0: // so it had not just been written
+			return nil, fmt.Errorf("%s, between %d and %d: %w", s.name, from, behind, ErrGap)
+		default:
+			behind = last.Sequence
 		}
 	}
 }

@@ -33,8 +33,8 @@ const (
 // Owner is what runs are of, or a Fleet.
 type Owner struct {
 	bus.Key
-	// Parent is the Kind/namespace/name of the owner that made this one.
-	Parent string `json:"parent,omitempty"`
+	// Parent is the owner that made this one.
+	Parent bus.Key `json:"parent,omitzero"`
 
 	State    State  `json:"state"`
 	Reason   string `json:"reason,omitempty"`

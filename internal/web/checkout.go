@@ -69,15 +69,14 @@ func (c *Checkout) render(ctx context.Context) error {
 		return err
 	}
 	defer done()
-	overview, versions, keys := view.Overview{Checkout: c.options.Path}, map[bus.Key][]*version{}, map[*explain.Run]string{}
+	overview, versions := view.Overview{Checkout: c.options.Path}, map[bus.Key][]*version{}
 	for _, run := range report.Runs {
 		next, err := newVersion(run, events[run.Run.ID])
 		if err != nil {
 			return err
 		}
-		key := keyOf(run)
-		versions[key], keys[run.Run] = next.after(c.versions[key]), key.String()
-		overview.Owners = append(overview.Owners, next.owner(keys[run.Run.Parent]))
+		key := keyOf(run.Run)
+		versions[key], overview.Owners = next.after(c.versions[key]), append(overview.Owners, next.owner())
 	}
 	c.newest, c.versions = report, versions
 	c.overview.Store(&overview)
@@ -122,8 +121,8 @@ func (c *Checkout) Before(_ context.Context, id string) (string, error) {
 	return before.id, nil
 }
 
-// Report implements [Records]. Only the newest render has runs below it.
-func (c *Checkout) Report(_ context.Context, id string, below bool) (*explain.Report, error) {
+// Report implements [Records]. Only the newest render has runs below it, and no reader has a token.
+func (c *Checkout) Report(_ context.Context, id string, below bool, _ func(bus.Key) bool) (*explain.Report, error) {
 	v, _, err := c.find(id)
 	switch {
 	case err != nil:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/internal/bus"
 	"github.com/sluice-gitops/sluice/internal/engine"
 	"github.com/sluice-gitops/sluice/internal/engine/cluster"
 	"github.com/sluice-gitops/sluice/internal/engine/explain"
@@ -108,7 +109,7 @@ func (c *Cluster) Before(ctx context.Context, id string) (string, error) {
 }
 
 // Report implements [Records]. It reads the runs below also if only they can give a patch its verdict.
-func (c *Cluster) Report(ctx context.Context, id string, below bool) (*explain.Report, error) {
+func (c *Cluster) Report(ctx context.Context, id string, below bool, allows func(bus.Key) bool) (*explain.Report, error) {
 	past := c.history()
 	top, err := past.Render(ctx, id)
 	if err != nil {
@@ -120,11 +121,25 @@ func (c *Cluster) Report(ctx context.Context, id string, below bool) (*explain.R
 			return nil, err
 		}
 	}
-	report, err := explain.Explain(runs, explain.Options{Partial: true})
+	report, err := explain.Explain(concealed(runs, allows), explain.Options{Partial: true})
 	if err == nil && !below {
 		report.Runs = report.Runs[:1]
 	}
 	return report, err
+}
+
+// concealed leaves of a forbidden run only what its parent says of it, which is its name.
+func concealed(family []*explain.Run, allows func(bus.Key) bool) []*explain.Run {
+	runs, hidden := []*explain.Run{family[0]}, map[*explain.Run]bool{}
+	for _, run := range family[1:] {
+		if hidden[run] = !allows(keyOf(run)); hidden[run] {
+			*run = explain.Run{Name: run.Name, Kind: run.Kind, Parent: run.Parent, Skipped: true}
+		}
+		if !hidden[run] || !hidden[run.Parent] {
+			runs = append(runs, run)
+		}
+	}
+	return runs
 }
 
 func mayMatchBelow(step stages.Step) bool {

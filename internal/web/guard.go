@@ -20,7 +20,8 @@ import (
 const (
 	// trustFor is how long a revoked token or right may go on working.
 	trustFor     = 30 * time.Second
-	keptTokens   = 1024
+	rememberFor  = time.Hour
+	keptTokens   = 4096
 	keptVerdicts = 32 << 10
 	// reviewsPerSecond keeps callers with no valid token from loading the API server through Sluice.
 	reviewsPerSecond = 20
@@ -42,6 +43,8 @@ func NewGuard(cluster client.Client) *Guard {
 type user struct {
 	token [sha256.Size]byte
 	authenticationv1.UserInfo
+	accepted bool
+	reviewed time.Time
 }
 
 // identify returns a reader who may see all if there is no guard.
@@ -62,21 +65,21 @@ func (g *Guard) identify(r *http.Request) (*reader, error) {
 func (g *Guard) userOf(ctx context.Context, token string) (user, error) {
 	hash := sha256.Sum256([]byte(token))
 	kept, _ := g.users.Get(hash)
-	if known, found := kept.(user); found {
-		return known, nil
+	known, _ := kept.(user)
+	if time.Since(known.reviewed) > trustFor {
+		if !known.accepted && !g.reviews.Allow() { // so that strangers cannot lock out those who have signed in
+			return user{}, refusal{http.StatusTooManyRequests, "too many new tokens at once: try again"}
+		}
+		review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}
+		if err := g.cluster.Create(ctx, review); err != nil {
+			return user{}, fmt.Errorf("checking the token: %w", err)
+		}
+		known = user{hash, review.Status.User, review.Status.Authenticated, time.Now()}
+		g.users.Add(hash, known, rememberFor)
 	}
-	if !g.reviews.Allow() {
-		return user{}, refusal{http.StatusTooManyRequests, "too many new tokens at once: try again"}
-	}
-	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}
-	if err := g.cluster.Create(ctx, review); err != nil {
-		return user{}, fmt.Errorf("checking the token: %w", err)
-	}
-	if !review.Status.Authenticated {
+	if !known.accepted {
 		return user{}, refusal{http.StatusUnauthorized, "the cluster does not accept this token"}
 	}
-	known := user{hash, review.Status.User}
-	g.users.Add(hash, known, trustFor)
 	return known, nil
 }
 

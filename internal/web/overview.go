@@ -50,7 +50,7 @@ func (c call) visible() (view.Overview, error) {
 	overview, err := c.records.Overview(c.Context())
 	overview.Owners = slices.DeleteFunc(append([]view.Owner{}, overview.Owners...), func(owner view.Owner) bool { return !c.reader.lists(owner.Key) })
 	slices.SortFunc(overview.Owners, func(a, b view.Owner) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Cluster, b.Cluster))
 	})
 	return overview, err
 }

@@ -24,7 +24,7 @@ func kustomizationOwner(k *api.Kustomization) view.Owner {
 	entries := cmp.Or(status.Inventory, &kustomizev1.ResourceInventory{}).Entries
 	owner.Objects, owner.Inventory = len(entries), func() []string { return stages.InventoryNames(entries) }
 	if member := k.Spec.Member; member != nil {
-		owner.Cluster, owner.Parent = k.Namespace+"/"+member.Cluster, stages.ObjectName(fleet.Kind, k.Namespace, member.Fleet)
+		owner.Cluster, owner.Parent = k.Namespace+"/"+member.Cluster, localKey(fleet.Kind, k.Namespace, member.Fleet)
 	}
 	return owner
 }
@@ -56,7 +56,7 @@ func fleetOwner(f *fleet.Fleet) view.Owner {
 func newOwner(kind string, object metav1.Object, conditions []metav1.Condition, runs api.RunStatus, suspended bool) view.Owner {
 	ready := cmp.Or(apimeta.FindStatusCondition(conditions, meta.ReadyCondition), &metav1.Condition{})
 	owner := view.Owner{
-		Key:   bus.Key{Cluster: store.LocalCluster, Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()},
+		Key:   localKey(kind, object.GetNamespace(), object.GetName()),
 		State: view.Progressing, Reason: ready.Reason, Message: ready.Message,
 		Run: runs.LastFinishedRun, Applied: runs.AdmittedRun, Warnings: runs.Warnings, MoreWarnings: runs.MoreWarnings,
 	}
@@ -72,8 +72,12 @@ func newOwner(kind string, object metav1.Object, conditions []metav1.Condition, 
 		owner.State = view.Failed
 	}
 	labels, group := object.GetLabels(), kustomizev1.GroupVersion.Group
-	if parent := stages.ObjectName(kustomizev1.KustomizationKind, labels[group+"/namespace"], labels[group+"/name"]); labels[group+"/name"] != "" && parent != owner.String() {
+	if parent := localKey(kustomizev1.KustomizationKind, labels[group+"/namespace"], labels[group+"/name"]); parent.Name != "" && parent != owner.Key {
 		owner.Parent = parent
 	}
 	return owner
+}
+
+func localKey(kind, namespace, name string) bus.Key {
+	return bus.Key{Cluster: store.LocalCluster, Kind: kind, Namespace: namespace, Name: name}
 }

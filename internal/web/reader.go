@@ -101,10 +101,10 @@ func kindOf(owner bus.Key) schema.GroupKind {
 }
 
 // keyOf returns the owner of a run.
-func keyOf(run *explain.RunReport) bus.Key {
+func keyOf(run *explain.Run) bus.Key {
 	namespace, name, found := strings.Cut(run.Name, "/")
 	if !found {
 		return bus.Key{Cluster: store.LocalCluster, Kind: "Folder", Namespace: run.Name, Name: run.Name}
 	}
-	return bus.Key{Cluster: cmp.Or(run.Cluster, store.LocalCluster), Kind: run.Kind, Namespace: namespace, Name: name}
+	return bus.Key{Cluster: cmp.Or(run.Cluster, store.LocalCluster), Kind: cmp.Or(run.Kind, kustomizev1.KustomizationKind), Namespace: namespace, Name: name}
 }

@@ -4,10 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
 	"github.com/sluice-gitops/sluice/internal/engine/history"
 	"github.com/sluice-gitops/sluice/internal/store"
 	"github.com/sluice-gitops/sluice/internal/view"
@@ -57,13 +55,8 @@ func (c call) scope(id string) (view.Scope, error) {
 	if _, err := c.readable(id); err != nil {
 		return view.Scope{}, err
 	}
-	report, err := c.records.Report(c.Context(), id, c.FormValue("below") == "true")
-	if err != nil {
-		return view.Scope{}, err
-	}
-	below := slices.DeleteFunc(slices.Clone(report.Runs[1:]), func(run *explain.RunReport) bool { return !c.reader.gets(keyOf(run)) })
-	visible := &explain.Report{Runs: slices.Concat(report.Runs[:1], below)}
-	return view.Scope{Report: visible, Within: c.FormValue("in"), Reveals: c.reader.reveals}, nil
+	report, err := c.records.Report(c.Context(), id, c.FormValue("below") == "true", c.reader.gets)
+	return view.Scope{Report: report, Within: c.FormValue("in"), Reveals: c.reader.reveals}, err
 }
 
 func (c call) grid() (view.Grid, error) {

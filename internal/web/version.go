@@ -33,7 +33,7 @@ func newVersion(report *explain.RunReport, events store.Run) (*version, error) {
 	}
 	id, err := fingerprint(report)
 	for i := range events {
-		events[i].Run, events[i].Object = id, keyOf(report)
+		events[i].Run, events[i].Object = id, keyOf(report.Run)
 	}
 	return &version{id, report, events}, err
 }
@@ -47,11 +47,14 @@ func (v *version) after(earlier []*version) []*version {
 	return append(others[max(len(others)+1-keptVersions, 0):], v)
 }
 
-func (v *version) owner(parent string) view.Owner {
+func (v *version) owner() view.Owner {
 	names := slices.Sorted(maps.Keys(v.objects()))
 	owner := view.Owner{
-		Key: keyOf(v.RunReport), Parent: parent, State: view.Ready, Message: v.Error, Revision: v.Chart,
+		Key: keyOf(v.Run), State: view.Ready, Message: v.Error, Revision: v.Chart,
 		Run: v.id, Applied: v.id, Objects: len(names), Inventory: func() []string { return names },
+	}
+	if v.Run.Parent != nil {
+		owner.Parent = keyOf(v.Run.Parent)
 	}
 	for _, finding := range v.Findings {
 		if finding.Severity == stages.Warning {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/klauspost/compress/gzhttp"
 
+	"github.com/sluice-gitops/sluice/internal/bus"
 	"github.com/sluice-gitops/sluice/internal/engine/explain"
 	"github.com/sluice-gitops/sluice/internal/engine/history"
 	"github.com/sluice-gitops/sluice/internal/store"
@@ -31,7 +32,8 @@ type Records interface {
 	Changes(context.Context, history.Query) ([]history.Change, error)
 	Run(ctx context.Context, id string) (store.Run, error)
 	// Report has the run id first. With below, those of its Kustomizations and HelmReleases follow.
-	Report(ctx context.Context, id string, below bool) (*explain.Report, error)
+	// One that allows refuses counts as skipped, so that no finding tells of it.
+	Report(ctx context.Context, id string, below bool, allows func(bus.Key) bool) (*explain.Report, error)
 	// Before returns the id of the run that this one is compared with by default.
 	Before(ctx context.Context, id string) (string, error)
 }

@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -272,6 +273,8 @@ func (p *planter) searchCommands(t *testing.T, first, last map[string]string) {
 	must(t, group.Wait())
 }
 
+var maskedName = regexp.MustCompile(`"object":"([^"]*\*\*\*[^"]*)"`)
+
 func (p *planter) searchAPI(t *testing.T, paths []canaryPath, last map[string]string) {
 	search := func(route string) []byte {
 		_, body := send(t, http.MethodGet, p.page(t)+"api/v1/"+route, "", nil)
@@ -279,6 +282,7 @@ func (p *planter) searchAPI(t *testing.T, paths []canaryPath, last map[string]st
 		return body
 	}
 	require.Contains(t, string(search("changes?limit=0")), `"to":"***"`)
+	require.Regexp(t, `"changes":\[\{`, string(search("changes?object="+url.QueryEscape(string(maskedName.FindSubmatch(search("changes?limit=0"))[1])))))
 	for _, path := range paths {
 		run := "runs/" + last[path.name]
 		var grid struct {

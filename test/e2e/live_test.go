@@ -88,6 +88,9 @@ func TestLivePatchOwnsOnlyItsFields(t *testing.T) {
 		"k:{\"name\":\"agent\"}":{"f:livenessProbe":{"f:periodSeconds":{}}},"k:{\"name\":\"setup\"}":{"f:args":{}}}}}}}`, liveFields(set))
 	team.wantInventory(app, "NS_a__ConfigMap")
 	require.Empty(t, app.Status.Warnings)
+	story := team.ask("explain", "--run", app.Status.LastChangingRun, "DaemonSet/agent")
+	require.Contains(t, story, "+spec.template.spec.containers[1].livenessProbe.periodSeconds: 3")
+	require.NotContains(t, story, "image", "the rest of the object may hold another's secrets")
 
 	version := set.ResourceVersion
 	team.reconcile("app")
@@ -111,6 +114,21 @@ func TestDeletingTakesLivePatchesBack(t *testing.T) {
 	team.remove(team.awaitReady("app"))
 	require.True(t, team.exists(set))
 	require.Equal(t, "[--quiet] v1 10", describeAgent(set))
+}
+
+func TestLivePatchFindsAKindThatCameLater(t *testing.T) {
+	team := newTeam(t, shared, files{"app/.gitkeep": ""})
+	crd := team.parse(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: latecomers.NS.example.com}, spec: {
+  group: NS.example.com, scope: Namespaced, names: {kind: Latecomer, plural: latecomers},
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`)
+	team.create(withLivePatches(`- {live: true, target: {kind: Latecomer}, patch: "- {op: add, path: /seen, value: true}"}`))
+	require.Empty(t, team.awaitReady("app").Status.LivePatched)
+	must(t, team.Client.Create(t.Context(), crd))
+	object := team.parse("{apiVersion: NS.example.com/v1, kind: Latecomer, metadata: {name: a, namespace: NS}}")
+	for ctx := patience(t); team.Client.Create(ctx, object) != nil; { // discovery offers no watch
+		must(t, ctx.Err())
+	}
+	require.Len(t, team.reconcile("app").Status.LivePatched, 1)
 }
 
 func TestLivePatchThatCannotApply(t *testing.T) {

@@ -103,13 +103,18 @@ func TestATokenSeesOnlyWhatItMayRead(t *testing.T) {
 	team.create(kustomization("other", "suspend: true"))
 	team.addCluster("far")
 	team.create(strings.Replace(kustomization("far", "kubeConfig: {secretRef: {name: far}}"), "./far", "./remote", 1))
-	token := team.readerToken(`{apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [get], resourceNames: [app, far]},
+	token := team.readerToken(`{apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [get], resourceNames: [app, far, parent]},
   {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], verbs: [get]}`)
 	team.awaitReady("app")
 	changed := content("two")
+	changed["parent/child.yaml"], changed["child/c.yaml"] = kustomization("child"), configMap("private-child", "1")
 	changed["remote/r.yaml"] = configMap("r", "private-remote")
 	team.push(changed)
 	run, far := team.awaitReady("app").Status.LastChangingRun, team.awaitReady("far").Status.LastChangingRun
+	team.create(kustomization("parent", `patches: [{recursive: true, target: {kind: ConfigMap, name: privat-child}, patch: "- {op: add, path: /data/x, value: x}"}]`))
+	team.awaitReady("child")
+	parent := team.awaitReady("parent").Status.LastChangingRun
+	require.Contains(t, team.ask("tree", "--run", parent, "-o", "json"), "ConfigMap/NS/private-child")
 	source := team.expand("kind=GitRepository&namespace=NS")
 
 	ask := func(route, token string) (int, string) {
@@ -135,6 +140,8 @@ func TestATokenSeesOnlyWhatItMayRead(t *testing.T) {
 		{"runs/" + run + "/explain?subject=ServiceAccount/a", "may not get", http.StatusForbidden},
 		{"runs/" + run + "/explain?subject=app/kustomization.yaml", "note: two", http.StatusOK},
 		{"runs/" + run + "/diff", "note: two", http.StatusOK},
+		{"runs/" + parent + "/patches?below=true", `"verdict":"idle"`, http.StatusOK},
+		{"runs/" + parent + "/blame?below=true&object=ConfigMap/c", "no run renders", http.StatusNotFound},
 		{"runs/" + far + "/blame?object=ConfigMap/r", "may not get", http.StatusForbidden},
 	} {
 		status, body := ask("api/v1/"+c.route, token)

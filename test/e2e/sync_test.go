@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -193,4 +194,16 @@ func TestChangeWaitsForTheApplyUnderWay(t *testing.T) {
 		t.Errorf("history = %+v, want both runs", history)
 	}
 	team.wantConfigMaps("a=2")
+}
+
+func TestAnInventoryThatEtcdCannotHoldFailsTheRun(t *testing.T) {
+	var many strings.Builder
+	for i := range 200 { // the API server puts no bound on the name of a ClusterRole
+		fmt.Fprintf(&many, "---\n{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: r%d-%s}}\n", i, strings.Repeat("x", 9000))
+	}
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1")})
+	team.create(kustomization("app"))
+	team.awaitReady("app")
+	team.push(files{"app/many.yaml": many.String()})
+	team.wantInventory(team.awaitNotReady("app", meta.ReconciliationFailedReason, "an inventory of 201 objects"), "NS_a__ConfigMap")
 }

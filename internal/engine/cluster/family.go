@@ -44,7 +44,7 @@ func sourceName(namespace string, spec api.KustomizationSpec) string {
 func (a access) record(ctx context.Context, name client.ObjectKey, entry store.Entry) (*explain.Run, error) {
 	run := &explain.Run{Name: name.String()}
 	err := run.Load(ctx, a.engine.Payloads(entry))
-	if lost(err) {
+	if store.Lost(err) {
 		return &explain.Run{Name: name.String(), Skipped: true}, nil
 	}
 	run.Source = sourceName(name.Namespace, run.Spec.Kustomization)

@@ -3,9 +3,12 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/sluice-gitops/sluice/internal/stages"
 )
@@ -66,13 +69,24 @@ func (p *pass) gate(ctx context.Context) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
+	before := p.object.Status.DeepCopy()
 	p.admit(objects, deletions)
 	wait := p.showProgress()
-	if err := p.save(ctx); err != nil {
+	if err := p.save(ctx); isTooLarge(err) {
+		entries := len(inventoryOf(p.object))
+		p.object.Status = *before
+		return 0, p.run.refuse(ctx, fmt.Sprintf("the cluster cannot store a status with an inventory of %d objects: split the Kustomization", entries))
+	} else if err != nil {
 		return 0, err
 	}
 	p.run.Run[len(p.run.Run)-1].Payloads = payloads.Digests // the gate's event takes them from the one before
 	return wait, p.run.openGate(ctx, applierOf(p.object))
+}
+
+// isTooLarge knows etcd's two refusals by their text, which is all that the API server passes on.
+func isTooLarge(err error) bool {
+	return err != nil && (apierrors.IsRequestEntityTooLargeError(err) ||
+		strings.Contains(err.Error(), "request is too large") || strings.Contains(err.Error(), "message larger than max"))
 }
 
 // openGate follows the write of a status that names r.

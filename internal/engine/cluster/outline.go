@@ -79,7 +79,7 @@ func (c *kustomizations) outlineOf(ctx context.Context, k *api.Kustomization) (*
 	cached, _ := c.outlines.Get(key)
 	read, known := cached.(outline)
 	if !known {
-		if read, err = readOutline(ctx, payloads); lost(err) {
+		if read, err = readOutline(ctx, payloads); store.Lost(err) {
 			return nil, nil
 		} else if err != nil {
 			return nil, err

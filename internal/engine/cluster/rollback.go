@@ -95,7 +95,7 @@ func (p *pass) planRollback(ctx context.Context, plan engine.Plan, asked api.Rol
 	inputs := withoutCircumstances(stages.NewPayloads(plan.Inputs.Content, render.Payloads)) // only the sketch has the owner yet
 	stages.OwnerSlot.Refer(inputs, stages.OwnerSlot.Digest(plan.Inputs))
 	spec, err := stages.SpecSlot.Get(ctx, inputs)
-	if lost(err) {
+	if store.Lost(err) {
 		return plan, refuse(err)
 	}
 	if err != nil {

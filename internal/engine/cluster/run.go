@@ -54,7 +54,7 @@ func (a access) newestRun(ctx context.Context, key bus.Key) (*run, error) {
 // an old run cannot keep a new one from starting.
 func payload[T any](ctx context.Context, r *run, slot stages.Slot[T]) (value T, found bool, err error) {
 	value, err = slot.Get(ctx, r.engine.Payloads(r.Last()))
-	if errors.Is(err, stages.ErrEmptySlot) || lost(err) {
+	if errors.Is(err, stages.ErrEmptySlot) || store.Lost(err) {
 		return value, false, nil
 	}
 	return value, err == nil, err
@@ -67,10 +67,6 @@ func (r *run) redact(ctx context.Context, text string) string {
 		return "the details are withheld, since the run's secrets cannot be read to mask them"
 	}
 	return secrets.Redact(text)
-}
-
-func lost(err error) bool {
-	return errors.Is(err, store.ErrNoPayload) || errors.Is(err, store.ErrCorrupt)
 }
 
 func (r *run) id() string { return r.First().Run }

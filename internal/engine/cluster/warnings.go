@@ -67,7 +67,7 @@ func (p *pass) foldWarnings(ctx context.Context) error {
 // patchWarnings returns what the first of runs has to answer for. The others are those below it.
 func patchWarnings(runs []*explain.Run) (warnings []api.Warning, err error) {
 	report, err := explain.Explain(runs, explain.Options{Partial: true})
-	if err != nil && !lost(err) {
+	if err != nil && !store.Lost(err) {
 		return nil, err
 	}
 	for i := 0; report != nil && i < len(report.Runs); i++ {

@@ -1,6 +1,7 @@
 package drift
 
 import (
+	"net/http"
 	"slices"
 	"time"
 
@@ -33,4 +34,18 @@ func (o *watched) appliedBy(then time.Time) bool {
 	return live != nil && slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		return isApplier(entry) && entry.Time != nil && !entry.Time.After(then)
 	})
+}
+
+// failureNotice tells of each request that fails. An informer tries again after a 429 or a refused connection, and tells no one.
+type failureNotice struct {
+	next   http.RoundTripper
+	failed func()
+}
+
+func (n failureNotice) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := n.next.RoundTrip(request)
+	if err != nil || response.StatusCode == http.StatusTooManyRequests {
+		n.failed()
+	}
+	return response, err
 }

@@ -8,6 +8,7 @@ package drift
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -244,11 +245,18 @@ func (w *Watcher) unsubscribe(o *owner, key watchedKey) {
 }
 
 func (w *Watcher) open(key streamKey, cluster Cluster) (*stream, error) {
-	client, err := metadata.NewForConfig(cluster.Config)
+	s := &stream{interested: map[string]map[*owner]*watched{}}
+	troubled := func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		s.troubled = time.Now()
+	}
+	config := rest.CopyConfig(cluster.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return failureNotice{next, troubled} })
+	client, err := metadata.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
-	s := &stream{interested: map[string]map[*owner]*watched{}}
 	s.informer = metadatainformer.NewFilteredMetadataInformer(client, key.resource, key.namespace, 0, nil, func(options *metav1.ListOptions) {
 		if key.name != "" {
 			options.FieldSelector = fields.OneTermEqualSelector("metadata.name", key.name).String()
@@ -269,9 +277,7 @@ func (w *Watcher) open(key streamKey, cluster Cluster) (*stream, error) {
 	}
 	var once sync.Once // the informer goes on trying, in case the right is granted
 	if err := s.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, _ *cache.Reflector, err error) {
-		w.mu.Lock()
-		s.troubled = time.Now()
-		w.mu.Unlock()
+		troubled()
 		if apierrors.IsForbidden(err) {
 			once.Do(func() {
 				klog.FromContext(ctx).Info("cannot watch for drift, which waits for the interval", "cause", err)

@@ -41,10 +41,17 @@ func (a *analysis) findCause(uses []*Patch, everywhere bool) Finding {
 			}
 		}
 	}
-	if nearest == nil || nearest.distance >= unrelated {
-		return a.explainAbsence(uses, s, nearest)
+	if nearest == nil {
+		return a.explainAbsence(uses, s, nil)
 	}
-	return nearest.explain(s)
+	var finding Finding
+	if nearest.distance >= unrelated {
+		finding = a.explainAbsence(uses, s, nearest)
+	} else {
+		finding = nearest.explain(s)
+	}
+	finding.quotes = nearest.object
+	return finding
 }
 
 func isBlank(use *stages.PatchUse) bool {

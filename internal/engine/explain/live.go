@@ -74,3 +74,22 @@ func (r *Run) LivePatched() []*Object {
 		return r.steps[o.created()].Kind != stages.StepCluster || len(o.events) == 1
 	})
 }
+
+// liveDiff shows only the fields that change. The rest of an object from the cluster
+// is someone else's, and may hold secrets that this run does not know.
+func liveDiff(episode Episode) string {
+	if len(episode.Changes) == 0 {
+		return unified("", "# "+episode.Object+", as the cluster had it\n")
+	}
+	var before, after string
+	for _, change := range episode.Changes {
+		field := stages.FieldName(change.Field)
+		if change.Op != stages.Add {
+			before += toYAML(map[string]any{field: change.From})
+		}
+		if change.Op != stages.Remove {
+			after += toYAML(map[string]any{field: change.To})
+		}
+	}
+	return unified(before, after)
+}

@@ -99,6 +99,8 @@ type Finding struct {
 	Target   string          `json:"-"`
 	Detail   string          `json:"-"`
 	Position stages.Position `json:"-"`
+	// quotes is an object that it tells of, whose run may have secrets of its own.
+	quotes *Object
 }
 
 // Options say how much of the tree of Kustomizations the runs are.
@@ -192,7 +194,17 @@ func (a *analysis) add(run *Run, finding Finding) {
 		return
 	}
 	finding.At, finding.Source = finding.Position.String(), finding.Position.Source
-	redact := func(text string) string { return run.decryptedMask.Redact(run.redact(text)) }
+	quoted := run
+	if finding.quotes != nil && finding.quotes.run != nil {
+		quoted = finding.quotes.run
+	}
+	finding.quotes = nil
+	redact := func(text string) string {
+		if quoted != run {
+			text = quoted.decryptedMask.Redact(quoted.redact(text))
+		}
+		return run.decryptedMask.Redact(run.redact(text))
+	}
 	for _, text := range []*string{&finding.Title, &finding.Target, &finding.Detail, &finding.Fix} {
 		*text = redact(*text)
 	}

@@ -40,6 +40,9 @@ func (o *Object) Story() []Episode {
 			episode.Changes = append(episode.Changes, o.shownChange(e.step, change))
 		}
 		episode.Diff, previous = unified(previous, text), text
+		if o.run.steps[o.created()].Kind == stages.StepCluster {
+			episode.Diff = liveDiff(episode)
+		}
 		episodes[e.step] = episode
 	})
 	var story []Episode

@@ -60,7 +60,7 @@ func (h *History) Changes(ctx context.Context, q Query, w Window) (changes []Cha
 		if row.Value.Event <= w.After {
 			break
 		}
-		if row.Value.Event > w.Through || !q.Names(row.Value.Object.Name) || !q.Admits(row.Value.Owner) {
+		if row.Value.Event > w.Through || !q.Names(row.Value.Object.Name) && !q.Names(row.Value.Shown) || !q.Admits(row.Value.Owner) {
 			continue
 		}
 		change, err := reader.change(ctx, row)
@@ -97,7 +97,7 @@ func (h *History) postings(ctx context.Context, q Query) (stretches []stretch[st
 		return nil, err
 	}
 	from, term := objects, ""
-	if q.Object != "" {
+	if q.Object != "" && !strings.Contains(q.Object, stages.Mask) { // the index goes by the real name
 		term = objectTerm(q.Object)
 	} else if q.File != "" {
 		from, term = patches, q.File

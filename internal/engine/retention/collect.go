@@ -70,10 +70,10 @@ func (m *marker) catchUp(ctx context.Context) error {
 			return err
 		}
 		if m.marked = entry.Sequence; m.marked >= extent.Last {
-			break
+			return nil
 		}
 	}
-	return nil
+	return m.Engine.Bus.CheckEnd(ctx, m.marked+1)
 }
 
 func (m *marker) appeal(ctx context.Context) (func(digest string) bool, error) {

@@ -3,15 +3,21 @@ package apply_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	ssautil "github.com/fluxcd/pkg/ssa/utils"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -87,6 +93,72 @@ func TestApply(t *testing.T) {
 			}
 		})
 	}
+	testFaults(t, plane)
+}
+
+func configMaps(names ...string) (manifest string) {
+	for _, name := range names {
+		manifest += "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + ", namespace: default}}\n"
+	}
+	return manifest
+}
+
+// faulty fails the requests for which it returns a status other than 0.
+type faulty struct {
+	next   http.RoundTripper
+	status func(*http.Request) int
+}
+
+func (f faulty) RoundTrip(request *http.Request) (*http.Response, error) {
+	if status := f.status(request); status != 0 {
+		return &http.Response{StatusCode: status, Body: http.NoBody, Request: request}, nil
+	}
+	return f.next.RoundTrip(request)
+}
+
+func testFaults(t *testing.T, plane *controlplane.ControlPlane) {
+	config := rest.CopyConfig(plane.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return faulty{next, func(r *http.Request) int {
+			call := r.Method + " " + path.Base(r.URL.Path) + r.URL.Query().Get("dryRun")
+			return map[string]int{"GET unread": http.StatusServiceUnavailable, "PATCH unwritten": http.StatusForbidden}[call]
+		}}
+	})
+	targets, err := target.NewResolver(config, target.Options{})
+	must(t, err)
+	stage := &apply.Stage{Targets: targets, Namespace: "flux-system"}
+
+	t.Run("an object that cannot be read is not written", func(t *testing.T) {
+		_, job := admit(t, plane.Client, configMaps("unread"))
+		_, err := stage.Run(t.Context(), job)
+		require.Error(t, err)
+		require.NotErrorAs(t, err, new(*stages.Failure), "another try may pass")
+		require.True(t, apierrors.IsNotFound(plane.Client.Get(t.Context(), client.ObjectKey{Namespace: "default", Name: "unread"}, &corev1.ConfigMap{})))
+	})
+	t.Run("what was written before a refusal is recorded", func(t *testing.T) {
+		_, job := admit(t, plane.Client, configMaps("first", "unwritten"))
+		_, err := stage.Run(t.Context(), job)
+		require.Error(t, err)
+		applied, err := stages.AppliedSlot.Get(t.Context(), job.Payloads)
+		must(t, err)
+		require.Equal(t, []stages.ObjectAction{{Object: "ConfigMap/default/first", Action: "created"}}, applied.Actions)
+	})
+	t.Run("an object of an API that is down is not taken to be gone", func(t *testing.T) {
+		service, err := ssautil.ReadObject(strings.NewReader(`---
+{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.example.com}, spec: {
+  group: example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: default, name: absent}}}`))
+		must(t, err)
+		must(t, plane.Client.Create(t.Context(), service))
+		must(t, plane.Await(t.Context(), service, func() bool { return strings.Contains(fmt.Sprint(service.Object["status"]), "ServiceNotFound") }))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		for err == nil && ctx.Err() == nil { // the API server offers no watch of its own routes
+			reader, failure := targets.Own().Rediscover()
+			must(t, failure)
+			_, err = target.Find(ctx, reader, kustomizev1.ResourceRef{ID: "default_a_example.com_Widget", Version: "v1"})
+		}
+		require.ErrorContains(t, err, "example.com/v1")
+	})
 }
 
 // admit does the controller's part: it returns a job that may apply manifest.

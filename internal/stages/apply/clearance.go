@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/target"
 )
 
 func entryOf(object *unstructured.Unstructured) kustomizev1.ResourceRef {
@@ -34,7 +35,7 @@ func (s *synchronization) leaveToRival(ctx context.Context, object *unstructured
 	if len(rivals) == 0 {
 		return nil, nil
 	}
-	live, err := find(ctx, s.target.Client, entryOf(object))
+	live, err := target.Find(ctx, s.target.Client, entryOf(object))
 	if live == nil || !slices.Contains(rivals, ownerOf(live)) {
 		return nil, err
 	}

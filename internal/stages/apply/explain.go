@@ -3,10 +3,13 @@ package apply
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/sluice-gitops/sluice/internal/stages"
 )
@@ -40,6 +43,8 @@ func (s *synchronization) explain(reason string, err error) error {
 // lags a little behind a CRD that has just been established.
 func mayPass(err error) bool {
 	_, unreachable := errors.AsType[*net.OpError](err)
-	return unreachable || apimeta.IsNoMatchError(err) || apierrors.IsConflict(err) || apierrors.IsTooManyRequests(err) ||
+	cutOff := utilnet.IsProbableEOF(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || utilnet.IsHTTP2ConnectionLost(err)
+	webhookDown := apierrors.ReasonForError(err) == metav1.StatusReasonInternalError // a field of the wrong type is a 500 with no reason
+	return unreachable || cutOff || webhookDown || apimeta.IsNoMatchError(err) || apierrors.IsConflict(err) || apierrors.IsTooManyRequests(err) ||
 		apierrors.IsServiceUnavailable(err) || apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err)
 }

@@ -7,18 +7,16 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/fluxcd/cli-utils/pkg/object"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/ssa"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/target"
 )
 
 // prune deletes the objects of stale, dependents first. The entries that it
@@ -27,7 +25,6 @@ func (s *synchronization) prune(ctx context.Context, stale []kustomizev1.Resourc
 	if len(stale) == 0 {
 		return nil, nil, nil
 	}
-	// Fresh discovery: a version that a cached one still lists answers 404, as if the object were gone.
 	reader, err := s.target.Rediscover()
 	if err != nil {
 		return nil, stale, err
@@ -36,7 +33,7 @@ func (s *synchronization) prune(ctx context.Context, stale []kustomizev1.Resourc
 	var failures []error
 	entries := map[*unstructured.Unstructured]kustomizev1.ResourceRef{}
 	for _, entry := range stale {
-		switch live, err := find(ctx, reader, entry); {
+		switch live, err := target.Find(ctx, reader, entry); {
 		case s.mayAbandon(err):
 			s.applied.Abandoned = append(s.applied.Abandoned, stages.InventoryNames([]kustomizev1.ResourceRef{entry})...)
 		case err != nil:
@@ -74,38 +71,6 @@ func (s *synchronization) prune(ctx context.Context, stale []kustomizev1.Resourc
 		}
 	}
 	return deleted, remaining, errors.Join(failures...)
-}
-
-// find returns the live object of an entry, or nil if there is none. Entries
-// are recorded before the apply, so one may name what could never exist.
-func find(ctx context.Context, reader client.Client, entry kustomizev1.ResourceRef) (*unstructured.Unstructured, error) {
-	id, err := object.ParseObjMetadata(entry.ID)
-	if err != nil {
-		return nil, err
-	}
-	mapping, err := reader.RESTMapper().RESTMapping(id.GroupKind, entry.Version)
-	if apimeta.IsNoMatchError(err) {
-		mapping, err = reader.RESTMapper().RESTMapping(id.GroupKind)
-	}
-	if apimeta.IsNoMatchError(err) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	if !isPathSegment(id.Name) || mapping.Scope.Name() == apimeta.RESTScopeNameNamespace && !isPathSegment(id.Namespace) {
-		return nil, nil
-	}
-	live := &unstructured.Unstructured{}
-	live.SetGroupVersionKind(mapping.GroupVersionKind)
-	if err := reader.Get(ctx, client.ObjectKey{Namespace: id.Namespace, Name: id.Name}, live); err != nil {
-		return nil, client.IgnoreNotFound(err)
-	}
-	return live, nil
-}
-
-func isPathSegment(name string) bool {
-	return name != "" && len(rest.IsValidPathSegmentName(name)) == 0
 }
 
 // delete has ssa read and judge the object again whenever a precondition fails.

@@ -115,7 +115,23 @@ func (s *synchronization) apply(ctx context.Context) ([]kustomizev1.ResourceRef,
 		s.note(stages.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name), change.Action)
 		sent = append(sent, kustomizev1.ResourceRef{ID: id.String(), Version: change.GroupVersion})
 	}
+	if err != nil {
+		s.noteWritten()
+	}
 	return stages.UniteInventories(sent, spared.Inventory()), err
+}
+
+// noteWritten adds the writes of the stage that failed, which ssa leaves out of its changes.
+func (s *synchronization) noteWritten() {
+	noted := map[string]bool{}
+	for _, done := range s.applied.Actions {
+		noted[done.Object] = true
+	}
+	for _, done := range s.witness.written {
+		if !noted[done.Object] {
+			s.note(done.Object, ssa.Action(done.Action))
+		}
+	}
 }
 
 func (s *synchronization) unchanged() map[string]bool {

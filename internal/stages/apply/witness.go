@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/fluxcd/pkg/ssa"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -12,10 +13,12 @@ import (
 )
 
 // witness is the client that ssa works through. It adds what ssa does not offer:
-// the identity of what was applied, and the object behind an error.
+// the identity of what was applied, the object behind an error, and what was written before it.
 type witness struct {
 	*fence.Writer
 	seen sync.Map // of types.UID
+	// written needs no lock, since ssa makes only its dry runs side by side.
+	written []stages.ObjectAction
 }
 
 // touched reports whether ssa has read or written the object with this UID.
@@ -37,7 +40,15 @@ func (w *witness) Patch(ctx context.Context, object client.Object, patch client.
 	if err := w.Writer.Patch(ctx, object, patch, options...); err != nil {
 		return &objectError{error: err, object: name}
 	}
-	w.seen.Store(object.GetUID(), nil)
+	_, existed := w.seen.LoadOrStore(object.GetUID(), nil)
+	if patch.Type() == types.ApplyPatchType && len(new(client.PatchOptions).ApplyOptions(options).DryRun) == 0 {
+		action := ssa.CreatedAction
+		if existed {
+			action = ssa.ConfiguredAction
+		}
+		name = stages.ObjectName(object.GetObjectKind().GroupVersionKind().Kind, object.GetNamespace(), object.GetName())
+		w.written = append(w.written, stages.ObjectAction{Object: name, Action: action.String()})
+	}
 	return nil
 }
 

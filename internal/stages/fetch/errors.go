@@ -75,6 +75,8 @@ func blame(address, reason string, status int, err error) error {
 		return stages.Fail(sourcev1.AuthenticationFailedReason, err)
 	case status == http.StatusBadRequest, status == http.StatusNotFound, untrusted:
 		return stages.Fail(reason, err)
+	case status == http.StatusTooManyRequests: // the source's own back-off is slower than a worker's
+		return stages.Fail(reason, err)
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
@@ -22,6 +23,30 @@ type conversation interface {
 	UploadPack(context.Context, *packp.UploadPackRequest) (*packp.UploadPackResponse, error)
 }
 
+// opening keeps the start of a listing. It has all the server's capabilities, some of which go-git hides.
+type opening struct{ text []byte }
+
+const openingSize = 8 << 10
+
+func (o *opening) Write(more []byte) (int, error) {
+	o.text = append(o.text, more[:min(len(more), openingSize-len(o.text))]...)
+	return len(more), nil
+}
+
+func (o *opening) offers(name capability.Capability) bool {
+	_, rest, _ := strings.Cut(string(o.text), "\x00")
+	line, _, _ := strings.Cut(rest, "\n")
+	return slices.Contains(strings.Fields(line), string(name))
+}
+
+// hear returns listing, bounded, since go-git reads it into memory.
+func (o *opening) hear(listing io.ReadCloser) io.ReadCloser {
+	return limit(struct {
+		io.Reader
+		io.Closer
+	}{io.TeeReader(listing, o), listing}, maxRefsSize, "the list of references")
+}
+
 // remote is a repository on a Git server. The download names hashes from the
 // same listing that gave the revision, so a push in between changes nothing.
 type remote struct {
@@ -29,6 +54,7 @@ type remote struct {
 	grant   grant
 	session conversation
 	refs    *packp.AdvRefs
+	opening opening
 	mirror  *mirror
 }
 
@@ -36,9 +62,9 @@ type remote struct {
 func (f *fetcher) dial(ctx context.Context, access gitAccess) (r *remote, err error) {
 	r = &remote{access: access, grant: f.grant(access.url.String())}
 	if access.overSSH() {
-		r.session, err = f.dialSSH(ctx, access)
+		r.session, err = f.dialSSH(ctx, access, &r.opening)
 	} else {
-		r.session, err = f.dialHTTP(access)
+		r.session, err = f.dialHTTP(access, &r.opening)
 	}
 	if err != nil {
 		return nil, err
@@ -53,22 +79,26 @@ func (f *fetcher) dial(ctx context.Context, access gitAccess) (r *remote, err er
 	return r, nil
 }
 
-func (f *fetcher) dialHTTP(access gitAccess) (conversation, error) {
+func (f *fetcher) dialHTTP(access gitAccess, heard *opening) (conversation, error) {
 	endpoint, err := transport.NewEndpoint(access.url.String())
 	if err != nil {
 		return nil, err
 	}
-	client := &http.Client{Transport: limitedRefs{f.transport(access.route)}}
+	client := &http.Client{Transport: limitedRefs{f.transport(access.route), heard}}
 	return githttp.NewClient(client).NewUploadPackSession(endpoint, access.login)
 }
 
-// limitedRefs bounds the listing, which go-git reads into memory.
-type limitedRefs struct{ http.RoundTripper }
+// limitedRefs has an opening hear the listing, and any error.
+type limitedRefs struct {
+	http.RoundTripper
+	heard *opening
+}
 
 func (l limitedRefs) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := l.RoundTripper.RoundTrip(request)
 	if err == nil && (request.Method == http.MethodGet || response.StatusCode != http.StatusOK) {
-		response.Body = limit(response.Body, maxRefsSize, "the list of references")
+		l.heard.text = nil // it may be of a redirect
+		response.Body = l.heard.hear(response.Body)
 	}
 	return response, err
 }
@@ -118,7 +148,7 @@ func (r *remote) request(wants []plumbing.Hash, history bool) (*packp.UploadPack
 		// Only in a thin pack does Git leave out the files of commits beyond the depth.
 		asked = append(asked, capability.ThinPack)
 	}
-	for _, name := range asked {
+	for _, name := range slices.DeleteFunc(asked, func(name capability.Capability) bool { return !r.opening.offers(name) }) {
 		if err := request.Capabilities.Set(name); err != nil {
 			return nil, err
 		}

@@ -24,13 +24,14 @@ const maxComplaint = 1 << 10
 // sshConversation stands in for go-git's SSH transport, which reads the
 // worker's own SSH configuration and has no deadline on its handshake.
 type sshConversation struct {
-	in  io.Writer
-	out io.Reader
+	in    io.Writer
+	out   io.Reader
+	heard *opening
 	// complaint yields the server's stderr once the command has ended.
 	complaint chan string
 }
 
-func (f *fetcher) dialSSH(ctx context.Context, access gitAccess) (conversation, error) {
+func (f *fetcher) dialSSH(ctx context.Context, access gitAccess, heard *opening) (conversation, error) {
 	if access.ssh == nil {
 		return nil, failf(sourcev1.AuthenticationFailedReason, "there is no SSH identity for this server")
 	}
@@ -56,7 +57,7 @@ func (f *fetcher) dialSSH(ctx context.Context, access gitAccess) (conversation, 
 	if strings.HasPrefix(path, "-") {
 		return nil, failf(sourcev1.URLInvalidReason, "the server would take the path for an option")
 	}
-	return startUploadPack(ssh.NewClient(secured, channels, requests), path)
+	return startUploadPack(ssh.NewClient(secured, channels, requests), path, heard)
 }
 
 func (r route) dialTCP(ctx context.Context, address string) (net.Conn, error) {
@@ -71,7 +72,7 @@ func (r route) dialTCP(ctx context.Context, address string) (net.Conn, error) {
 	return socks.DialContext(ctx, "tcp", address)
 }
 
-func startUploadPack(client *ssh.Client, path string) (conversation, error) {
+func startUploadPack(client *ssh.Client, path string, heard *opening) (conversation, error) {
 	session, err := client.NewSession()
 	if err != nil {
 		return nil, err
@@ -82,7 +83,7 @@ func startUploadPack(client *ssh.Client, path string) (conversation, error) {
 	if err := errors.Join(inErr, outErr, stderrErr); err != nil {
 		return nil, err
 	}
-	c := &sshConversation{in: in, out: out, complaint: make(chan string, 1)}
+	c := &sshConversation{in: in, out: out, heard: heard, complaint: make(chan string, 1)}
 	go func() {
 		text, _ := io.ReadAll(io.LimitReader(stderr, maxComplaint))
 		c.complaint <- string(bytes.TrimSpace(text))
@@ -93,7 +94,7 @@ func startUploadPack(client *ssh.Client, path string) (conversation, error) {
 
 func (c *sshConversation) AdvertisedReferencesContext(ctx context.Context) (*packp.AdvRefs, error) {
 	refs := packp.NewAdvRefs()
-	err := refs.Decode(limit(io.NopCloser(c.out), maxRefsSize, "the list of references"))
+	err := refs.Decode(c.heard.hear(io.NopCloser(c.out)))
 	switch {
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)

@@ -39,8 +39,14 @@ func parseIndex(text []byte) (*index, error) {
 // size of its text in memory, and a public index can have tens of megabytes.
 func parseByChart(text []byte, into *index) error {
 	var heading []byte
-	start := 0
-	for _, end := range append(chartOffsets(text), len(text)) {
+	start, offsets := 0, chartOffsets(text)
+	if len(offsets) > 0 {
+		var head struct{ Entries yaml.Node }
+		if yaml.Unmarshal(text[:offsets[0]], &head) != nil || head.Entries.IsZero() {
+			offsets = nil // that line is no key of the first document
+		}
+	}
+	for _, end := range append(offsets, len(text)) {
 		if err := yaml.Unmarshal(slices.Concat(heading, text[start:end]), into); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -111,7 +112,7 @@ func (f *fetcher) registry(ctx context.Context, spec sourcev1.OCIRepositorySpec)
 func (f *fetcher) connect(ctx context.Context, repository name.Repository, login authn.Authenticator, by route, timeout *metav1.Duration) (registry, error) {
 	// The puller shares one token among the requests of this fetch.
 	network := ociremote.WithContext(f.network(ctx, timeout))
-	puller, err := ociremote.NewPuller(network, ociremote.WithAuth(login), ociremote.WithTransport(f.transport(by)))
+	puller, err := ociremote.NewPuller(network, ociremote.WithAuth(login), ociremote.WithTransport(&tagPages{RoundTripper: f.transport(by), repository: repository}))
 	return registry{repository, []ociremote.Option{network, ociremote.Reuse(puller)}}, err
 }
 
@@ -156,6 +157,9 @@ func (r registry) resolve(ref sourcev1.OCIRepositoryRef, isChart bool) (artifact
 		return artifact, "", failf(sourcev1.OCIPullFailedReason, "spec.ref: %q is no valid tag or digest", reference.Identifier())
 	}
 	descriptor, err := ociremote.Head(reference, r.options...)
+	if refusal, ok := errors.AsType[*transport.Error](err); ok && refusal.StatusCode == http.StatusTooManyRequests {
+		return artifact, "", err
+	}
 	if err != nil { // some registries answer only GET, and only its answer says why
 		manifest, err := ociremote.Get(reference, r.options...)
 		if err != nil {

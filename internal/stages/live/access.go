@@ -37,10 +37,14 @@ func act(ctx context.Context, targets *target.Resolver, job *stages.Job, do work
 	if err == nil && owner.Deleting {
 		err = targets.CheckAccount(ctx, cluster)
 	}
+	var fresh client.Client
+	if err == nil {
+		fresh, err = cluster.Rediscover() // a target may name only its kind, whose CRD came after serve started
+	}
 	if err == nil {
 		bounded, cancel := context.WithTimeout(ctx, budget)
 		defer cancel()
-		result, err = do(bounded, kustomization, fence.Around(cluster.Client, targets.Own().Client, job, kustomization))
+		result, err = do(bounded, kustomization, fence.Around(fresh, targets.Own().Client, job, kustomization))
 	}
 	unusable, isUnusable := errors.AsType[*target.Error](err)
 	switch {

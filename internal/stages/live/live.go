@@ -14,11 +14,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fluxcd/cli-utils/pkg/object"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	k8sjson "k8s.io/apimachinery/pkg/util/json"
@@ -48,21 +46,6 @@ func managedBy(live *unstructured.Unstructured, manager string) bool {
 
 func referenceTo(live *unstructured.Unstructured) kustomizev1.ResourceRef {
 	return stages.Objects{live}.Inventory()[0]
-}
-
-// read returns nil for an object that is gone.
-func read(ctx context.Context, cluster client.Client, reference kustomizev1.ResourceRef) (*unstructured.Unstructured, error) {
-	id, err := object.ParseObjMetadata(reference.ID)
-	if err != nil {
-		return nil, err
-	}
-	live := &unstructured.Unstructured{}
-	live.SetGroupVersionKind(id.GroupKind.WithVersion(reference.Version))
-	err = cluster.Get(ctx, client.ObjectKey{Namespace: id.Namespace, Name: id.Name}, live)
-	if apierrors.IsNotFound(err) || apimeta.IsNoMatchError(err) {
-		return nil, nil
-	}
-	return live, err
 }
 
 // update sends document in place of live, and leaves the server's answer in live.

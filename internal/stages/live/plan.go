@@ -151,7 +151,7 @@ func (p *planning) subjects(ctx context.Context) ([]*subject, error) {
 	for id, claim := range p.before {
 		if found[id] == nil {
 			var err error
-			if found[id], err = read(ctx, p.cluster, claim.Object); err != nil {
+			if found[id], err = target.Find(ctx, p.cluster, claim.Object); err != nil {
 				return nil, err
 			}
 		}

@@ -52,7 +52,7 @@ func writeAll(ctx context.Context, job *stages.Job, cluster client.Client) (stag
 }
 
 func write(ctx context.Context, cluster client.Client, manager string, edit pendingEdit, release bool) error {
-	live, err := read(ctx, cluster, edit.Object)
+	live, err := target.Find(ctx, cluster, edit.Object)
 	if live == nil || err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ async function view() {
   if (name === "compare") return compare(parameters);
   if (name === "runs" && rest.length === 1) return run(rest[0]);
   if (name === "runs" && rest.length === 2) return object(rest[0], rest[1], parameters);
-  if (name === "of" && rest.length === 3) return owner({ kind: rest[0], namespace: rest[1], name: rest[2] });
+  if (name === "of" && rest.length === 3) return owner({ cluster: parameters.cluster ?? "local", kind: rest[0], namespace: rest[1], name: rest[2] });
   throw new Error("There is no such view.");
 }
 

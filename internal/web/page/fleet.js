@@ -7,7 +7,7 @@ import { briefRevision, command, shortName } from "./words.js";
 // waves shows a Fleet's clusters against its waves.
 export function waves(owner) {
   const { phase, wave: current, clusters = [], removalCode } = owner.fleet;
-  const members = new Map(feed.overview.owners.filter((other) => other.parent === nameOf(owner)).map((member) => [member.cluster, member]));
+  const members = new Map(feed.overview.owners.filter((other) => nameOf(other.parent) === nameOf(owner)).map((member) => [member.cluster, member]));
   const chip = ({ name, state, revision, message }) => {
     const member = members.get(`${owner.namespace}/${name}`);
     const title = [state, briefRevision(revision), message].filter(Boolean).join(" · ");

@@ -5,7 +5,7 @@ const link = (path, parameters) => `#/${address(path, parameters)}`;
 
 export const to = {
   overview: (parameters) => link([], parameters),
-  owner: (key) => link(["of", key.kind, key.namespace, key.name]),
+  owner: (key) => link(["of", key.kind, key.namespace, key.name], { cluster: key.cluster !== "local" && key.cluster }),
   run: (id, parameters) => link(["runs", id], parameters),
   object: (id, name, parameters) => link(["runs", id, name], parameters),
   compare: (from, id) => link(["compare"], { from, to: id }),

@@ -55,8 +55,9 @@ async function history(run, name) {
   const value = (kind, absent, shown) => (absent ? el("span.faint", "none") : el(`code.${kind}`, JSON.stringify(shown)));
   const field = ({ field, op, from, to, cause }) =>
     el("tr", el("td", el("code", fieldName(field))), el("td.values", value("removed", op === "add", from), " → ", value("added", op === "remove", to)), el("td.faint.wide", cause));
+  const linkTo = ({ run, action }) => (["delete", "orphan", "release"].includes(action) ? to.run(run) : to.object(run, name, { tab: action === "patch" && "stages" }));
   const entry = (change) =>
-    card([badge(change.action), " ", el("a.code", { href: to.object(change.run, name), "data-row": change.run }, change.run)],
+    card([badge(change.action), " ", el("a.code", { href: linkTo(change), "data-row": change.run }, change.run)],
       [change.revision && [el("code", briefRevision(change.revision)), !change.applied && badge("waiting", "only rendered")], clock(change.time)],
       change.fields ? el("div.scroll", el("table.list", el("tbody", change.fields.map(field)))) : change.cause && el("p.body.faint", change.cause));
   return changes.length ? changes.reverse().map(entry) : el("section.card", empty("No kept run that you may read has changed it."));

@@ -5,7 +5,7 @@ const retryPause = 2000;
 
 export const feed = Object.assign(new EventTarget(), { overview: null, byName: new Map(), trouble: null });
 
-export const nameOf = (key) => `${key.kind}/${key.namespace}/${key.name}`;
+export const nameOf = (key) => key && `${key.kind}/${key.namespace}/${key.name}${key.cluster === "local" ? "" : ` on ${key.cluster}`}`;
 
 // follow returns once the token is refused.
 export async function follow() {

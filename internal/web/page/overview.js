@@ -51,7 +51,7 @@ function rows({ q = "", show }, redraw) {
   const { owners } = feed.overview;
   const narrowed = q || filters[show];
   const matches = (owner) => (filters[show]?.(owner) ?? true) && nameOf(owner).toLowerCase().includes(q.toLowerCase());
-  const children = Map.groupBy(owners, (owner) => (feed.byName.has(owner.parent) ? owner.parent : ""));
+  const children = Map.groupBy(owners, (owner) => (feed.byName.has(nameOf(owner.parent)) ? nameOf(owner.parent) : ""));
   const seen = new Set();
   const visit = (owner, depth) => {
     const name = nameOf(owner);

@@ -11,7 +11,7 @@ const shownRuns = 30;
 
 export const owner = (key) => live(async () => {
   const known = feed.byName.get(nameOf(key));
-  const parent = feed.byName.get(known?.parent);
+  const parent = feed.byName.get(nameOf(known?.parent));
   return [
     heading(parent ? [ownerLink(parent)] : [], shortName(key), el("span.kind", key.kind), known && badge(known.state)),
     known && standing(known),

@@ -1,17 +1,21 @@
 import { get } from "./api.js";
-import { el } from "./dom.js";
+import { el, fill } from "./dom.js";
 import { grid } from "./grid.js";
 import { here, to } from "./links.js";
 import { feed, nameOf } from "./overview-feed.js";
 import { card, facts, finding, heading, live, ownerLink, problem, runBadge, runLink, tone } from "./parts.js";
 import { briefRevision, clock, duration, fieldName, stateOf } from "./words.js";
 
+// run draws the grid only when the run has got further, since that loses its filter and its place.
 export async function run(id) {
   let shown = await get(["runs", id]);
-  let rendered = null;
+  const rendered = el("div.stack", await render(shown));
   const draw = async () => {
-    if (!shown.outcome) [shown, rendered] = [await get(["runs", id]), null];
-    rendered ??= await render(shown);
+    if (!shown.outcome) {
+      const before = shown;
+      shown = await get(["runs", id]);
+      if (shown.stage !== before.stage) fill(rendered, await render(shown));
+    }
     return [
       heading([ownerLink(shown.object)], `Run ${shown.id}`, runBadge(shown, stateOf(shown)), el("a.button", { href: to.compare("", shown.id) }, "What it changed")),
       newer(shown),
@@ -20,10 +24,9 @@ export async function run(id) {
           "Reuses the render of": shown.events[0].reuses && runLink(shown.events[0].reuses) }),
         shown.outcome === "failed" && problem(shown.message)),
         timeline(shown)),
-      rendered,
     ];
   };
-  return live(draw);
+  return [await live(draw), rendered];
 }
 
 // newer points from an ended run to its owner's newest, if that is another.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -36,6 +37,8 @@ type Writer struct {
 	mutex    sync.Mutex
 	versions map[identity]version
 	looked   time.Time
+	// unread has the error of each object whose last read failed.
+	unread sync.Map
 }
 
 type identity struct {
@@ -53,10 +56,13 @@ type version struct {
 func (w *Writer) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
 	id := w.identify(object, key)
 	err := w.Client.Get(ctx, key, object, options...)
-	if err == nil {
+	switch w.unread.Delete(id); {
+	case err == nil:
 		w.note(id, object.GetUID(), object.GetResourceVersion())
-	} else if apierrors.IsNotFound(err) {
+	case apierrors.IsNotFound(err):
 		w.note(id, "", absent)
+	case !apierrors.IsForbidden(err) && !apimeta.IsNoMatchError(err):
+		w.unread.Store(id, err)
 	}
 	return err
 }
@@ -86,6 +92,11 @@ func (w *Writer) Delete(ctx context.Context, object client.Object, options ...cl
 
 // Patch makes an apply conditional. Other patches only tidy up metadata.
 func (w *Writer) Patch(ctx context.Context, object client.Object, patch client.Patch, options ...client.PatchOption) error {
+	// ssa takes an object that it could not read for an absent one, and would overwrite what it must leave alone.
+	failed, _ := w.unread.Load(w.identify(object, client.ObjectKeyFromObject(object)))
+	if err, unread := failed.(error); unread {
+		return err
+	}
 	if slices.Contains(new(client.PatchOptions).ApplyOptions(options).DryRun, metav1.DryRunAll) {
 		return w.Client.Patch(ctx, object, patch, options...)
 	}

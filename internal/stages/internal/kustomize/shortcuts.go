@@ -37,7 +37,8 @@ func encode(res *resource.Resource) (encoded []byte, document map[string]any, er
 
 // shortcut returns a transformer for the objects that an entry of patches has selected, or nil for kustomize's own.
 func (q patchRequest) shortcut(use *stages.PatchUse, documents []*resource.Resource) resmap.Transformer {
-	if q.kind != patchTransformer || !plainyaml.Printable(strings.ReplaceAll(use.Text, "\n", "")) {
+	target, _ := json.Marshal(q.Target) // it has only strings
+	if q.kind != patchTransformer || !survivesYAML(target) || !plainyaml.Printable(strings.ReplaceAll(use.Text, "\n", "")) {
 		return nil
 	}
 	if use.Type == stages.StrategicMerge {
