@@ -153,7 +153,7 @@ func TestTheAPIRefusesWrongCalls(t *testing.T) {
 	for route, want := range map[string]int{
 		"overview": http.StatusOK, "runs?limit=0": http.StatusOK, "changes?object=Deployment/cart": http.StatusOK,
 		"nothing": http.StatusNotFound, "runs/7": http.StatusNotFound, "runs/7/blame": http.StatusNotFound,
-		"runs?limit=-1": http.StatusBadRequest, "runs?nmae=apps": http.StatusBadRequest, "changes?since=March": http.StatusBadRequest, "objects": http.StatusBadRequest,
+		"runs?limit=-1": http.StatusBadRequest, "runs?owner=apps": http.StatusBadRequest, "changes?since=March": http.StatusBadRequest, "objects": http.StatusBadRequest,
 	} {
 		status, body := send(t, http.MethodGet, address+"api/v1/"+route, "", nil)
 		assert.Equal(t, want, status, "%s: %s", route, body)

@@ -30,7 +30,7 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 			if len(words) == 0 || words[0] != "sluice" {
 				continue
 			}
-			if end := slices.IndexFunc(words, func(word string) bool { return strings.Contains("|>#", word) }); end >= 0 {
+			if end := slices.IndexFunc(words, func(word string) bool { return word == "|" || word == ">" || word == "#" }); end >= 0 {
 				words = words[:end]
 			}
 			called, args, err := newRootCommand().Find(words[1:])

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	"github.com/go-git/go-git/v5"
+	gogit "github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/transport"
@@ -80,7 +80,7 @@ func TestWhatRegistriesAnswer(t *testing.T) {
 func TestAGitServerWithFewCapabilities(t *testing.T) {
 	_, repository := serve(t, gitserver.Options{})
 	commit(t, repository, map[string]string{"at": "first"})
-	copied, err := git.Clone(memory.NewStorage(), nil, &git.CloneOptions{URL: repository.URL})
+	copied, err := gogit.Clone(memory.NewStorage(), nil, &gogit.CloneOptions{URL: repository.URL})
 	require.NoError(t, err)
 	endpoint := &transport.Endpoint{Path: "/"}
 	plain := loopback.Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
