@@ -24,6 +24,9 @@ type operation struct {
 // operations returns the operations of a JSON 6902 patch, or nil if text is none.
 func operations(text string) []json.RawMessage {
 	var list []json.RawMessage
+	if json.Unmarshal([]byte(text), &list) == nil { // not all JSON is YAML
+		return list
+	}
 	if strings.Contains(text, "*") { // an alias needs one
 		if documents, _ := yamlpos.Documents(text); yamlpos.CheckExpansion(documents, MaxAliasNodes) != nil {
 			return nil
