@@ -108,24 +108,29 @@ func (c *Cluster) Before(ctx context.Context, id string) (string, error) {
 	return c.history().AppliedBefore(ctx, id)
 }
 
-// Report implements [Records]. It reads the runs below also if only they can give a patch its verdict.
+// Report implements [Records].
 func (c *Cluster) Report(ctx context.Context, id string, below bool, allows func(bus.Key) bool) (*explain.Report, error) {
-	past := c.history()
-	top, err := past.Render(ctx, id)
+	runs, err := c.renders(ctx, id, below)
 	if err != nil {
 		return nil, err
-	}
-	runs := []*explain.Run{top}
-	if below || slices.ContainsFunc(top.Steps(), mayMatchBelow) {
-		if runs, err = past.Family(ctx, id); err != nil {
-			return nil, err
-		}
 	}
 	report, err := explain.Explain(concealed(runs, allows), explain.Options{Partial: true})
 	if err == nil && !below {
 		report.Runs = report.Runs[:1]
 	}
 	return report, err
+}
+
+// renders reads the runs below also if only they can give a patch its verdict.
+func (c *Cluster) renders(ctx context.Context, id string, below bool) ([]*explain.Run, error) {
+	past := c.history()
+	if !below {
+		top, err := past.Render(ctx, id)
+		if err != nil || !slices.ContainsFunc(top.Steps(), mayMatchBelow) {
+			return []*explain.Run{top}, err
+		}
+	}
+	return past.Family(ctx, id)
 }
 
 // concealed leaves of a forbidden run only what its parent says of it, which is its name.

@@ -8,10 +8,12 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/internal/bus"
+	"github.com/sluice-gitops/sluice/internal/engine/cluster"
 	"github.com/sluice-gitops/sluice/internal/stages"
 	"github.com/sluice-gitops/sluice/internal/store"
 	"github.com/sluice-gitops/sluice/internal/view"
@@ -24,7 +26,7 @@ func kustomizationOwner(k *api.Kustomization) view.Owner {
 	entries := cmp.Or(status.Inventory, &kustomizev1.ResourceInventory{}).Entries
 	owner.Objects, owner.Inventory = len(entries), func() []string { return stages.InventoryNames(entries) }
 	if member := k.Spec.Member; member != nil {
-		owner.Cluster, owner.Parent = k.Namespace+"/"+member.Cluster, localKey(fleet.Kind, k.Namespace, member.Fleet)
+		owner.Key, owner.Parent = cluster.RunKey(k), localKey(fleet.Kind, k.Namespace, member.Fleet)
 	}
 	return owner
 }
@@ -53,7 +55,7 @@ func fleetOwner(f *fleet.Fleet) view.Owner {
 	return owner
 }
 
-func newOwner(kind string, object metav1.Object, conditions []metav1.Condition, runs api.RunStatus, suspended bool) view.Owner {
+func newOwner(kind string, object client.Object, conditions []metav1.Condition, runs api.RunStatus, suspended bool) view.Owner {
 	ready := cmp.Or(apimeta.FindStatusCondition(conditions, meta.ReadyCondition), &metav1.Condition{})
 	owner := view.Owner{
 		Key:   localKey(kind, object.GetNamespace(), object.GetName()),
@@ -71,8 +73,8 @@ func newOwner(kind string, object metav1.Object, conditions []metav1.Condition, 
 	case ready.Status == metav1.ConditionFalse:
 		owner.State = view.Failed
 	}
-	labels, group := object.GetLabels(), kustomizev1.GroupVersion.Group
-	if parent := localKey(kustomizev1.KustomizationKind, labels[group+"/namespace"], labels[group+"/name"]); parent.Name != "" && parent != owner.Key {
+	name, applied := cluster.ParentOf(object)
+	if parent := localKey(kustomizev1.KustomizationKind, name.Namespace, name.Name); applied && parent != owner.Key {
 		owner.Parent = parent
 	}
 	return owner

@@ -89,7 +89,7 @@ func (c *census) concerns(k *api.Kustomization) bool {
 	if shareSource(k, c.object) || c.wasAwaited(k) {
 		return true
 	}
-	name, _ := parentOf(k)
+	name, _ := ParentOf(k)
 	parent := c.all[name]
 	return parent != nil && shareSource(parent, c.object) && c.isNew(k)
 }
@@ -161,7 +161,7 @@ func (c *census) note(k *api.Kustomization, state progress, news bool) (awaited 
 // isLeaving reports whether k, or one above it, is no longer rendered by its parent.
 func (c *census) isLeaving(k *api.Kustomization) bool {
 	for range maxAncestors {
-		name, _ := parentOf(k)
+		name, _ := ParentOf(k)
 		parent := c.all[name]
 		if parent == nil || parent == k {
 			break
@@ -242,6 +242,6 @@ func (c *census) childProgress(ctx context.Context, parent *api.Kustomization, c
 
 // visit returns a pass that only looks at another Kustomization.
 func (p *pass) visit(ctx context.Context, k *api.Kustomization) (*pass, error) {
-	newest, err := p.newestRun(ctx, runKey(k))
+	newest, err := p.newestRun(ctx, RunKey(k))
 	return &pass{kustomizations: p.kustomizations, object: k.DeepCopy(), run: newest}, err
 }

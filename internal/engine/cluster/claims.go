@@ -141,7 +141,7 @@ func (c *census) awaitTakeover(ctx context.Context, name string, id object.ObjMe
 	}
 	ready := readyOf(heir.Status.Conditions).Status
 	if c.taken[name] == nil {
-		applied, err := c.engine.Log.Last(ctx, runKey(heir), string(stages.Apply))
+		applied, err := c.engine.Log.Last(ctx, RunKey(heir), string(stages.Apply))
 		if err != nil {
 			return err
 		}

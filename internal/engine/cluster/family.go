@@ -27,8 +27,8 @@ const (
 	maxAncestors = 32
 )
 
-// parentOf returns the Kustomization that applied object, by its owner labels.
-func parentOf(object client.Object) (parent client.ObjectKey, found bool) {
+// ParentOf returns the Kustomization that applied object, by its owner labels.
+func ParentOf(object client.Object) (parent client.ObjectKey, found bool) {
 	labels, group := object.GetLabels(), kustomizev1.GroupVersion.Group
 	parent = client.ObjectKey{Namespace: labels[group+"/namespace"], Name: labels[group+"/name"]}
 	return parent, parent.Namespace != "" && parent.Name != ""
@@ -93,7 +93,7 @@ func (p *pass) addOrigins(ctx context.Context, plan engine.Plan) error {
 
 // addParentOrigins fills the origins of the run that follows newest.
 func (c appliers) addParentOrigins(ctx context.Context, self applier, newest *run, inputs *stages.Payloads) error {
-	parent, found := parentOf(self)
+	parent, found := ParentOf(self)
 	if !found {
 		return nil
 	}
@@ -176,7 +176,7 @@ func (p *pass) ancestorAmong(ctx context.Context, objects stages.Objects) string
 	self := client.ObjectKeyFromObject(p.object)
 	chain, above := []string{self.String()}, p.object
 	for range maxAncestors {
-		parent, found := parentOf(above)
+		parent, found := ParentOf(above)
 		if !found || slices.Contains(chain, parent.String()) {
 			break
 		}

@@ -42,7 +42,7 @@ func (c *kustomizations) Reconcile(ctx context.Context, request reconcile.Reques
 	if err != nil {
 		return requeue(ctx, 0, err)
 	}
-	if err = c.read(ctx, request.NamespacedName, object); err == nil && runKey(object) != key {
+	if err = c.read(ctx, request.NamespacedName, object); err == nil && RunKey(object) != key {
 		return requeue(ctx, lostRaceDelay, nil) // the cache is behind
 	}
 	deleting := !object.DeletionTimestamp.IsZero()

@@ -24,8 +24,8 @@ import (
 	"github.com/sluice-gitops/sluice/internal/store"
 )
 
-// runKey gives a member's runs to its cluster. The namespace is part of that name, since each has its own clusters.
-func runKey(k *api.Kustomization) bus.Key {
+// RunKey gives a member's runs to its cluster. The namespace is part of that name, since each has its own clusters.
+func RunKey(k *api.Kustomization) bus.Key {
 	key := keyOf(kustomizev1.KustomizationKind, client.ObjectKeyFromObject(k))
 	if member := k.Spec.Member; member != nil {
 		key.Cluster = k.Namespace + "/" + member.Cluster
@@ -39,7 +39,7 @@ func (a access) runKeyOf(ctx context.Context, name client.ObjectKey) bus.Key {
 	if a.client.Get(ctx, name, k, client.UnsafeDisableDeepCopy) != nil {
 		return bus.Key{Kind: kustomizev1.KustomizationKind, Namespace: name.Namespace, Name: name.Name}
 	}
-	return runKey(k)
+	return RunKey(k)
 }
 
 // addAgent sends a run's apply and health to the cluster's agent, if it has one. A deletion
@@ -98,7 +98,7 @@ func (p *pass) pinned(ctx context.Context, current stages.Artifact) (stages.Arti
 
 // lastRunOf returns the id of the newest run that brought a member to a rollout in good health.
 func (p *pass) lastRunOf(ctx context.Context, rollout string) (string, error) {
-	found, err := p.newestWhere(ctx, runKey(p.object), func(recorded store.Run) (bool, error) {
+	found, err := p.newestWhere(ctx, RunKey(p.object), func(recorded store.Run) (bool, error) {
 		if last := recorded.Last(); !last.Ended() || last.Outcome != store.Succeeded {
 			return false, nil
 		}
@@ -139,7 +139,7 @@ func (p *pass) addFleetOrigins(ctx context.Context, plan engine.Plan) error {
 	var written *explain.Object
 	f := &fleet.Fleet{}
 	err := p.client.Get(ctx, fleetOf(p.object)[0], f, client.UnsafeDisableDeepCopy)
-	if parent, found := parentOf(f); found {
+	if parent, found := ParentOf(f); found {
 		written, err = p.renderOfFleet(ctx, parent, f)
 	}
 	if client.IgnoreNotFound(err) != nil {

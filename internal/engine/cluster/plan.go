@@ -34,7 +34,7 @@ func (o *obstacle) stalls() bool {
 // the one place where inputs are gathered; any that differs starts a new run.
 func (p *pass) plan(ctx context.Context) (engine.Plan, error) {
 	plan := engine.Plan{
-		Object: runKey(p.object),
+		Object: RunKey(p.object),
 		Route:  []stages.Name{engine.Gate, stages.Apply},
 		Inputs: p.engine.Sketch(),
 	}

@@ -30,7 +30,7 @@ func (p *pass) findRivals(ctx context.Context) (rivals, error) {
 			return nil, err
 		}
 		for _, other := range others {
-			name, _ := parentOf(other.Kustomization)
+			name, _ := ParentOf(other.Kustomization)
 			parent := &api.Kustomization{}
 			leaving := p.client.Get(ctx, name, parent) == nil && isDroppedBy(parent, other.Kustomization)
 			if !leaving && !isTwin(other.Kustomization, p.object) && !other.Spec.Suspend && !other.passive[id] && !p.rendered.passive[id] {

@@ -65,6 +65,6 @@ func (a access) isAppliedBy(ctx context.Context, name kindName, parent string) b
 	if a.client.Get(ctx, name.ObjectKey, child) != nil {
 		return false
 	}
-	owner, found := parentOf(child)
+	owner, found := ParentOf(child)
 	return found && owner.String() == parent
 }

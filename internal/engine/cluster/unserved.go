@@ -96,7 +96,7 @@ func (u *unserved) catchUp(ctx context.Context) error {
 	}
 	var keys []bus.Key
 	for i := range list.Items {
-		keys = append(keys, runKey(&list.Items[i]))
+		keys = append(keys, RunKey(&list.Items[i]))
 	}
 	for i := range releases.Items {
 		keys = append(keys, releaseKey(client.ObjectKeyFromObject(&releases.Items[i])))
