@@ -17,7 +17,19 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/sluice-gitops/sluice/internal/test/program"
 )
+
+// listenerOf returns the URL of the server's listener of that name.
+func listenerOf(t *testing.T, server *program.Server, name string) string {
+	t.Helper()
+	line, err := server.AwaitLine(`"name":"` + name + `"`)
+	must(t, err)
+	var listening struct{ Addr string }
+	must(t, json.Unmarshal([]byte(line), &listening))
+	return "http://" + listening.Addr
+}
 
 func send(t *testing.T, method, url, body string, header http.Header) (int, []byte) {
 	t.Helper()
@@ -76,15 +88,12 @@ func TestOnlyCurrentArtifactsAreServed(t *testing.T) {
 
 func TestWebhook(t *testing.T) {
 	team := newTeam(t, shared, files{"a.txt": "1"})
-	line, err := team.server.AwaitLine(`"name":"webhook"`)
-	must(t, err)
-	var listening struct{ Addr string }
-	must(t, json.Unmarshal([]byte(line), &listening))
+	address := listenerOf(t, team.server, "webhook")
 	const body = `{"ref": "refs/heads/main"}`
 	post := func(name, body, header, prefix, token string) (int, []byte) {
 		mac := hmac.New(sha256.New, []byte(token))
 		mac.Write([]byte(body))
-		url := "http://" + listening.Addr + "/hook/gitrepository/" + team.namespace + "/" + name
+		url := address + "/hook/gitrepository/" + team.namespace + "/" + name
 		return send(t, http.MethodPost, url, body, http.Header{header: {fmt.Sprintf("%s%x", prefix, mac.Sum(nil))}})
 	}
 	team.awaitArtifact()

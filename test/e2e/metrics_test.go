@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -29,11 +28,7 @@ type scrapeTarget struct {
 
 func (e *team) scrapeTarget(server *program.Server) scrapeTarget {
 	e.t.Helper()
-	line, err := server.AwaitLine("health probe")
-	must(e.t, err)
-	var listening struct{ Addr string }
-	must(e.t, json.Unmarshal([]byte(line), &listening))
-	return scrapeTarget{e, "http://" + listening.Addr}
+	return scrapeTarget{e, listenerOf(e.t, server, "health probe")}
 }
 
 // until scrapes again and again, as Prometheus does.

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"net/http"
 	"strings"
 	"testing"
@@ -18,11 +17,7 @@ import (
 // page returns the address of the server's --listen.
 func (c *cluster) page(t *testing.T) string {
 	t.Helper()
-	line, err := c.server.AwaitLine("health probe")
-	must(t, err)
-	var listening struct{ Addr string }
-	must(t, json.Unmarshal([]byte(line), &listening))
-	return "http://" + listening.Addr + "/"
+	return listenerOf(t, c.server, "health probe") + "/"
 }
 
 // readerToken returns that of a ServiceAccount which may read ConfigMaps, and what rules add, in the team's namespace.

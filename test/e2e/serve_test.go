@@ -46,14 +46,11 @@ func TestServeOnOutsideNATS(t *testing.T) {
 	team.wantConfigMaps("a=x")
 	must(t, renderer.Stop(syscall.SIGTERM))
 
-	line, err := own.server.AwaitLine("health probe")
-	must(t, err)
-	var listening struct{ Addr string }
-	must(t, json.Unmarshal([]byte(line), &listening))
-	awaitProbe(t, "http://"+listening.Addr+"/readyz", http.StatusOK)
+	probes := listenerOf(t, own.server, "health probe")
+	awaitProbe(t, probes+"/readyz", http.StatusOK)
 	nats.Shutdown()
-	awaitProbe(t, "http://"+listening.Addr+"/readyz", http.StatusServiceUnavailable)
-	awaitProbe(t, "http://"+listening.Addr+"/healthz", http.StatusOK)
+	awaitProbe(t, probes+"/readyz", http.StatusServiceUnavailable)
+	awaitProbe(t, probes+"/healthz", http.StatusOK)
 
 	must(t, own.server.Stop(syscall.SIGTERM))
 	for _, line := range own.server.Log() {
