@@ -33,6 +33,10 @@ type Status struct {
 	// +optional
 	RemovalCode string `json:"removalCode,omitempty"`
 
+	// Departure is the clusters whose workloads are about to be deleted, while others may still follow them.
+	// +optional
+	Departure *Departure `json:"departure,omitempty"`
+
 	// Clusters are in the order of the rollout. Those that leave come last, with no wave.
 	// +optional
 	Clusters []ClusterStatus `json:"clusters,omitempty"`
@@ -48,6 +52,14 @@ type Rollout struct {
 	// Failed stays true once a cluster has failed before that.
 	// +optional
 	Failed bool `json:"failed,omitempty"`
+}
+
+// Departure is a set of clusters that are no longer selected.
+type Departure struct {
+	// Code names the set.
+	Code string `json:"code"`
+	// Since is when it last changed.
+	Since metav1.Time `json:"since"`
 }
 
 // Phase is what a rollout is doing.

@@ -1138,6 +1138,21 @@ spec:
                   - type
                   type: object
                 type: array
+              departure:
+                description: Departure is the clusters whose workloads are about to
+                  be deleted, while others may still follow them.
+                properties:
+                  code:
+                    description: Code names the set.
+                    type: string
+                  since:
+                    description: Since is when it last changed.
+                    format: date-time
+                    type: string
+                required:
+                - code
+                - since
+                type: object
               lastGood:
                 description: LastGood is the newest earlier rollout that reached every
                   wave, and was not taken back.

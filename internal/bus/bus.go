@@ -111,15 +111,16 @@ func (b *Bus) connect(ctx context.Context, url string, storage jetstream.Storage
 	if b.cluster = conn.ConnectedClusterName(); !conn.IsConnected() { // then it has no name to give
 		return ErrUnavailable
 	}
-	if conn.MaxPayload() < leastMaxPayload {
-		return fmt.Errorf("NATS has a max_payload of %d bytes, and Sluice needs %d or more; the default of 1MB will do", conn.MaxPayload(), leastMaxPayload)
-	}
 	replicas := settings.replicas
 	if b.clustered() {
 		replicas = cmp.Or(replicas, clusterReplicas)
 	}
 	if err := b.openStreams(ctx, storage, replicas); err != nil {
 		return fmt.Errorf("opening Sluice's streams in JetStream: %w", err)
+	}
+	// Only now, since an account's own limit is told after the connection stands.
+	if conn.MaxPayload() < leastMaxPayload {
+		return fmt.Errorf("NATS has a max_payload of %d bytes, and Sluice needs %d or more; the default of 1MB will do", conn.MaxPayload(), leastMaxPayload)
 	}
 	for _, stream := range []*stream{b.events, b.payloads.stream, b.large} {
 		if has := stream.CachedInfo().Config.Replicas; has < replicas {

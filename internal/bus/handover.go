@@ -12,6 +12,8 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
+const largestPiece = 512 << 10
+
 // offerAgain is the pause after an offer that no one heard.
 const offerAgain = 250 * time.Millisecond
 
@@ -39,7 +41,7 @@ func (l *Line) HandOver(ctx context.Context, root string, request []byte, limit 
 		if err := l.conn.PublishRequest(root+".jobs", job+".offer", []byte(job)); err != nil {
 			return nil, err
 		}
-		h.piece = min(chunkSize, int(l.conn.MaxPayload()))
+		h.piece = min(largestPiece, int(l.conn.MaxPayload()))
 		if err := h.serve(ctx, messages); !errors.Is(err, nats.ErrNoResponders) {
 			return h.reply, err
 		}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/nats-io/nats.go"
 )
@@ -15,7 +16,8 @@ const (
 	moreHeader  = "Sluice-More"
 	errorHeader = "Sluice-Error"
 
-	chunkSize = 512 << 10
+	// callChunk is small, so that a slow link still answers pings between two.
+	callChunk = 64 << 10
 	// MaxCall bounds a request, and a reply.
 	MaxCall = 512 << 20
 	// maxOpenCalls bounds the calls to one subject that are halfway through.
@@ -75,13 +77,16 @@ func (l *Line) subscribe(subject string, handle nats.MsgHandler) (stop func(), e
 }
 
 // Call sends a request of any size to the one who answers on subject, and returns the reply.
-func (l *Line) Call(ctx context.Context, subject string, request []byte) (reply []byte, err error) {
+// It gives up when one chunk gets no answer within patience, however long all of them take.
+func (l *Line) Call(ctx context.Context, subject string, request []byte, patience time.Duration) (reply []byte, err error) {
 	for id, more := rand.Text(), true; more; {
 		var msg *nats.Msg
 		msg, request = nextChunk(request)
 		msg.Subject = subject
 		msg.Header.Set(callHeader, id)
-		answer, err := l.conn.RequestMsgWithContext(ctx, msg)
+		waiting, cancel := context.WithTimeout(ctx, patience)
+		answer, err := l.conn.RequestMsgWithContext(waiting, msg)
+		cancel()
 		switch {
 		case errors.Is(err, nats.ErrNoResponders):
 			return nil, ErrNoListener
@@ -96,7 +101,7 @@ func (l *Line) Call(ctx context.Context, subject string, request []byte) (reply 
 }
 
 func nextChunk(data []byte) (msg *nats.Msg, rest []byte) {
-	size := min(len(data), chunkSize)
+	size := min(len(data), callChunk)
 	msg = &nats.Msg{Header: nats.Header{}, Data: data[:size]}
 	if size < len(data) {
 		msg.Header.Set(moreHeader, "true")

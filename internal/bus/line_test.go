@@ -2,12 +2,14 @@ package bus_test
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -27,13 +29,13 @@ func twice(request []byte) ([]byte, error) { return bytes.Repeat(request, 2), ni
 func TestCallsOfAnySizeStayApart(t *testing.T) {
 	line := inMemory(t).Line()
 	answering(t, line, "twice", twice)
-	const chunk = 512 << 10
+	const chunk = 64 << 10
 	var callers sync.WaitGroup
 	for _, size := range []int{0, 1, chunk / 2, chunk, chunk + 1, 3 * chunk} {
 		callers.Go(func() {
 			request := make([]byte, size)
 			_, _ = rand.Read(request)
-			reply, err := line.Call(t.Context(), "twice", request)
+			reply, err := line.Call(t.Context(), "twice", request, time.Minute)
 			assert.NoError(t, err)
 			assert.True(t, bytes.Equal(bytes.Repeat(request, 2), reply), "a request of %d bytes got %d", size, len(reply))
 		})
@@ -44,8 +46,15 @@ func TestCallsOfAnySizeStayApart(t *testing.T) {
 func TestACallGetsTheHandlersError(t *testing.T) {
 	line := inMemory(t).Line()
 	answering(t, line, "refuses", func([]byte) ([]byte, error) { return nil, errors.New("not today") })
-	_, err := line.Call(t.Context(), "refuses", nil)
+	_, err := line.Call(t.Context(), "refuses", nil, time.Minute)
 	require.EqualError(t, err, "not today")
+}
+
+func TestACallThatGetsNoAnswerEnds(t *testing.T) {
+	line := inMemory(t).Line()
+	answering(t, line, "mute", func([]byte) ([]byte, error) { <-t.Context().Done(); return nil, nil })
+	_, err := line.Call(t.Context(), "mute", nil, time.Millisecond)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
 }
 
 func TestACallAfterStopFindsNoListener(t *testing.T) {
@@ -53,7 +62,7 @@ func TestACallAfterStopFindsNoListener(t *testing.T) {
 	stop, err := line.Answer("twice", twice)
 	require.NoError(t, err)
 	stop()
-	_, err = line.Call(t.Context(), "twice", nil)
+	_, err = line.Call(t.Context(), "twice", nil, time.Minute)
 	require.ErrorIs(t, err, bus.ErrNoListener)
 }
 

@@ -125,7 +125,7 @@ func (s secured) agent(t *testing.T) {
 	answering(t, worker.Line(), "sluice.hub.fleets.edge.ticket", twice)
 	var reply []byte
 	eventually(t, func(ctx context.Context) (err error) {
-		reply, err = agent.Call(ctx, "sluice.hub.fleets.edge.ticket", []byte("job"))
+		reply, err = agent.Call(ctx, "sluice.hub.fleets.edge.ticket", []byte("job"), time.Minute)
 		return err
 	})
 	require.Equal(t, "jobjob", string(reply))

@@ -42,7 +42,7 @@ func (b *Bus) Queue(ctx context.Context, stage string, lease time.Duration) (*Qu
 	}
 	consumer, err := b.openConsumer(ctx, config)
 	if err != nil {
-		return nil, fmt.Errorf("opening the queue of %s: %w", stage, err)
+		return nil, fmt.Errorf("opening the queue of %s: %w", stage, explainLimit(err))
 	}
 	log := b.events.CachedInfo().Config
 	notes, err := b.openBucket(ctx, jetstream.KeyValueConfig{Bucket: noteBucket, TTL: noteLife, Storage: log.Storage, Replicas: log.Replicas})

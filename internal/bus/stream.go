@@ -44,7 +44,7 @@ func (b *Bus) open(ctx context.Context, name string, create func(context.Context
 		return handle, err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return nil, fmt.Errorf("%s: %w", name, explainLimit(err))
 	}
 	if b.clustered() {
 		handle.CachedInfo().Config.AllowDirect = false

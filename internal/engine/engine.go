@@ -13,7 +13,6 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -191,9 +190,7 @@ func outcome(head store.Entry, result stages.Result, cause error) store.Event {
 
 func (e *Engine) append(ctx context.Context, head store.Entry, event store.Event) (store.Entry, error) {
 	event.Time, event.Writer = time.Now().UTC(), e.writer
-	if len(event.Message) > maxMessage {
-		event.Message = strings.ToValidUTF8(event.Message[:maxMessage], "") + "…"
-	}
+	event.Message = stages.Clip(event.Message, maxMessage)
 	entry, err := e.Log.Append(ctx, head, event)
 	if err != nil {
 		return store.Entry{}, err

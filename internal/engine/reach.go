@@ -69,11 +69,6 @@ func walk(ctx context.Context, payloads *stages.Payloads, visit func(reference) 
 	return errors.Join(append(errs, ctx.Err())...)
 }
 
-// earlierArtifact is the part of engine/cluster's slot "earlier" that names payloads.
-type earlierArtifact struct {
-	Kept archive.Archive `json:"kept"`
-}
-
 // names returns the payloads that r's value names. A slot whose type gains a
 // digest must be listed here, or retention drops what it names.
 func (r reference) names(ctx context.Context, content stages.Content) ([]reference, error) {
@@ -92,8 +87,8 @@ func (r reference) names(ctx context.Context, content stages.Content) ([]referen
 		})
 	case string(archive.Slot):
 		return namedBy(ctx, content, r, partsOf)
-	case "earlier":
-		return namedBy(ctx, content, r, func(before earlierArtifact) []reference { return partsOf(before.Kept) })
+	case string(archive.EarlierSlot):
+		return namedBy(ctx, content, r, func(before archive.Earlier) []reference { return partsOf(before.Kept) })
 	}
 	return nil, nil
 }

@@ -17,17 +17,17 @@ const (
 	recentFor     = 5 * time.Second
 	recentValues  = 2048
 	largestRecent = 16 << 10
-	recentTrees   = 8
 )
 
 // recent is the store, with what was lately read or written kept in memory. A put always reaches the store.
 type recent struct {
 	*store.Payloads
-	values, trees *cache.LRUExpireCache
+	stages.TreeCache
+	values *cache.LRUExpireCache
 }
 
 func newRecent(payloads *store.Payloads) *recent {
-	return &recent{payloads, cache.NewLRUExpireCache(recentValues), cache.NewLRUExpireCache(recentTrees)}
+	return &recent{payloads, stages.CacheTrees(payloads), cache.NewLRUExpireCache(recentValues)}
 }
 
 func (r *recent) Put(ctx context.Context, value []byte) (string, error) {
@@ -54,17 +54,4 @@ func (r *recent) keep(digest string, value []byte) {
 	if len(value) <= largestRecent {
 		r.values.Add(digest, slices.Clone(value), recentFor)
 	}
-}
-
-// Tree implements [stages.TreeKeeper]. Without it, each run of each Kustomization would decode the whole source's list of files.
-func (r *recent) Tree(ctx context.Context, digest string) (stages.Tree, error) {
-	kept, _ := r.trees.Get(digest)
-	if tree, found := kept.(stages.Tree); found {
-		return tree, nil
-	}
-	tree, err := stages.GetTree(ctx, r.Payloads, digest)
-	if err == nil {
-		r.trees.Add(digest, tree, recentFor)
-	}
-	return tree, err
 }

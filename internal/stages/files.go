@@ -15,15 +15,10 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// TreeKeeper is a [Content] that keeps trees decoded.
-type TreeKeeper interface {
-	Tree(ctx context.Context, digest string) (Tree, error)
-}
-
 // GetTree returns the tree that is stored under digest. Its lists may be shared, so do not change them.
 func GetTree(ctx context.Context, content Content, digest string) (Tree, error) {
-	if keeper, keeps := content.(TreeKeeper); keeps && digest != "" {
-		return keeper.Tree(ctx, digest)
+	if cached, caches := content.(treeSource); caches && digest != "" {
+		return cached.tree(ctx, digest)
 	}
 	payloads := NewPayloads(content, nil)
 	TreeSlot.Refer(payloads, digest)

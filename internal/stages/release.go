@@ -22,6 +22,8 @@ func RenderingOfChart() []Name { return []Name{Fetch, Lookup, Build, Patch, Post
 const (
 	ValuesErrorReason = "ValuesError"
 	ChartErrorReason  = "ChartMutateError"
+	// UnusableTargetReason is for a kubeconfig that cannot be used.
+	UnusableTargetReason = "RESTClientError"
 )
 
 // Release is the part of a [Spec] that says how a HelmRelease's chart is rendered.

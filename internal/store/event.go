@@ -19,6 +19,19 @@ const Format = 1
 // LocalCluster is the cluster that holds the reconciled objects themselves.
 const LocalCluster = "local"
 
+// FolderKind is the kind of a run that renders a folder of a checkout, which no object asked for.
+const FolderKind = "Folder"
+
+// MirrorSuffix follows a source's kind in the runs that download what another controller
+// fetched. It keeps them apart from those of the source's keeper, who may share the log.
+const MirrorSuffix = "Mirror"
+
+// The reasons to start a run whose inputs have not changed. Only such a run can be quiet.
+const (
+	IntervalReason = "Interval"
+	RetryReason    = "Retry"
+)
+
 // The two ends of every route.
 const (
 	// Start is the stage of a run's first event.

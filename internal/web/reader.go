@@ -97,14 +97,14 @@ func kindOf(owner bus.Key) schema.GroupKind {
 	group := cmp.Or(map[string]string{
 		kustomizev1.KustomizationKind: kustomizev1.GroupVersion.Group, helmv2.HelmReleaseKind: helmv2.GroupVersion.Group, fleet.Kind: fleet.GroupVersion().Group,
 	}[owner.Kind], sourcev1.GroupVersion.Group)
-	return schema.GroupKind{Group: group, Kind: strings.TrimSuffix(owner.Kind, "Mirror")}
+	return schema.GroupKind{Group: group, Kind: strings.TrimSuffix(owner.Kind, store.MirrorSuffix)}
 }
 
 // keyOf returns the owner of a run.
 func keyOf(run *explain.Run) bus.Key {
 	namespace, name, found := strings.Cut(run.Name, "/")
 	if !found {
-		return bus.Key{Cluster: store.LocalCluster, Kind: "Folder", Namespace: run.Name, Name: run.Name}
+		return bus.Key{Cluster: store.LocalCluster, Kind: store.FolderKind, Namespace: run.Name, Name: run.Name}
 	}
 	return bus.Key{Cluster: cmp.Or(run.Cluster, store.LocalCluster), Kind: cmp.Or(run.Kind, kustomizev1.KustomizationKind), Namespace: namespace, Name: name}
 }

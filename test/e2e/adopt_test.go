@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/internal/stages"
 	"github.com/sluice-gitops/sluice/internal/test/chartrepo"
 )
@@ -209,6 +210,22 @@ func TestSharingTheWork(t *testing.T) {
 		team.awaitReady("ours")
 		require.Equal(t, untouched, team.resourceVersion(team.kustomization("theirs")))
 		require.Equal(t, source.ResourceVersion, team.resourceVersion(team.source()))
+	})
+
+	t.Run("a Fleet takes its members to its next shard", func(t *testing.T) {
+		team := newTeam(t, own, perCluster("1"))
+		team.addCluster("eu")
+		team.create(fleetOf([]string{"eu"}))
+		label := func(labels string) {
+			team.patch(team.source(), "metadata: {labels: {"+labels+"}}")
+			team.patch(&fleet.Fleet{ObjectMeta: team.named("shop")}, "metadata: {labels: {"+labels+"}}")
+		}
+		label("shard: a")
+		team.awaitFleet(fleet.Complete, "eu=Healthy")
+		must(t, own.server.Stop(syscall.SIGTERM))
+		label("shard: null")
+		own.serve(t, "--data-dir", own.dataDir, "--watch-label-selector", "!shard")
+		require.NotContains(t, team.reconcile("shop.eu").Labels, "shard")
 	})
 }
 

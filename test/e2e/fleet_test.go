@@ -268,6 +268,7 @@ func TestClustersOfClusterAPIAndOfAgents(t *testing.T) {
   group: cluster.x-k8s.io, scope: Namespaced, names: {kind: Cluster, plural: clusters},
   versions: [{name: v1beta2, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`)
 	hub.run(t, "install") // which waits for CRDs to be served
+	listing := hub.proxy.hold(http.MethodGet, "/apis/cluster.x-k8s.io/v1beta2/clusters")
 	hub.serve(t, "--data-dir", hub.dataDir)
 	team.create("{apiVersion: v1, kind: Secret, metadata: {name: vars, namespace: NS}, stringData: {value: alue-one, refused: " + refusedValue + "}}")
 	team.create("{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {name: managed, namespace: NS, labels: {ring: '0'}}}")
@@ -296,7 +297,13 @@ func TestClustersOfClusterAPIAndOfAgents(t *testing.T) {
 	}
 	team.create(strings.Replace(fleetOf([]string{"managed", "edge"}, "waves: [{name: first, selector: {matchLabels: {ring: '0'}}}]"),
 		"wait: true", "wait: true, postBuild: {substituteFrom: [{kind: Secret, name: vars}]}", 1))
-	f := team.awaitFleet(fleet.Complete, "managed=Healthy", "edge=Unreachable")
+	t.Log("Clusters that cannot be listed hold up their Fleet, and not the source that it has waited for")
+	f := &fleet.Fleet{ObjectMeta: team.named("shop")}
+	team.await(f, func() bool {
+		return strings.Contains(condition(f.Status.Conditions, meta.ReadyCondition).Message, "cannot be listed")
+	})
+	listing.release()
+	f = team.awaitFleet(fleet.Complete, "managed=Healthy", "edge=Unreachable")
 	require.Equal(t, "first", f.Status.Clusters[0].Wave)
 
 	t.Log("another cluster's key opens nothing")

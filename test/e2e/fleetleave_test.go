@@ -48,6 +48,14 @@ func TestMostClustersLoseTheirWorkloadsOnlyOnApproval(t *testing.T) {
 	f, shop := team.awaitFleet(fleet.Complete, "a=Healthy", "b=Healthy", "c=Healthy"), team.expand("NS/shop")
 	team.wantExit(t, 1, "no cluster waits", "fleet", "remove", shop)
 
+	t.Log("also if they leave one by one")
+	team.labelCluster("a", "out: ''")
+	team.awaitFleet(fleet.Complete, "b=Healthy", "c=Healthy", "a=Leaving")
+	team.labelCluster("b", "out: ''")
+	team.awaitFleet(fleet.Complete, "c=Healthy", "a=Held", "b=Held")
+	team.labelCluster("a", "out: null")
+	team.labelCluster("b", "out: null")
+
 	team.patch(f, "spec: {clusterSelector: {matchLabels: {stays: typo}}}")
 	team.awaitFleet(fleet.Complete, "a=Held", "b=Held", "c=Held")
 	team.patch(f, "spec: {clusterSelector: {matchLabels: {stays: 'yes'}}}")

@@ -35,7 +35,7 @@ func (e *team) readerToken(rules string) string {
 const readsFlux = "{apiGroups: [kustomize.toolkit.fluxcd.io, helm.toolkit.fluxcd.io, sluice.gitops], resources: ['*'], verbs: [get, list]}"
 
 func TestThePageOfACluster(t *testing.T) {
-	team := newTeam(t, shared, files{"app/a.yaml": configMap("'${cluster}'", "1"), "web/a.yaml": configMap("a", "1"), "web/b.yaml": configMap("b", "1")})
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("'${cluster}'", "1"), "web/a.yaml": configMap("a", "1"), "web/b.yaml": configMap("b", "1"), "late/c.yaml": configMap("c", "1")})
 	team.addCluster("canary", "ring=0")
 	team.addCluster("eu")
 	team.addCluster("us")
@@ -82,6 +82,18 @@ func TestThePageOfACluster(t *testing.T) {
 	tab.Click(".cell", "")
 	tab.Await(".detail .removed", "kind: ConfigMap")
 	tab.Screenshot("run")
+
+	t.Log("a run under way keeps the focus when the overview changes")
+	team.create(kustomization("late", "dependsOn: [{name: absent}]", "patches: [{target: {}, patch: '{kind: x, metadata: {name: x}}'}]"))
+	tab.Type("o")
+	tab.Await(".row", "absent")
+	tab.Click(".row a", "/late")
+	tab.Click(".list a", "")
+	tab.Await(".cell", "")
+	tab.Eval(`(document.querySelector(".cell").focus(), document.querySelector("h1").className = "stale")`)
+	team.create(kustomization("idle", "suspend: true"))
+	tab.Await("h1:not(.stale)", "Run ")
+	require.Equal(t, "true", tab.Eval(`document.activeElement.matches(".cell")`))
 }
 
 func TestATokenSeesOnlyWhatItMayRead(t *testing.T) {

@@ -93,7 +93,7 @@ func goneFrom(cluster client.Reader) func(context.Context, bus.Key) (bool, error
 			return false, nil
 		}
 		object := &metav1.PartialObjectMetadata{}
-		object.SetGroupVersionKind(sourcev1.GroupVersion.WithKind(strings.TrimSuffix(key.Kind, "Mirror")))
+		object.SetGroupVersionKind(sourcev1.GroupVersion.WithKind(strings.TrimSuffix(key.Kind, store.MirrorSuffix)))
 		if kind, applies := applierKinds()[key.Kind]; applies {
 			object.SetGroupVersionKind(kind)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -84,6 +85,9 @@ func (o *serveOptions) check() error {
 	return o.sources.check(o.roles.has(watchRole))
 }
 
+// lossInterval is how often serve makes sure that NATS still has its log.
+const lossInterval = 5 * time.Second
+
 func (o *serveOptions) serve(ctx context.Context, logger *zap.Logger) error {
 	events, key, err := o.store.host(ctx)
 	if err != nil {
@@ -109,7 +113,10 @@ func (o *serveOptions) serve(ctx context.Context, logger *zap.Logger) error {
 	}
 	defer measures.stop()
 
-	parts := []manager.RunnableFunc{func(ctx context.Context) error { return runs.Work(ctx, workers...) }}
+	parts := []manager.RunnableFunc{
+		func(ctx context.Context) error { return runs.Work(ctx, workers...) },
+		func(ctx context.Context) error { return events.AwaitLoss(ctx, lossInterval) },
+	}
 	var mgr manager.Manager
 	if o.roles.has(watchRole) {
 		if mgr, err = o.watcher(ctx, runs, hub, logger); err != nil {

@@ -63,15 +63,18 @@ func (a Agent) Run(ctx context.Context, line *bus.Line) error {
 
 // work logs no error of a stage: only the hub can mask it.
 func (a Agent) work(ctx context.Context, hub *caller) {
-	claimed, err := hub.call(ctx, request{Verb: claim})
+	working, stop := context.WithCancel(ctx)
+	defer stop()
+	go hub.keepInTouch(working, stop) // from the start, since a large job can be long on its way
+	claimed, err := hub.call(working, request{Verb: claim})
+	if err != nil && !errors.Is(err, bus.ErrNoListener) && ctx.Err() == nil {
+		a.Logger.Warn("cannot take a job; the hub will offer it again", zap.Error(err))
+	}
 	if err != nil || claimed.Job == nil {
 		return // a ping, or another agent has it, or the hub has given up
 	}
 	sent := claimed.Job
 	logger := a.Logger.With(zap.String("stage", string(sent.Stage)), zap.String("run", sent.Run), zap.String("revision", sent.Revision))
-	working, stop := context.WithCancel(ctx)
-	defer stop()
-	go hub.keepInTouch(working, stop)
 	done := a.do(working, sent, hub)
 	if working.Err() != nil {
 		logger.Info("gave up a job, which the hub no longer waits for")
@@ -126,12 +129,10 @@ type caller struct {
 }
 
 func (c *caller) call(ctx context.Context, asked request) (reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, silence)
-	defer cancel()
 	asked.Nonce = rand.Text()
 	sealed, err := pack(c.seal, c.ticket, asked)
 	if err == nil {
-		sealed, err = c.line.Call(ctx, c.subject, sealed)
+		sealed, err = c.line.Call(ctx, c.subject, sealed, silence)
 	}
 	if err != nil {
 		return reply{}, fmt.Errorf("calling the hub: %w", err)

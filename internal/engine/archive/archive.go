@@ -14,6 +14,14 @@ import (
 // Slot is the last output of a source's run.
 const Slot stages.Slot[Archive] = "archive"
 
+// EarlierSlot is an input of a source's run. Its controller keeps more there, but nothing else that names a payload.
+const EarlierSlot stages.Slot[Earlier] = "earlier"
+
+// Earlier has the last good archive from before a run.
+type Earlier struct {
+	Kept Archive `json:"kept"`
+}
+
 // Archive describes the bytes that stand for one tree.
 type Archive struct {
 	// Tree is the digest of a stored [stages.Tree].
@@ -34,9 +42,7 @@ func (a Archive) write(ctx context.Context, out io.Writer, content stages.Conten
 		}
 		return err
 	}
-	payloads := stages.NewPayloads(content, nil)
-	stages.TreeSlot.Refer(payloads, a.Tree)
-	tree, err := stages.TreeSlot.Get(ctx, payloads)
+	tree, err := stages.GetTree(ctx, content, a.Tree)
 	if err != nil {
 		return err
 	}

@@ -71,7 +71,7 @@ func (w *walk) step(links []link) {
 	}
 	if entry.Stage == store.Start {
 		w.Runs++
-		w.anchor, w.repeats = cmp.Or(entry.Anchor, entry.Previous), entry.Reason == "Interval" || entry.Reason == "Retry"
+		w.anchor, w.repeats = cmp.Or(entry.Anchor, entry.Previous), entry.Reason == store.IntervalReason || entry.Reason == store.RetryReason
 	}
 	if w.LastingHead = w.anchor; entry.Ended() && !w.repeats {
 		w.LastingHead = entry.Digest

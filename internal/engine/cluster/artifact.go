@@ -22,7 +22,7 @@ import (
 
 // earlierSlot is an input of a source's run. With it, the newest run alone tells
 // the last good artifact, however many fetches have failed since.
-const earlierSlot stages.Slot[earlier] = "earlier"
+const earlierSlot = stages.Slot[earlier](archive.EarlierSlot)
 
 // earlier is how a source stood when a run started.
 type earlier struct {

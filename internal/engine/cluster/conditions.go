@@ -7,6 +7,8 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sluice-gitops/sluice/internal/stages"
 )
 
 // conditions edits a status' conditions in the name of one generation.
@@ -15,8 +17,11 @@ type conditions struct {
 	generation int64
 }
 
+// maxConditionText is a little under what the CRDs allow.
+const maxConditionText = 32000
+
 func (c conditions) set(kind string, status metav1.ConditionStatus, reason, message string) {
-	apimeta.SetStatusCondition(c.list, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message, ObservedGeneration: c.generation})
+	apimeta.SetStatusCondition(c.list, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: stages.Clip(message, maxConditionText), ObservedGeneration: c.generation})
 }
 
 func (c conditions) remove(kinds ...string) {

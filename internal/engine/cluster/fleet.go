@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	eventv1 "github.com/fluxcd/pkg/apis/event/v1beta1"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -12,8 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -23,11 +22,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/engine/rollout"
 )
 
-const (
-	// fleetManager owns the spec of a member, so what a person adds to one, such as suspend, stays.
-	fleetManager       = "sluice-fleet"
-	invalidFleetReason = "InvalidFleet"
-)
+const invalidFleetReason = "InvalidFleet"
 
 // fleets reconciles Fleets. It starts no run: it gives each cluster a
 // Kustomization, a member, and moves that to a new rollout when its turn comes.
@@ -36,8 +31,8 @@ type fleets struct {
 	noCrossNamespaceRefs bool
 	// guarded has a person approve before most clusters lose their workloads.
 	guarded bool
-	// clusterAPI is the kind of Cluster API's clusters, if the cluster serves it.
-	clusterAPI *metav1.PartialObjectMetadata
+	// clusterAPI is nil if the cluster does not serve it.
+	clusterAPI *clusterAPI
 }
 
 func (c *fleets) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -46,37 +41,43 @@ func (c *fleets) Reconcile(ctx context.Context, request reconcile.Request) (reco
 		return requeue(ctx, 0, client.IgnoreNotFound(err))
 	}
 	members, err := c.membersOf(ctx, request.NamespacedName)
+	if err == nil {
+		err = c.bringAlong(ctx, f, members)
+	}
 	if err != nil {
 		return requeue(ctx, 0, err)
 	}
 	if !f.DeletionTimestamp.IsZero() {
 		if len(members) == 0 {
-			return requeue(ctx, 0, c.editFinalizers(ctx, f, controllerutil.RemoveFinalizer))
+			return requeue(ctx, 0, c.letGo(ctx, f))
 		}
 		return requeue(ctx, 0, c.take(ctx, f, rollout.Dissolve(f, members)))
 	}
 	if err := c.editFinalizers(ctx, f, controllerutil.AddFinalizer); err != nil {
 		return requeue(ctx, 0, err)
 	}
-	return requeue(ctx, 0, c.step(ctx, f, members))
+	wait, err := c.step(ctx, f, members)
+	return requeue(ctx, wait, err)
 }
 
-func (c *fleets) step(ctx context.Context, f *fleet.Fleet, members map[string]*api.Kustomization) error {
+func (c *fleets) step(ctx context.Context, f *fleet.Fleet, members map[string]*api.Kustomization) (wait time.Duration, err error) {
 	next, err := c.decide(ctx, f, members)
 	if blocked, ok := errors.AsType[*obstacle](err); ok {
 		saved := f.Status.DeepCopy()
-		showBlockedFleet(f, blocked)
-		return c.save(ctx, f, saved)
+		if showBlockedFleet(f, blocked); blocked.reason == meta.DependencyNotReadyReason {
+			wait = firstListWait
+		}
+		return wait, c.save(ctx, f, saved)
 	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	if f.Annotations[fleet.RollbackAnnotation] != next.Status.Rollout.ID { // or that rollout's return would revive it
 		if err := c.withdraw(ctx, f, fleet.RollbackAnnotation); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	return c.take(ctx, f, next)
+	return next.Wait, c.take(ctx, f, next)
 }
 
 // take saves the status first: a member must not move to a rollout that a restart would know nothing of.
@@ -121,7 +122,7 @@ func (c *fleets) decide(ctx context.Context, f *fleet.Fleet, members map[string]
 	if err != nil {
 		return next, &obstacle{invalidFleetReason, err.Error()}
 	}
-	next.SeeOff(f, clusters, members, c.guarded)
+	next.SeeOff(f, clusters, members, c.guarded, time.Now())
 	for _, member := range next.Write {
 		taken := &api.Kustomization{}
 		if c.client.Get(ctx, client.ObjectKeyFromObject(member), taken) == nil && cmp.Or(taken.Spec.Member, &api.Membership{}).Fleet != f.Name {
@@ -129,42 +130,6 @@ func (c *fleets) decide(ctx context.Context, f *fleet.Fleet, members map[string]
 		}
 	}
 	return next, nil
-}
-
-func (c *fleets) write(ctx context.Context, f *fleet.Fleet, member *api.Kustomization) error {
-	// The labels that give the Fleet to this serve give it the member too.
-	for _, requirement := range c.scope.requirements() {
-		if value, found := f.Labels[requirement.Key()]; found {
-			member.Labels[requirement.Key()] = value
-		}
-	}
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(member)
-	if err != nil {
-		return err
-	}
-	delete(content, "status")
-	err = c.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(&unstructured.Unstructured{Object: content}), client.FieldOwner(fleetManager), client.ForceOwnership)
-	if err != nil && !apierrors.IsConflict(err) {
-		c.events.Eventf(f, corev1.EventTypeWarning, meta.ReconciliationFailedReason, "cannot write the Kustomization %s: %v", member.Name, err)
-	}
-	return err
-}
-
-func (c *fleets) dismiss(ctx context.Context, f *fleet.Fleet, dismissal rollout.Dismissal) error {
-	member, leaving := dismissal.Member, dismissal.Member.DeepCopy()
-	if leaving.Spec.DeletionPolicy = dismissal.DeletionPolicy; leaving.Spec.DeletionPolicy != member.Spec.DeletionPolicy {
-		if err := c.client.Patch(ctx, leaving, client.MergeFromWithOptions(member, client.MergeFromWithOptimisticLock{})); err != nil {
-			return err
-		}
-	}
-	if !member.DeletionTimestamp.IsZero() {
-		return nil
-	}
-	err := c.client.Delete(ctx, leaving, client.Preconditions{UID: &member.UID, ResourceVersion: &leaving.ResourceVersion})
-	if err == nil {
-		c.events.Eventf(f, corev1.EventTypeNormal, string(fleet.Leaving), "the cluster %s leaves, with the deletion policy %s", member.Spec.Member.Cluster, dismissal.DeletionPolicy)
-	}
-	return err
 }
 
 func showFleet(f *fleet.Fleet, message string) {
@@ -183,7 +148,7 @@ func showFleet(f *fleet.Fleet, message string) {
 
 func showBlockedFleet(f *fleet.Fleet, blocked *obstacle) {
 	f.Status.ObservedGeneration = f.Generation
-	if state := (conditions{&f.Status.Conditions, f.Generation}); blocked.reason == meta.ArtifactFailedReason {
+	if state := (conditions{&f.Status.Conditions, f.Generation}); blocked.reason == meta.ArtifactFailedReason || blocked.reason == meta.DependencyNotReadyReason {
 		state.failed(blocked.reason, blocked.message)
 	} else {
 		state.stalled(blocked.reason, blocked.message)

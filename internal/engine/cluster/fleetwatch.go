@@ -2,12 +2,9 @@ package cluster
 
 import (
 	"context"
-	"strings"
 
-	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -31,7 +28,7 @@ func fleetOf(k *api.Kustomization) []client.ObjectKey {
 	return []client.ObjectKey{{Namespace: k.Namespace, Name: k.Spec.Member.Fleet}}
 }
 
-func (c *fleets) register(ctx context.Context, mgr manager.Manager) error {
+func (c *fleets) register(ctx context.Context, mgr manager.Manager) (err error) {
 	if err := index(ctx, mgr, &api.Kustomization{}, byFleet, fleetOf); err != nil {
 		return err
 	}
@@ -60,13 +57,11 @@ func (c *fleets) register(ctx context.Context, mgr manager.Manager) error {
 			return c.indexed(ctx, &fleet.FleetList{}, bySource+kind, source)
 		}), onChangeOf(c.offerOf))
 	}
-	switch mapping, err := mgr.GetRESTMapper().RESTMapping(schema.GroupKind{Group: "cluster.x-k8s.io", Kind: "Cluster"}); {
-	case err == nil:
-		c.clusterAPI = &metav1.PartialObjectMetadata{}
-		c.clusterAPI.SetGroupVersionKind(mapping.GroupVersionKind)
-		control.WatchesMetadata(c.clusterAPI.DeepCopy(), handler.EnqueueRequestsFromMapFunc(c.beside), builder.WithPredicates(predicate.LabelChangedPredicate{}))
-	case !apimeta.IsNoMatchError(err):
+	if c.clusterAPI, err = findClusterAPI(mgr); err != nil {
 		return err
+	}
+	if c.clusterAPI != nil {
+		control.WatchesRawSource(c.clusterAPI.relabelled(c.beside))
 	}
 	return control.Complete(c)
 }
@@ -105,12 +100,12 @@ func (c *fleets) clustersIn(ctx context.Context, namespace string) (clusters []r
 		if !isCluster {
 			continue
 		}
-		if cluster.OfClusterAPI && c.clusterAPI != nil {
-			object := c.clusterAPI.DeepCopy()
-			if err := c.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: strings.TrimSuffix(cluster.Secret, "-kubeconfig")}, object); client.IgnoreNotFound(err) != nil {
+		if cluster.InClusterAPI != "" && c.clusterAPI != nil {
+			more, err := c.clusterAPI.labelsOf(namespace, cluster.InClusterAPI)
+			if err != nil {
 				return nil, err
 			}
-			cluster.Labels = labels.Merge(object.Labels, cluster.Labels)
+			cluster.Labels = labels.Merge(more, cluster.Labels)
 		}
 		clusters = append(clusters, cluster)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/sluice-gitops/sluice/internal/engine"
 	"github.com/sluice-gitops/sluice/internal/stages"
 )
 
@@ -62,7 +63,7 @@ func (p *pass) gate(ctx context.Context) (time.Duration, error) {
 		}
 		return p.step(ctx)
 	}
-	payloads := p.engine.Payloads(p.run.Last())
+	payloads := p.engine.NewPayloads()
 	if err = stages.ClearanceSlot.Put(ctx, payloads, clearance); err == nil && deletions != nil {
 		err = deletionsSlot.Put(ctx, payloads, deletions)
 	}
@@ -79,8 +80,7 @@ func (p *pass) gate(ctx context.Context) (time.Duration, error) {
 	} else if err != nil {
 		return 0, err
 	}
-	p.run.Run[len(p.run.Run)-1].Payloads = payloads.Digests // the gate's event takes them from the one before
-	return wait, p.run.openGate(ctx, applierOf(p.object))
+	return wait, p.run.openGate(ctx, applierOf(p.object), payloads)
 }
 
 // isTooLarge knows etcd's two refusals by their text, which is all that the API server passes on.
@@ -90,11 +90,11 @@ func isTooLarge(err error) bool {
 }
 
 // openGate follows the write of a status that names r.
-func (r *run) openGate(ctx context.Context, saved applier) error {
+func (r *run) openGate(ctx context.Context, saved applier, outputs *stages.Payloads) error {
 	if saved.runs.AdmittedRun != r.id() {
 		return r.refuse(ctx, "the cluster's "+saved.kind+" CRD drops status.admittedRun: run 'sluice install'")
 	}
-	return r.conclude(ctx, "admitted", nil)
+	return r.passThrough(ctx, engine.Gate, outputs, "admitted")
 }
 
 func (r *run) refuse(ctx context.Context, why string) error {

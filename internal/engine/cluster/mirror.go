@@ -26,8 +26,7 @@ type mirrors struct {
 	kind string
 }
 
-// mirrorKind keeps a mirror's runs apart from those of the source's keeper, who may share the log.
-func mirrorKind(kind string) string { return kind + "Mirror" }
+func mirrorKind(kind string) string { return kind + store.MirrorSuffix }
 
 func (c *mirrors) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	wait, err := c.step(ctx, request.NamespacedName)

@@ -165,7 +165,7 @@ func (p *releasePass) gate(ctx context.Context) (time.Duration, error) {
 	if err := p.save(ctx); err != nil {
 		return 0, err
 	}
-	return 0, p.run.openGate(ctx, p.self)
+	return 0, p.run.openGate(ctx, p.self, p.engine.NewPayloads())
 }
 
 // save writes the status if it has changed. It fails with a conflict if the object has.

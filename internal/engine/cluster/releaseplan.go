@@ -19,9 +19,6 @@ import (
 	"github.com/sluice-gitops/sluice/internal/target"
 )
 
-// unusableTargetReason is Flux's for a release whose kubeconfig cannot be used.
-const unusableTargetReason = "RESTClientError"
-
 // plan assembles the run that would start now, or returns an [obstacle].
 func (p *releasePass) plan(ctx context.Context) (engine.Plan, error) {
 	plan := engine.Plan{
@@ -97,7 +94,7 @@ func (p *releasePass) addValues(ctx context.Context, inputs *stages.Payloads) er
 func (p *releasePass) checkTarget(ctx context.Context) error {
 	_, err := p.options.Targets.ForRelease(ctx, p.object.Namespace, &p.object.Spec.HelmReleaseSpec)
 	if unusable, ok := errors.AsType[*target.Error](err); ok {
-		return &obstacle{unusableTargetReason, unusable.Error()}
+		return &obstacle{stages.UnusableTargetReason, unusable.Error()}
 	}
 	return err
 }

@@ -99,6 +99,15 @@ func (r *run) conclude(ctx context.Context, summary string, cause error) error {
 	return err
 }
 
+// passThrough records that r has passed the stages up to last, and has gained outputs.
+func (r *run) passThrough(ctx context.Context, last stages.Name, outputs *stages.Payloads, summary string) error {
+	entry, err := r.engine.ConcludeThrough(ctx, r.Last(), last, outputs, summary)
+	if err == nil {
+		r.Run = append(r.Run, entry)
+	}
+	return err
+}
+
 // supersede ends r, unless it has ended or is applying.
 func (r *run) supersede(ctx context.Context, why string) error {
 	if r.ended() || r.writes() {

@@ -27,8 +27,8 @@ const (
 	onHandover     trigger = "Handover"
 	onOldLog       trigger = "LogBehind"
 	onResume       trigger = "Resumed"
-	onRetry        trigger = "Retry"
-	onInterval     trigger = "Interval"
+	onRetry        trigger = store.RetryReason
+	onInterval     trigger = store.IntervalReason
 )
 
 // shortestInterval keeps a tiny interval from becoming a tight loop.

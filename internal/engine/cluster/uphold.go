@@ -35,9 +35,5 @@ func (p *pass) uphold(ctx context.Context, objects stages.Objects) error {
 	if err := stages.AppliedSlot.Put(ctx, payloads, applied); err != nil {
 		return err
 	}
-	entry, err := p.engine.ConcludeThrough(ctx, p.run.Last(), stages.Apply, payloads, stages.Count(len(objects), "object", "objects")+" unchanged, by the watch")
-	if err == nil {
-		p.run.Run = append(p.run.Run, entry)
-	}
-	return err
+	return p.run.passThrough(ctx, stages.Apply, payloads, stages.Count(len(objects), "object", "objects")+" unchanged, by the watch")
 }

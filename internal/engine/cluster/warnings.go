@@ -194,9 +194,4 @@ func reasonOf(code string) (reason string) {
 	return reason
 }
 
-func clip(text string) string {
-	if len(text) > maxWarningText {
-		return strings.ToValidUTF8(text[:maxWarningText], "") + "…"
-	}
-	return text
-}
+func clip(text string) string { return stages.Clip(text, maxWarningText) }

@@ -11,9 +11,8 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/utils/lru"
-
 	"github.com/sluice-gitops/sluice/internal/bus"
+	"github.com/sluice-gitops/sluice/internal/stages"
 	"github.com/sluice-gitops/sluice/internal/store"
 )
 
@@ -23,7 +22,7 @@ type History struct {
 	bus     *bus.Bus
 	log     *store.Log
 	content *store.Payloads
-	trees   withTrees
+	trees   stages.TreeCache
 
 	// These are set by CatchUp.
 	index    *store.Index
@@ -33,7 +32,7 @@ type History struct {
 
 // New returns the history on b. Without content, it can only list runs, and not by revision.
 func New(b *bus.Bus, content *store.Payloads) *History {
-	return &History{bus: b, log: store.NewLog(b), content: content, trees: withTrees{content, lru.New(keptTrees)}}
+	return &History{bus: b, log: store.NewLog(b), content: content, trees: stages.CacheTrees(content)}
 }
 
 // table is the first part of a subject of the index.

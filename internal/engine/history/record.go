@@ -7,8 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/utils/lru"
-
 	"github.com/sluice-gitops/sluice/internal/engine/explain"
 	"github.com/sluice-gitops/sluice/internal/stages"
 	"github.com/sluice-gitops/sluice/internal/store"
@@ -63,24 +61,4 @@ func (r *record) hash(object item) string {
 	default:
 		return fingerprint(found.Final.Object)
 	}
-}
-
-const keptTrees = 4
-
-// withTrees is the store as a [stages.TreeKeeper]: the runs that follow one commit share its list of files.
-type withTrees struct {
-	*store.Payloads
-	decoded *lru.Cache
-}
-
-func (w withTrees) Tree(ctx context.Context, digest string) (stages.Tree, error) {
-	kept, _ := w.decoded.Get(digest)
-	if tree, found := kept.(stages.Tree); found {
-		return tree, nil
-	}
-	tree, err := stages.GetTree(ctx, w.Payloads, digest)
-	if err == nil {
-		w.decoded.Add(digest, tree)
-	}
-	return tree, err
 }

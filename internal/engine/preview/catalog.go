@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/engine"
 	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/engine/rollout"
 	"github.com/sluice-gitops/sluice/internal/stages"
 	"github.com/sluice-gitops/sluice/internal/store"
 )
@@ -32,8 +33,8 @@ func (c catalog) add(cluster string, run *explain.Run) {
 		switch object.GroupVersionKind().Group {
 		case "", "source.toolkit.fluxcd.io":
 			c.addOnce(key, rendered)
-		case clusterAPIGroup:
-			if key.kind == clusterAPIKind {
+		case rollout.ClusterAPIGroup:
+			if key.kind == rollout.ClusterAPIKind {
 				c.addOnce(key, rendered)
 			}
 		case "source.extensions.fluxcd.io":

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,12 +20,6 @@ import (
 	"github.com/sluice-gitops/sluice/internal/engine/explain"
 	"github.com/sluice-gitops/sluice/internal/engine/rollout"
 	"github.com/sluice-gitops/sluice/internal/stages"
-)
-
-// Cluster API's Cluster object gives its labels to a Secret that Git does not hold.
-const (
-	clusterAPIGroup = "cluster.x-k8s.io"
-	clusterAPIKind  = "Cluster"
 )
 
 // FleetCluster is a cluster to render Fleets for.
@@ -122,8 +115,9 @@ func (c catalog) clustersNamed(where bus.Key, asked FleetCluster) (clusters []ro
 		if key.cluster != where.Cluster || key.namespace != where.Namespace {
 			continue
 		}
-		if kubeconfig := key.name + "-kubeconfig"; key.kind == clusterAPIKind && secrets[kubeconfig] == nil {
-			secrets[kubeconfig] = &metav1.ObjectMeta{Name: kubeconfig, Labels: labels.Set{clusterAPIGroup + "/cluster-name": key.name}}
+		// Cluster API's Cluster object gives its labels to a Secret that Git does not hold.
+		if kubeconfig := rollout.ClusterAPISecret(key.name); key.kind == rollout.ClusterAPIKind && secrets[kubeconfig.Name] == nil {
+			secrets[kubeconfig.Name] = kubeconfig
 		} else if key.kind == "Secret" {
 			secrets[key.name] = object.Final
 		}
@@ -133,7 +127,7 @@ func (c catalog) clustersNamed(where bus.Key, asked FleetCluster) (clusters []ro
 		if !isCluster || cluster.Name != asked.Name {
 			continue
 		}
-		if object := c[objectKey{where.Cluster, clusterAPIKind, where.Namespace, strings.TrimSuffix(name, "-kubeconfig")}]; cluster.OfClusterAPI && object != nil {
+		if object := c[objectKey{where.Cluster, rollout.ClusterAPIKind, where.Namespace, cluster.InClusterAPI}]; object != nil {
 			cluster.Labels = labels.Merge(object.Final.GetLabels(), cluster.Labels)
 		}
 		cluster.Labels = labels.Merge(cluster.Labels, asked.Labels)

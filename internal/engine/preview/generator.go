@@ -98,8 +98,7 @@ func (w *walk) assemble(ctx context.Context, generated source) (stages.Artifact,
 		if err != nil {
 			return stages.Artifact{}, err
 		}
-		stages.TreeSlot.Refer(payloads, artifact.Tree)
-		tree, err := stages.TreeSlot.Get(ctx, payloads)
+		tree, err := stages.GetTree(ctx, payloads.Content, artifact.Tree)
 		if err != nil {
 			return stages.Artifact{}, err
 		}

@@ -53,7 +53,7 @@ type result struct {
 // survey lists the Kustomizations that the renders so far lead to, parents
 // first, and works out the inputs of each.
 func (w *walk) survey() []*node {
-	top := &node{key: bus.Key{Cluster: store.LocalCluster, Kind: "Folder", Namespace: Checkout, Name: Checkout}}
+	top := &node{key: bus.Key{Cluster: store.LocalCluster, Kind: store.FolderKind, Namespace: Checkout, Name: Checkout}}
 	nodes, known := w.descend(top)
 	if i := slices.IndexFunc(nodes, func(n *node) bool {
 		return n.parent == top && n.member == nil && !n.isRelease() && w.rendersPath(n, known)

@@ -14,11 +14,18 @@ import (
 	"github.com/sluice-gitops/sluice/api/fleet"
 )
 
-// Cluster API keeps a cluster's kubeconfig in a Secret with this label and this suffix.
+// The group and kind of Cluster API's clusters.
 const (
-	clusterAPILabel  = "cluster.x-k8s.io/cluster-name"
-	clusterAPISuffix = "-kubeconfig"
+	ClusterAPIGroup = "cluster.x-k8s.io"
+	ClusterAPIKind  = "Cluster"
 )
+
+const clusterAPILabel = ClusterAPIGroup + "/cluster-name"
+
+// ClusterAPISecret returns the name and label of the Secret in which Cluster API keeps a cluster's kubeconfig.
+func ClusterAPISecret(cluster string) *metav1.ObjectMeta {
+	return &metav1.ObjectMeta{Name: cluster + "-kubeconfig", Labels: labels.Set{clusterAPILabel: cluster}}
+}
 
 // Cluster is a cluster as its Secret describes it.
 type Cluster struct {
@@ -26,20 +33,20 @@ type Cluster struct {
 	Secret string
 	Labels labels.Set
 	Agent  bool
-	// OfClusterAPI says that a Cluster object of the same name may have more labels.
-	OfClusterAPI bool
+	// InClusterAPI names the Cluster object, if any, that may have more labels.
+	InClusterAPI string
 }
 
 // ClusterOf returns the cluster that a Secret stands for, if any.
 func ClusterOf(secret metav1.Object) (Cluster, bool) {
 	set := labels.Set(secret.GetLabels())
 	cluster := Cluster{Secret: secret.GetName(), Labels: set, Agent: set[fleet.AgentLabel] == "true"}
-	if name := set[clusterAPILabel]; name != "" && secret.GetName() == name+clusterAPISuffix {
-		cluster.Name, cluster.OfClusterAPI = name, true
+	if name := set[clusterAPILabel]; name != "" && secret.GetName() == ClusterAPISecret(name).Name {
+		cluster.InClusterAPI = name
 	} else if !set.Has(fleet.ClusterLabel) {
 		return Cluster{}, false
 	}
-	cluster.Name = cmp.Or(set[fleet.ClusterLabel], cluster.Name, secret.GetName())
+	cluster.Name = cmp.Or(set[fleet.ClusterLabel], cluster.InClusterAPI, secret.GetName())
 	return cluster, true
 }
 

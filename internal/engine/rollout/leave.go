@@ -4,15 +4,21 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/internal/stages"
 )
+
+// settleFor is how long the clusters that leave must stay the same. A command or a
+// commit changes their Secrets one by one, and each alone would be a minority.
+const settleFor = 10 * time.Second
 
 // Dismissal is a member to delete, and what becomes of its workloads.
 type Dismissal struct {
@@ -23,7 +29,7 @@ type Dismissal struct {
 // Dissolve returns the step of a Fleet that is being deleted.
 func Dissolve(f *fleet.Fleet, members map[string]*api.Kustomization) Step {
 	step := Step{Status: *f.Status.DeepCopy(), Message: stages.Count(len(members), "cluster has", "clusters have") + " yet to leave"}
-	step.Status.Phase, step.Status.Wave, step.Status.Clusters, step.Status.RemovalCode = fleet.Progressing, "", nil, ""
+	step.Status.Phase, step.Status.Wave, step.Status.Clusters, step.Status.RemovalCode, step.Status.Departure = fleet.Progressing, "", nil, "", nil
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		step.dismiss(members[name], DeletionPolicy(f))
 	}
@@ -32,7 +38,7 @@ func Dissolve(f *fleet.Fleet, members map[string]*api.Kustomization) Step {
 
 // SeeOff adds the members of clusters that are no longer selected. They go under the policy
 // of today, not that of their last rollout. With guarded, a majority waits for approval.
-func (s *Step) SeeOff(f *fleet.Fleet, clusters []Cluster, members map[string]*api.Kustomization, guarded bool) {
+func (s *Step) SeeOff(f *fleet.Fleet, clusters []Cluster, members map[string]*api.Kustomization, guarded bool, now time.Time) {
 	names, secrets := map[string]bool{}, map[string]bool{}
 	for _, cluster := range clusters {
 		names[cluster.Name], secrets[cluster.Secret] = true, true
@@ -55,17 +61,31 @@ func (s *Step) SeeOff(f *fleet.Fleet, clusters []Cluster, members map[string]*ap
 			s.dismiss(member, DeletionPolicy(f))
 		}
 	}
-	if code := removalCode(emptied); guarded && 2*len(emptied) > len(members) && f.Annotations[fleet.RemoveAnnotation] != code {
-		s.Status.RemovalCode = code
+	var state fleet.State
+	var message string
+	switch code := removalCode(emptied); {
+	case !guarded || len(emptied) == 0 || f.Annotations[fleet.RemoveAnnotation] == code:
+	case 2*len(emptied) > len(members):
+		s.Status.RemovalCode, state, message = code, fleet.Held, "its workloads would be deleted"
 		s.Message += fmt.Sprintf("; %d of %d are no longer selected. To delete their workloads: sluice fleet remove %s/%s", len(emptied), len(members), f.Namespace, f.Name)
+	case !s.hasSettled(f.Status.Departure, code, now):
+		state, message = fleet.Leaving, fmt.Sprintf("its workloads go once no other cluster has left for %s", settleFor)
 	}
 	for _, member := range emptied {
-		if s.Status.RemovalCode == "" {
+		if state == "" {
 			s.dismiss(member, DeletionPolicy(f))
 		} else {
-			s.showLeaving(member, fleet.Held, "its workloads would be deleted")
+			s.showLeaving(member, state, message)
 		}
 	}
+}
+
+func (s *Step) hasSettled(saved *fleet.Departure, code string, now time.Time) bool {
+	if s.Status.Departure = saved; saved == nil || saved.Code != code {
+		s.Status.Departure = &fleet.Departure{Code: code, Since: metav1.NewTime(now)}
+	}
+	s.Wait = max(settleFor-now.Sub(s.Status.Departure.Since.Time), 0)
+	return s.Wait == 0
 }
 
 func (s *Step) dismiss(member *api.Kustomization, policy string) {

@@ -10,9 +10,12 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
@@ -66,6 +69,11 @@ func Member(f *fleet.Fleet, cluster Cluster, to fleet.Rollout) (*api.Kustomizati
 		}
 	}
 	member.Annotations = labels.Merge(template.Metadata.Annotations, labels.Set{digestAnnotation: digestOf(&api.Kustomization{Spec: *spec}, "")})
+	at := field.NewPath("spec", "template", "metadata")
+	faults := append(metav1validation.ValidateLabels(template.Metadata.Labels, at.Child("labels")), apivalidation.ValidateAnnotations(member.Annotations, at.Child("annotations"))...)
+	if len(faults) > 0 {
+		return nil, slices.MinFunc(faults, func(a, b *field.Error) int { return cmp.Compare(a.Error(), b.Error()) }) // the same at each try
+	}
 	return member, nil
 }
 

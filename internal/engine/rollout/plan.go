@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
@@ -27,6 +28,8 @@ type Step struct {
 	Write []*api.Kustomization
 	// Dismiss holds the members that go.
 	Dismiss []Dismissal
+	// Wait, if set, is when the next step is due without any change.
+	Wait time.Duration
 }
 
 // seat is one cluster's place in a rollout.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/stretchr/testify/require"
@@ -31,7 +32,8 @@ func newWorld(t *testing.T, sizes ...int) *world {
 		ring := labels.Set{"ring": fmt.Sprint(i)}
 		w.fleet.Spec.Waves = append(w.fleet.Spec.Waves, fleet.Wave{Name: fmt.Sprint(i), Selector: &metav1.LabelSelector{MatchLabels: ring}})
 		for n := range size {
-			w.clusters = append(w.clusters, Cluster{Name: fmt.Sprintf("%d-%d", i, n), Labels: ring})
+			name := fmt.Sprintf("%d-%d", i, n)
+			w.clusters = append(w.clusters, Cluster{Name: name, Secret: name, Labels: ring})
 		}
 	}
 	return w
@@ -181,4 +183,38 @@ func TestWavesThatCannotWorkAreNamed(t *testing.T) {
 	w.fleet.Spec.Waves[0].Selector = nil
 	_, err = Next(w.fleet, w.clusters, w.members, fleet.Rollout{ID: "a"})
 	require.ErrorContains(t, err, "spec.waves[0] has no selector")
+}
+
+func TestClustersThatLeaveOneByOneCountTogether(t *testing.T) {
+	w := newWorld(t, 5)
+	w.fleet.Spec.Template.Spec.DeletionPolicy = "Delete"
+	w.step("r1")
+	began := time.Now()
+	selecting := func(clusters int, after time.Duration) Step {
+		step := Step{}
+		step.SeeOff(w.fleet, w.clusters[:clusters], w.members, true, began.Add(after))
+		w.fleet.Status = step.Status
+		return step
+	}
+	require.Empty(t, selecting(4, 0).Dismiss)
+	require.Empty(t, selecting(3, settleFor-time.Second).Dismiss)
+	waiting := selecting(3, settleFor)
+	require.Empty(t, waiting.Dismiss, "the second has started the wait anew")
+	require.Equal(t, settleFor-time.Second, waiting.Wait)
+	require.Len(t, selecting(3, 2*settleFor).Dismiss, 2)
+
+	require.NotEmpty(t, selecting(2, 2*settleFor).Status.RemovalCode)
+	require.Empty(t, selecting(2, time.Hour).Dismiss)
+}
+
+func TestMetadataThatNoMemberMayHaveIsRefused(t *testing.T) {
+	for cause, metadata := range map[string]fleet.Metadata{
+		`spec.template.metadata.labels: Invalid value: "Shop Team"`: {Labels: labels.Set{"team": "Shop Team"}},
+		`spec.template.metadata.annotations: Invalid value: "a b"`:  {Annotations: labels.Set{"a b": ""}},
+	} {
+		w := newWorld(t, 1)
+		w.fleet.Spec.Template.Metadata = metadata
+		_, err := Member(w.fleet, w.clusters[0], fleet.Rollout{})
+		require.ErrorContains(t, err, cause)
+	}
 }

@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/fluxcd/pkg/apis/meta"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/internal/stages"
 )
 
 // UnreachableReason is that of a member's Ready condition while its cluster does not answer.
@@ -60,9 +60,4 @@ func MayCatchUp(f *fleet.Fleet, member *api.Membership) bool {
 	return retries || !IsPaused(f) && slices.Contains([]fleet.Phase{fleet.Progressing, fleet.AwaitingApproval, fleet.Complete}, status.Phase)
 }
 
-func shorten(text string) string {
-	if len(text) > maxMessage {
-		return strings.ToValidUTF8(text[:maxMessage], "") + "…"
-	}
-	return text
-}
+func shorten(text string) string { return stages.Clip(text, maxMessage) }

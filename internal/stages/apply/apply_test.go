@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"path"
 	"slices"
@@ -109,11 +110,18 @@ type faulty struct {
 	status func(*http.Request) int
 }
 
+// hangUp stands for a connection that ends before the status.
+const hangUp = -1
+
 func (f faulty) RoundTrip(request *http.Request) (*http.Response, error) {
-	if status := f.status(request); status != 0 {
+	switch status := f.status(request); status {
+	case 0:
+		return f.next.RoundTrip(request)
+	case hangUp:
+		return nil, io.ErrUnexpectedEOF
+	default:
 		return &http.Response{StatusCode: status, Body: http.NoBody, Request: request}, nil
 	}
-	return f.next.RoundTrip(request)
 }
 
 func testFaults(t *testing.T, plane *controlplane.ControlPlane) {
@@ -121,7 +129,10 @@ func testFaults(t *testing.T, plane *controlplane.ControlPlane) {
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return faulty{next, func(r *http.Request) int {
 			call := r.Method + " " + path.Base(r.URL.Path) + r.URL.Query().Get("dryRun")
-			return map[string]int{"GET unread": http.StatusServiceUnavailable, "PATCH unwritten": http.StatusForbidden}[call]
+			return map[string]int{
+				"GET unread": http.StatusServiceUnavailable, "PATCH unwritten": http.StatusForbidden,
+				"PATCH cut-off": hangUp, "PATCH webhook-down": http.StatusInternalServerError,
+			}[call]
 		}}
 	})
 	targets, err := target.NewResolver(config, target.Options{})
@@ -134,6 +145,17 @@ func testFaults(t *testing.T, plane *controlplane.ControlPlane) {
 		require.Error(t, err)
 		require.NotErrorAs(t, err, new(*stages.Failure), "another try may pass")
 		require.True(t, apierrors.IsNotFound(plane.Client.Get(t.Context(), client.ObjectKey{Namespace: "default", Name: "unread"}, &corev1.ConfigMap{})))
+	})
+	t.Run("only an error that another try would meet again fails the run", func(t *testing.T) {
+		for manifest, lasting := range map[string]bool{
+			configMaps("cut-off"): false, configMaps("webhook-down"): false, configMaps("unwritten"): true,
+			"{apiVersion: v1, kind: ConfigMap, metadata: {name: mistyped, namespace: default}, data: {a: 1}}": true,
+		} {
+			_, job := admit(t, plane.Client, manifest)
+			_, err := stage.Run(t.Context(), job)
+			require.Error(t, err, manifest)
+			require.Equal(t, lasting, errors.As(err, new(*stages.Failure)), "%v", err)
+		}
 	})
 	t.Run("what was written before a refusal is recorded", func(t *testing.T) {
 		_, job := admit(t, plane.Client, configMaps("first", "unwritten"))

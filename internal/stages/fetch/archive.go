@@ -21,6 +21,11 @@ var errNoArchive = errors.New("it is no tar+gzip archive")
 
 // unpack lists a tar+gzip archive. The entries can be read until the fetch ends.
 func (f *fetcher) unpack(ctx context.Context, archive io.Reader) ([]entry, error) {
+	return f.unpackAs(ctx, archive, func(name string) string { return name })
+}
+
+// unpackAs is unpack with other names for the entries.
+func (f *fetcher) unpackAs(ctx context.Context, archive io.Reader, rename func(string) string) ([]entry, error) {
 	unzipped, err := gzip.NewReader(archive)
 	if err != nil {
 		return nil, brokenArchive(fmt.Errorf("%w: %w", errNoArchive, err))
@@ -42,7 +47,7 @@ func (f *fetcher) unpack(ctx context.Context, archive io.Reader) ([]entry, error
 		if err != nil {
 			return nil, brokenArchive(err)
 		}
-		name, err := treePath(header.Name)
+		name, err := treePath(rename(header.Name))
 		if err := errors.Join(err, walked.visit(header.Name)); err != nil {
 			return nil, err
 		}

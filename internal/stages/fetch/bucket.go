@@ -18,6 +18,9 @@ import (
 	"github.com/sluice-gitops/sluice/internal/stages"
 )
 
+// concurrentDownloads gets about as many objects through spec.timeout as Flux does.
+const concurrentDownloads = 32
+
 // bucket is one tenant's way into one bucket.
 type bucket struct {
 	client minio.Core
@@ -36,15 +39,11 @@ func (f *fetcher) fetchBucket(ctx context.Context, spec sourcev1.BucketSpec) (sn
 		return snapshot{}, err
 	}
 	address := client.EndpointURL().JoinPath(spec.BucketName).String()
-	entries, revision, err := bucket{minio.Core{Client: client}, spec}.list(network)
+	from := bucket{minio.Core{Client: client}, spec}
+	entries, objects, err := from.list(network)
 	var tree snapshot
 	if err == nil {
-		// The revision covers neither the ignore file nor what is left out.
-		paths := make([]string, len(entries))
-		for i, file := range entries {
-			paths[i] = file.path + file.version
-		}
-		tree, err = f.cached(ctx, f.grant(address), revision, paths, func() (listing, error) { return listing{entries: entries}, nil })
+		tree, err = f.storeObjects(ctx, from, address, entries, objects)
 	}
 	refusal, _ := errors.AsType[minio.ErrorResponse](err)
 	if refusal.Code == minio.NoSuchKey {
@@ -53,45 +52,56 @@ func (f *fetcher) fetchBucket(ctx context.Context, spec sourcev1.BucketSpec) (sn
 	return tree, blame(address, sourcev1.BucketOperationFailedReason, refusal.StatusCode, err)
 }
 
-// list returns the bucket's entries, and Flux's revision: a digest of the keys
-// and ETags of the objects that are not ignored.
-func (b bucket) list(ctx context.Context) (entries []entry, revision string, err error) {
+// storeObjects downloads objects, and stores them beside entries under Flux's revision:
+// a digest of their keys and ETags. As in Flux, it has spec.timeout anew.
+func (f *fetcher) storeObjects(ctx context.Context, from bucket, address string, entries []entry, objects []bucketObject) (snapshot, error) {
+	network, index := f.network(ctx, from.spec.Timeout), sha256.New()
+	for _, object := range objects {
+		fmt.Fprintf(index, "%s %s\n", object.key, object.etag)
+		file, err := from.entry(network, object)
+		if err != nil {
+			return snapshot{}, err
+		}
+		entries = append(entries, file)
+	}
+	// The revision covers neither the ignore file nor what is left out.
+	paths := make([]string, len(entries))
+	for i, file := range entries {
+		paths[i] = file.path + file.version
+	}
+	return f.cached(ctx, f.grant(address), fmt.Sprintf("sha256:%x", index.Sum(nil)), paths, func() (listing, error) {
+		return listing{entries: entries, concurrency: concurrentDownloads}, nil
+	})
+}
+
+// list returns the entries that need no download, and by key the objects that are not ignored.
+func (b bucket) list(ctx context.Context) (entries []entry, kept []bucketObject, err error) {
 	entries, rules, err := b.ignoreRules(ctx)
 	if err != nil {
-		return nil, "", err
+		return nil, nil, err
 	}
-	var kept []bucketObject
 	var walked budget
 	options := minio.ListObjectsOptions{Recursive: true, Prefix: b.spec.Prefix, UseV1: s3utils.IsGoogleEndpoint(*b.client.EndpointURL())}
 	for object := range b.client.ListObjectsIter(ctx, b.spec.BucketName, options) {
 		if err := errors.Join(object.Err, walked.visit(object.Key)); err != nil {
-			return nil, "", err
+			return nil, nil, err
 		}
 		switch {
 		case strings.HasSuffix(object.Key, "/"), object.Key == sourceignore.IgnoreFile:
 		case rules.Match(strings.Split(object.Key, "/"), false):
 			entries = append(entries, entry{path: inside(object.Key), omit: stages.OmitIgnored})
 		case len(kept) == maxFiles:
-			return nil, "", tooLarge("the bucket has over %d files: %s", maxFiles, ignoreAdvice)
+			return nil, nil, tooLarge("the bucket has over %d files: %s", maxFiles, ignoreAdvice)
 		default:
 			kept = append(kept, bucketObject{object.Key, object.ETag, object.Size})
 		}
 	}
 	// The listing ends quietly with its context, and a part of a bucket would prune the rest.
 	if err := context.Cause(ctx); err != nil {
-		return nil, "", err
+		return nil, nil, err
 	}
 	slices.SortFunc(kept, func(a, b bucketObject) int { return strings.Compare(a.key, b.key) })
-	index := sha256.New()
-	for _, object := range kept {
-		fmt.Fprintf(index, "%s %s\n", object.key, object.etag)
-		file, err := b.entry(ctx, object)
-		if err != nil {
-			return nil, "", err
-		}
-		entries = append(entries, file)
-	}
-	return entries, fmt.Sprintf("sha256:%x", index.Sum(nil)), nil
+	return entries, kept, nil
 }
 
 func (b bucket) entry(ctx context.Context, object bucketObject) (entry, error) {

@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -74,11 +75,18 @@ func (f *fetcher) bucketLogin(ctx context.Context, spec sourcev1.BucketSpec) (cr
 // awsLogin returns the worker's own identity, as Flux does for a bucket with no Secret.
 func (f *fetcher) awsLogin(ctx context.Context) (credentials.Value, error) {
 	f.presented = append(f.presented, "the worker's AWS identity")
-	login, err := f.retrieve(ctx, route{}, &credentials.Chain{Providers: []credentials.Provider{&credentials.EnvAWS{}, &credentials.IAM{}}})
-	if err == nil && login.AccessKeyID == "" {
-		err = failf(sourcev1.AuthenticationFailedReason, "spec.provider is aws with no spec.secretRef, and this process has no AWS credentials")
+	// The library's chain of providers would drop the error.
+	login, err := f.retrieve(ctx, route{}, &credentials.EnvAWS{})
+	if login.AccessKeyID == "" {
+		login, err = f.retrieve(ctx, route{}, &credentials.IAM{})
 	}
-	return login, err
+	if err == nil && login.AccessKeyID == "" {
+		err = errors.New("it has no keys")
+	}
+	if err != nil {
+		return login, failf(sourcev1.AuthenticationFailedReason, "spec.provider is aws with no spec.secretRef, and the worker's AWS identity fails: %w", err)
+	}
+	return login, nil
 }
 
 func (f *fetcher) ldapLogin(ctx context.Context, spec sourcev1.BucketSpec) (credentials.Value, error) {

@@ -5,6 +5,11 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"sync"
 	"testing"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -79,6 +84,34 @@ func TestBucket(t *testing.T) {
 		require.Equal(t, private, f.fetch(t, source).files)
 		spec.Provider = "generic"
 		f.refused(t, source, "AuthenticationFailed", "Access Denied")
+	})
+	t.Run("says why the worker's identity fails", func(t *testing.T) {
+		t.Setenv("AWS_ACCESS_KEY_ID", "")
+		t.Setenv("AWS_ACCESS_KEY", "")
+		t.Setenv("AWS_WEB_IDENTITY_TOKEN_FILE", filepath.Join(t.TempDir(), "missing-token")) // so it fails before any request
+		source, spec := bucket("private", private)
+		spec.SecretRef, spec.Provider = nil, "aws"
+		f.refused(t, source, "AuthenticationFailed", "missing-token")
+	})
+	t.Run("has many downloads under way at once", func(t *testing.T) {
+		objects := map[string]string{}
+		for i := range 32 {
+			objects[fmt.Sprint("file-", i)] = "a"
+		}
+		var asked sync.WaitGroup
+		asked.Add(len(objects))
+		backend := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: server.Plain.Address()})
+		door := loopback.Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if strings.Contains(r.URL.Path, "/file-") {
+				asked.Done()
+				asked.Wait()
+			}
+			backend.ServeHTTP(w, r)
+		}), false, nil)
+		source, spec := bucket("many", objects)
+		spec.Endpoint = door.Address()
+		require.Equal(t, objects, f.fetch(t, source).files)
+		door.Close() // not deferred, since it would wait for the downloads that are held
 	})
 	t.Run("trades an LDAP login for keys", func(t *testing.T) {
 		sts := loopback.Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -28,9 +28,18 @@ const (
 // chartFiles are the files of one chart, by their paths within it.
 type chartFiles []entry
 
+// packagePath reads a name in a package as Helm does: a backslash parts folders, and "." can be the top one.
+func packagePath(name string) string {
+	name = strings.ReplaceAll(name, `\`, "/")
+	if within, dotted := strings.CutPrefix(name, "./"); dotted {
+		return "chart/" + within
+	}
+	return name
+}
+
 // unpackChart takes the top folder off each path of a package, as Helm does.
 func (f *fetcher) unpackChart(ctx context.Context, packed []byte) (files chartFiles, err error) {
-	entries, err := f.unpack(ctx, bytes.NewReader(packed))
+	entries, err := f.unpackAs(ctx, bytes.NewReader(packed), packagePath)
 	if err != nil {
 		return nil, err
 	}
@@ -139,7 +148,7 @@ func (f *fetcher) listPackage(ctx context.Context, packed []byte) (listed listin
 	if len(packed) > maxFileSize {
 		return listing{}, overLimit("the package", maxFileSize)
 	}
-	if listed.entries, err = f.unpack(ctx, bytes.NewReader(packed)); err != nil {
+	if listed.entries, err = f.unpackAs(ctx, bytes.NewReader(packed), packagePath); err != nil {
 		return listing{}, err
 	}
 	if err := new(nesting).addAll(listed.entries); err != nil {

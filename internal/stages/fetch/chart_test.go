@@ -129,7 +129,7 @@ func TestDependencies(t *testing.T) {
 	known.Spec.SecretRef = f.secret("login", map[string]string{"username": "reader", "password": "sesame"})
 	building := func(chart chartrepo.Files) stages.Source {
 		source := f.chartIn(t, "apps/shop", map[string]chartrepo.Files{"apps/shop": chart, "lib/common": chartrepo.New("common", "0.3.0", nil)})
-		source.Chart.Repositories = []stages.HelmRepository{*helmRepository(images.URL), *known}
+		source.Chart.Repositories = []stages.HelmRepository{*helmRepository(images.Repository("charts")), *known}
 		return source
 	}
 	subcharts := func(source stages.Source) map[string]string {

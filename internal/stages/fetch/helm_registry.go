@@ -56,7 +56,7 @@ func (f *fetcher) chartRegistry(ctx context.Context, spec sourcev1.HelmRepositor
 	if err := refuse(setting{"spec.provider " + spec.Provider, spec.SecretRef == nil && !isGeneric(spec.Provider)}); err != nil {
 		return registry{}, err
 	}
-	repository, err := parseRepository(address, spec.Insecure)
+	repository, err := parseChartRepository(address, spec.Insecure)
 	if err != nil {
 		return registry{}, err
 	}
@@ -66,11 +66,39 @@ func (f *fetcher) chartRegistry(ctx context.Context, spec sourcev1.HelmRepositor
 	}
 	login := authn.FromConfig(authn.AuthConfig{Username: named.text("username"), Password: named.text("password")})
 	if named.text("username") == "" {
-		if login, err = f.bestLogin(ctx, repository, named); err != nil {
+		if login, err = f.bestLogin(ctx, repository, byHost, named); err != nil {
 			return registry{}, err
 		}
 	}
-	return f.connect(ctx, repository, login, route, spec.Timeout)
+	var transport http.RoundTripper = f.transport(route)
+	if !spec.Insecure {
+		transport = httpsOnly{transport, repository.RegistryStr()}
+	}
+	return f.connect(ctx, repository, login, transport, spec.Timeout)
+}
+
+// parseChartRepository takes the first part for the host, as Helm does. The library
+// would look for oci://harbor/charts on Docker Hub, and send the login there.
+func parseChartRepository(address string, insecure bool) (name.Repository, error) {
+	if _, err := parseRepository(address, insecure); err != nil {
+		return name.Repository{}, err
+	}
+	host, path, _ := strings.Cut(strings.TrimPrefix(address, sourcev1.OCIRepositoryPrefix), "/")
+	server, err := name.NewRegistry(host, nameOptions(insecure)...)
+	return server.Repo(path), err
+}
+
+// httpsOnly keeps the library from trying HTTP as well on a registry at a private address, which Helm never does.
+type httpsOnly struct {
+	http.RoundTripper
+	host string
+}
+
+func (t httpsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.URL.Scheme == "http" && request.URL.Host == t.host {
+		return nil, errors.New("HTTP needs spec.insecure on the HelmRepository")
+	}
+	return t.RoundTripper.RoundTrip(request)
 }
 
 // resolveChart lists tags only for a range, since some registries let few do so.

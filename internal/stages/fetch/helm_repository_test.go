@@ -44,7 +44,7 @@ func packaged(t *testing.T, chart chartrepo.Files) string {
 func helmRepository(url string) *stages.HelmRepository {
 	repository := &stages.HelmRepository{Namespace: "team", Spec: sourcev1.HelmRepositorySpec{URL: url}}
 	if strings.HasPrefix(url, "oci://") {
-		repository.Spec.Type = "oci"
+		repository.Spec.Type, repository.Spec.Insecure = "oci", true
 	}
 	return repository
 }
@@ -185,6 +185,16 @@ func TestBadPackages(t *testing.T) {
 	}
 }
 
+func TestPackagesThatOtherToolsMake(t *testing.T) {
+	server := startCharts(t, chartrepo.Options{})
+	require.NoError(t, server.Add(shop("1.0.0"), func(entry *chartrepo.Entry) { entry.Digest = "" }))
+	metadata := shop("1.0.0")["Chart.yaml"]
+	for name, want := range map[string]string{"./Chart.yaml": "chart/Chart.yaml", `shop\Chart.yaml`: "shop/Chart.yaml"} {
+		server.Put("shop-1.0.0.tgz", []byte(archive(t, file(name, metadata))))
+		require.Equal(t, map[string]string{want: metadata}, newFetcher().fetch(t, shopFrom(helmRepository(server.URL), "1.0.0")).files)
+	}
+}
+
 func TestChartRepositoryCredentials(t *testing.T) {
 	client, err := loopback.NewCertificate()
 	require.NoError(t, err)
@@ -249,16 +259,21 @@ func TestChartInARegistry(t *testing.T) {
 	require.NoError(t, err)
 	source := shopFrom(helmRepository(images.Repository("charts/")), "1.x")
 	spec := &source.Chart.Repository.Spec
-	spec.CertSecretRef = f.secret("ca", map[string]string{"ca.crt": string(images.CA())})
+	spec.CertSecretRef, spec.Insecure = f.secret("ca", map[string]string{"ca.crt": string(images.CA())}), false
 	f.refused(t, source, "AuthenticationFailed", "401")
 	spec.Provider = "aws"
 	f.refused(t, source, "Unsupported", "spec.provider aws")
-	for _, login := range []map[string]string{{"username": "reader", "password": "sesame"}, {".dockerconfigjson": images.DockerConfig(images.Address())}} {
+	for _, login := range []map[string]string{
+		{"username": "reader", "password": "sesame"},
+		{".dockerconfigjson": images.DockerConfig(images.Address())},
+		{".dockerconfigjson": images.DockerConfig("oci://" + images.Address())},
+		{".dockerconfigjson": images.DockerConfig(images.Address() + "/another-team")},
+	} {
 		spec.SecretRef = f.secret("login", login)
 		f.fetch(t, source)
 		f.fetch(t, source)
 	}
-	require.Equal(t, 2, images.Downloads(), "one for each login")
+	require.Equal(t, 4, images.Downloads(), "one for each login")
 
 	key, err := registry.NewKey(t.Context(), t.TempDir())
 	require.NoError(t, err)
@@ -270,6 +285,13 @@ func TestChartInARegistry(t *testing.T) {
 	_, err = chartrepo.Push(t.Context(), images, "charts", chartrepo.New("shop", "1.0.0", nil))
 	require.NoError(t, err)
 	f.refused(t, source, "ChartVerificationError", "no trusted key")
+}
+
+func TestARegistryOfChartsSpeaksHTTPOnlyIfAllowed(t *testing.T) {
+	source := shopFrom(helmRepository(startRegistry(t, registry.Options{}).Repository("charts")), "1.0.0")
+	source.Chart.Repository.Spec.Insecure = false
+	_, err := newFetcher().try(t, source)
+	require.ErrorContains(t, err, "HTTP needs spec.insecure")
 }
 
 func TestUnsupportedChartFieldsAreRefusedByName(t *testing.T) {

@@ -79,13 +79,16 @@ func verifySettings(provider string, keys *meta.LocalObjectReference, identities
 	}
 }
 
-func parseRepository(url string, insecure bool) (name.Repository, error) {
-	var options []name.Option
+func nameOptions(insecure bool) []name.Option {
 	if insecure {
-		options = append(options, name.Insecure)
+		return []name.Option{name.Insecure}
 	}
+	return nil
+}
+
+func parseRepository(url string, insecure bool) (name.Repository, error) {
 	address, isOCI := strings.CutPrefix(url, sourcev1.OCIRepositoryPrefix)
-	repository, err := name.NewRepository(address, options...)
+	repository, err := name.NewRepository(address, nameOptions(insecure)...)
 	if err != nil || !isOCI || strings.Contains(address, "@") {
 		return name.Repository{}, failf(sourcev1.URLInvalidReason, "spec.url must have the form oci://host/repository, with no tag or digest")
 	}
@@ -106,13 +109,13 @@ func (f *fetcher) registry(ctx context.Context, spec sourcev1.OCIRepositorySpec)
 		return registry{}, err
 	}
 	route.tls.InsecureSkipVerify = spec.Insecure && spec.CertSecretRef == nil // as in Flux
-	return f.connect(ctx, repository, login, route, spec.Timeout)
+	return f.connect(ctx, repository, login, f.transport(route), spec.Timeout)
 }
 
-func (f *fetcher) connect(ctx context.Context, repository name.Repository, login authn.Authenticator, by route, timeout *metav1.Duration) (registry, error) {
+func (f *fetcher) connect(ctx context.Context, repository name.Repository, login authn.Authenticator, by http.RoundTripper, timeout *metav1.Duration) (registry, error) {
 	// The puller shares one token among the requests of this fetch.
 	network := ociremote.WithContext(f.network(ctx, timeout))
-	puller, err := ociremote.NewPuller(network, ociremote.WithAuth(login), ociremote.WithTransport(&tagPages{RoundTripper: f.transport(by), repository: repository}))
+	puller, err := ociremote.NewPuller(network, ociremote.WithAuth(login), ociremote.WithTransport(&tagPages{RoundTripper: by, repository: repository}))
 	return registry{repository, []ociremote.Option{network, ociremote.Reuse(puller)}}, err
 }
 
@@ -157,7 +160,7 @@ func (r registry) resolve(ref sourcev1.OCIRepositoryRef, isChart bool) (artifact
 		return artifact, "", failf(sourcev1.OCIPullFailedReason, "spec.ref: %q is no valid tag or digest", reference.Identifier())
 	}
 	descriptor, err := ociremote.Head(reference, r.options...)
-	if refusal, ok := errors.AsType[*transport.Error](err); ok && refusal.StatusCode == http.StatusTooManyRequests {
+	if statusOf(err) == http.StatusTooManyRequests {
 		return artifact, "", err
 	}
 	if err != nil { // some registries answer only GET, and only its answer says why

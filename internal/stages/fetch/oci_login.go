@@ -21,10 +21,20 @@ func (f *fetcher) registryLogin(ctx context.Context, repository name.Repository,
 	if err != nil {
 		return nil, err
 	}
-	return f.bestLogin(ctx, repository, secrets...)
+	return f.bestLogin(ctx, repository, byPath, secrets...)
 }
 
-func (f *fetcher) bestLogin(ctx context.Context, repository name.Repository, secrets ...secret) (authn.Authenticator, error) {
+// matching says which entries of a Docker configuration will do for a repository.
+type matching int
+
+const (
+	// byPath is the kubelet's way, and an OCIRepository's.
+	byPath matching = iota
+	// byHost also takes an entry for another path, as Helm does.
+	byHost
+)
+
+func (f *fetcher) bestLogin(ctx context.Context, repository name.Repository, match matching, secrets ...secret) (authn.Authenticator, error) {
 	var best string
 	var login authn.AuthConfig
 	for _, s := range secrets {
@@ -33,7 +43,11 @@ func (f *fetcher) bestLogin(ctx context.Context, repository name.Repository, sec
 			return nil, err
 		}
 		for _, key := range slices.Sorted(maps.Keys(logins)) {
-			if scope := loginScope(key); scope > best && covers(scope, repository) {
+			scope := loginScope(key)
+			if match == byHost && !covers(scope, repository) {
+				scope, _, _ = strings.Cut(scope, "/")
+			}
+			if scope > best && covers(scope, repository) {
 				best, login = scope, logins[key]
 			}
 		}
@@ -101,7 +115,10 @@ func readDockerConfig(s secret) (map[string]authn.AuthConfig, error) {
 
 // loginScope turns a key of a Docker configuration, such as https://index.docker.io/v1/, into host/path.
 func loginScope(key string) string {
-	host, rest, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(key, "https://"), "http://"), "/")
+	if _, address, hasScheme := strings.Cut(key, "://"); hasScheme {
+		key = address
+	}
+	host, rest, _ := strings.Cut(key, "/")
 	if host == "docker.io" {
 		host = name.DefaultRegistry
 	}

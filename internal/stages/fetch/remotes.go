@@ -3,7 +3,6 @@ package fetch
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"net/url"
 	"path"
@@ -44,13 +43,10 @@ func (r remotes) Download(ctx context.Context, entry string) (kustomize.Download
 	}
 	defer response.Body.Close()
 	file.IsPage = strings.HasPrefix(response.Header.Get("Content-Type"), "text/html")
-	switch {
-	case response.StatusCode >= http.StatusMultipleChoices:
+	if response.StatusCode >= http.StatusMultipleChoices {
 		err = errors.New(response.Status)
-	case response.ContentLength > maxFileSize:
-		err = overLimit("the file", maxFileSize)
-	default:
-		file.Content, err = io.ReadAll(limit(response.Body, maxFileSize, "the file"))
+	} else {
+		file.Content, err = readWhole(response.Body, response.ContentLength, "the file")
 	}
 	return file, blame(file.Name, meta.BuildFailedReason, response.StatusCode, err)
 }

@@ -80,7 +80,7 @@ func tlsConfig(s secret) (*tls.Config, error) {
 // transport returns connections that no other fetch shares.
 func (f *fetcher) transport(r route) *http.Transport {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.TLSClientConfig, transport.MaxIdleConnsPerHost = r.tls.Clone(), concurrentPuts
+	transport.TLSClientConfig, transport.MaxIdleConnsPerHost = r.tls.Clone(), concurrentDownloads
 	if r.proxy != nil {
 		transport.Proxy = http.ProxyURL(r.proxy)
 	}

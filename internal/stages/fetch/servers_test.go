@@ -60,6 +60,19 @@ func TestWhatRegistriesAnswer(t *testing.T) {
 		require.Equal(t, "2.0.0", newFetcher().fetch(t, paged(false)).files["version"])
 	})
 	t.Run("pages without end", func(t *testing.T) { newFetcher().refused(t, paged(true), "ReadOperationFailed", "over 1000 pages") })
+	t.Run("a refusal to list referrers is no signature", func(t *testing.T) {
+		key, err := registry.NewKey(t.Context(), t.TempDir())
+		require.NoError(t, err)
+		f, source := newFetcher(), inFrontOf(t, backend, func(w http.ResponseWriter, r *http.Request) bool {
+			refused := strings.Contains(r.URL.Path, "/referrers/")
+			if refused {
+				w.WriteHeader(http.StatusForbidden)
+			}
+			return refused
+		})
+		source.OCI.Spec.Verify = &sourcev1.OCIRepositoryVerification{SecretRef: f.secret("keys", map[string]string{"cosign.pub": key.Public})}
+		f.refused(t, source, "VerificationError", "no trusted key")
+	})
 	t.Run("too many requests", func(t *testing.T) {
 		var downloads atomic.Int32
 		newFetcher().refused(t, inFrontOf(t, backend, func(w http.ResponseWriter, r *http.Request) bool {

@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -13,7 +14,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/stages"
 )
 
-// concurrentPuts hides the round trips to the store, and to a bucket.
+// concurrentPuts hides the round trips to the store.
 const concurrentPuts = 8
 
 // entry is a regular file of a source, or a path that is left out of its tree.
@@ -69,6 +70,8 @@ type listing struct {
 	details  stages.SourceDetails
 	// valuesFiles are a chart's, and are stored already.
 	valuesFiles []stages.File
+	// concurrency, if set, is how many entries to read at once.
+	concurrency int
 }
 
 // snapshot is a stored tree.
@@ -103,7 +106,7 @@ func storeTree(ctx context.Context, content stages.Content, listed listing) (sna
 	if err := checkSizes(kept); err != nil {
 		return snapshot{}, err
 	}
-	files, err := storeFiles(ctx, content, kept)
+	files, err := storeFiles(ctx, content, kept, cmp.Or(listed.concurrency, concurrentPuts))
 	if err != nil {
 		return snapshot{}, err
 	}
@@ -115,10 +118,10 @@ func storeTree(ctx context.Context, content stages.Content, listed listing) (sna
 	return tree, err
 }
 
-func storeFiles(ctx context.Context, content stages.Content, entries []entry) ([]stages.File, error) {
+func storeFiles(ctx context.Context, content stages.Content, entries []entry, concurrency int) ([]stages.File, error) {
 	files := make([]stages.File, len(entries))
 	puts, putting := errgroup.WithContext(ctx)
-	puts.SetLimit(concurrentPuts)
+	puts.SetLimit(concurrency)
 	for i, file := range entries {
 		if putting.Err() != nil {
 			break

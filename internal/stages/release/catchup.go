@@ -48,6 +48,9 @@ func (r *reconciliation) unrecorded() []*revision {
 			if latest == nil && stored.mark().run != r.store.last().mark().run {
 				return nil // the status was lost, and old failures must not count again
 			}
+			if latest != nil && latest.FirstDeployed.Unix() == stored.Info.FirstDeployed.Unix() && latest.Version > stored.Version {
+				return nil // the status has seen this install, and someone has deleted a later record
+			}
 			return revisions[i:]
 		}
 	}

@@ -83,6 +83,22 @@ func TestReleaseOfAnotherChartIsNotUninstalled(t *testing.T) {
 	require.Equal(t, []string{"app.v1 deployed"}, w.records(w.namespace))
 }
 
+func TestReleaseInAnotherNamespaceIsLeftAlone(t *testing.T) {
+	w := newWorld(t, appChart("1.0.0", nil), "{releaseName: app, targetNamespace: default}")
+	w.helm("install", "app", "./app")
+	require.ErrorContains(t, w.did(w.run(), stages.NextRetry).err, "release app is installed in the namespace "+w.namespace+", not default")
+	require.Equal(t, []string{"app.v1 deployed"}, w.records(w.namespace))
+}
+
+func TestADeletedRecordDoesNotReplayThePast(t *testing.T) {
+	w := newWorld(t, appChart("1.0.0", nil), "{}")
+	w.did(w.run(), atInterval, installed)
+	w.edit("values: {greeting: two}")
+	w.did(w.run(), atInterval, helmv2.UpgradeSucceededReason)
+	require.NoError(t, plane.Client.Delete(t.Context(), &corev1.Secret{ObjectMeta: w.meta("sh.helm.release.v1.app.v2")}))
+	w.did(w.run(), atInterval, helmv2.UpgradeSucceededReason)
+}
+
 func TestAdoptionLooksAtWhatPostRenderersDo(t *testing.T) {
 	patched := func(value string) string {
 		return `postRenderers: [{kustomize: {patches: [{patch: '{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {greeting: ` + value + `}}'}]}}]`

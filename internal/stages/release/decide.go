@@ -119,7 +119,7 @@ func hasFailedTest(snapshot *helmv2.Snapshot) bool {
 func (r *reconciliation) madeOf(stored *revision) bool {
 	chart, latest := stored.Chart.Metadata, r.status.History.Latest()
 	adoptedAs := r.want.lacksDigest(stored) && latest != nil && isOf(latest, stored) && latest.OCIDigest == r.want.Digest
-	return chart.Name == r.want.ChartName && (chart.Version == r.want.Version || adoptedAs) && r.want.hasValuesOf(stored)
+	return stored.Namespace == r.want.Namespace && chart.Name == r.want.ChartName && (chart.Version == r.want.Version || adoptedAs) && r.want.hasValuesOf(stored)
 }
 
 // fits reports whether a revision was made of the run's inputs, as far as is known.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/fluxcd/pkg/ssa/normalize"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -54,12 +54,12 @@ func (r *reconciliation) diff(ctx context.Context, deployed *revision, ignore []
 	if err != nil {
 		return nil, err
 	}
-	if err := normalize.UnstructuredListWithScheme(objects, r.cluster.client.Scheme()); err != nil {
+	if err := normalize.UnstructuredList(objects); err != nil {
 		return nil, err
 	}
 	for _, object := range objects { // Helm adds these as it applies
-		object.SetLabels(with(object.GetLabels(), map[string]string{"app.kubernetes.io/managed-by": "Helm"}))
-		object.SetAnnotations(with(object.GetAnnotations(), map[string]string{"meta.helm.sh/release-name": deployed.Name, "meta.helm.sh/release-namespace": deployed.Namespace}))
+		object.SetLabels(labels.Merge(object.GetLabels(), map[string]string{"app.kubernetes.io/managed-by": "Helm"}))
+		object.SetAnnotations(labels.Merge(object.GetAnnotations(), map[string]string{"meta.helm.sh/release-name": deployed.Name, "meta.helm.sh/release-namespace": deployed.Namespace}))
 	}
 	rules := make(jsondiff.IgnoreRules, len(ignore))
 	for i, rule := range ignore {
@@ -73,13 +73,6 @@ func (r *reconciliation) diff(ctx context.Context, deployed *revision, ignore []
 	// The patch is not rationalized, as Flux's is: to replace a whole map would undo the ignored fields in it.
 	return jsondiff.UnstructuredList(ctx, r.cluster.client, objects, rules, jsondiff.FieldOwner(fieldManager), jsondiff.Graceful(true),
 		jsondiff.ExclusionSelector{helmv2.DriftDetectionMetadataKey: helmv2.DriftDetectionDisabledValue})
-}
-
-func with(own, more map[string]string) map[string]string {
-	all := map[string]string{}
-	maps.Copy(all, own)
-	maps.Copy(all, more)
-	return all
 }
 
 // describeDrift counts changes as Flux does, and shows no value.

@@ -48,3 +48,9 @@ ConfigMap/NS/excluded excluded`, "NS", w.namespace), o.Actions[0].Message)
 	w.edit("driftDetection: null")
 	require.Empty(t, w.did(w.run(), atInterval).condition("Drifted"))
 }
+
+func TestAChartsKustomizationDoesNotDriftByItsSpelling(t *testing.T) {
+	w := newWorld(t, appChart("1.0.0", chartrepo.Files{"templates/apps.yaml": `{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: apps},
+  spec: {interval: 10m, prune: true, suspend: false, sourceRef: {kind: GitRepository, name: repo}}}`}), "{driftDetection: {mode: warn}, install: {disableWait: true}}")
+	require.Equal(t, "False NoDriftDetected", w.did(w.run(), atInterval, installed).condition("Drifted"))
+}

@@ -42,11 +42,6 @@ func isKind(object *unstructured.Unstructured, kind string) bool {
 	return object.GroupVersionKind().GroupKind().String() == kind
 }
 
-// judgeStarted is kstatus, which is content with a Job that runs.
-func judgeStarted(live *unstructured.Unstructured) (*status.Result, error) {
-	return status.Compute(live)
-}
-
 func judgeFinished(live *unstructured.Unstructured) (*status.Result, error) {
 	if ssautil.IsJob(live) {
 		return judgeJob(live)

@@ -1,32 +1,44 @@
 package release
 
 import (
+	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/sluice-gitops/sluice/internal/stages"
 )
 
-// mask also knows the Secrets in Helm's records, which a rollback, an uninstall or a dry run sends.
+// mask also knows what is secret in Helm's records, which a rollback, an uninstall or a dry run sends.
 func (r *reconciliation) mask(text string) string {
 	var data []string
 	for _, records := range r.opened {
 		for _, stored := range records.revisions {
 			objects, _ := readObjects(stored.text()) // what cannot be parsed cannot be sent
-			data = append(data, secretDataOf(objects)...)
+			data = append(data, unnamed(objects, append(secretDataOf(objects), r.formerValues(stored)...))...)
 		}
 	}
 	return r.secrets.WithDecrypted(data).Redact(text)
 }
 
-// secretDataOf leaves out a value that is also in the clear in a name, as a database's user often is.
+// formerValues are a revision's values that the run lacks. Nothing tells any more which of them came from a Secret.
+func (r *reconciliation) formerValues(stored *revision) []string {
+	former := sets.New(stages.ScalarsOf(stored.Config)...)
+	if r.want != nil {
+		former.Delete(stages.ScalarsOf(r.want.values)...)
+	}
+	return former.UnsortedList()
+}
+
 func secretDataOf(objects stages.Objects) (data []string) {
-	names := strings.Join(stages.InventoryNames(objects.Inventory()), "\n")
 	for _, object := range objects {
-		for _, value := range stages.SecretData(object.Object) {
-			if !strings.Contains(names, value) {
-				data = append(data, value)
-			}
-		}
+		data = append(data, stages.SecretData(object.Object)...)
 	}
 	return data
+}
+
+// unnamed leaves out a value that is also in the clear in a name, as a database's user often is.
+func unnamed(objects stages.Objects, values []string) []string {
+	names := strings.Join(stages.InventoryNames(objects.Inventory()), "\n")
+	return slices.DeleteFunc(values, func(value string) bool { return strings.Contains(names, value) })
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"helm.sh/helm/v4/pkg/release/common"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice-gitops/sluice/internal/readiness"
@@ -60,6 +61,10 @@ func (r *reconciliation) reconcile(ctx context.Context) error {
 	}
 	if err := r.openWanted(); err != nil {
 		return err
+	}
+	if last := r.store.last(); last != nil && !last.is(common.StatusUninstalled) && !r.made(last) && last.Namespace != r.want.Namespace {
+		// Helm's upgrade would keep the old namespace, and the next run would take that for a move and uninstall it.
+		return stages.Fail(stateErrorReason, fmt.Errorf("release %s is installed in the namespace %s, not %s: set spec.targetNamespace to that, or uninstall it", last.Name, last.Namespace, r.want.Namespace))
 	}
 	r.begin()
 	err := r.proceed(ctx)

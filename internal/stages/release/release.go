@@ -22,7 +22,6 @@ import (
 
 // Reasons that helm-controller gives, and its API has no names for.
 const (
-	unusableTargetReason  = "RESTClientError"
 	stateErrorReason      = "StateError"
 	pendingReason         = "PendingRelease"
 	retriesExceededReason = "RetriesExceeded"
@@ -62,7 +61,7 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 		r.abandon(err)
 		return r.conclude(ctx, nil)
 	case ok:
-		return r.conclude(ctx, stages.Fail(unusableTargetReason, err))
+		return r.conclude(ctx, stages.Fail(stages.UnusableTargetReason, err))
 	case err != nil:
 		return stages.Result{}, err
 	}

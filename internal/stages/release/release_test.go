@@ -2,7 +2,9 @@ package release_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -273,6 +275,35 @@ func TestKubeConfig(t *testing.T) {
 	require.NoError(t, plane.Client.Create(t.Context(), &corev1.Secret{ObjectMeta: w.meta("remote"), Data: map[string][]byte{"value": kubeconfig}}))
 	require.Zero(t, w.did(w.run(), atInterval, installed).writes, "none goes through Sluice's own connection")
 	require.NotNil(t, w.config("app"))
+}
+
+func TestAnUninstallMasksTheValuesOfItsHooks(t *testing.T) {
+	const password = "Tr0ub4dor and 3"
+	w := newWorld(t, appChart("1.0.0", chartrepo.Files{"templates/leak.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {
+  name: leak, annotations: {helm.sh/hook: pre-delete}, labels: {password: {{ quote .Values.password }} } } }`}), "valuesFrom: [{kind: Secret, name: values}]")
+	w.secretValues = "password: " + password
+	w.did(w.run(), atInterval, installed)
+	o := w.did(w.apply(w.finalization()), stages.NextRetry, helmv2.UninstallFailedReason)
+	said, err := json.Marshal([]any{o.Released, o.summary, o.err.Error()})
+	require.NoError(t, err)
+	require.Contains(t, string(said), `Invalid value: \"***\"`)
+	require.NotContains(t, string(said), password)
+}
+
+func TestAnUninstallWaitsForAnObjectThatCannotBeRead(t *testing.T) {
+	w := newWorld(t, appChart("1.0.0", nil), "{}")
+	w.did(w.run(), atInterval, installed)
+	w.trouble.Store(new(func(r *http.Request) error {
+		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/configmaps/app") {
+			return errors.New("the webhook is down")
+		}
+		return nil
+	}))
+	require.ErrorContains(t, w.did(w.apply(w.finalization()), stages.NextRetry, helmv2.UninstallFailedReason).err, "the webhook is down")
+	require.Equal(t, []string{"app.v1 deployed"}, w.records(w.namespace))
+	w.trouble.Store(nil)
+	w.did(w.apply(w.admit(nil)), stages.NextNever, removed)
+	require.Nil(t, w.config("app"))
 }
 
 func TestSecretsAreMasked(t *testing.T) {

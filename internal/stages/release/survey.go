@@ -51,7 +51,7 @@ func newSurvey(ctx context.Context, targets *target.Resolver, job *stages.Job) (
 	r.object.Spec = *r.want.spec() // the live one may have gone on to another user
 	cluster, err := targets.ForRelease(ctx, job.Namespace, &r.object.Spec)
 	if errors.As(err, new(*target.Error)) {
-		return nil, stages.Fail(unusableTargetReason, err)
+		return nil, stages.Fail(stages.UnusableTargetReason, err)
 	} else if err != nil {
 		return nil, err
 	}

@@ -9,9 +9,12 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"helm.sh/helm/v4/pkg/action"
+	"helm.sh/helm/v4/pkg/kube"
+	helmrelease "helm.sh/helm/v4/pkg/release"
 	"helm.sh/helm/v4/pkg/release/common"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -149,7 +152,11 @@ func (r *reconciliation) uninstallFrom(ctx context.Context, from *store, why hel
 	uninstall := action.NewUninstall(r.configuration(ctx, from))
 	uninstall.Timeout, uninstall.WaitStrategy = spec.GetTimeout(r.object.GetTimeout()).Duration, r.waitStrategy(spec.DisableWait)
 	uninstall.DisableHooks, uninstall.KeepHistory, uninstall.DeletionPropagation = spec.DisableHooks, spec.KeepHistory, spec.GetDeletionPropagation()
-	response, failure := uninstall.Run(from.name)
+	var response *helmrelease.UninstallReleaseResponse
+	failure := r.checkReadable(ctx, last)
+	if failure == nil {
+		response, failure = uninstall.Run(from.name)
+	}
 	if response != nil {
 		if left = asRevision(response.Release); response.Info != "" {
 			r.notes = append(r.notes, r.mask(strings.Join(strings.Fields(response.Info), " ")))
@@ -162,6 +169,24 @@ func (r *reconciliation) uninstallFrom(ctx context.Context, from *store, why hel
 		return left, stages.Fail(helmv2.UninstallFailedReason, errors.New(r.actions[len(r.actions)-1].Message))
 	}
 	return left, nil
+}
+
+// checkReadable comes before an uninstall. Helm steps over an object that it cannot
+// read, and still drops its records, so nothing would be left to try again from.
+func (r *reconciliation) checkReadable(ctx context.Context, last *revision) error {
+	if last.is(common.StatusUninstalled) {
+		return nil
+	}
+	objects, err := r.objectsOf(last)
+	for _, object := range objects {
+		if object.GetAnnotations()[kube.ResourcePolicyAnno] == kube.KeepPolicy {
+			continue
+		}
+		if _, err := r.cluster.versionOf(ctx, object); err != nil && !apimeta.IsNoMatchError(err) {
+			return fmt.Errorf("reading %s: %w", stages.NameOf(object), err)
+		}
+	}
+	return err
 }
 
 func (r *reconciliation) recordUninstall(of *helmv2.Snapshot, why helmv2.ReleaseAction, failure error) {

@@ -74,7 +74,7 @@ type poller struct {
 }
 
 func (p poller) Wait(resources kube.ResourceList, timeout time.Duration) error {
-	return p.await(resources, timeout, p.hooksOnly, p.run.withRules(judgeStarted))
+	return p.await(resources, timeout, p.hooksOnly, p.run.withRules(status.Compute)) // content with a Job that runs
 }
 
 func (p poller) WaitWithJobs(resources kube.ResourceList, timeout time.Duration) error {

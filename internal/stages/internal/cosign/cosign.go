@@ -50,13 +50,16 @@ type verifier struct {
 func Verify(artifact name.Digest, keys []Key, options ...remote.Option) error {
 	v := verifier{artifact, keys, options}
 	manifests, fault := v.referrers()
+	if hasStatus(fault, http.StatusUnauthorized, http.StatusForbidden, http.StatusMethodNotAllowed, http.StatusNotImplemented) {
+		fault = nil // some proxies refuse what they do not know, and the tag can still tell
+	}
 	manifests = slices.Insert(manifests, 0, name.Reference(artifact.Context().Tag(strings.Replace(artifact.DigestStr(), ":", "-", 1)+".sig")))
 	for _, manifest := range manifests {
 		verified, err := v.check(manifest)
 		if verified {
 			return nil
 		}
-		if !absent(err) {
+		if !hasStatus(err, http.StatusNotFound) {
 			fault = errors.Join(fault, err)
 		}
 	}
@@ -66,9 +69,9 @@ func Verify(artifact name.Digest, keys []Key, options ...remote.Option) error {
 	return ErrUnverified
 }
 
-func absent(err error) bool {
+func hasStatus(err error, statuses ...int) bool {
 	refusal, ok := errors.AsType[*transport.Error](err)
-	return ok && refusal.StatusCode == http.StatusNotFound
+	return ok && slices.Contains(statuses, refusal.StatusCode)
 }
 
 // referrers takes all of them, since not every registry reports their type.
