@@ -47,6 +47,7 @@ func TestMostClustersLoseTheirWorkloadsOnlyOnApproval(t *testing.T) {
 	team.create(deletingFleetOf("a", "b", "c"))
 	f, shop := team.awaitFleet(fleet.Complete, "a=Healthy", "b=Healthy", "c=Healthy"), team.expand("NS/shop")
 	team.wantExit(t, 1, "no cluster waits", "fleet", "remove", shop)
+	team.follow(t, "fleet", shop, "--watch")("/shop +Complete: 3 clusters")
 
 	t.Log("also if they leave one by one")
 	team.labelCluster("a", "out: ''")

@@ -1,11 +1,9 @@
 package e2e
 
 import (
-	"bufio"
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -116,23 +114,10 @@ func TestFollowingOutlastsServe(t *testing.T) {
 	team.awaitReady("app")
 	own.kill(t)
 
-	follow := func(filters ...string) (next func(pattern string)) {
-		command := exec.CommandContext(patience(t), binary, append([]string{"log", "--follow", "--data-dir", own.dataDir}, filters...)...)
-		stdout, err := command.StdoutPipe()
-		must(t, err)
-		must(t, command.Start())
-		t.Cleanup(func() { _ = command.Wait() })
-		lines := bufio.NewScanner(stdout)
-		return func(pattern string) {
-			t.Helper()
-			require.True(t, lines.Scan(), "no line matches %s", pattern)
-			require.Regexp(t, pattern, lines.Text())
-		}
-	}
-	nextChange := follow("--object", "ConfigMap/a", "-o", "json")
+	nextChange := own.follow(t, "log", "--follow", "--data-dir", own.dataDir, "--object", "ConfigMap/a", "-o", "json")
 	nextChange(`"action":"create"`)
 	team.commit(files{"app/a.yaml": configMap("a", "2")})
-	nextRun := follow("-k", "app", "--revision", team.revision)
+	nextRun := own.follow(t, "log", "--follow", "--data-dir", own.dataDir, "-k", "app", "--revision", team.revision)
 	nextRun("^ID ")
 
 	own.serve(t, "--data-dir", own.dataDir)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bufio"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
@@ -92,5 +94,27 @@ func awaitProbe(t *testing.T, url string, status int) {
 	})
 	if err != nil {
 		t.Fatalf("%s never answered %d: %v", url, status, err)
+	}
+}
+
+// follow starts a command that prints until it is interrupted, which must end it with status 0
+// when the test is over. next requires its next line to match.
+func (c *cluster) follow(t *testing.T, args ...string) (next func(pattern string)) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), 5*time.Minute)
+	command := c.sluice.Command(ctx, args...)
+	stdout, err := command.StdoutPipe()
+	must(t, err)
+	must(t, command.Start())
+	t.Cleanup(func() {
+		defer cancel()
+		must(t, command.Process.Signal(os.Interrupt))
+		must(t, command.Wait())
+	})
+	lines := bufio.NewScanner(stdout)
+	return func(pattern string) {
+		t.Helper()
+		require.True(t, lines.Scan(), "no line matches %s", pattern)
+		require.Regexp(t, pattern, lines.Text())
 	}
 }

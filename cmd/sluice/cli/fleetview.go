@@ -65,8 +65,13 @@ func (v fleetView) run(ctx context.Context, follow bool) error {
 			return connected.Watch(ctx, &fleet.FleetList{}, chosen(&raw))
 		},
 	}, &fleet.Fleet{})
-	defer context.AfterFunc(ctx, watcher.Stop)()
-	for range watcher.ResultChan() {
+	defer watcher.Stop()
+	for {
+		select {
+		case <-ctx.Done(): // to stop this kind of watcher does not close its channel
+			return nil
+		case <-watcher.ResultChan():
+		}
 		var current []fleet.Fleet
 		for _, item := range indexer.List() {
 			f, _ := item.(*fleet.Fleet)
@@ -79,7 +84,6 @@ func (v fleetView) run(ctx context.Context, follow bool) error {
 			return err
 		}
 	}
-	return nil
 }
 
 func (v fleetView) show(fleets []fleet.Fleet) error {

@@ -33,11 +33,12 @@ type Program struct {
 
 // Run runs a command to its end, and returns its stdout and stderr together.
 func (p Program) Run(ctx context.Context, args ...string) (string, error) {
-	output, err := p.command(ctx, args).CombinedOutput()
+	output, err := p.Command(ctx, args...).CombinedOutput()
 	return string(output), err
 }
 
-func (p Program) command(ctx context.Context, args []string) *exec.Cmd {
+// Command returns a command that has yet to start.
+func (p Program) Command(ctx context.Context, args ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, p.Binary, args...)
 	command.Env = append([]string{"KUBECONFIG=" + p.Kubeconfig}, p.Env...)
 	return command
@@ -61,7 +62,7 @@ func (p Program) Serve(ctx context.Context, args ...string) (*Server, error) {
 
 // Start starts any command that runs until it is stopped.
 func (p Program) Start(ctx context.Context, args ...string) (*Server, error) {
-	command := p.command(ctx, args)
+	command := p.Command(ctx, args...)
 	stderr, err := command.StderrPipe()
 	if err != nil {
 		return nil, err
@@ -101,7 +102,7 @@ func (s *Server) AwaitLine(text string) (string, error) {
 			}
 		}
 		if s.ended {
-			return "", fmt.Errorf("sluice serve ended without logging %q:\n%s", text, strings.Join(s.lines, "\n"))
+			return "", fmt.Errorf("sluice ended without logging %q:\n%s", text, strings.Join(s.lines, "\n"))
 		}
 	}
 }
