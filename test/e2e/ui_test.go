@@ -174,3 +174,23 @@ func TestTheAPIRefusesWrongCalls(t *testing.T) {
 	shared.wantExit(t, 2, "give --server or --follow", "log", "--server", address, "--follow")
 	shared.wantExit(t, 2, "--server takes --run", "blame", "--server", address, ".", "Service/cart")
 }
+
+func TestThePageKeepsEqualNamesInTwoClustersApart(t *testing.T) {
+	t.Parallel()
+	apps := func(path, more string) string {
+		return `{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: apps, namespace: flux-system},
+  spec: {interval: 1h, prune: true, sourceRef: {kind: GitRepository, name: flux-system}, path: ` + path + more + `}}`
+	}
+	dir := t.TempDir()
+	must(t, treegen.Tree{
+		"hub/apps.yaml":  apps("./edge", ", kubeConfig: {secretRef: {name: edge}}"),
+		"edge/apps.yaml": apps("./shop", ""),
+		"shop/a.yaml":    configMap("a", "1"),
+	}.Write(dir))
+	address := startUI(t, dir, "hub")
+	tab := browser.Open(t, address)
+	tab.Await(".tile", "3All")
+	tab.Click(`.row a[href*="cluster="]`, "flux-system/apps")
+	tab.Click(".list a", "")
+	tab.Await(".grid a", "ConfigMap/NS/a")
+}
