@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/pem"
 	"io"
@@ -47,6 +48,13 @@ func startProxy(config *rest.Config, kubeconfig string) (*proxy, error) {
 			w.WriteHeader(http.StatusUnauthorized)
 			return
 		}
+		// A client stops sending at a refusal, and ReverseProxy would wait for the rest for good.
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
 		p.route(r).ServeHTTP(w, r)
 	}))
 	p.EnableHTTP2, p.Config.ErrorLog = true, quiet

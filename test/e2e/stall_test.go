@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -37,11 +35,8 @@ func TestAStalledWorkerCannotApplyOverANewerRun(t *testing.T) {
 	// The worker freezes with its write on the way, which arrives after two more applies.
 	onTheWay := make(chan *http.Request, 1)
 	own.proxy.once(http.MethodPatch, team.configMapPath("a"), func(_ http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body) // first, since a frozen worker would send no more of it
 		_ = syscall.Kill(stalling.PID(), syscall.SIGSTOP)
-		late := r.Clone(context.Background())
-		late.Body = io.NopCloser(bytes.NewReader(body))
-		onTheWay <- late
+		onTheWay <- r.Clone(context.Background())
 	})
 	team.push(files{"app/a.yaml": configMap("a", "2")})
 	var late *http.Request
