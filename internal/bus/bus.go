@@ -155,7 +155,11 @@ func (b *Bus) openStreams(ctx context.Context, storage jetstream.StorageType, re
 	}
 	b.Payloads = b.payloads.values
 	b.large, err = b.open(ctx, largeStream, func(ctx context.Context) error {
-		_, err := b.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: largeBucket, Storage: log.Storage, Replicas: log.Replicas})
+		// An object store, but on a cluster with no direct reads: each put begins with one, which a frozen replica would swallow.
+		_, err := b.js.CreateStream(ctx, jetstream.StreamConfig{
+			Name: largeStream, Subjects: []string{chunkSubject + ">", largeSubject + ">"}, Storage: log.Storage, Replicas: log.Replicas,
+			Discard: jetstream.DiscardNew, AllowRollup: true, AllowDirect: !b.clustered(),
+		})
 		return err
 	})
 	if err != nil {

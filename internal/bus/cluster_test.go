@@ -171,3 +171,17 @@ func writeAndRead(ctx context.Context, b *bus.Bus, name string) error {
 	}
 	return nil
 }
+
+// A direct read goes to any replica, also to one that is frozen.
+func TestOnlyLeadersAreAsked(t *testing.T) {
+	node, _, _ := strings.Cut(startCluster(t).URL(), ",")
+	b, listener := connect(t, node), operator(t, node).Conn()
+	direct, err := listener.SubscribeSync("$JS.API.DIRECT.>")
+	require.NoError(t, err)
+	require.NoError(t, listener.Flush())
+	require.NoError(t, writeAndRead(t.Context(), b, "app"))
+	require.NoError(t, listener.Flush())
+	asked, _, err := direct.Pending()
+	require.NoError(t, err)
+	require.Zero(t, asked)
+}
