@@ -66,6 +66,10 @@ func runTests(m *testing.M) (err error) {
 	if shared.server, err = shared.sluice.Serve(ctx, append(listeners, "--helm", "--data-dir", shared.dataDir)...); err != nil {
 		return err
 	}
+	// If no test is selected, the stop would reach the server before it handles signals.
+	if _, err := shared.server.AwaitLine("serving"); err != nil {
+		return err
+	}
 	m.Run()
 	return nil
 }
