@@ -60,7 +60,7 @@ func watchBelow(watcher *fsnotify.Watcher, root string) error {
 		case entry.Name() == ".git":
 			return fs.SkipDir
 		}
-		if err := watcher.Add(path); !errors.Is(err, fs.ErrPermission) {
+		if err := watcher.Add(path); !errors.Is(err, fs.ErrPermission) && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		return nil

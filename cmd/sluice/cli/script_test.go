@@ -25,6 +25,7 @@ func TestScripts(t *testing.T) {
 		UpdateScripts: *update,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			env.Setenv("TMPDIR", t.TempDir()) // testscript's own is inside the checkout that is rendered
 			for _, role := range []string{"AUTHOR", "COMMITTER"} {
 				env.Setenv("GIT_"+role+"_NAME", "test")
 				env.Setenv("GIT_"+role+"_EMAIL", "test@example.com")

@@ -2,6 +2,8 @@ package fetch
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -41,7 +43,7 @@ func listFolder(ctx context.Context, root *os.Root, untracked map[string]bool) (
 	var walked budget
 	err := fs.WalkDir(root.FS(), ".", func(path string, item fs.DirEntry, err error) error {
 		if err != nil {
-			return failf(sourcev1.ReadOperationFailedReason, "reading %s: %w", root.Name(), err)
+			return readFailure(fmt.Errorf("reading %s: %w", root.Name(), err))
 		}
 		if err := walked.visit(path); err != nil {
 			return err
@@ -62,7 +64,7 @@ func listFolder(ctx context.Context, root *os.Root, untracked map[string]bool) (
 			entries = append(entries, entry{path: path, size: info.Size(), executable: info.Mode()&0o111 != 0, open: func() (io.ReadCloser, error) {
 				file, err := root.Open(path)
 				if err != nil {
-					return nil, stages.Fail(sourcev1.ReadOperationFailedReason, err)
+					return nil, readFailure(err)
 				}
 				return file, nil
 			}})
@@ -70,6 +72,15 @@ func listFolder(ctx context.Context, root *os.Root, untracked map[string]bool) (
 		return ctx.Err()
 	})
 	return entries, err
+}
+
+// readFailure makes err final, unless its path went after it was listed, as an
+// editor's scratch files do. The worker then lists the folder again.
+func readFailure(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return stages.Fail(sourcev1.ReadOperationFailedReason, err)
 }
 
 // skip leaves item out of a walk. For a file, SkipDir would skip its siblings.

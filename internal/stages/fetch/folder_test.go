@@ -1,6 +1,8 @@
 package fetch_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -60,6 +62,33 @@ func TestFolder(t *testing.T) {
 	t.Run("is named when it is missing", func(t *testing.T) {
 		newFetcher().refused(t, folder(filepath.Join(t.TempDir(), "gone")), "InvalidPath", "gone")
 	})
+}
+
+// removingContent removes a folder when it is given a file.
+type removingContent struct {
+	stages.Content
+	dir string
+}
+
+func (c removingContent) Put(ctx context.Context, value []byte) (string, error) {
+	digest, err := c.Content.Put(ctx, value)
+	return digest, errors.Join(err, os.RemoveAll(c.dir))
+}
+
+func TestAFileThatGoesAfterItIsListedIsWorthAnotherTry(t *testing.T) {
+	files := map[string]string{"a.yaml": "a"}
+	for i := range 100 { // more than are read at once
+		files[fmt.Sprintf("scratch/%d", i)] = "text"
+	}
+	dir, f := writeFolder(t, files), newFetcher()
+	payloads := stages.NewPayloads(f.content, nil)
+	require.NoError(t, stages.SourceSlot.Put(t.Context(), payloads, folder(dir)))
+	payloads.Content = removingContent{f.content, filepath.Join(dir, "scratch")}
+
+	_, err := f.Run(t.Context(), &stages.Job{Payloads: payloads})
+	require.ErrorContains(t, err, "reading scratch/")
+	require.NotErrorAs(t, err, new(*stages.Failure))
+	require.Equal(t, map[string]string{"a.yaml": "a"}, f.fetch(t, folder(dir)).files)
 }
 
 func TestLimits(t *testing.T) {
