@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/go-logr/logr"
@@ -34,9 +35,12 @@ type ControlPlane struct {
 	stop        func() error
 }
 
+// discardLogs acts once: clusters start side by side, and calls of SetLogger race.
+var discardLogs = sync.OnceFunc(func() { log.SetLogger(logr.Discard()) })
+
 // Start runs a cluster, and writes a kubeconfig to dir.
 func Start(dir string) (*ControlPlane, error) {
-	log.SetLogger(logr.Discard())
+	discardLogs()
 	environment, stop, err := newEnvironment()
 	if err != nil {
 		return nil, err
