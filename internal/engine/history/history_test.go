@@ -94,6 +94,7 @@ func TestFiltersCombine(t *testing.T) {
 		"a revision that came back":  {history.Query{Revision: commit(one), Owner: owner(app)}, []int{1, 4, 10}},
 		"a short hash in a period":   {history.Query{Revision: hash[:7], Since: day(2), Until: day(11)}, []int{2, 4, 5, 10}},
 		"a hash that only begins so": {history.Query{Revision: hash[:4] + "00000000"}, nil},
+		"what a reader may see":      {history.Query{Allows: func(key bus.Key) bool { return key.Name == "app" }, Limit: 5}, []int{5, 7, 8, 10, 11}},
 		"a branch":                   {history.Query{Revision: "main", Limit: 2}, []int{11, 12}},
 	} {
 		t.Run(name, func(t *testing.T) { require.Equal(t, c.days, w.days(c.query)) })

@@ -23,6 +23,7 @@ func TestQueriesDoNotScanTheLog(t *testing.T) {
 	early := patched(configMaps("a=1", "b=1"), setting("a", "x"))
 	w.run(app, early)
 	w.run(app, patched(configMaps("a=1", "b=2"), setting("a", "y")))
+	tenant := func(key bus.Key) bool { return key == owner(app) }
 	queries := map[string]func() int{
 		"the newest runs": func() int { return len(w.days(history.Query{Limit: 2})) },
 		"an owner":        func() int { return len(w.days(history.Query{Owner: owner(app)})) },
@@ -33,6 +34,11 @@ func TestQueriesDoNotScanTheLog(t *testing.T) {
 		"a patch":         func() int { return len(w.changes(history.Query{Focus: explain.Focus{File: "kustomization.yaml"}})) },
 		"a period's changes": func() int {
 			return len(w.changes(history.Query{Since: day(2), Until: day(3), Applied: true}))
+		},
+		"a tenant's runs":   func() int { return len(w.days(history.Query{Allows: tenant})) },
+		"a tenant's branch": func() int { return len(w.days(history.Query{Allows: tenant, Revision: "main"})) },
+		"a tenant's changes": func() int {
+			return len(w.changes(history.Query{Allows: tenant, Focus: explain.Focus{Field: "/data"}, Limit: 2}))
 		},
 	}
 	const runs, budget = 1000, 120
@@ -45,6 +51,25 @@ func TestQueriesDoNotScanTheLog(t *testing.T) {
 		reads := w.reads(func() { require.Equal(t, 2, query(), name) })
 		t.Logf("%s: %d reads", name, reads)
 		require.Less(t, reads, budget, name)
+	}
+}
+
+func TestAReadersRightsCostFewReads(t *testing.T) {
+	w := newWorld(t)
+	const owners = 100
+	for i := range owners {
+		w.run(fmt.Sprint("local:app", i+1), configMaps("a=1"))
+	}
+	for name, c := range map[string]struct {
+		allows func(bus.Key) bool
+		days   []int
+	}{
+		"none":        {func(bus.Key) bool { return false }, nil},
+		"two":         {func(key bus.Key) bool { return key.Name == "app3" || key.Name == "app7" }, []int{3, 7}},
+		"all but one": {func(key bus.Key) bool { return key.Name != "app99" }, []int{98, 100}},
+	} {
+		reads := w.reads(func() { require.Equal(t, c.days, w.days(history.Query{Allows: c.allows, Limit: 2}), name) })
+		require.Less(t, reads, owners/2, name)
 	}
 }
 

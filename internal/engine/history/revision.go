@@ -2,12 +2,10 @@ package history
 
 import (
 	"context"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/sluice-gitops/sluice/internal/bus"
 	"github.com/sluice-gitops/sluice/internal/store"
 )
 
@@ -70,39 +68,4 @@ func (h *History) noteRevision(ctx context.Context, entry store.Entry, before st
 		}
 	}
 	return nil
-}
-
-// span is a part of the history of the owners that match a key.
-type span struct {
-	owner     bus.Key
-	from, end mark
-}
-
-// mark is one moment, as a sequence of the log and one of the index.
-type mark struct{ run, row uint64 }
-
-// spans returns where the runs of the query's revision can be.
-func (h *History) spans(ctx context.Context, q Query) (spans []span, err error) {
-	endless := mark{math.MaxUint64, math.MaxUint64}
-	if q.Revision == "" {
-		return []span{{owner: q.Owner, end: endless}}, nil
-	}
-	if err := h.CatchUp(ctx); err != nil {
-		return nil, err
-	}
-	for _, term := range termsFor(q.Revision) {
-		open := map[bus.Key]int{}
-		for row, err := range h.rows(ctx, h.subject(revisions, term, q.Owner, none)) {
-			if err != nil {
-				return nil, err
-			}
-			owner, here := row.Value.Owner, mark{row.Value.Run, row.Sequence}
-			if i, found := open[owner]; row.Value.Lasts {
-				open[owner], spans = len(spans), append(spans, span{owner, here, endless})
-			} else if found {
-				spans[i].end = here
-			}
-		}
-	}
-	return spans, nil
 }
