@@ -89,6 +89,9 @@ func (o *logOptions) run(command *cobra.Command, args []string) (err error) {
 	if o.follow {
 		return o.followFrom(ctx, found, window)
 	}
+	if o.output == "text" && o.filters.narrow() && len(found.Runs)+len(found.Changes) == 0 {
+		o.console.stderr.line(faint("Nothing in the kept runs matches."))
+	}
 	return found.write(o.console.stdout, o.output)
 }
 

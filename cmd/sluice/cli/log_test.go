@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -106,6 +107,17 @@ YYYY-MM-DD hh:mm:ss  build  failed     8ms   BuildFailed: a b.yaml:
 		require.Equal(t, "failed", run.Outcome)
 		require.Len(t, run.Events, 3)
 		require.Equal(t, run.Events[1].Digest, run.Events[2].Previous)
+	})
+	t.Run("says when its filters leave nothing", func(t *testing.T) {
+		for owner, want := range map[string]string{"team/app": "", "team/ap": "Nothing in the kept runs matches.\n"} {
+			var remarks strings.Builder
+			root := newRootCommand()
+			root.SetOut(io.Discard)
+			root.SetErr(&remarks)
+			root.SetArgs([]string{"log", "-k", owner})
+			require.NoError(t, root.ExecuteContext(t.Context()))
+			require.Equal(t, want, remarks.String())
+		}
 	})
 	t.Run("fails on an unknown run", func(t *testing.T) {
 		_, err := execute(t, "log", "2")
