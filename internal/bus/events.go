@@ -64,9 +64,9 @@ func (b *Bus) CheckEnd(ctx context.Context, from uint64) error {
 	return nil
 }
 
-// Count returns how many events of stage each object has.
-func (b *Bus) Count(ctx context.Context, stage string) (map[Key]uint64, error) {
-	subjects, err := b.events.subjects(ctx, Subject(Key{}, stage, ""))
+// Count returns how many events of stage each object that matches key has.
+func (b *Bus) Count(ctx context.Context, key Key, stage string) (map[Key]uint64, error) {
+	subjects, err := b.events.subjects(ctx, Subject(key, stage, ""))
 	if err != nil {
 		return nil, fmt.Errorf("reading the log: %w", err)
 	}

@@ -89,7 +89,7 @@ func (c *cluster) countBuilds(ctx context.Context) (total uint64, err error) {
 		return 0, err
 	}
 	defer events.Close()
-	counts, err := events.Count(ctx, string(stages.Build))
+	counts, err := events.Count(ctx, bus.Key{}, string(stages.Build))
 	for _, built := range counts {
 		total += built
 	}

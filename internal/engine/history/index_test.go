@@ -37,6 +37,9 @@ func TestQueriesDoNotScanTheLog(t *testing.T) {
 		},
 		"a tenant's runs":   func() int { return len(w.days(history.Query{Allows: tenant})) },
 		"a tenant's branch": func() int { return len(w.days(history.Query{Allows: tenant, Revision: "main"})) },
+		"a tenant's cluster": func() int {
+			return len(w.days(history.Query{Allows: tenant, Owner: bus.Key{Cluster: owner(app).Cluster}}))
+		},
 		"a tenant's changes": func() int {
 			return len(w.changes(history.Query{Allows: tenant, Focus: explain.Focus{Field: "/data"}, Limit: 2}))
 		},

@@ -32,7 +32,7 @@ func (h *History) spans(ctx context.Context, q Query) ([]span, error) {
 	if q.Allows == nil {
 		return whole, nil
 	}
-	counts, err := h.bus.Count(ctx, store.Start)
+	counts, err := h.bus.Count(ctx, q.Owner, store.Start)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +41,7 @@ func (h *History) spans(ctx context.Context, q Query) ([]span, error) {
 	for owner, runs := range counts {
 		if q.Admits(owner) {
 			each, admitted = append(each, span{owner: owner, end: endless()}), admitted+int(runs)
-		} else if q.Owner.Matches(owner) {
+		} else {
 			inVain += int(runs)
 		}
 	}

@@ -56,7 +56,7 @@ func (k *Keeper) completeOverdue(ctx context.Context, now time.Time) error {
 	if !k.skipped {
 		return nil
 	}
-	counts, err := k.Engine.Bus.Count(ctx, store.Start)
+	counts, err := k.Engine.Bus.Count(ctx, bus.Key{}, store.Start)
 	if err != nil {
 		return err
 	}
