@@ -25,7 +25,7 @@ linters:
     - wastedassign
 
   settings:
-    # Imports run one way: cmd → engine → stages, store → bus, with api as a leaf.
+    # Imports run one way: cmd → internal → engine → stages, store → bus, with api as a leaf.
     # A test may wire up what it needs.
     depguard:
       rules:
@@ -39,58 +39,93 @@ linters:
               desc: api is a leaf, so that other programs can import the types alone
         bus:
           list-mode: lax
-          files: ["${base-path}/internal/bus/**", "!$test"]
+          files: ["${base-path}/bus/**", "!$test"]
+          allow:
+            - github.com/sluice-gitops/sluice/bus
           deny:
             - pkg: github.com/sluice-gitops/sluice
               desc: bus carries bytes, and knows nothing of what they mean
         store:
           list-mode: lax
-          files: ["${base-path}/internal/store/**", "!$test"]
+          files: ["${base-path}/store/**", "!$test"]
           allow:
-            - github.com/sluice-gitops/sluice/internal/bus
-            - github.com/sluice-gitops/sluice/internal/store
+            - github.com/sluice-gitops/sluice/bus
+            - github.com/sluice-gitops/sluice/store
           deny:
             - pkg: github.com/sluice-gitops/sluice
               desc: the log outlives any stage, so store rests on bus alone
         stages:
           list-mode: lax
-          files: ["${base-path}/internal/stages/**", "!$test"]
+          files: ["${base-path}/stages/**", "!${base-path}/stages/fetch/**", "!$test"]
           allow:
             - github.com/sluice-gitops/sluice/api
-            - github.com/sluice-gitops/sluice/internal/plainyaml
-            - github.com/sluice-gitops/sluice/internal/readiness
-            - github.com/sluice-gitops/sluice/internal/schemalock
-            - github.com/sluice-gitops/sluice/internal/selector
-            - github.com/sluice-gitops/sluice/internal/target
-            - github.com/sluice-gitops/sluice/internal/yamlpos
-            - github.com/sluice-gitops/sluice/internal/stages$
-            - github.com/sluice-gitops/sluice/internal/stages/internal
+            - github.com/sluice-gitops/sluice/stages$
+            - github.com/sluice-gitops/sluice/stages/internal
+            - github.com/sluice-gitops/sluice/stages/kit
           deny:
             - pkg: github.com/sluice-gitops/sluice
               desc: a stage knows only the contract; the engine delivers and stores, and stages meet only through payloads
+        fetch:
+          list-mode: lax
+          files: ["${base-path}/stages/fetch/**", "!$test"]
+          allow:
+            - github.com/sluice-gitops/sluice/api
+            - github.com/sluice-gitops/sluice/stages$
+            - github.com/sluice-gitops/sluice/stages/fetch
+            - github.com/sluice-gitops/sluice/stages/internal
+            - github.com/sluice-gitops/sluice/stages/kit
+          deny:
+            - pkg: github.com/sluice-gitops/sluice
+              desc: fetch is a stage like any other, with a package for each kind of source
         engine:
           list-mode: lax
-          files: ["${base-path}/internal/engine/**", "!$test"]
+          files: ["${base-path}/engine/**", "!$test"]
+          allow:
+            - github.com/sluice-gitops/sluice/bus
+            - github.com/sluice-gitops/sluice/engine
+            - github.com/sluice-gitops/sluice/stages$
+            - github.com/sluice-gitops/sluice/stages/kit
+            - github.com/sluice-gitops/sluice/store
           deny:
-            - pkg: github.com/sluice-gitops/sluice/internal/stages/
-              desc: the engine runs any stage; only cmd/sluice wires the concrete ones
+            - pkg: github.com/sluice-gitops/sluice
+              desc: the engine runs any stage, and knows nothing of what is built on it
+        internal:
+          list-mode: lax
+          files: ["${base-path}/internal/**", "!$test"]
+          allow:
+            - github.com/sluice-gitops/sluice/stages/kit
+          deny:
+            - pkg: github.com/sluice-gitops/sluice/stages/
+              desc: only cmd/sluice wires the concrete stages
+            - pkg: github.com/sluice-gitops/sluice/cmd
+              desc: imports run from cmd to internal
+        decisions:
+          list-mode: lax
+          files: ["${base-path}/internal/controller/prune/**", "${base-path}/internal/controller/decision/**", "!$test"]
+          deny:
+            - pkg: github.com/sluice-gitops/sluice/engine
+              desc: a decision is a function of values, with no log
+            - pkg: sigs.k8s.io/controller-runtime
+              desc: a decision is a function of values, with no client
+            - pkg: k8s.io/client-go
+              desc: a decision is a function of values, with no client
         nats:
           list-mode: lax
-          files: ["!${base-path}/internal/bus/**", "!${base-path}/internal/store/**", "!$test"]
+          files: ["!${base-path}/bus/**", "!${base-path}/store/**", "!${base-path}/test/**", "!$test"]
           deny:
             - pkg: github.com/nats-io
               desc: NATS stays behind bus and store
         builtins:
           list-mode: lax
-          files: ["!${base-path}/internal/stages/internal/kustomize/builtins.go"]
+          files: ["!${base-path}/stages/internal/kustomize/builtins.go"]
           deny:
             - pkg: sigs.k8s.io/kustomize/api/builtins
-              desc: it is deprecated, so it stays behind internal/stages/internal/kustomize/builtins.go
+              desc: it is deprecated, so it stays behind stages/internal/kustomize/builtins.go
         product:
           list-mode: lax
-          files: ["!${base-path}/test/**", "!${base-path}/internal/test/**", "!$test"]
+          files: ["!${base-path}/test/**", "!$test"]
           deny:
-            - pkg: github.com/sluice-gitops/sluice/internal/test
+            - pkg: github.com/sluice-gitops/sluice/test
               desc: test fixtures stay out of the binary
     forbidigo:
       forbid:
@@ -116,7 +151,7 @@ linters:
       - linters: [staticcheck]
         text: "ST1005" # errors may start with a name, such as Flux or a kind
       - linters: [staticcheck]
-        path: ^internal/(stages/internal/kustomize|test/treegen)/
+        path: ^(stages/internal/kustomize|test/kit/treegen)/
         text: "SA1019" # repositories still use what kustomize has deprecated
 
 formatters:

@@ -62,7 +62,7 @@ generate: ## Write the deep copies, the CRDs and their JSON schemas from api/ an
 
 lint: $(LINTER)/installed ## Run the linters, which also enforce the import boundaries
 	$(LINTER)/bin/golangci-lint run
-	$(LINTER)/bin/golangci-lint run --build-tags containers ./internal/test/controlplane ./test/e2e
+	$(LINTER)/bin/golangci-lint run --build-tags containers ./test/kit/controlplane ./test/e2e
 
 tools: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed $(LINTER)/installed ## Install the programs for test and lint into .tools/
 

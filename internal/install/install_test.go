@@ -13,7 +13,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/install"
-	"github.com/sluice-gitops/sluice/internal/test/controlplane"
+	"github.com/sluice-gitops/sluice/test/kit/controlplane"
 )
 
 const kustomization = `

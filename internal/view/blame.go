@@ -3,7 +3,7 @@ package view
 import (
 	"errors"
 
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/provenance"
 )
 
 // Blame is the final YAML of the objects of one name, with the author of each line.
@@ -13,12 +13,12 @@ type Blame struct {
 
 // Blamed is one object of a [Blame].
 type Blamed struct {
-	Object string         `json:"object"`
-	Run    string         `json:"run"`
-	Lines  []explain.Line `json:"lines"`
+	Object string            `json:"object"`
+	Run    string            `json:"run"`
+	Lines  []provenance.Line `json:"lines"`
 	// Chart and Values are set for a HelmRelease that was rendered.
-	Chart  string          `json:"chart,omitempty"`
-	Values []explain.Value `json:"values,omitempty"`
+	Chart  string             `json:"chart,omitempty"`
+	Values []provenance.Value `json:"values,omitempty"`
 }
 
 // Blame takes Kind/namespace/name or Kind/name.
@@ -36,7 +36,7 @@ func (s Scope) Blame(query string) (blame Blame, err error) {
 			return blame, err
 		}
 		found := Blamed{Object: object.Name(), Run: object.Run().Label(), Lines: lines}
-		if release := explain.ReleaseOf(s.Records(), object); release != nil {
+		if release := provenance.ReleaseOf(s.Records(), object); release != nil {
 			found.Chart, found.Values = release.Chart(), release.Values()
 		}
 		blame.Objects = append(blame.Objects, found)

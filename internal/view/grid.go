@@ -3,27 +3,27 @@ package view
 import (
 	"slices"
 
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/provenance"
 )
 
 // Grid is a run's patches against its objects. It holds no object's content.
 type Grid struct {
 	// Error is why the render failed.
-	Error  string          `json:"error,omitempty"`
-	Chart  string          `json:"chart,omitempty"`
-	Values []explain.Value `json:"values,omitempty"`
+	Error  string             `json:"error,omitempty"`
+	Chart  string             `json:"chart,omitempty"`
+	Values []provenance.Value `json:"values,omitempty"`
 	// Objects are those rendered, and then Others those that a patch deleted, or changed in the cluster.
-	Objects  []string          `json:"objects"`
-	Others   []string          `json:"others"`
-	Patches  []Column          `json:"patches"`
-	Findings []explain.Finding `json:"findings"`
+	Objects  []string             `json:"objects"`
+	Others   []string             `json:"others"`
+	Patches  []Column             `json:"patches"`
+	Findings []provenance.Finding `json:"findings"`
 }
 
 // Column is one patch of a [Grid].
 type Column struct {
-	*explain.Patch
+	*provenance.Patch
 	// Cells has its verdict on each object that it selected.
-	Cells map[string]explain.Verdict `json:"cells"`
+	Cells map[string]provenance.Verdict `json:"cells"`
 }
 
 // Grid returns that of the scope's first run.
@@ -40,7 +40,7 @@ func (s Scope) Grid() Grid {
 		list(&grid.Objects, object.Name())
 	}
 	for _, patch := range run.Patches {
-		grid.Patches = append(grid.Patches, Column{patch.Narrowed(func(*explain.Object) bool { return false }), patch.Verdicts()})
+		grid.Patches = append(grid.Patches, Column{patch.Narrowed(func(*provenance.Object) bool { return false }), patch.Verdicts()})
 		for _, name := range patch.Matched {
 			list(&grid.Others, name)
 		}
@@ -54,8 +54,8 @@ func (s Scope) Cell(index int, object string) (Story, error) {
 	if index < 0 || index >= len(run.Patches) || !slices.Contains(run.Patches[index].Matched, object) {
 		return Story{}, Absentf("%s has no patch %d that selects %s", run.Run.Label(), index, object)
 	}
-	story := patchStory(run, run.Patches[index], func(o *explain.Object) bool { return o.Name() == object && s.Reveals.Passes(o) })
-	if story.Patch.Matched = []string{object}; len(story.Steps) == 0 && story.Patch.Verdict != explain.Failed {
+	story := patchStory(run, run.Patches[index], func(o *provenance.Object) bool { return o.Name() == object && s.Reveals.Passes(o) })
+	if story.Patch.Matched = []string{object}; len(story.Steps) == 0 && story.Patch.Verdict != provenance.Failed {
 		return Story{}, HiddenError{object}
 	}
 	return story, run.Run.Err()

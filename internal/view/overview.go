@@ -3,7 +3,7 @@ package view
 import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
-	"github.com/sluice-gitops/sluice/internal/bus"
+	"github.com/sluice-gitops/sluice/bus"
 )
 
 // Overview is how all Kustomizations, HelmReleases and Fleets stand.

@@ -5,10 +5,10 @@ package view
 import (
 	"time"
 
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/engine/history"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 // Listing is what a query of the log found. One of its lists is nil.
@@ -74,5 +74,5 @@ func ShowRun(run store.Run) Run { return Run{Summarize(run), run} }
 type Comparison struct {
 	From string `json:"from"`
 	To   string `json:"to"`
-	explain.Comparison
+	provenance.Comparison
 }

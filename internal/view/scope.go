@@ -6,16 +6,16 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/provenance"
 )
 
 // Scope is the part of a report that a question is put to.
 type Scope struct {
-	*explain.Report
+	*provenance.Report
 	// Within, if set, names the one run to look in.
 	Within string
 	// Reveals says whose content the reader may see. Names are never hidden.
-	Reveals explain.Filter
+	Reveals provenance.Filter
 }
 
 // AbsentError means that the runs lack what was asked for.
@@ -29,13 +29,13 @@ type HiddenError struct{ Object string }
 
 func (e HiddenError) Error() string { return "this token may not get " + e.Object }
 
-func (s Scope) includes(run *explain.RunReport) bool {
+func (s Scope) includes(run *provenance.RunReport) bool {
 	return s.Within == "" || s.Within == run.Name || s.Within == run.Run.Label()
 }
 
 // find returns the objects that query names: those that were rendered to the end, if any were.
-func (s Scope) find(query string) ([]*explain.Object, error) {
-	var found []*explain.Object
+func (s Scope) find(query string) ([]*provenance.Object, error) {
+	var found []*provenance.Object
 	var names []string
 	for _, run := range s.Runs {
 		if s.includes(run) {
@@ -48,7 +48,7 @@ func (s Scope) find(query string) ([]*explain.Object, error) {
 			}
 		}
 	}
-	if lasting := slices.DeleteFunc(slices.Clone(found), func(o *explain.Object) bool { return o.Final == nil }); len(lasting) > 0 {
+	if lasting := slices.DeleteFunc(slices.Clone(found), func(o *provenance.Object) bool { return o.Final == nil }); len(lasting) > 0 {
 		found = lasting
 	}
 	switch shown := s.Reveals.Of(found); {

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/provenance"
 )
 
 // Stories are those of one object or patch, in each run that has it.
@@ -16,11 +16,11 @@ type Stories struct {
 
 // Story is an object's or a patch's part in one run.
 type Story struct {
-	Run      string            `json:"run"`
-	Object   string            `json:"object,omitempty"`
-	Patch    *explain.Patch    `json:"patch,omitempty"`
-	Steps    []explain.Episode `json:"steps"`
-	Findings []explain.Finding `json:"findings,omitempty"`
+	Run      string               `json:"run"`
+	Object   string               `json:"object,omitempty"`
+	Patch    *provenance.Patch    `json:"patch,omitempty"`
+	Steps    []provenance.Episode `json:"steps"`
+	Findings []provenance.Finding `json:"findings,omitempty"`
 }
 
 // Explain takes the name of an object, or a patch's FILE or FILE:LINE.
@@ -57,9 +57,9 @@ func (s Scope) patchesAt(file string, line int) (told Stories) {
 	return told
 }
 
-func patchStory(run *explain.RunReport, patch *explain.Patch, shown explain.Filter) Story {
+func patchStory(run *provenance.RunReport, patch *provenance.Patch, shown provenance.Filter) Story {
 	patch = patch.Narrowed(shown)
-	story := Story{Run: run.Run.Label(), Patch: patch, Steps: append([]explain.Episode{}, patch.Story()...)}
+	story := Story{Run: run.Run.Label(), Patch: patch, Steps: append([]provenance.Episode{}, patch.Story()...)}
 	for _, finding := range run.Findings {
 		if finding.At == patch.At && finding.Source == patch.Source {
 			story.Findings = append(story.Findings, finding)

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/engine/history"
-	"github.com/sluice-gitops/sluice/internal/engine/preview"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/internal/preview"
+	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/view"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 // keptVersions is how many different renders of each owner a [Checkout] remembers.
@@ -27,7 +27,7 @@ type Checkout struct {
 	options   preview.Options
 
 	overview atomic.Pointer[view.Overview]
-	newest   *explain.Report
+	newest   *provenance.Report
 	// versions has each owner's, oldest first.
 	versions map[bus.Key][]*version
 }
@@ -60,7 +60,7 @@ func (c *Checkout) render(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	report, err := explain.Explain(runs, explain.Options{})
+	report, err := provenance.Explain(runs, provenance.Options{})
 	if err != nil {
 		return err
 	}
@@ -122,20 +122,20 @@ func (c *Checkout) Before(_ context.Context, id string) (string, error) {
 }
 
 // Report implements [Records]. Only the newest render has runs below it, and no reader has a token.
-func (c *Checkout) Report(_ context.Context, id string, below bool, _ func(bus.Key) bool) (*explain.Report, error) {
+func (c *Checkout) Report(_ context.Context, id string, below bool, _ func(bus.Key) bool) (*provenance.Report, error) {
 	v, _, err := c.find(id)
 	switch {
 	case err != nil:
 		return nil, err
 	case !below:
-		return &explain.Report{Runs: []*explain.RunReport{v.RunReport}}, nil
+		return &provenance.Report{Runs: []*provenance.RunReport{v.RunReport}}, nil
 	}
-	branch := explain.Branch(c.newest.Records(), v.Run.Label())
+	branch := provenance.Branch(c.newest.Records(), v.Run.Label())
 	if len(branch) > 1 && branch[0] != v.Run {
 		return nil, view.Absentf("the runs below %s were not kept", id)
 	}
-	others := slices.DeleteFunc(slices.Clone(c.newest.Runs), func(run *explain.RunReport) bool { return !slices.Contains(branch[1:], run.Run) })
-	return &explain.Report{Runs: slices.Insert(others, 0, v.RunReport)}, nil
+	others := slices.DeleteFunc(slices.Clone(c.newest.Runs), func(run *provenance.RunReport) bool { return !slices.Contains(branch[1:], run.Run) })
+	return &provenance.Report{Runs: slices.Insert(others, 0, v.RunReport)}, nil
 }
 
 // Runs implements [Records].

@@ -8,10 +8,10 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/engine/history"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/view"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 // Client asks the API of a server.
@@ -60,7 +60,7 @@ func (c *Client) Explain(ctx context.Context, id, subject, within string) (view.
 }
 
 // Diff compares two runs, or one with that before it.
-func (c *Client) Diff(ctx context.Context, ids ...string) (explain.Comparison, error) {
+func (c *Client) Diff(ctx context.Context, ids ...string) (provenance.Comparison, error) {
 	parameters := url.Values{"below": {"true"}, "from": ids[:len(ids)-1]}
 	comparison, err := get[view.Comparison](ctx, c, parameters, "runs", url.PathEscape(ids[len(ids)-1]), "diff")
 	return comparison.Comparison, err

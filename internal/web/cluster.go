@@ -11,14 +11,14 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/engine"
-	"github.com/sluice-gitops/sluice/internal/engine/cluster"
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/engine/history"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/view"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 // concurrentReads keeps readers of the page from crowding the reconciler out.
@@ -30,11 +30,11 @@ type Cluster struct {
 	turns
 	objects client.Reader
 	engine  *engine.Engine
-	scope   cluster.Scope
+	scope   controller.Scope
 }
 
 // NewCluster reads from the controllers' cache, and so costs the API server nothing.
-func NewCluster(ctx context.Context, objects cache.Cache, runs *engine.Engine, scope cluster.Scope) (*Cluster, error) {
+func NewCluster(ctx context.Context, objects cache.Cache, runs *engine.Engine, scope controller.Scope) (*Cluster, error) {
 	c := &Cluster{turns: make(turns, concurrentReads), objects: objects, engine: runs, scope: scope}
 	kinds := []client.Object{&api.Kustomization{}, &fleet.Fleet{}}
 	if scope.Helm {
@@ -109,12 +109,12 @@ func (c *Cluster) Before(ctx context.Context, id string) (string, error) {
 }
 
 // Report implements [Records].
-func (c *Cluster) Report(ctx context.Context, id string, below bool, allows func(bus.Key) bool) (*explain.Report, error) {
+func (c *Cluster) Report(ctx context.Context, id string, below bool, allows func(bus.Key) bool) (*provenance.Report, error) {
 	runs, err := c.renders(ctx, id, below)
 	if err != nil {
 		return nil, err
 	}
-	report, err := explain.Explain(concealed(runs, allows), explain.Options{Partial: true})
+	report, err := provenance.Explain(concealed(runs, allows), provenance.Options{Partial: true})
 	if err == nil && !below {
 		report.Runs = report.Runs[:1]
 	}
@@ -122,23 +122,23 @@ func (c *Cluster) Report(ctx context.Context, id string, below bool, allows func
 }
 
 // renders reads the runs below also if only they can give a patch its verdict.
-func (c *Cluster) renders(ctx context.Context, id string, below bool) ([]*explain.Run, error) {
+func (c *Cluster) renders(ctx context.Context, id string, below bool) ([]*provenance.Run, error) {
 	past := c.history()
 	if !below {
 		top, err := past.Render(ctx, id)
 		if err != nil || !slices.ContainsFunc(top.Steps(), mayMatchBelow) {
-			return []*explain.Run{top}, err
+			return []*provenance.Run{top}, err
 		}
 	}
 	return past.Family(ctx, id)
 }
 
 // concealed leaves of a forbidden run only what its parent says of it, which is its name.
-func concealed(family []*explain.Run, allows func(bus.Key) bool) []*explain.Run {
-	runs, hidden := []*explain.Run{family[0]}, map[*explain.Run]bool{}
+func concealed(family []*provenance.Run, allows func(bus.Key) bool) []*provenance.Run {
+	runs, hidden := []*provenance.Run{family[0]}, map[*provenance.Run]bool{}
 	for _, run := range family[1:] {
 		if hidden[run] = !allows(keyOf(run)); hidden[run] {
-			*run = explain.Run{Name: run.Name, Kind: run.Kind, Parent: run.Parent, Skipped: true}
+			*run = provenance.Run{Name: run.Name, Kind: run.Kind, Parent: run.Parent, Skipped: true}
 		}
 		if !hidden[run] || !hidden[run.Parent] {
 			runs = append(runs, run)

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sluice-gitops/sluice/internal/test/controlplane"
+	"github.com/sluice-gitops/sluice/test/kit/controlplane"
 )
 
 func TestStrangersCannotLockOutWhoeverHasSignedIn(t *testing.T) {

@@ -12,11 +12,11 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/engine/cluster"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/view"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 func kustomizationOwner(k *api.Kustomization) view.Owner {
@@ -24,9 +24,9 @@ func kustomizationOwner(k *api.Kustomization) view.Owner {
 	owner := newOwner(kustomizev1.KustomizationKind, k, status.Conditions, status.RunStatus, k.Spec.Suspend)
 	owner.Revision, owner.Deletions, owner.Rollback = cmp.Or(status.LastAppliedRevision, status.LastAttemptedRevision), status.Deletions, status.Rollback
 	entries := cmp.Or(status.Inventory, &kustomizev1.ResourceInventory{}).Entries
-	owner.Objects, owner.Inventory = len(entries), func() []string { return stages.InventoryNames(entries) }
+	owner.Objects, owner.Inventory = len(entries), func() []string { return kubeobj.InventoryNames(entries) }
 	if member := k.Spec.Member; member != nil {
-		owner.Key, owner.Parent = cluster.RunKey(k), localKey(fleet.Kind, k.Namespace, member.Fleet)
+		owner.Key, owner.Parent = controller.RunKey(k), localKey(fleet.Kind, k.Namespace, member.Fleet)
 	}
 	return owner
 }
@@ -41,7 +41,7 @@ func releaseOwner(release *api.HelmRelease) view.Owner {
 		for i, entry := range entries {
 			references[i].ID = entry.ID
 		}
-		return stages.InventoryNames(references)
+		return kubeobj.InventoryNames(references)
 	}
 	return owner
 }
@@ -73,7 +73,7 @@ func newOwner(kind string, object client.Object, conditions []metav1.Condition, 
 	case ready.Status == metav1.ConditionFalse:
 		owner.State = view.Failed
 	}
-	name, applied := cluster.ParentOf(object)
+	name, applied := controller.ParentOf(object)
 	if parent := localKey(kustomizev1.KustomizationKind, name.Namespace, name.Name); applied && parent != owner.Key {
 		owner.Parent = parent
 	}

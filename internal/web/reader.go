@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 // reader says what the sender of one request may see.
@@ -41,7 +41,7 @@ func (r *reader) gets(owner bus.Key) bool {
 
 // reveals reports whether the reader may see an object's content. This cluster's
 // rules say nothing of another's objects, so those go with the kubeconfig that reaches them.
-func (r *reader) reveals(o *explain.Object) bool {
+func (r *reader) reveals(o *provenance.Object) bool {
 	if config := kubeConfigOf(o.Run()); config != nil {
 		namespace, _, _ := strings.Cut(o.Run().Name, "/")
 		var name string // with no Secret of its own, it takes the right to all of the namespace's
@@ -54,7 +54,7 @@ func (r *reader) reveals(o *explain.Object) bool {
 	return r.may("get", kind, o.Namespace(), name)
 }
 
-func kubeConfigOf(run *explain.Run) *meta.KubeConfigReference {
+func kubeConfigOf(run *provenance.Run) *meta.KubeConfigReference {
 	if release := run.Spec.Release; release != nil {
 		return release.Spec.KubeConfig
 	}
@@ -101,7 +101,7 @@ func kindOf(owner bus.Key) schema.GroupKind {
 }
 
 // keyOf returns the owner of a run.
-func keyOf(run *explain.Run) bus.Key {
+func keyOf(run *provenance.Run) bus.Key {
 	namespace, name, found := strings.Cut(run.Name, "/")
 	if !found {
 		return bus.Key{Cluster: store.LocalCluster, Kind: store.FolderKind, Namespace: run.Name, Name: run.Name}

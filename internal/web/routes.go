@@ -7,9 +7,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/sluice-gitops/sluice/internal/engine/history"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/view"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 const (

@@ -7,23 +7,23 @@ import (
 	"time"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/engine/history"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/view"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 // version is one render of one owner in a checkout.
 type version struct {
 	// id is a hash of the report, so a link holds for anyone who has the same files.
 	id string
-	*explain.RunReport
+	*provenance.RunReport
 	events store.Run
 }
 
 // newVersion gives a run that could not start one event that says why.
-func newVersion(report *explain.RunReport, events store.Run) (*version, error) {
+func newVersion(report *provenance.RunReport, events store.Run) (*version, error) {
 	if len(events) == 0 {
 		event := store.Event{Stage: store.Start, Next: store.End, Outcome: store.Failed, Time: time.Now(), Message: report.Error}
 		if report.Skipped {
@@ -72,8 +72,8 @@ func (v *version) owner() view.Owner {
 }
 
 // objects returns those that were rendered, by name. v may be nil.
-func (v *version) objects() map[string]*explain.Object {
-	objects := map[string]*explain.Object{}
+func (v *version) objects() map[string]*provenance.Object {
+	objects := map[string]*provenance.Object{}
 	if v != nil {
 		for _, object := range v.Run.Rendered() {
 			objects[object.Name()] = object
@@ -96,13 +96,13 @@ func (v *version) changesSince(before *version, query history.Query) (changes []
 		case before == nil:
 			change.Action = history.Present
 		case was[name] == nil:
-			change.Action = explain.Create
+			change.Action = provenance.Create
 		case is[name] == nil:
-			change.Action = explain.Prune
+			change.Action = provenance.Prune
 		}
 		var inFocus bool
 		if change.Account, inFocus = v.Run.Account(was[name], is[name], query.Focus); inFocus && (change.Action != "" || len(change.Fields) > 0) {
-			change.Action = cmp.Or(change.Action, explain.Update)
+			change.Action = cmp.Or(change.Action, provenance.Update)
 			changes = append(changes, change)
 		}
 	}

@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sluice-gitops/sluice/internal/test/natscluster"
-	"github.com/sluice-gitops/sluice/internal/test/program"
+	"github.com/sluice-gitops/sluice/test/kit/natscluster"
+	"github.com/sluice-gitops/sluice/test/kit/program"
 )
 
 // natsServer is one node in a process of its own, so that its cost can be told from Sluice's.

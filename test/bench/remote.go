@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/sluice-gitops/sluice/internal/test/loopback"
+	"github.com/sluice-gitops/sluice/test/kit/loopback"
 )
 
 // remoteNamespace is what the Fleet renders for all clusters. It is as long as an [appName], since protobuf records lengths.

@@ -12,11 +12,12 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/engine"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/store"
-	"github.com/sluice-gitops/sluice/internal/test/program"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+	"github.com/sluice-gitops/sluice/store"
+	"github.com/sluice-gitops/sluice/test/kit/program"
 )
 
 // The work of [bench.compareWorkers].
@@ -77,9 +78,9 @@ func (b *bench) timeBuilds(ctx context.Context, n *natsServer, workers int) (sec
 func planBuild(ctx context.Context, runs *engine.Engine, name string) (engine.Plan, error) {
 	plan := engine.Plan{
 		Object: bus.Key{Cluster: store.LocalCluster, Kind: "Kustomization", Namespace: home, Name: name},
-		Route:  stages.Rendering()[1:], Inputs: runs.NewPayloads(),
+		Route:  stages.Route(stages.Work{Render: true})[1:], Inputs: runs.NewPayloads(),
 	}
-	var tree stages.Tree
+	var tree filetree.Tree
 	files := large(objectsPerBuild)
 	for _, path := range slices.Sorted(maps.Keys(files)) {
 		content := strings.ReplaceAll(files[path], "app-", name+"-")
@@ -87,7 +88,7 @@ func planBuild(ctx context.Context, runs *engine.Engine, name string) (engine.Pl
 		if err != nil {
 			return plan, err
 		}
-		tree.Files = append(tree.Files, stages.File{Path: strings.ReplaceAll(path, "app-", name+"-"), Digest: digest, Size: int64(len(content))})
+		tree.Files = append(tree.Files, filetree.File{Path: strings.ReplaceAll(path, "app-", name+"-"), Digest: digest, Size: int64(len(content))})
 	}
 	return plan, errors.Join(stages.TreeSlot.Put(ctx, plan.Inputs, tree), stages.SpecSlot.Put(ctx, plan.Inputs, stages.Spec{}))
 }

@@ -11,9 +11,9 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/sluice-gitops/sluice/internal/test/controlplane"
-	"github.com/sluice-gitops/sluice/internal/test/gitserver"
-	"github.com/sluice-gitops/sluice/internal/test/program"
+	"github.com/sluice-gitops/sluice/test/kit/controlplane"
+	"github.com/sluice-gitops/sluice/test/kit/gitserver"
+	"github.com/sluice-gitops/sluice/test/kit/program"
 )
 
 func main() {

@@ -19,8 +19,8 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/test/chartrepo"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
 )
 
 const workloads = `
@@ -39,7 +39,7 @@ spec:
 `
 
 // applyAsFlux leaves objects, their managedFields and their Kustomization's status as kustomize-controller does.
-func (e *team) applyAsFlux(owner, manifests string) stages.Objects {
+func (e *team) applyAsFlux(owner, manifests string) kubeobj.Objects {
 	objects, err := ssautil.ReadObjects(strings.NewReader(manifests))
 	must(e.t, err)
 	for _, object := range objects {
@@ -51,7 +51,7 @@ func (e *team) applyAsFlux(owner, manifests string) stages.Objects {
 	return objects
 }
 
-func (e *team) finishAsFlux(name string, objects stages.Objects) {
+func (e *team) finishAsFlux(name string, objects kubeobj.Objects) {
 	object := e.kustomization(name)
 	e.patch(object, "metadata: {finalizers: [finalizers.fluxcd.io]}")
 	object.Status.KustomizationStatus = kustomizev1.KustomizationStatus{
@@ -73,14 +73,14 @@ func (e *team) awaitOwnRun(name string) *api.Kustomization {
 }
 
 // marks returns what a write would move. Of Flux's own kinds and of CRDs, that leaves out the status.
-func (e *team) marks(objects stages.Objects) map[string]string {
+func (e *team) marks(objects kubeobj.Objects) map[string]string {
 	marks := map[string]string{}
 	for _, object := range objects {
 		live := object.DeepCopy()
-		require.True(e.t, e.exists(live), stages.NameOf(object))
-		marks[stages.NameOf(live)] = live.GetResourceVersion()
+		require.True(e.t, e.exists(live), kubeobj.NameOf(object))
+		marks[kubeobj.NameOf(live)] = live.GetResourceVersion()
 		if strings.Contains(live.GetAPIVersion(), "fluxcd.io") || ssautil.IsCRD(live) {
-			marks[stages.NameOf(live)] = fmt.Sprint(live.GetUID(), live.GetGeneration(), live.GetLabels())
+			marks[kubeobj.NameOf(live)] = fmt.Sprint(live.GetUID(), live.GetGeneration(), live.GetLabels())
 		}
 	}
 	return marks

@@ -17,9 +17,9 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/internal/engine/replay"
-	"github.com/sluice-gitops/sluice/internal/test/gitserver"
-	"github.com/sluice-gitops/sluice/internal/test/sopstest"
+	"github.com/sluice-gitops/sluice/internal/history/replay"
+	"github.com/sluice-gitops/sluice/test/kit/gitserver"
+	"github.com/sluice-gitops/sluice/test/kit/sopstest"
 )
 
 const (

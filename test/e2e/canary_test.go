@@ -36,7 +36,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/internal/test/sopstest"
+	"github.com/sluice-gitops/sluice/test/kit/sopstest"
 )
 
 // tape keeps the bodies of the requests that it is sent.

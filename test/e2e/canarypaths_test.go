@@ -8,8 +8,8 @@ import (
 
 	"github.com/getsops/sops/v3/keys"
 
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/test/sopstest"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/test/kit/sopstest"
 )
 
 // canaryPath is a Kustomization, for the folder of its name, that secrets pass through.

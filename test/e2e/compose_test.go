@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/internal/test/loopback"
+	"github.com/sluice-gitops/sluice/test/kit/loopback"
 )
 
 type composeService struct {

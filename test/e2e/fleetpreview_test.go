@@ -9,8 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/test/treegen"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
 
 func TestRenderShowsWhatAFleetApplies(t *testing.T) {
@@ -62,7 +63,7 @@ spec:
 	var rendered struct {
 		Runs []struct {
 			Name    string
-			Objects stages.Objects
+			Objects kubeobj.Objects
 		}
 	}
 	output := team.run(t, "render", "hub", "--root", root, "-o", "json", "--fleet-cluster", "paris,region=eu", "--fleet-cluster", "tokyo")

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/sluice-gitops/sluice/internal/test/loopback"
+	"github.com/sluice-gitops/sluice/test/kit/loopback"
 )
 
 // flux runs the real command in the team's namespace.

@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 var (

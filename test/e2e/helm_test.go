@@ -13,9 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sluice-gitops/sluice/internal/test/chartrepo"
-	"github.com/sluice-gitops/sluice/internal/test/registry"
-	"github.com/sluice-gitops/sluice/internal/test/s3"
+	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
+	"github.com/sluice-gitops/sluice/test/kit/registry"
+	"github.com/sluice-gitops/sluice/test/kit/s3"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/internal/test/chartrepo"
+	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
 )
 
 func TestNoCanaryEscapesFromARelease(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/internal/test/chartrepo"
+	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
 )
 
 func (e *team) installByHand(name string, chart chartrepo.Files, args ...string) {

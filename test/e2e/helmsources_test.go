@@ -16,8 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sluice-gitops/sluice/internal/test/chartrepo"
-	"github.com/sluice-gitops/sluice/internal/test/registry"
+	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
+	"github.com/sluice-gitops/sluice/test/kit/registry"
 )
 
 const chartLogin = "{apiVersion: v1, kind: Secret, metadata: {name: charts, namespace: NS}, stringData: {username: reader, password: chart-password}}"

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/internal/test/chartrepo"
-	"github.com/sluice-gitops/sluice/internal/test/loopback"
+	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
+	"github.com/sluice-gitops/sluice/test/kit/loopback"
 )
 
 // shop is a chart with a ConfigMap of the release's name, whose value is the chart's version and .Values.word.

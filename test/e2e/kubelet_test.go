@@ -16,7 +16,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/sluice-gitops/sluice/internal/test/program"
+	"github.com/sluice-gitops/sluice/test/kit/program"
 )
 
 // kubelet runs a pod's container as a process, with the arguments, variables,

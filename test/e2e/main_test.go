@@ -14,9 +14,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sluice-gitops/sluice/internal/test/controlplane"
-	"github.com/sluice-gitops/sluice/internal/test/gitserver"
-	"github.com/sluice-gitops/sluice/internal/test/program"
+	"github.com/sluice-gitops/sluice/test/kit/controlplane"
+	"github.com/sluice-gitops/sluice/test/kit/gitserver"
+	"github.com/sluice-gitops/sluice/test/kit/program"
 )
 
 const gitUser, gitPassword = "reader", "git-password"

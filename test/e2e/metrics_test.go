@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/sluice-gitops/sluice/internal/test/program"
+	"github.com/sluice-gitops/sluice/test/kit/program"
 )
 
 // scrapeTarget is the --listen address of one process.

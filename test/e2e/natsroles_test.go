@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
-	"github.com/sluice-gitops/sluice/internal/test/natscluster"
+	"github.com/sluice-gitops/sluice/test/kit/natscluster"
 )
 
 func TestEachRoleWorksAsItsOwnNATSUser(t *testing.T) {

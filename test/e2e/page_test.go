@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
-	"github.com/sluice-gitops/sluice/internal/test/browser"
+	"github.com/sluice-gitops/sluice/test/kit/browser"
 )
 
 // page returns the address of the server's --listen.

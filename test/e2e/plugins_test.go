@@ -13,9 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/test/program"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/test/kit/program"
 )
 
 // buildUsersModule builds a user's own sluice and a plain process in a module

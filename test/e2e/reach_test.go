@@ -14,10 +14,10 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/engine"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/test/registry"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/test/kit/registry"
 )
 
 var digestInText = regexp.MustCompile(`hmac-sha256:[0-9a-f]{64}`)

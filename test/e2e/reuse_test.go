@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 // compared returns those of the ConfigMaps that have had a dry run since the last call.

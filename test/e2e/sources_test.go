@@ -19,9 +19,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sluice-gitops/sluice/internal/test/gitserver"
-	"github.com/sluice-gitops/sluice/internal/test/registry"
-	"github.com/sluice-gitops/sluice/internal/test/s3"
+	"github.com/sluice-gitops/sluice/test/kit/gitserver"
+	"github.com/sluice-gitops/sluice/test/kit/registry"
+	"github.com/sluice-gitops/sluice/test/kit/s3"
 )
 
 // reading is a Kustomization of the whole of a source that is named "repo".

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/internal/test/program"
+	"github.com/sluice-gitops/sluice/test/kit/program"
 )
 
 func TestAStalledWorkerCannotApplyOverANewerRun(t *testing.T) {

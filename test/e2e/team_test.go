@@ -21,7 +21,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/internal/test/gitserver"
+	"github.com/sluice-gitops/sluice/test/kit/gitserver"
 )
 
 // files maps a path to its content, in which NS stands for the team's namespace.

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/internal/test/browser"
-	"github.com/sluice-gitops/sluice/internal/test/program"
-	"github.com/sluice-gitops/sluice/internal/test/treegen"
+	"github.com/sluice-gitops/sluice/test/kit/browser"
+	"github.com/sluice-gitops/sluice/test/kit/program"
+	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
 
 // startUI returns the address of the page for a path of the checkout dir.

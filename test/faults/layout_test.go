@@ -23,10 +23,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
-	"github.com/sluice-gitops/sluice/internal/test/controlplane"
-	"github.com/sluice-gitops/sluice/internal/test/gitserver"
-	"github.com/sluice-gitops/sluice/internal/test/natscluster"
-	"github.com/sluice-gitops/sluice/internal/test/program"
+	"github.com/sluice-gitops/sluice/test/kit/controlplane"
+	"github.com/sluice-gitops/sluice/test/kit/gitserver"
+	"github.com/sluice-gitops/sluice/test/kit/natscluster"
+	"github.com/sluice-gitops/sluice/test/kit/program"
 )
 
 // namespace holds the Fleet on the hub, and its workloads in every cluster.

@@ -6,8 +6,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 // tally counts what the log holds.

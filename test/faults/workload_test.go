@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/sluice-gitops/sluice/internal/test/gitserver"
+	"github.com/sluice-gitops/sluice/test/kit/gitserver"
 )
 
 // namesAt returns the ConfigMaps of the nth commit, each of which holds n. Some

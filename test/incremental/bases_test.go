@@ -8,11 +8,11 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/stages/build"
-	"github.com/sluice-gitops/sluice/internal/store"
-	"github.com/sluice-gitops/sluice/internal/test/sopstest"
-	"github.com/sluice-gitops/sluice/internal/test/treegen"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/build"
+	"github.com/sluice-gitops/sluice/store"
+	"github.com/sluice-gitops/sluice/test/kit/sopstest"
+	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
 
 // taken renders inputs, and returns how many of their bases it took over.

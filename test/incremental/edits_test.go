@@ -11,11 +11,12 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/stages/build"
-	"github.com/sluice-gitops/sluice/internal/store"
-	"github.com/sluice-gitops/sluice/internal/test/sopstest"
-	"github.com/sluice-gitops/sluice/internal/test/treegen"
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/build"
+	"github.com/sluice-gitops/sluice/store"
+	"github.com/sluice-gitops/sluice/test/kit/sopstest"
+	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
 
 var seeds = flag.Uint64("seeds", 40, "how many trees to generate")
@@ -128,7 +129,8 @@ func (h *history) compare(t *testing.T, last store.Entry, inputs, neighbour *sta
 	colds, warms := h.renderAtOnce(t, nil, inputs, neighbour), h.renderAtOnce(t, h.bases, inputs, neighbour)
 	require.Equal(t, colds, warms, "shared bases must leave every payload as it is, and any error")
 	cold, warm := colds[0], warms[0]
-	reuse, reusable, err := h.Reuse(t.Context(), last, inputs)
+	plan, reusable, err := h.ReuseIfUnaffected(t.Context(), engine.Plan{Inputs: inputs}, last)
+	reuse := plan.Inputs
 	require.NoError(t, err)
 	if !reusable {
 		if h.declined++; cold.Outcome != store.Succeeded {
@@ -139,7 +141,7 @@ func (h *history) compare(t *testing.T, last store.Entry, inputs, neighbour *sta
 	h.reused++
 	require.Equal(t, store.Succeeded, cold.Outcome, cold.Message)
 	for slot, digest := range cold.Payloads {
-		if stages.IsRenderOutput(slot) || reuse.Digests[slot] != "" {
+		if stages.TraitsOf(slot).Has(stages.RenderOutput) || reuse.Digests[slot] != "" {
 			require.Equal(t, digest, reuse.Digests[slot], slot)
 		}
 	}

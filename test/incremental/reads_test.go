@@ -6,9 +6,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/store"
-	"github.com/sluice-gitops/sluice/internal/test/treegen"
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/store"
+	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
 
 const object = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\n"
@@ -36,7 +37,7 @@ func TestWhatARenderOnlyLookedFor(t *testing.T) {
 		t.Run(added, func(t *testing.T) {
 			edited := maps.Clone(tree)
 			edited[added] = object
-			_, reused, err := r.Reuse(t.Context(), first, r.inputs(t, edited, at("app")))
+			_, reused, err := r.ReuseIfUnaffected(t.Context(), engine.Plan{Inputs: r.inputs(t, edited, at("app"))}, first)
 			require.NoError(t, err)
 			require.Equal(t, reusable, reused)
 		})

@@ -14,18 +14,21 @@ import (
 	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/yaml"
 
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/engine"
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/stages/build"
-	"github.com/sluice-gitops/sluice/internal/stages/fetch"
-	"github.com/sluice-gitops/sluice/internal/stages/keys"
-	"github.com/sluice-gitops/sluice/internal/stages/namespace"
-	"github.com/sluice-gitops/sluice/internal/stages/patch"
-	"github.com/sluice-gitops/sluice/internal/stages/postbuild"
-	"github.com/sluice-gitops/sluice/internal/store"
-	"github.com/sluice-gitops/sluice/internal/test/treegen"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/resolve"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/build"
+	"github.com/sluice-gitops/sluice/stages/fetch"
+	"github.com/sluice-gitops/sluice/stages/keys"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
+	"github.com/sluice-gitops/sluice/stages/namespace"
+	"github.com/sluice-gitops/sluice/stages/patch"
+	"github.com/sluice-gitops/sluice/stages/postbuild"
+	"github.com/sluice-gitops/sluice/store"
+	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
 
 // rig calls the stages on one store, so that equal payloads have equal digests.
@@ -52,12 +55,12 @@ func (r *rig) inputs(t *testing.T, tree treegen.Tree, spec stages.Spec) *stages.
 	t.Helper()
 	ctx, dir, fetched, inputs := t.Context(), t.TempDir(), r.NewPayloads(), r.NewPayloads()
 	require.NoError(t, tree.Write(dir))
-	require.NoError(t, stages.SourceSlot.Put(ctx, fetched, stages.Source{Folder: &stages.Folder{Path: dir}}))
+	require.NoError(t, stages.SourceSlot.Put(ctx, fetched, sourcespec.Source{Folder: &sourcespec.Folder{Path: dir}}))
 	_, err := (&fetch.Stage{Folders: true}).Run(ctx, &stages.Job{Payloads: fetched})
 	require.NoError(t, err)
-	variables, err := engine.ResolveVariables(spec.Kustomization.PostBuild, variablesOf(tree))
+	variables, err := resolve.Variables(spec.Kustomization.PostBuild, variablesOf(tree))
 	require.NoError(t, errors.Join(err,
-		stages.SourceSlot.Put(ctx, inputs, stages.Source{Artifact: &stages.Artifact{Tree: stages.TreeSlot.Digest(fetched)}}),
+		stages.SourceSlot.Put(ctx, inputs, sourcespec.Source{Artifact: &filetree.Artifact{Tree: stages.TreeSlot.Digest(fetched)}}),
 		stages.SpecSlot.Put(ctx, inputs, spec),
 		stages.VariablesSlot.Put(ctx, inputs, variables),
 	))
@@ -71,7 +74,7 @@ func specOf(t *testing.T, tree treegen.Tree) (spec stages.Spec) {
 	return spec
 }
 
-func variablesOf(tree treegen.Tree) engine.VariableReader {
+func variablesOf(tree treegen.Tree) resolve.VariableReader {
 	return func(reference kustomizev1.SubstituteReference) (map[string]stages.Variable, error) {
 		variables := map[string]stages.Variable{}
 		for text := range strings.SplitSeq(tree[treegen.Entry+"/variables.yaml"], "---\n") {
@@ -148,9 +151,9 @@ func (r *rig) keyring(context.Context, string, *kustomizev1.Decryption) (map[str
 // account is all that people are told of a render: objects, verdicts, findings and blame.
 func account(t *testing.T, payloads *stages.Payloads) string {
 	t.Helper()
-	run := &explain.Run{Name: treegen.Run}
+	run := &provenance.Run{Name: treegen.Run}
 	require.NoError(t, run.Load(t.Context(), payloads))
-	report, err := explain.Explain([]*explain.Run{run}, explain.Options{})
+	report, err := provenance.Explain([]*provenance.Run{run}, provenance.Options{})
 	require.NoError(t, err)
 	all := []any{report}
 	for _, object := range run.Rendered() {

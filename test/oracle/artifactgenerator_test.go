@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
+	"github.com/sluice-gitops/sluice/internal/provenance"
 )
 
 // The oracle knows an ArtifactGenerator only as far as it copies whole folders of one source.
@@ -37,7 +37,7 @@ type folderCopy struct {
 }
 
 // copies returns what makes up the run's source, if that is a generated artifact.
-func (c cluster) copies(run *explain.Run) (copies []folderCopy, generated bool) {
+func (c cluster) copies(run *provenance.Run) (copies []folderCopy, generated bool) {
 	source := run.Spec.Kustomization.SourceRef
 	for name, object := range c.objects {
 		var generator artifactGenerator

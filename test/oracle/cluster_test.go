@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 // givenVariables names the ConfigMap that holds, for Flux, what Sluice got as --var.
@@ -25,11 +25,11 @@ type cluster struct {
 	given   map[string]string
 }
 
-func newCluster(runs []*explain.Run, given map[string]string) cluster {
+func newCluster(runs []*provenance.Run, given map[string]string) cluster {
 	c := cluster{objects: map[string]map[string]any{}, given: given}
 	for _, run := range runs {
 		for _, object := range run.Objects {
-			name := stages.ObjectName(object.GetKind(), cmp.Or(object.GetNamespace(), "flux-system"), object.GetName())
+			name := kubeobj.ObjectName(object.GetKind(), cmp.Or(object.GetNamespace(), "flux-system"), object.GetName())
 			if run.Cluster == "" && c.objects[name] == nil {
 				c.objects[name] = object.Object
 			}
@@ -40,7 +40,7 @@ func newCluster(runs []*explain.Run, given map[string]string) cluster {
 
 func (c cluster) Get(_ context.Context, key client.ObjectKey, into client.Object, _ ...client.GetOption) error {
 	field := func(kind, name string) map[string]string {
-		values, _, _ := unstructured.NestedStringMap(c.objects[stages.ObjectName(kind, key.Namespace, key.Name)], name)
+		values, _, _ := unstructured.NestedStringMap(c.objects[kubeobj.ObjectName(kind, key.Namespace, key.Name)], name)
 		return values
 	}
 	switch into := into.(type) {
@@ -61,9 +61,9 @@ func (c cluster) Get(_ context.Context, key client.ObjectKey, into client.Object
 }
 
 // ignoreRules returns spec.ignore of the run's source.
-func (c cluster) ignoreRules(run *explain.Run) string {
+func (c cluster) ignoreRules(run *provenance.Run) string {
 	namespace, _, _ := strings.Cut(run.Name, "/")
 	source := run.Spec.Kustomization.SourceRef
-	rules, _, _ := unstructured.NestedString(c.objects[stages.ObjectName(source.Kind, cmp.Or(source.Namespace, namespace), source.Name)], "spec", "ignore")
+	rules, _, _ := unstructured.NestedString(c.objects[kubeobj.ObjectName(source.Kind, cmp.Or(source.Namespace, namespace), source.Name)], "spec", "ignore")
 	return rules
 }

@@ -17,9 +17,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/engine/preview"
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/preview"
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 // No test here is parallel: Flux resets kyaml's process-wide schema around each build.
@@ -27,7 +27,7 @@ import (
 // rendering is Sluice's answer for a checkout.
 type rendering struct {
 	preview.Options
-	runs []*explain.Run
+	runs []*provenance.Run
 }
 
 func render(t *testing.T, sluice *preview.Previewer, options preview.Options) rendering {
@@ -54,7 +54,7 @@ func (r rendering) compareAll(t *testing.T) tally {
 
 // compare renders runs again with Flux's libraries. A run's spec comes from
 // its parent's objects, which are themselves compared.
-func (r rendering) compare(t *testing.T, runs []*explain.Run) (count tally) {
+func (r rendering) compare(t *testing.T, runs []*provenance.Run) (count tally) {
 	t.Helper()
 	stayOffline(t)
 	hushKustomize(t)
@@ -93,7 +93,7 @@ func (r rendering) compare(t *testing.T, runs []*explain.Run) (count tally) {
 	return count
 }
 
-func (r rendering) askFlux(t *testing.T, source artifact, known cluster, run *explain.Run) (stages.Objects, error) {
+func (r rendering) askFlux(t *testing.T, source artifact, known cluster, run *provenance.Run) (kubeobj.Objects, error) {
 	t.Helper()
 	if run.Spec.Plain {
 		return source.plain(r.Path)
@@ -140,7 +140,7 @@ func hushKustomize(t *testing.T) {
 	})
 }
 
-func asText(t *testing.T, objects stages.Objects) string {
+func asText(t *testing.T, objects kubeobj.Objects) string {
 	t.Helper()
 	var text strings.Builder
 	for _, object := range objects {

@@ -21,7 +21,7 @@ import (
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/resmap"
 
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 // artifact is a folder with what source-controller would archive.
@@ -73,7 +73,7 @@ func (a artifact) build(path string, owner unstructured.Unstructured) (resmap.Re
 }
 
 // plain renders path as kustomize would, with Flux's help only for a missing kustomization.yaml.
-func (a artifact) plain(path string) (objects stages.Objects, err error) {
+func (a artifact) plain(path string) (objects kubeobj.Objects, err error) {
 	var built resmap.ResMap
 	if slices.ContainsFunc(konfig.RecognizedKustomizationFileNames(), func(name string) bool {
 		_, err := os.Stat(filepath.Join(string(a), path, name))
@@ -90,7 +90,7 @@ func (a artifact) plain(path string) (objects stages.Objects, err error) {
 }
 
 // reconcile does what kustomize-controller does before it applies, but for decryption.
-func (a artifact) reconcile(ctx context.Context, cluster client.Client, owner *kustomizev1.Kustomization) (stages.Objects, error) {
+func (a artifact) reconcile(ctx context.Context, cluster client.Client, owner *kustomizev1.Kustomization) (kubeobj.Objects, error) {
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(owner)
 	if err != nil {
 		return nil, err
@@ -127,7 +127,7 @@ func (a artifact) reconcile(ctx context.Context, cluster client.Client, owner *k
 	return objects, nil
 }
 
-func read(built resmap.ResMap) (stages.Objects, error) {
+func read(built resmap.ResMap) (kubeobj.Objects, error) {
 	text, err := built.AsYaml()
 	if err != nil {
 		return nil, err

@@ -6,11 +6,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/engine/preview"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/test/rendertest"
-	"github.com/sluice-gitops/sluice/internal/test/treegen"
+	"github.com/sluice-gitops/sluice/internal/preview"
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/test/kit/rendertest"
+	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
 
 const fuzzedObjects = `apiVersion: apps/v1
@@ -35,12 +35,12 @@ func FuzzAPatchDoesAsInKustomize(f *testing.F) {
 		dir := t.TempDir()
 		require.NoError(t, treegen.Tree{"kustomization.yaml": root, "objects.yaml": fuzzedObjects, "patch.yaml": patch}.Write(dir))
 		rendered := render(t, sluice, preview.Options{Root: dir, Path: "."})
-		_, err := explain.Explain(rendered.runs, explain.Options{})
+		_, err := provenance.Explain(rendered.runs, provenance.Options{})
 		require.NoError(t, err)
 		for _, object := range rendered.runs[0].Rendered() {
 			_, err := object.Blame()
 			require.NoError(t, err)
-			require.Equal(t, asText(t, stages.Objects{object.Final}), asText(t, stages.Objects{{Object: object.Document()}}), "the record is incomplete")
+			require.Equal(t, asText(t, kubeobj.Objects{object.Final}), asText(t, kubeobj.Objects{{Object: object.Document()}}), "the record is incomplete")
 		}
 		rendered.compareAll(t)
 	})

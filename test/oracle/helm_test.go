@@ -19,12 +19,13 @@ import (
 	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/yaml"
 
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/engine/preview"
-	"github.com/sluice-gitops/sluice/internal/schemalock"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/test/rendertest"
-	"github.com/sluice-gitops/sluice/internal/test/treegen"
+	"github.com/sluice-gitops/sluice/internal/preview"
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/schemalock"
+	"github.com/sluice-gitops/sluice/test/kit/rendertest"
+	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
 
 var charts = flag.String("charts", "", "more charts to compare with helm template: globs of folders, with commas between")
@@ -87,7 +88,7 @@ func valuesIn(t *testing.T, file string) string {
 }
 
 // renderChart renders the HelmRelease shop/demo, for a chart's folder. Each of spec is one more field.
-func renderChart(t *testing.T, sluice *preview.Previewer, dir string, spec ...string) *explain.Run {
+func renderChart(t *testing.T, sluice *preview.Previewer, dir string, spec ...string) *provenance.Run {
 	root := t.TempDir()
 	require.NoError(t, treegen.Tree{"release.yaml": `apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease
@@ -149,15 +150,15 @@ func documentsIn(t *testing.T, text []byte) (documents []map[string]any) {
 }
 
 // requireEqualObjects passes over the fields in which two runs of the peer differ, and counts them.
-func requireEqualObjects(t *testing.T, want, again []map[string]any, got stages.Objects) (random int) {
+func requireEqualObjects(t *testing.T, want, again []map[string]any, got kubeobj.Objects) (random int) {
 	require.Len(t, got, len(want))
 	for i := range want {
 		theirs, unstable := withoutFlux(t, want[i]), map[string]bool{}
-		for _, change := range stages.Diff(theirs, withoutFlux(t, again[i])) {
+		for _, change := range jsondoc.Diff(theirs, withoutFlux(t, again[i])) {
 			unstable[change.Field] = true
 		}
-		for _, change := range stages.Diff(theirs, withoutFlux(t, got[i].Object)) {
-			require.True(t, unstable[change.Field] && change.Op == stages.Replace, "%s: %+v", stages.NameOf(got[i]), change)
+		for _, change := range jsondoc.Diff(theirs, withoutFlux(t, got[i].Object)) {
+			require.True(t, unstable[change.Field] && change.Op == jsondoc.Replace, "%s: %+v", kubeobj.NameOf(got[i]), change)
 		}
 		random += len(unstable)
 	}
@@ -166,7 +167,7 @@ func requireEqualObjects(t *testing.T, want, again []map[string]any, got stages.
 
 // withoutFlux takes away what Flux's own post-renderer does: it adds two labels, and drops empty annotations.
 func withoutFlux(t *testing.T, object map[string]any) map[string]any {
-	document, err := stages.DocumentOf(&unstructured.Unstructured{Object: object})
+	document, err := kubeobj.DocumentOf(&unstructured.Unstructured{Object: object})
 	require.NoError(t, err)
 	metadata, _ := document["metadata"].(map[string]any)
 	for _, field := range []string{"labels", "annotations"} {

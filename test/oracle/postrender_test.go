@@ -13,9 +13,10 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	"sigs.k8s.io/yaml"
 
-	"github.com/sluice-gitops/sluice/internal/schemalock"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/test/rendertest"
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/schemalock"
+	"github.com/sluice-gitops/sluice/test/kit/rendertest"
 )
 
 // Flux runs each post-renderer as a whole kustomize build over the output of the one before.
@@ -104,10 +105,10 @@ func TestPostRenderStrategies(t *testing.T) {
 		run := renderChart(t, sluice, dir, patch, "postRenderStrategy: "+strategy, "commonMetadata: {labels: {common: label}}")
 		require.Empty(t, run.Error)
 		for _, object := range run.Objects {
-			_, isHook := object.GetAnnotations()[stages.HookAnnotation]
+			_, isHook := object.GetAnnotations()[helmspec.HookAnnotation]
 			isCRD := object.GetKind() == "CustomResourceDefinition"
 			seen := !isCRD && (hooks || !isHook)
-			require.Equal(t, []bool{seen, seen, seen || isCRD}, hasLabels(object, "patched", "common", "helm.toolkit.fluxcd.io/name"), "%s: %s", strategy, stages.NameOf(object))
+			require.Equal(t, []bool{seen, seen, seen || isCRD}, hasLabels(object, "patched", "common", "helm.toolkit.fluxcd.io/name"), "%s: %s", strategy, kubeobj.NameOf(object))
 		}
 	}
 }

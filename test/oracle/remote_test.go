@@ -11,9 +11,9 @@ import (
 	"github.com/fluxcd/pkg/kustomize"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/internal/engine/preview"
-	"github.com/sluice-gitops/sluice/internal/test/gitserver"
-	"github.com/sluice-gitops/sluice/internal/test/rendertest"
+	"github.com/sluice-gitops/sluice/internal/preview"
+	"github.com/sluice-gitops/sluice/test/kit/gitserver"
+	"github.com/sluice-gitops/sluice/test/kit/rendertest"
 )
 
 func configMap(name string) string {

@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/internal/engine/cluster"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 // steered is an object that the user asks something of. A request is an
@@ -30,7 +30,7 @@ func connectAsUser() (client.WithWatch, error) {
 	if err != nil {
 		return nil, err
 	}
-	scheme, err := cluster.NewScheme()
+	scheme, err := controller.NewScheme()
 	if err != nil {
 		return nil, err
 	}

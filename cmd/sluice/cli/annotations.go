@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice-gitops/sluice/internal/engine/preview"
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/preview"
+	"github.com/sluice-gitops/sluice/stages"
 )
 
 // annotation is a finding or a failure, for a code review tool.

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/sluice-gitops/sluice/internal/stages/apply"
-	"github.com/sluice-gitops/sluice/internal/target"
+	"github.com/sluice-gitops/sluice/stages/apply"
+	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
 // applyFlags are Flux's flags for server-side apply.

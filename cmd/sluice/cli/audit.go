@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/sluice-gitops/sluice/internal/engine/audit"
-	"github.com/sluice-gitops/sluice/internal/engine/bundle"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/internal/history/audit"
+	"github.com/sluice-gitops/sluice/internal/history/bundle"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 // maxNamedFile bounds a key or a Kustomization that a flag names.

@@ -7,10 +7,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/view"
 	"github.com/sluice-gitops/sluice/internal/web"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
 func newBlameCommand(compiled []plugin.Plugin) *cobra.Command {
@@ -77,12 +79,12 @@ func (p *printer) blame(object view.Blamed) {
 }
 
 // values prints which layer supplied each value that is not the chart's own.
-func (p *printer) values(chart string, values []explain.Value) {
+func (p *printer) values(chart string, values []provenance.Value) {
 	p.line()
-	p.line(bold(stages.Count(len(values), "value", "values")), faint(" over those of "+chart))
+	p.line(bold(phrase.Count(len(values), "value", "values")), faint(" over those of "+chart))
 	atWidth, textWidth, texts := 0, 0, make([]string, len(values))
 	for i, value := range values {
-		texts[i] = stages.FieldName(value.Path) + ": " + valueOrAbsent(value.Value, false)
+		texts[i] = jsondoc.FieldName(value.Path) + ": " + valueOrAbsent(value.Value, false)
 		atWidth, textWidth = max(atWidth, len(value.At)), max(textWidth, min(len(texts[i]), yamlColumn))
 	}
 	for i, value := range values {

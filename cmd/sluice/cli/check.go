@@ -9,7 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
 func newCheckCommand(compiled []plugin.Plugin) *cobra.Command {
@@ -93,7 +94,7 @@ func (s *session) printFindings(findings []*gathered, format string) error {
 	for _, run := range s.Runs {
 		patches += len(run.Patches)
 	}
-	s.console.stderr.line(plain("%s and %s, from %s in %s", stages.Count(warnings, "warning", "warnings"), stages.Count(len(findings)-warnings, "note", "notes"),
-		stages.Count(patches, "patch", "patches"), stages.Count(len(s.Runs), "run", "runs")))
+	s.console.stderr.line(plain("%s and %s, from %s in %s", phrase.Count(warnings, "warning", "warnings"), phrase.Count(len(findings)-warnings, "note", "notes"),
+		phrase.Count(patches, "patch", "patches"), phrase.Count(len(s.Runs), "run", "runs")))
 	return out.err
 }

@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/sluice-gitops/sluice/internal/engine"
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/engine/history"
-	"github.com/sluice-gitops/sluice/internal/engine/preview"
-	"github.com/sluice-gitops/sluice/internal/stages/fetch"
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/internal/preview"
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages/fetch"
 )
 
 // checkoutFlags are the flags of every command that renders a checkout.
@@ -164,7 +164,7 @@ func existingFolder(path string) (string, error) {
 
 // session is the report of a command's checkout or recorded run, and what made it.
 type session struct {
-	*explain.Report
+	*provenance.Report
 	console *console
 	// options and previewer are those of a checkout, and history is there if --run is given.
 	options   preview.Options
@@ -213,7 +213,7 @@ func (f *checkoutFlags) withPreviewer(ctx context.Context, s *session, path stri
 	return use()
 }
 
-func (s *session) render(ctx context.Context, options preview.Options) (*explain.Report, error) {
+func (s *session) render(ctx context.Context, options preview.Options) (*provenance.Report, error) {
 	progress := s.console.progress("rendering")
 	defer progress.clear()
 	options.Progress = progress.show
@@ -221,7 +221,7 @@ func (s *session) render(ctx context.Context, options preview.Options) (*explain
 	if err != nil {
 		return nil, err
 	}
-	return explain.Explain(runs, explain.Options{})
+	return provenance.Explain(runs, provenance.Options{})
 }
 
 // conclude prints the runs that failed, and fails the command if there are any.

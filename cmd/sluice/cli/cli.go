@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
-	"github.com/sluice-gitops/sluice/internal/engine"
+	"github.com/sluice-gitops/sluice/engine"
 )
 
 // Exit statuses besides 0.

@@ -12,13 +12,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/engine/dryrun"
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/engine/preview"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/internal/preview"
+	"github.com/sluice-gitops/sluice/internal/preview/dryrun"
+	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/web"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 func newDiffCommand(compiled []plugin.Plugin) *cobra.Command {
@@ -50,7 +51,7 @@ differs from what they give the first.`,
 	exitCode := command.Flags().Bool("exit-code", false, "exit with 1 if anything differs, or could not be compared")
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		ctx, runs := command.Context(), checkout.recorded.ids
-		compare := func(s *session) (explain.Comparison, error) { return s.compareWithRef(ctx, *ref) }
+		compare := func(s *session) (provenance.Comparison, error) { return s.compareWithRef(ctx, *ref) }
 		switch sides := len(args) + len(runs); {
 		case sides == 0:
 			return usagef("give PATH or --run ID")
@@ -66,25 +67,25 @@ differs from what they give the first.`,
 			if len(checkout.fleetClusters) > 2 {
 				return usagef("diff compares two clusters; with --ref, it compares each of any number with that revision")
 			}
-			compare = func(s *session) (explain.Comparison, error) {
-				return explain.CompareClusters(s.Records(), s.options.FleetClusters[0].Name, s.options.FleetClusters[1].Name), nil
+			compare = func(s *session) (provenance.Comparison, error) {
+				return provenance.CompareClusters(s.Records(), s.options.FleetClusters[0].Name, s.options.FleetClusters[1].Name), nil
 			}
 		case *withCluster:
 			if compare, err = clusterComparer(ctx, &checkout); err != nil {
 				return err
 			}
 		case len(runs) > 0:
-			compare = func(s *session) (explain.Comparison, error) { return s.compareWithRun(ctx, runs[0], sides == 1) }
+			compare = func(s *session) (provenance.Comparison, error) { return s.compareWithRun(ctx, runs[0], sides == 1) }
 		}
-		return question[explain.Comparison]{
-			ofRuns: func(s *session) (explain.Comparison, error) {
+		return question[provenance.Comparison]{
+			ofRuns: func(s *session) (provenance.Comparison, error) {
 				s.printNotes(stages.ClusterAssumed) // a misspelt name would otherwise pass for a cluster with no overrides
 				return compare(s)
 			},
-			ofServer: func(ctx context.Context, server *web.Client, runs []string) (explain.Comparison, error) {
+			ofServer: func(ctx context.Context, server *web.Client, runs []string) (provenance.Comparison, error) {
 				return server.Diff(ctx, runs...)
 			},
-			show: func(c *console, comparison explain.Comparison) error {
+			show: func(c *console, comparison provenance.Comparison) error {
 				err := c.comparison(comparison, output.value)
 				if err == nil && *exitCode && len(comparison.Differences)+len(comparison.Skipped) > 0 {
 					err = errReported
@@ -96,28 +97,28 @@ differs from what they give the first.`,
 	return command
 }
 
-func (s *session) compareWithRef(ctx context.Context, ref string) (explain.Comparison, error) {
+func (s *session) compareWithRef(ctx context.Context, ref string) (provenance.Comparison, error) {
 	scratch, err := os.MkdirTemp("", "sluice-ref-")
 	if err != nil {
-		return explain.Comparison{}, err
+		return provenance.Comparison{}, err
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
 	if err := exportRef(s.options.Root, ref, scratch); err != nil {
-		return explain.Comparison{}, err
+		return provenance.Comparison{}, err
 	}
 	if _, err := os.Stat(filepath.Join(scratch, s.options.Path)); errors.Is(err, os.ErrNotExist) {
-		return explain.Compare(nil, s.Records()), nil
+		return provenance.Compare(nil, s.Records()), nil
 	}
 	before, err := s.render(ctx, moved(s.options, scratch))
 	if err != nil {
-		return explain.Comparison{}, err
+		return provenance.Comparison{}, err
 	}
 	s.noteFailures(before.Records(), "at "+ref)
-	return explain.Compare(before.Records(), s.Records()), nil
+	return provenance.Compare(before.Records(), s.Records()), nil
 }
 
 // compareWithRun compares the session's runs with the run id or, if told to, with the one applied before that.
-func (s *session) compareWithRun(ctx context.Context, id string, predecessor bool) (comparison explain.Comparison, err error) {
+func (s *session) compareWithRun(ctx context.Context, id string, predecessor bool) (comparison provenance.Comparison, err error) {
 	if predecessor {
 		if id, err = s.history.AppliedBefore(ctx, id); err != nil {
 			return comparison, err
@@ -130,21 +131,21 @@ func (s *session) compareWithRun(ctx context.Context, id string, predecessor boo
 	s.noteFailures(before, "in run "+id)
 	after := s.Records()
 	if s.previewer != nil { // a checkout can hold more than the run's own Kustomization
-		if after = explain.Branch(after, before[0].Label()); len(after) == 0 {
+		if after = provenance.Branch(after, before[0].Label()); len(after) == 0 {
 			return comparison, fmt.Errorf("%s does not render %s of run %s", s.options.Path, subjectOf(before[0]), id)
 		}
 	}
-	return explain.Compare(before, after), nil
+	return provenance.Compare(before, after), nil
 }
 
-func subjectOf(run *explain.Run) string {
+func subjectOf(run *provenance.Run) string {
 	if run.IsRelease() {
 		return "the HelmRelease " + run.Name + " (which takes --charts)"
 	}
 	return "the Kustomization " + run.Name
 }
 
-func (s *session) noteFailures(runs []*explain.Run, when string) {
+func (s *session) noteFailures(runs []*provenance.Run, when string) {
 	for _, run := range runs {
 		if run.Error != "" {
 			s.console.stderr.line(cyan("note"), bold(": "+run.Label()+" fails "+when))
@@ -167,7 +168,7 @@ func moved(options preview.Options, root string) preview.Options {
 }
 
 // clusterComparer connects to the cluster, and lets the render read its variables there.
-func clusterComparer(ctx context.Context, checkout *checkoutFlags) (func(*session) (explain.Comparison, error), error) {
+func clusterComparer(ctx context.Context, checkout *checkoutFlags) (func(*session) (provenance.Comparison, error), error) {
 	config, cluster, err := connectCluster()
 	if err == nil {
 		err = checkout.charts.askCluster(config)
@@ -178,7 +179,7 @@ func clusterComparer(ctx context.Context, checkout *checkoutFlags) (func(*sessio
 	var unreadable error
 	known := map[string]*unstructured.Unstructured{}
 	checkout.cluster = func(kind, namespace, name string) *unstructured.Unstructured {
-		key := stages.ObjectName(kind, namespace, name)
+		key := kubeobj.ObjectName(kind, namespace, name)
 		if _, asked := known[key]; !asked {
 			known[key] = &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": kind}}
 			if err := cluster.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, known[key]); err != nil {
@@ -189,15 +190,15 @@ func clusterComparer(ctx context.Context, checkout *checkoutFlags) (func(*sessio
 		}
 		return known[key]
 	}
-	return func(s *session) (explain.Comparison, error) {
+	return func(s *session) (provenance.Comparison, error) {
 		if unreadable != nil {
-			return explain.Comparison{}, unreadable
+			return provenance.Comparison{}, unreadable
 		}
 		progress := s.console.progress("asking the cluster")
 		defer progress.clear()
 		var standing dryrun.Standing
 		if s.history != nil {
-			standing = func(ctx context.Context, kind string, name client.ObjectKey) ([]*explain.Run, error) {
+			standing = func(ctx context.Context, kind string, name client.ObjectKey) ([]*provenance.Run, error) {
 				return s.history.Standing(ctx, bus.Key{Cluster: store.LocalCluster, Kind: kind, Namespace: name.Namespace, Name: name.Name})
 			}
 		}

@@ -5,14 +5,15 @@ import (
 	"html"
 	"strings"
 
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
 // maxMarkdown keeps a report within the 65,536 characters of a GitHub comment.
 const maxMarkdown = 60_000
 
-func (c *console) comparison(comparison explain.Comparison, format string) error {
+func (c *console) comparison(comparison provenance.Comparison, format string) error {
 	switch format {
 	case "json":
 		return c.stdout.json(comparison)
@@ -32,11 +33,11 @@ func (c *console) comparison(comparison explain.Comparison, format string) error
 	return nil
 }
 
-func action(a explain.Action) span {
+func action(a provenance.Action) span {
 	switch a {
-	case explain.Create:
+	case provenance.Create:
 		return green(string(a))
-	case explain.Recreate, explain.Refuse, explain.Prune:
+	case provenance.Recreate, provenance.Refuse, provenance.Prune:
 		return red(string(a))
 	default:
 		return yellow(string(a))
@@ -44,14 +45,14 @@ func action(a explain.Action) span {
 }
 
 // causes gives one sentence for each cause, with the fields that it changed.
-func causes(difference explain.Difference) []string {
+func causes(difference provenance.Difference) []string {
 	var order, sentences []string
 	fields := map[string][]string{}
 	for _, change := range difference.Changes {
 		if fields[change.Cause] == nil {
 			order = append(order, change.Cause)
 		}
-		fields[change.Cause] = append(fields[change.Cause], stages.FieldName(change.Field))
+		fields[change.Cause] = append(fields[change.Cause], jsondoc.FieldName(change.Field))
 	}
 	if difference.Cause != "" {
 		sentences = append(sentences, difference.Cause)
@@ -62,20 +63,20 @@ func causes(difference explain.Difference) []string {
 	return sentences
 }
 
-func tally(comparison explain.Comparison) string {
-	counts := map[explain.Action]int{}
+func tally(comparison provenance.Comparison) string {
+	counts := map[provenance.Action]int{}
 	for _, difference := range comparison.Differences {
 		counts[difference.Action]++
 	}
 	var parts []string
-	for _, a := range []explain.Action{explain.Create, explain.Update, explain.Recreate, explain.Prune, explain.Orphan, explain.Refuse} {
+	for _, a := range []provenance.Action{provenance.Create, provenance.Update, provenance.Recreate, provenance.Prune, provenance.Orphan, provenance.Refuse} {
 		if counts[a] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[a], a))
 		}
 	}
 	summary := "No object differs."
 	if len(parts) > 0 {
-		summary = stages.Count(len(comparison.Differences), "object differs", "objects differ") + ": " + strings.Join(parts, ", ") + "."
+		summary = phrase.Count(len(comparison.Differences), "object differs", "objects differ") + ": " + strings.Join(parts, ", ") + "."
 	}
 	if len(comparison.Skipped) > 0 {
 		summary += " Not compared: " + listSome(comparison.Skipped) + "."
@@ -84,7 +85,7 @@ func tally(comparison explain.Comparison) string {
 }
 
 // markdown writes the repository's text only inside HTML elements and fences, where it stays text.
-func markdown(comparison explain.Comparison) string {
+func markdown(comparison provenance.Comparison) string {
 	inert := func(text string) string { return html.EscapeString(strings.ReplaceAll(printable(text), "\n", " ")) }
 	var page strings.Builder
 	fmt.Fprintf(&page, "### Rendered changes\n\n<p>%s</p>\n", inert(tally(comparison)))
@@ -101,7 +102,7 @@ func markdown(comparison explain.Comparison) string {
 			section += "<p>The diff is left out for its size.</p>\n"
 		}
 		if page.Len()+len(section) > maxMarkdown {
-			fmt.Fprintf(&page, "\n%s left out for size.\n", stages.Count(len(comparison.Differences)-i, "more object is", "more objects are"))
+			fmt.Fprintf(&page, "\n%s left out for size.\n", phrase.Count(len(comparison.Differences)-i, "more object is", "more objects are"))
 			break
 		}
 		page.WriteString(section + "</details>\n")

@@ -56,7 +56,7 @@ func printed(t *testing.T, arguments string) string {
 }
 
 func TestEveryFindingIsDocumented(t *testing.T) {
-	codes := findingCode.FindAllStringSubmatch(read(t, "../../../internal/stages/finding.go"), -1)
+	codes := findingCode.FindAllStringSubmatch(read(t, "../../../stages/finding.go"), -1)
 	require.NotEmpty(t, codes)
 	for _, code := range codes {
 		require.Contains(t, read(t, "../../../docs/findings.md"), "| `"+code[1]+"` |")

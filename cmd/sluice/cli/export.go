@@ -12,10 +12,10 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
-	"github.com/sluice-gitops/sluice/internal/engine/audit"
-	"github.com/sluice-gitops/sluice/internal/engine/bundle"
-	"github.com/sluice-gitops/sluice/internal/engine/replay"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/internal/history/audit"
+	"github.com/sluice-gitops/sluice/internal/history/bundle"
+	"github.com/sluice-gitops/sluice/internal/history/replay"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 type exportOptions struct {

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice-gitops/sluice/internal/engine/bundle"
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/history/bundle"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
 // What a bundle reveals. docs/audit.md has more.
@@ -47,7 +47,7 @@ func (c *console) exported(written exported, format string) error {
 	if err := c.stdout.bundleRuns(written.Runs); err != nil {
 		return err
 	}
-	c.stdout.line(green("wrote"), bold(" "+written.File), plain(" with %s", stages.Count(len(written.Runs), "run", "runs")))
+	c.stdout.line(green("wrote"), bold(" "+written.File), plain(" with %s", phrase.Count(len(written.Runs), "run", "runs")))
 	c.stdout.labelled("signer", written.Signer)
 	c.stdout.labelled("reveals", strings.Join(written.Reveals, "\n"))
 	switch {

@@ -5,8 +5,9 @@ import (
 
 	"github.com/mitchellh/go-wordwrap"
 
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
 const (
@@ -17,7 +18,7 @@ const (
 )
 
 // finding prints where, what, why, and the edit that mends it.
-func (p *printer) finding(finding explain.Finding, runs ...string) {
+func (p *printer) finding(finding provenance.Finding, runs ...string) {
 	severity := yellow("warning")
 	if finding.Severity == stages.Note {
 		severity = cyan("note")
@@ -32,7 +33,7 @@ func (p *printer) finding(finding explain.Finding, runs ...string) {
 	}
 }
 
-func (p *printer) failure(run *explain.RunReport) {
+func (p *printer) failure(run *provenance.RunReport) {
 	name := run.Name
 	if run.Run != nil {
 		name = run.Run.Label()
@@ -59,17 +60,17 @@ func listSome(names []string) string {
 	if len(names) <= shown {
 		return strings.Join(names, ", ")
 	}
-	return strings.Join(names[:shown], ", ") + " and " + stages.Count(len(names)-shown, "other", "others")
+	return strings.Join(names[:shown], ", ") + " and " + phrase.Count(len(names)-shown, "other", "others")
 }
 
 // gathered is a finding, and all the runs that have it.
 type gathered struct {
-	explain.Finding
+	provenance.Finding
 	Runs []string `json:"runs"`
 }
 
 // gather lists a report's findings once each: a shared file has the same one in many runs.
-func gather(report *explain.Report) []*gathered {
+func gather(report *provenance.Report) []*gathered {
 	type key struct{ source, at, message string }
 	findings, known := []*gathered{}, map[key]*gathered{}
 	for _, run := range report.Runs {

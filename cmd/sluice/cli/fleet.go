@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
-	"github.com/sluice-gitops/sluice/internal/engine/rollout"
+	"github.com/sluice-gitops/sluice/internal/controller/rollout"
 )
 
 func newFleetCommand() *cobra.Command {

@@ -8,9 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/engine/preview"
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/preview"
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages"
 )
 
 // parseFleetClusters reads the values of --fleet-cluster.
@@ -32,11 +32,11 @@ func parseFleetClusters(values []string) (clusters []preview.FleetCluster, err e
 
 // requireMembers keeps a misspelt cluster from passing as one with nothing wrong.
 func (s *session) requireMembers() error {
-	if slices.ContainsFunc(s.Runs, func(run *explain.RunReport) bool { return run.Error != "" }) {
+	if slices.ContainsFunc(s.Runs, func(run *provenance.RunReport) bool { return run.Error != "" }) {
 		return nil // that may be why, and is reported
 	}
 	for _, cluster := range s.options.FleetClusters {
-		if slices.ContainsFunc(s.Runs, func(run *explain.RunReport) bool { return run.Run.FleetCluster() == cluster.Name }) {
+		if slices.ContainsFunc(s.Runs, func(run *provenance.RunReport) bool { return run.Run.FleetCluster() == cluster.Name }) {
 			continue
 		}
 		s.printNotes(stages.FleetUnrendered, stages.ClusterAssumed, stages.RunSkipped)

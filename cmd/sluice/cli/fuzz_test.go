@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
 func FuzzFiltersReadWhatIsShown(f *testing.F) {
@@ -18,7 +18,7 @@ func FuzzFiltersReadWhatIsShown(f *testing.F) {
 			require.False(t, end.Before(start))
 		}
 		if pointer, err := fieldPointer(text); err == nil && !strings.HasPrefix(text, "/") {
-			again, err := fieldPointer(stages.FieldName(pointer))
+			again, err := fieldPointer(jsondoc.FieldName(pointer))
 			require.NoError(t, err)
 			require.Equal(t, pointer, again)
 		}

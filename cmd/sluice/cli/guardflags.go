@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/pflag"
 
-	"github.com/sluice-gitops/sluice/internal/engine/guard"
+	"github.com/sluice-gitops/sluice/internal/controller/guard"
 )
 
 // guardFlags say which deletions wait for approval.

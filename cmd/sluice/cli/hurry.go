@@ -4,7 +4,7 @@ import (
 	"os"
 	"runtime"
 
-	"github.com/sluice-gitops/sluice/internal/schemalock"
+	"github.com/sluice-gitops/sluice/stages/kit/schemalock"
 )
 
 // ballastSize is how much more garbage a command may leave between two collections.

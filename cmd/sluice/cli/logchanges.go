@@ -5,10 +5,11 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/engine/history"
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/view"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
 // longestValue is how many characters of a value the text shows. JSON has them all.
@@ -71,19 +72,19 @@ func (p *printer) change(change history.Change) {
 	for _, field := range change.Fields {
 		from, to := briefValue(field.From), briefValue(field.To)
 		switch field.Op {
-		case stages.Add:
+		case jsondoc.Add:
 			from = "(none)"
-		case stages.Remove:
+		case jsondoc.Remove:
 			to = "(none)"
-		case stages.Move:
+		case jsondoc.Move:
 			from, to = "(elsewhere in its list)", "(here)"
-		case stages.Replace:
+		case jsondoc.Replace:
 		}
-		p.line(plain("    "), cyan(oneLine(stages.FieldName(field.Field))), plain(": %s → %s", from, to), faint("  "+oneLine(field.Cause)+inStage(&field.By)))
+		p.line(plain("    "), cyan(oneLine(jsondoc.FieldName(field.Field))), plain(": %s → %s", from, to), faint("  "+oneLine(field.Cause)+inStage(&field.By)))
 	}
 }
 
-func inStage(by *explain.Author) string {
+func inStage(by *provenance.Author) string {
 	if by == nil || by.Stage == "" {
 		return ""
 	}
@@ -94,8 +95,8 @@ func inStage(by *explain.Author) string {
 func oneLine(text string) string { return strings.ReplaceAll(text, "\n", `\n`) }
 
 func briefValue(value any) string {
-	if value == stages.Mask {
-		return stages.Mask
+	if value == redact.Mask {
+		return redact.Mask
 	}
 	var encoded strings.Builder
 	encoder := json.NewEncoder(&encoded)

@@ -11,9 +11,9 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/spf13/pflag"
 
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/engine/history"
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
 // logFilters are the flags that say what sluice log lists.
@@ -139,7 +139,7 @@ func parseMoment(text string, now time.Time) (start, end time.Time, err error) {
 
 var fieldKey = regexp.MustCompile(`^(?:\.?([^.\[\]]+)|\[([^\[\]]+)\])`)
 
-// fieldPointer reads a JSON pointer, or a field as [stages.FieldName] writes it.
+// fieldPointer reads a JSON pointer, or a field as [jsondoc.FieldName] writes it.
 func fieldPointer(field string) (pointer string, err error) {
 	if strings.HasPrefix(field, "/") {
 		return field, nil
@@ -149,7 +149,7 @@ func fieldPointer(field string) (pointer string, err error) {
 		if key == nil {
 			return "", errors.New("want a form such as spec.containers[0].image, metadata.labels[example.com/team] or /spec/replicas")
 		}
-		pointer, field = stages.JoinPointer(pointer, key[1]+key[2]), field[len(key[0]):]
+		pointer, field = jsondoc.JoinPointer(pointer, key[1]+key[2]), field[len(key[0]):]
 	}
 	return pointer, nil
 }

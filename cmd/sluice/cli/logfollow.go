@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/engine/history"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/internal/history"
 )
 
 // reachInterval is how often a follower looks whether a server has come or gone.

@@ -14,12 +14,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/sluice-gitops/sluice/internal/engine/cluster"
+	"github.com/sluice-gitops/sluice/internal/controller"
 )
 
 // newManager returns what runs the controllers.
 func newManager(config *rest.Config, options manager.Options) (_ manager.Manager, err error) {
-	if options.Scheme, err = cluster.NewScheme(); err != nil {
+	if options.Scheme, err = controller.NewScheme(); err != nil {
 		return nil, err
 	}
 	options.Cache = cache.Options{DefaultTransform: cache.TransformStripManagedFields()}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/sluice-gitops/sluice/internal/bus"
+	"github.com/sluice-gitops/sluice/bus"
 )
 
 // passwordVariable holds the password of --nats-user. No flag does, since any user can list a process's flags.

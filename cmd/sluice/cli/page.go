@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/sluice-gitops/sluice/internal/engine"
+	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/web"
 )
 

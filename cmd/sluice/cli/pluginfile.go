@@ -18,13 +18,13 @@ import (
 	sigsyaml "sigs.k8s.io/yaml"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
-	"github.com/sluice-gitops/sluice/internal/engine"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/stages/plugins"
-	"github.com/sluice-gitops/sluice/internal/stages/plugins/krm"
-	"github.com/sluice-gitops/sluice/internal/stages/plugins/policy"
-	"github.com/sluice-gitops/sluice/internal/store"
-	"github.com/sluice-gitops/sluice/internal/yamlpos"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
+	"github.com/sluice-gitops/sluice/stages/plugins"
+	"github.com/sluice-gitops/sluice/stages/plugins/krm"
+	"github.com/sluice-gitops/sluice/stages/plugins/policy"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 const (
@@ -107,7 +107,7 @@ func (f pluginFile) parse(content []byte) (all []configuredPlugin, err error) {
 }
 
 func onlyDocument(content []byte) (*yaml.Node, error) {
-	text, err := stages.Text(content)
+	text, err := filetree.Text(content)
 	if err != nil {
 		return nil, err
 	}
@@ -160,7 +160,7 @@ func (f pluginFile) configure(entry pluginEntry) (one configuredPlugin, err erro
 	if err := plugins.CheckWord(entry.Name); err != nil {
 		return one, fmt.Errorf("the name %w", err)
 	}
-	reserved := append(allRoles(nil), string(engine.Gate), string(stages.LivePlan), string(stages.LiveWrite), store.Start, store.End)
+	reserved := append(allRoles(nil), string(stages.Gate), string(stages.LivePlan), string(stages.LiveWrite), store.Start, store.End)
 	if slices.Contains(reserved, entry.Name) {
 		return one, fmt.Errorf("%s is the name of one of Sluice's own stages", entry.Name)
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/stages"
 )
 
 func loadPlugins(t *testing.T, text string, compiled ...plugin.Plugin) (stages.Plugins, error) {

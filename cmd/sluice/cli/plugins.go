@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/engine"
-	"github.com/sluice-gitops/sluice/internal/engine/outside"
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/internal/remote/process"
+	"github.com/sluice-gitops/sluice/stages"
 )
 
 // pluginFlags say which stages run between postbuild and apply.
@@ -104,7 +104,7 @@ func (f *pluginFlags) workers(runs *engine.Engine) ([]engine.Worker, error) {
 func (f *pluginFlags) workersOn(line *bus.Line) (workers []engine.Worker) {
 	for _, one := range f.loaded {
 		if one.entry.Process {
-			one.Call = outside.Process{Line: line, Name: one.Name}.Run
+			one.Call = process.Plugin{Line: line, Name: one.Name}.Run
 		}
 		workers = append(workers, engine.Worker{Name: one.Name, Stage: one.Stage, Concurrency: cmp.Or(one.entry.Concurrency, pluginConcurrency)})
 	}

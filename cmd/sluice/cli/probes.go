@@ -10,7 +10,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/sluice-gitops/sluice/internal/bus"
+	"github.com/sluice-gitops/sluice/bus"
 )
 
 const (

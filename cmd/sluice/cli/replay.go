@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/engine/audit"
-	"github.com/sluice-gitops/sluice/internal/engine/replay"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/internal/history/audit"
+	"github.com/sluice-gitops/sluice/internal/history/replay"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 type replayOptions struct {

@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/engine/replay"
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/history/replay"
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
 // replays is the output of sluice replay.
@@ -31,8 +32,8 @@ func (c *console) replays(all replays, format string, brief bool) (err error) {
 		err = c.stdout.json(all)
 	} else if brief {
 		c.stdout.line(plain("%s: %d same, %d different, %d unreadable, %d with nothing to render. It took %s.",
-			stages.Count(len(all.Runs), "run", "runs"), counts[replay.Same], counts[replay.Differs], counts[replay.Unreadable], counts[replay.Nothing],
-			stages.Count(all.Renders, "render", "renders")))
+			phrase.Count(len(all.Runs), "run", "runs"), counts[replay.Same], counts[replay.Differs], counts[replay.Unreadable], counts[replay.Nothing],
+			phrase.Count(all.Renders, "render", "renders")))
 	}
 	if err = cmp.Or(err, c.stdout.err); counts[replay.Differs]+counts[replay.Unreadable] > 0 {
 		return cmp.Or(err, errReported)
@@ -67,7 +68,7 @@ func (p *printer) replayed(result replay.Result) {
 		p.labelled("random", "the chart calls "+strings.Join(result.Volatile, ", ")+", whose results were recorded once and are taken from the record")
 	}
 	if result.Lookups > 0 {
-		p.labelled("lookups", stages.Count(result.Lookups, "answer", "answers")+" of the cluster, taken from the record")
+		p.labelled("lookups", phrase.Count(result.Lookups, "answer", "answers")+" of the cluster, taken from the record")
 	}
 	p.labelled("not run", strings.Join(result.Recorded, ", "))
 	p.labelled("then", versions(result.Then))
@@ -82,16 +83,16 @@ func (p *printer) divergence(difference replay.Difference) {
 		p.labelled("is", cmp.Or(difference.Errors.Now, "no error"))
 	case change == nil:
 		p.labelled("field", strings.TrimSpace("the payload "+difference.Payload+" "+difference.Within)+"; the objects are equal")
-	case change.Field == "" && change.Op == stages.Add:
+	case change.Field == "" && change.Op == jsondoc.Add:
 		p.labelled("object", change.Object+" is new")
 	case change.Field == "":
 		p.labelled("object", change.Object+" is no longer rendered")
-	case change.Op == stages.Move:
-		p.labelled("field", change.Object+" "+stages.FieldName(change.Field)+" has moved in its list")
+	case change.Op == jsondoc.Move:
+		p.labelled("field", change.Object+" "+jsondoc.FieldName(change.Field)+" has moved in its list")
 	default:
-		p.labelled("field", change.Object+" "+stages.FieldName(change.Field))
-		p.labelled("was", valueOrAbsent(change.From, change.Op == stages.Add))
-		p.labelled("is", valueOrAbsent(change.To, change.Op == stages.Remove))
+		p.labelled("field", change.Object+" "+jsondoc.FieldName(change.Field))
+		p.labelled("was", valueOrAbsent(change.From, change.Op == jsondoc.Add))
+		p.labelled("is", valueOrAbsent(change.To, change.Op == jsondoc.Remove))
 	}
 }
 
@@ -138,8 +139,8 @@ func (c *console) trialText(trial replay.Trial) error {
 		c.stdout.finding(finding)
 	}
 	if trial.Errors.Now != "" {
-		c.stderr.failure(&explain.RunReport{Name: "the changed render", Error: trial.Errors.Now})
+		c.stderr.failure(&provenance.RunReport{Name: "the changed render", Error: trial.Errors.Now})
 		return nil
 	}
-	return c.comparison(explain.Comparison{Differences: trial.Differences}, "text")
+	return c.comparison(provenance.Comparison{Differences: trial.Differences}, "text")
 }

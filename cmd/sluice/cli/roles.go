@@ -12,17 +12,17 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/sluice-gitops/sluice/internal/engine"
-	"github.com/sluice-gitops/sluice/internal/engine/agent"
-	"github.com/sluice-gitops/sluice/internal/engine/archive"
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/internal/controller/archive"
 	"github.com/sluice-gitops/sluice/internal/install"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/stages/fetch"
-	"github.com/sluice-gitops/sluice/internal/stages/health"
-	"github.com/sluice-gitops/sluice/internal/stages/live"
-	"github.com/sluice-gitops/sluice/internal/stages/lookup"
-	"github.com/sluice-gitops/sluice/internal/stages/release"
-	"github.com/sluice-gitops/sluice/internal/target"
+	"github.com/sluice-gitops/sluice/internal/remote/agent"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/fetch"
+	"github.com/sluice-gitops/sluice/stages/health"
+	"github.com/sluice-gitops/sluice/stages/kit/target"
+	"github.com/sluice-gitops/sluice/stages/live"
+	"github.com/sluice-gitops/sluice/stages/lookup"
+	"github.com/sluice-gitops/sluice/stages/release"
 )
 
 const (
@@ -55,7 +55,7 @@ func (f *roleFlags) register(flags *pflag.FlagSet) {
 
 func allRoles(plugins []stages.Name) []string {
 	roles := []string{watchRole}
-	for _, name := range slices.Concat(slices.Insert(stages.RenderingWithKeys(), 2, stages.Lookup), plugins, []stages.Name{stages.Apply, stages.Health}) {
+	for _, name := range stages.Roles(plugins) {
 		roles = append(roles, string(name))
 	}
 	return roles

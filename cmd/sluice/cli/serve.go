@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
-	"github.com/sluice-gitops/sluice/internal/engine"
-	"github.com/sluice-gitops/sluice/internal/engine/cluster"
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/internal/controller"
 )
 
 type serveOptions struct {
@@ -160,7 +160,7 @@ func (o *serveOptions) watcher(ctx context.Context, runs *engine.Engine, hub hub
 	if err != nil {
 		return nil, err
 	}
-	err = o.sources.watch(ctx, mgr, runs, cluster.Options{
+	err = o.sources.watch(ctx, mgr, runs, controller.Options{
 		LenientVariables:     o.gates.lenientVariables,
 		StrictPatches:        o.strict,
 		NoCrossNamespaceRefs: o.tenancy.noCrossNamespaceRefs,
@@ -174,5 +174,5 @@ func (o *serveOptions) watcher(ctx context.Context, runs *engine.Engine, hub hub
 	if err != nil {
 		return nil, err
 	}
-	return mgr, errors.Join(o.keep.add(mgr, runs, logger), addIndexer(mgr, runs, logger), cluster.FailUnserved(mgr, runs, o.plugins.settings(), o.sources.scope))
+	return mgr, errors.Join(o.keep.add(mgr, runs, logger), addIndexer(mgr, runs, logger), controller.FailUnserved(mgr, runs, o.plugins.settings(), o.sources.scope))
 }

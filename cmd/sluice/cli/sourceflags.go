@@ -15,15 +15,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/sluice-gitops/sluice/internal/engine"
-	"github.com/sluice-gitops/sluice/internal/engine/cluster"
-	"github.com/sluice-gitops/sluice/internal/engine/notify"
-	"github.com/sluice-gitops/sluice/internal/engine/webhook"
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/notify"
+	"github.com/sluice-gitops/sluice/internal/controller/webhook"
 )
 
 // sourceFlags say which objects serve reconciles, and how it meets Flux's other controllers.
 type sourceFlags struct {
-	scope    cluster.Scope
+	scope    controller.Scope
 	selector string
 
 	storageAddr, advertisedAddr, webhookAddr, eventsAddr string
@@ -62,14 +62,14 @@ func isHTTP(address string) bool {
 }
 
 // watch adds the controllers to mgr, and the servers that go with them.
-func (f *sourceFlags) watch(ctx context.Context, mgr manager.Manager, runs *engine.Engine, options cluster.Options) error {
+func (f *sourceFlags) watch(ctx context.Context, mgr manager.Manager, runs *engine.Engine, options controller.Options) error {
 	core, err := typedcorev1.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
 	}
 	options.Scope, options.Events = f.scope, notify.NewRecorder(ctx, core.Events(""), mgr.GetScheme(), f.eventsAddr)
 	if f.storageAddr != "" {
-		bound, err := addServer(ctx, mgr, "storage", f.storageAddr, cluster.Artifacts(mgr, runs, options))
+		bound, err := addServer(ctx, mgr, "storage", f.storageAddr, controller.Artifacts(mgr, runs, options))
 		if err != nil {
 			return err
 		}
@@ -81,7 +81,7 @@ func (f *sourceFlags) watch(ctx context.Context, mgr manager.Manager, runs *engi
 			return err
 		}
 	}
-	return cluster.Watch(ctx, mgr, runs, options)
+	return controller.Watch(ctx, mgr, runs, options)
 }
 
 // storageURL follows source-controller: no host means localhost, and 0.0.0.0 this machine's name.

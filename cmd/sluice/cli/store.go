@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"github.com/sluice-gitops/sluice/internal/engine"
-	"github.com/sluice-gitops/sluice/internal/engine/retention"
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/internal/history/retention"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
 func newStoreCommand() *cobra.Command {
@@ -86,6 +86,6 @@ func (o *trimOptions) trim(ctx context.Context, command *cobra.Command) error {
 	if o.dryRun {
 		verb = "would drop"
 	}
-	fmt.Fprintf(out, "%s %s and %s\n", verb, stages.Count(total, "run", "runs"), stages.Count(collected.Payloads, "payload", "payloads"))
+	fmt.Fprintf(out, "%s %s and %s\n", verb, phrase.Count(total, "run", "runs"), phrase.Count(collected.Payloads, "payload", "payloads"))
 	return errors.Join(trimErr, err)
 }

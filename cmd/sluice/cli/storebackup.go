@@ -14,9 +14,9 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 // A backup that meets retention waits for it to finish, and starts again.
@@ -130,7 +130,7 @@ func (f *storeFlags) occupy(ctx context.Context) (*bus.Bus, error) {
 }
 
 func printContents(command *cobra.Command, verb string, contents store.Contents) {
-	fmt.Fprintf(command.OutOrStdout(), "%s %s and %s\n", verb, stages.Count(contents.Events, "event", "events"), stages.Count(contents.Payloads, "payload", "payloads"))
+	fmt.Fprintf(command.OutOrStdout(), "%s %s and %s\n", verb, phrase.Count(contents.Events, "event", "events"), phrase.Count(contents.Payloads, "payload", "payloads"))
 	if len(contents.Keys) > 0 {
 		ids := strings.Join(slices.Sorted(maps.Keys(contents.Keys)), ", ")
 		command.PrintErrf("note: the payloads are sealed with key %s, which a backup does not hold\n", printable(ids))

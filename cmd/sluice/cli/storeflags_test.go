@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 // hostWith opens the store as serve would, and closes it again.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 func newRotateKeyCommand() *cobra.Command {
@@ -83,6 +83,6 @@ func rewrapStore(command *cobra.Command, events *bus.Bus, key store.Key) error {
 	if err != nil {
 		return fmt.Errorf("%w; keep both keys, and run this again", err)
 	}
-	fmt.Fprintf(command.OutOrStdout(), "moved %s to key %s\n", stages.Count(rotation.Rewrapped, "envelope", "envelopes"), key.ID)
+	fmt.Fprintf(command.OutOrStdout(), "moved %s to key %s\n", phrase.Count(rotation.Rewrapped, "envelope", "envelopes"), key.ID)
 	return nil
 }

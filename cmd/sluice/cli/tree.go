@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
-	"github.com/sluice-gitops/sluice/internal/engine/explain"
-	"github.com/sluice-gitops/sluice/internal/stages"
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
 func newTreeCommand(compiled []plugin.Plugin) *cobra.Command {
@@ -46,19 +46,19 @@ type treeDocument struct {
 type treeRun struct {
 	Name string `json:"name"`
 	// Kind and Chart are set for a HelmRelease.
-	Kind     string           `json:"kind,omitempty"`
-	Chart    string           `json:"chart,omitempty"`
-	Path     string           `json:"path"`
-	Source   string           `json:"source,omitempty"`
-	Error    string           `json:"error"`
-	Skipped  bool             `json:"skipped,omitempty"`
-	Objects  []string         `json:"objects"`
-	Patches  []*explain.Patch `json:"patches"`
-	Plugins  []explain.Plugin `json:"plugins,omitempty"`
-	Children []treeRun        `json:"children"`
+	Kind     string              `json:"kind,omitempty"`
+	Chart    string              `json:"chart,omitempty"`
+	Path     string              `json:"path"`
+	Source   string              `json:"source,omitempty"`
+	Error    string              `json:"error"`
+	Skipped  bool                `json:"skipped,omitempty"`
+	Objects  []string            `json:"objects"`
+	Patches  []*provenance.Patch `json:"patches"`
+	Plugins  []provenance.Plugin `json:"plugins,omitempty"`
+	Children []treeRun           `json:"children"`
 }
 
-func nest(report *explain.Report, parent *explain.Run) []treeRun {
+func nest(report *provenance.Report, parent *provenance.Run) []treeRun {
 	runs := []treeRun{}
 	for _, run := range report.Runs {
 		if run.Run.Parent != parent {
@@ -115,21 +115,21 @@ func (r treeRun) branch(withObjects bool) branch {
 	return b
 }
 
-func patchBranch(patch *explain.Patch) branch {
+func patchBranch(patch *provenance.Patch) branch {
 	label := []span{plain("patch %s ", patch.At), verdict(patch.Verdict), faint(" in " + string(patch.Stage))}
 	return branch{label: label, branches: changeBranches(patch.Matched, patch.Changes)}
 }
 
 // changeBranches lists the changed fields of each of objects.
-func changeBranches(objects []string, changes []explain.Change) (branches []branch) {
+func changeBranches(objects []string, changes []provenance.Change) (branches []branch) {
 	fields := map[string][]string{}
 	for _, change := range changes {
 		whole := "(deleted)"
-		if change.Op == stages.Add {
+		if change.Op == jsondoc.Add {
 			whole = "(created)"
 		}
-		if change.Op != stages.Move {
-			fields[change.Object] = append(fields[change.Object], cmp.Or(stages.FieldName(change.Field), whole))
+		if change.Op != jsondoc.Move {
+			fields[change.Object] = append(fields[change.Object], cmp.Or(jsondoc.FieldName(change.Field), whole))
 		}
 	}
 	for _, object := range objects {
@@ -140,13 +140,13 @@ func changeBranches(objects []string, changes []explain.Change) (branches []bran
 	return branches
 }
 
-func verdict(v explain.Verdict) span {
+func verdict(v provenance.Verdict) span {
 	switch v {
-	case explain.Applied:
+	case provenance.Applied:
 		return green(string(v))
-	case explain.Failed:
+	case provenance.Failed:
 		return red(string(v))
-	case explain.Unmatched, explain.Overridden:
+	case provenance.Unmatched, provenance.Overridden:
 		return yellow(string(v))
 	default:
 		return faint(string(v))

@@ -13,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/sluice-gitops/sluice/internal/bus"
-	"github.com/sluice-gitops/sluice/internal/engine/audit"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/internal/history/audit"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 var eventDigest = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
@@ -176,17 +176,17 @@ func (c *console) verified(outcome verified, format string) error {
 	}
 	verdict := green("No problem")
 	if len(outcome.Problems) > 0 {
-		verdict = red(stages.Count(len(outcome.Problems), "problem", "problems"))
+		verdict = red(phrase.Count(len(outcome.Problems), "problem", "problems"))
 	}
-	c.stdout.line(verdict, plain(" in %s and %s.", stages.Count(events, "event", "events"), stages.Count(outcome.Payloads, "payload", "payloads")))
+	c.stdout.line(verdict, plain(" in %s and %s.", phrase.Count(events, "event", "events"), phrase.Count(outcome.Payloads, "payload", "payloads")))
 	switch {
 	case outcome.Bundle != nil && outcome.Bundle.Pinned:
 		c.stdout.line(plain("It was signed on %s by the key that you gave, %s.", clockTime(outcome.Bundle.Created), outcome.Bundle.Signer))
 	case outcome.Bundle == nil && open > 0:
-		c.stderr.line(cyan("note"), plain(": no head vouches for %s, so a cut or altered end would not show there; see --head and --cluster", stages.Count(open, "chain", "chains")))
+		c.stderr.line(cyan("note"), plain(": no head vouches for %s, so a cut or altered end would not show there; see --head and --cluster", phrase.Count(open, "chain", "chains")))
 	}
 	if loose > 0 {
-		c.stderr.line(cyan("note"), plain(": no head can vouch for %s of quiet runs whose successors were dropped", stages.Count(loose, "event", "events")))
+		c.stderr.line(cyan("note"), plain(": no head can vouch for %s of quiet runs whose successors were dropped", phrase.Count(loose, "event", "events")))
 	}
 	return c.stdout.err
 }

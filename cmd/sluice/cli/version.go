@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice-gitops/sluice/internal/engine"
-	"github.com/sluice-gitops/sluice/internal/store"
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 // buildVersions are those that decide what a binary renders, and which logs it reads.

@@ -3,13 +3,13 @@ package cli
 import (
 	"runtime"
 
-	"github.com/sluice-gitops/sluice/internal/engine"
-	"github.com/sluice-gitops/sluice/internal/stages"
-	"github.com/sluice-gitops/sluice/internal/stages/build"
-	"github.com/sluice-gitops/sluice/internal/stages/keys"
-	"github.com/sluice-gitops/sluice/internal/stages/namespace"
-	"github.com/sluice-gitops/sluice/internal/stages/patch"
-	"github.com/sluice-gitops/sluice/internal/stages/postbuild"
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/build"
+	"github.com/sluice-gitops/sluice/stages/keys"
+	"github.com/sluice-gitops/sluice/stages/namespace"
+	"github.com/sluice-gitops/sluice/stages/patch"
+	"github.com/sluice-gitops/sluice/stages/postbuild"
 )
 
 // fetchConcurrency is above the core count, since fetches mostly wait.

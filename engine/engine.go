@@ -1,0 +1,223 @@
+// Package engine starts runs and moves them through their stages.
+//
+// An object has one run at a time. Its newest event says which stage the run
+// waits for, and whoever appends the next event first decides the outcome.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
+	"github.com/sluice-gitops/sluice/store"
+)
+
+// maxMessage keeps an event's text within what a status condition holds.
+const maxMessage = 16 << 10
+
+// ErrBusy means that an object's run has not ended yet.
+var ErrBusy = errors.New("the previous run has not ended")
+
+// Engine writes the events of runs.
+type Engine struct {
+	Bus     *bus.Bus
+	Log     *store.Log
+	Content *store.Payloads
+	// Appended, if set, is told of each event that this engine appends, and of the one before it.
+	Appended func(previous, entry store.Entry)
+
+	recent *recent
+	logger *zap.Logger
+	writer store.Writer
+}
+
+// New returns an engine on b, whose payloads are sealed with key.
+func New(ctx context.Context, b *bus.Bus, key store.Key, logger *zap.Logger) (*Engine, error) {
+	content, err := store.OpenPayloads(ctx, b, key)
+	if err != nil {
+		return nil, err
+	}
+	return &Engine{Log: store.NewLog(b), Bus: b, Content: content, recent: newRecent(content), logger: logger, writer: ThisWriter()}, nil
+}
+
+// NewPayloads returns an empty set, for the inputs of a [Plan].
+func (e *Engine) NewPayloads() *stages.Payloads {
+	return stages.NewPayloads(&draft{recent: e.recent}, nil)
+}
+
+// Payloads returns a run's payloads as they stood at entry.
+func (e *Engine) Payloads(entry store.Entry) *stages.Payloads {
+	return stages.NewPayloads(e.recent, entry.Payloads)
+}
+
+// Plan is a run that has yet to start.
+type Plan struct {
+	Object bus.Key
+	Route  []stages.Name
+	// Reason is one word for what starts it, and Message the same for people.
+	Reason, Message string
+	// Revision is the source's revision, if it is known already.
+	Revision string
+	Inputs   *stages.Payloads
+	// Reuses is the id of the run whose render is among the inputs, if any is.
+	Reuses string
+	// AfterQuiet says that the object's newest run brought no news, so that
+	// retention may drop it from the middle of the chain.
+	AfterQuiet bool
+}
+
+// route refuses a stage that comes twice, since an event names its place by its stage.
+func (p Plan) route() ([]string, error) {
+	if len(p.Route) == 0 {
+		return nil, fmt.Errorf("%s: a run needs a route", p.Object)
+	}
+	var route []string
+	for _, stage := range p.Route {
+		name := string(stage)
+		if name == "" || name == store.Start || name == store.End || slices.Contains(route, name) {
+			return nil, fmt.Errorf("%s: %q is reserved, or comes twice in the route %v", p.Object, name, p.Route)
+		}
+		route = append(route, name)
+	}
+	return route, nil
+}
+
+// Start appends a run's first event. It returns [ErrBusy] while the object has
+// another run, and [bus.ErrConflict] if someone else started one first.
+func (e *Engine) Start(ctx context.Context, plan Plan) (store.Entry, error) {
+	route, err := plan.route()
+	if err != nil {
+		return store.Entry{}, err
+	}
+	head, err := e.Log.Head(ctx, plan.Object)
+	if err != nil {
+		return store.Entry{}, err
+	}
+	if head.Sequence != 0 && !head.Ended() {
+		return store.Entry{}, fmt.Errorf("%s: %w", plan.Object, ErrBusy)
+	}
+	var anchor string
+	if plan.AfterQuiet {
+		quiet, err := e.Log.Last(ctx, plan.Object, store.Start)
+		if err != nil {
+			return store.Entry{}, err
+		}
+		anchor = cmp.Or(quiet.Anchor, quiet.Previous)
+	}
+	return e.appendWith(ctx, head, plan.Inputs, store.Event{
+		Anchor:   anchor,
+		Reuses:   plan.Reuses,
+		Object:   plan.Object,
+		Route:    route,
+		Stage:    store.Start,
+		Next:     route[0],
+		Outcome:  store.Succeeded,
+		Revision: plan.Revision,
+		Reason:   plan.Reason,
+		Message:  plan.Message,
+	})
+}
+
+// Conclude records the outcome of the stage that head waits for, in place of a
+// worker. With a nil cause the run moves on; one that wraps
+// [stages.ErrSuperseded] ends it as superseded, and any other fails it.
+// It returns [bus.ErrConflict] if the run has moved since head.
+//
+// Never conclude a run that waits for apply: what its worker has sent to the
+// cluster would go unrecorded.
+func (e *Engine) Conclude(ctx context.Context, head store.Entry, summary string, cause error) (store.Entry, error) {
+	if head.Sequence == 0 || head.Ended() {
+		return store.Entry{}, fmt.Errorf("%s has no run to conclude", head.Object)
+	}
+	event := outcome(head, stages.Result{Summary: summary}, cause)
+	event.Took = time.Since(head.Time)
+	return e.append(ctx, head, event)
+}
+
+// ConcludeThrough records, as one event, that the run has passed each stage from the one
+// that head waits for up to last, and has gained outputs. No worker may serve the first.
+func (e *Engine) ConcludeThrough(ctx context.Context, head store.Entry, last stages.Name, outputs *stages.Payloads, summary string) (store.Entry, error) {
+	passed := head
+	passed.Next = string(last)
+	event := outcome(passed, stages.Result{Summary: summary}, nil)
+	event.Took = time.Since(head.Time)
+	all := stages.NewPayloads(outputs.Content, head.Payloads)
+	maps.Copy(all.Digests, outputs.Digests)
+	return e.appendWith(ctx, head, all, event)
+}
+
+// outcome returns the event that follows head when its next stage ends so.
+func outcome(head store.Entry, result stages.Result, cause error) store.Event {
+	event := store.Event{
+		Object:   head.Object,
+		Run:      head.Run,
+		Route:    head.Route,
+		Stage:    head.Next,
+		Next:     store.End,
+		Revision: head.Revision,
+		Payloads: head.Payloads,
+	}
+	if result.Revision != "" {
+		event.Revision = result.Revision
+	}
+	switch {
+	case cause == nil:
+		event.Outcome, event.Message, event.Next = store.Succeeded, result.Summary, head.After(head.Next)
+	case errors.Is(cause, stages.ErrSuperseded):
+		event.Outcome, event.Message = store.Superseded, cause.Error()
+	default:
+		event.Outcome, event.Message = store.Failed, cause.Error()
+		if failure, ok := errors.AsType[*stages.Failure](cause); ok {
+			event.Reason = failure.Reason
+		}
+	}
+	return event
+}
+
+func (e *Engine) append(ctx context.Context, head store.Entry, event store.Event) (store.Entry, error) {
+	event.Time, event.Writer = time.Now().UTC(), e.writer
+	event.Message = phrase.Clip(event.Message, maxMessage)
+	entry, err := e.Log.Append(ctx, head, event)
+	if err != nil {
+		return store.Entry{}, err
+	}
+	if e.Appended != nil {
+		e.Appended(head, entry)
+	}
+	level := zap.DebugLevel
+	if entry.Outcome == store.Failed {
+		level = zap.WarnLevel
+	} else if entry.Ended() {
+		level = zap.InfoLevel
+	}
+	e.logger.Log(level, entry.Stage+" "+string(entry.Outcome),
+		zap.Stringer("object", entry.Object), zap.String("run", entry.Run), zap.String("revision", entry.Revision),
+		zap.Duration("took", entry.Took), zap.String("detail", entry.Message))
+	return entry, nil
+}
+
+// ThisWriter names the versions that decide a render, for a later replay to compare.
+func ThisWriter() store.Writer {
+	var writer store.Writer
+	writer.Host, _ = os.Hostname()
+	if build, ok := debug.ReadBuildInfo(); ok {
+		writer.Sluice = build.Main.Version
+		for _, module := range build.Deps {
+			if module.Path == "sigs.k8s.io/kustomize/api" {
+				writer.Kustomize = module.Version
+			}
+		}
+	}
+	return writer
+}

@@ -1,0 +1,193 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/stages"
+)
+
+const (
+	defaultLease = 10 * time.Second
+	// beatsPerLease is how often a lease is renewed in the time that it lasts.
+	beatsPerLease = 5
+	firstBackoff  = 250 * time.Millisecond
+)
+
+// Worker serves one stage.
+type Worker struct {
+	Name  stages.Name
+	Stage stages.Stage
+	// Concurrency is how many jobs it runs at once; 1 by default.
+	Concurrency int
+	// Lease is how long a dead worker keeps its job; 10 seconds by default.
+	Lease time.Duration
+	Aside Aside
+}
+
+// Aside keeps jobs that spend minutes waiting from holding up the rest of a stage's queue.
+type Aside struct {
+	// A job for an object of Kind that has run for After no longer counts towards the worker's concurrency.
+	Kind  string
+	After time.Duration
+	// Limit is how many can be aside at once. Any more go on counting until there is room.
+	Limit int
+}
+
+// Work runs workers until ctx ends, and returns when they have given back their jobs.
+// It stops with an error if the data folder can no longer be written.
+func (e *Engine) Work(ctx context.Context, workers ...Worker) error {
+	ctx, stop := e.Bus.WhileWritable(ctx)
+	defer stop()
+	loops := make([]*workLoop, len(workers))
+	for i, worker := range workers {
+		worker.Lease = cmp.Or(worker.Lease, defaultLease)
+		loops[i] = &workLoop{Worker: worker, engine: e, lanes: newLanes(), logger: e.logger.With(zap.String("stage", string(worker.Name)))}
+		err := outlast(ctx, func() (err error) {
+			loops[i].queue, err = e.Bus.Queue(ctx, string(worker.Name), worker.Lease)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	var running sync.WaitGroup
+	for _, loop := range loops {
+		running.Go(func() { loop.run(ctx) })
+	}
+	running.Wait()
+	return e.Bus.Broken()
+}
+
+type workLoop struct {
+	Worker
+	engine *Engine
+	queue  *bus.Queue
+	lanes  *lanes
+	logger *zap.Logger
+}
+
+func (w *workLoop) run(ctx context.Context) {
+	var jobs sync.WaitGroup
+	defer jobs.Wait()
+	busy := make(chan struct{}, max(w.Concurrency, 1))
+	aside := make(chan struct{}, w.Aside.Limit)
+	for ctx.Err() == nil {
+		busy <- struct{}{}
+		job, work, err := w.next(ctx, cap(busy)-len(busy)+1)
+		if err != nil {
+			<-busy
+			w.pause(ctx, err)
+			continue
+		}
+		w.lanes.enter(job.Tenant)
+		done := make(chan struct{})
+		jobs.Go(func() {
+			defer close(done)
+			work()
+		})
+		jobs.Go(func() {
+			if w.stepsAside(job, aside, done) {
+				defer func() { <-done; <-aside }()
+			}
+			w.lanes.leave(job.Tenant)
+			<-busy
+		})
+	}
+}
+
+// stepsAside returns when the job is done, or has taken a place in aside.
+func (w *workLoop) stepsAside(job bus.Job, aside chan<- struct{}, done <-chan struct{}) bool {
+	if w.Aside.Limit > 0 {
+		if head, err := w.engine.Log.Decode(job.Message); err == nil && head.Object.Kind == w.Aside.Kind {
+			select {
+			case <-done:
+				return false
+			case <-time.After(w.Aside.After):
+			}
+			select {
+			case <-done:
+			case aside <- struct{}{}:
+				return true
+			}
+		}
+	}
+	<-done
+	return false
+}
+
+// next finds work for one of the free slots: the front of the queue, unless a tenant behind it is owed a turn.
+func (w *workLoop) next(ctx context.Context, free int) (job bus.Job, work func(), err error) {
+	if w.lanes.crowded(free) {
+		job, taken, err := w.overtake(ctx)
+		if taken != nil {
+			return job, func() { w.workAhead(ctx, job, taken) }, nil
+		}
+		if err != nil && ctx.Err() == nil {
+			w.logger.Warn("cannot look past the front of the queue", zap.Error(err))
+		}
+	}
+	delivery, err := w.queue.Take(ctx)
+	if err != nil {
+		return bus.Job{}, nil, err
+	}
+	w.lanes.delivered(delivery)
+	return delivery.Job, func() { w.settle(ctx, delivery, w.handle(ctx, delivery)) }, nil
+}
+
+func (w *workLoop) pause(ctx context.Context, cause error) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(time.Second):
+		w.logger.Warn("cannot take work", zap.Error(cause))
+	}
+}
+
+// settle acknowledges a delivery whose outcome is in the log, and gives back any other.
+func (w *workLoop) settle(ctx context.Context, delivery *bus.Delivery, unrecorded error) {
+	var err error
+	if unrecorded == nil {
+		err = delivery.Done()
+	} else {
+		err = delivery.Retry(w.delay(ctx, delivery.Job, delivery.Attempt, unrecorded))
+	}
+	if err != nil {
+		w.logger.Warn("cannot settle a job; it comes again when its lease ends", zap.Error(err))
+	}
+}
+
+// delay returns how long a job rests that came to no outcome.
+func (w *workLoop) delay(ctx context.Context, job bus.Job, deliveries int, cause error) time.Duration {
+	delay := backoff(deliveries)
+	switch counted, ok := errors.AsType[*setback](cause); {
+	case ctx.Err() != nil:
+		return firstBackoff // with none, it could go to this worker's last pull, and wait out a lease
+	case errors.Is(cause, errTakenAhead):
+		return w.beat()
+	case ok:
+		delay = backoff(counted.failures)
+	case errors.Is(cause, bus.ErrUnavailable):
+		delay = firstBackoff
+	}
+	w.logger.Info("will try again", zap.Uint64("event", job.Sequence), zap.Duration("in", delay), zap.Error(cause))
+	return delay
+}
+
+func backoff(tries int) time.Duration { return firstBackoff << (2 * min(max(tries, 1)-1, 4)) }
+
+func (w *workLoop) beat() time.Duration { return w.Lease / beatsPerLease }
+
+// outlast repeats call for as long as NATS is out of reach.
+func outlast(ctx context.Context, call func() error) error {
+	for {
+		if err := call(); !errors.Is(err, bus.ErrUnavailable) || ctx.Err() != nil {
+			return err
+		}
+	}
+}

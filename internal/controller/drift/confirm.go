@@ -1,0 +1,185 @@
+package drift
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/ssa/jsondiff"
+	"github.com/fluxcd/pkg/ssa/normalize"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/selector"
+)
+
+// Drift is a change to one object that a run should undo.
+type Drift struct {
+	// Object is Kind/namespace/name.
+	Object string `json:"object"`
+	// Manager is the field manager that made the change, if the API server recorded one.
+	Manager string `json:"manager,omitempty"`
+	// Fields are JSON pointers into the rendered object.
+	Fields  []string `json:"fields,omitempty"`
+	Deleted bool     `json:"deleted,omitempty"`
+
+	watched *watched
+	seen    *suspicion
+}
+
+// Slot holds the drift that started a run.
+var Slot = stages.Slot[[]Drift](stages.DriftSlot)
+
+func (d Drift) String() string {
+	if d.Deleted {
+		return d.Object + " was deleted"
+	}
+	sentence := d.Object + " was changed"
+	if d.Manager != "" {
+		sentence += " by " + d.Manager
+	}
+	const shown = 5
+	separator := ": "
+	for _, field := range d.Fields[:min(len(d.Fields), shown)] {
+		sentence, separator = sentence+separator+jsondoc.FieldName(field), ", "
+	}
+	return sentence
+}
+
+// Desired is what a Kustomization last made of its objects.
+type Desired struct {
+	// OwnerName is the name in its objects' owner labels.
+	OwnerName string
+	Objects   kubeobj.Objects
+	Claims    []stages.Claim
+	Ignore    []kustomizev1.IgnoreRule
+}
+
+// Suspects reports whether Confirm has anything to look at.
+func (w *Watcher) Suspects(name types.NamespacedName) bool { return len(w.suspected(name)) > 0 }
+
+func (w *Watcher) suspected(name types.NamespacedName) map[*watched]*suspicion {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	suspected := map[*watched]*suspicion{}
+	if o := w.owners[name]; o != nil {
+		for _, object := range o.objects {
+			if object.suspicion != nil {
+				suspected[object] = object.suspicion
+			}
+		}
+	}
+	return suspected
+}
+
+// Confirm reads the suspected objects, and returns those that differ from what
+// is desired. It forgets the others, and [Watcher.Repairing] these. Those
+// that it could not read stay suspected, and come as an error beside the rest.
+func (w *Watcher) Confirm(ctx context.Context, name types.NamespacedName, cluster client.Reader, desired Desired) ([]Drift, error) {
+	rendered := map[string]*unstructured.Unstructured{}
+	for _, object := range desired.Objects {
+		rendered[kubeobj.NameOf(object)+" "+object.GroupVersionKind().Group] = object
+		rendered[kubeobj.ObjectName(object.GetKind(), "", object.GetName())+" "+object.GroupVersionKind().Group] = object // it may be cluster-scoped
+	}
+	var drifts []Drift
+	var unread error
+	for object, seen := range w.suspected(name) {
+		drift := Drift{Object: kubeobj.ObjectName(object.id.GroupKind.Kind, object.id.Namespace, object.id.Name), Manager: seen.manager, watched: object, seen: seen}
+		live := &unstructured.Unstructured{}
+		live.SetGroupVersionKind(object.id.GroupKind.WithVersion(object.reference.Version))
+		err := cluster.Get(ctx, client.ObjectKey{Namespace: object.id.Namespace, Name: object.id.Name}, live)
+		if drift.Deleted = apierrors.IsNotFound(err); err != nil && !drift.Deleted {
+			unread = err
+			continue
+		}
+		drifted := false
+		if want := rendered[drift.Object+" "+object.id.GroupKind.Group]; object.patched {
+			drifted = !drift.Deleted && !patchHolds(live, object.reference, desired.Claims)
+		} else if want != nil {
+			drift.Fields = driftedFields(types.NamespacedName{Namespace: name.Namespace, Name: desired.OwnerName}, want, live, seen.lost, desired.Ignore)
+			drifted = drift.Deleted && shouldExist(want) || !drift.Deleted && len(drift.Fields) > 0
+		}
+		if drifted {
+			drifts = append(drifts, drift)
+		} else {
+			w.mu.Lock()
+			drift.forget()
+			w.mu.Unlock()
+		}
+	}
+	slices.SortFunc(drifts, func(a, b Drift) int { return strings.Compare(a.Object, b.Object) })
+	return drifts, unread
+}
+
+// forget drops the suspicion, unless the watch has added to it meanwhile. The watcher's lock is held.
+func (d Drift) forget() {
+	if d.watched.suspicion == d.seen {
+		d.watched.suspicion = nil
+	}
+}
+
+func patchHolds(live *unstructured.Unstructured, reference kustomizev1.ResourceRef, claims []stages.Claim) bool {
+	i := slices.IndexFunc(claims, func(claim stages.Claim) bool { return claim.Object.ID == reference.ID })
+	document, err := kubeobj.ContentOf(live)
+	return i < 0 || len(claims[i].Edits) == 0 || err != nil || claims[i].Edits[0].Holds(document)
+}
+
+func marked(object metav1.Object, key string, values ...string) bool {
+	key = kustomizev1.GroupVersion.Group + "/" + key
+	return slices.ContainsFunc(values, func(value string) bool {
+		return strings.EqualFold(object.GetAnnotations()[key], value) || strings.EqualFold(object.GetLabels()[key], value)
+	})
+}
+
+func unmanaged(object metav1.Object) bool {
+	return marked(object, "reconcile", kustomizev1.DisabledValue) || marked(object, "ssa", kustomizev1.IgnoreValue)
+}
+
+// shouldExist is false for a Job that asks to be cleaned up: it would run again at once, for ever.
+func shouldExist(want *unstructured.Unstructured) bool {
+	_, expires, _ := unstructured.NestedFieldNoCopy(want.Object, "spec", "ttlSecondsAfterFinished")
+	return !unmanaged(want) && !expires
+}
+
+// driftedFields returns the lost fields that Git sets, and that are still not ours and differ.
+func driftedFields(owner types.NamespacedName, want, live *unstructured.Unstructured, lost *fieldpath.Set, rules []kustomizev1.IgnoreRule) (pointers []string) {
+	if unmanaged(want) || unmanaged(live) || marked(want, "ssa", kustomizev1.IfNotPresentValue) {
+		return nil
+	}
+	if live.GetLabels()[ownerLabel] == "" { // as after "kubectl replace"; the watch no longer sees it
+		return []string{jsondoc.JoinPointer("/metadata/labels", ownerLabel)}
+	}
+	if labels := live.GetLabels(); labels[ownerLabel] != owner.Name || labels[ownerNamespaceLabel] != owner.Namespace {
+		return nil // it is moving to another Kustomization, and taking it back would get it pruned
+	}
+	want = want.DeepCopy()
+	if normalize.Unstructured(want) != nil { // as it is applied: a Secret's stringData becomes data
+		return nil
+	}
+	ignored := ignoredPaths(want, rules)
+	lost.Difference(applied(live)).Leaves().Iterate(func(path fieldpath.Path) {
+		pointer, wanted := follow(want.Object, path)
+		_, actual := follow(live.Object, path)
+		if pointer != "" && !jsondoc.Equal(wanted, actual) && !slices.ContainsFunc(ignored, func(prefix string) bool { return strings.HasPrefix(pointer+"/", prefix+"/") }) {
+			pointers = append(pointers, pointer)
+		}
+	})
+	return pointers
+}
+
+func ignoredPaths(object *unstructured.Unstructured, rules []kustomizev1.IgnoreRule) (paths []string) {
+	for _, rule := range rules {
+		if target, err := jsondiff.NewSelectorRegex(selector.From(rule.Target)); err == nil && target.MatchUnstructured(object) {
+			paths = append(paths, rule.Paths...)
+		}
+	}
+	return paths
+}

@@ -1,0 +1,106 @@
+package drift
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
+
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+)
+
+// applier is the field manager under which rendered objects are applied.
+const applier = "kustomize-controller"
+
+// These labels are on every object that a Kustomization applies.
+const (
+	ownerLabel          = "kustomize.toolkit.fluxcd.io/name"
+	ownerNamespaceLabel = "kustomize.toolkit.fluxcd.io/namespace"
+)
+
+func isApplier(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Manager == applier && entry.Operation == metav1.ManagedFieldsOperationApply
+}
+
+func fieldsOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
+	set := &fieldpath.Set{}
+	if entry.FieldsV1 != nil {
+		_ = set.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())) // the server wrote it
+	}
+	return set
+}
+
+// applied returns the fields of an object that the last apply set and nobody has taken since.
+func applied(object metav1.Object) *fieldpath.Set {
+	entries := object.GetManagedFields()
+	if i := slices.IndexFunc(entries, isApplier); i >= 0 {
+		return fieldsOf(entries[i])
+	}
+	return &fieldpath.Set{}
+}
+
+// foreign returns the fields that other managers have set, but for the status.
+func foreign(object metav1.Object) *fieldpath.Set {
+	all := &fieldpath.Set{}
+	for _, entry := range object.GetManagedFields() {
+		if !isApplier(entry) && entry.Subresource != "status" {
+			all = all.Union(fieldsOf(entry))
+		}
+	}
+	return all
+}
+
+// editor names who made an update: the manager that now has one of the fields,
+// or else one whose entry the update changed. The server keeps no trace of a
+// manager that only removed something, or deleted the object.
+func editor(before, after metav1.Object, fields *fieldpath.Set) (manager string) {
+	for _, entry := range after.GetManagedFields() {
+		if isApplier(entry) || entry.Subresource == "status" {
+			continue
+		}
+		if !fieldsOf(entry).Intersection(fields).Empty() {
+			return entry.Manager
+		}
+		if !slices.ContainsFunc(before.GetManagedFields(), func(old metav1.ManagedFieldsEntry) bool {
+			return old.Manager == entry.Manager && old.Time.Equal(entry.Time)
+		}) {
+			manager = entry.Manager
+		}
+	}
+	return manager
+}
+
+// follow returns where path leads in an object and the value there, or "" if it has no such field.
+func follow(object any, path fieldpath.Path) (pointer string, leaf any) {
+	for _, element := range path {
+		key := keyFor(object, element)
+		var found bool
+		if object, found = jsondoc.Child(object, key); !found {
+			return "", nil
+		}
+		pointer = jsondoc.JoinPointer(pointer, key)
+	}
+	return pointer, object
+}
+
+func keyFor(holder any, element fieldpath.PathElement) string {
+	entries, _ := holder.([]any)
+	switch {
+	case element.FieldName != nil:
+		return *element.FieldName
+	case element.Index != nil:
+		return strconv.Itoa(*element.Index)
+	}
+	return strconv.Itoa(slices.IndexFunc(entries, func(entry any) bool {
+		if element.Value != nil {
+			return value.Equals(*element.Value, value.NewValueInterface(entry))
+		}
+		return !slices.ContainsFunc(*element.Key, func(key value.Field) bool {
+			written, has := jsondoc.Child(entry, key.Name) // the server fills in defaults
+			return has && !value.Equals(key.Value, value.NewValueInterface(written))
+		})
+	}))
+}

@@ -1,0 +1,131 @@
+package rollout
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
+)
+
+// settleFor is how long the clusters that leave must stay the same. A command or a
+// commit changes their Secrets one by one, and each alone would be a minority.
+const settleFor = 10 * time.Second
+
+// Dismissal is a member to delete, and what becomes of its workloads.
+type Dismissal struct {
+	Member         *api.Kustomization
+	DeletionPolicy string
+}
+
+// Dissolve returns the step of a Fleet that is being deleted.
+func Dissolve(f *fleet.Fleet, members map[string]*api.Kustomization) Step {
+	step := Step{Status: *f.Status.DeepCopy(), Message: phrase.Count(len(members), "cluster has", "clusters have") + " yet to leave"}
+	step.Status.Phase, step.Status.Wave, step.Status.Clusters, step.Status.RemovalCode, step.Status.Departure = fleet.Progressing, "", nil, "", nil
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		step.dismiss(members[name], DeletionPolicy(f))
+	}
+	return step
+}
+
+// SeeOff adds the members of clusters that are no longer selected. They go under the policy
+// of today, not that of their last rollout. With guarded, a majority waits for approval.
+func (s *Step) SeeOff(f *fleet.Fleet, clusters []Cluster, members map[string]*api.Kustomization, guarded bool, now time.Time) {
+	names, secrets := map[string]bool{}, map[string]bool{}
+	for _, cluster := range clusters {
+		names[cluster.Name], secrets[cluster.Secret] = true, true
+	}
+	var emptied []*api.Kustomization
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		switch member := members[name]; {
+		case names[name] && isLeaving(member): // it is back, and gets a new member
+			s.Dismiss = append(s.Dismiss, Dismissal{member, kustomizev1.DeletionPolicyOrphan})
+		case names[name]:
+		case secrets[secretOf(member)]: // it has only changed its name
+			s.dismiss(member, kustomizev1.DeletionPolicyOrphan)
+		case isLeaving(member):
+			s.dismiss(member, DeletionPolicy(f))
+		case IsPaused(f):
+			s.showLeaving(member, fleet.Held, "the Fleet is paused")
+		case deletesWorkloads(f):
+			emptied = append(emptied, member)
+		default:
+			s.dismiss(member, DeletionPolicy(f))
+		}
+	}
+	var state fleet.State
+	var message string
+	switch code := removalCode(emptied); {
+	case !guarded || len(emptied) == 0 || f.Annotations[fleet.RemoveAnnotation] == code:
+	case 2*len(emptied) > len(members):
+		s.Status.RemovalCode, state, message = code, fleet.Held, "its workloads would be deleted"
+		s.Message += fmt.Sprintf("; %d of %d are no longer selected. To delete their workloads: sluice fleet remove %s/%s", len(emptied), len(members), f.Namespace, f.Name)
+	case !s.hasSettled(f.Status.Departure, code, now):
+		state, message = fleet.Leaving, fmt.Sprintf("its workloads go once no other cluster has left for %s", settleFor)
+	}
+	for _, member := range emptied {
+		if state == "" {
+			s.dismiss(member, DeletionPolicy(f))
+		} else {
+			s.showLeaving(member, state, message)
+		}
+	}
+}
+
+func (s *Step) hasSettled(saved *fleet.Departure, code string, now time.Time) bool {
+	if s.Status.Departure = saved; saved == nil || saved.Code != code {
+		s.Status.Departure = &fleet.Departure{Code: code, Since: metav1.NewTime(now)}
+	}
+	s.Wait = max(settleFor-now.Sub(s.Status.Departure.Since.Time), 0)
+	return s.Wait == 0
+}
+
+func (s *Step) dismiss(member *api.Kustomization, policy string) {
+	s.Dismiss = append(s.Dismiss, Dismissal{member, policy})
+	s.showLeaving(member, fleet.Leaving, troubleOf(member))
+}
+
+func (s *Step) showLeaving(member *api.Kustomization, state fleet.State, message string) {
+	s.Status.Clusters = append(s.Status.Clusters, fleet.ClusterStatus{
+		Name: member.Spec.Member.Cluster, State: state, Revision: member.Status.LastAppliedRevision, Message: message,
+	})
+}
+
+func isLeaving(member *api.Kustomization) bool { return !member.DeletionTimestamp.IsZero() }
+
+func secretOf(member *api.Kustomization) string {
+	if config := member.Spec.KubeConfig; config != nil && config.SecretRef != nil {
+		return config.SecretRef.Name
+	}
+	return ""
+}
+
+// troubleOf returns why a member is not Ready, if it has failed.
+func troubleOf(member *api.Kustomization) string {
+	if apimeta.IsStatusConditionFalse(member.Status.Conditions, meta.ReadyCondition) {
+		return shorten(apimeta.FindStatusCondition(member.Status.Conditions, meta.ReadyCondition).Message)
+	}
+	return ""
+}
+
+func deletesWorkloads(f *fleet.Fleet) bool {
+	policy := DeletionPolicy(f)
+	return policy != kustomizev1.DeletionPolicyOrphan && (policy != kustomizev1.DeletionPolicyMirrorPrune || f.Spec.Template.Spec.Prune)
+}
+
+// removalCode names the very objects, so that it releases no later members of the same clusters.
+func removalCode(members []*api.Kustomization) string {
+	var identities []string
+	for _, member := range members {
+		identities = append(identities, member.Name+" "+string(member.UID))
+	}
+	return digestOf(identities, "")
+}

@@ -1,0 +1,98 @@
+package rollout
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+)
+
+const (
+	// FleetLabel on a member names its Fleet.
+	FleetLabel = "sluice.gitops/fleet"
+	// digestAnnotation on a member tells whether it is what its Fleet would make now.
+	digestAnnotation = "sluice.gitops/member-digest"
+)
+
+// New returns the rollout of the Fleet's template and overrides at an artifact of its source.
+func New(f *fleet.Fleet, artifact meta.Artifact) fleet.Rollout {
+	spec := fleet.Spec{Template: fleet.Template{Spec: f.Spec.Template.Spec}, Overrides: f.Spec.Overrides}
+	return fleet.Rollout{ID: digestOf(spec, artifact.Revision+" "+artifact.Digest), Revision: artifact.Revision}
+}
+
+func digestOf[T fleet.Spec | *api.Kustomization | []string](value T, salt string) string {
+	encoded, _ := json.Marshal(value) // API types always encode
+	sum := sha256.Sum256(append(encoded, salt...))
+	return hex.EncodeToString(sum[:5])
+}
+
+// MemberName returns the name of the Kustomization that a Fleet makes for a cluster.
+func MemberName(f *fleet.Fleet, cluster string) string { return f.Name + "." + cluster }
+
+// Member returns the Kustomization that brings a cluster to a rollout.
+func Member(f *fleet.Fleet, cluster Cluster, to fleet.Rollout) (*api.Kustomization, error) {
+	template := f.Spec.Template.DeepCopy()
+	member := &api.Kustomization{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
+		Namespace: f.Namespace, Name: MemberName(f, cluster.Name),
+		Labels: labels.Merge(template.Metadata.Labels, labels.Set{FleetLabel: f.Name}),
+	}}
+	member.SetGroupVersionKind(kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind))
+	if faults := validation.IsDNS1123Subdomain(member.Name); len(faults) > 0 {
+		return nil, fmt.Errorf("the Secret %s names its cluster %q, which cannot be part of an object's name: %s", cluster.Secret, cluster.Name, faults[0])
+	}
+	spec := &member.Spec
+	spec.KubeConfig = &meta.KubeConfigReference{SecretRef: &meta.SecretKeyReference{Name: cluster.Secret}}
+	spec.DeletionPolicy = DeletionPolicy(f)
+	spec.Member = &api.Membership{Fleet: f.Name, Cluster: cluster.Name, Rollout: to.ID, Revision: to.Revision, Agent: cluster.Agent, Origins: map[string]string{}}
+	for i, override := range f.Spec.Overrides {
+		selected, err := selects(override.Selector, cluster)
+		if err != nil {
+			return nil, fmt.Errorf("spec.overrides[%d].selector: %w", i, err)
+		}
+		if selected || slices.Contains(override.Clusters, cluster.Name) {
+			addOverride(spec, override, fmt.Sprintf("/spec/overrides/%d", i))
+		}
+	}
+	member.Annotations = labels.Merge(template.Metadata.Annotations, labels.Set{digestAnnotation: digestOf(&api.Kustomization{Spec: *spec}, "")})
+	at := field.NewPath("spec", "template", "metadata")
+	faults := append(metav1validation.ValidateLabels(template.Metadata.Labels, at.Child("labels")), apivalidation.ValidateAnnotations(member.Annotations, at.Child("annotations"))...)
+	if len(faults) > 0 {
+		return nil, slices.MinFunc(faults, func(a, b *field.Error) int { return cmp.Compare(a.Error(), b.Error()) }) // the same at each try
+	}
+	return member, nil
+}
+
+// DeletionPolicy returns what becomes of the workloads of a cluster that leaves the Fleet.
+func DeletionPolicy(f *fleet.Fleet) string {
+	return cmp.Or(f.Spec.Template.Spec.DeletionPolicy, kustomizev1.DeletionPolicyOrphan)
+}
+
+func addOverride(spec *api.KustomizationSpec, override fleet.Override, pointer string) {
+	for i, patch := range override.Patches {
+		spec.Member.Origins[fmt.Sprintf("/spec/patches/%d", len(spec.Patches))] = fmt.Sprintf("%s/patches/%d", pointer, i)
+		spec.Patches = append(spec.Patches, *patch.DeepCopy())
+	}
+	if len(override.Variables) == 0 {
+		return
+	}
+	spec.PostBuild = cmp.Or(spec.PostBuild, &kustomizev1.PostBuild{})
+	spec.PostBuild.Substitute = labels.Merge(spec.PostBuild.Substitute, override.Variables)
+	for name := range override.Variables {
+		spec.Member.Origins[jsondoc.JoinPointer("/spec/postBuild/substitute", name)] = jsondoc.JoinPointer(pointer+"/variables", name)
+	}
+}

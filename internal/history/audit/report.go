@@ -1,0 +1,92 @@
+// Package audit proves what the log says. It checks the chains and payloads of
+// a store or a bundle, and exports chosen runs.
+package audit
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/store"
+)
+
+// Kind is what is wrong with an event or a payload.
+type Kind string
+
+// The kinds of problem.
+const (
+	Altered   Kind = "altered"
+	Missing   Kind = "missing"
+	Reordered Kind = "reordered"
+	// AlteredOrMissing is a break that a chain cannot tell more about: between two runs, or at its end.
+	AlteredOrMissing Kind = "altered-or-missing"
+	// Added is an entry of a bundle that nobody signed.
+	Added Kind = "added"
+)
+
+// Problem is one fault of the record.
+type Problem struct {
+	Kind   Kind    `json:"kind"`
+	Object bus.Key `json:"object,omitzero"`
+	Run    string  `json:"run,omitempty"`
+	// Event is the sequence of the event at fault, or of the one after what is missing.
+	Event   uint64 `json:"event,omitempty"`
+	Payload string `json:"payload,omitempty"`
+	Message string `json:"message"`
+}
+
+func problemAt(kind Kind, entry store.Entry, format string, args ...any) Problem {
+	return Problem{Kind: kind, Object: entry.Object, Run: entry.Run, Event: entry.Sequence, Message: fmt.Sprintf(format, args...)}
+}
+
+// Report is the outcome of a verification. Its JSON is a contract with scripts.
+type Report struct {
+	Chains []Chain `json:"chains"`
+	// Payloads is how many were checked.
+	Payloads int       `json:"payloads"`
+	Problems []Problem `json:"problems"`
+}
+
+// Chain is what was checked of one object's events.
+type Chain struct {
+	Object bus.Key `json:"object"`
+	Runs   int     `json:"runs"`
+	Events int     `json:"events"`
+	// Head is the digest of the newest event.
+	Head string `json:"head,omitempty"`
+	// LastingHead is the end of the newest run that cannot be quiet. It stays until that run is too old.
+	LastingHead string `json:"lastingHead,omitempty"`
+	// Vouched is how many of the events lead to a head that was given.
+	Vouched int `json:"vouched"`
+	// Loose is how many events are of quiet runs that no later event links to.
+	Loose int `json:"loose,omitempty"`
+}
+
+// Heads are digests of events, known from outside the record.
+type Heads struct {
+	// Of has those whose object is known, as from a cluster.
+	Of map[bus.Key]string
+	// Any can be of any object.
+	Any []string
+}
+
+func (h Heads) name(object bus.Key, digest string) bool {
+	return digest != "" && (h.Of[object] == digest || slices.Contains(h.Any, digest))
+}
+
+func (r *Report) add(checked *walk) {
+	r.Chains, r.Problems = append(r.Chains, checked.Chain), append(r.Problems, checked.problems...)
+}
+
+// requireHeads adds a problem for each of heads that no chain has.
+func (r *Report) requireHeads(heads []string, met map[string]bool) {
+	for _, head := range heads {
+		if !met[head] {
+			r.Problems = append(r.Problems, Problem{
+				Kind: AlteredOrMissing,
+				Message: "no event has the digest " + head + ": a chain's end was cut off or altered, or that event is not among those kept. " +
+					"Retention drops old runs, and quiet ones soon: a status.chainHead is often of a quiet run, and a status.lastingHead never",
+			})
+		}
+	}
+}

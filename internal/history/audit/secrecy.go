@@ -1,0 +1,82 @@
+package audit
+
+import (
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+	"github.com/sluice-gitops/sluice/store"
+)
+
+// disclosed returns the digests of the run's payloads that a bundle holds, and
+// the names of the rest.
+func disclosed(run store.Run) (digests, withheld []string) {
+	rendered := run.Last().Payloads[string(stages.SpecSlot)] != ""
+	private := map[string]bool{}
+	for _, entry := range run {
+		for slot, digest := range entry.Payloads {
+			isSourceTree := !rendered && slot == string(stages.TreeSlot)
+			if stages.TraitsOf(slot).Has(stages.Exported) && !isSourceTree {
+				digests = append(digests, digest)
+			} else {
+				private[slot] = true
+			}
+		}
+	}
+	slices.Sort(digests)
+	return slices.Compact(digests), slices.Sorted(maps.Keys(private))
+}
+
+var (
+	// mayBeSecret is for a render that stopped early, whose record does not show all that it read.
+	mayBeSecret = regexp.MustCompile(`\bSecret(List)?\b|stringData|secretGenerator|ENC\[AES256_GCM,`)
+	// credentialInURL matches a password, or a token in place of a user, as a remote base can have.
+	credentialInURL = regexp.MustCompile(`https?://[^\s/"'@]+@|[?&](?i:[a-z_-]*(token|signature|sig|key))=`)
+	sopsValue       = regexp.MustCompile(`ENC\[AES256_GCM,data:[A-Za-z0-9+/=]*,iv:`)
+)
+
+// secrecy says why a run's payloads must stay sealed, or returns "". Reads are
+// those that rendering it reads.
+func secrecy(ctx context.Context, content stages.Content, run store.Run, reads []string) (string, error) {
+	payloads := stages.NewPayloads(content, run.Last().Payloads)
+	delete(payloads.Digests, string(stages.TraceSlot(stages.LivePlan)))
+	var record provenance.Run
+	if err := record.Load(ctx, payloads); err != nil {
+		return "", err
+	}
+	if why := record.Secrecy(); why != "" {
+		return why, nil
+	}
+	addresses := []string{stages.SourceSlot.Digest(payloads), stages.RemotesSlot.Digest(payloads)}
+	if found, err := anyMatches(ctx, content, addresses, credentialInURL); found || err != nil {
+		return "it has a URL with a credential", err
+	}
+	pattern, why := sopsValue, "it has a SOPS document"
+	if record.Objects == nil {
+		pattern, why = mayBeSecret, "its render did not finish, and what it read mentions a Secret or SOPS"
+	}
+	if found, err := anyMatches(ctx, content, reads, pattern); found || err != nil {
+		return why, err
+	}
+	return "", nil
+}
+
+func anyMatches(ctx context.Context, content stages.Content, digests []string, pattern *regexp.Regexp) (bool, error) {
+	for _, digest := range digests {
+		if digest == "" {
+			continue
+		}
+		value, err := content.Get(ctx, digest)
+		if err != nil {
+			return false, err
+		}
+		if text, _ := filetree.Text(value); pattern.MatchString(text) { // what it could decode of a file in UTF-16
+			return true, nil
+		}
+	}
+	return false, nil
+}

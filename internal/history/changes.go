@@ -1,0 +1,226 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fluxcd/pkg/ssa"
+	"k8s.io/utils/lru"
+
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/redact"
+	"github.com/sluice-gitops/sluice/store"
+)
+
+// The actions that only a history has.
+const (
+	// Present stands for all before the oldest kept run that has the object.
+	Present provenance.Action = "present"
+	// Repair applies an object again that had drifted.
+	Repair provenance.Action = "repair"
+	// LivePatch changes what live patches make of an object, and Release takes them back.
+	LivePatch provenance.Action = "patch"
+	Release   provenance.Action = "release"
+)
+
+// cachedRuns lets the changes of one run share the reading of it and of its predecessors.
+const cachedRuns = 8
+
+// Change is what one run did to one object, against the version that was last applied. Secrets are masked.
+type Change struct {
+	Run      string  `json:"run"`
+	Owner    bus.Key `json:"owner"`
+	Revision string  `json:"revision,omitempty"`
+	// Time is when the run ended.
+	Time   time.Time         `json:"time"`
+	Object string            `json:"object"`
+	Action provenance.Action `json:"action"`
+	// Applied is false for a change that was only rendered.
+	Applied bool `json:"applied"`
+	provenance.Account
+}
+
+// Changes returns the selected changes of the runs that ended in the window, oldest first.
+func (h *History) Changes(ctx context.Context, q Query, w Window) (changes []Change, err error) {
+	stretches, err := h.postings(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	reader := &changeReader{History: h, query: q, runs: lru.New(cachedRuns)}
+	for row, err := range newestFirst(stretches, q) {
+		if err != nil {
+			return nil, err
+		}
+		if row.Value.Event <= w.After {
+			break
+		}
+		if row.Value.Event > w.Through || !q.Names(row.Value.Object.Name) && !q.Names(row.Value.Shown) || !q.Admits(row.Value.Owner) {
+			continue
+		}
+		change, err := reader.change(ctx, row)
+		if err != nil {
+			return nil, err
+		}
+		if change != nil {
+			if changes = append(changes, *change); q.full(len(changes)) {
+				break
+			}
+		}
+	}
+	slices.Reverse(changes)
+	slices.SortStableFunc(changes, func(a, b Change) int { return a.Time.Compare(b.Time) }) // what is only present comes later than its row
+	return changes, nil
+}
+
+// Names reports whether the query asks for the changes of object.
+func (q Query) Names(object string) bool {
+	return q.Object == "" || strings.EqualFold(q.Object, object) || strings.EqualFold(q.Object, withoutNamespace(object))
+}
+
+// postings returns the parts of the index that can hold the query's changes.
+func (h *History) postings(ctx context.Context, q Query) (stretches []stretch[store.Row[posting]], err error) {
+	if err := h.CatchUp(ctx); err != nil {
+		return nil, err
+	}
+	spans, err := h.spans(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	newest, err := h.index.Last(ctx, ">")
+	if err != nil {
+		return nil, err
+	}
+	from, term := objects, ""
+	if q.Object != "" && !strings.Contains(q.Object, redact.Mask) { // the index goes by the real name
+		term = objectTerm(q.Object)
+	} else if q.File != "" {
+		from, term = patches, q.File
+	}
+	for _, span := range spans {
+		filter := h.subject(from, term, span.owner, "")
+		next := func(from uint64) (placed[store.Row[posting]], error) {
+			row, err := store.NextRow[posting](ctx, h.index, filter, from)
+			return placed[store.Row[posting]]{row, row.Sequence, row.Value.Time}, err
+		}
+		stretches = append(stretches, stretch[store.Row[posting]]{next, span.from.row, min(span.end.row, newest.Sequence+1)})
+	}
+	return stretches, nil
+}
+
+// changeReader turns the rows of one query into changes.
+type changeReader struct {
+	*History
+	query Query
+	runs  *lru.Cache
+}
+
+// change returns nil for a row that the query does not select.
+func (r *changeReader) change(ctx context.Context, row store.Row[posting]) (*Change, error) {
+	p := row.Value
+	run, err := r.run(ctx, p.Owner, p.Run)
+	if err == nil && run == nil && p.Lasts {
+		p, run, err = r.carryOver(ctx, row)
+	}
+	if err != nil || run == nil || !r.query.Selects(run.last.Revision, run.last.Time) || r.query.Applied && !p.Applied {
+		return nil, err
+	}
+	change := &Change{Run: run.last.Run, Owner: p.Owner, Revision: run.last.Revision, Time: run.last.Time, Object: p.Shown, Applied: p.Applied}
+	var was *provenance.Object
+	base, err := r.firstWith(ctx, p, p.Base, p.Run)
+	if base != nil {
+		was = base.objects[p.Object]
+	}
+	if change.Action = p.action(was != nil); err != nil || change.Action == "" || r.query.Applied && change.Action == Present && !writes(ssa.Action(p.Did)) {
+		return nil, err
+	}
+	if told := cmp.Or(run.objects[p.Object], was); told != nil && !r.query.Reveals.Passes(told) {
+		return nil, nil
+	}
+	var selected bool
+	change.Account, selected = run.Account(was, run.objects[p.Object], r.query.Focus)
+	if err := run.Err(); err != nil || !selected {
+		return nil, err
+	}
+	return change, nil
+}
+
+// action names the row's change, given whether a kept run has its base. It is empty if there is none.
+func (p posting) action(hasBase bool) provenance.Action {
+	did, same := ssa.Action(p.Did), p.Version.Hash == p.Base.Hash
+	switch {
+	case same && writes(did) && hasBase:
+		return Repair
+	case same && !writes(did) && did != ssa.DeletedAction:
+		return "" // a render that was never applied is taken back
+	case p.Object.Live && p.Version.Hash == "":
+		return Release
+	case p.Object.Live:
+		return LivePatch
+	case p.Version.Hash == "" && p.Applied && did != ssa.DeletedAction:
+		return provenance.Orphan
+	case p.Version.Hash == "":
+		return provenance.Prune
+	case hasBase:
+		return provenance.Update
+	case did == ssa.CreatedAction || !p.Applied && p.Base.Hash == "":
+		return provenance.Create
+	}
+	return Present
+}
+
+// carryOver moves the row of a dropped run to the oldest kept one in which the object still stood so.
+func (r *changeReader) carryOver(ctx context.Context, row store.Row[posting]) (posting, *record, error) {
+	p := row.Value
+	next, err := store.NextRow[posting](ctx, r.index, row.Subject, row.Sequence+1)
+	if err != nil {
+		return p, nil, err
+	}
+	run, err := r.firstWith(ctx, p, p.standing(), cmp.Or(next.Value.Run, math.MaxUint64))
+	p.Version, p.Base, p.Applied, p.Did = p.standing(), version{}, true, ""
+	return p, run, err
+}
+
+// firstWith returns the oldest kept run that applied a version of the row's object, if that started before end.
+func (r *changeReader) firstWith(ctx context.Context, p posting, v version, end uint64) (*record, error) {
+	if v.Hash == "" {
+		return nil, nil
+	}
+	applied, err := r.event(ctx, bus.Subject(p.Owner, string(stages.Apply), ""), v.Run)
+	if err != nil || applied.Sequence == 0 || startOf(applied) >= end {
+		return nil, err
+	}
+	run, err := r.run(ctx, p.Owner, startOf(applied))
+	if err != nil || run == nil || run.hash(p.Object) != v.Hash {
+		return nil, err
+	}
+	return run, nil
+}
+
+// run returns the ended run that started at a sequence, or nil if it has been dropped.
+func (r *changeReader) run(ctx context.Context, owner bus.Key, start uint64) (*record, error) {
+	if cached, found := r.runs.Get(start); found {
+		run, _ := cached.(*record)
+		return run, nil
+	}
+	last, err := r.event(ctx, ends(owner), start)
+	if err != nil || startOf(last) != start {
+		return nil, err
+	}
+	run, err := r.read(ctx, last)
+	if errors.Is(err, store.ErrNoPayload) {
+		if _, gone := r.log.Run(ctx, last.Run); errors.Is(gone, store.ErrNoRun) {
+			return nil, nil // retention is dropping it now
+		}
+	}
+	if err == nil {
+		r.runs.Add(start, run)
+	}
+	return run, err
+}

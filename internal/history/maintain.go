@@ -1,0 +1,128 @@
+package history
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/store"
+)
+
+const (
+	sweepInterval = time.Hour
+	// Catching up waits for a breather with no run's end, so that it does not slow a burst of runs, but no longer than patience.
+	breather = time.Second
+	patience = 20 * time.Second
+)
+
+// Maintain keeps the index up to date and swept until ctx ends. A failure goes to
+// report, and the work is tried again after the next run.
+func (h *History) Maintain(ctx context.Context, report func(error)) error {
+	ended, stop, err := h.Notify(ctx, bus.Key{})
+	if err != nil {
+		return err
+	}
+	defer stop()
+	sweeps := time.NewTicker(sweepInterval)
+	defer sweeps.Stop()
+	for work := h.Sweep; ctx.Err() == nil; {
+		if err := guarded(ctx, work); err != nil && ctx.Err() == nil {
+			report(err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-ended:
+			work = h.CatchUp
+			awaitBreather(ctx, ended)
+		case <-sweeps.C:
+			work = h.Sweep
+		}
+	}
+	return nil
+}
+
+func awaitBreather(ctx context.Context, ended <-chan struct{}) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		select {
+		case <-ended:
+		case <-ctx.Done():
+			return
+		case <-time.After(breather):
+			return
+		}
+	}
+}
+
+// guarded keeps a panic over one run's record from stopping the reconciler.
+func guarded(ctx context.Context, work func(context.Context) error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("panic: %v", value)
+		}
+	}()
+	return work(ctx)
+}
+
+// Notify returns a channel that has a value once another run of owner has ended, until stop is called.
+func (h *History) Notify(ctx context.Context, owner bus.Key) (ended <-chan struct{}, stop func(), err error) {
+	signal := make(chan struct{}, 1)
+	stop, err = h.bus.Follow(ctx, ends(owner), func(bus.Message) {
+		select {
+		case signal <- struct{}{}:
+		default:
+		}
+	})
+	return signal, stop, err
+}
+
+// Sweep catches up, and removes the rows of runs that retention has dropped.
+// It keeps the last of them that says what an object or a revision still is.
+func (h *History) Sweep(ctx context.Context) error {
+	if err := h.CatchUp(ctx); err != nil {
+		return err
+	}
+	subjects, err := h.index.Subjects(ctx, h.subject(heads, none, bus.Key{}, none))
+	for i := 0; i < len(subjects) && err == nil; i++ {
+		var row store.Row[head]
+		if row, err = store.LastRow[head](ctx, h.index, subjects[i]); err == nil && row.Sequence != 0 {
+			err = h.sweepOwner(ctx, row)
+		}
+	}
+	return err
+}
+
+func (h *History) sweepOwner(ctx context.Context, known store.Row[head]) error {
+	owner := known.Value.Owner
+	oldest, err := h.event(ctx, bus.Subject(owner, "", ""), 1)
+	if err != nil {
+		return err
+	}
+	if oldest.Sequence == 0 {
+		return h.index.Drop(ctx, h.subject(anyTable, "", owner, ""), known.Sequence+1)
+	}
+	keepFrom, count := map[string]uint64{}, map[string]int{}
+	for _, t := range []table{revisions, objects, patches} {
+		for row, err := range h.rows(ctx, h.subject(t, "", owner, "")) {
+			if err != nil {
+				return err
+			}
+			if row.Value.Event >= oldest.Sequence {
+				break
+			}
+			if count[row.Subject]++; !row.Value.Lasts {
+				keepFrom[row.Subject] = row.Sequence + 1
+			} else if count[row.Subject] > 1 {
+				keepFrom[row.Subject] = row.Sequence
+			}
+		}
+	}
+	for subject, sequence := range keepFrom {
+		if err := h.index.Drop(ctx, subject, sequence); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,66 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/store"
+)
+
+// record is a run, as far as its event last, with its objects.
+type record struct {
+	*provenance.Run
+	last    store.Entry
+	objects map[item]*provenance.Object
+	// deleters returns the files of the patches that deleted an object.
+	deleters func() []string
+}
+
+func (h *History) read(ctx context.Context, last store.Entry) (*record, error) {
+	run := &provenance.Run{ID: last.Run, Name: last.Object.Namespace + "/" + last.Object.Name}
+	if err := run.Load(ctx, stages.NewPayloads(h.trees, last.Payloads)); err != nil {
+		return nil, fmt.Errorf("run %s: %w", last.Run, err)
+	}
+	if source := run.Spec.Kustomization.SourceRef; source.Name != "" {
+		run.Source = kubeobj.ObjectName(source.Kind, cmp.Or(source.Namespace, last.Object.Namespace), source.Name)
+	}
+	if release := run.Spec.Release; release != nil {
+		run.Source = helmspec.ChartSourceName(release.Spec, last.Object.Namespace)
+	}
+	if last.Object.Cluster != store.LocalCluster {
+		run.Cluster = last.Object.Cluster
+	}
+	if last.Outcome == store.Failed && run.Objects == nil {
+		run.Error = last.Message
+	} else if last.Outcome == store.Failed {
+		run.Setback = last.Stage + ": " + last.Message
+	}
+	r := &record{Run: run, last: last, objects: map[item]*provenance.Object{}, deleters: sync.OnceValue(run.DeletingPatchFiles)}
+	for _, object := range slices.Concat(run.Rendered(), run.LivePatched()) {
+		group, name := object.Identity()
+		if run.IsRelease() { // apply names it with the release's namespace, which its template may leave out
+			name = kubeobj.ObjectName(object.Final.GetKind(), object.Namespace(), object.Final.GetName())
+		}
+		r.objects[item{Group: group, Name: name, Live: object.Final == nil}] = object
+	}
+	return r, nil
+}
+
+// hash stands for what the run makes of an object. It is empty if the run lacks it.
+func (r *record) hash(object item) string {
+	switch found := r.objects[object]; {
+	case found == nil:
+		return ""
+	case object.Live:
+		return fingerprint(found.PatchedFields())
+	default:
+		return fingerprint(found.Final.Object)
+	}
+}

@@ -1,0 +1,160 @@
+package retention
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sluice-gitops/sluice/store"
+)
+
+// Trim drops the runs that the policy does not keep at the time now. Trouble
+// with one object does not stop it from trimming the others.
+func (k *Keeper) Trim(ctx context.Context, now time.Time) ([]Trimmed, error) {
+	if err := k.catchUp(ctx); err != nil {
+		return nil, err
+	}
+	if err := k.completeOverdue(ctx, now); err != nil {
+		return nil, err
+	}
+	var all []Trimmed
+	var errs []error
+	byName := func(a, b *chain) int { return cmp.Compare(a.object.String(), b.object.String()) }
+	for _, c := range slices.SortedFunc(maps.Values(k.chains), byName) {
+		trimmed, err := k.trim(ctx, c, now)
+		if trimmed.Old+trimmed.Quiet > 0 {
+			all = append(all, trimmed)
+		}
+		if ctx.Err() != nil {
+			return all, ctx.Err()
+		}
+		if err != nil {
+			errs = append(errs, fmt.Errorf("trimming %s: %w", c.object, err))
+		}
+	}
+	return all, errors.Join(errs...)
+}
+
+func (p Policy) expired(r *run, now time.Time) bool {
+	return p.Age > 0 && r.ended && now.Sub(r.time) > p.Age
+}
+
+func (k *Keeper) trim(ctx context.Context, c *chain, now time.Time) (Trimmed, error) {
+	trimmed := Trimmed{Object: c.object}
+	checkpoint, err := k.checkpoint(ctx, c)
+	if err != nil {
+		return trimmed, err
+	}
+	if c.markQuiet(checkpoint); c.tail {
+		return k.trimTail(ctx, c, checkpoint.Sequence)
+	}
+	if k.Gone != nil && k.Policy.expired(c.newest(), now) {
+		if gone, err := k.Gone(ctx, c.object); err != nil {
+			return trimmed, err
+		} else if gone {
+			return k.forget(ctx, c)
+		}
+	}
+	if c.newest().last() <= checkpoint.Sequence {
+		return trimmed, nil // another process has trimmed past what this one has read
+	}
+	whole := slices.DeleteFunc(slices.Clone(c.runs), func(r *run) bool {
+		return !r.started || r.last() <= checkpoint.Sequence && keptAs(checkpoint, r).Run == ""
+	})
+	pinned, err := k.pin(ctx, whole)
+	if err != nil {
+		return trimmed, err
+	}
+	pinned[c.newest()] = true
+	next := k.Policy.cut(checkpoint, whole, pinned, now)
+	next.Object = c.object
+	// Quiet runs go first: they need no write, so they make room in a full store.
+	pinned.lastQuiet(whole, next.Sequence)
+	if err := k.drop(ctx, c, &trimmed, func(r *run) bool { return r.quiet && !pinned[r] && r.last() > checkpoint.Sequence }); err != nil {
+		return trimmed, err
+	}
+	if !k.DryRun && (next.Sequence != checkpoint.Sequence || !slices.Equal(next.Kept, checkpoint.Kept)) {
+		if err := k.Engine.Content.SetCheckpoint(ctx, next); err != nil {
+			return trimmed, err
+		}
+	}
+	err = k.drop(ctx, c, &trimmed, func(r *run) bool { return r.last() <= next.Sequence && !pinned[r] })
+	return trimmed, err
+}
+
+// cut returns the checkpoint that the policy calls for. The front is cut only
+// after a run that is not quiet, since later anchors name no other. Pinned runs
+// before the cut stay, and the checkpoint vouches for them.
+func (p Policy) cut(checkpoint store.Checkpoint, runs []*run, pinned pins, now time.Time) store.Checkpoint {
+	loud := slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return r.quiet })
+	surplus := 0
+	if p.Runs > 0 {
+		surplus = max(len(loud)-p.Runs, 0)
+	}
+	// What was applied before the oldest kept day was still in force on it.
+	pinned.newest(loud[surplus:], func(r *run) bool { return r.applied && p.expired(r, now) })
+	for i, r := range loud {
+		if i >= surplus && !p.expired(r, now) {
+			break
+		}
+		if !pinned[r] && r.last() > checkpoint.Sequence {
+			checkpoint = checkpointAt(r)
+		}
+	}
+	checkpoint.Kept = nil
+	for _, r := range runs {
+		if pinned[r] && r.last() <= checkpoint.Sequence {
+			checkpoint.Kept = append(checkpoint.Kept, store.KeptRun{Run: r.id, Digest: r.digest, Quiet: r.quiet})
+		}
+	}
+	return checkpoint
+}
+
+func checkpointAt(r *run) store.Checkpoint {
+	return store.Checkpoint{Digest: r.digest, Run: r.id, Time: r.time, Sequence: r.last()}
+}
+
+// lastQuiet pins the newest quiet runs after a sequence.
+func (p pins) lastQuiet(runs []*run, after uint64) {
+	count := 0
+	for _, r := range slices.Backward(runs) {
+		if r.quiet && r.last() > after && count < quietRuns {
+			p[r] = true
+			count++
+		}
+	}
+}
+
+// drop removes runs oldest event first, so that what a crash leaves still links forward.
+func (k *Keeper) drop(ctx context.Context, c *chain, trimmed *Trimmed, goes func(*run) bool) (err error) {
+	c.runs = slices.DeleteFunc(c.runs, func(r *run) bool {
+		if err != nil || !goes(r) {
+			return false
+		}
+		for i := 0; err == nil && !k.DryRun && i < len(r.sequences); i++ {
+			err = k.Engine.Bus.DropEvent(ctx, r.sequences[i])
+		}
+		if err != nil {
+			r.started = false
+			return false
+		}
+		k.count(trimmed, r)
+		return true
+	})
+	return err
+}
+
+func (k *Keeper) count(trimmed *Trimmed, r *run) {
+	if k.DryRun {
+		k.pretended[r.id] = true
+	}
+	if r.quiet {
+		trimmed.Quiet++
+	} else {
+		trimmed.Old++
+	}
+}

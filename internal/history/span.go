@@ -1,0 +1,76 @@
+package history
+
+import (
+	"context"
+	"math"
+
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/store"
+)
+
+// span is a part of the history of the owners that match a key.
+type span struct {
+	owner     bus.Key
+	from, end mark
+}
+
+// mark is one moment, as a sequence of the log and one of the index.
+type mark struct{ run, row uint64 }
+
+func endless() mark { return mark{math.MaxUint64, math.MaxUint64} }
+
+// readsPerSpan is about what the bisection for a span's newest run takes.
+const readsPerSpan = 10
+
+// spans returns where the query's runs can be. A reader who may see few of them gets a span
+// for each owner, since one span for all would have most of the log read in vain.
+func (h *History) spans(ctx context.Context, q Query) ([]span, error) {
+	if q.Revision != "" {
+		return h.revisionSpans(ctx, q)
+	}
+	whole := []span{{owner: q.Owner, end: endless()}}
+	if q.Allows == nil {
+		return whole, nil
+	}
+	counts, err := h.bus.Count(ctx, q.Owner, store.Start)
+	if err != nil {
+		return nil, err
+	}
+	var each []span
+	var admitted, inVain int
+	for owner, runs := range counts {
+		if q.Admits(owner) {
+			each, admitted = append(each, span{owner: owner, end: endless()}), admitted+int(runs)
+		} else {
+			inVain += int(runs)
+		}
+	}
+	if q.full(admitted) { // the reading stops early
+		inVain = inVain * q.Limit / admitted
+	}
+	if inVain > len(each)*readsPerSpan {
+		return each, nil
+	}
+	return whole, nil
+}
+
+func (h *History) revisionSpans(ctx context.Context, q Query) (spans []span, err error) {
+	if err := h.CatchUp(ctx); err != nil {
+		return nil, err
+	}
+	for _, term := range termsFor(q.Revision) {
+		open := map[bus.Key]int{}
+		for row, err := range h.rows(ctx, h.subject(revisions, term, q.Owner, none)) {
+			if err != nil {
+				return nil, err
+			}
+			owner, here := row.Value.Owner, mark{row.Value.Run, row.Sequence}
+			if i, found := open[owner]; row.Value.Lasts && q.Admits(owner) {
+				open[owner], spans = len(spans), append(spans, span{owner, here, endless()})
+			} else if found {
+				spans[i].end = here
+			}
+		}
+	}
+	return spans, nil
+}

@@ -1,0 +1,147 @@
+package preview
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
+)
+
+// chart is a HelmChart. The source that holds it is where its files or its index come from.
+type chart struct {
+	sourcespec.Chart
+	// mapped marks a folder that stands in for a chart repository or an artifact.
+	mapped bool
+	// standIns are the credentials of the chart's repositories.
+	standIns sourcespec.StandIns
+}
+
+// findChart decides where the chart of n comes from. It marks n if that is a guess, or impossible.
+func (w *walk) findChart(n *node, known catalog) {
+	spec := n.inputs.spec.Release.Spec
+	n.inputs.chart = nil
+	if template := spec.Chart; template != nil {
+		namespace := cmp.Or(template.Spec.SourceRef.Namespace, n.key.Namespace)
+		w.findChartIn(n, known, namespace, chartSpecOf(template.Spec))
+		return
+	}
+	key := objectKey{n.key.Cluster, spec.ChartRef.Kind, cmp.Or(spec.ChartRef.Namespace, n.key.Namespace), spec.ChartRef.Name}
+	switch _, mapped := w.Folders[key.String()]; {
+	case mapped:
+		n.inputs.source, n.inputs.chart = w.findSource(n, known, key), &chart{Chart: sourcespec.Chart{Namespace: key.namespace, Offline: w.Offline}, mapped: true}
+	case known[key] == nil:
+		n.lacks(key)
+	case key.kind == sourcev1.HelmChartKind:
+		var declared sourcev1.HelmChartSpec
+		decodeSource(n, key, known[key].Final, &declared)
+		w.findChartIn(n, known, key.namespace, declared)
+	default:
+		n.inputs.source = w.findSource(n, known, key)
+	}
+}
+
+// chartSpecOf returns the HelmChart that helm-controller makes from spec.chart.
+func chartSpecOf(template helmv2.HelmChartTemplateSpec) (spec sourcev1.HelmChartSpec) {
+	encoded, _ := json.Marshal(template)
+	_ = json.Unmarshal(encoded, &spec) // the two have the same fields
+	return spec
+}
+
+// lacks fails n, unless a later render brings the source.
+func (n *node) lacks(key objectKey) {
+	n.inputs.source = source{name: key.String()}
+	n.problem = n.blame(n.sourcePointer(), fmt.Errorf("the tree does not declare %s; name a folder for it with --source %s=DIR", key, key))
+}
+
+func (w *walk) findChartIn(n *node, known catalog, namespace string, spec sourcev1.HelmChartSpec) {
+	key := objectKey{n.key.Cluster, spec.SourceRef.Kind, namespace, spec.SourceRef.Name}
+	found := &chart{Chart: sourcespec.Chart{Namespace: namespace, Spec: spec, Generation: 1, Offline: w.Offline}}
+	c := newCredentials(known, key)
+	_, mapped := w.Folders[key.String()]
+	switch n.inputs.chart = found; {
+	case key.kind != sourcev1.HelmRepositoryKind || mapped:
+		n.inputs.source, found.mapped = w.findSource(n, known, key), key.kind == sourcev1.HelmRepositoryKind
+		found.Repositories = c.repositories()
+		if folder := path.Clean(strings.TrimLeft(spec.Chart, "/")); !found.mapped && path.Ext(folder) != ".tgz" {
+			n.inputs.spec.Release.Folder = folder
+		}
+	case known[key] == nil:
+		n.lacks(key)
+	case w.Offline:
+		n.inputs.source = source{name: key.String()}
+		n.skip(key, "would have to be fetched")
+	default:
+		found.Repository = &sourcespec.HelmRepository{Namespace: namespace}
+		decodeSource(n, key, known[key].Final, &found.Repository.Spec)
+		c.keepIfFound(&found.Repository.Spec.SecretRef, &found.Repository.Spec.CertSecretRef)
+		n.inputs.source, n.guessed = source{name: key.String(), missing: c.missing}, n.guessed || len(c.missing) > 0
+		if unresolved(found.Repository.Spec.URL) {
+			n.skip(key, "holds a variable with no value here")
+		} else if verify := spec.Verify; verify != nil && verify.SecretRef != nil && !c.findSecret(verify.SecretRef.Name) {
+			n.skip(key, fmt.Sprintf("cannot be verified without the Secret %s/%s", namespace, verify.SecretRef.Name))
+		}
+	}
+	found.standIns = c.standIns
+}
+
+// repositories returns the HelmRepositories in the source's namespace, which may serve a chart's dependencies.
+func (c *credentials) repositories() (all []sourcespec.HelmRepository) {
+	keys := slices.SortedFunc(maps.Keys(c.known), func(a, b objectKey) int { return strings.Compare(a.name, b.name) })
+	for _, key := range keys {
+		repository := sourcespec.HelmRepository{Namespace: key.namespace}
+		if key == (objectKey{c.source.cluster, sourcev1.HelmRepositoryKind, c.source.namespace, key.name}) && decodeSpec(c.known[key].Final, &repository.Spec) == nil {
+			c.keepIfFound(&repository.Spec.SecretRef, &repository.Spec.CertSecretRef)
+			all = append(all, repository)
+		}
+	}
+	return all
+}
+
+// fetchChart returns the chart's tree, or a [stages.Failure] if it cannot be had.
+func (w *walk) fetchChart(ctx context.Context, holder source, wanted chart) (filetree.Artifact, error) {
+	if wanted.Repository == nil {
+		from, err := w.fetch(ctx, holder)
+		if err != nil {
+			return filetree.Artifact{}, err
+		}
+		if wanted.From = &from; wanted.mapped {
+			if err := w.findInFolder(ctx, holder, &wanted.Chart); err != nil {
+				return filetree.Artifact{}, err
+			}
+		}
+	}
+	return w.fetch(ctx, source{name: holder.name, fetched: sourcespec.Source{Chart: &wanted.Chart}, standIns: wanted.standIns, missing: holder.missing})
+}
+
+// findInFolder makes a chart of a repository one of a folder, which is the chart or holds it under its name.
+func (w *walk) findInFolder(ctx context.Context, folder source, wanted *sourcespec.Chart) error {
+	tree, err := stages.GetTree(ctx, w.previewer.engine.Content, wanted.From.Tree)
+	if err != nil {
+		return err
+	}
+	spec := &wanted.Spec
+	for _, dir := range []string{spec.Chart, "."} {
+		if !tree.HasFile(path.Join(dir, "Chart.yaml")) {
+			continue
+		}
+		spec.ValuesFiles = slices.Clone(spec.ValuesFiles)
+		for i, file := range spec.ValuesFiles { // a repository's are relative to the chart
+			spec.ValuesFiles[i] = path.Join(dir, file)
+		}
+		spec.Chart, spec.SourceRef.Kind, spec.Verify, spec.ReconcileStrategy = cmp.Or(dir, "."), sourcev1.GitRepositoryKind, nil, ""
+		return nil
+	}
+	return stages.Fail(helmv2.ArtifactFailedReason, errors.New("the folder for "+folder.name+" has no "+path.Join(spec.Chart, "Chart.yaml")))
+}

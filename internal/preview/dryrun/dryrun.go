@@ -1,0 +1,193 @@
+// Package dryrun compares rendered objects with a cluster, by server-side dry
+// runs. It changes nothing.
+package dryrun
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fluxcd/cli-utils/pkg/object"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	ssaerrors "github.com/fluxcd/pkg/ssa/errors"
+	"github.com/fluxcd/pkg/ssa/normalize"
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+)
+
+const concurrency = 8
+
+// answer is what the API server says of one object.
+type answer struct {
+	// live is nil for an object that does not exist, and applied if it is refused.
+	live, applied map[string]any
+	refusal       error
+}
+
+// Compare returns what applying the runs would do to the cluster. It leaves out
+// the runs that are incomplete or go to another cluster. Standing may be nil.
+func Compare(ctx context.Context, cluster client.Client, runs []*provenance.Run, standing Standing, progress func(done, known int)) (provenance.Comparison, error) {
+	comparison := provenance.Comparison{Differences: []provenance.Difference{}, Skipped: []string{}}
+	owners := &owners{cluster: cluster, standing: standing, known: map[owner]provenance.Present{}, lookedUp: map[*provenance.Run][]string{}}
+	rendered := map[string]bool{}
+	for _, run := range runs {
+		for _, o := range run.Rendered() {
+			rendered[object.UnstructuredToObjMetadata(asApplied(o)).String()] = true
+		}
+	}
+	for i, run := range runs {
+		if run.Objects == nil || run.Cluster != "" {
+			comparison.Skipped = append(comparison.Skipped, run.Label())
+			continue
+		}
+		changed, err := compareRun(ctx, cluster, owners, run, &comparison.Skipped)
+		if err != nil {
+			return comparison, err
+		}
+		stale, err := staleObjects(ctx, cluster, owners, run, rendered)
+		if err != nil {
+			return comparison, err
+		}
+		comparison.Differences = slices.Concat(comparison.Differences, changed, stale)
+		progress(i+1, len(runs))
+	}
+	return comparison, nil
+}
+
+func compareRun(ctx context.Context, cluster client.Client, owners *owners, run *provenance.Run, skipped *[]string) ([]provenance.Difference, error) {
+	objects := slices.DeleteFunc(slices.Clone(run.Rendered()), func(o *provenance.Object) bool {
+		_, encrypted := o.Final.Object["sops"]
+		if encrypted {
+			*skipped = append(*skipped, o.Name())
+		}
+		return encrypted || o.IsHook() || o.IsChartCRD() // an upgrade does not keep these up
+	})
+	answers := make([]answer, len(objects))
+	group, asking := errgroup.WithContext(ctx)
+	group.SetLimit(concurrency)
+	for i, o := range objects {
+		group.Go(func() (err error) {
+			answers[i], err = ask(asking, cluster, asApplied(o), run)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	var differences []provenance.Difference
+	for i, o := range objects {
+		a := answers[i]
+		if a.live != nil && (o.Yields() || jsondoc.Equal(a.live, a.applied)) {
+			continue
+		}
+		present, err := owners.present(ctx, run, a.live)
+		if err != nil {
+			return nil, err
+		}
+		differences = append(differences, a.describe(o, present))
+	}
+	return differences, nil
+}
+
+func ask(ctx context.Context, cluster client.Client, desired *unstructured.Unstructured, run *provenance.Run) (a answer, err error) {
+	if err := normalize.Unstructured(desired); err != nil {
+		return answer{refusal: err}, nil
+	}
+	live, err := read(ctx, cluster, desired.GroupVersionKind(), client.ObjectKeyFromObject(desired))
+	if err != nil {
+		return a, err
+	}
+	if live != nil {
+		if a.live, err = kubeobj.ContentOf(live); err != nil {
+			return a, err
+		}
+		if run.Spec.Plain {
+			keepOwnerLabels(desired, live)
+		}
+	}
+	submitted := desired.DeepCopy()
+	err = cluster.Apply(ctx, client.ApplyConfigurationFromUnstructured(submitted), client.DryRunAll, client.ForceOwnership, managerOf(run))
+	switch {
+	case err == nil:
+		a.applied, err = kubeobj.ContentOf(submitted)
+		return a, err
+	case live == nil && (apierrors.IsNotFound(err) || meta.IsNoMatchError(err)):
+		return a, nil // its namespace or CRD may come with it
+	case apierrors.IsUnauthorized(err) || ctx.Err() != nil:
+		return a, err
+	}
+	a.refusal = err
+	return a, nil
+}
+
+func (a answer) describe(o *provenance.Object, present provenance.Present) (difference provenance.Difference) {
+	switch {
+	case a.live == nil:
+		difference = o.Creation()
+	case a.refusal == nil:
+		difference = o.Update(a.live, a.applied, present)
+	default: // the server would not merge, so lay the render over the live object
+		difference = o.Update(a.live, overlay(a.live, o.Document()), present)
+	}
+	if a.refusal == nil {
+		return difference
+	}
+	difference.Action, difference.Cause = provenance.Refuse, o.Redact(a.refusal.Error())
+	if fields := kubeobj.RefusedFields(a.refusal); a.live != nil && isImmutable(a.refusal) {
+		difference.MarkImmutable(o, strings.Join(fields, ", ")+" cannot change")
+	} else if culprits := o.Culprits(fields); culprits != "" {
+		difference.Cause += "; " + culprits
+	}
+	return difference
+}
+
+// isImmutable is narrower than ssa's test, which takes any invalid object for one.
+func isImmutable(err error) bool {
+	message := err.Error()
+	return ssaerrors.IsImmutableError(err) && slices.ContainsFunc([]string{"immutable", "may not change", "cannot change", "are forbidden"},
+		func(phrase string) bool { return strings.Contains(message, phrase) })
+}
+
+func overlay(live, rendered map[string]any) map[string]any {
+	merged := maps.Clone(live)
+	for key, value := range rendered {
+		below, belowIsMap := live[key].(map[string]any)
+		if above, isMap := value.(map[string]any); isMap && belowIsMap {
+			value = overlay(below, above)
+		}
+		merged[key] = value
+	}
+	return merged
+}
+
+// keepOwnerLabels hides the labels that a plain folder's objects get only in the cluster.
+func keepOwnerLabels(desired, live *unstructured.Unstructured) {
+	for _, key := range []string{"/name", "/namespace"} {
+		if value, has := live.GetLabels()[kustomizev1.GroupVersion.Group+key]; has {
+			_ = unstructured.SetNestedField(desired.Object, value, "metadata", "labels", kustomizev1.GroupVersion.Group+key) // the dry run reports malformed labels
+		}
+	}
+}
+
+// read returns nil for an object that does not exist.
+func read(ctx context.Context, cluster client.Client, kind schema.GroupVersionKind, key client.ObjectKey) (*unstructured.Unstructured, error) {
+	live := &unstructured.Unstructured{}
+	live.SetGroupVersionKind(kind)
+	switch err := cluster.Get(ctx, key, live); {
+	case apierrors.IsNotFound(err) || meta.IsNoMatchError(err):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("reading %s: %w", kubeobj.ObjectName(kind.Kind, key.Namespace, key.Name), err)
+	}
+	return live, nil
+}

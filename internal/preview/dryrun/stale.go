@@ -1,0 +1,74 @@
+package dryrun
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/fluxcd/cli-utils/pkg/object"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+)
+
+// staleObjects lists what the inventory of the run's object holds and no run renders.
+func staleObjects(ctx context.Context, cluster client.Client, owners *owners, run *provenance.Run, rendered map[string]bool) ([]provenance.Difference, error) {
+	applier := applierOf(run)
+	if !applier.exists() {
+		return nil, nil
+	}
+	inventory, err := inventoryOf(ctx, cluster, applier)
+	if err != nil {
+		return nil, err
+	}
+	var stale []provenance.Difference
+	for _, entry := range inventory {
+		id, err := object.ParseObjMetadata(entry.ID)
+		if err != nil {
+			return nil, fmt.Errorf("the inventory of %s: %w", run.Name, err)
+		}
+		if rendered[entry.ID] || id.Namespace == "" && rendered[inNamespace(id, run)] {
+			continue
+		}
+		found, err := read(ctx, cluster, id.GroupKind.WithVersion(entry.Version), client.ObjectKey{Namespace: id.Namespace, Name: id.Name})
+		if err != nil {
+			return nil, err
+		}
+		if found == nil {
+			continue
+		}
+		present, err := owners.present(ctx, run, found.Object)
+		if err != nil {
+			return nil, err
+		}
+		difference := provenance.Difference{Object: present.ShownName(run.ShownName(kubeobj.NameOf(found))), Run: run.Label(), Action: provenance.Prune, Cause: run.WhyGone(kubeobj.NameOf(found), "")}
+		if isKept(found, run) {
+			difference.Action = provenance.Orphan
+		}
+		stale = append(stale, difference)
+	}
+	return stale, nil
+}
+
+func isKept(live *unstructured.Unstructured, run *provenance.Run) bool {
+	if run.IsRelease() {
+		return live.GetAnnotations()[helmspec.KeepAnnotation] == "keep" || live.GetKind() == "CustomResourceDefinition" && live.GetLabels()["app.kubernetes.io/managed-by"] != "Helm"
+	}
+	const pruneKey = "kustomize.toolkit.fluxcd.io/prune"
+	return !run.Spec.Kustomization.Prune || strings.EqualFold(live.GetAnnotations()[pruneKey]+live.GetLabels()[pruneKey], kustomizev1.DisabledValue)
+}
+
+// inNamespace returns the id that a cluster-scoped custom resource has in a
+// render, where kustomize cannot know its scope and gives it a namespace.
+func inNamespace(id object.ObjMetadata, run *provenance.Run) string {
+	for _, o := range run.Rendered() {
+		if o.Final.GetName() == id.Name && o.Final.GroupVersionKind().GroupKind() == id.GroupKind {
+			id.Namespace = asApplied(o).GetNamespace()
+		}
+	}
+	return id.String()
+}

@@ -1,0 +1,26 @@
+package preview
+
+import (
+	"context"
+
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/store"
+)
+
+// TakeEvents returns the runs so far by their ids, and drops them from the log, which
+// would else grow with each render. Their payloads stay. It must not overlap with Render.
+func (p *Previewer) TakeEvents(ctx context.Context) (map[string]store.Run, error) {
+	runs, heads := map[string]store.Run{}, map[bus.Key]uint64{}
+	for entry, err := range p.engine.Log.Events(ctx, bus.Key{}, 1) {
+		if err != nil {
+			return nil, err
+		}
+		runs[entry.Run], heads[entry.Object] = append(runs[entry.Run], entry), entry.Sequence
+	}
+	for object, last := range heads {
+		if err := p.engine.Bus.DropChain(ctx, object, last); err != nil {
+			return nil, err
+		}
+	}
+	return runs, nil
+}

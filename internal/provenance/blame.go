@@ -1,0 +1,162 @@
+package provenance
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	sigsyaml "sigs.k8s.io/yaml"
+
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+)
+
+// Author is the step that set a field.
+type Author struct {
+	// At is the field's own line if a file gave it, and else the setting that did.
+	At     string          `json:"at"`
+	Source string          `json:"source,omitempty"`
+	Stage  stages.Name     `json:"stage"`
+	Kind   stages.StepKind `json:"kind"`
+	// By names the setting, the variable or the parent.
+	By string `json:"by,omitempty"`
+	// Written is the line in a patch that has the value, the line that uses a variable, or the line of a chart's value.
+	Written string `json:"written,omitempty"`
+}
+
+// String names the author in a sentence.
+func (a Author) String() string {
+	switch {
+	case a.By == "":
+		return a.At
+	case a.Kind == stages.StepTemplate:
+		return a.By + ", through " + a.At
+	case a.At == "" || strings.HasPrefix(a.By, a.At):
+		return a.By
+	}
+	return a.By + " (" + a.At + ")"
+}
+
+// Line is one line of an object's YAML, with secrets masked, and who last set it.
+type Line struct {
+	Text string `json:"text"`
+	// Field is a JSON pointer.
+	Field string `json:"field"`
+	Author
+}
+
+// Blame returns the object's final YAML, line by line.
+func (o *Object) Blame() ([]Line, error) {
+	text, err := sigsyaml.Marshal(o.shown(o.fold().root, ""))
+	if err != nil {
+		return nil, err
+	}
+	var document yaml.Node
+	if err := yaml.Unmarshal(text, &document); err != nil {
+		return nil, err
+	}
+	starts := map[int]string{}
+	pointersByLine(document.Content[0], "", starts)
+
+	var lines []Line
+	var line Line
+	for text := range strings.Lines(string(text)) {
+		if pointer, starts := starts[len(lines)+1]; starts { // else a long value goes on
+			line = Line{Field: pointer, Author: o.AuthorOf(pointer)}
+		}
+		line.Text = strings.TrimSuffix(text, "\n")
+		lines = append(lines, line)
+	}
+	return lines, nil
+}
+
+// pointersByLine notes the innermost field that starts on each line.
+func pointersByLine(node *yaml.Node, pointer string, starts map[int]string) {
+	for i, child := range node.Content {
+		inner, line := pointer+"/"+strconv.Itoa(i), child.Line
+		if node.Kind == yaml.MappingNode {
+			if i%2 == 0 {
+				continue
+			}
+			inner, line = jsondoc.JoinPointer(pointer, node.Content[i-1].Value), node.Content[i-1].Line
+		}
+		starts[line] = inner
+		pointersByLine(child, inner, starts)
+	}
+}
+
+// AuthorOf returns who last set the field at pointer, or else the nearest field above it.
+func (o *Object) AuthorOf(pointer string) Author {
+	f, reached := o.fold().root, ""
+	for _, key := range jsondoc.SplitPointer(pointer) {
+		if f.child(key) == nil {
+			break
+		}
+		f, reached = f.child(key), jsondoc.JoinPointer(reached, key)
+	}
+	last := f.writes[len(f.writes)-1]
+	if o.run.steps[last.step].Kind == stages.StepEncoding && len(f.writes) > 1 {
+		last = f.writes[len(f.writes)-2]
+	}
+	step := &o.run.steps[last.step]
+	author := o.run.authorOf(last.step)
+	switch found := o.locate(reached, last); {
+	case step.Kind == stages.StepResource:
+		author.place(o.run, cmp.Or(found.position(found.line), stages.At(step.File, 0)))
+	case step.Kind == stages.StepTemplate:
+		o.creditValues(&author, last.pointer)
+	case step.Patch != nil:
+		author.Written = found.position(found.line).String()
+	case step.Kind == stages.StepSubstitution && last.from != nil:
+		o.creditVariables(&author, last)
+		author.Written = o.Written(reached).String()
+	case step.Kind == stages.StepDecryption:
+		author.Written = o.Written(reached).String()
+	case step.Kind == stages.StepHash || step.Kind == stages.StepNameReference:
+		author.place(o.run, o.Written(reached)) // no setting asks for these
+	}
+	return author
+}
+
+func (a *Author) place(run *Run, at stages.Position) {
+	if at != (stages.Position{}) {
+		a.At, a.Source = at.String(), run.absolute(at).Source
+	}
+}
+
+func (r *Run) authorOf(index int) Author {
+	step := &r.steps[index]
+	author := Author{Stage: step.Stage, Kind: step.Kind, By: cmp.Or(step.Field, unnamed(step.Kind))}
+	author.place(r, step.At)
+	switch {
+	case step.Kind == stages.StepResource || step.Template != "":
+		author.By = ""
+		author.place(r, stages.At(step.File, 0))
+	case step.Kind == stages.StepInheritance:
+		author.By += ", handed down"
+	case isCarried(step):
+		author.By = carriedName(step)
+	case step.Patch != nil && step.Patch.InheritedFrom != nil:
+		author.By = "recursive patch of " + step.Patch.InheritedFrom.Kustomization
+	case step.Patch != nil && step.Patch.Injected:
+		author.By += ", put there by a parent's patch"
+	}
+	return author
+}
+
+func (o *Object) creditVariables(author *Author, w write) {
+	var credits []string
+	for i, name := range variablesIn(w.from) {
+		variable, defined := o.run.variables.Values[name]
+		if !defined {
+			credits = append(credits, "the default of ${"+name+"}")
+			continue
+		}
+		credits = append(credits, "${"+name+"} from "+variable.From)
+		if i == 0 {
+			author.place(o.run, cmp.Or(variable.At, o.run.Spec.Origins[jsondoc.JoinPointer("/spec/postBuild/substitute", name)].At))
+		}
+	}
+	author.By = cmp.Or(strings.Join(credits, ", "), author.By)
+}

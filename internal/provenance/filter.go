@@ -1,0 +1,22 @@
+package provenance
+
+import "slices"
+
+// Filter says which objects an answer may tell of. The nil Filter passes all.
+type Filter func(*Object) bool
+
+// Passes applies the filter to one object.
+func (f Filter) Passes(o *Object) bool { return f == nil || f(o) }
+
+// Of returns the objects that pass.
+func (f Filter) Of(objects []*Object) []*Object {
+	return slices.DeleteFunc(slices.Clone(objects), func(o *Object) bool { return !f.Passes(o) })
+}
+
+// Narrowed returns a copy of the patch whose Changes and Story are of the objects that pass.
+func (p *Patch) Narrowed(shown Filter) *Patch {
+	narrowed := *p
+	narrowed.shown, narrowed.Changes = shown, []Change{}
+	narrowed.collectChanges()
+	return &narrowed
+}

@@ -1,0 +1,42 @@
+package provenance
+
+import (
+	"slices"
+	"strings"
+)
+
+// immutableFields are the built-in kinds' fields that cannot change, as far as a repository is likely to try.
+func immutableFields(old *Object) []string {
+	kind := old.last().id.Kind
+	if frozen := old.fold().root.child("immutable"); frozen != nil && frozen.scalar == true {
+		return []string{"/data", "/stringData", "/binaryData", "/immutable", "/type"}
+	}
+	return map[string][]string{
+		"Deployment":               {"/spec/selector"},
+		"DaemonSet":                {"/spec/selector"},
+		"ReplicaSet":               {"/spec/selector"},
+		"StatefulSet":              {"/spec/selector", "/spec/serviceName", "/spec/volumeClaimTemplates", "/spec/podManagementPolicy"},
+		"Job":                      {"/spec/selector", "/spec/template", "/spec/completionMode"},
+		"Service":                  {"/spec/clusterIP"},
+		"Secret":                   {"/type"},
+		"PersistentVolumeClaim":    {"/spec/storageClassName", "/spec/accessModes", "/spec/volumeMode", "/spec/selector", "/spec/dataSource"},
+		"RoleBinding":              {"/roleRef"},
+		"ClusterRoleBinding":       {"/roleRef"},
+		"StorageClass":             {"/provisioner", "/parameters", "/reclaimPolicy", "/volumeBindingMode"},
+		"PriorityClass":            {"/value", "/preemptionPolicy"},
+		"IngressClass":             {"/spec/controller"},
+		"CustomResourceDefinition": {"/spec/scope", "/spec/group"},
+	}[kind]
+}
+
+func immutableChange(old *Object, changes []CausedChange) string {
+	if group := old.last().id.Group; strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io") {
+		return ""
+	}
+	for _, field := range immutableFields(old) {
+		if slices.ContainsFunc(changes, func(c CausedChange) bool { return strings.HasPrefix(c.Field+"/", field+"/") }) {
+			return field
+		}
+	}
+	return ""
+}

@@ -1,0 +1,184 @@
+package provenance
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
+)
+
+// sourceFile is YAML text, parsed for its lines.
+type sourceFile struct {
+	lines     []string
+	documents []*yaml.Node
+}
+
+func parseSource(text string) *sourceFile {
+	documents, _ := yamlpos.Documents(text) // what does not parse has no lines to give
+	return &sourceFile{lines: strings.Split(text, "\n"), documents: documents}
+}
+
+func (r *Run) source(file string) *sourceFile {
+	if r.files[file] == nil {
+		content, _ := r.read(file) // read keeps the error
+		text, _ := filetree.Text(content)
+		r.files[file] = parseSource(text)
+	}
+	return r.files[file]
+}
+
+// find returns the document, or the item of a list, that is the object with the given identity.
+func find(documents []*yaml.Node, wanted identity) *yaml.Node {
+	for _, document := range documents {
+		kind := yamlpos.Text(document, "kind")
+		if items, _ := yamlpos.Child(document, "items"); items != nil && strings.HasSuffix(kind, "List") {
+			if item := find(items.Content, wanted); item != nil {
+				return item
+			}
+		}
+		if kind == wanted.id.Kind && yamlpos.Text(document, "metadata", "name") == wanted.id.Name &&
+			yamlpos.Text(document, "metadata", "namespace") == wanted.id.Namespace &&
+			yamlpos.Text(document, "apiVersion") == wanted.id.ApiVersion() {
+			return document
+		}
+	}
+	return nil
+}
+
+// spot is where a field was written.
+type spot struct {
+	// start is where the text's first line stands, and is zero if that is unknown.
+	start stages.Position
+	file  *sourceFile
+	// node is nil if the text does not spell the field out.
+	node *yaml.Node
+	line int
+}
+
+func (s spot) position(line int) stages.Position {
+	if s.start.Line == 0 || line == 0 {
+		return stages.Position{}
+	}
+	s.start.Line += line - 1
+	return s.start
+}
+
+// into moves the spot down to one key. It keeps its line if there is no such key.
+func (s *spot) into(key string) {
+	isList := s.node != nil && s.node.Kind == yaml.SequenceNode
+	child, line := yamlpos.Child(s.node, key)
+	if s.node = child; child != nil {
+		s.line = line
+	}
+	if child != nil && isList {
+		s.line = yamlpos.EntryLine(s.file.lines, line)
+	}
+}
+
+// locate finds the field at pointer in the file or patch that w took it from.
+func (o *Object) locate(pointer string, w write) spot {
+	step := &o.run.steps[w.step]
+	switch {
+	case step.Patch != nil && step.Patch.Type == stages.JSON6902:
+		return locateInOperations(step.Patch, w.pointer)
+	case step.Patch != nil:
+		return o.locateInMerge(w, pointer)
+	case step.Kind != stages.StepResource:
+		return spot{}
+	}
+	found := spot{start: stages.At(step.File, 1), file: o.run.source(step.File)}
+	if found.node = find(found.file.documents, o.first()); found.node != nil {
+		found.line = found.node.Line
+	}
+	for _, key := range jsondoc.SplitPointer(w.pointer) {
+		found.into(key)
+	}
+	return found
+}
+
+// mergeDocument returns the document of a strategic merge patch that landed on the object.
+func (o *Object) mergeDocument(file *sourceFile, step int) *yaml.Node {
+	documents := slices.DeleteFunc(slices.Clone(file.documents), func(document *yaml.Node) bool { return document.Kind != yaml.MappingNode })
+	if len(documents) == 1 {
+		return documents[0]
+	}
+	for _, identity := range o.timeline()[:o.indexAt(step)+1] {
+		if document := find(documents, identity); document != nil {
+			return document
+		}
+	}
+	return nil
+}
+
+func (o *Object) locateInMerge(w write, pointer string) spot {
+	patch := o.run.steps[w.step].Patch
+	found := spot{start: patch.TextAt, file: parseSource(patch.Text)}
+	found.node = o.mergeDocument(found.file, w.step)
+	current, then := o.fold().root, jsondoc.SplitPointer(w.pointer)
+	for i, key := range jsondoc.SplitPointer(pointer) {
+		current = current.child(key)
+		if found.node != nil && found.node.Kind == yaml.SequenceNode && i < len(then) && current != nil {
+			key = cmp.Or(entryLike(found.node, current.value()), then[i])
+		}
+		found.into(key)
+	}
+	return found
+}
+
+// entryLike returns the index of the entry of list that merges with value, or "".
+func entryLike(list *yaml.Node, value any) string {
+	for i, entry := range list.Content {
+		if written := decode(entry); jsondoc.Equal(written, value) || jsondoc.SameEntry(written, value) {
+			return strconv.Itoa(i)
+		}
+	}
+	return ""
+}
+
+// locateInOperations finds the last operation of a JSON 6902 patch that covers pointer.
+func locateInOperations(patch *stages.PatchUse, pointer string) spot {
+	found := spot{start: patch.TextAt, file: parseSource(patch.Text)}
+	keys := jsondoc.SplitPointer(pointer)
+	for _, operation := range slices.Backward(operationsOf(found.file)) {
+		path := jsondoc.SplitPointer(yamlpos.Text(operation, "path"))
+		shared := min(len(path), len(keys))
+		covers := slices.EqualFunc(path[:shared], keys[:shared], func(written, key string) bool { return written == key || written == "-" })
+		if op := yamlpos.Text(operation, "op"); !covers || op == "test" || op == "remove" {
+			continue
+		}
+		found.node, _ = yamlpos.Child(operation, "value")
+		found.line = operation.Line
+		if found.node != nil && found.node.Kind != yaml.ScalarNode && shared == len(path) {
+			found.line = found.node.Line
+		}
+		for _, key := range keys[shared:] {
+			found.into(key)
+		}
+		break
+	}
+	return found
+}
+
+func operationsOf(patch *sourceFile) []*yaml.Node {
+	if len(patch.documents) == 0 {
+		return nil
+	}
+	return patch.documents[0].Content
+}
+
+// decode returns a YAML node in the form that traces hold, or nil if it has none.
+func decode(node *yaml.Node) any {
+	var value any
+	if node == nil || node.Decode(&value) != nil {
+		return nil
+	}
+	wrapped, _ := jsondoc.Document([]byte(`{"value":` + compact(value) + `}`))
+	return wrapped["value"]
+}

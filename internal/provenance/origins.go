@@ -1,0 +1,192 @@
+package provenance
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
+)
+
+// Origins returns where the fields of a rendered Flux Kustomization or
+// HelmRelease were written, for the run that it starts, whose source is named source.
+func (o *Object) Origins(source string) stages.Origins {
+	root := o.fold().root
+	var variables []string
+	if substitute := root.at("/spec/postBuild/substitute"); substitute != nil {
+		variables = sortedKeys(substitute.fields)
+	}
+	pointers := SpecPointers(variables, func(entry string) bool { return root.at(entry) != nil })
+	if o.last().id.Kind == helmv2.HelmReleaseKind {
+		pointers = releasePointers(root)
+	}
+	written := map[string]string{}
+	for _, pointer := range pointers {
+		written[pointer] = pointer
+	}
+	return o.OriginsOf(source, written)
+}
+
+// decidingFields has the lists of a spec, and the field that decides who wrote an entry of each.
+func decidingFields() map[string]string {
+	return map[string]string{"patches": "/patch", "images": "/newTag", "components": "", "patchesStrategicMerge": "", "patchesJson6902": ""}
+}
+
+// SpecPointers lists the fields of a Kustomization whose origins a run can use.
+// has says whether it has an entry of a list.
+func SpecPointers(variables []string, has func(entry string) bool) []string {
+	pointers := []string{""}
+	for _, name := range []string{"path", "sourceRef", "dependsOn", "targetNamespace", "namePrefix", "nameSuffix", "buildMetadata", "commonMetadata", "postBuild"} {
+		pointers = append(pointers, "/spec/"+name)
+	}
+	for list := range decidingFields() {
+		for i := 0; has("/spec/" + list + "/" + strconv.Itoa(i)); i++ {
+			pointers = append(pointers, "/spec/"+list+"/"+strconv.Itoa(i))
+		}
+	}
+	for _, name := range variables {
+		pointers = append(pointers, jsondoc.JoinPointer("/spec/postBuild/substitute", name))
+	}
+	return pointers
+}
+
+// OriginsOf is [Object.Origins] for a Kustomization that is made from o. written
+// has, for each of its [SpecPointers], the pointer in o.
+func (o *Object) OriginsOf(source string, written map[string]string) stages.Origins {
+	origins, root := stages.Origins{}, o.fold().root
+	for wanted, pointer := range written {
+		f := root.at(pointer)
+		if f == nil {
+			continue
+		}
+		var decidedBy string
+		if keys := jsondoc.SplitPointer(wanted); len(keys) == 3 || len(keys) == 6 && keys[1] == "postRenderers" {
+			decidedBy = decidingFields()[keys[len(keys)-2]]
+		}
+		origin := o.origin(pointer, o.author(cmp.Or(f.at(decidedBy), f)), decidedBy)
+		origin.At, origin.Text = o.run.RelativeTo(source, origin.At), o.run.RelativeTo(source, origin.Text)
+		origin.Unresolved = o.run.hasUnknownVariables() && f.child("target") != nil && len(variablesIn(f.child("target").value())) > 0
+		origin.Secret = origin.Secret || o.IsSecret(pointer) || strings.HasPrefix(wanted, "/spec/values/") && o.holdsDecrypted(f)
+		origins[wanted] = origin
+	}
+	whole := origins[""]
+	whole.Secrets = o.secretValues()
+	origins[""] = whole
+	return origins
+}
+
+// secretValues returns those of the run's secrets that stand in the object's secret fields.
+func (o *Object) secretValues() (values []string) {
+	o.fold().root.walk("", func(_ string, f *field) {
+		scalar := text(f.scalar)
+		if scalar == "" || !f.secret && !o.holdsDecrypted(f) {
+			return
+		}
+		within := slices.DeleteFunc(o.run.secretCandidates(), func(value string) bool { return value == "" || !strings.Contains(scalar, value) })
+		if len(within) == 0 { // it was worked out from one
+			within = []string{scalar}
+		}
+		values = append(values, within...)
+	})
+	return slices.Compact(slices.Sorted(slices.Values(values)))
+}
+
+func (r *Run) secretCandidates() []string {
+	values := slices.Concat(r.decrypted, r.secretTexts())
+	for _, variable := range r.variables.Values {
+		if variable.Secret {
+			values = append(values, variable.Value)
+		}
+	}
+	return values
+}
+
+// origin locates the field at pointer, given the write of the field inside it that decides who wrote it.
+func (o *Object) origin(pointer string, w write, inside string) stages.Origin {
+	step := &o.run.steps[w.step]
+	if step.Kind == stages.StepInheritance {
+		for declared, origin := range o.run.Spec.Origins {
+			if jsondoc.FieldName(declared) == step.Field {
+				return origin
+			}
+		}
+		return stages.Origin{}
+	}
+	if depth := len(jsondoc.SplitPointer(pointer)); len(jsondoc.SplitPointer(w.pointer)) > depth {
+		w.pointer = w.pointer[:len(w.pointer)-len(inside)]
+	}
+	found := o.locate(pointer, w)
+	text, _ := yamlpos.Child(found.node, "patch")
+	return stages.Origin{
+		At:       cmp.Or(found.position(found.line), step.At),
+		Text:     found.position(yamlpos.BlockLine(text)),
+		Injected: step.Patch != nil,
+	}
+}
+
+// RelativeTo restates a position for a run whose source is named source.
+func (r *Run) RelativeTo(source string, at stages.Position) stages.Position {
+	if at.File == "" {
+		return stages.Position{}
+	}
+	if at = r.absolute(at); at.Source == source {
+		at.Source = ""
+	}
+	return at
+}
+
+// releasePointers lists the fields of a HelmRelease whose origins a run can use.
+func releasePointers(root *field) []string {
+	pointers := []string{"", "/spec/chart", "/spec/chartRef", "/spec/dependsOn", "/spec/commonMetadata"}
+	entries := func(list string) (each []string) {
+		for i := 0; root.at(list+"/"+strconv.Itoa(i)) != nil; i++ {
+			each = append(each, list+"/"+strconv.Itoa(i))
+		}
+		return each
+	}
+	for _, renderer := range entries("/spec/postRenderers") {
+		pointers = slices.Concat(pointers, entries(renderer+"/kustomize/patches"), entries(renderer+"/kustomize/images"))
+	}
+	if values := root.at("/spec/values"); values != nil {
+		values.walk("/spec/values", func(pointer string, f *field) {
+			if f.isLeaf() || f == values {
+				pointers = append(pointers, pointer)
+			}
+		})
+	}
+	return append(pointers, entries("/spec/valuesFrom")...)
+}
+
+// TextOrigin returns where the text at pointer was written, such as a key of a
+// ConfigMap, for a run whose source is named source.
+func (o *Object) TextOrigin(source, pointer, content string) stages.Origin {
+	var start stages.Position
+	if f := o.fold().root.at(pointer); f != nil {
+		w := o.author(f)
+		found := o.locate(pointer, w)
+		if start = found.position(yamlpos.BlockLine(found.node)); o.run.steps[w.step].Kind == stages.StepGenerator {
+			start = o.run.fileWith(content)
+		}
+	}
+	return stages.Origin{At: o.run.RelativeTo(source, o.Written(pointer)), Text: o.run.RelativeTo(source, start)}
+}
+
+// fileWith finds the file that a generator has read, if only one of the tree has that content.
+func (r *Run) fileWith(content string) (start stages.Position) {
+	for _, file := range r.tree.Files {
+		if file.Size != int64(len(content)) {
+			continue
+		}
+		if own, _ := r.read(file.Path); string(own) == content && start.File != "" {
+			return stages.Position{}
+		} else if string(own) == content {
+			start = stages.At(file.Path, 1)
+		}
+	}
+	return start
+}

@@ -1,0 +1,91 @@
+package provenance
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+)
+
+// Culprits says who wrote the fields that the API server refused, which it
+// names as spec.ports[0].port or .spec.containers[name="app"].image.
+func (o *Object) Culprits(fields []string) string {
+	var culprits []string
+	for _, name := range fields {
+		pointer, whole := o.resolve(name)
+		if pointer == "" {
+			continue
+		}
+		culprit := jsondoc.FieldName(pointer) + " was set by " + o.newestAuthorIn(pointer).String()
+		if remover, removed := o.fold().root.at(pointer).removerOf(name); !whole && removed {
+			culprit = strings.TrimPrefix(name, ".") + " was removed by " + o.run.authorOf(remover).String()
+		}
+		if !slices.Contains(culprits, culprit) {
+			culprits = append(culprits, culprit)
+		}
+	}
+	return o.run.redact(strings.Join(culprits, "; "))
+}
+
+// removerOf returns the step that took away the last key of a field's name.
+func (f *field) removerOf(name string) (step int, removed bool) {
+	gone, removed := f.removed[name[strings.LastIndex(name, ".")+1:]]
+	return gone.step, removed
+}
+
+// newestAuthorIn prefers a patch inside the field: the server often names a whole map for one bad value.
+func (o *Object) newestAuthorIn(pointer string) Author {
+	newest, chosen := -1, pointer
+	o.fold().root.at(pointer).walk(pointer, func(inner string, f *field) {
+		if w := o.author(f); f.isLeaf() && w.step > newest && o.run.steps[w.step].Patch != nil {
+			newest, chosen = w.step, inner
+		}
+	})
+	if author := o.AuthorOf(chosen); newest < 0 || author.Kind == stages.StepPatch {
+		return author
+	}
+	return o.run.authorOf(newest)
+}
+
+var (
+	subscript = regexp.MustCompile(`^\[((?:"[^"]*"|[^\]])*)\]`)
+	keyValue  = regexp.MustCompile(`([\w-]+)=("[^"]*"|[^,]*)`)
+)
+
+// resolve follows a field's name as far as the object goes, and reports whether that is all the way.
+func (o *Object) resolve(name string) (pointer string, whole bool) {
+	f := o.fold().root
+	for name = strings.TrimPrefix(name, "."); name != ""; name = strings.TrimPrefix(name, ".") {
+		key, length := f.keyAtStartOf(name)
+		if f = f.child(key); f == nil {
+			return pointer, false
+		}
+		pointer, name = jsondoc.JoinPointer(pointer, key), name[length:]
+	}
+	return pointer, true
+}
+
+func (f *field) keyAtStartOf(name string) (key string, length int) {
+	if match := subscript.FindStringSubmatch(name); match != nil {
+		pairs := keyValue.FindAllStringSubmatch(match[1], -1)
+		for i := 0; len(pairs) > 0 && i < len(f.entries); i++ {
+			if !slices.ContainsFunc(pairs, func(pair []string) bool {
+				value := f.entries[i].child(pair[1])
+				return value != nil && text(value.scalar) != strings.Trim(pair[2], `"`) // the server fills in defaults
+			}) {
+				return strconv.Itoa(i), len(match[0])
+			}
+		}
+		return match[1], len(match[0])
+	}
+	// A key can hold dots, so take the longest that fits.
+	for known := range f.fields {
+		if rest, fits := strings.CutPrefix(name, known); fits && (rest == "" || rest[0] == '.' || rest[0] == '[') && len(known) > len(key) {
+			key = known
+		}
+	}
+	return key, max(len(key), 1)
+}

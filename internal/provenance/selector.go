@@ -1,0 +1,154 @@
+package provenance
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fluxcd/pkg/apis/kustomize"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/kustomize/kyaml/resid"
+
+	"github.com/sluice-gitops/sluice/stages"
+)
+
+// The fields of a target.
+const (
+	groupField      = "group"
+	versionField    = "version"
+	kindField       = "kind"
+	nameField       = "name"
+	namespaceField  = "namespace"
+	labelField      = "labelSelector"
+	annotationField = "annotationSelector"
+)
+
+// criterion is one field of a target, so that each can be relaxed alone.
+type criterion struct {
+	field, want string
+	holds       func(identity) bool
+}
+
+// selector is a patch's way of choosing objects.
+type selector struct {
+	criteria []criterion
+	// named is set for a patch with no target, whose document names its object exactly.
+	named bool
+	// final is set for a patch that sees final names only.
+	final bool
+}
+
+func targetFields(target *kustomize.Selector) []criterion {
+	return []criterion{
+		{field: groupField, want: target.Group}, {field: versionField, want: target.Version}, {field: kindField, want: target.Kind},
+		{field: nameField, want: target.Name}, {field: namespaceField, want: target.Namespace},
+		{field: labelField, want: target.LabelSelector}, {field: annotationField, want: target.AnnotationSelector},
+	}
+}
+
+func describeTarget(target *kustomize.Selector) string {
+	if target == nil {
+		return ""
+	}
+	var terms []string
+	for _, c := range targetFields(target) {
+		if c.want != "" {
+			terms = append(terms, c.field+"="+c.want)
+		}
+	}
+	if len(terms) == 0 {
+		return "{}"
+	}
+	return strings.Join(terms, " ")
+}
+
+func selectorOf(use *stages.PatchUse) selector {
+	s := selector{named: use.Missing != nil, final: use.AfterNamespace}
+	target := use.Target
+	if s.named {
+		target = use.Missing
+	}
+	for _, c := range targetFields(target) {
+		switch {
+		case c.field == labelField || c.field == annotationField:
+			c.holds = matchPairs(c)
+		case s.named:
+			c.holds = matchExactly(c)
+		default:
+			c.holds = matchPattern(c)
+		}
+		if c.want != "" || s.named && c.field != labelField && c.field != annotationField {
+			s.criteria = append(s.criteria, c)
+		}
+	}
+	return s
+}
+
+func matchPattern(c criterion) func(identity) bool {
+	pattern, err := regexp.Compile("^(?:" + c.want + ")$")
+	return func(i identity) bool {
+		if c.field == namespaceField {
+			return err == nil && pattern.MatchString(i.id.EffectiveNamespace())
+		}
+		return err == nil && pattern.MatchString(i.get(c.field))
+	}
+}
+
+func matchExactly(c criterion) func(identity) bool {
+	return func(i identity) bool {
+		if c.field == namespaceField {
+			return i.id.IsNsEquals(resid.NewResIdWithNamespace(i.id.Gvk, "", c.want))
+		}
+		return i.get(c.field) == c.want
+	}
+}
+
+func matchPairs(c criterion) func(identity) bool {
+	parsed, err := labels.Parse(c.want)
+	return func(i identity) bool { return err == nil && parsed.Matches(i.pairs(c.field)) }
+}
+
+// get returns the value that one of a target's plain fields is compared with.
+func (i identity) get(field string) string {
+	switch field {
+	case groupField:
+		return i.id.Group
+	case versionField:
+		return i.id.Version
+	case kindField:
+		return i.id.Kind
+	case nameField:
+		return i.id.Name
+	}
+	return i.id.Namespace
+}
+
+func (i identity) pairs(field string) labels.Set {
+	if field == labelField {
+		return i.labels
+	}
+	return i.annotations
+}
+
+func (s selector) has(field string) bool {
+	return slices.ContainsFunc(s.criteria, func(c criterion) bool { return c.field == field })
+}
+
+// accepts reports whether c holds for an object at one place in its timeline.
+// Kustomize also goes by an object's first name and namespace, and for a patch
+// with no target by any that it has had.
+func (s selector) accepts(c criterion, timeline []identity, now int) bool {
+	switch {
+	case c.holds(timeline[now]):
+		return true
+	case s.final:
+		return false
+	case s.named && (c.field == nameField || c.field == namespaceField || c.field == kindField):
+		return slices.ContainsFunc(timeline[:now], c.holds)
+	}
+	return (c.field == nameField || c.field == namespaceField) && c.holds(timeline[0])
+}
+
+func (s selector) matches(timeline []identity, now int) bool {
+	return !slices.ContainsFunc(s.criteria, func(c criterion) bool { return !s.accepts(c, timeline, now) })
+}

@@ -1,0 +1,31 @@
+package provenance
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// ignoreComment is "# sluice:ignore", and the codes that it is for, if not all.
+var ignoreComment = regexp.MustCompile(`#\s*sluice:ignore\b((?:[ ,]+[a-z]+(?:-[a-z0-9]+)+)*)`)
+
+// silenced reports whether a comment on the finding's line, or alone on the line above, turns it off.
+func (a *analysis) silenced(finding Finding) bool {
+	at := finding.Position
+	holder := slices.IndexFunc(a.runs, func(run *Run) bool { return run.Source == at.Source && run.tree.HasFile(at.File) })
+	if holder < 0 || at.Line == 0 {
+		return false
+	}
+	lines := a.runs[holder].source(at.File).lines
+	for n := max(at.Line-1, 1); n <= min(at.Line, len(lines)); n++ {
+		match := ignoreComment.FindStringSubmatch(lines[n-1])
+		if match == nil || n < at.Line && !strings.HasPrefix(strings.TrimSpace(lines[n-1]), "#") {
+			continue
+		}
+		codes := strings.Fields(strings.ReplaceAll(match[1], ",", " "))
+		if len(codes) == 0 || slices.Contains(codes, string(finding.Code)) {
+			return true
+		}
+	}
+	return false
+}

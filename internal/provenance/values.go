@@ -1,0 +1,114 @@
+package provenance
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/redact"
+)
+
+// Value is one value of a HelmRelease that is not its chart's own, with a secret one masked.
+type Value struct {
+	// Path is a JSON pointer into the values.
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+	// Layer had the last word on it, and At is where that was written.
+	Layer  string `json:"layer"`
+	At     string `json:"at"`
+	Source string `json:"source,omitempty"`
+}
+
+// Values returns the values that the run laid over its chart's, by path.
+func (r *Run) Values() (values []Value) {
+	for _, supplied := range r.values {
+		value := Value{Path: r.redact(supplied.Path), Value: supplied.Value, Layer: supplied.Layer}
+		if supplied.At.File != "" {
+			value.At, value.Source = supplied.At.String(), r.absolute(supplied.At).Source
+		}
+		if supplied.Secret {
+			value.Value = redact.Mask
+		}
+		values = append(values, value)
+	}
+	return values
+}
+
+// creditValues names the values that went into the field which a template wrote at pointer.
+func (o *Object) creditValues(author *Author, pointer string) {
+	var credits []string
+	for _, use := range o.events[0].Values {
+		if use.Field != pointer || use.Layer == "" {
+			continue
+		}
+		if len(use.Paths) == 0 {
+			credits = append(credits, "a value from "+use.Layer)
+		}
+		for _, path := range use.Paths {
+			i, _ := slices.BinarySearchFunc(o.run.values, path, func(value stages.Value, path string) int { return strings.Compare(value.Path, path) })
+			credit, at := jsondoc.FieldName(path)+" from "+use.Layer, o.run.values[i].At
+			if at.File != "" {
+				credit, author.Written = credit+" at "+at.String(), cmp.Or(author.Written, at.String())
+			}
+			credits = append(credits, credit)
+		}
+	}
+	author.By = o.run.redact(strings.Join(credits, ", "))
+}
+
+// markSecretValues marks the fields that a template made from a secret.
+func (f *fold) markSecretValues(uses []stages.ValueUse) {
+	for _, use := range uses {
+		if leaf := f.root.at(use.Field); use.Secret && !use.Key && leaf != nil {
+			leaf.secret = true
+			if _, isText := leaf.scalar.(string); isText { // a patch may move or copy it
+				f.decrypted[compact(leaf.scalar)] = true
+			}
+		}
+	}
+}
+
+// secretTexts returns the values that came from Secrets, by a layer or by lookup.
+func (r *Run) secretTexts() []string {
+	texts := r.answers.Secrets()
+	for _, value := range r.values {
+		if value.Secret && text(value.Value) != "" {
+			texts = append(texts, text(value.Value))
+		}
+	}
+	return texts
+}
+
+// SecretLookups names the Secrets that the run's chart has asked for. With no name, it has asked for a list.
+func (r *Run) SecretLookups() (names []types.NamespacedName) {
+	for _, answer := range r.answers.Lookups {
+		var asked [4]string // apiVersion, kind, namespace and name
+		if json.Unmarshal(answer.Arguments, &asked) == nil && asked[0] == "v1" && asked[1] == "Secret" {
+			names = append(names, types.NamespacedName{Namespace: asked[2], Name: asked[3]})
+		}
+	}
+	return names
+}
+
+// namesFromSecretValues returns the secret values that stand in an object's name or namespace, where
+// messages quote them, and the keys that were made from one.
+func (r *Run) namesFromSecretValues() (texts []string) {
+	for _, o := range r.known {
+		for _, use := range o.events[0].Values {
+			if keys := jsondoc.SplitPointer(use.Field); use.Key {
+				texts = append(texts, keys[len(keys)-1])
+			}
+			if !use.Secret || use.Field != "/metadata/name" && use.Field != "/metadata/namespace" {
+				continue
+			}
+			name, _ := jsondoc.ValueAt(o.events[0].Created, use.Field)
+			texts = append(texts, slices.DeleteFunc(r.secretTexts(), func(secret string) bool { return !redact.Distinctive(secret) || !strings.Contains(text(name), secret) })...)
+		}
+	}
+	return texts
+}

@@ -1,0 +1,182 @@
+package agent
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/stages"
+)
+
+// Agent does the jobs that the hub offers to one cluster. It keeps nothing.
+type Agent struct {
+	Address Address
+	Key     []byte
+	// Stage returns the stage of a name, or nil. It must read its job's Kustomization through hub.
+	Stage  func(name stages.Name, hub client.Reader) stages.Stage
+	Logger *zap.Logger
+}
+
+// Run works over line until ctx ends.
+func (a Agent) Run(ctx context.Context, line *bus.Line) error {
+	sealer, err := newSeal(a.Address, a.Key)
+	if err != nil {
+		return err
+	}
+	tickets := make(chan string)
+	stop, err := line.Listen(a.Address.offers(), func(sealed []byte) {
+		offered, err := unpack[offer](sealer, "", sealed)
+		if err != nil {
+			a.Logger.Warn("cannot read an offer: the hub has another key for this cluster")
+			return
+		}
+		select {
+		case tickets <- offered.Ticket:
+		case <-ctx.Done():
+		}
+	})
+	if err != nil {
+		return err
+	}
+	defer stop()
+	var jobs sync.WaitGroup
+	defer jobs.Wait()
+	for {
+		select {
+		case ticket := <-tickets:
+			jobs.Go(func() { a.work(ctx, &caller{line, sealer, a.Address.Outbound() + "." + ticket, ticket}) })
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// work logs no error of a stage: only the hub can mask it.
+func (a Agent) work(ctx context.Context, hub *caller) {
+	working, stop := context.WithCancel(ctx)
+	defer stop()
+	go hub.keepInTouch(working, stop) // from the start, since a large job can be long on its way
+	claimed, err := hub.call(working, request{Verb: claim})
+	if err != nil && !errors.Is(err, bus.ErrNoListener) && ctx.Err() == nil {
+		a.Logger.Warn("cannot take a job; the hub will offer it again", zap.Error(err))
+	}
+	if err != nil || claimed.Job == nil {
+		return // a ping, or another agent has it, or the hub has given up
+	}
+	sent := claimed.Job
+	logger := a.Logger.With(zap.String("stage", string(sent.Stage)), zap.String("run", sent.Run), zap.String("revision", sent.Revision))
+	done := a.do(working, sent, hub)
+	if working.Err() != nil {
+		logger.Info("gave up a job, which the hub no longer waits for")
+		return
+	}
+	if _, err := hub.call(ctx, request{Verb: finish, Outcome: &done}); err != nil {
+		logger.Warn("cannot report an outcome; the hub will offer the job again", zap.Error(err))
+		return
+	}
+	logger.Info("finished a job", zap.Bool("succeeded", done.Error == ""))
+}
+
+func (a Agent) do(ctx context.Context, sent *job, hub client.Reader) outcome {
+	stage := a.Stage(sent.Stage, hub)
+	if stage == nil {
+		return outcome{Error: fmt.Sprintf("the agent has no stage %s: upgrade it", sent.Stage)}
+	}
+	payloads := stages.NewPayloads(memory(sent.Payloads), nil)
+	for slot := range sent.Payloads {
+		payloads.Digests[slot] = slot
+	}
+	result, err := stage.Run(ctx, &stages.Job{Run: sent.Run, Namespace: sent.Namespace, Name: sent.Name, Revision: sent.Revision, Payloads: payloads})
+	done := outcome{Summary: result.Summary, Superseded: errors.Is(err, stages.ErrSuperseded)}
+	if err != nil {
+		done.Error = err.Error()
+	}
+	if failure, ok := errors.AsType[*stages.Failure](err); ok {
+		done.Reason = failure.Reason
+	}
+	if applied, err := stages.AppliedSlot.Get(ctx, payloads); err == nil && sent.Stage == stages.Apply {
+		done.Applied = &applied
+	}
+	return done
+}
+
+// memory is the content of one job's payloads, under names that only it knows.
+type memory map[string][]byte
+
+func (m memory) Put(_ context.Context, value []byte) (string, error) {
+	name := rand.Text()
+	m[name] = value
+	return name, nil
+}
+
+func (m memory) Get(_ context.Context, name string) ([]byte, error) { return m[name], nil }
+
+// caller is an agent's line to the worker that holds one job.
+type caller struct {
+	line            *bus.Line
+	seal            seal
+	subject, ticket string
+}
+
+func (c *caller) call(ctx context.Context, asked request) (reply, error) {
+	asked.Nonce = rand.Text()
+	sealed, err := pack(c.seal, c.ticket, asked)
+	if err == nil {
+		sealed, err = c.line.Call(ctx, c.subject, sealed, silence)
+	}
+	if err != nil {
+		return reply{}, fmt.Errorf("calling the hub: %w", err)
+	}
+	answer, err := unpack[reply](c.seal, c.ticket, sealed)
+	if err == nil && answer.Nonce != asked.Nonce {
+		err = errUnreadable
+	}
+	return answer, err
+}
+
+// keepInTouch stops the job once the hub's worker no longer holds it.
+func (c *caller) keepInTouch(ctx context.Context, stop func()) {
+	defer stop()
+	for ticker := time.NewTicker(beatEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if _, err := c.call(ctx, request{Verb: beat}); err != nil {
+			return
+		}
+	}
+}
+
+// Get returns the job's own Kustomization, whatever name is.
+func (c *caller) Get(ctx context.Context, name client.ObjectKey, into client.Object, _ ...client.GetOption) error {
+	k, isKustomization := into.(*api.Kustomization)
+	if !isKustomization {
+		return errors.ErrUnsupported
+	}
+	answer, err := c.call(ctx, request{Verb: fence})
+	if err != nil {
+		return err
+	}
+	if answer.Kustomization == nil {
+		return apierrors.NewNotFound(schema.GroupResource{Resource: "kustomizations"}, name.Name)
+	}
+	*k = *answer.Kustomization
+	return nil
+}
+
+// List is part of [client.Reader], and of no use to an agent.
+func (*caller) List(context.Context, client.ObjectList, ...client.ListOption) error {
+	return errors.ErrUnsupported
+}

@@ -1,0 +1,72 @@
+// Package validate says whether Sluice can act on a spec. What it refuses, serve
+// stalls on and check reports.
+package validate
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/fluxcd/pkg/apis/kustomize"
+	"github.com/fluxcd/pkg/apis/meta"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/stages/kit/readiness"
+)
+
+// UnsupportedReason is for a field that Sluice does not honour. Fetch gives the same reason for a source's fields.
+const UnsupportedReason = "Unsupported"
+
+// Problem is a field that only a change of the spec can mend.
+type Problem struct {
+	// Reason is the reason of the Stalled condition.
+	Reason string
+	// Field is a JSON pointer into the object.
+	Field   string
+	Message string
+}
+
+// Kustomization returns the problems of a Kustomization's spec.
+func Kustomization(spec *api.KustomizationSpec) []Problem {
+	var problems []Problem
+	if spec.Decryption != nil && spec.Decryption.ServiceAccountName != "" {
+		// To ignore the field would ask a key service as someone else.
+		problems = append(problems, Problem{
+			Reason:  UnsupportedReason,
+			Field:   "/spec/decryption/serviceAccountName",
+			Message: "Sluice does not support spec.decryption.serviceAccountName, so nothing is applied or pruned",
+		})
+	}
+	if i := slices.IndexFunc(spec.Patches, func(patch api.Patch) bool { return patch.Live }); i >= 0 && spec.HasAgent() {
+		problems = append(problems, Problem{
+			Reason:  UnsupportedReason,
+			Field:   fmt.Sprintf("/spec/patches/%d", i),
+			Message: "an agent does not support live patches, so nothing is applied or pruned",
+		})
+	}
+	return append(problems, expressions(spec.HealthCheckExprs, spec.DependsOn)...)
+}
+
+// HelmRelease returns the problems of a HelmRelease's spec.
+func HelmRelease(spec *api.HelmReleaseSpec) []Problem {
+	return expressions(spec.HealthCheckExprs, spec.DependsOn)
+}
+
+// expressions finds the CEL expressions that do not compile.
+func expressions(checks []kustomize.CustomHealthCheck, dependsOn []api.Dependency) (problems []Problem) {
+	if _, err := readiness.NewRules(checks); err != nil {
+		problems = append(problems, Problem{Reason: meta.InvalidCELExpressionReason, Field: "/spec/healthCheckExprs", Message: err.Error()})
+	}
+	for i, dependency := range dependsOn {
+		if dependency.ReadyExpr == "" {
+			continue
+		}
+		if _, err := readiness.NewDependency(dependency.ReadyExpr); err != nil {
+			problems = append(problems, Problem{
+				Reason:  meta.InvalidCELExpressionReason,
+				Field:   fmt.Sprintf("/spec/dependsOn/%d/readyExpr", i),
+				Message: fmt.Sprintf("spec.dependsOn[%d].readyExpr: %v", i, err),
+			})
+		}
+	}
+	return problems
+}

@@ -1,0 +1,50 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
+)
+
+// A tenant is usually removed all at once, so its account, its bindings or its
+// kubeconfig can go before its Kustomization does. Waiting would not bring them
+// back, and deleting with Sluice's own rights would let a tenant delete anything.
+
+// abandonAll ends the deletion of a Kustomization that has no one left to act as.
+func abandonAll(ctx context.Context, job *stages.Job, inventory []kustomizev1.ResourceRef, cause error) (stages.Result, error) {
+	applied := stages.Applied{Abandoned: kubeobj.InventoryNames(inventory)}
+	return stages.Result{Summary: describeAbandoned(applied.Abandoned, cause.Error())}, stages.AppliedSlot.Put(ctx, job.Payloads, applied)
+}
+
+// mayAbandon reports whether err keeps a tenant from finalizing for want of rights.
+func (s *synchronization) mayAbandon(err error) bool {
+	return s.deleting && !s.target.Privileged() && apierrors.IsForbidden(err)
+}
+
+// lacksRightToDelete tells a missing right from an admission policy's refusal,
+// which is also Forbidden, and is meant to hold the deletion up.
+func (s *synchronization) lacksRightToDelete(ctx context.Context, live *unstructured.Unstructured) bool {
+	kind := live.GroupVersionKind()
+	mapping, err := s.target.Client.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
+	if err != nil {
+		return false
+	}
+	review := &authorizationv1.SelfSubjectAccessReview{}
+	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
+		Verb: "delete", Group: kind.Group, Resource: mapping.Resource.Resource, Namespace: live.GetNamespace(), Name: live.GetName(),
+	}
+	return s.target.Client.Create(ctx, review) == nil && !review.Status.Allowed
+}
+
+func describeAbandoned(names []string, why string) string {
+	return fmt.Sprintf("%s left behind (%s): %s", phrase.Count(len(names), "object", "objects"), why, strings.Join(names, ", "))
+}

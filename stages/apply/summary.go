@@ -1,0 +1,19 @@
+package apply
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/fluxcd/pkg/ssa"
+
+	"github.com/sluice-gitops/sluice/stages"
+)
+
+func (s *synchronization) note(object string, action ssa.Action) {
+	s.applied.Actions = append(s.applied.Actions, stages.ObjectAction{Object: object, Action: action.String()})
+}
+
+// summary returns a line such as "3 created, 1 deleted".
+func (s *synchronization) summary() string {
+	return strings.Join(append([]string{cmp.Or(s.applied.Counts(), "no objects")}, s.notes...), "; ")
+}

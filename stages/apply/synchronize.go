@@ -1,0 +1,145 @@
+package apply
+
+import (
+	"context"
+	"errors"
+
+	"github.com/fluxcd/cli-utils/pkg/kstatus/polling"
+	"github.com/fluxcd/cli-utils/pkg/kstatus/polling/clusterreader"
+	"github.com/fluxcd/cli-utils/pkg/kstatus/polling/engine"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
+	"github.com/fluxcd/pkg/ssa"
+	"github.com/fluxcd/pkg/ssa/normalize"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/internal/fence"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/redact"
+	"github.com/sluice-gitops/sluice/stages/kit/target"
+)
+
+// synchronization is one attempt of one run.
+type synchronization struct {
+	*Stage
+	kustomization *api.Kustomization
+	target        *target.Target
+	deleting      bool
+	objects       kubeobj.Objects
+	variables     redact.Redactor
+	clearance     stages.Clearance
+
+	witness *witness
+	manager *ssa.ResourceManager
+
+	applied stages.Applied
+	// notes are what the summary says beyond its counts.
+	notes []string
+}
+
+func (s *Stage) newSynchronization(kustomization *api.Kustomization, cluster *target.Target, fenced *fence.Writer, deleting bool) *synchronization {
+	witness := &witness{Writer: fenced}
+	poller := polling.NewStatusPoller(cluster.Client, cluster.Client.RESTMapper(), polling.Options{
+		ClusterReaderFactory: engine.ClusterReaderFactoryFunc(clusterreader.NewDirectClusterReader),
+	})
+	manager := ssa.NewResourceManager(witness, poller, ssa.Owner{Field: fieldManager, Group: kustomizev1.GroupVersion.Group})
+	manager.SetConcurrency(dryRunConcurrency)
+	return &synchronization{
+		Stage:         s,
+		kustomization: kustomization,
+		target:        cluster,
+		deleting:      deleting,
+		witness:       witness,
+		manager:       manager,
+		applied:       stages.Applied{Inventory: kustomization.Status.Inventory.Entries},
+	}
+}
+
+func (s *synchronization) run(ctx context.Context) error {
+	recorded := s.applied.Inventory
+	current, err := s.apply(ctx)
+	if err != nil {
+		// Some objects may have been sent, so the inventory keeps them all.
+		return s.explain(meta.ReconciliationFailedReason, err)
+	}
+	s.applied.Inventory = current
+	if !s.deleting && !s.kustomization.Spec.Prune {
+		return nil
+	}
+	stale := kubeobj.UniteInventories(current, recorded)[len(current):]
+	deleted, remaining, err := s.prune(ctx, stale)
+	s.applied.Inventory = append(s.applied.Inventory, remaining...)
+	if err != nil {
+		return s.explain(meta.PruneFailedReason, err)
+	}
+	if len(s.applied.Abandoned) > 0 {
+		s.notes = append(s.notes, describeAbandoned(s.applied.Abandoned, "the Kustomization's user lacks the right to delete them"))
+	}
+	if s.deleting && s.kustomization.Spec.DeletionPolicy == kustomizev1.DeletionPolicyWaitForTermination {
+		return s.awaitTermination(ctx, deleted)
+	}
+	return nil
+}
+
+// apply sends the objects, and returns their inventory as the server names them.
+func (s *synchronization) apply(ctx context.Context) ([]kustomizev1.ResourceRef, error) {
+	var send, spared kubeobj.Objects
+	unchanged := s.unchanged()
+	for i, entry := range s.objects.Inventory() {
+		object := s.objects[i]
+		if unchanged[entry.ID] {
+			spared = append(spared, object)
+			s.note(kubeobj.NameOf(object), ssa.UnchangedAction)
+			continue
+		}
+		switch theirs, err := s.leaveToRival(ctx, object); {
+		case err != nil:
+			return nil, err
+		case theirs != nil:
+			spared = append(spared, theirs)
+		case isEncryptedSecret(object):
+			return nil, errors.New(kubeobj.NameOf(object) + " is SOPS encrypted, configuring decryption is required for this secret to be reconciled")
+		case s.sluice().Replaces(object):
+			spared = append(spared, object)
+			s.leaveUnapplied(object)
+		default:
+			send = append(send, object.DeepCopy())
+		}
+	}
+	if err := normalize.UnstructuredList(send); err != nil {
+		return nil, err
+	}
+	changes, err := s.manager.ApplyAllStaged(ctx, send, s.applyOptions(send))
+	var sent []kustomizev1.ResourceRef
+	for _, change := range changes.Entries {
+		id := change.ObjMetadata
+		s.note(kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name), change.Action)
+		sent = append(sent, kustomizev1.ResourceRef{ID: id.String(), Version: change.GroupVersion})
+	}
+	if err != nil {
+		s.noteWritten()
+	}
+	return kubeobj.UniteInventories(sent, spared.Inventory()), err
+}
+
+// noteWritten adds the writes of the stage that failed, which ssa leaves out of its changes.
+func (s *synchronization) noteWritten() {
+	noted := map[string]bool{}
+	for _, done := range s.applied.Actions {
+		noted[done.Object] = true
+	}
+	for _, done := range s.witness.written {
+		if !noted[done.Object] {
+			s.note(done.Object, ssa.Action(done.Action))
+		}
+	}
+}
+
+func (s *synchronization) unchanged() map[string]bool {
+	ids := make(map[string]bool, len(s.clearance.Unchanged))
+	for _, id := range s.clearance.Unchanged {
+		ids[id] = true
+	}
+	return ids
+}

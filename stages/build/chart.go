@@ -1,0 +1,50 @@
+package build
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/internal/helm"
+	"github.com/sluice-gitops/sluice/stages/internal/kustomize"
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+)
+
+// Chart templates a HelmRelease's chart, with the answers that lookup has
+// recorded, and traces which layer of values went to which field.
+type Chart struct{}
+
+// Run implements [stages.Stage].
+func (Chart) Run(ctx context.Context, job *stages.Job) (stages.Result, error) {
+	release, releaseErr := helm.Load(ctx, job)
+	answers, answersErr := stages.AnswersSlot.Get(ctx, job.Payloads)
+	if err := errors.Join(releaseErr, answersErr); err != nil {
+		return stages.Result{}, err
+	}
+	trace, err := kustomize.Run(ctx, job, stages.Build, func(render *kustomize.Render) error {
+		return release.Fail(answers.Setting, template(ctx, release, answers, render))
+	})
+	result := kustomize.Summary(trace)
+	result.Summary += " from " + release.String()
+	return result, err
+}
+
+func template(ctx context.Context, release *helm.Release, answers helmspec.Answers, render *kustomize.Render) error {
+	values, err := release.Values()
+	if err != nil {
+		return err
+	}
+	documents, prepared, err := release.Documents(ctx, answers, values)
+	if err != nil {
+		return err
+	}
+	crds, dropped, err := release.CRDs(prepared)
+	if err != nil {
+		return err
+	}
+	trace, loadErr := render.LoadChart(slices.Concat(crds, documents))
+	trace.Chart, trace.Findings = release.String(), append(trace.Findings, dropped...)
+	// Also for a part of the objects: the trace is kept, and must know its secrets.
+	return errors.Join(loadErr, release.TraceValues(ctx, answers, trace, render.ChartObjects))
+}

@@ -1,0 +1,88 @@
+// Package health waits until a run's objects are ready, by kstatus' rules or
+// the spec's. It watches the objects that are not, so a run ends as soon as they are.
+package health
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
+	"github.com/fluxcd/pkg/apis/meta"
+	"golang.org/x/sync/errgroup"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/target"
+)
+
+// readConcurrency bounds the requests of one run, but for its open watches.
+const readConcurrency = 8
+
+var errStalled = errors.New("failed early due to stalled resources")
+
+// Stage checks health, in each Kustomization's cluster and as its user.
+type Stage struct{ Targets *target.Resolver }
+
+// Run waits for what spec.wait or spec.healthChecks names, until spec.timeout.
+// It fails as soon as one object does.
+func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) {
+	spec, err := stages.SpecSlot.Get(ctx, job.Payloads)
+	if err != nil {
+		return stages.Result{}, err
+	}
+	checks, err := checksOf(ctx, job, &spec.Kustomization)
+	if err != nil {
+		return stages.Result{}, err
+	}
+	cluster, err := s.Targets.For(ctx, job.Namespace, &spec.Kustomization)
+	if err != nil {
+		return stages.Result{}, err
+	}
+	return conclude(ctx, job, cluster.Client, checks, spec.Kustomization.GetTimeout())
+}
+
+// conclude waits for checks, and words the outcome.
+func conclude(ctx context.Context, job *stages.Job, cluster client.WithWatch, checks []*check, timeout time.Duration) (stages.Result, error) {
+	secrets, err := stages.ReadSecrets(ctx, job.Payloads)
+	if err != nil {
+		return stages.Result{}, err
+	}
+	waiting, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	switch err := await(waiting, cluster, checks); {
+	case err == nil:
+		return stages.Result{Summary: fmt.Sprintf("%d ready", len(checks))}, nil
+	case ctx.Err() != nil:
+		return stages.Result{}, ctx.Err()
+	default:
+		return stages.Result{}, stages.Fail(meta.HealthCheckFailedReason, errors.New(secrets.Redact(describe(err, checks))))
+	}
+}
+
+func await(ctx context.Context, cluster client.WithWatch, checks []*check) error {
+	reads := make(chan struct{}, readConcurrency)
+	group, ctx := errgroup.WithContext(ctx)
+	for _, check := range checks {
+		group.Go(func() error { return check.await(ctx, cluster, reads) })
+	}
+	return group.Wait()
+}
+
+// describe words a failed wait as Flux does, and adds each object's own reason.
+func describe(cause error, checks []*check) string {
+	stalled := errors.Is(cause, errStalled)
+	var culprits []string
+	for _, check := range checks {
+		if check.status == status.FailedStatus || !stalled && check.status != status.CurrentStatus {
+			culprits = append(culprits, check.String())
+		}
+	}
+	headline := "timeout waiting for"
+	if stalled {
+		headline = errStalled.Error()
+	}
+	return fmt.Sprintf("%s: [%s]", headline, strings.Join(culprits, ", "))
+}

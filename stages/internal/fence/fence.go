@@ -1,0 +1,107 @@
+// Package fence keeps an old run from writing to a cluster.
+package fence
+
+import (
+	"context"
+	"fmt"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/stages"
+)
+
+// Owner is a kind whose status names the one run that may write.
+type Owner interface {
+	*api.Kustomization | *api.HelmRelease
+	client.Object
+}
+
+// Admitted returns the live Kustomization if it names this run as the one that
+// may write. The log cannot say so: a restored backup delivers old work again.
+func Admitted(ctx context.Context, cluster client.Reader, job *stages.Job) (*api.Kustomization, stages.Owner, error) {
+	return admitted[*api.Kustomization](ctx, cluster, job)
+}
+
+// AdmittedRelease is [Admitted] for a HelmRelease.
+func AdmittedRelease(ctx context.Context, cluster client.Reader, job *stages.Job) (*api.HelmRelease, stages.Owner, error) {
+	return admitted[*api.HelmRelease](ctx, cluster, job)
+}
+
+func admitted[T Owner](ctx context.Context, cluster client.Reader, job *stages.Job) (T, stages.Owner, error) {
+	owner, err := stages.OwnerSlot.Get(ctx, job.Payloads)
+	if err != nil {
+		return nil, owner, err
+	}
+	live, err := naming[T](ctx, cluster, job, owner.UID)
+	switch {
+	case err != nil:
+	case standingOf(live).suspended:
+		err = superseded(live, "is suspended")
+	case live.GetGeneration() != owner.Generation:
+		err = superseded(live, "has changed")
+	}
+	return live, owner, err
+}
+
+// Around returns the client with which an admitted job writes to target.
+func Around(target client.Client, hub client.Reader, job *stages.Job, admitted *api.Kustomization) *Writer {
+	return &Writer{Client: target, versions: map[identity]version{}, admitted: func(ctx context.Context) error {
+		return Still(ctx, hub, job, admitted)
+	}}
+}
+
+// Still returns an error once a job that was admitted may write no more. A change
+// of the spec does not stop it halfway: a Kustomization may apply itself. It does
+// stop a finalization, since the deletion policy may have become Orphan.
+func Still[T Owner](ctx context.Context, hub client.Reader, job *stages.Job, admitted T) error {
+	live, err := naming[T](ctx, hub, job, admitted.GetUID())
+	if err == nil && !admitted.GetDeletionTimestamp().IsZero() && live.GetGeneration() != admitted.GetGeneration() {
+		return superseded(live, "has changed")
+	}
+	return err
+}
+
+// naming returns the live owner if its status names the job's run.
+func naming[T Owner](ctx context.Context, cluster client.Reader, job *stages.Job, uid types.UID) (T, error) {
+	live, isKustomization := any(&api.Kustomization{}).(T)
+	if !isKustomization {
+		live, _ = any(&api.HelmRelease{}).(T)
+	}
+	err := cluster.Get(ctx, client.ObjectKey{Namespace: job.Namespace, Name: job.Name}, live)
+	switch now := standingOf(live); {
+	case apierrors.IsNotFound(err), err == nil && live.GetUID() != uid:
+		err = superseded(live, "is gone")
+	case err != nil:
+		err = fmt.Errorf("reading the %s: %w", now.kind, err)
+	case now.admittedRun != job.Run:
+		err = fmt.Errorf("%w: the %s's status does not admit this run", stages.ErrSuperseded, now.kind)
+	}
+	return live, err
+}
+
+// standing is what the fence reads of an owner.
+type standing struct {
+	kind, admittedRun string
+	suspended         bool
+}
+
+func standingOf(owner client.Object) (s standing) {
+	switch owner := owner.(type) {
+	case *api.HelmRelease:
+		s = standing{helmv2.HelmReleaseKind, owner.Status.AdmittedRun, owner.Spec.Suspend}
+	case *api.Kustomization:
+		if s = (standing{kind: kustomizev1.KustomizationKind, suspended: owner.Spec.Suspend}); owner.Status.Inventory != nil {
+			s.admittedRun = owner.Status.AdmittedRun
+		}
+	}
+	return s
+}
+
+func superseded(owner client.Object, why string) error {
+	return fmt.Errorf("%w: the %s %s", stages.ErrSuperseded, standingOf(owner).kind, why)
+}

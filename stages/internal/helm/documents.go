@@ -1,0 +1,76 @@
+package helm
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sort"
+	"strings"
+
+	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
+	"sigs.k8s.io/yaml"
+
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/internal/kustomize"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+)
+
+// Documents templates the chart with values, which it takes over. It returns the
+// manifest and the hooks in the order of an install.
+func (r *Release) Documents(ctx context.Context, answers helmspec.Answers, values map[string]any) ([]kustomize.ChartDocument, *Prepared, error) {
+	prepared, err := r.Prepare(answers.Setting, values)
+	if err != nil {
+		return nil, nil, err
+	}
+	files, err := r.Render(ctx, prepared, Playback(answers))
+	if err != nil {
+		return nil, nil, err
+	}
+	hooks, manifests, err := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%w (a line is counted in the template's output)", err)
+	}
+	var documents []kustomize.ChartDocument
+	for _, manifest := range manifests {
+		documents = append(documents, r.document(manifest.Name, kustomize.Manifest, manifest.Content))
+	}
+	for _, hook := range hooks {
+		documents = append(documents, r.document(hook.Path, kustomize.Hooks, hook.Manifest))
+	}
+	return documents, prepared, nil
+}
+
+func (r *Release) document(template string, part kustomize.Part, text string) kustomize.ChartDocument {
+	return kustomize.ChartDocument{Template: template, File: r.pathOf(template), Part: part, Text: text + "\n"}
+}
+
+// CRDs returns the documents of the chart's crds folders, and a finding for each that Flux passes over.
+func (r *Release) CRDs(prepared *Prepared) (documents []kustomize.ChartDocument, dropped []stages.Finding, err error) {
+	files := prepared.CRDFiles()
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		text, err := filetree.Text([]byte(files[name]))
+		if err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", r.pathOf(name), err)
+		}
+		split := releaseutil.SplitManifests(text)
+		keys := slices.Collect(maps.Keys(split))
+		sort.Sort(releaseutil.BySplitManifestsOrder(keys))
+		for _, key := range keys {
+			var head releaseutil.SimpleHead
+			if err := yaml.Unmarshal([]byte(split[key]), &head); err != nil {
+				return nil, nil, fmt.Errorf("%s: %w", r.pathOf(name), err)
+			}
+			if head.Kind == "CustomResourceDefinition" && strings.HasPrefix(head.Version, "apiextensions.k8s.io/") {
+				documents = append(documents, r.document(name, kustomize.CRDs, split[key]))
+			} else if head.Kind != "" {
+				dropped = append(dropped, stages.Finding{
+					Code: stages.DocumentDropped, Severity: stages.Note, At: stages.At(r.pathOf(name), 0), Title: "a document is dropped",
+					Message: fmt.Sprintf("Flux takes only CRDs from a crds folder, and this is a %s", head.Kind), Fix: "move it to the chart's templates",
+				})
+			}
+		}
+	}
+	return documents, dropped, nil
+}

@@ -1,0 +1,84 @@
+package helm
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	"helm.sh/helm/v4/pkg/chart/common/util"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"helm.sh/helm/v4/pkg/engine"
+
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+)
+
+// Prepared is a chart without the subcharts that its values turn off, ready for one render.
+type Prepared struct {
+	chart *chart.Chart
+	// supplied are the values that Helm would store with the release.
+	supplied map[string]any
+}
+
+// Prepare does to a copy of the chart what an install or upgrade does before it
+// templates. The values are [Release.Values], or some in their place; it takes them over.
+func (r *Release) Prepare(setting helmspec.Setting, values map[string]any) (*Prepared, error) {
+	loaded, err := r.Chart()
+	if err != nil {
+		return nil, err
+	}
+	if preserved := setting.Preserved; preserved != nil {
+		var before map[string]any
+		loaded.Values = nil
+		if err := errors.Join(json.Unmarshal(preserved.Supplied, &before), json.Unmarshal(preserved.Computed, &loaded.Values)); err != nil {
+			return nil, err
+		}
+		values = util.CoalesceTables(values, before)
+	}
+	if err := chartutil.ProcessDependencies(loaded, values); err != nil {
+		return nil, fmt.Errorf("Chart.yaml: dependencies: %w", err)
+	}
+	return &Prepared{loaded, values}, nil
+}
+
+// CRDFiles returns the files of the crds folders, by Helm's name for them.
+func (p *Prepared) CRDFiles() map[string]string {
+	files := map[string]string{}
+	for _, crd := range p.chart.CRDObjects() {
+		files[crd.Filename] = string(crd.File.Data)
+	}
+	return files
+}
+
+// Render returns the text of each template, by Helm's name for it, but for the
+// notes. It does not check the values against the chart's schema, which may need the network.
+func (r *Release) Render(ctx context.Context, prepared *Prepared, script *Script) (map[string]string, error) {
+	setting := script.Answers.Setting
+	capabilities, err := Capabilities(setting)
+	if err != nil {
+		return nil, err
+	}
+	if wanted := prepared.chart.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, capabilities.KubeVersion.String()) {
+		return nil, fmt.Errorf("Chart.yaml asks for a kubeVersion %s, and Kubernetes is %s", wanted, setting.KubeVersion)
+	}
+	options := common.ReleaseOptions{Name: r.Name, Namespace: r.Namespace, Revision: setting.Revision, IsInstall: !setting.Upgrade, IsUpgrade: setting.Upgrade}
+	scope, err := util.ToRenderValuesWithSchemaValidation(prepared.chart, prepared.supplied, options, capabilities, true)
+	if err != nil {
+		return nil, err
+	}
+	files, err := engine.Engine{CustomTemplateFuncs: script.Functions()}.RenderWithContext(ctx, prepared.chart, scope)
+	if err != nil {
+		return nil, errors.New(strings.Join(strings.Fields(err.Error()), " ")) // Helm breaks its errors into lines
+	}
+	for _, name := range slices.Collect(maps.Keys(files)) {
+		if strings.HasSuffix(name, "NOTES.txt") {
+			delete(files, name)
+		}
+	}
+	return files, nil
+}

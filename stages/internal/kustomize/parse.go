@@ -1,0 +1,82 @@
+package kustomize
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/resource"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
+)
+
+// MaxAliasNodes bounds what YAML aliases may add to one file.
+const MaxAliasNodes = 500_000
+
+var mayHaveAnchor = regexp.MustCompile(`(^|[\s\[{,:?])&[\w-]`)
+
+// parse reads the objects in text, with no position in its errors.
+func (r *Render) parse(text string) (resources []*resource.Resource, err error) {
+	// kyaml expands aliases without a bound, and overflows the stack on a cycle.
+	if strings.Contains(text, "*") && mayHaveAnchor.MatchString(text) {
+		documents, _ := yamlpos.Documents(text)
+		if err := yamlpos.CheckExpansion(documents, MaxAliasNodes); err != nil {
+			return nil, fmt.Errorf("%w (the limit is %d nodes)", err, MaxAliasNodes)
+		}
+	}
+	err = guarded(func() (err error) {
+		resources, err = r.factory.RF().SliceFromBytes([]byte(text))
+		return err
+	})
+	return resources, err
+}
+
+// parseFile reads the objects in a file's text.
+func (r *Render) parseFile(file, text string) ([]*resource.Resource, error) {
+	resources, err := r.parse(text)
+	if err != nil {
+		line, problem := diagnose(text, err)
+		return nil, fileError(file, line, "%s", problem)
+	}
+	return resources, nil
+}
+
+// diagnose finds where and why text is no list of objects. Kustomize's own
+// error counts lines from the start of the document, or names none.
+func diagnose(text string, cause error) (line int, problem string) {
+	documents, err := yamlpos.Documents(text)
+	if syntax, ok := errors.AsType[*yamlpos.SyntaxError](err); ok {
+		return syntax.Line, "invalid YAML: " + syntax.Problem
+	}
+	if errors.Is(cause, yamlpos.ErrExpansion) {
+		return 0, cause.Error()
+	}
+	for _, document := range documents {
+		kind := yamlpos.Text(document, "kind")
+		switch {
+		case document.Tag == yaml.NodeTagNull || document.Kind == yaml.MappingNode && len(document.Content) == 0:
+		case kind == "":
+			return document.Line, "not a Kubernetes object: it has no kind"
+		case !strings.HasSuffix(kind, "List") && yamlpos.Text(document, "metadata", "name") == "":
+			return document.Line, "this " + kind + " has no metadata.name"
+		}
+		if line := emptyEntry(document); line > 0 {
+			return line, "a list has an empty entry"
+		}
+	}
+	return 0, headline(cause)
+}
+
+func emptyEntry(node *yaml.Node) (line int) {
+	for _, child := range node.Content {
+		if node.Kind == yaml.SequenceNode && child.Tag == yaml.NodeTagNull {
+			return child.Line
+		}
+		if line := emptyEntry(child); line > 0 {
+			return line
+		}
+	}
+	return 0
+}

@@ -1,0 +1,162 @@
+package kustomize
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"sigs.k8s.io/kustomize/api/resource"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/plainyaml"
+)
+
+// The annotations that hold build metadata.
+const (
+	originAnnotation          = "config.kubernetes.io/origin"
+	transformationsAnnotation = "alpha.config.kubernetes.io/transformations"
+)
+
+// step is a step of the trace in the making.
+type step struct {
+	stages.Step
+	place place
+	pile  *pile
+}
+
+func (r *Render) begin(l *level, p *pile, kind stages.StepKind, at place) *step {
+	return &step{
+		Step:  stages.Step{Stage: r.stage, Kind: kind, Field: at.Field, At: at.At, Sees: p.first, Within: l.within},
+		place: at,
+		pile:  p,
+	}
+}
+
+// end puts a step in the trace, unless nobody asked for it and it did nothing.
+func (r *Render) end(s *step, err error) error {
+	if err == nil {
+		err = r.ctx.Err()
+	}
+	s.Failed, s.Rehearsed = err != nil, r.doom != nil
+	if s.Failed || s.Field != "" || len(s.Effects) > 0 {
+		r.trace.Steps = append(r.trace.Steps, s.Step)
+	}
+	return s.place.wrap(err)
+}
+
+// observe runs work, which may change or empty the given objects only, and
+// notes what became of them.
+func (r *Render) observe(s *step, objects []*object, work func() error) error {
+	for _, o := range objects {
+		if o.seen == nil {
+			o.seen = r.snapshot(o.res)
+		}
+	}
+	if err := guarded(work); err != nil {
+		return err
+	}
+	deleted := false
+	for _, o := range objects {
+		if o.res.IsNilOrEmpty() {
+			s.Effects, deleted = append(s.Effects, stages.Effect{Object: o.id, Deleted: true}), true
+		} else {
+			s.compare(o, r.snapshot(o.res))
+		}
+	}
+	if deleted {
+		s.pile.objects = keep(s.pile.objects, func(o *object) bool { return !o.res.IsNilOrEmpty() })
+		s.pile.index = nil
+	}
+	return nil
+}
+
+func (s *step) compare(o *object, now map[string]any) {
+	if changes := jsondoc.Diff(o.seen, now); len(changes) > 0 {
+		s.Effects = append(s.Effects, stages.Effect{Object: o.id, Changes: changes})
+		if o.seen = now; keyOf(o.res) != o.key {
+			o.key, s.pile.index = keyOf(o.res), nil
+		}
+	}
+}
+
+// create puts a new object in the step's pile.
+func (r *Render) create(s *step, res *resource.Resource, file string) error {
+	if r.nextID >= MaxObjects {
+		return fmt.Errorf("a run may hold %d objects at most, and %s adds more", MaxObjects, file)
+	}
+	o := &object{id: r.nextID, file: file, res: res, key: keyOf(res), seen: r.snapshot(res)}
+	if err := s.pile.add(o); err != nil {
+		return err
+	}
+	r.nextID++
+	s.Effects = append(s.Effects, stages.Effect{Object: o.id, Created: o.seen})
+	return nil
+}
+
+// snapshot returns a resource as a user thinks of it: without kustomize's
+// bookkeeping, and with annotations as the strings that they end up as.
+func (r *Render) snapshot(res *resource.Resource) map[string]any {
+	document, _ := plain(res.YNode()).(map[string]any)
+	metadata, _ := document["metadata"].(map[string]any)
+	if _, annotated := metadata["annotations"]; !annotated {
+		return document
+	}
+	annotations := map[string]any{}
+	for key, value := range res.GetAnnotations() {
+		isBuildMetadata := key == originAnnotation || key == transformationsAnnotation
+		if !slices.Contains(resource.BuildAnnotations, key) && key != templateAnnotation && (!isBuildMetadata || r.settled) {
+			annotations[key] = value
+		}
+	}
+	if metadata["annotations"] = annotations; len(annotations) == 0 {
+		delete(metadata, "annotations")
+	}
+	return document
+}
+
+// plain converts a YAML node to the values of a JSON document.
+func plain(node *yaml.Node) any {
+	switch node.Kind {
+	case yaml.MappingNode:
+		fields := make(map[string]any, len(node.Content)/2)
+		for i := 0; i+1 < len(node.Content); i += 2 {
+			fields[node.Content[i].Value] = plain(node.Content[i+1])
+		}
+		return fields
+	case yaml.SequenceNode:
+		entries := make([]any, len(node.Content))
+		for i, entry := range node.Content {
+			entries[i] = plain(entry)
+		}
+		return entries
+	default:
+		return plainScalar(node)
+	}
+}
+
+func plainScalar(node *yaml.Node) any {
+	switch tag := node.ShortTag(); {
+	case tag == yaml.NodeTagString:
+		return node.Value
+	case tag == yaml.NodeTagInt && node.Kind == yaml.ScalarNode && plainyaml.IsInteger(node.Value):
+		return json.Number(node.Value)
+	}
+	var value any
+	if node.Decode(&value) != nil {
+		return node.Value
+	}
+	switch value.(type) {
+	case nil, bool, string:
+		return value
+	}
+	encoded, err := json.Marshal(value)
+	switch {
+	case err != nil:
+		return node.Value
+	case encoded[0] == '"': // a timestamp
+		return string(encoded[1 : len(encoded)-1])
+	}
+	return json.Number(encoded)
+}

@@ -1,0 +1,89 @@
+package kustomize
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"sigs.k8s.io/kustomize/api/filters/nameref"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/sluice-gitops/sluice/stages"
+)
+
+// fixReferences rewrites the fields that name an object which has been renamed.
+func (r *Render) fixReferences() error {
+	index := indexReferrals(r.pile.objects)
+	references := r.pile.specs.orDefault().NameReference
+	return r.onEach(stages.StepNameReference, place{}, r.pile.objects, func(o *object) error {
+		var filters []nameref.Filter
+		original := o.res.OrgId()
+		for _, reference := range references {
+			for _, field := range reference.Referrers {
+				if original.IsSelected(&field.Gvk) {
+					filters = append(filters, nameref.Filter{Referrer: o.res, NameFieldToUpdate: field, ReferralTarget: reference.Gvk})
+				}
+			}
+		}
+		if len(filters) == 0 {
+			return nil
+		}
+		candidates, err := view(index.candidates(o)...).SubsetThatCouldBeReferencedByResource(o.res)
+		for i := 0; err == nil && i < len(filters); i++ {
+			filters[i].ReferralCandidates = candidates
+			err = o.res.ApplyFilter(filters[i])
+		}
+		return err
+	})
+}
+
+// referrals finds the few objects that can matter to one referrer. Kustomize
+// tries every object for every field, which is quadratic.
+type referrals struct {
+	byWord   map[string][]*object
+	position map[*object]int
+}
+
+func indexReferrals(objects []*object) referrals {
+	index := referrals{byWord: map[string][]*object{}, position: map[*object]int{}}
+	moves := map[[2]string]bool{}
+	for i, o := range objects {
+		index.position[o] = i
+		for _, previous := range o.res.PrevIds() {
+			index.byWord[previous.Name] = append(index.byWord[previous.Name], o)
+		}
+		// For a reference with a namespace, the filter also asks whether any
+		// object began in it. One witness for each move of namespace will do.
+		if move := [2]string{o.res.OrgId().EffectiveNamespace(), o.res.GetNamespace()}; !moves[move] {
+			moves[move] = true
+			index.byWord[move[0]] = append(index.byWord[move[0]], o)
+		}
+	}
+	return index
+}
+
+// candidates returns the objects whose earlier name or namespace stands anywhere in referrer.
+func (x referrals) candidates(referrer *object) []*object {
+	found, tried := map[*object]bool{}, map[string]bool{}
+	var try func(word string)
+	try = func(word string) {
+		if len(x.byWord[word]) == 0 || tried[word] {
+			return
+		}
+		tried[word] = true
+		for _, o := range x.byWord[word] {
+			found[o] = true
+			try(o.key.name) // one filter's result is the next one's input
+			try(o.res.GetNamespace())
+		}
+	}
+	var walk func(node *yaml.Node)
+	walk = func(node *yaml.Node) {
+		try(node.Value)
+		for _, child := range node.Content {
+			walk(child)
+		}
+	}
+	walk(referrer.res.YNode())
+	return slices.SortedFunc(maps.Keys(found), func(a, b *object) int { return cmp.Compare(x.position[a], x.position[b]) })
+}

@@ -1,0 +1,102 @@
+package kustomize
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"strings"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4" // the one that kustomize uses
+	"sigs.k8s.io/kustomize/api/resmap"
+	"sigs.k8s.io/kustomize/api/resource"
+	"sigs.k8s.io/kustomize/kyaml/kio/kioutil"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/plainyaml"
+)
+
+// Kustomize prints and parses a patch several times to configure its transformer, and each
+// object twice for a JSON patch. What follows leaves that out where it changes nothing.
+
+// survivesYAML reports whether JSON, turned into YAML and back, is sure to be the same.
+func survivesYAML(encoded []byte) bool {
+	return plainyaml.Printable(string(encoded)) && !bytes.Contains(encoded, []byte(`\u`))
+}
+
+// encode returns an object as kustomize's JSON, and what that decodes to if it came for free.
+func encode(res *resource.Resource) (encoded []byte, document map[string]any, err error) {
+	document, ok := plainyaml.Document(res.YNode())
+	if !ok {
+		encoded, err = res.MarshalJSON()
+		return encoded, nil, err
+	}
+	encoded, err = json.Marshal(document)
+	return encoded, document, err
+}
+
+// shortcut returns a transformer for the objects that an entry of patches has selected, or nil for kustomize's own.
+func (q patchRequest) shortcut(use *stages.PatchUse, documents []*resource.Resource) resmap.Transformer {
+	target, _ := json.Marshal(q.Target) // it has only strings
+	if q.kind != patchTransformer || !survivesYAML(target) || !plainyaml.Printable(strings.ReplaceAll(use.Text, "\n", "")) {
+		return nil
+	}
+	if use.Type == stages.StrategicMerge {
+		if q.Target == nil && q.Options == nil && len(documents) == 1 {
+			return eachResource(func(res *resource.Resource) error { return res.ApplySmPatch(documents[0]) })
+		}
+		return nil
+	}
+	text := use.Text
+	if q.Path == "" {
+		text = strings.TrimSpace(text)
+	}
+	patch, err := decodeOperations(text)
+	if err != nil || len(patch) == 0 {
+		return nil
+	}
+	return eachResource(func(res *resource.Resource) error { return applyJSONPatch(res, patch) })
+}
+
+// eachResource adapts a function to [resmap.Transformer].
+type eachResource func(*resource.Resource) error
+
+func (f eachResource) Transform(m resmap.ResMap) error {
+	for _, res := range m.Resources() {
+		if err := f(res); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// applyJSONPatch keeps kustomize's bookkeeping, whatever the patch does to the annotations.
+func applyJSONPatch(res *resource.Resource, patch jsonpatch.Patch) error {
+	res.StorePreviousId()
+	bookkeeping := kioutil.GetInternalAnnotations(&res.RNode)
+	encoded, _, err := encode(res)
+	if err == nil {
+		encoded, err = patch.Apply(encoded)
+	}
+	if err == nil {
+		err = decodeInto(res, encoded)
+	}
+	if err != nil {
+		return err
+	}
+	annotations := res.GetAnnotations()
+	maps.Copy(annotations, bookkeeping)
+	_ = res.SetAnnotations(annotations) // kustomize goes on too, and malformed metadata fails later
+	return nil
+}
+
+func decodeInto(res *resource.Resource, encoded []byte) error {
+	var document map[string]any
+	if json.Unmarshal(encoded, &document) == nil && len(document) > 0 {
+		if node, ok := plainyaml.Node(document); ok {
+			res.RNode = *yaml.NewRNode(node)
+			return nil
+		}
+	}
+	return res.UnmarshalJSON(encoded)
+}

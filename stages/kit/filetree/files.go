@@ -1,0 +1,132 @@
+package filetree
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"iter"
+	"path"
+	"slices"
+	"strings"
+)
+
+// holder returns the tree that a path is in, the remote's name, and the path within it.
+func (t Tree) holder(name string) (tree Tree, remote, within string) {
+	if remote, within = SplitRemote(name); remote != "" {
+		t = t.mounts[remote]
+	}
+	return t, remote, within
+}
+
+// Below yields the files in and under the folder dir, which is "." for the root.
+func (t Tree) Below(dir string) iter.Seq[File] {
+	if t.reads != nil {
+		t.reads.Listings = append(t.reads.Listings, dir)
+	}
+	return t.below(dir)
+}
+
+func (t Tree) below(dir string) iter.Seq[File] {
+	t, remote, dir := t.holder(dir)
+	prefix := strings.TrimPrefix(dir+"/", "./")
+	first, _ := t.search(prefix)
+	return func(yield func(File) bool) {
+		for _, file := range t.Files[first:] {
+			if !strings.HasPrefix(file.Path, prefix) {
+				return
+			}
+			if file.Path = JoinRemote(remote, file.Path); !yield(file) {
+				return
+			}
+		}
+	}
+}
+
+// File returns the file at name, if there is one.
+func (t Tree) File(name string) (File, bool) {
+	if t.reads != nil {
+		t.reads.Files = append(t.reads.Files, name)
+	}
+	t, _, within := t.holder(name)
+	i, found := t.search(within)
+	if !found {
+		return File{}, false
+	}
+	file := t.Files[i]
+	file.Path = name
+	return file, true
+}
+
+// HasFile reports whether name is a file of the tree.
+func (t Tree) HasFile(name string) bool {
+	_, found := t.File(name)
+	return found
+}
+
+// HasFolder reports whether dir is a folder, even one whose files were all left out.
+func (t Tree) HasFolder(dir string) bool {
+	if t.reads != nil {
+		t.reads.Folders = append(t.reads.Folders, dir)
+	}
+	t, _, dir = t.holder(dir)
+	for range t.below(dir) {
+		return true
+	}
+	return dir == "." || slices.ContainsFunc(t.Omitted, func(o Omission) bool { return strings.HasPrefix(o.Path, dir+"/") })
+}
+
+// Read returns a file's bytes. For a missing file, the error wraps [fs.ErrNotExist].
+func (t Tree) Read(ctx context.Context, content Content, name string) ([]byte, error) {
+	file, found := t.File(name)
+	if !found {
+		return nil, t.Missing(name)
+	}
+	return content.Get(ctx, file.Digest)
+}
+
+// Missing returns an error that says why name is not in the tree.
+func (t Tree) Missing(name string) error {
+	if holder, remote, within := t.holder(name); remote != "" {
+		return fmt.Errorf("in %s, %w", remote, holder.Missing(within))
+	}
+	for _, omission := range t.Omitted {
+		if name == omission.Path || strings.HasPrefix(name, omission.Path+"/") {
+			return missingError(fmt.Sprintf("%s is not in the source: %s", name, omission.Explain()))
+		}
+	}
+	if t.HasFolder(name) {
+		return missingError(name + " is a folder, not a file")
+	}
+	for file := range t.Below(path.Dir(name)) {
+		if strings.EqualFold(file.Path, name) {
+			return missingError(fmt.Sprintf("%s does not exist, but %s does", name, file.Path))
+		}
+	}
+	return missingError(name + " does not exist")
+}
+
+// Explain says why the path was left out.
+func (o Omission) Explain() string {
+	switch o.Why {
+	case OmitSymlink:
+		return o.Path + " is a symbolic link, and those are never followed"
+	case OmitSubmodule:
+		return o.Path + " is a sourcespec.Git submodule that was not fetched"
+	case OmitSparse:
+		return "spec.sparseCheckout leaves out " + o.Path
+	case OmitUntracked:
+		return "Git ignores " + o.Path
+	default:
+		return "the source's ignore rules leave out " + o.Path
+	}
+}
+
+func (t Tree) search(name string) (int, bool) {
+	return slices.BinarySearchFunc(t.Files, name, func(file File, name string) int { return strings.Compare(file.Path, name) })
+}
+
+type missingError string
+
+func (e missingError) Error() string { return string(e) }
+
+func (missingError) Unwrap() error { return fs.ErrNotExist }

@@ -1,0 +1,20 @@
+package filetree
+
+import (
+	"bytes"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Text returns a YAML file's bytes as UTF-8 with no byte order mark, and line
+// feeds for line breaks. In any other form, kustomize reads only the first document.
+func Text(content []byte) (string, error) {
+	if !bytes.ContainsRune(content, '\r') && (len(content) == 0 || content[0] < utf8.RuneSelf) {
+		return string(content), nil
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), err
+}

@@ -1,0 +1,62 @@
+package filetree
+
+import "context"
+
+// Artifact is what an earlier run fetched. Runs that share a source refer to
+// it, so that the source is fetched once.
+type Artifact struct {
+	Revision string `json:"revision"`
+	// Tree is the digest of a stored [Tree].
+	Tree string `json:"tree"`
+}
+
+// Tree lists a source's files, in order of path. Paths are relative, with slashes.
+type Tree struct {
+	Files []File `json:"files"`
+	// Omitted lists what the source holds and the tree does not, so that an
+	// error can say why a file is missing. A folder stands for all below it.
+	Omitted []Omission `json:"omitted,omitempty"`
+	// ValuesFiles, in a chart's tree, were merged into its values.yaml in this
+	// order. Their paths are as in spec.valuesFiles.
+	ValuesFiles []File `json:"valuesFiles,omitempty"`
+
+	// Remotes is stored apart, since it differs from run to run. [ReadTree] adds it.
+	Remotes Remotes `json:"-"`
+	mounts  map[string]Tree
+	reads   *Reads
+}
+
+// File is a regular file, whose content is stored under its digest.
+type File struct {
+	Path   string `json:"path"`
+	Digest string `json:"digest"`
+	Size   int64  `json:"size"`
+	// Executable is all that Flux's artifacts keep of a file's mode.
+	Executable bool `json:"executable,omitempty"`
+}
+
+// Omission is a path that was left out of a tree.
+type Omission struct {
+	Path string     `json:"path"`
+	Why  OmitReason `json:"why"`
+}
+
+// OmitReason says why a path was left out of a tree.
+type OmitReason string
+
+// The reasons for an [Omission].
+const (
+	OmitSymlink   OmitReason = "symlink"
+	OmitSubmodule OmitReason = "submodule"
+	// OmitIgnored covers .sourceignore, spec.ignore and Flux's default exclusions.
+	OmitIgnored OmitReason = "ignored"
+	// OmitSparse is a path outside spec.sparseCheckout.
+	OmitSparse OmitReason = "sparse"
+	// OmitUntracked is a path of a checkout that Git ignores, so no commit has it.
+	OmitUntracked OmitReason = "untracked"
+)
+
+// Content gives the bytes of files by their digests.
+type Content interface {
+	Get(ctx context.Context, digest string) ([]byte, error)
+}

@@ -1,0 +1,100 @@
+package helmspec
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/redact"
+)
+
+// Answers are all that a chart's templates learn from outside the chart and its values.
+type Answers struct {
+	Setting Setting `json:"setting"`
+	// Lookups are the calls of lookup, each once.
+	Lookups []Answer `json:"lookups,omitempty"`
+	// Volatile are the calls of functions that use randomness or the clock, in order.
+	Volatile []Answer `json:"volatile,omitempty"`
+}
+
+// Answer is one call of a template function.
+type Answer struct {
+	Function string `json:"function"`
+	// Arguments is a JSON list.
+	Arguments json.RawMessage `json:"arguments"`
+	Result    json.RawMessage `json:"result,omitempty"`
+	Error     string          `json:"error,omitempty"`
+}
+
+// Setting is the cluster, and the release so far, as templates see them.
+type Setting struct {
+	// KubeVersion is the API server's, such as v1.34.3-eks.1.
+	KubeVersion string `json:"kubeVersion"`
+	// APIVersions has each group/version, and each group/version/Kind.
+	APIVersions []string `json:"apiVersions"`
+	// Helm is .Capabilities.HelmVersion, which would else change with Sluice's own version.
+	Helm HelmVersion `json:"helm"`
+	// Revision is the number that the release would get.
+	Revision int  `json:"revision"`
+	Upgrade  bool `json:"upgrade,omitempty"`
+	// Preserved is set for an upgrade with spec.upgrade.preserveValues.
+	Preserved *PreservedValues `json:"preserved,omitempty"`
+}
+
+// HelmVersion is the build of the Helm SDK that first rendered a chart.
+type HelmVersion struct {
+	Version           string `json:"version"`
+	GoVersion         string `json:"goVersion,omitempty"`
+	KubeClientVersion string `json:"kubeClientVersion,omitempty"`
+}
+
+// PreservedValues are those of the deployed release, as JSON objects.
+type PreservedValues struct {
+	// Supplied is what its user gave, and Computed that over its chart's defaults.
+	Supplied json.RawMessage `json:"supplied"`
+	Computed json.RawMessage `json:"computed"`
+}
+
+// ErrNoAnswer marks the error of a [LookupFunc] that may pass. It is not recorded: the stage is tried again.
+var ErrNoAnswer = errors.New("the cluster has no answer")
+
+// LookupFunc is the template function lookup. It returns an empty map for what does not exist.
+type LookupFunc func(apiVersion, kind, namespace, name string) (map[string]any, error)
+
+// Secrets returns the data of the Secrets that were looked up, and the hashes and ciphertexts that were made.
+func (a Answers) Secrets() (secrets []string) {
+	for _, answer := range a.Lookups {
+		found, _ := jsondoc.Document(answer.Result) // one that failed has no result
+		secrets = append(secrets, redact.SecretData(found)...)
+		items, _ := found["items"].([]any)
+		for _, item := range items {
+			object, _ := item.(map[string]any)
+			secrets = append(secrets, redact.SecretData(object)...)
+		}
+	}
+	for _, answer := range a.Volatile {
+		var made string
+		if slices.Contains([]string{"bcrypt", "encryptAES", "htpasswd"}, answer.Function) && json.Unmarshal(answer.Result, &made) == nil {
+			secrets = append(secrets, made)
+		}
+	}
+	return secrets
+}
+
+// VolatileFunctions names, once each, the functions whose results were recorded since they would differ the next time.
+func (a Answers) VolatileFunctions() (names []string) {
+	for _, answer := range a.Volatile {
+		names = append(names, answer.Function)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// Scalars returns the values that the user had supplied. They count as secret, since Helm does not keep where each came from.
+func (p *PreservedValues) Scalars() []string {
+	if p == nil {
+		return nil
+	}
+	supplied, _ := jsondoc.Document(p.Supplied)
+	return redact.ScalarsOf(supplied)
+}

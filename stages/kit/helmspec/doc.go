@@ -1,0 +1,3 @@
+// Package helmspec describes the inputs and results of a HelmRelease's run, without importing Helm.
+// Start at [Release].
+package helmspec

@@ -1,0 +1,54 @@
+package helmspec
+
+import (
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+)
+
+// Released is what apply did to a Helm release.
+type Released struct {
+	// Status is all of Flux's status as apply leaves it: history, failure counts,
+	// inventory, what was last attempted, and the conditions, Ready and Stalled among them.
+	Status helmv2.HelmReleaseStatus `json:"status"`
+	// Actions are what was done, in order. A release that was in sync has none.
+	Actions []ReleaseAction `json:"actions,omitempty"`
+	// Next says when the next run is due.
+	Next ReleaseNext `json:"next"`
+}
+
+// ReleaseAction is one thing that was done to a release, in the words of Flux's Event for it.
+type ReleaseAction struct {
+	// Reason is such as UpgradeSucceeded, RollbackFailed or DriftCorrected.
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	Warning bool   `json:"warning,omitempty"`
+	// Annotations are the Event's, without the group before their keys.
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+// ReleaseNext is what a release needs after a run. One run makes one attempt at most.
+type ReleaseNext string
+
+// The values of [Released.Next].
+const (
+	// NextAtInterval follows a release that is in sync. That run may take this one's render over.
+	NextAtInterval ReleaseNext = "interval"
+	// NextRender asks for a new render at once, since this one is not for the release's next revision.
+	NextRender ReleaseNext = "render"
+	// NextRetry follows a failure that has retries left, or is no attempt. It backs off.
+	NextRetry ReleaseNext = "retry"
+	// NextAtRetryInterval follows a failure under the strategy RetryOnFailure.
+	NextAtRetryInterval ReleaseNext = "retryInterval"
+	// NextNever follows a stall: only new inputs or a request start a run.
+	NextNever ReleaseNext = "never"
+)
+
+// Awaited reports whether health watches the release's objects: it is in sync,
+// and the action that made it does not have disableWait.
+func (r Released) Awaited(spec helmv2.HelmReleaseSpec) bool {
+	release := helmv2.HelmRelease{Spec: spec}
+	disabled := release.GetUpgrade().DisableWait
+	if latest := r.Status.History.Latest(); latest != nil && latest.Version == 1 || r.Status.LastAttemptedReleaseAction == helmv2.ReleaseActionInstall {
+		disabled = release.GetInstall().DisableWait
+	}
+	return r.Next == NextAtInterval && !disabled
+}

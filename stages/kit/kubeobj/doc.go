@@ -1,0 +1,2 @@
+// Package kubeobj names and lists rendered Kubernetes objects as Flux does. Start at [Objects].
+package kubeobj

@@ -1,0 +1,2 @@
+// Package phrase has the two text helpers that summaries and messages share.
+package phrase

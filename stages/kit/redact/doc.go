@@ -1,0 +1,2 @@
+// Package redact masks secrets in text. Start at [Redactor].
+package redact

@@ -1,0 +1,73 @@
+package stages
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
+)
+
+const treeSlotName = "tree"
+
+// Reference names a payload, and the slot whose type it has.
+type Reference struct {
+	// Slot is empty for bytes that came from a user.
+	Slot   string
+	Digest string
+}
+
+// IsUserContent reports whether the payload came from a user. Such bytes are
+// never searched for digests, so a file cannot name another tenant's payload.
+func (r Reference) IsUserContent() bool { return r.Slot == "" }
+
+// Nested returns the payloads that r's value names. It reads the value only if its type can name any.
+func (r Reference) Nested(ctx context.Context, content Content) ([]Reference, error) {
+	digests := declared[r.Slot].digests
+	if digests == nil {
+		return nil, nil
+	}
+	return digests(ctx, NewPayloads(content, map[string]string{r.Slot: r.Digest}))
+}
+
+func treeAt(digest string) Reference { return Reference{Slot: treeSlotName, Digest: digest} }
+
+func bytesAt(digest string) Reference { return Reference{Digest: digest} }
+
+func treeDigests(tree filetree.Tree) (references []Reference) {
+	for _, file := range slices.Concat(tree.Files, tree.ValuesFiles) {
+		references = append(references, bytesAt(file.Digest))
+	}
+	return references
+}
+
+func sourceDigests(source sourcespec.Source) (references []Reference) {
+	for _, tree := range source.Trees() {
+		references = append(references, treeAt(tree))
+	}
+	return references
+}
+
+func remotesDigests(remotes filetree.Remotes) (references []Reference) {
+	for _, name := range slices.Sorted(maps.Keys(remotes.Pins)) {
+		references = append(references, treeAt(remotes.Pins[name].Tree))
+	}
+	return references
+}
+
+func detailsDigests(details sourcespec.SourceDetails) []Reference {
+	return []Reference{bytesAt(details.Archive)}
+}
+
+func archiveDigests(archive sourcespec.Archive) []Reference {
+	return []Reference{treeAt(archive.Tree), bytesAt(archive.Layer)}
+}
+
+func lastChartDigests(last sourcespec.LastChart) []Reference {
+	return []Reference{treeAt(last.Tree), bytesAt(last.Details.Archive)}
+}
+
+func earlierDigests(earlier sourcespec.Earlier) []Reference {
+	return archiveDigests(earlier.Kept.Archive)
+}

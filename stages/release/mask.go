@@ -1,0 +1,45 @@
+package release
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/redact"
+)
+
+// mask also knows what is secret in Helm's records, which a rollback, an uninstall or a dry run sends.
+func (r *reconciliation) mask(text string) string {
+	var data []string
+	for _, records := range r.opened {
+		for _, stored := range records.revisions {
+			objects, _ := readObjects(stored.text()) // what cannot be parsed cannot be sent
+			data = append(data, unnamed(objects, append(secretDataOf(objects), r.formerValues(stored)...))...)
+		}
+	}
+	return r.secrets.WithDecrypted(data).Redact(text)
+}
+
+// formerValues are a revision's values that the run lacks. Nothing tells any more which of them came from a Secret.
+func (r *reconciliation) formerValues(stored *revision) []string {
+	former := sets.New(redact.ScalarsOf(stored.Config)...)
+	if r.want != nil {
+		former.Delete(redact.ScalarsOf(r.want.values)...)
+	}
+	return former.UnsortedList()
+}
+
+func secretDataOf(objects kubeobj.Objects) (data []string) {
+	for _, object := range objects {
+		data = append(data, redact.SecretData(object.Object)...)
+	}
+	return data
+}
+
+// unnamed leaves out a value that is also in the clear in a name, as a database's user often is.
+func unnamed(objects kubeobj.Objects, values []string) []string {
+	names := strings.Join(kubeobj.InventoryNames(objects.Inventory()), "\n")
+	return slices.DeleteFunc(values, func(value string) bool { return strings.Contains(names, value) })
+}

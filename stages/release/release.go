@@ -1,0 +1,109 @@
+// Package release is the apply stage of a HelmRelease's run. It keeps a real Helm
+// release as helm-controller does, and installs exactly what the run has recorded.
+//
+// It never writes the HelmRelease, so a delivery that dies leaves nothing but
+// Helm's records. Each therefore starts by bringing its copy of the status up to
+// date with those, and then does what [reconciliation.decide] asks until it must stop.
+package release
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/fluxcd/pkg/apis/meta"
+
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/internal/fence"
+	"github.com/sluice-gitops/sluice/stages/internal/protect"
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+	"github.com/sluice-gitops/sluice/stages/kit/readiness"
+	"github.com/sluice-gitops/sluice/stages/kit/target"
+)
+
+// Reasons that helm-controller gives, and its API has no names for.
+const (
+	stateErrorReason      = "StateError"
+	pendingReason         = "PendingRelease"
+	retriesExceededReason = "RetriesExceeded"
+	noRollbackReason      = "MissingRollbackTarget"
+	awaitingTestsReason   = "AwaitingTests"
+	correctedReason       = "DriftCorrected"
+	uncorrectedReason     = "DriftCorrectionFailed"
+)
+
+// Stage installs, upgrades, tests, remediates and uninstalls, in each HelmRelease's cluster and as its user.
+type Stage struct {
+	Targets *target.Resolver
+	// Namespace is the one that Sluice itself runs in.
+	Namespace string
+	// FluxSources says that source-controller and its CRDs stay in use, so a chart may hold them.
+	FluxSources bool
+}
+
+// Run reconciles the release, or uninstalls it if the owner is being deleted. Unless
+// it is interrupted, it fills [stages.ReleasedSlot] and [stages.AppliedSlot] whatever happens.
+func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) {
+	hub := s.Targets.Own().Client
+	live, owner, err := fence.AdmittedRelease(ctx, hub, job)
+	if err != nil {
+		return stages.Result{}, err
+	}
+	r, err := newReconciliation(ctx, job, live.Flux(), owner.Deleting)
+	if err != nil {
+		return stages.Result{}, err
+	}
+	cluster, err := s.Targets.ForRelease(ctx, job.Namespace, &r.object.Spec)
+	if err == nil && owner.Deleting {
+		err = s.Targets.CheckAccount(ctx, cluster)
+	}
+	switch unusable, ok := errors.AsType[*target.Error](err); {
+	case ok && unusable.Gone && owner.Deleting:
+		r.abandon(err)
+		return r.conclude(ctx, nil)
+	case ok:
+		return r.conclude(ctx, stages.Fail(helmspec.UnusableTargetReason, err))
+	case err != nil:
+		return stages.Result{}, err
+	}
+	rules, err := readiness.NewRules(r.object.Spec.HealthCheckExprs)
+	if err != nil && !owner.Deleting {
+		r.stall(meta.InvalidCELExpressionReason, err.Error())
+		return r.conclude(ctx, stages.Fail(meta.InvalidCELExpressionReason, err))
+	}
+
+	working, interrupt := context.WithCancelCause(ctx)
+	defer interrupt(nil)
+	permit := func() error {
+		err := fence.Still(working, hub, job, live)
+		if err != nil {
+			interrupt(err) // Helm alone would take the refused write for a failure of the chart
+		}
+		return err
+	}
+	if r.cluster, err = connect(working, cluster, permit); err != nil {
+		return stages.Result{}, err
+	}
+	r.rules, r.sluice = rules, protect.Installation{Here: cluster.Local, Namespace: s.Namespace, FluxSources: s.FluxSources, Helm: true}
+	if owner.Deleting {
+		err = r.finalize(working)
+	} else {
+		err = r.reconcile(working)
+	}
+	if working.Err() != nil {
+		r.leaveUnlocked(ctx)
+		return stages.Result{}, context.Cause(working)
+	}
+	return r.conclude(ctx, err)
+}
+
+// conclude records the outcome. A problem is what kept the run from knowing or doing what the release needs.
+func (r *reconciliation) conclude(ctx context.Context, problem error) (stages.Result, error) {
+	r.summarize(problem)
+	r.applied.Inventory = inventoryOf(r.status)
+	released := helmspec.Released{Status: *r.status, Actions: r.actions, Next: r.next}
+	if err := errors.Join(stages.ReleasedSlot.Put(ctx, r.job.Payloads, released), stages.AppliedSlot.Put(ctx, r.job.Payloads, r.applied)); err != nil {
+		return stages.Result{}, err
+	}
+	return stages.Result{Summary: strings.Join(r.summary(), "; ")}, r.failure()
+}

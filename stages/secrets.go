@@ -1,0 +1,122 @@
+package stages
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/redact"
+)
+
+// ReadSecrets returns a redactor for all of a run's secrets: its variables, what it
+// decrypts, what a parent put in its spec, what its chart is given, and what it has
+// rendered. The context must stay valid while the redactor is in use.
+func ReadSecrets(ctx context.Context, payloads *Payloads) (redact.Redactor, error) {
+	variables, variablesErr := VariablesSlot.Get(ctx, payloads)
+	decryption, decryptionErr := DecryptionSlot.Get(ctx, payloads)
+	origins, originsErr := OriginsSlot.Get(ctx, payloads)
+	ofChart, chartErr := readChartSecrets(ctx, payloads)
+	for _, err := range []error{variablesErr, decryptionErr, originsErr, chartErr} {
+		if err != nil && !errors.Is(err, ErrEmptySlot) {
+			return redact.Redactor{}, err
+		}
+	}
+	rendered := func() ([]string, error) { return renderedSecrets(ctx, payloads, variables, origins) }
+	decrypted := slices.Concat(decryption.Values, origins[""].Secrets, ofChart)
+	return redact.New(variables.Secrets()...).WithDecrypted(decrypted).Loading(rendered), nil
+}
+
+// editedVariable matches a use that cuts or rewrites a value, such as ${name:0:8}, and not one with a default.
+var editedVariable = regexp.MustCompile(`\$\{(\w+)(?:[#%/^,]|:[^-=+?])`)
+
+// renderedSecrets returns the data of each Secret that the run has held, which a
+// replacement can copy anywhere, and what substitution worked out from secret variables.
+func renderedSecrets(ctx context.Context, payloads *Payloads, variables Variables, origins Origins) (secrets []string, err error) {
+	isSecretUse := func(use []string) bool {
+		return variables.Values[use[1]].Secret || origins[jsondoc.JoinPointer("/spec/postBuild/substitute", use[1])].Secret
+	}
+	var names strings.Builder
+	isSecret := map[ObjectID]bool{}
+	note := func(effect Effect) {
+		if effect.Created != nil {
+			secrets, isSecret[effect.Object] = append(secrets, redact.SecretData(effect.Created)...), effect.Created["kind"] == "Secret"
+			names.WriteString(kubeobj.NameOf(&unstructured.Unstructured{Object: effect.Created}) + "\n")
+		}
+		for _, change := range effect.Changes {
+			written, _ := change.From.(string)
+			inData := strings.HasPrefix(change.Field, "/data") || strings.HasPrefix(change.Field, "/stringData")
+			if isSecret[effect.Object] && inData || slices.ContainsFunc(editedVariable.FindAllStringSubmatch(written, -1), isSecretUse) {
+				secrets = append(secrets, redact.ScalarsOf(change.To)...)
+			}
+			if isSecret[effect.Object] {
+				secrets = append(secrets, redact.SecretKeys(change.Field, change.To)...)
+			}
+		}
+		for _, use := range effect.Values {
+			if value, _ := jsondoc.ValueAt(effect.Created, use.Field); use.Secret {
+				secrets = append(secrets, redact.ScalarsOf(value)...)
+			}
+		}
+	}
+	if err := eachEffect(ctx, payloads, note); err != nil {
+		return nil, err
+	}
+	// A value that is also in the clear in a name, as a database's user often is, needs no mask.
+	return slices.DeleteFunc(secrets, func(value string) bool { return !redact.Distinctive(value) || strings.Contains(names.String(), value) }), nil
+}
+
+// eachEffect goes through the traces of all the stages that have run.
+func eachEffect(ctx context.Context, payloads *Payloads, visit func(Effect)) error {
+	spec, err := SpecSlot.Get(ctx, payloads)
+	if err != nil && !errors.Is(err, ErrEmptySlot) {
+		return err
+	}
+	for _, stage := range All(spec.Plugins.Names()) {
+		trace, err := TraceSlot(stage).Get(ctx, payloads)
+		if err != nil && !errors.Is(err, ErrEmptySlot) {
+			return err
+		}
+		for _, step := range trace.Steps {
+			for _, effect := range step.Effects {
+				visit(effect)
+			}
+		}
+	}
+	return nil
+}
+
+// readChartSecrets returns what a HelmRelease's run has from Secrets.
+func readChartSecrets(ctx context.Context, payloads *Payloads) (secrets []string, err error) {
+	if ValuesSlot.Digest(payloads) == "" && AnswersSlot.Digest(payloads) == "" {
+		return nil, nil
+	}
+	spec, specErr := SpecSlot.Get(ctx, payloads)
+	texts, textsErr := ValuesSlot.Get(ctx, payloads)
+	answers, answersErr := AnswersSlot.Get(ctx, payloads)
+	for _, err := range []error{specErr, textsErr, answersErr} {
+		if err != nil && !errors.Is(err, ErrEmptySlot) {
+			return nil, err
+		}
+	}
+	for _, text := range texts {
+		if reference := spec.Release.Spec.ValuesFrom[text.Index]; text.Secret || reference.Kind == "Secret" {
+			secrets = append(secrets, text.scalars(reference.TargetPath != "")...)
+		}
+	}
+	return slices.Concat(secrets, answers.Secrets(), answers.Setting.Preserved.Scalars()), nil
+}
+
+func (t ValuesText) scalars(single bool) []string {
+	var values any
+	if single || yaml.Unmarshal([]byte(t.Text), &values) != nil {
+		return []string{t.Text, strings.Trim(t.Text, "'\" \r\n")}
+	}
+	return redact.ScalarsOf(values)
+}

@@ -1,0 +1,143 @@
+package store
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice-gitops/sluice/bus"
+)
+
+// Format is the version of the events and envelopes that this build writes.
+// Adding a field does not change it: readers skip fields that they do not know.
+const Format = 1
+
+// LocalCluster is the cluster that holds the reconciled objects themselves.
+const LocalCluster = "local"
+
+// FolderKind is the kind of a run that renders a folder of a checkout, which no object asked for.
+const FolderKind = "Folder"
+
+// MirrorSuffix follows a source's kind in the runs that download what another controller
+// fetched. It keeps them apart from those of the source's keeper, who may share the log.
+const MirrorSuffix = "Mirror"
+
+// The reasons to start a run whose inputs have not changed. Only such a run can be quiet.
+const (
+	IntervalReason = "Interval"
+	RetryReason    = "Retry"
+)
+
+// The two ends of every route.
+const (
+	// Start is the stage of a run's first event.
+	Start = "start"
+	// End is what a run's last event calls for.
+	End = "end"
+)
+
+// Outcome is how a stage ended.
+type Outcome string
+
+// The outcomes. Any but Succeeded ends the run.
+const (
+	Succeeded  Outcome = "succeeded"
+	Failed     Outcome = "failed"
+	Superseded Outcome = "superseded"
+)
+
+// Event records the outcome of one stage, and is the next stage's work item.
+// It is stored in the clear; docs/log.md specifies it.
+type Event struct {
+	Format int `json:"format"`
+	// Previous is the digest of the object's event before this one.
+	Previous string `json:"previous,omitempty"`
+	// Anchor, in a run's first event, says that the run before was quiet: it
+	// repeated its own predecessor, and changed nothing. It is the digest of the
+	// last event before that stretch of quiet runs, so the chain holds without them.
+	Anchor string  `json:"anchor,omitempty"`
+	Object bus.Key `json:"object"`
+	// Run is derived from the run's first event, which is stored without it.
+	Run string `json:"run,omitempty"`
+	// Route is the run's stages, fixed when it starts.
+	Route   []string `json:"route"`
+	Stage   string   `json:"stage"`
+	Next    string   `json:"next"`
+	Outcome Outcome  `json:"outcome"`
+
+	Time    time.Time     `json:"time"`
+	Took    time.Duration `json:"took,omitempty"`
+	Attempt int           `json:"attempt,omitempty"`
+	Writer  Writer        `json:"writer"`
+
+	Revision string `json:"revision,omitempty"`
+	// Reason is one word for programs: what started the run, or why it failed.
+	Reason string `json:"reason,omitempty"`
+	// Message is the stage's summary, or its error.
+	Message string `json:"message,omitempty"`
+	// Reuses, in a run's first event, is the id of the run whose render this one
+	// takes over, with all its inputs and traces, in place of rendering.
+	Reuses string `json:"reuses,omitempty"`
+	// Payloads has the digests of all the run's payloads so far, by name.
+	Payloads map[string]string `json:"payloads,omitempty"`
+}
+
+// Writer is the process that wrote an event.
+type Writer struct {
+	Host      string `json:"host,omitempty"`
+	Sluice    string `json:"sluice,omitempty"`
+	Kustomize string `json:"kustomize,omitempty"`
+}
+
+// Ended reports whether e is the last event of its run.
+func (e Event) Ended() bool { return e.Next == End }
+
+// After returns what the success of stage calls for: the next stage of the route, or [End].
+func (e Event) After(stage string) string {
+	if next := slices.Index(e.Route, stage) + 1; next < len(e.Route) {
+		return e.Route[next]
+	}
+	return End
+}
+
+// Passed reports whether the run had got through stage by the time of e.
+func (e Event) Passed(stage string) bool {
+	at, reached := slices.Index(e.Route, stage), slices.Index(e.Route, e.Stage)
+	return at >= 0 && (at < reached || at == reached && e.Outcome == Succeeded)
+}
+
+// Entry is an event in the log.
+type Entry struct {
+	Event
+	Sequence uint64 `json:"sequence"`
+	// Digest is the SHA-256 of the event's stored bytes.
+	Digest string `json:"digest"`
+	// Stored is those bytes.
+	Stored []byte `json:"-"`
+}
+
+// Decode reads a stored event.
+func Decode(message bus.Message) (Entry, error) {
+	entry := Entry{Sequence: message.Sequence, Digest: digestOf(message.Data), Stored: message.Data}
+	err := json.Unmarshal(message.Data, &entry.Event)
+	if entry.Format > Format {
+		return Entry{}, fmt.Errorf("event %d has format %d, and this sluice reads up to %d: upgrade it", message.Sequence, entry.Format, Format)
+	}
+	if err != nil {
+		return Entry{}, fmt.Errorf("event %d is damaged: %w", message.Sequence, err)
+	}
+	if entry.Stage == Start {
+		// The sequence finds the run at once; the digest tells it from a run of another log.
+		entry.Run = fmt.Sprintf("%d-%.8s", message.Sequence, strings.TrimPrefix(entry.Digest, "sha256:"))
+	}
+	return entry, nil
+}
+
+func digestOf(stored []byte) string {
+	sum := sha256.Sum256(stored)
+	return "sha256:" + hex.EncodeToString(sum[:])
+}

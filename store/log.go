@@ -1,0 +1,89 @@
+// Package store keeps the record of runs: a hash chain of events for each
+// object, and the sealed payloads that they name.
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+
+	"k8s.io/utils/lru"
+
+	"github.com/sluice-gitops/sluice/bus"
+)
+
+// Log is the events of all runs. It needs no key.
+type Log struct {
+	bus  *bus.Bus
+	memo *lru.Cache
+}
+
+// NewLog returns the log on b.
+func NewLog(b *bus.Bus) *Log { return &Log{bus: b, memo: lru.New(memoSize)} }
+
+// Append adds event after head, which is the zero Entry for an object with no
+// events. If head is no longer the object's newest, it returns [bus.ErrConflict].
+func (l *Log) Append(ctx context.Context, head Entry, event Event) (Entry, error) {
+	event.Format, event.Previous = Format, head.Digest
+	data, err := json.Marshal(event)
+	if err != nil {
+		return Entry{}, fmt.Errorf("encoding an event: %w", err)
+	}
+	sequence, err := l.bus.Append(ctx, event.Object, event.Stage, event.Next, head.Sequence, data)
+	if err != nil {
+		return Entry{}, err
+	}
+	return l.Decode(bus.Message{Sequence: sequence, Data: data})
+}
+
+// Head returns the object's newest event, or the zero Entry if it has none.
+func (l *Log) Head(ctx context.Context, object bus.Key) (Entry, error) {
+	return l.Last(ctx, object, "")
+}
+
+// Last returns the object's newest event of stage, or the zero Entry if it has none.
+func (l *Log) Last(ctx context.Context, object bus.Key, stage string) (Entry, error) {
+	message, err := l.bus.Last(ctx, bus.Subject(object, stage, ""))
+	if errors.Is(err, bus.ErrNotFound) {
+		return Entry{}, nil
+	}
+	if err != nil {
+		return Entry{}, err
+	}
+	return l.Decode(message)
+}
+
+// Events yields the events of the objects that match filter, oldest first,
+// starting at the sequence from. It stops after an error.
+func (l *Log) Events(ctx context.Context, filter bus.Key, from uint64) iter.Seq2[Entry, error] {
+	subject := bus.Subject(filter, "", "")
+	return func(yield func(Entry, error) bool) {
+		for next := max(from, 1); ; {
+			entry, err := l.next(ctx, subject, next)
+			if err == nil && entry.Sequence == 0 || !yield(entry, err) || err != nil {
+				return
+			}
+			next = entry.Sequence + 1
+		}
+	}
+}
+
+// next returns the first event at or after the sequence from that matches subject, or the zero Entry.
+func (l *Log) next(ctx context.Context, subject string, from uint64) (Entry, error) {
+	message, err := l.bus.Next(ctx, subject, from)
+	if errors.Is(err, bus.ErrNotFound) {
+		return Entry{}, nil
+	}
+	if err != nil {
+		return Entry{}, err
+	}
+	return Decode(message)
+}
+
+// Follow calls handle with each event that is appended from now on, in order,
+// until stop is called. An event that cannot be read comes as an error.
+func (l *Log) Follow(ctx context.Context, filter bus.Key, handle func(Entry, error)) (stop func(), err error) {
+	return l.bus.Follow(ctx, bus.Subject(filter, "", ""), func(message bus.Message) { handle(l.Decode(message)) })
+}

@@ -1,0 +1,63 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sluice-gitops/sluice/bus"
+)
+
+// Notices are entries of the payload bucket that tell all processes of the
+// store's state. They hold no secret, and are neither sealed nor backed up.
+const (
+	noticePrefix  = "notices."
+	sweepNotice   = noticePrefix + "sweep"
+	lossNotice    = noticePrefix + "loss"
+	restoreNotice = noticePrefix + "restore"
+	upkeepNotice  = noticePrefix + "upkeep"
+)
+
+// readNotice returns the zero Record for a notice that was never given.
+func readNotice(ctx context.Context, b *bus.Bus, name string) (bus.Record, error) {
+	entry, err := b.Payload(ctx, name)
+	if errors.Is(err, bus.ErrNoEntry) {
+		return bus.Record{}, nil
+	}
+	if err != nil {
+		return bus.Record{}, fmt.Errorf("reading %s: %w", name, err)
+	}
+	return entry.Record, nil
+}
+
+// Generation changes whenever payloads may have gone: to a sweep, or to damage
+// that some process has met. Whoever remembers digests checks them again then.
+func (p *Payloads) Generation(ctx context.Context) (uint64, error) {
+	sweep, sweepErr := readNotice(ctx, p.bus, sweepNotice)
+	loss, lossErr := readNotice(ctx, p.bus, lossNotice)
+	return max(sweep.Sequence, loss.Sequence), errors.Join(sweepErr, lossErr)
+}
+
+// failed names the payload in err. It announces a loss, once, so that the next
+// fetch stores the content again rather than trust its cache.
+func (p *Payloads) failed(ctx context.Context, digest string, err error) error {
+	if _, known := p.reported.Load(digest); Lost(err) && !known && p.bus.PutPayload(ctx, lossNotice, []byte(digest)) == nil {
+		p.reported.Store(digest, true)
+	}
+	return fmt.Errorf("payload %s: %w", digest, err)
+}
+
+// LastUpkeep returns when [Payloads.NoteUpkeep] was last called on this store, or the zero time.
+func (p *Payloads) LastUpkeep(ctx context.Context) (time.Time, error) {
+	entry, err := p.bus.Payload(ctx, upkeepNotice)
+	if errors.Is(err, bus.ErrNoEntry) {
+		err = nil
+	}
+	return entry.Written, err
+}
+
+// NoteUpkeep tells later processes that the whole store has just been gone through.
+func (p *Payloads) NoteUpkeep(ctx context.Context) error {
+	return p.bus.PutPayload(ctx, upkeepNotice, nil)
+}

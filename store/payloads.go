@@ -1,0 +1,177 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sluice-gitops/sluice/bus"
+)
+
+const (
+	// inlineLimit keeps an envelope well within a NATS message's 1 MiB.
+	inlineLimit  = 512 << 10
+	digestPrefix = "hmac-sha256:"
+	// digestKeyName is where the digest key is kept, sealed like any payload.
+	digestKeyName = "keys.digest"
+	// replicaLag is about how long a payload is looked for before it counts as missing.
+	replicaLag = 500 * time.Millisecond
+)
+
+// ErrNoPayload means that the store holds nothing under a digest.
+var ErrNoPayload = errors.New("the store has no such payload")
+
+// Payloads keeps compressed, sealed values by digest. It is safe for concurrent use.
+type Payloads struct {
+	bus *bus.Bus
+	key Key
+	// Digests stand in the clear, so they are keyed: a plain hash would let a
+	// reader of the log test guesses at a secret. This key outlives sealing keys.
+	digestKey []byte
+	// reported holds the digests whose loss this process has announced.
+	reported sync.Map
+}
+
+// OpenPayloads opens the payloads on b. It returns [ErrWrongKey] if they were
+// sealed with another key.
+func OpenPayloads(ctx context.Context, b *bus.Bus, key Key) (*Payloads, error) {
+	payloads := &Payloads{bus: b, key: key}
+	if err := payloads.loadDigestKey(ctx); err != nil {
+		return nil, fmt.Errorf("opening the store: %w", err)
+	}
+	return payloads, nil
+}
+
+// loadDigestKey writes only to a new store, so that a full one can be read.
+func (p *Payloads) loadDigestKey(ctx context.Context) (err error) {
+	if err := refuseHalfRestored(ctx, p.bus); err != nil {
+		return err
+	}
+	if p.digestKey, err = p.readOnce(ctx, digestKeyName); !errors.Is(err, bus.ErrNoEntry) {
+		return err
+	}
+	if err := p.write(ctx, digestKeyName, randomBytes(), p.bus.CreatePayload); err != nil && !errors.Is(err, bus.ErrConflict) {
+		return err
+	}
+	p.digestKey, err = p.read(ctx, digestKeyName)
+	return err
+}
+
+// Put stores value, unless it is there already, and returns its digest. It
+// replaces a copy that is damaged.
+func (p *Payloads) Put(ctx context.Context, value []byte) (string, error) {
+	digest := p.Digest(value)
+	name := entryName(digest)
+	_, err := p.readOnce(ctx, name)
+	if errors.Is(err, bus.ErrNoEntry) {
+		if err = p.write(ctx, name, value, p.bus.CreatePayload); errors.Is(err, bus.ErrConflict) {
+			if _, err = p.read(ctx, name); errors.Is(err, ErrNoPayload) {
+				// It is there and it is not. A write over it would stop the whole stream.
+				return digest, fmt.Errorf("payload %s: %w", digest, bus.ErrUnreadable)
+			}
+		}
+	}
+	if Lost(err) || errors.Is(err, jetstream.ErrObjectNotFound) {
+		err = p.write(ctx, name, value, p.bus.PutPayload)
+	}
+	return digest, err
+}
+
+// Get returns the value that digest names.
+func (p *Payloads) Get(ctx context.Context, digest string) ([]byte, error) {
+	value, err := p.read(ctx, entryName(digest))
+	if err == nil && p.Digest(value) != digest {
+		err = ErrCorrupt
+	}
+	if err != nil {
+		return nil, p.failed(ctx, digest, err)
+	}
+	p.reported.Delete(digest)
+	return value, nil
+}
+
+// Lost reports whether err says that a payload is missing or damaged.
+func Lost(err error) bool { return errors.Is(err, ErrNoPayload) || errors.Is(err, ErrCorrupt) }
+
+// Digest returns the name that value has in this store.
+func (p *Payloads) Digest(value []byte) string {
+	mac := hmac.New(sha256.New, p.digestKey)
+	mac.Write(value)
+	return digestPrefix + hex.EncodeToString(mac.Sum(nil))
+}
+
+// entryName turns a digest into a key of the bucket, which allows no colon.
+func entryName(digest string) string { return strings.Replace(digest, ":", ".", 1) }
+
+// write seals value, and has commit store its envelope.
+func (p *Payloads) write(ctx context.Context, name string, value []byte, commit func(context.Context, string, []byte) error) error {
+	sealed, err := seal(p.key, name, s2.EncodeBetter(nil, value))
+	if err != nil {
+		return err
+	}
+	if len(sealed.body) > inlineLimit {
+		if sealed.Large, err = p.bus.AddLarge(ctx, name, sealed.body); err != nil {
+			return err
+		}
+		sealed.body = nil
+	}
+	encoded, err := sealed.encode()
+	if err != nil {
+		return err
+	}
+	if err = commit(ctx, name, encoded); errors.Is(err, bus.ErrConflict) && sealed.Large != "" {
+		return cmp.Or(p.bus.DropLarge(ctx, sealed.Large), err)
+	}
+	return err
+}
+
+// read is patient with a miss: a leader that was frozen answers until it hears of its successor.
+func (p *Payloads) read(ctx context.Context, name string) ([]byte, error) {
+	for wait := time.Millisecond; wait <= replicaLag; wait *= 2 {
+		value, err := p.readOnce(ctx, name)
+		if !errors.Is(err, bus.ErrNoEntry) && !errors.Is(err, jetstream.ErrObjectNotFound) {
+			return value, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(wait):
+		}
+	}
+	return nil, ErrNoPayload
+}
+
+func (p *Payloads) readOnce(ctx context.Context, name string) ([]byte, error) {
+	entry, err := p.bus.Payload(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return p.unseal(ctx, name, entry.Data)
+}
+
+func (p *Payloads) unseal(ctx context.Context, name string, stored []byte) ([]byte, error) {
+	sealed, err := decodeEnvelope(stored)
+	if err != nil {
+		return nil, err
+	}
+	if sealed.Large != "" {
+		if sealed.body, err = p.bus.ReadLarge(ctx, sealed.Large); err != nil {
+			return nil, err
+		}
+	}
+	compressed, err := sealed.open(p.key, name)
+	if err != nil {
+		return nil, err
+	}
+	return s2.Decode(nil, compressed)
+}
