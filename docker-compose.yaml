@@ -1,4 +1,4 @@
-# NATS and one process for each stage, against a cluster of yours. See docs/install.md.
+# NATS and one process for each stage, against a cluster of yours. See docs/start/install.md.
 #
 #   docker compose up --build --scale build=4
 name: sluice

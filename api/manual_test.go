@@ -18,7 +18,7 @@ import (
 var row = regexp.MustCompile("(?m)^\\| (`[^|]*) \\| (?:same|different|refused) \\|")
 
 func TestEveryFieldOfFluxHasARow(t *testing.T) {
-	page, err := os.ReadFile("../docs/flux.md")
+	page, err := os.ReadFile("../docs/reference/flux.md")
 	require.NoError(t, err)
 	for _, kind := range []reflect.Type{
 		reflect.TypeFor[kustomizev1.Kustomization](), reflect.TypeFor[sourcev1.GitRepository](),
@@ -34,7 +34,7 @@ func TestEveryFieldOfFluxHasARow(t *testing.T) {
 			}
 		}
 		for _, field := range leaves(kind, "") {
-			assert.True(t, documented[field], "docs/flux.md has no row for %s of %s", field, kind.Name())
+			assert.True(t, documented[field], "docs/reference/flux.md has no row for %s of %s", field, kind.Name())
 			delete(documented, field)
 		}
 		assert.Empty(t, documented, "%s has no such fields", kind.Name())

@@ -23,7 +23,7 @@ const (
 )
 
 const (
-	// DefaultSyncInterval bounds what a power cut can lose; see docs/log.md.
+	// DefaultSyncInterval bounds what a power cut can lose; see docs/reference/log.md.
 	DefaultSyncInterval = time.Second
 	// SyncAlways flushes every write to disk before it is acknowledged.
 	SyncAlways time.Duration = 0

@@ -27,7 +27,7 @@ const (
 	Note    Severity = "note"
 )
 
-// Code names a kind of finding, and never changes. docs/findings.md explains each.
+// Code names a kind of finding, and never changes. docs/reference/findings.md explains each.
 type Code string
 
 // The codes of Sluice's own findings.

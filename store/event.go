@@ -51,7 +51,7 @@ const (
 )
 
 // Event records the outcome of one stage, and is the next stage's work item.
-// It is stored in the clear; docs/log.md specifies it.
+// It is stored in the clear; docs/reference/log.md specifies it.
 type Event struct {
 	Format int `json:"format"`
 	// Previous is the digest of the object's event before this one.

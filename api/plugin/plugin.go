@@ -1,6 +1,6 @@
 // Package plugin is the contract of a stage that a user adds between postbuild
 // and apply. Its JSON is what a plug-in in another process reads and writes.
-// docs/stages.md is the manual.
+// docs/guides/plugins.md is the manual.
 package plugin
 
 import (

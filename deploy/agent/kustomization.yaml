@@ -1,4 +1,4 @@
-# For a cluster of a Fleet that its hub cannot reach. docs/install.md names the Secret that it needs.
+# For a cluster of a Fleet that its hub cannot reach. docs/start/install.md names the Secret that it needs.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: sluice-system

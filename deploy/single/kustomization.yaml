@@ -1,4 +1,4 @@
-# All of Sluice in one pod, with its log on a volume. See docs/install.md.
+# All of Sluice in one pod, with its log on a volume. See docs/start/install.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: sluice-system

@@ -17,7 +17,7 @@ import (
 // Verdict is what became of a patch in a run.
 type Verdict string
 
-// The verdicts. docs/patches.md explains them.
+// The verdicts. docs/guides/patches.md explains them.
 const (
 	Applied    Verdict = "applied"
 	Unchanged  Verdict = "unchanged"

@@ -1,5 +1,5 @@
 // Package web serves a read-only page, and the JSON API behind it, for a cluster or
-// a checkout. docs/web.md specifies the API.
+// a checkout. docs/guides/web.md specifies the API.
 package web
 
 import (

@@ -1,5 +1,5 @@
 // Command bench runs Sluice and its peers side by side on generated
-// repositories, and prints the ratios. docs/performance.md gives the method.
+// repositories, and prints the ratios. docs/internals/performance.md gives the method.
 package main
 
 import (

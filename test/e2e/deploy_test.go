@@ -137,7 +137,7 @@ func createOverlaySecret(t *testing.T, c *cluster, name string, data map[string]
 	must(t, c.Client.Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: overlayNamespace, Name: name}, StringData: data}))
 }
 
-// createScaledSecrets follows docs/install.md, and returns the certificate.
+// createScaledSecrets follows docs/start/install.md, and returns the certificate.
 func createScaledSecrets(t *testing.T, c *cluster) string {
 	t.Helper()
 	public, private, err := ed25519.GenerateKey(nil)

@@ -30,7 +30,7 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 var errReported = errors.New("reported")
 
 // Main runs the command in os.Args, and exits. The plugins are stages of every
-// command that renders; docs/stages.md says how to order and configure them.
+// command that renders; docs/guides/plugins.md says how to order and configure them.
 func Main(plugins ...plugin.Plugin) { os.Exit(run(plugins)) }
 
 func run(plugins []plugin.Plugin) int {

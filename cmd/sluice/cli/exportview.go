@@ -8,7 +8,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
-// What a bundle reveals. docs/audit.md has more.
+// What a bundle reveals. docs/guides/audit.md has more.
 const (
 	revealedByEvents = "to anyone: each event's object, revision, times, host name and message, also of the runs between the chosen ones"
 	revealedByRuns   = "to anyone, of each run that is not sealed: its spec, variables and objects, the files that it read, and the names and sizes of all files in its source"

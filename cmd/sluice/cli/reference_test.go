@@ -50,7 +50,7 @@ func sharedFlags() map[string]*pflag.FlagSet {
 }
 
 func TestReferenceIsCurrent(t *testing.T) {
-	const page, fence = "../../../docs/cli.md", "\n```text\n%s\n```\n"
+	const page, fence = "../../../docs/reference/cli.md", "\n```text\n%s\n```\n"
 	groups, names := sharedFlags(), []string{"a checkout", "the store"}
 	text := "# Command reference\n\nGenerated from the commands' help, by `go test ./cmd/sluice/cli -run Reference -update`.\n"
 	for _, command := range allCommands(newRootCommand()) {

@@ -69,7 +69,7 @@ func TestRestoreLeavesTheOldKeysEnvelopesBehind(t *testing.T) {
 		return found
 	}
 	require.NoError(t, call(t, "store rotate-key --data-dir "+dir))
-	require.True(t, hasOldEnvelopes(dir), "docs/retention.md says so")
+	require.True(t, hasOldEnvelopes(dir), "docs/guides/retention.md says so")
 	restored := restoredCopy(t, dir)
 	require.False(t, hasOldEnvelopes(restored))
 	require.NoError(t, call(t, "verify --data-dir "+restored+" --key-file "+filepath.Join(dir, "key")))

@@ -1,5 +1,5 @@
 // Package bundle reads and writes chosen runs as one signed file.
-// docs/bundle.md specifies it.
+// docs/reference/bundle.md specifies it.
 package bundle
 
 import (

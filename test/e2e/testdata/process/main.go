@@ -1,5 +1,5 @@
 // Command process is a plug-in that knows of Sluice only the subjects in
-// docs/stages.md. It adds a ConfigMap with the number of objects that it got.
+// docs/guides/plugins.md. It adds a ConfigMap with the number of objects that it got.
 package main
 
 import (
