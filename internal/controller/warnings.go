@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
@@ -54,20 +55,20 @@ func (p *pass) foldWarnings(ctx context.Context) error {
 		return err
 	}
 	warnings = append(warnings, fights...)
-	findings, err := patchWarnings(runs)
+	patches, err := patchWarnings(runs)
 	if err != nil {
 		return err
 	}
 	status := &p.object.Status
 	// That of rivals is not the run's, and is kept up to date on its own.
 	contested := slices.DeleteFunc(status.Warnings, func(warning api.Warning) bool { return warning.Code != string(stages.ObjectContested) })
-	showWarnings(&status.RunStatus, slices.Concat(contested, warnings, findings))
+	showWarnings(&status.RunStatus, slices.Concat(contested, warnings, patches))
 	return nil
 }
 
 // patchWarnings returns what the first of runs has to answer for. The others are those below it.
 func patchWarnings(runs []*provenance.Run) (warnings []api.Warning, err error) {
-	report, err := provenance.Explain(runs, provenance.Options{Partial: true})
+	report, err := findings.Explain(runs, findings.Options{Partial: true})
 	if err != nil && !store.Lost(err) {
 		return nil, err
 	}
@@ -97,27 +98,20 @@ func spareTheRun(ctx context.Context) {
 // withDescendants adds the last renders of the Kustomizations below top, if a patch of it needs
 // them to be judged, and those of the HelmReleases if one reaches into charts.
 func (p *pass) withDescendants(ctx context.Context, top *provenance.Run) ([]*provenance.Run, error) {
-	runs := []*provenance.Run{top}
 	if !slices.ContainsFunc(top.Steps(), func(step stages.Step) bool { return step.Patch != nil }) {
-		return runs, nil
+		return []*provenance.Run{top}, nil
 	}
 	charts := slices.ContainsFunc(top.Spec.Kustomization.Patches, func(patch api.Patch) bool { return patch.Charts })
-	seen := map[kindName]bool{applierOf(p.object).name(): true}
-	for i := 0; i < len(runs); i++ {
-		for _, object := range runs[i].Objects {
-			name := kindName{object.GetKind(), client.ObjectKeyFromObject(object)}
-			if runs[i].IsRelease() || !p.reconciles(object) || kubeobj.IsHelmRelease(object) && !charts || seen[name] {
-				continue
-			}
-			below, err := p.descendant(ctx, name, len(runs) <= maxDescendants && p.isAppliedBy(ctx, name, runs[i].Name))
-			if err != nil {
-				return nil, err
-			}
-			below.Parent, seen[name] = runs[i], true
-			runs = append(runs, below)
+	loaded := 0
+	return provenance.WithDescendants(top, func(parent *provenance.Run, child *provenance.Object) (*provenance.Run, error) {
+		needed := charts || !kubeobj.IsHelmRelease(child.Final)
+		if !needed || !p.reconciles(child.Final) {
+			return nil, nil
 		}
-	}
-	return runs, nil
+		loaded++
+		name := kindName{child.Final.GetKind(), client.ObjectKeyFromObject(child.Final)}
+		return p.descendant(ctx, name, loaded <= maxDescendants && p.isAppliedBy(ctx, name, parent.Name))
+	})
 }
 
 // descendant returns the last render of name if it may be read, and else a run that is skipped.
@@ -152,7 +146,7 @@ func (p *pass) refusalWarnings(ctx context.Context, own *provenance.Run) ([]api.
 			continue
 		}
 		message := object.Name() + " comes from " + object.AuthorOf("").String()
-		if culprits := object.Culprits(applied.Refused.Fields); culprits != "" {
+		if culprits := object.BlameFields(applied.Refused.Fields); culprits != "" {
 			message = "in " + object.Name() + ", " + culprits
 		}
 		return []api.Warning{{Code: string(stages.FieldRefused), Message: clip(object.Redact(message))}}, nil

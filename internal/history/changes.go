@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 	"github.com/sluice-gitops/sluice/store"
@@ -22,12 +23,12 @@ import (
 // The actions that only a history has.
 const (
 	// Present stands for all before the oldest kept run that has the object.
-	Present provenance.Action = "present"
+	Present diff.Action = "present"
 	// Repair applies an object again that had drifted.
-	Repair provenance.Action = "repair"
+	Repair diff.Action = "repair"
 	// LivePatch changes what live patches make of an object, and Release takes them back.
-	LivePatch provenance.Action = "patch"
-	Release   provenance.Action = "release"
+	LivePatch diff.Action = "patch"
+	Release   diff.Action = "release"
 )
 
 // cachedRuns lets the changes of one run share the reading of it and of its predecessors.
@@ -39,12 +40,12 @@ type Change struct {
 	Owner    bus.Key `json:"owner"`
 	Revision string  `json:"revision,omitempty"`
 	// Time is when the run ended.
-	Time   time.Time         `json:"time"`
-	Object string            `json:"object"`
-	Action provenance.Action `json:"action"`
+	Time   time.Time   `json:"time"`
+	Object string      `json:"object"`
+	Action diff.Action `json:"action"`
 	// Applied is false for a change that was only rendered.
 	Applied bool `json:"applied"`
-	provenance.Account
+	diff.Attribution
 }
 
 // Changes returns the selected changes of the runs that ended in the window, oldest first.
@@ -61,7 +62,7 @@ func (h *History) Changes(ctx context.Context, q Query, w Window) (changes []Cha
 		if row.Value.Event <= w.After {
 			break
 		}
-		if row.Value.Event > w.Through || !q.Names(row.Value.Object.Name) && !q.Names(row.Value.Shown) || !q.Admits(row.Value.Owner) {
+		if row.Value.Event > w.Through || !q.MatchesObject(row.Value.Object.Name) && !q.MatchesObject(row.Value.Shown) || !q.MatchesOwner(row.Value.Owner) {
 			continue
 		}
 		change, err := reader.change(ctx, row)
@@ -79,8 +80,8 @@ func (h *History) Changes(ctx context.Context, q Query, w Window) (changes []Cha
 	return changes, nil
 }
 
-// Names reports whether the query asks for the changes of object.
-func (q Query) Names(object string) bool {
+// MatchesObject reports whether the query asks for the changes of object.
+func (q Query) MatchesObject(object string) bool {
 	return q.Object == "" || strings.EqualFold(q.Object, object) || strings.EqualFold(q.Object, withoutNamespace(object))
 }
 
@@ -128,7 +129,7 @@ func (r *changeReader) change(ctx context.Context, row store.Row[posting]) (*Cha
 	if err == nil && run == nil && p.Lasts {
 		p, run, err = r.carryOver(ctx, row)
 	}
-	if err != nil || run == nil || !r.query.Selects(run.last.Revision, run.last.Time) || r.query.Applied && !p.Applied {
+	if err != nil || run == nil || !r.query.MatchesRevision(run.last.Revision, run.last.Time) || r.query.Applied && !p.Applied {
 		return nil, err
 	}
 	change := &Change{Run: run.last.Run, Owner: p.Owner, Revision: run.last.Revision, Time: run.last.Time, Object: p.Shown, Applied: p.Applied}
@@ -140,11 +141,11 @@ func (r *changeReader) change(ctx context.Context, row store.Row[posting]) (*Cha
 	if change.Action = p.action(was != nil); err != nil || change.Action == "" || r.query.Applied && change.Action == Present && !writes(ssa.Action(p.Did)) {
 		return nil, err
 	}
-	if told := cmp.Or(run.objects[p.Object], was); told != nil && !r.query.Reveals.Passes(told) {
+	if told := cmp.Or(run.objects[p.Object], was); told != nil && !r.query.Visible.Passes(told) {
 		return nil, nil
 	}
 	var selected bool
-	change.Account, selected = run.Account(was, run.objects[p.Object], r.query.Focus)
+	change.Attribution, selected = diff.Attribute(run.Run, was, run.objects[p.Object], r.query.Focus)
 	if err := run.Err(); err != nil || !selected {
 		return nil, err
 	}
@@ -152,7 +153,7 @@ func (r *changeReader) change(ctx context.Context, row store.Row[posting]) (*Cha
 }
 
 // action names the row's change, given whether a kept run has its base. It is empty if there is none.
-func (p posting) action(hasBase bool) provenance.Action {
+func (p posting) action(hasBase bool) diff.Action {
 	did, same := ssa.Action(p.Did), p.Version.Hash == p.Base.Hash
 	switch {
 	case same && writes(did) && hasBase:
@@ -164,13 +165,13 @@ func (p posting) action(hasBase bool) provenance.Action {
 	case p.Object.Live:
 		return LivePatch
 	case p.Version.Hash == "" && p.Applied && did != ssa.DeletedAction:
-		return provenance.Orphan
+		return diff.Orphan
 	case p.Version.Hash == "":
-		return provenance.Prune
+		return diff.Prune
 	case hasBase:
-		return provenance.Update
+		return diff.Update
 	case did == ssa.CreatedAction || !p.Applied && p.Base.Hash == "":
-		return provenance.Create
+		return diff.Create
 	}
 	return Present
 }

@@ -28,7 +28,26 @@ func (h *History) Family(ctx context.Context, id string) ([]*provenance.Run, err
 	if err != nil {
 		return nil, err
 	}
-	return h.withChildren(ctx, top, top.last.Sequence, map[bus.Key]bool{top.last.Object: true})
+	records := map[*provenance.Run]*record{top.Run: top}
+	// moments has, for each run, the newest sequence among it and its ancestors.
+	moments := map[*provenance.Run]uint64{top.Run: top.last.Sequence}
+	return provenance.WithDescendants(top.Run, func(parent *provenance.Run, object *provenance.Object) (*provenance.Run, error) {
+		key := bus.Key{Cluster: top.last.Object.Cluster, Kind: object.Final.GetKind(), Namespace: object.Final.GetNamespace(), Name: object.Final.GetName()}
+		child, err := h.childRun(ctx, records[parent], object, key, moments[parent])
+		if err != nil {
+			return nil, err
+		}
+		if child == nil {
+			if kubeobj.IsHelmRelease(object.Final) {
+				return nil, nil // helm-controller may manage the release
+			}
+			child = &record{Run: &provenance.Run{Skipped: true}}
+		}
+		child.Name = object.Name()[len(key.Kind)+1:]
+		records[child.Run] = child
+		moments[child.Run] = max(moments[parent], child.last.Sequence)
+		return child.Run, nil
+	})
 }
 
 // Render is the first run of [History.Family].
@@ -40,8 +59,8 @@ func (h *History) Render(ctx context.Context, id string) (*provenance.Run, error
 	return top.Run, nil
 }
 
-// LackError means that the log lacks a render that was asked for.
-type LackError struct{ error }
+// NoRenderError means that the log lacks a render that was asked for.
+type NoRenderError struct{ error }
 
 func (h *History) rendered(ctx context.Context, id string) (*record, error) {
 	found, err := h.log.Run(ctx, id)
@@ -53,7 +72,7 @@ func (h *History) rendered(ctx context.Context, id string) (*record, error) {
 		return nil, err
 	}
 	if top.Objects == nil && len(top.Steps()) == 0 && top.last.Outcome != store.Failed {
-		return nil, LackError{fmt.Errorf("run %s of %s has rendered nothing", top.last.Run, top.last.Object)}
+		return nil, NoRenderError{fmt.Errorf("run %s of %s has rendered nothing", top.last.Run, top.last.Object)}
 	}
 	return top, nil
 }
@@ -71,12 +90,12 @@ func (h *History) AppliedBefore(ctx context.Context, id string) (string, error) 
 			return entry.Run, err
 		}
 	}
-	return "", LackError{fmt.Errorf("no kept run of %s was applied before %s", first.Object, first.Run)}
+	return "", NoRenderError{fmt.Errorf("no kept run of %s was applied before %s", first.Object, first.Run)}
 }
 
-// Standing returns the runs of a Kustomization or HelmRelease whose objects may be in the cluster:
+// RunsInCluster returns the runs of a Kustomization or HelmRelease whose objects may be in the cluster:
 // the last that was applied in full, those that have tried since, and the newest.
-func (h *History) Standing(ctx context.Context, owner bus.Key) (runs []*provenance.Run, err error) {
+func (h *History) RunsInCluster(ctx context.Context, owner bus.Key) (runs []*provenance.Run, err error) {
 	head, err := h.log.Head(ctx, owner)
 	if err != nil {
 		return nil, err
@@ -100,35 +119,6 @@ func (h *History) Standing(ctx context.Context, owner bus.Key) (runs []*provenan
 			}
 			seen[objects], runs = true, append(runs, standing.Run)
 		}
-	}
-	return runs, nil
-}
-
-func (h *History) withChildren(ctx context.Context, parent *record, moment uint64, seen map[bus.Key]bool) ([]*provenance.Run, error) {
-	runs := []*provenance.Run{parent.Run}
-	for _, object := range parent.Rendered() {
-		key := bus.Key{Cluster: parent.last.Object.Cluster, Kind: object.Final.GetKind(), Namespace: object.Final.GetNamespace(), Name: object.Final.GetName()}
-		isRelease := kubeobj.IsHelmRelease(object.Final)
-		if !kubeobj.IsFluxKustomization(object.Final) && !isRelease || parent.IsRelease() || seen[key] {
-			continue
-		}
-		seen[key] = true
-		child, err := h.childRun(ctx, parent, object, key, moment)
-		if err != nil {
-			return nil, err
-		}
-		if child == nil && isRelease {
-			continue // helm-controller may keep it
-		}
-		if child == nil {
-			child = &record{Run: &provenance.Run{Skipped: true}}
-		}
-		child.Name, child.Parent = object.Name()[len(key.Kind)+1:], parent.Run
-		below, err := h.withChildren(ctx, child, max(moment, child.last.Sequence), seen)
-		if err != nil {
-			return nil, err
-		}
-		runs = append(runs, below...)
 	}
 	return runs, nil
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/history"
-	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 )
 
 const app = "local:app"
@@ -52,7 +52,7 @@ func TestAnObjectsLife(t *testing.T) {
 	t.Run("can be narrowed to one field, and to what was applied", func(t *testing.T) {
 		require.Equal(t, []string{
 			"1 create b /data/value <nil>→1 (b.yaml:5 build)", "6 update b /data/value 1→3 (b.yaml:5 build)", "9 delete b /data/value 3→<nil> (b.yaml:5 build)",
-		}, w.changes(history.Query{Object: "ConfigMap/b", Focus: provenance.Focus{Field: "/data"}, Applied: true}))
+		}, w.changes(history.Query{Object: "ConfigMap/b", Focus: diff.Focus{Field: "/data"}, Applied: true}))
 	})
 	t.Run("is not that of its namesake elsewhere", func(t *testing.T) {
 		require.Empty(t, w.changes(history.Query{Object: "ConfigMap/other/a"}))
@@ -68,11 +68,11 @@ func TestAPatchsChanges(t *testing.T) {
 	w.run(app, patched(configMaps("a=2", "b=2"), setting("a", "y"), "- {target: {name: b}, patch: '{$patch: delete, kind: ConfigMap, metadata: {name: b}}'}"))
 
 	require.Equal(t, []string{"1 create a /data/value <nil>→x (kustomization.yaml:3 patch)", "3 update a /data/value x→y (kustomization.yaml:3 patch)"},
-		w.changes(history.Query{Focus: provenance.Focus{File: "kustomization.yaml", Line: 3}}))
+		w.changes(history.Query{Focus: diff.Focus{File: "kustomization.yaml", Line: 3}}))
 	require.Equal(t, []string{"3 update b /data/value 2→z (kustomization.yaml:4 patch)", "4 update b /data/value z→2 (b.yaml:5 build)", "5 delete b"},
-		w.changes(history.Query{Focus: provenance.Focus{File: "kustomization.yaml", Line: 4}}))
-	require.Len(t, w.changes(history.Query{Focus: provenance.Focus{File: "kustomization.yaml"}, Object: "ConfigMap/b", Until: day(5)}), 2)
-	require.Empty(t, w.changes(history.Query{Focus: provenance.Focus{File: "a.yaml"}}))
+		w.changes(history.Query{Focus: diff.Focus{File: "kustomization.yaml", Line: 4}}))
+	require.Len(t, w.changes(history.Query{Focus: diff.Focus{File: "kustomization.yaml"}, Object: "ConfigMap/b", Until: day(5)}), 2)
+	require.Empty(t, w.changes(history.Query{Focus: diff.Focus{File: "a.yaml"}}))
 }
 
 func TestFiltersCombine(t *testing.T) {
@@ -138,7 +138,7 @@ func TestASecretNameIsFoundAndMasked(t *testing.T) {
 	w.run(app, files{"a.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a-${hush}\ndata:\n  value: ${hush}"})
 	w.record(plan{owner: owner(app)})
 	require.Equal(t, []string{"1 create ConfigMap/a-*** /data/value <nil>→*** (spec.postBuild postbuild)", "2 delete ConfigMap/a-*** /data/value ***→<nil> (spec.postBuild postbuild)"},
-		w.changes(history.Query{Object: "ConfigMap/a-hushed-up", Focus: provenance.Focus{Field: "/data/value"}}))
+		w.changes(history.Query{Object: "ConfigMap/a-hushed-up", Focus: diff.Focus{Field: "/data/value"}}))
 
 	index := w.stream("SLUICE_INDEX")
 	require.NotZero(t, index.CachedInfo().State.Msgs)

@@ -14,7 +14,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/history"
-	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -31,7 +31,7 @@ func TestQueriesDoNotScanTheLog(t *testing.T) {
 		"a period":        func() int { return len(w.days(history.Query{Since: day(2), Until: day(4)})) },
 		"a revision":      func() int { return len(w.days(history.Query{Revision: commit(early)})) + 1 },
 		"an object":       func() int { return len(w.changes(history.Query{Object: "ConfigMap/b"})) },
-		"a patch":         func() int { return len(w.changes(history.Query{Focus: provenance.Focus{File: "kustomization.yaml"}})) },
+		"a patch":         func() int { return len(w.changes(history.Query{Focus: diff.Focus{File: "kustomization.yaml"}})) },
 		"a period's changes": func() int {
 			return len(w.changes(history.Query{Since: day(2), Until: day(3), Applied: true}))
 		},
@@ -41,7 +41,7 @@ func TestQueriesDoNotScanTheLog(t *testing.T) {
 			return len(w.days(history.Query{Allows: tenant, Owner: bus.Key{Cluster: owner(app).Cluster}}))
 		},
 		"a tenant's changes": func() int {
-			return len(w.changes(history.Query{Allows: tenant, Focus: provenance.Focus{Field: "/data"}, Limit: 2}))
+			return len(w.changes(history.Query{Allows: tenant, Focus: diff.Focus{Field: "/data"}, Limit: 2}))
 		},
 	}
 	const runs, budget = 1000, 120
@@ -201,7 +201,7 @@ func TestALiveIndexEqualsARebuiltOne(t *testing.T) {
 				require.NoError(t, racing.Wait())
 			}
 			answers := func() string {
-				return strings.Join(w.changes(history.Query{}), "\n") + strings.Join(w.changes(history.Query{Focus: provenance.Focus{File: "kustomization.yaml"}}), "\n") +
+				return strings.Join(w.changes(history.Query{}), "\n") + strings.Join(w.changes(history.Query{Focus: diff.Focus{File: "kustomization.yaml"}}), "\n") +
 					fmt.Sprint(w.days(history.Query{Revision: runs[20].Last().Revision}), w.stream("SLUICE_INDEX").CachedInfo().State.Msgs)
 			}
 			live := answers()

@@ -69,7 +69,7 @@ func (h *History) objectsOf(ctx context.Context, run *record, outcome outcome) (
 	}
 	for name, action := range outcome.actions {
 		if action == ssa.DeletedAction && !named[name] { // no kept run has rendered it
-			rows[item{Name: name}] = posting{Shown: run.Redact(run.ShownName(name))}
+			rows[item{Name: name}] = posting{Shown: run.Redact(run.RedactObjectName(name))}
 		}
 	}
 	return rows, nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -28,20 +29,20 @@ type Query struct {
 
 	// Object is Kind/namespace/name or Kind/name.
 	Object string
-	provenance.Focus
+	diff.Focus
 	// Applied leaves out what was only rendered.
 	Applied bool
-	// Reveals says whose fields the reader may see.
-	Reveals provenance.Filter
+	// Visible says whose fields the reader may see.
+	Visible provenance.Filter
 }
 
-// Admits reports whether the query asks for the runs of owner, and may.
-func (q Query) Admits(owner bus.Key) bool {
+// MatchesOwner reports whether the query asks for the runs of owner, and may.
+func (q Query) MatchesOwner(owner bus.Key) bool {
 	return q.Owner.Matches(owner) && (q.Allows == nil || q.Allows(owner))
 }
 
-// Selects reports whether a run has the revision and the time that the query asks for.
-func (q Query) Selects(revision string, moment time.Time) bool {
+// MatchesRevision reports whether a run has the revision and the time that the query asks for.
+func (q Query) MatchesRevision(revision string, moment time.Time) bool {
 	return (q.Revision == "" || matchesRevision(q.Revision, revision)) && !moment.Before(q.Since) && (q.Until.IsZero() || moment.Before(q.Until))
 }
 
@@ -80,7 +81,7 @@ func (h *History) selectRuns(ctx context.Context, q Query, stretches []stretch[s
 		if err != nil {
 			return nil, err
 		}
-		if !q.Admits(entry.Object) {
+		if !q.MatchesOwner(entry.Object) {
 			continue
 		}
 		run, err := h.log.Run(ctx, entry.Run)
@@ -90,7 +91,7 @@ func (h *History) selectRuns(ctx context.Context, q Query, stretches []stretch[s
 		if err != nil {
 			return nil, err
 		}
-		if q.Selects(run.Last().Revision, run.First().Time) {
+		if q.MatchesRevision(run.Last().Revision, run.First().Time) {
 			if runs = append(runs, run); q.full(len(runs)) {
 				break
 			}

@@ -40,15 +40,16 @@ func (h *History) read(ctx context.Context, last store.Entry) (*record, error) {
 	if last.Outcome == store.Failed && run.Objects == nil {
 		run.Error = last.Message
 	} else if last.Outcome == store.Failed {
-		run.Setback = last.Stage + ": " + last.Message
+		run.LateError = last.Stage + ": " + last.Message
 	}
 	r := &record{Run: run, last: last, objects: map[item]*provenance.Object{}, deleters: sync.OnceValue(run.DeletingPatchFiles)}
 	for _, object := range slices.Concat(run.Rendered(), run.LivePatched()) {
-		group, name := object.Identity()
+		identity := object.Identity()
+		name := identity.String()
 		if run.IsRelease() { // apply names it with the release's namespace, which its template may leave out
 			name = kubeobj.ObjectName(object.Final.GetKind(), object.Namespace(), object.Final.GetName())
 		}
-		r.objects[item{Group: group, Name: name, Live: object.Final == nil}] = object
+		r.objects[item{Group: identity.ID.Group, Name: name, Live: object.Final == nil}] = object
 	}
 	return r, nil
 }
@@ -59,7 +60,7 @@ func (r *record) hash(object item) string {
 	case found == nil:
 		return ""
 	case object.Live:
-		return fingerprint(found.PatchedFields())
+		return fingerprint(found.LiveValues())
 	default:
 		return fingerprint(found.Final.Object)
 	}

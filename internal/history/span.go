@@ -39,7 +39,7 @@ func (h *History) spans(ctx context.Context, q Query) ([]span, error) {
 	var each []span
 	var admitted, inVain int
 	for owner, runs := range counts {
-		if q.Admits(owner) {
+		if q.MatchesOwner(owner) {
 			each, admitted = append(each, span{owner: owner, end: endless()}), admitted+int(runs)
 		} else {
 			inVain += int(runs)
@@ -65,7 +65,7 @@ func (h *History) revisionSpans(ctx context.Context, q Query) (spans []span, err
 				return nil, err
 			}
 			owner, here := row.Value.Owner, mark{row.Value.Run, row.Sequence}
-			if i, found := open[owner]; row.Value.Lasts && q.Admits(owner) {
+			if i, found := open[owner]; row.Value.Lasts && q.MatchesOwner(owner) {
 				open[owner], spans = len(spans), append(spans, span{owner, here, endless()})
 			} else if found {
 				spans[i].end = here

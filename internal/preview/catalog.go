@@ -86,7 +86,7 @@ func (w *walk) readVariables(n *node, known catalog, key objectKey) (variables m
 	if object := known[key]; object != nil {
 		found = true
 		variables = variablesOf(object.Final, func(pointer string) stages.Variable {
-			return stages.Variable{At: object.Run().RelativeTo(n.inputs.source.name, object.Written(pointer)), Secret: object.IsSecret(pointer)}
+			return stages.Variable{At: object.Run().RelativeTo(n.inputs.source.name, object.Position(pointer)), Secret: object.IsSecret(pointer)}
 		})
 	}
 	complete := found && !slices.ContainsFunc(slices.Collect(maps.Values(variables)), func(v stages.Variable) bool { return v.Unknown })

@@ -52,7 +52,7 @@ func (w *walk) members(n *node, known catalog) (members []*node) {
 }
 
 func (n *node) noteFleet(code stages.Code, written *provenance.Object, pointer, format string, args ...any) {
-	n.fleetNotes = append(n.fleetNotes, stages.Finding{Code: code, Severity: stages.Note, At: written.Written(pointer), Message: fmt.Sprintf(format, args...)})
+	n.fleetNotes = append(n.fleetNotes, stages.Finding{Code: code, Severity: stages.Note, At: written.Position(pointer), Message: fmt.Sprintf(format, args...)})
 }
 
 // newMember returns nil if the Fleet does not select the cluster.
@@ -84,7 +84,7 @@ func newMember(parent *node, written *provenance.Object, asked FleetCluster, kno
 	}
 	if err != nil {
 		n.member = &api.Kustomization{Spec: api.KustomizationSpec{Member: &api.Membership{Fleet: f.Name, Cluster: asked.Name}}}
-		n.problem = fmt.Sprintf("%s: %s is invalid: %s", written.Written(""), written.Name(), err)
+		n.problem = fmt.Sprintf("%s: %s is invalid: %s", written.Position(""), written.Name(), err)
 	}
 	n.inputs.spec.Kustomization, n.dependsOn = n.member.Spec, n.member.Spec.DependsOn
 	return n

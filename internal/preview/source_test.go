@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/preview"
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/test/kit/gitserver"
 	"github.com/sluice-gitops/sluice/test/kit/registry"
@@ -133,8 +134,8 @@ func TestRemoteBase(t *testing.T) {
 		runs, err := sluice.Render(t.Context(), options)
 		require.NoError(t, err)
 		requireApp(t, runs[0])
-		require.Equal(t, stages.Position{Source: url + "?ref=main", File: "base/app.yaml", Line: 6}, runs[0].Rendered()[0].Written("/data/key"))
-		report, err := provenance.Explain(runs, provenance.Options{})
+		require.Equal(t, stages.Position{Source: url + "?ref=main", File: "base/app.yaml", Line: 6}, runs[0].Rendered()[0].Position("/data/key"))
+		report, err := findings.Explain(runs, findings.Options{})
 		require.NoError(t, err)
 		finding := report.Runs[0].Findings[0]
 		require.Equal(t, stages.PatchUnmatched, finding.Code)
@@ -147,7 +148,7 @@ func TestRemoteBase(t *testing.T) {
 		require.Empty(t, runs[0].Error)
 		require.True(t, runs[0].Skipped)
 		require.Equal(t, stages.RunSkipped, runs[0].Notes[0].Code)
-		_, err = provenance.Explain(runs, provenance.Options{})
+		_, err = findings.Explain(runs, findings.Options{})
 		require.NoError(t, err)
 	})
 }

@@ -2,6 +2,7 @@ package provenance
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -100,7 +101,7 @@ func (o *Object) AuthorOf(pointer string) Author {
 		last = f.writes[len(f.writes)-2]
 	}
 	step := &o.run.steps[last.step]
-	author := o.run.authorOf(last.step)
+	author := o.run.StepAuthor(last.step)
 	switch found := o.locate(reached, last); {
 	case step.Kind == stages.StepResource:
 		author.place(o.run, cmp.Or(found.position(found.line), stages.At(step.File, 0)))
@@ -110,22 +111,22 @@ func (o *Object) AuthorOf(pointer string) Author {
 		author.Written = found.position(found.line).String()
 	case step.Kind == stages.StepSubstitution && last.from != nil:
 		o.creditVariables(&author, last)
-		author.Written = o.Written(reached).String()
+		author.Written = o.Position(reached).String()
 	case step.Kind == stages.StepDecryption:
-		author.Written = o.Written(reached).String()
+		author.Written = o.Position(reached).String()
 	case step.Kind == stages.StepHash || step.Kind == stages.StepNameReference:
-		author.place(o.run, o.Written(reached)) // no setting asks for these
+		author.place(o.run, o.Position(reached)) // no setting asks for these
 	}
 	return author
 }
 
 func (a *Author) place(run *Run, at stages.Position) {
 	if at != (stages.Position{}) {
-		a.At, a.Source = at.String(), run.absolute(at).Source
+		a.At, a.Source = at.String(), run.Absolute(at).Source
 	}
 }
 
-func (r *Run) authorOf(index int) Author {
+func (r *Run) StepAuthor(index int) Author {
 	step := &r.steps[index]
 	author := Author{Stage: step.Stage, Kind: step.Kind, By: cmp.Or(step.Field, unnamed(step.Kind))}
 	author.place(r, step.At)
@@ -145,18 +146,14 @@ func (r *Run) authorOf(index int) Author {
 	return author
 }
 
-func (o *Object) creditVariables(author *Author, w write) {
-	var credits []string
-	for i, name := range variablesIn(w.from) {
-		variable, defined := o.run.variables.Values[name]
-		if !defined {
-			credits = append(credits, "the default of ${"+name+"}")
-			continue
-		}
-		credits = append(credits, "${"+name+"} from "+variable.From)
-		if i == 0 {
-			author.place(o.run, cmp.Or(variable.At, o.run.Spec.Origins[jsondoc.JoinPointer("/spec/postBuild/substitute", name)].At))
+// RemovedBy returns the step that took away the field which change removes, or one above it.
+func (o *Object) RemovedBy(change jsondoc.Change) (step int, found bool) {
+	for _, e := range slices.Backward(o.events) {
+		if slices.ContainsFunc(e.Changes, func(c jsondoc.Change) bool {
+			return c.Op == jsondoc.Remove && (strings.HasPrefix(change.Field+"/", c.Field+"/") && !isIndex(c.Field) || jsondoc.Equal(c.From, change.From))
+		}) {
+			return e.step, true
 		}
 	}
-	author.By = cmp.Or(strings.Join(credits, ", "), author.By)
+	return 0, false
 }

@@ -12,11 +12,3 @@ func (f Filter) Passes(o *Object) bool { return f == nil || f(o) }
 func (f Filter) Of(objects []*Object) []*Object {
 	return slices.DeleteFunc(slices.Clone(objects), func(o *Object) bool { return !f.Passes(o) })
 }
-
-// Narrowed returns a copy of the patch whose Changes and Story are of the objects that pass.
-func (p *Patch) Narrowed(shown Filter) *Patch {
-	narrowed := *p
-	narrowed.shown, narrowed.Changes = shown, []Change{}
-	narrowed.collectChanges()
-	return &narrowed
-}

@@ -1,68 +1,52 @@
 package provenance
 
 import (
-	"fmt"
+	"slices"
 	"strings"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"sigs.k8s.io/kustomize/kyaml/resid"
 
+	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/schemalock"
 )
 
-// identity is all that a selector can see of an object, from one step on.
-type identity struct {
-	since               int
-	id                  resid.ResId
-	labels, annotations map[string]string
+// Identity is all that a selector can see of an object, from one step on.
+type Identity struct {
+	Since               int
+	ID                  resid.ResId
+	Labels, Annotations map[string]string
 }
 
-func (i identity) String() string { return kubeobj.ObjectName(i.id.Kind, i.id.Namespace, i.id.Name) }
+func (i Identity) String() string { return kubeobj.ObjectName(i.ID.Kind, i.ID.Namespace, i.ID.Name) }
 
-func identityOf(document map[string]any, since int) identity {
+func IdentityOf(document map[string]any, since int) Identity {
 	metadata, _ := document["metadata"].(map[string]any)
-	group, version := resid.ParseGroupVersion(text(document["apiVersion"]))
+	group, version := resid.ParseGroupVersion(show.Scalar(document["apiVersion"]))
 	defer schemalock.Share()() // it tells the kind's scope
-	gvk := resid.NewGvk(group, version, text(document["kind"]))
-	return identity{
-		since:       since,
-		id:          resid.NewResIdWithNamespace(gvk, text(metadata["name"]), text(metadata["namespace"])),
-		labels:      texts(metadata["labels"]),
-		annotations: texts(metadata["annotations"]),
+	gvk := resid.NewGvk(group, version, show.Scalar(document["kind"]))
+	return Identity{
+		Since:       since,
+		ID:          resid.NewResIdWithNamespace(gvk, show.Scalar(metadata["name"]), show.Scalar(metadata["namespace"])),
+		Labels:      texts(metadata["labels"]),
+		Annotations: texts(metadata["annotations"]),
 	}
 }
 
-// text returns a scalar as it was written, and "" for anything else.
-func text(value any) string {
-	switch value.(type) {
-	case nil, map[string]any, []any:
-		return ""
-	}
-	return fmt.Sprint(value)
-}
-
-func texts(value any) map[string]string {
-	fields, _ := value.(map[string]any)
-	result := make(map[string]string, len(fields))
-	for key, scalar := range fields {
-		result[key] = text(scalar)
-	}
-	return result
-}
-
-// timeline returns each identity that the object has had, oldest first.
-func (o *Object) timeline() []identity {
+// Timeline returns each identity that the object has had, oldest first.
+func (o *Object) Timeline() []Identity {
 	if o.identities != nil {
 		return o.identities
 	}
 	created := o.events[0].Created
-	head := newField(map[string]any{}, o.created(), "")
+	head := newField(map[string]any{}, o.CreatedBy(), "")
 	for _, key := range []string{"apiVersion", "kind", "metadata"} {
 		if value, has := created[key]; has {
-			head.fields[key] = newField(value, o.created(), "/"+key)
+			head.fields[key] = newField(value, o.CreatedBy(), "/"+key)
 		}
 	}
-	o.identities = []identity{identityOf(created, o.created())}
+	o.identities = []Identity{IdentityOf(created, o.CreatedBy())}
 	for _, e := range o.events {
 		changed := false
 		for _, change := range e.Changes {
@@ -72,25 +56,60 @@ func (o *Object) timeline() []identity {
 			}
 		}
 		if changed {
-			o.identities = append(o.identities, identityOf(head.document(), e.step))
+			o.identities = append(o.identities, IdentityOf(head.document(), e.step))
 		}
 	}
 	return o.identities
 }
 
-func (o *Object) first() identity { return o.timeline()[0] }
+func (o *Object) FirstIdentity() Identity { return o.Timeline()[0] }
 
-func (o *Object) last() identity { return o.timeline()[len(o.timeline())-1] }
+func (o *Object) Identity() Identity { return o.Timeline()[len(o.Timeline())-1] }
 
-// indexAt returns the place in the timeline that holds when step begins, or 0 before the object's creation.
-func (o *Object) indexAt(step int) int {
+// TimelineIndex returns the place in the timeline that holds when step begins, or 0 before the object's creation.
+func (o *Object) TimelineIndex(step int) int {
 	index := 0
-	for i, identity := range o.timeline() {
-		if identity.since < step {
+	for i, identity := range o.Timeline() {
+		if identity.Since < step {
 			index = i
 		}
 	}
 	return index
 }
 
-func (o *Object) identityAt(step int) identity { return o.timeline()[o.indexAt(step)] }
+func (o *Object) IdentityAt(step int) Identity { return o.Timeline()[o.TimelineIndex(step)] }
+
+// ClusterKey is equal for objects that the API server takes for the same.
+type ClusterKey struct {
+	Cluster, Group, Kind, Namespace, Name string
+	// Hook sets a chart's hook apart from the lasting object that it may also have.
+	Hook bool
+}
+
+func (o *Object) ClusterKey() ClusterKey {
+	id := o.Identity().ID
+	return ClusterKey{o.run.Cluster, id.Group, id.Kind, o.Namespace(), id.Name, o.IsHook()}
+}
+
+// HasFluxMarker reports whether one of Flux's keys, as a label or an annotation, has one of values.
+func (o *Object) HasFluxMarker(key string, values ...string) bool {
+	return slices.ContainsFunc(values, func(value string) bool {
+		return strings.EqualFold(o.Identity().Annotations[FluxGroup+key], value) || strings.EqualFold(o.Identity().Labels[FluxGroup+key], value)
+	})
+}
+
+// IsLeftAlone reports whether Flux is told to leave the object alone once it exists.
+func (o *Object) IsLeftAlone() bool {
+	return o.HasFluxMarker("/ssa", kustomizev1.IfNotPresentValue, kustomizev1.IgnoreValue) || o.HasFluxMarker("/reconcile", kustomizev1.DisabledValue)
+}
+
+const FluxGroup = "kustomize.toolkit.fluxcd.io"
+
+func texts(value any) map[string]string {
+	fields, _ := value.(map[string]any)
+	result := make(map[string]string, len(fields))
+	for key, scalar := range fields {
+		result[key] = show.Scalar(scalar)
+	}
+	return result
+}

@@ -8,6 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
@@ -35,7 +36,7 @@ func (r *Run) source(file string) *sourceFile {
 }
 
 // find returns the document, or the item of a list, that is the object with the given identity.
-func find(documents []*yaml.Node, wanted identity) *yaml.Node {
+func find(documents []*yaml.Node, wanted Identity) *yaml.Node {
 	for _, document := range documents {
 		kind := yamlpos.Text(document, "kind")
 		if items, _ := yamlpos.Child(document, "items"); items != nil && strings.HasSuffix(kind, "List") {
@@ -43,9 +44,9 @@ func find(documents []*yaml.Node, wanted identity) *yaml.Node {
 				return item
 			}
 		}
-		if kind == wanted.id.Kind && yamlpos.Text(document, "metadata", "name") == wanted.id.Name &&
-			yamlpos.Text(document, "metadata", "namespace") == wanted.id.Namespace &&
-			yamlpos.Text(document, "apiVersion") == wanted.id.ApiVersion() {
+		if kind == wanted.ID.Kind && yamlpos.Text(document, "metadata", "name") == wanted.ID.Name &&
+			yamlpos.Text(document, "metadata", "namespace") == wanted.ID.Namespace &&
+			yamlpos.Text(document, "apiVersion") == wanted.ID.ApiVersion() {
 			return document
 		}
 	}
@@ -94,7 +95,7 @@ func (o *Object) locate(pointer string, w write) spot {
 		return spot{}
 	}
 	found := spot{start: stages.At(step.File, 1), file: o.run.source(step.File)}
-	if found.node = find(found.file.documents, o.first()); found.node != nil {
+	if found.node = find(found.file.documents, o.FirstIdentity()); found.node != nil {
 		found.line = found.node.Line
 	}
 	for _, key := range jsondoc.SplitPointer(w.pointer) {
@@ -109,7 +110,7 @@ func (o *Object) mergeDocument(file *sourceFile, step int) *yaml.Node {
 	if len(documents) == 1 {
 		return documents[0]
 	}
-	for _, identity := range o.timeline()[:o.indexAt(step)+1] {
+	for _, identity := range o.Timeline()[:o.TimelineIndex(step)+1] {
 		if document := find(documents, identity); document != nil {
 			return document
 		}
@@ -179,6 +180,52 @@ func decode(node *yaml.Node) any {
 	if node == nil || node.Decode(&value) != nil {
 		return nil
 	}
-	wrapped, _ := jsondoc.Document([]byte(`{"value":` + compact(value) + `}`))
+	wrapped, _ := jsondoc.Document([]byte(`{"value":` + show.JSON(value) + `}`))
 	return wrapped["value"]
+}
+
+// Position returns where the field at pointer was last set, or else where its object was.
+func (o *Object) Position(pointer string) stages.Position {
+	f := o.fold().root.at(pointer)
+	if f == nil {
+		f, pointer = o.fold().root, ""
+	}
+	w := o.author(f)
+	found := o.locate(pointer, w)
+	if at := cmp.Or(found.position(found.line), o.run.steps[w.step].At); at.Line > 0 || pointer == "" {
+		return cmp.Or(at, stages.At(o.File(), 0))
+	}
+	return o.Position(pointer[:strings.LastIndex(pointer, "/")])
+}
+
+// Lines returns the lines of a file in the run's source. [Run.Err] reports a failure to read it.
+func (r *Run) Lines(file string) []string { return r.source(file).lines }
+
+// Documents returns the YAML documents of a file in the run's source. [Run.Err] reports a failure to read it.
+func (r *Run) Documents(file string) []any {
+	var documents []any
+	for _, document := range r.source(file).documents {
+		documents = append(documents, decode(document))
+	}
+	return documents
+}
+
+// MergePatch returns the document of the strategic merge patch that a step applied to the object, or nil.
+func (o *Object) MergePatch(step int) any {
+	return decode(o.mergeDocument(parseSource(o.run.steps[step].Patch.Text), step))
+}
+
+// ValueInPatch returns the value that the patch of a step gives for the object's field at the JSON pointer, or nil.
+func (o *Object) ValueInPatch(step int, pointer string) any {
+	return decode(o.locate(pointer, write{step: step, pointer: pointer}).node)
+}
+
+// PositionBefore returns where the value was written that stood at the JSON pointer when a step began.
+func (o *Object) PositionBefore(step int, pointer string) stages.Position {
+	w := o.author(o.before(step).at(pointer))
+	if o.run.steps[w.step].Kind != stages.StepResource {
+		return o.run.steps[w.step].At
+	}
+	found := o.locate(pointer, w)
+	return found.position(found.line)
 }

@@ -2,12 +2,14 @@ package provenance
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
+	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
@@ -19,10 +21,10 @@ func (o *Object) Origins(source string) stages.Origins {
 	root := o.fold().root
 	var variables []string
 	if substitute := root.at("/spec/postBuild/substitute"); substitute != nil {
-		variables = sortedKeys(substitute.fields)
+		variables = slices.Sorted(maps.Keys(substitute.fields))
 	}
 	pointers := SpecPointers(variables, func(entry string) bool { return root.at(entry) != nil })
-	if o.last().id.Kind == helmv2.HelmReleaseKind {
+	if o.Identity().ID.Kind == helmv2.HelmReleaseKind {
 		pointers = releasePointers(root)
 	}
 	written := map[string]string{}
@@ -70,7 +72,7 @@ func (o *Object) OriginsOf(source string, written map[string]string) stages.Orig
 		}
 		origin := o.origin(pointer, o.author(cmp.Or(f.at(decidedBy), f)), decidedBy)
 		origin.At, origin.Text = o.run.RelativeTo(source, origin.At), o.run.RelativeTo(source, origin.Text)
-		origin.Unresolved = o.run.hasUnknownVariables() && f.child("target") != nil && len(variablesIn(f.child("target").value())) > 0
+		origin.Unresolved = o.run.hasUnknownVariables() && f.child("target") != nil && len(VariablesIn(f.child("target").value())) > 0
 		origin.Secret = origin.Secret || o.IsSecret(pointer) || strings.HasPrefix(wanted, "/spec/values/") && o.holdsDecrypted(f)
 		origins[wanted] = origin
 	}
@@ -83,7 +85,7 @@ func (o *Object) OriginsOf(source string, written map[string]string) stages.Orig
 // secretValues returns those of the run's secrets that stand in the object's secret fields.
 func (o *Object) secretValues() (values []string) {
 	o.fold().root.walk("", func(_ string, f *field) {
-		scalar := text(f.scalar)
+		scalar := show.Scalar(f.scalar)
 		if scalar == "" || !f.secret && !o.holdsDecrypted(f) {
 			return
 		}
@@ -134,7 +136,7 @@ func (r *Run) RelativeTo(source string, at stages.Position) stages.Position {
 	if at.File == "" {
 		return stages.Position{}
 	}
-	if at = r.absolute(at); at.Source == source {
+	if at = r.Absolute(at); at.Source == source {
 		at.Source = ""
 	}
 	return at
@@ -173,7 +175,7 @@ func (o *Object) TextOrigin(source, pointer, content string) stages.Origin {
 			start = o.run.fileWith(content)
 		}
 	}
-	return stages.Origin{At: o.run.RelativeTo(source, o.Written(pointer)), Text: o.run.RelativeTo(source, start)}
+	return stages.Origin{At: o.run.RelativeTo(source, o.Position(pointer)), Text: o.run.RelativeTo(source, start)}
 }
 
 // fileWith finds the file that a generator has read, if only one of the tree has that content.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
@@ -19,7 +20,7 @@ type Plugin struct {
 	Changes []Change `json:"changes"`
 }
 
-func (r *Run) plugins() (plugins []Plugin) {
+func (r *Run) Plugins() (plugins []Plugin) {
 	for i, step := range r.steps {
 		if step.Kind != stages.StepPlugin {
 			continue
@@ -36,18 +37,6 @@ func (r *Run) plugins() (plugins []Plugin) {
 		plugins = append(plugins, plugin)
 	}
 	return plugins
-}
-
-// placeOf returns where a stage's finding belongs: for a plug-in's, where its field, or the nearest above, was written.
-func (r *Run) placeOf(finding stages.Finding) stages.Position {
-	if finding.Object == nil {
-		return finding.At
-	}
-	o, pointer := r.known[*finding.Object], finding.Field
-	for o.fold().root.at(pointer) == nil {
-		pointer = pointer[:strings.LastIndex(pointer, "/")]
-	}
-	return o.Written(pointer)
 }
 
 // numberAfterPlugins makes room for the objects that plug-ins have made, since
@@ -107,7 +96,7 @@ func (k *knownSecrets) in(value string) bool {
 }
 
 func leavesOf(value any) (leaves []string) {
-	newField(value, 0, "").walk("", func(_ string, f *field) { leaves = append(leaves, text(f.scalar)) })
+	newField(value, 0, "").walk("", func(_ string, f *field) { leaves = append(leaves, show.Scalar(f.scalar)) })
 	return leaves
 }
 
@@ -145,7 +134,7 @@ func (r *Run) writesSecret(step *stages.Step, change jsondoc.Change, known *know
 	if step.Kind == stages.StepDecryption || step.Decrypted || r.revealsSecret(step, change) {
 		return true
 	}
-	return (step.Kind == stages.StepPlugin || derives(step)) && change.Op == jsondoc.Replace && known.in(text(change.From))
+	return (step.Kind == stages.StepPlugin || IsDerivation(step)) && change.Op == jsondoc.Replace && known.in(show.Scalar(change.From))
 }
 
 // maskForPlugin marks the secrets in a value that step has read or written, if that is a plug-in.
@@ -154,7 +143,7 @@ func (r *Run) maskForPlugin(step int, value *field) {
 		return
 	}
 	known := r.secretsOfPlugins()
-	value.walk("", func(_ string, f *field) { f.secret = f.secret || known.in(text(f.scalar)) })
+	value.walk("", func(_ string, f *field) { f.secret = f.secret || known.in(show.Scalar(f.scalar)) })
 }
 
 // noteNamesFromPlugins adds the secrets that a plug-in was the first to put in a name or a key.
@@ -162,8 +151,8 @@ func (r *Run) noteNamesFromPlugins() {
 	var before, after strings.Builder
 	for i := 0; len(r.Spec.Plugins) > 0 && i < len(r.known); i++ {
 		o := r.known[i]
-		for _, identity := range o.timeline() {
-			if r.steps[identity.since].Kind == stages.StepPlugin {
+		for _, identity := range o.Timeline() {
+			if r.steps[identity.Since].Kind == stages.StepPlugin {
 				after.WriteString(identity.String() + "\n")
 			} else {
 				before.WriteString(identity.String() + "\n")

@@ -6,28 +6,29 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
-// Culprits says who wrote the fields that the API server refused, which it
+// BlameFields says who wrote the fields that the API server refused, which it
 // names as spec.ports[0].port or .spec.containers[name="app"].image.
-func (o *Object) Culprits(fields []string) string {
+func (o *Object) BlameFields(fields []string) string {
 	var culprits []string
 	for _, name := range fields {
-		pointer, whole := o.resolve(name)
+		pointer, whole := o.Resolve(name)
 		if pointer == "" {
 			continue
 		}
 		culprit := jsondoc.FieldName(pointer) + " was set by " + o.newestAuthorIn(pointer).String()
 		if remover, removed := o.fold().root.at(pointer).removerOf(name); !whole && removed {
-			culprit = strings.TrimPrefix(name, ".") + " was removed by " + o.run.authorOf(remover).String()
+			culprit = strings.TrimPrefix(name, ".") + " was removed by " + o.run.StepAuthor(remover).String()
 		}
 		if !slices.Contains(culprits, culprit) {
 			culprits = append(culprits, culprit)
 		}
 	}
-	return o.run.redact(strings.Join(culprits, "; "))
+	return o.run.RedactNames(strings.Join(culprits, "; "))
 }
 
 // removerOf returns the step that took away the last key of a field's name.
@@ -47,7 +48,7 @@ func (o *Object) newestAuthorIn(pointer string) Author {
 	if author := o.AuthorOf(chosen); newest < 0 || author.Kind == stages.StepPatch {
 		return author
 	}
-	return o.run.authorOf(newest)
+	return o.run.StepAuthor(newest)
 }
 
 var (
@@ -55,8 +56,8 @@ var (
 	keyValue  = regexp.MustCompile(`([\w-]+)=("[^"]*"|[^,]*)`)
 )
 
-// resolve follows a field's name as far as the object goes, and reports whether that is all the way.
-func (o *Object) resolve(name string) (pointer string, whole bool) {
+// Resolve follows a field's name as far as the object goes, and reports whether that is all the way.
+func (o *Object) Resolve(name string) (pointer string, whole bool) {
 	f := o.fold().root
 	for name = strings.TrimPrefix(name, "."); name != ""; name = strings.TrimPrefix(name, ".") {
 		key, length := f.keyAtStartOf(name)
@@ -74,7 +75,7 @@ func (f *field) keyAtStartOf(name string) (key string, length int) {
 		for i := 0; len(pairs) > 0 && i < len(f.entries); i++ {
 			if !slices.ContainsFunc(pairs, func(pair []string) bool {
 				value := f.entries[i].child(pair[1])
-				return value != nil && text(value.scalar) != strings.Trim(pair[2], `"`) // the server fills in defaults
+				return value != nil && show.Scalar(value.scalar) != strings.Trim(pair[2], `"`) // the server fills in defaults
 			}) {
 				return strconv.Itoa(i), len(match[0])
 			}

@@ -2,22 +2,21 @@ package provenance
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 
+	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
-	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
 // IsRelease reports whether the run is a HelmRelease's.
 func (r *Run) IsRelease() bool { return r.Kind == helmv2.HelmReleaseKind }
 
-func (r *Run) kind() string { return cmp.Or(r.Kind, kustomizev1.KustomizationKind) }
+func (r *Run) OwnerKind() string { return cmp.Or(r.Kind, kustomizev1.KustomizationKind) }
 
 // Label is the run's name, after its kind if it is a HelmRelease's: one often shares its name with a Kustomization.
 func (r *Run) Label() string {
@@ -48,7 +47,7 @@ func (r *Run) ReleaseNamespace() string {
 
 // Namespace returns the namespace that the object has in the cluster, as far as a render can tell.
 func (o *Object) Namespace() string {
-	if id := o.last().id; !id.IsClusterScoped() {
+	if id := o.Identity().ID; !id.IsClusterScoped() {
 		return cmp.Or(id.Namespace, o.run.ReleaseNamespace())
 	}
 	return ""
@@ -56,34 +55,12 @@ func (o *Object) Namespace() string {
 
 // IsHook reports whether Helm runs the object at an event of its release.
 func (o *Object) IsHook() bool {
-	_, marked := o.last().annotations[helmspec.HookAnnotation]
+	_, marked := o.Identity().Annotations[helmspec.HookAnnotation]
 	return marked && o.run.IsRelease()
 }
 
 // IsChartCRD reports whether the object comes from a chart's crds folder.
-func (o *Object) IsChartCRD() bool { return o.run.steps[o.created()].Kind == stages.StepChartCRDs }
-
-// ReleaseOf returns the run of a HelmRelease object, if it is among runs.
-func ReleaseOf(runs []*Run, o *Object) *Run {
-	id := o.last().id
-	i := slices.IndexFunc(runs, func(run *Run) bool {
-		return run.IsRelease() && run.Parent == o.run && strings.HasSuffix(run.Name, id.Namespace+"/"+id.Name)
-	})
-	if i < 0 || id.Kind != helmv2.HelmReleaseKind {
-		return nil
-	}
-	return runs[i]
-}
-
-// hasUnrenderedRelease reports whether the run has a HelmRelease whose objects are not known.
-func (a *analysis) hasUnrenderedRelease(run *Run) bool {
-	return slices.ContainsFunc(run.final, func(o *Object) bool { return kubeobj.IsHelmRelease(o.Final) && !a.isRendered(o) })
-}
-
-func (a *analysis) isRendered(release *Object) bool {
-	run := ReleaseOf(a.runs, release)
-	return run != nil && run.complete()
-}
+func (o *Object) IsChartCRD() bool { return o.run.steps[o.CreatedBy()].Kind == stages.StepChartCRDs }
 
 // isCarried reports whether a post-renderer's patch is one that a Kustomization put there.
 func isCarried(step *stages.Step) bool {
@@ -100,7 +77,7 @@ func (r *Run) noteAnswers() {
 	if functions := r.answers.VolatileFunctions(); len(functions) > 0 {
 		r.Notes = append(r.Notes, stages.Finding{
 			Code: stages.ChartVolatile, Severity: stages.Note, At: at,
-			Message: "the chart of " + r.Name + " calls " + mention(functions) + ", so some of its values are new at each upgrade; they cause none",
+			Message: "the chart of " + r.Name + " calls " + show.List(functions) + ", so some of its values are new at each upgrade; they cause none",
 		})
 	}
 	if r.Spec.Preview && len(r.answers.Lookups) > 0 {

@@ -10,9 +10,11 @@ import (
 	"io/fs"
 	"regexp"
 	"slices"
+	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
+	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
@@ -38,8 +40,8 @@ type Run struct {
 	// Error is why the run failed, and Skipped says that it could not be tried.
 	Error   string
 	Skipped bool
-	// Setback is why a recorded run failed after it had rendered.
-	Setback string
+	// LateError is why a recorded run failed after it had rendered.
+	LateError string
 	// Notes are the findings of whoever ran it.
 	Notes []stages.Finding
 
@@ -120,7 +122,7 @@ func (r *Run) Load(ctx context.Context, payloads *stages.Payloads) error {
 	}
 	r.steps, r.Notes = append(r.steps, live.Steps...), append(r.Notes, live.Findings...)
 	r.index()
-	if len(order) != len(r.Objects) && r.complete() {
+	if len(order) != len(r.Objects) && r.Complete() {
 		order = r.adoptUntraced()
 	}
 	for i, object := range r.Objects {
@@ -134,7 +136,7 @@ func (r *Run) Load(ctx context.Context, payloads *stages.Payloads) error {
 func (r *Run) adoptUntraced() (order []stages.ObjectID) {
 	step := stages.Step{Kind: stages.StepTransformer, Field: "the render"}
 	for i, object := range r.Objects {
-		document, _ := jsondoc.Document([]byte(compact(object.Object))) // it was decoded from JSON
+		document, _ := jsondoc.Document([]byte(show.JSON(object.Object))) // it was decoded from JSON
 		order = append(order, stages.ObjectID(len(r.known)+i))
 		step.Effects = append(step.Effects, stages.Effect{Object: order[i], Created: document})
 	}
@@ -166,40 +168,26 @@ func (r *Run) index() {
 // Rendered returns the history of each of the run's objects, in the order of Objects.
 func (r *Run) Rendered() []*Object { return r.final }
 
-// Steps returns all that the run did, in order.
+// Steps returns all that the run did, in order. Other methods name a step by its index here.
 func (r *Run) Steps() []stages.Step { return r.steps }
+
+// Step returns one of [Run.Steps].
+func (r *Run) Step(index int) *stages.Step { return &r.steps[index] }
+
+// AllObjects returns every object that the run ever held, deleted ones too, indexed by [stages.ObjectID].
+func (r *Run) AllObjects() []*Object { return r.known }
+
+// Tree lists the files of the run's source.
+func (r *Run) Tree() *filetree.Tree { return &r.tree }
 
 // Err returns the first failure to read a file that an explanation needed.
 func (r *Run) Err() error { return r.fault }
 
-// complete reports whether the run rendered to the end.
-func (r *Run) complete() bool { return r.Objects != nil }
+// Complete reports whether the run rendered to the end.
+func (r *Run) Complete() bool { return r.Objects != nil }
 
-func (r *Run) hasUnknownVariables() bool {
-	return slices.ContainsFunc(r.Notes, func(note stages.Finding) bool { return note.Code == stages.VariableUnknown })
-}
-
-func (r *Run) descendsFrom(ancestor *Run) bool {
-	for above := r.Parent; above != nil; above = above.Parent {
-		if above == ancestor {
-			return true
-		}
-	}
-	return false
-}
-
-// Branch returns the run with the given [Run.Label], and all below it.
-func Branch(runs []*Run, label string) (branch []*Run) {
-	for _, run := range runs {
-		if len(branch) == 0 && run.Label() == label || len(branch) > 0 && run.descendsFrom(branch[0]) {
-			branch = append(branch, run)
-		}
-	}
-	return branch
-}
-
-// absolute names the source in a position that the run recorded.
-func (r *Run) absolute(at stages.Position) stages.Position {
+// Absolute names the source in a position that the run recorded.
+func (r *Run) Absolute(at stages.Position) stages.Position {
 	if at.File == "" {
 		at.Source = r.Label() // a field of its own spec
 	}
@@ -207,8 +195,8 @@ func (r *Run) absolute(at stages.Position) stages.Position {
 	return at
 }
 
-// describe names a step as its author would know it.
-func describe(step *stages.Step) string {
+// DescribeStep names a step as its author would know it.
+func DescribeStep(step *stages.Step) string {
 	if isCarried(step) {
 		return stages.Where(step.At, carriedName(step))
 	}
@@ -242,4 +230,30 @@ func (r *Run) SourceOf(file string) string {
 		}
 	}
 	return ""
+}
+
+// FleetCluster returns the cluster that the run is a Fleet's member for, or "".
+func (r *Run) FleetCluster() string {
+	if member := r.Spec.Kustomization.Member; member != nil {
+		return member.Cluster
+	}
+	return ""
+}
+
+// Find returns the run's objects that query names, deleted ones too. A query is
+// Kind/namespace/name or Kind/name, by the name that the object ends with or began with.
+func (r *Run) Find(query string) []*Object {
+	kind, rest, _ := strings.Cut(query, "/")
+	named := func(i Identity) bool {
+		return strings.EqualFold(kind, i.ID.Kind) && (rest == i.ID.Name || rest == cmp.Or(i.ID.Namespace, r.ReleaseNamespace())+"/"+i.ID.Name)
+	}
+	for _, is := range []func(*Object) bool{
+		func(o *Object) bool { return named(o.Identity()) },
+		func(o *Object) bool { return slices.ContainsFunc(o.Timeline(), named) },
+	} {
+		if found := slices.DeleteFunc(slices.Clone(r.known), func(o *Object) bool { return !is(o) }); len(found) > 0 {
+			return found
+		}
+	}
+	return nil
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
-// Secrecy says why the run's record holds secrets, or returns "" if it has none
+// WhySecret says why the run's record holds secrets, or returns "" if it has none
 // that Sluice knows as such. What the run loaded and later dropped counts too.
-func (r *Run) Secrecy() string {
+func (r *Run) WhySecret() string {
 	if len(r.decrypted) > len(r.Spec.Origins[""].Secrets) || slices.ContainsFunc(r.known, (*Object).wasEncrypted) {
 		return "it has a SOPS document"
 	}

@@ -3,6 +3,8 @@ package provenance
 import (
 	"regexp"
 	"strings"
+
+	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 )
 
 var (
@@ -31,10 +33,10 @@ func noteSecretPatches(root *field, found map[string]bool) {
 		}
 		patch, kind := entry.child("patch").value(), ""
 		if f := entry.at("/target/kind"); f != nil {
-			kind = text(f.scalar)
+			kind = show.Scalar(f.scalar)
 		}
-		if patchesSecret(text(patch), kind) || kind == "" && pathIntoData.MatchString(text(patch)) {
-			found[compact(patch)] = true
+		if patchesSecret(show.Scalar(patch), kind) || kind == "" && pathIntoData.MatchString(show.Scalar(patch)) {
+			found[show.JSON(patch)] = true
 		}
 	})
 }
@@ -50,5 +52,5 @@ func (o *Object) secretPatches() map[string]bool {
 
 // isSecretPatch goes by the value, since a change to a patch's text comes without its target.
 func (o *Object) isSecretPatch(pointer string, value any) bool {
-	return strings.HasSuffix(pointer, "/patch") && o.secretPatches()[compact(value)]
+	return strings.HasSuffix(pointer, "/patch") && o.secretPatches()[show.JSON(value)]
 }

@@ -1,10 +1,12 @@
 package provenance
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
@@ -41,7 +43,7 @@ func (r *Run) carriesSecret(step *stages.Step, change jsondoc.Change) bool {
 		return change.To != nil
 	}
 	copies := step.Kind == stages.StepReplacements || step.Kind == stages.StepVars || step.Patch != nil && copyOperation.MatchString(step.Patch.Text)
-	return copies && r.dataOfSecrets().Redact(compact(change.To)) != compact(change.To)
+	return copies && r.dataOfSecrets().Redact(show.JSON(change.To)) != show.JSON(change.To)
 }
 
 func (r *Run) dataOfSecrets() *redact.Redactor {
@@ -53,7 +55,7 @@ func (r *Run) dataOfSecrets() *redact.Redactor {
 		note := func(pointer string, value any) {
 			newField(value, 0, pointer).walk(pointer, func(inner string, f *field) {
 				if isSecretField(inner) {
-					r.secretData.Add(text(f.scalar))
+					r.secretData.Add(show.Scalar(f.scalar))
 				}
 			})
 		}
@@ -67,10 +69,10 @@ func (r *Run) dataOfSecrets() *redact.Redactor {
 	return r.secretData
 }
 
-// redact masks, in a name or a message, the secret variables that the run put
+// RedactNames masks, in a name or a message, the secret variables that the run put
 // where messages quote them: in an object's metadata, or in a key. It also masks
 // a Secret's data that has parsed as a key.
-func (r *Run) redact(message string) string {
+func (r *Run) RedactNames(message string) string {
 	if r.secretNames == nil {
 		r.secretNames = new(redact.New().With(slices.DeleteFunc(slices.Clone(r.Spec.Origins[""].Secrets), func(value string) bool { return !redact.Distinctive(value) })))
 		for _, step := range r.steps {
@@ -98,9 +100,9 @@ func (r *Run) noteSecretKeys() {
 	r.secretNames = new(r.secretNames.WithDecrypted(keys))
 }
 
-// ShownName masks the name of an object that the run need not render. One that
+// RedactObjectName masks the name of an object that the run need not render. One that
 // fits a masked name of the run's may be from another value of the same secret.
-func (r *Run) ShownName(name string) string {
+func (r *Run) RedactObjectName(name string) string {
 	if r.maskedNames == nil {
 		r.maskedNames = map[string]*regexp.Regexp{}
 		for _, o := range r.final {
@@ -109,19 +111,19 @@ func (r *Run) ShownName(name string) string {
 			}
 		}
 	}
-	for _, shown := range sortedKeys(r.maskedNames) {
+	for _, shown := range slices.Sorted(maps.Keys(r.maskedNames)) {
 		if r.maskedNames[shown].MatchString(name) {
 			return shown
 		}
 	}
-	return r.redact(name)
+	return r.RedactNames(name)
 }
 
 func (r *Run) noteSecretNames(changes []jsondoc.Change) {
 	for _, change := range changes {
-		names := variablesIn(change.Field)
+		names := VariablesIn(change.Field)
 		if strings.HasPrefix(change.Field, "/metadata/") {
-			names = append(names, variablesIn(change.From)...)
+			names = append(names, VariablesIn(change.From)...)
 		}
 		for _, name := range names {
 			if variable := r.variables.Values[name]; variable.Secret {

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
@@ -27,9 +28,9 @@ type Value struct {
 // Values returns the values that the run laid over its chart's, by path.
 func (r *Run) Values() (values []Value) {
 	for _, supplied := range r.values {
-		value := Value{Path: r.redact(supplied.Path), Value: supplied.Value, Layer: supplied.Layer}
+		value := Value{Path: r.RedactNames(supplied.Path), Value: supplied.Value, Layer: supplied.Layer}
 		if supplied.At.File != "" {
-			value.At, value.Source = supplied.At.String(), r.absolute(supplied.At).Source
+			value.At, value.Source = supplied.At.String(), r.Absolute(supplied.At).Source
 		}
 		if supplied.Secret {
 			value.Value = redact.Mask
@@ -58,7 +59,7 @@ func (o *Object) creditValues(author *Author, pointer string) {
 			credits = append(credits, credit)
 		}
 	}
-	author.By = o.run.redact(strings.Join(credits, ", "))
+	author.By = o.run.RedactNames(strings.Join(credits, ", "))
 }
 
 // markSecretValues marks the fields that a template made from a secret.
@@ -67,7 +68,7 @@ func (f *fold) markSecretValues(uses []stages.ValueUse) {
 		if leaf := f.root.at(use.Field); use.Secret && !use.Key && leaf != nil {
 			leaf.secret = true
 			if _, isText := leaf.scalar.(string); isText { // a patch may move or copy it
-				f.decrypted[compact(leaf.scalar)] = true
+				f.decrypted[show.JSON(leaf.scalar)] = true
 			}
 		}
 	}
@@ -77,8 +78,8 @@ func (f *fold) markSecretValues(uses []stages.ValueUse) {
 func (r *Run) secretTexts() []string {
 	texts := r.answers.Secrets()
 	for _, value := range r.values {
-		if value.Secret && text(value.Value) != "" {
-			texts = append(texts, text(value.Value))
+		if value.Secret && show.Scalar(value.Value) != "" {
+			texts = append(texts, show.Scalar(value.Value))
 		}
 	}
 	return texts
@@ -107,7 +108,9 @@ func (r *Run) namesFromSecretValues() (texts []string) {
 				continue
 			}
 			name, _ := jsondoc.ValueAt(o.events[0].Created, use.Field)
-			texts = append(texts, slices.DeleteFunc(r.secretTexts(), func(secret string) bool { return !redact.Distinctive(secret) || !strings.Contains(text(name), secret) })...)
+			texts = append(texts, slices.DeleteFunc(r.secretTexts(), func(secret string) bool {
+				return !redact.Distinctive(secret) || !strings.Contains(show.Scalar(name), secret)
+			})...)
 		}
 	}
 	return texts

@@ -8,11 +8,11 @@ import (
 
 // Blame is the final YAML of the objects of one name, with the author of each line.
 type Blame struct {
-	Objects []Blamed `json:"objects"`
+	Objects []ObjectBlame `json:"objects"`
 }
 
-// Blamed is one object of a [Blame].
-type Blamed struct {
+// ObjectBlame is one object of a [Blame].
+type ObjectBlame struct {
 	Object string            `json:"object"`
 	Run    string            `json:"run"`
 	Lines  []provenance.Line `json:"lines"`
@@ -29,13 +29,13 @@ func (s Scope) Blame(query string) (blame Blame, err error) {
 	}
 	for _, object := range objects {
 		if object.Final == nil {
-			return blame, Absentf("%s does not reach the end of %s: see sluice explain", object.Name(), object.Run().Label())
+			return blame, NotFoundf("%s does not reach the end of %s: see sluice explain", object.Name(), object.Run().Label())
 		}
 		lines, err := object.Blame()
 		if err = errors.Join(err, object.Run().Err()); err != nil {
 			return blame, err
 		}
-		found := Blamed{Object: object.Name(), Run: object.Run().Label(), Lines: lines}
+		found := ObjectBlame{Object: object.Name(), Run: object.Run().Label(), Lines: lines}
 		if release := provenance.ReleaseOf(s.Records(), object); release != nil {
 			found.Chart, found.Values = release.Chart(), release.Values()
 		}

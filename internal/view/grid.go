@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 )
 
 // Grid is a run's patches against its objects. It holds no object's content.
@@ -13,10 +14,10 @@ type Grid struct {
 	Chart  string             `json:"chart,omitempty"`
 	Values []provenance.Value `json:"values,omitempty"`
 	// Objects are those rendered, and then Others those that a patch deleted, or changed in the cluster.
-	Objects  []string             `json:"objects"`
-	Others   []string             `json:"others"`
-	Patches  []Column             `json:"patches"`
-	Findings []provenance.Finding `json:"findings"`
+	Objects  []string           `json:"objects"`
+	Others   []string           `json:"others"`
+	Patches  []Column           `json:"patches"`
+	Findings []findings.Finding `json:"findings"`
 }
 
 // Column is one patch of a [Grid].
@@ -40,7 +41,7 @@ func (s Scope) Grid() Grid {
 		list(&grid.Objects, object.Name())
 	}
 	for _, patch := range run.Patches {
-		grid.Patches = append(grid.Patches, Column{patch.Narrowed(func(*provenance.Object) bool { return false }), patch.Verdicts()})
+		grid.Patches = append(grid.Patches, Column{patch.Filtered(func(*provenance.Object) bool { return false }), patch.Verdicts()})
 		for _, name := range patch.Matched {
 			list(&grid.Others, name)
 		}
@@ -49,14 +50,14 @@ func (s Scope) Grid() Grid {
 }
 
 // Cell tells what the patch at an index of the [Grid] did to one object.
-func (s Scope) Cell(index int, object string) (Story, error) {
+func (s Scope) Cell(index int, object string) (Explanation, error) {
 	run := s.Runs[0]
 	if index < 0 || index >= len(run.Patches) || !slices.Contains(run.Patches[index].Matched, object) {
-		return Story{}, Absentf("%s has no patch %d that selects %s", run.Run.Label(), index, object)
+		return Explanation{}, NotFoundf("%s has no patch %d that selects %s", run.Run.Label(), index, object)
 	}
-	story := patchStory(run, run.Patches[index], func(o *provenance.Object) bool { return o.Name() == object && s.Reveals.Passes(o) })
+	story := patchStory(run, run.Patches[index], func(o *provenance.Object) bool { return o.Name() == object && s.Visible.Passes(o) })
 	if story.Patch.Matched = []string{object}; len(story.Steps) == 0 && story.Patch.Verdict != provenance.Failed {
-		return Story{}, HiddenError{object}
+		return Explanation{}, HiddenError{object}
 	}
 	return story, run.Run.Err()
 }

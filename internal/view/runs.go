@@ -7,7 +7,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/history"
-	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -74,5 +74,5 @@ func ShowRun(run store.Run) Run { return Run{Summarize(run), run} }
 type Comparison struct {
 	From string `json:"from"`
 	To   string `json:"to"`
-	provenance.Comparison
+	diff.Comparison
 }

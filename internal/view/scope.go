@@ -7,29 +7,30 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 )
 
 // Scope is the part of a report that a question is put to.
 type Scope struct {
-	*provenance.Report
+	*findings.Report
 	// Within, if set, names the one run to look in.
 	Within string
-	// Reveals says whose content the reader may see. Names are never hidden.
-	Reveals provenance.Filter
+	// Visible says whose content the reader may see. Names are never hidden.
+	Visible provenance.Filter
 }
 
-// AbsentError means that the runs lack what was asked for.
-type AbsentError struct{ error }
+// NotFoundError means that the runs lack what was asked for.
+type NotFoundError struct{ error }
 
-// Absentf returns an [AbsentError].
-func Absentf(format string, args ...any) error { return AbsentError{fmt.Errorf(format, args...)} }
+// NotFoundf returns an [AbsentError].
+func NotFoundf(format string, args ...any) error { return NotFoundError{fmt.Errorf(format, args...)} }
 
 // HiddenError means that the reader may not see an object.
 type HiddenError struct{ Object string }
 
 func (e HiddenError) Error() string { return "this token may not get " + e.Object }
 
-func (s Scope) includes(run *provenance.RunReport) bool {
+func (s Scope) includes(run *findings.RunReport) bool {
 	return s.Within == "" || s.Within == run.Name || s.Within == run.Run.Label()
 }
 
@@ -51,16 +52,16 @@ func (s Scope) find(query string) ([]*provenance.Object, error) {
 	if lasting := slices.DeleteFunc(slices.Clone(found), func(o *provenance.Object) bool { return o.Final == nil }); len(lasting) > 0 {
 		found = lasting
 	}
-	switch shown := s.Reveals.Of(found); {
+	switch shown := s.Visible.Of(found); {
 	case len(shown) > 0:
 		return shown, nil
 	case len(found) > 0:
 		return nil, HiddenError{found[0].Name()}
 	case len(names) == 0:
-		return nil, Absentf("no run renders %s", query)
+		return nil, NotFoundf("no run renders %s", query)
 	}
 	nearest := slices.MinFunc(names, func(a, b string) int {
 		return levenshtein.ComputeDistance(a, query) - levenshtein.ComputeDistance(b, query)
 	})
-	return nil, Absentf("no run renders %s; the nearest is %s", query, nearest)
+	return nil, NotFoundf("no run renders %s; the nearest is %s", query, nearest)
 }

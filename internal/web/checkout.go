@@ -11,6 +11,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/preview"
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/internal/view"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -27,7 +28,7 @@ type Checkout struct {
 	options   preview.Options
 
 	overview atomic.Pointer[view.Overview]
-	newest   *provenance.Report
+	newest   *findings.Report
 	// versions has each owner's, oldest first.
 	versions map[bus.Key][]*version
 }
@@ -60,7 +61,7 @@ func (c *Checkout) render(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	report, err := provenance.Explain(runs, provenance.Options{})
+	report, err := findings.Explain(runs, findings.Options{})
 	if err != nil {
 		return err
 	}
@@ -116,32 +117,32 @@ func (c *Checkout) Before(_ context.Context, id string) (string, error) {
 	case err != nil:
 		return "", err
 	case before == nil:
-		return "", view.Absentf("no kept render came before %s", id)
+		return "", view.NotFoundf("no kept render came before %s", id)
 	}
 	return before.id, nil
 }
 
 // Report implements [Records]. Only the newest render has runs below it, and no reader has a token.
-func (c *Checkout) Report(_ context.Context, id string, below bool, _ func(bus.Key) bool) (*provenance.Report, error) {
+func (c *Checkout) Report(_ context.Context, id string, below bool, _ func(bus.Key) bool) (*findings.Report, error) {
 	v, _, err := c.find(id)
 	switch {
 	case err != nil:
 		return nil, err
 	case !below:
-		return &provenance.Report{Runs: []*provenance.RunReport{v.RunReport}}, nil
+		return &findings.Report{Runs: []*findings.RunReport{v.RunReport}}, nil
 	}
-	branch := provenance.Branch(c.newest.Records(), v.Run.Label())
+	branch := provenance.Subtree(c.newest.Records(), v.Run.Label())
 	if len(branch) > 1 && branch[0] != v.Run {
-		return nil, view.Absentf("the runs below %s were not kept", id)
+		return nil, view.NotFoundf("the runs below %s were not kept", id)
 	}
-	others := slices.DeleteFunc(slices.Clone(c.newest.Runs), func(run *provenance.RunReport) bool { return !slices.Contains(branch[1:], run.Run) })
-	return &provenance.Report{Runs: slices.Insert(others, 0, v.RunReport)}, nil
+	others := slices.DeleteFunc(slices.Clone(c.newest.Runs), func(run *findings.RunReport) bool { return !slices.Contains(branch[1:], run.Run) })
+	return &findings.Report{Runs: slices.Insert(others, 0, v.RunReport)}, nil
 }
 
 // Runs implements [Records].
 func (c *Checkout) Runs(_ context.Context, query history.Query) (runs []store.Run, _ error) {
 	for _, v := range slices.Concat(slices.Collect(maps.Values(c.versions))...) {
-		if first := v.events.First(); query.Admits(first.Object) && query.Selects(first.Revision, first.Time) {
+		if first := v.events.First(); query.MatchesOwner(first.Object) && query.MatchesRevision(first.Revision, first.Time) {
 			runs = append(runs, v.events)
 		}
 	}
@@ -154,7 +155,7 @@ func (c *Checkout) Changes(_ context.Context, query history.Query) (changes []hi
 	for key, versions := range c.versions {
 		var before *version
 		for _, v := range versions {
-			if v.Error == "" && !v.Skipped && query.Admits(key) && !query.Applied {
+			if v.Error == "" && !v.Skipped && query.MatchesOwner(key) && !query.Applied {
 				changes, before = append(changes, v.changesSince(before, query)...), v
 			}
 		}

@@ -9,7 +9,7 @@ import (
 	"net/url"
 
 	"github.com/sluice-gitops/sluice/internal/history"
-	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/internal/view"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -55,12 +55,12 @@ func (c *Client) Blame(ctx context.Context, id, object, within string) (view.Bla
 }
 
 // Explain is [view.Scope.Explain] for a run and those below it.
-func (c *Client) Explain(ctx context.Context, id, subject, within string) (view.Stories, error) {
-	return get[view.Stories](ctx, c, url.Values{"subject": {subject}, "in": {within}, "below": {"true"}}, "runs", url.PathEscape(id), "explain")
+func (c *Client) Explain(ctx context.Context, id, subject, within string) (view.Explanations, error) {
+	return get[view.Explanations](ctx, c, url.Values{"subject": {subject}, "in": {within}, "below": {"true"}}, "runs", url.PathEscape(id), "explain")
 }
 
 // Diff compares two runs, or one with that before it.
-func (c *Client) Diff(ctx context.Context, ids ...string) (provenance.Comparison, error) {
+func (c *Client) Diff(ctx context.Context, ids ...string) (diff.Comparison, error) {
 	parameters := url.Values{"below": {"true"}, "from": ids[:len(ids)-1]}
 	comparison, err := get[view.Comparison](ctx, c, parameters, "runs", url.PathEscape(ids[len(ids)-1]), "diff")
 	return comparison.Comparison, err

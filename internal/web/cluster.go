@@ -16,6 +16,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/internal/view"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
@@ -109,12 +110,12 @@ func (c *Cluster) Before(ctx context.Context, id string) (string, error) {
 }
 
 // Report implements [Records].
-func (c *Cluster) Report(ctx context.Context, id string, below bool, allows func(bus.Key) bool) (*provenance.Report, error) {
+func (c *Cluster) Report(ctx context.Context, id string, below bool, allows func(bus.Key) bool) (*findings.Report, error) {
 	runs, err := c.renders(ctx, id, below)
 	if err != nil {
 		return nil, err
 	}
-	report, err := provenance.Explain(concealed(runs, allows), provenance.Options{Partial: true})
+	report, err := findings.Explain(concealed(runs, allows), findings.Options{Partial: true})
 	if err == nil && !below {
 		report.Runs = report.Runs[:1]
 	}

@@ -113,7 +113,7 @@ func statusOf(err error) int {
 		return refused.status
 	case errors.As(err, new(view.HiddenError)):
 		return http.StatusForbidden
-	case errors.As(err, new(view.AbsentError)), errors.As(err, new(history.LackError)), errors.Is(err, store.ErrNoRun):
+	case errors.As(err, new(view.NotFoundError)), errors.As(err, new(history.NoRenderError)), errors.Is(err, store.ErrNoRun):
 		return http.StatusNotFound
 	case errors.Is(err, context.DeadlineExceeded):
 		return http.StatusServiceUnavailable

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/internal/view"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -26,7 +27,7 @@ func list[Row any](c call, find func(context.Context, history.Query) ([]Row, err
 	if err != nil {
 		return nil, refusal{http.StatusBadRequest, err.Error()}
 	}
-	query.Allows, query.Reveals = c.reader.gets, c.reader.reveals
+	query.Allows, query.Visible = c.reader.gets, c.reader.reveals
 	rows, err := find(c.Context(), query)
 	if err == nil && len(rows) > maxRows {
 		err = refusal{http.StatusBadRequest, fmt.Sprintf("more than %d match: narrow the query, or give a limit", maxRows)}
@@ -56,7 +57,7 @@ func (c call) scope(id string) (view.Scope, error) {
 		return view.Scope{}, err
 	}
 	report, err := c.records.Report(c.Context(), id, c.FormValue("below") == "true", c.reader.gets)
-	return view.Scope{Report: report, Within: c.FormValue("in"), Reveals: c.reader.reveals}, err
+	return view.Scope{Report: report, Within: c.FormValue("in"), Visible: c.reader.reveals}, err
 }
 
 func (c call) grid() (view.Grid, error) {
@@ -67,14 +68,14 @@ func (c call) grid() (view.Grid, error) {
 	return scope.Grid(), nil
 }
 
-func (c call) cell() (view.Story, error) {
+func (c call) cell() (view.Explanation, error) {
 	index, err := strconv.Atoi(c.PathValue("index"))
 	if err != nil {
-		return view.Story{}, refusal{http.StatusBadRequest, "a patch is named by its index, from 0"}
+		return view.Explanation{}, refusal{http.StatusBadRequest, "a patch is named by its index, from 0"}
 	}
 	scope, err := c.scope(c.PathValue("id"))
 	if err != nil {
-		return view.Story{}, err
+		return view.Explanation{}, err
 	}
 	return scope.Cell(index, c.FormValue("object"))
 }
@@ -87,11 +88,11 @@ func (c call) blame() (view.Blame, error) {
 	return scope.Blame(c.FormValue("object"))
 }
 
-func (c call) explain() (view.Stories, error) {
+func (c call) explain() (view.Explanations, error) {
 	scope, err := c.scope(c.PathValue("id"))
 	switch object := c.FormValue("object"); {
 	case err != nil:
-		return view.Stories{}, err
+		return view.Explanations{}, err
 	case object != "":
 		return scope.ExplainObject(object)
 	}
@@ -109,7 +110,7 @@ func (c call) diff() (comparison view.Comparison, err error) {
 	}
 	before, err := c.scope(comparison.From)
 	if err == nil {
-		comparison.Comparison = after.Reveals.Compare(before.Records(), after.Records())
+		comparison.Comparison = diff.CompareFiltered(after.Visible, before.Records(), after.Records())
 	}
 	return comparison, err
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/internal/view"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
@@ -18,12 +20,12 @@ import (
 type version struct {
 	// id is a hash of the report, so a link holds for anyone who has the same files.
 	id string
-	*provenance.RunReport
+	*findings.RunReport
 	events store.Run
 }
 
 // newVersion gives a run that could not start one event that says why.
-func newVersion(report *provenance.RunReport, events store.Run) (*version, error) {
+func newVersion(report *findings.RunReport, events store.Run) (*version, error) {
 	if len(events) == 0 {
 		event := store.Event{Stage: store.Start, Next: store.End, Outcome: store.Failed, Time: time.Now(), Message: report.Error}
 		if report.Skipped {
@@ -88,7 +90,7 @@ func (v *version) changesSince(before *version, query history.Query) (changes []
 	both := maps.Clone(was)
 	maps.Copy(both, is)
 	for _, name := range slices.Sorted(maps.Keys(both)) {
-		if !query.Names(name) || !query.Selects(last.Revision, last.Time) {
+		if !query.MatchesObject(name) || !query.MatchesRevision(last.Revision, last.Time) {
 			continue
 		}
 		change := history.Change{Run: v.id, Owner: last.Object, Time: last.Time, Object: name}
@@ -96,13 +98,13 @@ func (v *version) changesSince(before *version, query history.Query) (changes []
 		case before == nil:
 			change.Action = history.Present
 		case was[name] == nil:
-			change.Action = provenance.Create
+			change.Action = diff.Create
 		case is[name] == nil:
-			change.Action = provenance.Prune
+			change.Action = diff.Prune
 		}
 		var inFocus bool
-		if change.Account, inFocus = v.Run.Account(was[name], is[name], query.Focus); inFocus && (change.Action != "" || len(change.Fields) > 0) {
-			change.Action = cmp.Or(change.Action, provenance.Update)
+		if change.Attribution, inFocus = diff.Attribute(v.Run, was[name], is[name], query.Focus); inFocus && (change.Action != "" || len(change.Fields) > 0) {
+			change.Action = cmp.Or(change.Action, diff.Update)
 			changes = append(changes, change)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/history"
-	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/internal/view"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -33,7 +33,7 @@ type Records interface {
 	Run(ctx context.Context, id string) (store.Run, error)
 	// Report has the run id first. With below, those of its Kustomizations and HelmReleases follow.
 	// One that allows refuses counts as skipped, so that no finding tells of it.
-	Report(ctx context.Context, id string, below bool, allows func(bus.Key) bool) (*provenance.Report, error)
+	Report(ctx context.Context, id string, below bool, allows func(bus.Key) bool) (*findings.Report, error)
 	// Before returns the id of the run that this one is compared with by default.
 	Before(ctx context.Context, id string) (string, error)
 }

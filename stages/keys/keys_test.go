@@ -15,6 +15,8 @@ import (
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/preview"
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/build"
 	"github.com/sluice-gitops/sluice/stages/fetch"
@@ -48,12 +50,12 @@ type (
 	entries map[string]string
 )
 
-func render(t *testing.T, ring entries, content files) *provenance.RunReport {
+func render(t *testing.T, ring entries, content files) *findings.RunReport {
 	t.Helper()
 	return renderWith(t, keys.Stage{}, ring, content)
 }
 
-func renderWith(t *testing.T, stage keys.Stage, ring entries, content files) *provenance.RunReport {
+func renderWith(t *testing.T, stage keys.Stage, ring entries, content files) *findings.RunReport {
 	t.Helper()
 	root := t.TempDir()
 	content["../cluster/app.yaml"] = app
@@ -81,7 +83,7 @@ func renderWith(t *testing.T, stage keys.Stage, ring entries, content files) *pr
 	t.Cleanup(previewer.Close)
 	runs, err := previewer.Render(t.Context(), preview.Options{Root: root, Path: "cluster", Offline: true, Decrypt: true})
 	require.NoError(t, err)
-	report, err := provenance.Explain(runs, provenance.Options{})
+	report, err := findings.Explain(runs, findings.Options{})
 	require.NoError(t, err)
 	return report.Runs[1]
 }
@@ -95,7 +97,7 @@ func marshal(t *testing.T, value any) string {
 
 func encode(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 
-func wantCanary(t *testing.T, run *provenance.RunReport) {
+func wantCanary(t *testing.T, run *findings.RunReport) {
 	t.Helper()
 	require.Empty(t, run.Error)
 	require.Equal(t, map[string]any{"password": canary}, run.Objects[0].Object["stringData"])
@@ -132,7 +134,7 @@ func TestFormats(t *testing.T) {
 	}
 
 	t.Run("an env file of a base gives the keys and the hash of its plain text", func(t *testing.T) {
-		generated := func(env string) *provenance.RunReport {
+		generated := func(env string) *findings.RunReport {
 			return render(t, ring, files{"kustomization.yaml": "resources: [base]", "base/kustomization.yaml": "secretGenerator: [{name: s, envs: [vars]}]", "base/vars": env})
 		}
 		const env = "PASSWORD=" + canary + "\n"
@@ -202,7 +204,7 @@ func TestFailuresNameTheFileAndNoSecret(t *testing.T) {
 
 func TestExplanationsMaskWhatWasDecrypted(t *testing.T) {
 	key, master := sopstest.NewAgeKey(t)
-	version := func(value string) *provenance.RunReport {
+	version := func(value string) *findings.RunReport {
 		return render(t, entries{"a.agekey": key}, files{
 			"kustomization.yaml": `resources: [whole.yaml, plain.yaml]
 patches: [{path: patch.yaml}, {patch: '{apiVersion: v1, kind: ConfigMap, metadata: {name: plain}, data: {over: public}}'}]
@@ -214,16 +216,16 @@ replacements: [{source: {name: plain, fieldPath: data.token}, targets: [{select:
 	}
 	before, run := version(canary+"-old"), version(canary)
 	require.Empty(t, run.Error)
-	shown := marshal(t, run.Patches) + marshal(t, run.Findings) + marshal(t, provenance.Compare([]*provenance.Run{before.Run}, []*provenance.Run{run.Run}))
+	shown := marshal(t, run.Patches) + marshal(t, run.Findings) + marshal(t, diff.Compare([]*provenance.Run{before.Run}, []*provenance.Run{run.Run}))
 	for i, object := range run.Run.Rendered() {
 		require.Contains(t, marshal(t, run.Objects[i]), canary)
 		require.JSONEq(t, marshal(t, run.Objects[i].Object), marshal(t, object.Document()), "the record is complete")
 		lines, err := object.Blame()
 		require.NoError(t, err)
-		shown += marshal(t, lines) + marshal(t, object.Creation())
+		shown += marshal(t, lines) + marshal(t, diff.Creation(object))
 	}
 	login := run.Run.Rendered()[0]
-	shown += marshal(t, login.Update(map[string]any{"spec": map[string]any{"dropped": canary[:8]}}, login.Document(), provenance.Present{}))
+	shown += marshal(t, diff.FromCluster(login, map[string]any{"spec": map[string]any{"dropped": canary[:8]}}, login.Document(), provenance.ClusterSecrets{}))
 	for _, hidden := range []string{canary[:8], "9182", "zq7"} {
 		require.NotContains(t, shown, hidden)
 	}

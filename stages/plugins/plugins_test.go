@@ -18,6 +18,8 @@ import (
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/preview"
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/fetch"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
@@ -43,7 +45,7 @@ func editing(name stages.Name, edit func(objects) objects) plugins.Stage {
 	return stage(name, func(given objects) (plugin.Response, error) { return plugin.Response{Objects: edit(given)}, nil })
 }
 
-func render(t *testing.T, chain ...plugins.Stage) *provenance.RunReport {
+func render(t *testing.T, chain ...plugins.Stage) *findings.RunReport {
 	t.Helper()
 	options := preview.Options{Root: t.TempDir(), Path: "cluster"}
 	require.NoError(t, treegen.Tree{
@@ -61,7 +63,7 @@ func render(t *testing.T, chain ...plugins.Stage) *provenance.RunReport {
 	t.Cleanup(previewer.Close)
 	runs, err := previewer.Render(t.Context(), options)
 	require.NoError(t, err)
-	report, err := provenance.Explain(runs, provenance.Options{})
+	report, err := findings.Explain(runs, findings.Options{})
 	require.NoError(t, err)
 	return report.Runs[1]
 }
@@ -78,13 +80,13 @@ func configMap(name string, fields map[string]any) *unstructured.Unstructured {
 }
 
 // wantNoSecret searches all that the commands can show of a run, but for render's objects.
-func wantNoSecret(t *testing.T, run *provenance.RunReport) {
+func wantNoSecret(t *testing.T, run *findings.RunReport) {
 	t.Helper()
-	shown := []any{run.Error, run.Findings, run.Plugins, provenance.Compare(nil, []*provenance.Run{run.Run})}
+	shown := []any{run.Error, run.Findings, run.Plugins, diff.Compare(nil, []*provenance.Run{run.Run})}
 	for _, object := range run.Run.Rendered() {
 		lines, err := object.Blame()
 		require.NoError(t, err)
-		shown = append(shown, lines, object.Story())
+		shown = append(shown, lines, object.History())
 	}
 	text, err := json.Marshal(shown)
 	require.NoError(t, err)
@@ -123,7 +125,7 @@ func TestTheRecordFollowsObjectsThroughAChain(t *testing.T) {
 	require.Equal(t, "plug-in last", added.AuthorOf("/data/count").String())
 	require.Equal(t, "app/a.yaml:7", renamed.AuthorOf("/data/size").String())
 	require.Equal(t, "app/a.yaml:7", run.Findings[0].At)
-	require.Equal(t, "deleted by plug-in last", run.Run.WhyGone("Secret/db", ""))
+	require.Equal(t, "deleted by plug-in last", diff.WhyGone(run.Run, "Secret/db", ""))
 }
 
 func TestSecretsDataIsWithheldAndPutBack(t *testing.T) {
@@ -160,7 +162,7 @@ func TestSecretsStayMaskedWhereverAPluginPutsThem(t *testing.T) {
 	run := render(t, spread)
 	require.Equal(t, encoded(password), data(run.Objects[2])["password"])
 	require.Contains(t, run.Findings[0].Message, "https://***@db")
-	require.Contains(t, run.Run.Rendered()[2].Creation().Diff, "plain: visible")
+	require.Contains(t, diff.Creation(run.Run.Rendered()[2]).Diff, "plain: visible")
 	wantNoSecret(t, run)
 }
 
@@ -210,7 +212,7 @@ func TestFindingsAreBounded(t *testing.T) {
 		return response, nil
 	}))
 	require.Len(t, run.Findings, 1001)
-	warnings := slices.DeleteFunc(run.Findings, func(finding provenance.Finding) bool { return finding.Severity == stages.Note })
+	warnings := slices.DeleteFunc(run.Findings, func(finding findings.Finding) bool { return finding.Severity == stages.Note })
 	require.Equal(t, "plug-in p: 500 more findings are left out", warnings[0].Message)
 }
 

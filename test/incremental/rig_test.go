@@ -17,6 +17,7 @@ import (
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/internal/resolve"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/build"
@@ -153,7 +154,7 @@ func account(t *testing.T, payloads *stages.Payloads) string {
 	t.Helper()
 	run := &provenance.Run{Name: treegen.Run}
 	require.NoError(t, run.Load(t.Context(), payloads))
-	report, err := provenance.Explain([]*provenance.Run{run}, provenance.Options{})
+	report, err := findings.Explain([]*provenance.Run{run}, findings.Options{})
 	require.NoError(t, err)
 	all := []any{report}
 	for _, object := range run.Rendered() {

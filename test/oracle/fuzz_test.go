@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice-gitops/sluice/internal/preview"
-	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/test/kit/rendertest"
 	"github.com/sluice-gitops/sluice/test/kit/treegen"
@@ -35,7 +35,7 @@ func FuzzAPatchDoesAsInKustomize(f *testing.F) {
 		dir := t.TempDir()
 		require.NoError(t, treegen.Tree{"kustomization.yaml": root, "objects.yaml": fuzzedObjects, "patch.yaml": patch}.Write(dir))
 		rendered := render(t, sluice, preview.Options{Root: dir, Path: "."})
-		_, err := provenance.Explain(rendered.runs, provenance.Options{})
+		_, err := findings.Explain(rendered.runs, findings.Options{})
 		require.NoError(t, err)
 		for _, object := range rendered.runs[0].Rendered() {
 			_, err := object.Blame()

@@ -58,7 +58,7 @@ it, and a HelmRelease is followed by the layer that supplied each of its values.
 // yamlColumn bounds how far long lines push the names of their authors.
 const yamlColumn = 56
 
-func (p *printer) blame(object view.Blamed) {
+func (p *printer) blame(object view.ObjectBlame) {
 	p.line(bold(object.Object), faint(" in "+object.Run))
 	atWidth, stageWidth, textWidth := 0, len(stages.PostBuild), 0
 	for _, line := range object.Lines {

@@ -17,7 +17,7 @@ import (
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/preview"
-	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/stages/fetch"
 )
 
@@ -164,7 +164,7 @@ func existingFolder(path string) (string, error) {
 
 // session is the report of a command's checkout or recorded run, and what made it.
 type session struct {
-	*provenance.Report
+	*findings.Report
 	console *console
 	// options and previewer are those of a checkout, and history is there if --run is given.
 	options   preview.Options
@@ -213,7 +213,7 @@ func (f *checkoutFlags) withPreviewer(ctx context.Context, s *session, path stri
 	return use()
 }
 
-func (s *session) render(ctx context.Context, options preview.Options) (*provenance.Report, error) {
+func (s *session) render(ctx context.Context, options preview.Options) (*findings.Report, error) {
 	progress := s.console.progress("rendering")
 	defer progress.clear()
 	options.Progress = progress.show
@@ -221,7 +221,7 @@ func (s *session) render(ctx context.Context, options preview.Options) (*provena
 	if err != nil {
 		return nil, err
 	}
-	return provenance.Explain(runs, provenance.Options{})
+	return findings.Explain(runs, findings.Options{})
 }
 
 // conclude prints the runs that failed, and fails the command if there are any.
@@ -231,9 +231,9 @@ func (s *session) conclude(err error) error {
 		if run.Error != "" {
 			s.console.stderr.failure(run)
 			err = cmp.Or(err, errReported)
-		} else if run.Run.Setback != "" {
+		} else if run.Run.LateError != "" {
 			s.console.stderr.line(cyan("note"), bold(": "+run.Run.Label()+" rendered, and then failed"))
-			s.console.stderr.labelled("why", run.Run.Setback)
+			s.console.stderr.labelled("why", run.Run.LateError)
 		}
 	}
 	return err

@@ -16,6 +16,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/preview"
 	"github.com/sluice-gitops/sluice/internal/preview/dryrun"
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/internal/web"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
@@ -51,7 +52,7 @@ differs from what they give the first.`,
 	exitCode := command.Flags().Bool("exit-code", false, "exit with 1 if anything differs, or could not be compared")
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		ctx, runs := command.Context(), checkout.recorded.ids
-		compare := func(s *session) (provenance.Comparison, error) { return s.compareWithRef(ctx, *ref) }
+		compare := func(s *session) (diff.Comparison, error) { return s.compareWithRef(ctx, *ref) }
 		switch sides := len(args) + len(runs); {
 		case sides == 0:
 			return usagef("give PATH or --run ID")
@@ -67,25 +68,25 @@ differs from what they give the first.`,
 			if len(checkout.fleetClusters) > 2 {
 				return usagef("diff compares two clusters; with --ref, it compares each of any number with that revision")
 			}
-			compare = func(s *session) (provenance.Comparison, error) {
-				return provenance.CompareClusters(s.Records(), s.options.FleetClusters[0].Name, s.options.FleetClusters[1].Name), nil
+			compare = func(s *session) (diff.Comparison, error) {
+				return diff.CompareClusters(s.Records(), s.options.FleetClusters[0].Name, s.options.FleetClusters[1].Name), nil
 			}
 		case *withCluster:
 			if compare, err = clusterComparer(ctx, &checkout); err != nil {
 				return err
 			}
 		case len(runs) > 0:
-			compare = func(s *session) (provenance.Comparison, error) { return s.compareWithRun(ctx, runs[0], sides == 1) }
+			compare = func(s *session) (diff.Comparison, error) { return s.compareWithRun(ctx, runs[0], sides == 1) }
 		}
-		return question[provenance.Comparison]{
-			ofRuns: func(s *session) (provenance.Comparison, error) {
+		return question[diff.Comparison]{
+			ofRuns: func(s *session) (diff.Comparison, error) {
 				s.printNotes(stages.ClusterAssumed) // a misspelt name would otherwise pass for a cluster with no overrides
 				return compare(s)
 			},
-			ofServer: func(ctx context.Context, server *web.Client, runs []string) (provenance.Comparison, error) {
+			ofServer: func(ctx context.Context, server *web.Client, runs []string) (diff.Comparison, error) {
 				return server.Diff(ctx, runs...)
 			},
-			show: func(c *console, comparison provenance.Comparison) error {
+			show: func(c *console, comparison diff.Comparison) error {
 				err := c.comparison(comparison, output.value)
 				if err == nil && *exitCode && len(comparison.Differences)+len(comparison.Skipped) > 0 {
 					err = errReported
@@ -97,28 +98,28 @@ differs from what they give the first.`,
 	return command
 }
 
-func (s *session) compareWithRef(ctx context.Context, ref string) (provenance.Comparison, error) {
+func (s *session) compareWithRef(ctx context.Context, ref string) (diff.Comparison, error) {
 	scratch, err := os.MkdirTemp("", "sluice-ref-")
 	if err != nil {
-		return provenance.Comparison{}, err
+		return diff.Comparison{}, err
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
 	if err := exportRef(s.options.Root, ref, scratch); err != nil {
-		return provenance.Comparison{}, err
+		return diff.Comparison{}, err
 	}
 	if _, err := os.Stat(filepath.Join(scratch, s.options.Path)); errors.Is(err, os.ErrNotExist) {
-		return provenance.Compare(nil, s.Records()), nil
+		return diff.Compare(nil, s.Records()), nil
 	}
 	before, err := s.render(ctx, moved(s.options, scratch))
 	if err != nil {
-		return provenance.Comparison{}, err
+		return diff.Comparison{}, err
 	}
 	s.noteFailures(before.Records(), "at "+ref)
-	return provenance.Compare(before.Records(), s.Records()), nil
+	return diff.Compare(before.Records(), s.Records()), nil
 }
 
 // compareWithRun compares the session's runs with the run id or, if told to, with the one applied before that.
-func (s *session) compareWithRun(ctx context.Context, id string, predecessor bool) (comparison provenance.Comparison, err error) {
+func (s *session) compareWithRun(ctx context.Context, id string, predecessor bool) (comparison diff.Comparison, err error) {
 	if predecessor {
 		if id, err = s.history.AppliedBefore(ctx, id); err != nil {
 			return comparison, err
@@ -131,11 +132,11 @@ func (s *session) compareWithRun(ctx context.Context, id string, predecessor boo
 	s.noteFailures(before, "in run "+id)
 	after := s.Records()
 	if s.previewer != nil { // a checkout can hold more than the run's own Kustomization
-		if after = provenance.Branch(after, before[0].Label()); len(after) == 0 {
+		if after = provenance.Subtree(after, before[0].Label()); len(after) == 0 {
 			return comparison, fmt.Errorf("%s does not render %s of run %s", s.options.Path, subjectOf(before[0]), id)
 		}
 	}
-	return provenance.Compare(before, after), nil
+	return diff.Compare(before, after), nil
 }
 
 func subjectOf(run *provenance.Run) string {
@@ -168,7 +169,7 @@ func moved(options preview.Options, root string) preview.Options {
 }
 
 // clusterComparer connects to the cluster, and lets the render read its variables there.
-func clusterComparer(ctx context.Context, checkout *checkoutFlags) (func(*session) (provenance.Comparison, error), error) {
+func clusterComparer(ctx context.Context, checkout *checkoutFlags) (func(*session) (diff.Comparison, error), error) {
 	config, cluster, err := connectCluster()
 	if err == nil {
 		err = checkout.charts.askCluster(config)
@@ -190,16 +191,16 @@ func clusterComparer(ctx context.Context, checkout *checkoutFlags) (func(*sessio
 		}
 		return known[key]
 	}
-	return func(s *session) (provenance.Comparison, error) {
+	return func(s *session) (diff.Comparison, error) {
 		if unreadable != nil {
-			return provenance.Comparison{}, unreadable
+			return diff.Comparison{}, unreadable
 		}
 		progress := s.console.progress("asking the cluster")
 		defer progress.clear()
-		var standing dryrun.Standing
+		var standing dryrun.RunLoader
 		if s.history != nil {
 			standing = func(ctx context.Context, kind string, name client.ObjectKey) ([]*provenance.Run, error) {
-				return s.history.Standing(ctx, bus.Key{Cluster: store.LocalCluster, Kind: kind, Namespace: name.Namespace, Name: name.Name})
+				return s.history.RunsInCluster(ctx, bus.Key{Cluster: store.LocalCluster, Kind: kind, Namespace: name.Namespace, Name: name.Name})
 			}
 		}
 		return dryrun.Compare(ctx, cluster, s.Records(), standing, progress.show)

@@ -5,7 +5,7 @@ import (
 	"html"
 	"strings"
 
-	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
@@ -13,7 +13,7 @@ import (
 // maxMarkdown keeps a report within the 65,536 characters of a GitHub comment.
 const maxMarkdown = 60_000
 
-func (c *console) comparison(comparison provenance.Comparison, format string) error {
+func (c *console) comparison(comparison diff.Comparison, format string) error {
 	switch format {
 	case "json":
 		return c.stdout.json(comparison)
@@ -33,11 +33,11 @@ func (c *console) comparison(comparison provenance.Comparison, format string) er
 	return nil
 }
 
-func action(a provenance.Action) span {
+func action(a diff.Action) span {
 	switch a {
-	case provenance.Create:
+	case diff.Create:
 		return green(string(a))
-	case provenance.Recreate, provenance.Refuse, provenance.Prune:
+	case diff.Recreate, diff.Refuse, diff.Prune:
 		return red(string(a))
 	default:
 		return yellow(string(a))
@@ -45,7 +45,7 @@ func action(a provenance.Action) span {
 }
 
 // causes gives one sentence for each cause, with the fields that it changed.
-func causes(difference provenance.Difference) []string {
+func causes(difference diff.Difference) []string {
 	var order, sentences []string
 	fields := map[string][]string{}
 	for _, change := range difference.Changes {
@@ -63,13 +63,13 @@ func causes(difference provenance.Difference) []string {
 	return sentences
 }
 
-func tally(comparison provenance.Comparison) string {
-	counts := map[provenance.Action]int{}
+func tally(comparison diff.Comparison) string {
+	counts := map[diff.Action]int{}
 	for _, difference := range comparison.Differences {
 		counts[difference.Action]++
 	}
 	var parts []string
-	for _, a := range []provenance.Action{provenance.Create, provenance.Update, provenance.Recreate, provenance.Prune, provenance.Orphan, provenance.Refuse} {
+	for _, a := range []diff.Action{diff.Create, diff.Update, diff.Recreate, diff.Prune, diff.Orphan, diff.Refuse} {
 		if counts[a] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[a], a))
 		}
@@ -85,7 +85,7 @@ func tally(comparison provenance.Comparison) string {
 }
 
 // markdown writes the repository's text only inside HTML elements and fences, where it stays text.
-func markdown(comparison provenance.Comparison) string {
+func markdown(comparison diff.Comparison) string {
 	inert := func(text string) string { return html.EscapeString(strings.ReplaceAll(printable(text), "\n", " ")) }
 	var page strings.Builder
 	fmt.Fprintf(&page, "### Rendered changes\n\n<p>%s</p>\n", inert(tally(comparison)))

@@ -30,18 +30,18 @@ the file and line of its list entry or its text, relative to its source.`,
 	within := withinFlag(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		path, subject := checkout.pathAndSubject(args)
-		return question[view.Stories]{
-			ofRuns: func(s *session) (view.Stories, error) {
+		return question[view.Explanations]{
+			ofRuns: func(s *session) (view.Explanations, error) {
 				return view.Scope{Report: s.Report, Within: *within}.Explain(subject)
 			},
-			ofServer: func(ctx context.Context, server *web.Client, runs []string) (view.Stories, error) {
+			ofServer: func(ctx context.Context, server *web.Client, runs []string) (view.Explanations, error) {
 				return server.Explain(ctx, runs[0], subject, *within)
 			},
-			show: func(c *console, told view.Stories) error {
+			show: func(c *console, told view.Explanations) error {
 				if output.value == "json" {
 					return c.stdout.json(told)
 				}
-				for i, story := range told.Stories {
+				for i, story := range told.Explanations {
 					if i > 0 {
 						c.stdout.line()
 					}
@@ -54,7 +54,7 @@ the file and line of its list entry or its text, relative to its source.`,
 	return command
 }
 
-func (p *printer) story(s view.Story) {
+func (p *printer) story(s view.Explanation) {
 	if s.Patch == nil {
 		p.line(bold(s.Object), faint(" in "+s.Run))
 	} else {

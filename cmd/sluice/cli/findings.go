@@ -5,7 +5,7 @@ import (
 
 	"github.com/mitchellh/go-wordwrap"
 
-	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
@@ -18,7 +18,7 @@ const (
 )
 
 // finding prints where, what, why, and the edit that mends it.
-func (p *printer) finding(finding provenance.Finding, runs ...string) {
+func (p *printer) finding(finding findings.Finding, runs ...string) {
 	severity := yellow("warning")
 	if finding.Severity == stages.Note {
 		severity = cyan("note")
@@ -33,7 +33,7 @@ func (p *printer) finding(finding provenance.Finding, runs ...string) {
 	}
 }
 
-func (p *printer) failure(run *provenance.RunReport) {
+func (p *printer) failure(run *findings.RunReport) {
 	name := run.Name
 	if run.Run != nil {
 		name = run.Run.Label()
@@ -65,12 +65,12 @@ func listSome(names []string) string {
 
 // gathered is a finding, and all the runs that have it.
 type gathered struct {
-	provenance.Finding
+	findings.Finding
 	Runs []string `json:"runs"`
 }
 
 // gather lists a report's findings once each: a shared file has the same one in many runs.
-func gather(report *provenance.Report) []*gathered {
+func gather(report *findings.Report) []*gathered {
 	type key struct{ source, at, message string }
 	findings, known := []*gathered{}, map[key]*gathered{}
 	for _, run := range report.Runs {

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/sluice-gitops/sluice/internal/preview"
-	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/stages"
 )
 
@@ -32,11 +32,11 @@ func parseFleetClusters(values []string) (clusters []preview.FleetCluster, err e
 
 // requireMembers keeps a misspelt cluster from passing as one with nothing wrong.
 func (s *session) requireMembers() error {
-	if slices.ContainsFunc(s.Runs, func(run *provenance.RunReport) bool { return run.Error != "" }) {
+	if slices.ContainsFunc(s.Runs, func(run *findings.RunReport) bool { return run.Error != "" }) {
 		return nil // that may be why, and is reported
 	}
 	for _, cluster := range s.options.FleetClusters {
-		if slices.ContainsFunc(s.Runs, func(run *provenance.RunReport) bool { return run.Run.FleetCluster() == cluster.Name }) {
+		if slices.ContainsFunc(s.Runs, func(run *findings.RunReport) bool { return run.Run.FleetCluster() == cluster.Name }) {
 			continue
 		}
 		s.printNotes(stages.FleetUnrendered, stages.ClusterAssumed, stages.RunSkipped)

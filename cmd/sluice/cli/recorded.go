@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 )
 
 // recordedFlags name runs of the log, in place of a checkout.
@@ -100,10 +100,10 @@ func (r *recordedFlags) withHistory(command *cobra.Command, use func(*session) e
 	return cmp.Or(unwritten, err)
 }
 
-func (s *session) recall(ctx context.Context, id string) (*provenance.Report, error) {
+func (s *session) recall(ctx context.Context, id string) (*findings.Report, error) {
 	runs, err := s.history.Family(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	return provenance.Explain(runs, provenance.Options{Partial: true})
+	return findings.Explain(runs, findings.Options{Partial: true})
 }

@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	"github.com/sluice-gitops/sluice/internal/history/replay"
-	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
@@ -139,8 +140,8 @@ func (c *console) trialText(trial replay.Trial) error {
 		c.stdout.finding(finding)
 	}
 	if trial.Errors.Now != "" {
-		c.stderr.failure(&provenance.RunReport{Name: "the changed render", Error: trial.Errors.Now})
+		c.stderr.failure(&findings.RunReport{Name: "the changed render", Error: trial.Errors.Now})
 		return nil
 	}
-	return c.comparison(provenance.Comparison{Differences: trial.Differences}, "text")
+	return c.comparison(diff.Comparison{Differences: trial.Differences}, "text")
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api/plugin"
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
@@ -58,7 +59,7 @@ type treeRun struct {
 	Children []treeRun           `json:"children"`
 }
 
-func nest(report *provenance.Report, parent *provenance.Run) []treeRun {
+func nest(report *findings.Report, parent *provenance.Run) []treeRun {
 	runs := []treeRun{}
 	for _, run := range report.Runs {
 		if run.Run.Parent != parent {

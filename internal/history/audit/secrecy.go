@@ -48,7 +48,7 @@ func secrecy(ctx context.Context, content stages.Content, run store.Run, reads [
 	if err := record.Load(ctx, payloads); err != nil {
 		return "", err
 	}
-	if why := record.Secrecy(); why != "" {
+	if why := record.WhySecret(); why != "" {
 		return why, nil
 	}
 	addresses := []string{stages.SourceSlot.Digest(payloads), stages.RemotesSlot.Digest(payloads)}

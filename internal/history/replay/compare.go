@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
@@ -81,7 +82,7 @@ func (r render) locate(ctx context.Context, content *scratch, want map[string]st
 	if err := cmp.Or(before.Load(ctx, recorded), after.Load(ctx, replayed)); err != nil {
 		return err
 	}
-	if change, found := provenance.FirstDivergence(&before, &after); found {
+	if change, found := diff.FirstDivergence(&before, &after); found {
 		difference.Change = &change
 		return nil
 	}

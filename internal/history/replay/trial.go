@@ -12,6 +12,8 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/store"
@@ -29,11 +31,11 @@ type Trial struct {
 	// Errors are the failures of the recorded render and of the changed one.
 	Errors Errors `json:"errors"`
 	// Differences is empty if the changed render fails. If the recorded one did, every object is new.
-	Differences []provenance.Difference `json:"differences"`
-	Verdicts    []VerdictChange         `json:"verdicts"`
+	Differences []diff.Difference `json:"differences"`
+	Verdicts    []VerdictChange   `json:"verdicts"`
 	// Mended are the findings that go away, and Findings the ones that are new.
-	Mended   []provenance.Finding `json:"mended"`
-	Findings []provenance.Finding `json:"findings"`
+	Mended   []findings.Finding `json:"mended"`
+	Findings []findings.Finding `json:"findings"`
 	// Notes say where a real run could differ.
 	Notes []string `json:"notes"`
 }
@@ -127,7 +129,7 @@ func (t *Trial) compare(ctx context.Context, content stages.Content, then, now m
 	if before.Run.Objects != nil {
 		was = append(was, before.Run)
 	}
-	t.Differences = provenance.Compare(was, []*provenance.Run{after.Run}).Differences
+	t.Differences = diff.Compare(was, []*provenance.Run{after.Run}).Differences
 	t.Verdicts = verdictChanges(before.Patches, after.Patches)
 	t.Mended, t.Findings = lacking(before.Findings, after.Findings), lacking(after.Findings, before.Findings)
 	if after.Run.Objects == nil { // what it did not reach is neither mended nor gone
@@ -136,12 +138,12 @@ func (t *Trial) compare(ctx context.Context, content stages.Content, then, now m
 	return nil
 }
 
-func (t *Trial) report(ctx context.Context, payloads *stages.Payloads, failure string) (*provenance.RunReport, error) {
+func (t *Trial) report(ctx context.Context, payloads *stages.Payloads, failure string) (*findings.RunReport, error) {
 	run := &provenance.Run{Name: t.Object.Namespace + "/" + t.Object.Name, Error: failure}
 	if err := run.Load(ctx, payloads); err != nil {
 		return nil, err
 	}
-	report, err := provenance.Explain([]*provenance.Run{run}, provenance.Options{Partial: true})
+	report, err := findings.Explain([]*provenance.Run{run}, findings.Options{Partial: true})
 	if err != nil {
 		return nil, err
 	}
@@ -166,9 +168,9 @@ func verdictChanges(before, after []*provenance.Patch) []VerdictChange {
 	return slices.DeleteFunc(all, func(change VerdictChange) bool { return change.Then == change.Now })
 }
 
-// lacking returns the findings that others lacks.
-func lacking(findings, others []provenance.Finding) []provenance.Finding {
-	return slices.DeleteFunc(append([]provenance.Finding{}, findings...), func(finding provenance.Finding) bool {
-		return slices.ContainsFunc(others, func(other provenance.Finding) bool { return other.At == finding.At && other.Message == finding.Message })
+// lacking returns the findings in all that others lacks.
+func lacking(all, others []findings.Finding) []findings.Finding {
+	return slices.DeleteFunc(append([]findings.Finding{}, all...), func(finding findings.Finding) bool {
+		return slices.ContainsFunc(others, func(other findings.Finding) bool { return other.At == finding.At && other.Message == finding.Message })
 	})
 }

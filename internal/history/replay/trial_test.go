@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/history/replay"
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
 	"github.com/sluice-gitops/sluice/test/kit/rendertest"
@@ -53,7 +54,7 @@ func TestTry(t *testing.T) {
 		trial, err := try(t, replayer, failed, rendertest.App("postBuild: {substitute: {size: large}}"))
 		require.NoError(t, err)
 		require.Equal(t, replay.Errors{Then: failed.Last().Message}, trial.Errors)
-		require.Equal(t, provenance.Create, trial.Differences[0].Action)
+		require.Equal(t, diff.Create, trial.Differences[0].Action)
 	})
 	t.Run("a render that fails mends nothing", func(t *testing.T) {
 		missed := recorder.App(t, files, "patches: [{target: {name: b}, patch: '- {op: remove, path: /data}'}]")

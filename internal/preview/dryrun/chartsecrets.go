@@ -20,7 +20,7 @@ import (
 )
 
 // addValues adds the values of the Secrets in a HelmRelease's valuesFrom.
-func (o *owners) addValues(ctx context.Context, present *provenance.Present, live *unstructured.Unstructured) error {
+func (o *owners) addValues(ctx context.Context, present *provenance.ClusterSecrets, live *unstructured.Unstructured) error {
 	var release helmv2.HelmRelease
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &release); err != nil {
 		return err

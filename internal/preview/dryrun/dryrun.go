@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
@@ -36,9 +37,9 @@ type answer struct {
 
 // Compare returns what applying the runs would do to the cluster. It leaves out
 // the runs that are incomplete or go to another cluster. Standing may be nil.
-func Compare(ctx context.Context, cluster client.Client, runs []*provenance.Run, standing Standing, progress func(done, known int)) (provenance.Comparison, error) {
-	comparison := provenance.Comparison{Differences: []provenance.Difference{}, Skipped: []string{}}
-	owners := &owners{cluster: cluster, standing: standing, known: map[owner]provenance.Present{}, lookedUp: map[*provenance.Run][]string{}}
+func Compare(ctx context.Context, cluster client.Client, runs []*provenance.Run, standing RunLoader, progress func(done, known int)) (diff.Comparison, error) {
+	comparison := diff.Comparison{Differences: []diff.Difference{}, Skipped: []string{}}
+	owners := &owners{cluster: cluster, standing: standing, known: map[owner]provenance.ClusterSecrets{}, lookedUp: map[*provenance.Run][]string{}}
 	rendered := map[string]bool{}
 	for _, run := range runs {
 		for _, o := range run.Rendered() {
@@ -64,7 +65,7 @@ func Compare(ctx context.Context, cluster client.Client, runs []*provenance.Run,
 	return comparison, nil
 }
 
-func compareRun(ctx context.Context, cluster client.Client, owners *owners, run *provenance.Run, skipped *[]string) ([]provenance.Difference, error) {
+func compareRun(ctx context.Context, cluster client.Client, owners *owners, run *provenance.Run, skipped *[]string) ([]diff.Difference, error) {
 	objects := slices.DeleteFunc(slices.Clone(run.Rendered()), func(o *provenance.Object) bool {
 		_, encrypted := o.Final.Object["sops"]
 		if encrypted {
@@ -84,10 +85,10 @@ func compareRun(ctx context.Context, cluster client.Client, owners *owners, run 
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	var differences []provenance.Difference
+	var differences []diff.Difference
 	for i, o := range objects {
 		a := answers[i]
-		if a.live != nil && (o.Yields() || jsondoc.Equal(a.live, a.applied)) {
+		if a.live != nil && (o.IsLeftAlone() || jsondoc.Equal(a.live, a.applied)) {
 			continue
 		}
 		present, err := owners.present(ctx, run, a.live)
@@ -130,22 +131,22 @@ func ask(ctx context.Context, cluster client.Client, desired *unstructured.Unstr
 	return a, nil
 }
 
-func (a answer) describe(o *provenance.Object, present provenance.Present) (difference provenance.Difference) {
+func (a answer) describe(o *provenance.Object, present provenance.ClusterSecrets) (difference diff.Difference) {
 	switch {
 	case a.live == nil:
-		difference = o.Creation()
+		difference = diff.Creation(o)
 	case a.refusal == nil:
-		difference = o.Update(a.live, a.applied, present)
+		difference = diff.FromCluster(o, a.live, a.applied, present)
 	default: // the server would not merge, so lay the render over the live object
-		difference = o.Update(a.live, overlay(a.live, o.Document()), present)
+		difference = diff.FromCluster(o, a.live, overlay(a.live, o.Document()), present)
 	}
 	if a.refusal == nil {
 		return difference
 	}
-	difference.Action, difference.Cause = provenance.Refuse, o.Redact(a.refusal.Error())
+	difference.Action, difference.Cause = diff.Refuse, o.Redact(a.refusal.Error())
 	if fields := kubeobj.RefusedFields(a.refusal); a.live != nil && isImmutable(a.refusal) {
 		difference.MarkImmutable(o, strings.Join(fields, ", ")+" cannot change")
-	} else if culprits := o.Culprits(fields); culprits != "" {
+	} else if culprits := o.BlameFields(fields); culprits != "" {
 		difference.Cause += "; " + culprits
 	}
 	return difference

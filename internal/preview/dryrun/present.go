@@ -18,15 +18,15 @@ import (
 	"github.com/sluice-gitops/sluice/internal/provenance"
 )
 
-// Standing returns the recorded runs of a Kustomization or HelmRelease whose objects may be in the cluster.
-type Standing func(ctx context.Context, kind string, name client.ObjectKey) ([]*provenance.Run, error)
+// RunLoader returns the recorded runs of a Kustomization or HelmRelease whose objects may be in the cluster.
+type RunLoader func(ctx context.Context, kind string, name client.ObjectKey) ([]*provenance.Run, error)
 
 // owners learns which secrets the cluster's Kustomizations and HelmReleases may have put in their objects.
 type owners struct {
 	cluster client.Client
 	// standing is nil without a log.
-	standing Standing
-	known    map[owner]provenance.Present
+	standing RunLoader
+	known    map[owner]provenance.ClusterSecrets
 	lookedUp map[*provenance.Run][]string
 }
 
@@ -59,7 +59,7 @@ func ownersOf(object map[string]any) (found []owner) {
 }
 
 // present returns what is known of the secrets in a live object that is compared with run.
-func (o *owners) present(ctx context.Context, run *provenance.Run, live map[string]any) (all provenance.Present, err error) {
+func (o *owners) present(ctx context.Context, run *provenance.Run, live map[string]any) (all provenance.ClusterSecrets, err error) {
 	if live == nil {
 		return all, nil
 	}
@@ -72,14 +72,14 @@ func (o *owners) present(ctx context.Context, run *provenance.Run, live map[stri
 		if err != nil {
 			return all, err
 		}
-		all.Runs, all.Secrets, all.Values = append(all.Runs, one.Runs...), append(all.Secrets, one.Secrets...), append(all.Values, one.Values...)
+		all.Runs, all.Variables, all.Values = append(all.Runs, one.Runs...), append(all.Variables, one.Variables...), append(all.Values, one.Values...)
 	}
 	found, err := o.secretsLookedUpBy(ctx, run)
 	all.Values = append(all.Values, found...)
 	return all, err
 }
 
-func (o *owners) presentOf(ctx context.Context, first owner) (present provenance.Present, err error) {
+func (o *owners) presentOf(ctx context.Context, first owner) (present provenance.ClusterSecrets, err error) {
 	if known, asked := o.known[first]; asked {
 		return known, nil
 	}
@@ -111,7 +111,7 @@ func (o *owners) presentOf(ctx context.Context, first owner) (present provenance
 }
 
 // addSubstituted adds the values of the Secrets in a Kustomization's substituteFrom.
-func (o *owners) addSubstituted(ctx context.Context, present *provenance.Present, live *unstructured.Unstructured) error {
+func (o *owners) addSubstituted(ctx context.Context, present *provenance.ClusterSecrets, live *unstructured.Unstructured) error {
 	var kustomization kustomizev1.Kustomization
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &kustomization); err != nil || kustomization.Spec.PostBuild == nil {
 		return err
@@ -122,7 +122,7 @@ func (o *owners) addSubstituted(ctx context.Context, present *provenance.Present
 			return err
 		}
 		for _, value := range data {
-			present.Secrets = append(present.Secrets, strings.ReplaceAll(value, "\n", "")) // as substitution has it
+			present.Variables = append(present.Variables, strings.ReplaceAll(value, "\n", "")) // as substitution has it
 		}
 	}
 	return nil

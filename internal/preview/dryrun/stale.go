@@ -11,12 +11,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 // staleObjects lists what the inventory of the run's object holds and no run renders.
-func staleObjects(ctx context.Context, cluster client.Client, owners *owners, run *provenance.Run, rendered map[string]bool) ([]provenance.Difference, error) {
+func staleObjects(ctx context.Context, cluster client.Client, owners *owners, run *provenance.Run, rendered map[string]bool) ([]diff.Difference, error) {
 	applier := applierOf(run)
 	if !applier.exists() {
 		return nil, nil
@@ -25,7 +26,7 @@ func staleObjects(ctx context.Context, cluster client.Client, owners *owners, ru
 	if err != nil {
 		return nil, err
 	}
-	var stale []provenance.Difference
+	var stale []diff.Difference
 	for _, entry := range inventory {
 		id, err := object.ParseObjMetadata(entry.ID)
 		if err != nil {
@@ -45,9 +46,9 @@ func staleObjects(ctx context.Context, cluster client.Client, owners *owners, ru
 		if err != nil {
 			return nil, err
 		}
-		difference := provenance.Difference{Object: present.ShownName(run.ShownName(kubeobj.NameOf(found))), Run: run.Label(), Action: provenance.Prune, Cause: run.WhyGone(kubeobj.NameOf(found), "")}
+		difference := diff.Difference{Object: present.RedactObjectName(run.RedactObjectName(kubeobj.NameOf(found))), Run: run.Label(), Action: diff.Prune, Cause: diff.WhyGone(run, kubeobj.NameOf(found), "")}
 		if isKept(found, run) {
-			difference.Action = provenance.Orphan
+			difference.Action = diff.Orphan
 		}
 		stale = append(stale, difference)
 	}

@@ -1,4 +1,4 @@
-package provenance_test
+package findings_test
 
 import (
 	"encoding/json"
@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/test/kit/rendertest"
@@ -65,7 +66,7 @@ func isListEntry(patch *provenance.Patch) bool { return strings.HasSuffix(patch.
 
 // requireCompleteRecord lays the recorded changes over the loaded objects with
 // a JSON Patch library, so that the check shares no code with the record's reader.
-func requireCompleteRecord(t *testing.T, run *provenance.RunReport) {
+func requireCompleteRecord(t *testing.T, run *findings.RunReport) {
 	t.Helper()
 	documents := map[stages.ObjectID][]byte{}
 	for _, step := range run.Run.Steps() {

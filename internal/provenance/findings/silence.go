@@ -1,9 +1,11 @@
-package provenance
+package findings
 
 import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/sluice-gitops/sluice/internal/provenance"
 )
 
 // ignoreComment is "# sluice:ignore", and the codes that it is for, if not all.
@@ -12,11 +14,11 @@ var ignoreComment = regexp.MustCompile(`#\s*sluice:ignore\b((?:[ ,]+[a-z]+(?:-[a
 // silenced reports whether a comment on the finding's line, or alone on the line above, turns it off.
 func (a *analysis) silenced(finding Finding) bool {
 	at := finding.Position
-	holder := slices.IndexFunc(a.runs, func(run *Run) bool { return run.Source == at.Source && run.tree.HasFile(at.File) })
+	holder := slices.IndexFunc(a.runs, func(run *provenance.Run) bool { return run.Source == at.Source && run.Tree().HasFile(at.File) })
 	if holder < 0 || at.Line == 0 {
 		return false
 	}
-	lines := a.runs[holder].source(at.File).lines
+	lines := a.runs[holder].Lines(at.File)
 	for n := max(at.Line-1, 1); n <= min(at.Line, len(lines)); n++ {
 		match := ignoreComment.FindStringSubmatch(lines[n-1])
 		if match == nil || n < at.Line && !strings.HasPrefix(strings.TrimSpace(lines[n-1]), "#") {

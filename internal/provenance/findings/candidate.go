@@ -1,10 +1,12 @@
-package provenance
+package findings
 
 import (
+	"maps"
 	"path"
 	"slices"
 	"strings"
 
+	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 )
@@ -29,13 +31,13 @@ func (p presence) distance() int {
 
 // candidate is an object that a patch may have been meant for.
 type candidate struct {
-	patch    *Patch
+	patch    *provenance.Patch
 	presence presence
 	// object is nil for an unbuilt one, which has a file instead.
-	object *Object
+	object *provenance.Object
 	file   string
 	// timeline[now] is the object as the patch saw it, or would have.
-	timeline []identity
+	timeline []provenance.Identity
 	now      int
 
 	mismatches []mismatch
@@ -43,20 +45,20 @@ type candidate struct {
 }
 
 // candidates lists all that the patch could have been meant for, nearest places first.
-func (a *analysis) candidates(patch *Patch, everywhere bool) []candidate {
+func (a *analysis) candidates(patch *provenance.Patch, everywhere bool) []candidate {
 	var found []candidate
-	at := patch.steps[0]
-	for _, o := range patch.run.known {
-		by, gone := o.deletedBy()
-		c := candidate{patch: patch, object: o, timeline: o.timeline(), now: o.indexAt(at)}
+	at := patch.Steps()[0]
+	for _, o := range patch.Run().AllObjects() {
+		by, gone := o.DeletedBy()
+		c := candidate{patch: patch, object: o, timeline: o.Timeline(), now: o.TimelineIndex(at)}
 		switch {
-		case gone && patch.run.steps[by].Kind == stages.StepConfiguration && !sameLevel(patch.step(), &patch.run.steps[o.created()]):
+		case gone && patch.Run().Step(by).Kind == stages.StepConfiguration && !sameLevel(patch.Step(), patch.Run().Step(o.CreatedBy())):
 			continue
 		case gone && by < at:
 			c.presence = deleted
-		case o.created() > at:
+		case o.CreatedBy() > at:
 			c.presence = notYet
-		case o.id < patch.step().Sees:
+		case o.ID() < patch.Step().Sees:
 			c.presence = outside
 		}
 		found = append(found, c)
@@ -66,15 +68,15 @@ func (a *analysis) candidates(patch *Patch, everywhere bool) []candidate {
 	}
 	for _, run := range a.runs {
 		presence := inOtherRun
-		if run.descendsFrom(patch.run) {
+		if run.DescendsFrom(patch.Run()) {
 			presence = below
 		}
-		for i := 0; run != patch.run && i < len(run.final); i++ {
-			o := run.final[i]
-			found = append(found, candidate{patch: patch, presence: presence, object: o, timeline: o.timeline(), now: o.indexAt(run.patchTime(patch.use()))})
+		for i := 0; run != patch.Run() && i < len(run.Rendered()); i++ {
+			o := run.Rendered()[i]
+			found = append(found, candidate{patch: patch, presence: presence, object: o, timeline: o.Timeline(), now: o.TimelineIndex(patchTime(run, patch.Use()))})
 		}
 	}
-	if patch.run.IsRelease() {
+	if patch.Run().IsRelease() {
 		return found
 	}
 	return append(found, unbuiltCandidates(patch)...)
@@ -83,25 +85,25 @@ func (a *analysis) candidates(patch *Patch, everywhere bool) []candidate {
 func sameLevel(a, b *stages.Step) bool { return slices.Equal(a.Within, b.Within) }
 
 // patchTime returns the step before which use would run, were it in this run's spec.patches.
-func (r *Run) patchTime(use *stages.PatchUse) int {
+func patchTime(r *provenance.Run, use *stages.PatchUse) int {
 	later := []stages.Name{stages.Namespace, stages.PostBuild}
 	if use.AfterNamespace {
 		later = later[1:]
 	}
-	if i := slices.IndexFunc(r.steps, func(step stages.Step) bool { return slices.Contains(later, step.Stage) }); i >= 0 {
+	if i := slices.IndexFunc(r.Steps(), func(step stages.Step) bool { return slices.Contains(later, step.Stage) }); i >= 0 {
 		return i
 	}
-	return len(r.steps)
+	return len(r.Steps())
 }
 
 // maxUnbuiltFiles bounds the search of the source for one patch.
 const maxUnbuiltFiles = 500
 
 // unbuiltCandidates lists the objects in files that the run did not load, in and below the folders that it did.
-func unbuiltCandidates(patch *Patch) []candidate {
-	run := patch.run
-	loaded, folders := map[string]bool{}, map[string]bool{run.dir(): true}
-	for _, step := range run.steps {
+func unbuiltCandidates(patch *provenance.Patch) []candidate {
+	run := patch.Run()
+	loaded, folders := map[string]bool{}, map[string]bool{rootDir(run): true}
+	for _, step := range run.Steps() {
 		loaded[step.File] = true
 		for _, inclusion := range step.Within {
 			if remote, _ := filetree.SplitRemote(inclusion.Dir); remote == "" { // nobody here can list a file in a remote base
@@ -111,15 +113,15 @@ func unbuiltCandidates(patch *Patch) []candidate {
 	}
 	var found []candidate
 	searched := 0
-	for _, folder := range sortedKeys(folders) {
-		for file := range run.tree.Below(folder) {
+	for _, folder := range slices.Sorted(maps.Keys(folders)) {
+		for file := range run.Tree().Below(folder) {
 			if loaded[file.Path] || !mayHoldObjects(file.Path) || searched == maxUnbuiltFiles {
 				continue
 			}
 			loaded[file.Path], searched = true, searched+1
-			for _, document := range run.source(file.Path).documents {
-				if fields, _ := decode(document).(map[string]any); fields["kind"] != nil && fields["metadata"] != nil {
-					found = append(found, candidate{patch: patch, presence: unbuilt, file: file.Path, timeline: []identity{identityOf(fields, 0)}})
+			for _, document := range run.Documents(file.Path) {
+				if fields, _ := document.(map[string]any); fields["kind"] != nil && fields["metadata"] != nil {
+					found = append(found, candidate{patch: patch, presence: unbuilt, file: file.Path, timeline: []provenance.Identity{provenance.IdentityOf(fields, 0)}})
 				}
 			}
 		}
@@ -132,13 +134,15 @@ func mayHoldObjects(file string) bool {
 	return (extension == ".yaml" || extension == ".yml" || extension == ".json") && !strings.HasPrefix(strings.ToLower(path.Base(file)), "kustomization.")
 }
 
-// dir returns the folder of the run's root kustomization.
-func (r *Run) dir() string { return path.Clean(strings.TrimLeft(r.Spec.Kustomization.Path, "/")) }
+// rootDir returns the folder of the run's root kustomization.
+func rootDir(r *provenance.Run) string {
+	return path.Clean(strings.TrimLeft(r.Spec.Kustomization.Path, "/"))
+}
 
 // kustomizationIn returns the kustomization file of dir, or "" if it has none.
-func (r *Run) kustomizationIn(dir string) string {
+func kustomizationIn(r *provenance.Run, dir string) string {
 	for _, name := range []string{"kustomization.yaml", "kustomization.yml", "Kustomization"} {
-		if file := path.Join(dir, name); r.tree.HasFile(file) {
+		if file := path.Join(dir, name); r.Tree().HasFile(file) {
 			return file
 		}
 	}

@@ -1,17 +1,16 @@
-package provenance
+package findings
 
 import (
-	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
-
-const fluxGroup = "kustomize.toolkit.fluxcd.io"
 
 // fluxKey is an annotation or label that steers Flux, and the values that it knows.
 type fluxKey struct {
@@ -22,12 +21,12 @@ type fluxKey struct {
 func fluxKeys() []fluxKey {
 	switches := []string{"disabled", "enabled"}
 	return []fluxKey{
-		{fluxGroup + "/ssa", []string{"Merge", "IfNotPresent", "Ignore", "Override"}},
-		{fluxGroup + "/prune", switches},
-		{fluxGroup + "/force", switches},
-		{fluxGroup + "/reconcile", switches},
-		{fluxGroup + "/substitute", switches},
-		{fluxGroup + "/decrypt", switches},
+		{provenance.FluxGroup + "/ssa", []string{"Merge", "IfNotPresent", "Ignore", "Override"}},
+		{provenance.FluxGroup + "/prune", switches},
+		{provenance.FluxGroup + "/force", switches},
+		{provenance.FluxGroup + "/reconcile", switches},
+		{provenance.FluxGroup + "/substitute", switches},
+		{provenance.FluxGroup + "/decrypt", switches},
 		{"helm.toolkit.fluxcd.io/driftDetection", switches},
 		{"reconcile.fluxcd.io/watch", switches},
 		{key: "reconcile.fluxcd.io/requestedAt"},
@@ -43,7 +42,7 @@ func misspelling(key, value string) (Finding, bool) {
 	for _, known := range fluxKeys() {
 		sameValue := func(v string) bool { return strings.EqualFold(v, value) }
 		switch {
-		case key == known.key && (known.values == nil || slices.ContainsFunc(known.values, sameValue) || len(variablesIn(value)) > 0):
+		case key == known.key && (known.values == nil || slices.ContainsFunc(known.values, sameValue) || len(provenance.VariablesIn(value)) > 0):
 			return finding, false
 		case key == known.key:
 			finding.Detail = fmt.Sprintf("%s does not know the value %q, and does nothing", key, value)
@@ -73,29 +72,33 @@ func nearKey(key, known string) bool {
 	return !foreign || nearSpelling(domain, knownDomain)
 }
 
-func (a *analysis) findMisspeltIn(o *Object) {
-	for field, pairs := range [...]map[string]string{o.last().annotations, o.last().labels} {
-		for _, key := range sortedKeys(pairs) {
+func (a *analysis) findMisspeltIn(o *provenance.Object) {
+	for field, pairs := range [...]map[string]string{o.Identity().Annotations, o.Identity().Labels} {
+		for _, key := range slices.Sorted(maps.Keys(pairs)) {
 			if finding, found := misspelling(key, pairs[key]); found {
-				finding.Position = o.Written(jsondoc.JoinPointer("/metadata/"+[...]string{"annotations", "labels"}[field], key))
-				a.add(o.run, finding)
+				finding.Position = o.Position(jsondoc.JoinPointer("/metadata/"+[...]string{"annotations", "labels"}[field], key))
+				a.add(o.Run(), finding)
 			}
 		}
 	}
 }
 
 // findMisspeltInPatch covers a patch that landed nowhere, so that no object shows its keys.
-func (a *analysis) findMisspeltInPatch(patch *Patch) {
+func (a *analysis) findMisspeltInPatch(patch *provenance.Patch) {
 	if len(patch.Matched) > 0 {
 		return
 	}
-	metadata, _ := yamlpos.Child(patch.body(), "metadata")
+	metadata, _ := yamlpos.Child(bodyOf(patch), "metadata")
 	for _, field := range []string{"annotations", "labels"} {
 		pairs, _ := yamlpos.Child(metadata, field)
 		for i := 0; pairs != nil && i+1 < len(pairs.Content); i += 2 {
 			if finding, found := misspelling(pairs.Content[i].Value, pairs.Content[i+1].Value); found {
-				finding.Position = cmp.Or(spot{start: patch.use().TextAt}.position(pairs.Content[i].Line), patch.step().At)
-				a.add(patch.run, finding)
+				finding.Position = patch.Step().At
+				if at := patch.Use().TextAt; at.Line > 0 {
+					at.Line += pairs.Content[i].Line - 1
+					finding.Position = at
+				}
+				a.add(patch.Run(), finding)
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-package provenance_test
+package findings_test
 
 import (
 	"encoding/json"
@@ -9,14 +9,14 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
 
 // applyEdit does to the patch listed at a position what a tool would that reads a finding's edits.
-func applyEdit(t *testing.T, tree treegen.Tree, at stages.Position, edit provenance.Edit) treegen.Tree {
+func applyEdit(t *testing.T, tree treegen.Tree, at stages.Position, edit findings.Edit) treegen.Tree {
 	t.Helper()
 	documents, err := yamlpos.Documents(tree[at.File])
 	require.NoError(t, err)

@@ -1,14 +1,16 @@
-package provenance
+package diff
 
 import (
 	"slices"
 	"strings"
+
+	"github.com/sluice-gitops/sluice/internal/provenance"
 )
 
 // immutableFields are the built-in kinds' fields that cannot change, as far as a repository is likely to try.
-func immutableFields(old *Object) []string {
-	kind := old.last().id.Kind
-	if frozen := old.fold().root.child("immutable"); frozen != nil && frozen.scalar == true {
+func immutableFields(old *provenance.Object) []string {
+	kind := old.Identity().ID.Kind
+	if immutable, _ := old.Value("/immutable"); immutable == true {
 		return []string{"/data", "/stringData", "/binaryData", "/immutable", "/type"}
 	}
 	return map[string][]string{
@@ -29,8 +31,8 @@ func immutableFields(old *Object) []string {
 	}[kind]
 }
 
-func immutableChange(old *Object, changes []CausedChange) string {
-	if group := old.last().id.Group; strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io") {
+func immutableChange(old *provenance.Object, changes []CausedChange) string {
+	if group := old.Identity().ID.Group; strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io") {
 		return ""
 	}
 	for _, field := range immutableFields(old) {

@@ -1,6 +1,10 @@
-package provenance
+package findings
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
+)
 
 // Edit sets fields of a patch's list entry, such as target.name or recursive,
 // or with the prefix "patch." of the patch's own document. "" removes a field.
@@ -16,7 +20,7 @@ func (e Edit) MarshalJSON() ([]byte, error) {
 		case field == "recursive" || field == "charts" || field == "optional" || field == "live":
 			typed[field] = json.RawMessage(value)
 		default:
-			typed[field] = json.RawMessage(compact(value))
+			typed[field] = json.RawMessage(show.JSON(value))
 		}
 	}
 	return json.Marshal(typed)

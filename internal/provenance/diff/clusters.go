@@ -1,12 +1,14 @@
-package provenance
+package diff
 
 import (
 	"slices"
 	"strings"
+
+	"github.com/sluice-gitops/sluice/internal/provenance"
 )
 
 // CompareClusters returns how what the Fleets among runs give the cluster to differs from what they give from.
-func CompareClusters(runs []*Run, from, to string) Comparison {
+func CompareClusters(runs []*provenance.Run, from, to string) Comparison {
 	before, after := membersOf(runs, from), membersOf(runs, to)
 	// Objects are compared within a cluster, and runs by name. So, for a while, one side takes the other's.
 	for _, run := range before {
@@ -16,7 +18,7 @@ func CompareClusters(runs []*Run, from, to string) Comparison {
 			run.Cluster = namespace + "/" + to
 		}
 		twin := strings.TrimSuffix(name, from) + to
-		if run.Spec.Kustomization.Member != nil && slices.ContainsFunc(after, func(other *Run) bool { return other.Name == twin }) {
+		if run.Spec.Kustomization.Member != nil && slices.ContainsFunc(after, func(other *provenance.Run) bool { return other.Name == twin }) {
 			run.Name = twin
 		}
 	}
@@ -32,17 +34,9 @@ func CompareClusters(runs []*Run, from, to string) Comparison {
 	return comparison
 }
 
-// FleetCluster returns the cluster that the run is a Fleet's member for, or "".
-func (r *Run) FleetCluster() string {
-	if member := r.Spec.Kustomization.Member; member != nil {
-		return member.Cluster
-	}
-	return ""
-}
-
 // membersOf returns the runs that Fleets have for a cluster, and all below them.
-func membersOf(runs []*Run, cluster string) []*Run {
-	return slices.DeleteFunc(slices.Clone(runs), func(run *Run) bool {
+func membersOf(runs []*provenance.Run, cluster string) []*provenance.Run {
+	return slices.DeleteFunc(slices.Clone(runs), func(run *provenance.Run) bool {
 		for run != nil && run.FleetCluster() == "" {
 			run = run.Parent
 		}

@@ -1,4 +1,4 @@
-package provenance
+package findings
 
 import (
 	"fmt"
@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/stages"
 )
 
@@ -18,22 +19,22 @@ import (
 // It tries the selector, one field at a time, on every object as it stood
 // after every step of the run, and, if told to look everywhere, on the objects
 // of the other runs and the files that the build left out. The nearest object tells the story.
-func (a *analysis) findCause(uses []*Patch, everywhere bool) Finding {
+func (a *analysis) findCause(uses []*provenance.Patch, everywhere bool) Finding {
 	patch := uses[0]
-	if patch.use().Target == nil && patch.use().Missing == nil || isBlank(patch.use()) {
+	if patch.Use().Target == nil && patch.Use().Missing == nil || isBlank(patch.Use()) {
 		return Finding{Detail: "the patch is empty", Fix: "write the patch, or remove its entry"}
 	}
-	if patch.use().Live {
+	if patch.Use().Live {
 		return Finding{
 			Detail: "the cluster holds no such object, besides any that this Kustomization renders",
 			Fix:    `correct the target, or add "optional: true" if the object may be absent`,
 		}
 	}
-	s := selectorOf(patch.use())
+	s := selectorOf(patch.Use())
 	var nearest *candidate
 	for _, use := range uses {
 		for _, c := range a.candidates(use, everywhere && use == patch) {
-			if c.presence == below && patch.reaches(c.object.run) {
+			if c.presence == below && reaches(patch, c.object.Run()) {
 				continue // the use in that run has it in reach
 			}
 			if c.measure(s); nearest == nil || c.distance < nearest.distance {
@@ -55,7 +56,7 @@ func (a *analysis) findCause(uses []*Patch, everywhere bool) Finding {
 }
 
 func isBlank(use *stages.PatchUse) bool {
-	return !slices.ContainsFunc(parseSource(use.Text).documents, func(document *yaml.Node) bool { return len(document.Content) > 0 })
+	return !slices.ContainsFunc(patchDocuments(use), func(document *yaml.Node) bool { return len(document.Content) > 0 })
 }
 
 // explain tells the candidate's story: where it was, how it differed, and the edits that mend both.
@@ -73,8 +74,8 @@ func (c *candidate) explain(s selector) Finding {
 	actions = append(actions, c.mendSelector(s, edit)...)
 
 	subject := c.timeline[c.now].String()
-	if c.presence == inReach && c.patch.use().MayIdle() {
-		subject += " (in " + c.patch.run.Label() + ")"
+	if c.presence == inReach && c.patch.Use().MayIdle() {
+		subject += " (in " + c.patch.Run().Label() + ")"
 	}
 	finding := Finding{Detail: subject + " " + strings.Join(reasons, ". It also "), Fix: strings.Join(actions, " and ")}
 	if mechanical {
@@ -115,7 +116,7 @@ func (c *candidate) mendSelector(s selector, edit Edit) (actions []string) {
 		case !s.named:
 			set("target."+m.field, m.mend)
 		case m.field == groupField || m.field == versionField:
-			set("patch.apiVersion", now.id.ApiVersion())
+			set("patch.apiVersion", now.ID.ApiVersion())
 		case m.field == kindField:
 			set("patch.kind", m.mend)
 		default:
@@ -126,7 +127,7 @@ func (c *candidate) mendSelector(s selector, edit Edit) (actions []string) {
 	dropped := slices.DeleteFunc(slices.Clone(c.mismatches), func(m mismatch) bool { return m.mend != "" })
 	dropsPairs := slices.ContainsFunc(dropped, func(m mismatch) bool { return strings.HasSuffix(m.field, "Selector") })
 	if !s.named && !s.has(nameField) && (dropsPairs || len(dropped) > 0 && len(dropped) == len(s.criteria)) {
-		set("target.name", literal(now.id.Name))
+		set("target.name", literal(now.ID.Name))
 	}
 	return actions
 }
@@ -141,64 +142,64 @@ func quoted(value string) string {
 
 // matchesAfterNamespace reports whether "after: namespace" alone would mend the patch.
 func (c *candidate) matchesAfterNamespace(s selector) bool {
-	use := c.patch.use()
+	use := c.patch.Use()
 	waits := slices.ContainsFunc(c.mismatches, func(m mismatch) bool { return m.later != nil })
 	hashed := slices.ContainsFunc(c.mismatches, func(m mismatch) bool { return m.later != nil && m.later.Kind == stages.StepHash })
-	if !use.Spec || use.AfterNamespace || c.object == nil || c.object.run.IsRelease() || !waits || hashed {
+	if !use.Spec || use.AfterNamespace || c.object == nil || c.object.Run().IsRelease() || !waits || hashed {
 		return false
 	}
 	s.final = true
-	return s.matches(c.timeline, c.object.indexAt(c.object.run.patchTime(&stages.PatchUse{AfterNamespace: true})))
+	return s.matches(c.timeline, c.object.TimelineIndex(patchTime(c.object.Run(), &stages.PatchUse{AfterNamespace: true})))
 }
 
 // explainPresence says why the patch could not see the object. It fills edit if one helps.
 func (c *candidate) explainPresence(edit Edit) (why, action string) {
 	switch c.presence {
 	case deleted:
-		by, _ := c.object.deletedBy()
-		return "has already been deleted, by " + describe(&c.object.run.steps[by]), "remove this patch, or the deletion"
+		by, _ := c.object.DeletedBy()
+		return "has already been deleted, by " + provenance.DescribeStep(c.object.Run().Step(by)), "remove this patch, or the deletion"
 	case notYet, outside:
-		if c.object.run.IsRelease() {
+		if c.object.Run().IsRelease() {
 			return c.explainUnseen()
 		}
 		return c.explainOrder()
 	case unbuilt:
 		return c.explainUnbuilt()
 	case below:
-		why = "is rendered by the nested Kustomization " + c.object.run.Name + ", and a patch stops at its own run"
-		if c.object.run.IsRelease() {
-			why = "is chart output of " + c.object.run.Label() + ", and a patch stops at its own run"
+		why = "is rendered by the nested Kustomization " + c.object.Run().Name + ", and a patch stops at its own run"
+		if c.object.Run().IsRelease() {
+			why = "is chart output of " + c.object.Run().Label() + ", and a patch stops at its own run"
 		}
-		if c.patch.use().Spec {
-			reach, words := c.patch.reachEdit(c.object.run)
+		if c.patch.Use().Spec {
+			reach, words := reachEdit(c.patch, c.object.Run())
 			maps.Copy(edit, reach)
 			return why, words
 		}
 	default:
-		why = "is rendered by " + c.object.run.Label() + ", not by " + c.patch.run.Label()
+		why = "is rendered by " + c.object.Run().Label() + ", not by " + c.patch.Run().Label()
 	}
-	if c.object.run.Spec.Plain {
-		return why, "move the patch to " + c.object.run.holder(nil)
+	if c.object.Run().Spec.Plain {
+		return why, "move the patch to " + patchListOf(c.object.Run(), nil)
 	}
-	if c.object.run.IsRelease() {
-		return why, "move the patch to spec.postRenderers of " + stages.Where(c.object.run.Spec.Origins[""].At, c.object.run.Label())
+	if c.object.Run().IsRelease() {
+		return why, "move the patch to spec.postRenderers of " + stages.Where(c.object.Run().Spec.Origins[""].At, c.object.Run().Label())
 	}
-	return why, "move the patch to spec.patches of " + stages.Where(c.object.run.Spec.Origins[""].At, c.object.run.Name)
+	return why, "move the patch to spec.patches of " + stages.Where(c.object.Run().Spec.Origins[""].At, c.object.Run().Name)
 }
 
 // explainOrder covers an object that another part of the same build brings.
 func (c *candidate) explainOrder() (why, action string) {
-	run := c.object.run
-	patch, loader := c.patch.step(), &run.steps[c.object.created()]
+	run := c.object.Run()
+	patch, loader := c.patch.Step(), run.Step(c.object.CreatedBy())
 	shared := 0
 	for shared < min(len(patch.Within), len(loader.Within)) && patch.Within[shared] == loader.Within[shared] {
 		shared++
 	}
-	bringer := describe(loader)
+	bringer := provenance.DescribeStep(loader)
 	if shared < len(loader.Within) {
 		bringer = describeInclusion(loader.Within[shared])
 	}
-	action = "move the patch to " + run.holder(patch.Within[:shared])
+	action = "move the patch to " + patchListOf(run, patch.Within[:shared])
 	if shared == len(patch.Within) {
 		return "enters the build only after this patch, with " + bringer, action
 	}
@@ -219,13 +220,13 @@ func describeInclusion(inclusion stages.Inclusion) string {
 	return stages.Where(inclusion.At, "the base "+inclusion.Dir)
 }
 
-// holder names the list of patches that belongs to the level at the end of within.
-func (r *Run) holder(within []stages.Inclusion) string {
-	dir := r.dir()
+// patchListOf names the list of patches that belongs to the level at the end of within.
+func patchListOf(r *provenance.Run, within []stages.Inclusion) string {
+	dir := rootDir(r)
 	if len(within) > 0 {
 		dir = within[len(within)-1].Dir
 	}
-	if file := r.kustomizationIn(dir); file != "" {
+	if file := kustomizationIn(r, dir); file != "" {
 		return file
 	}
 	if r.Spec.Plain {
@@ -235,20 +236,20 @@ func (r *Run) holder(within []stages.Inclusion) string {
 }
 
 func (c *candidate) explainUnbuilt() (why, action string) {
-	run := c.patch.run
+	run := c.patch.Run()
 	for dir := path.Dir(c.file); ; dir = path.Dir(dir) {
-		if file := run.kustomizationIn(dir); file != "" && run.builds(dir) {
+		if file := kustomizationIn(run, dir); file != "" && builds(run, dir) {
 			return fmt.Sprintf("is in %s, which the build does not load", c.file), "list that file under resources in " + file
 		}
-		if dir == run.dir() || dir == "." {
+		if dir == rootDir(run) || dir == "." {
 			return fmt.Sprintf("is in %s, and a generated kustomization takes only .yaml and .yml files", c.file), "rename that file to end in .yaml"
 		}
 	}
 }
 
 // builds reports whether the kustomization in dir is part of the run.
-func (r *Run) builds(dir string) bool {
-	return dir == r.dir() || slices.ContainsFunc(r.steps, func(step stages.Step) bool {
+func builds(r *provenance.Run, dir string) bool {
+	return dir == rootDir(r) || slices.ContainsFunc(r.Steps(), func(step stages.Step) bool {
 		return slices.ContainsFunc(step.Within, func(inclusion stages.Inclusion) bool { return inclusion.Dir == dir })
 	})
 }

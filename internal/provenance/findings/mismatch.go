@@ -1,9 +1,9 @@
-package provenance
+package findings
 
 import (
 	"cmp"
 	"fmt"
-	"os"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -13,6 +13,7 @@ import (
 	"github.com/agnivade/levenshtein"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/stages"
 )
 
@@ -52,14 +53,14 @@ func (c *candidate) explainMismatch(s selector, criterion criterion) mismatch {
 	m := mismatch{criterion: criterion, distance: timing, mend: mendFor(s, criterion, now)}
 	for i := c.now + 1; i < len(c.timeline); i++ {
 		if criterion.holds(c.timeline[i]) {
-			m.later = &c.object.run.steps[c.timeline[i].since]
-			m.why = fmt.Sprintf("%s when the patch runs; %s changes that %s", state(criterion, now), describe(m.later), howMuchLater(c.patch.step(), m.later))
+			m.later = c.object.Run().Step(c.timeline[i].Since)
+			m.why = fmt.Sprintf("%s when the patch runs; %s changes that %s", state(criterion, now), provenance.DescribeStep(m.later), howMuchLater(c.patch.Step(), m.later))
 			return m
 		}
 	}
 	for i := c.now - 1; i >= 0; i-- {
 		if criterion.holds(c.timeline[i]) {
-			m.why = fmt.Sprintf("%s by then; %s has changed that", state(criterion, now), describe(&c.object.run.steps[c.timeline[i+1].since]))
+			m.why = fmt.Sprintf("%s by then; %s has changed that", state(criterion, now), provenance.DescribeStep(c.object.Run().Step(c.timeline[i+1].Since)))
 			return m
 		}
 	}
@@ -92,11 +93,11 @@ func plainDistance(s selector, field string) int {
 }
 
 // state says what the object has where the criterion wants something else.
-func state(c criterion, i identity) string {
-	switch actual := i.get(c.field); {
+func state(c criterion, i provenance.Identity) string {
+	switch actual := fieldOf(i, c.field); {
 	case c.field == labelField || c.field == annotationField:
 		return fmt.Sprintf("has no %ss that satisfy %s", strings.TrimSuffix(c.field, "Selector"), failing(c, i))
-	case c.field == namespaceField && i.id.IsClusterScoped():
+	case c.field == namespaceField && i.ID.IsClusterScoped():
 		return "is cluster-scoped, so it has no namespace"
 	case c.field == namespaceField && actual == "":
 		return "has no namespace"
@@ -112,10 +113,10 @@ func state(c criterion, i identity) string {
 }
 
 // split divides the requirements of a label or annotation selector by whether they hold.
-func split(c criterion, i identity) (holding, failing []string) {
+func split(c criterion, i provenance.Identity) (holding, failing []string) {
 	requirements, _ := labels.ParseToRequirements(c.want) // kustomize has parsed it
 	for _, requirement := range requirements {
-		if requirement.Matches(i.pairs(c.field)) {
+		if requirement.Matches(pairsOf(i, c.field)) {
 			holding = append(holding, requirement.String())
 		} else {
 			failing = append(failing, requirement.String())
@@ -124,17 +125,17 @@ func split(c criterion, i identity) (holding, failing []string) {
 	return holding, failing
 }
 
-func failing(c criterion, i identity) string {
+func failing(c criterion, i provenance.Identity) string {
 	_, failing := split(c, i)
 	return strings.Join(failing, ",")
 }
 
-func mendFor(s selector, c criterion, i identity) string {
-	switch value := i.get(c.field); {
+func mendFor(s selector, c criterion, i provenance.Identity) string {
+	switch value := fieldOf(i, c.field); {
 	case c.field == labelField || c.field == annotationField:
 		holding, _ := split(c, i)
 		return strings.Join(holding, ",")
-	case c.field == namespaceField && i.id.IsClusterScoped():
+	case c.field == namespaceField && i.ID.IsClusterScoped():
 		return ""
 	case s.named:
 		return value
@@ -149,16 +150,16 @@ func literal(value string) string { return strings.ReplaceAll(regexp.QuoteMeta(v
 var hashSuffix = regexp.MustCompile(`^-[2456789bcdfghkmt]{10}$`)
 
 // explainSlip knows the mistakes that no state of any object can reveal.
-func (c *candidate) explainSlip(s selector, m *mismatch, now identity) bool {
-	actual := now.get(m.field)
+func (c *candidate) explainSlip(s selector, m *mismatch, now provenance.Identity) bool {
+	actual := fieldOf(now, m.field)
 	switch suffix, extends := strings.CutPrefix(m.want, actual); {
 	case m.field == labelField || m.field == annotationField:
 		return explainPairSlip(m, now)
-	case m.field == namespaceField && now.id.IsClusterScoped():
+	case m.field == namespaceField && now.ID.IsClusterScoped():
 		return false
 	case m.field == versionField && strings.Contains(m.want, "/"):
-		m.why = fmt.Sprintf("has the group %q and the version %s; %s is a whole apiVersion, and a target takes them as two fields", now.id.Group, actual, m.want)
-	case strings.Contains(m.want, "${") && m.want != actual && c.patch.run.expand(m.want) == actual:
+		m.why = fmt.Sprintf("has the group %q and the version %s; %s is a whole apiVersion, and a target takes them as two fields", now.ID.Group, actual, m.want)
+	case strings.Contains(m.want, "${") && m.want != actual && c.patch.Run().ExpandVariables(m.want) == actual:
 		m.why = fmt.Sprintf("has the %s %s, and variables are substituted after patches have run, so %s is taken as written", m.field, actual, m.want)
 	case !s.named && m.want == actual:
 		m.why = fmt.Sprintf("is not matched by %q, since a target's %s is a regular expression", m.want, m.field)
@@ -167,7 +168,7 @@ func (c *candidate) explainSlip(s selector, m *mismatch, now identity) bool {
 		m.why = fmt.Sprintf("would match %q as a glob, but a target's %s is a regular expression", m.want, m.field)
 	case m.field == nameField && extends && hashSuffix.MatchString(suffix):
 		m.why = "has no hash suffix when patches run; the hash is worked out last, from the patched content"
-	case m.field != versionField && actual != "" && (nearSpelling(m.want, actual) || nearSpelling(m.want, c.timeline[len(c.timeline)-1].get(m.field))):
+	case m.field != versionField && actual != "" && (nearSpelling(m.want, actual) || nearSpelling(m.want, fieldOf(c.timeline[len(c.timeline)-1], m.field))):
 		m.why = fmt.Sprintf("has the %s %s, and the patch spells it %s", m.field, actual, m.want)
 	default:
 		return !s.named && explainAlternatives(m, actual)
@@ -191,22 +192,12 @@ func explainAlternatives(m *mismatch, actual string) bool {
 	return true
 }
 
-// expand puts the run's plain variables in text.
-func (r *Run) expand(text string) string {
-	return os.Expand(text, func(name string) string {
-		if variable, defined := r.variables.Values[name]; defined && !variable.Secret {
-			return variable.Value
-		}
-		return "${" + name + "}"
-	})
-}
-
-func explainPairSlip(m *mismatch, now identity) bool {
+func explainPairSlip(m *mismatch, now provenance.Identity) bool {
 	terms, failing := split(m.criterion, now)
-	pairs := now.pairs(m.field)
+	pairs := pairsOf(now, m.field)
 	for _, term := range failing {
 		found := len(terms)
-		for _, key := range sortedKeys(pairs) {
+		for _, key := range slices.Sorted(maps.Keys(pairs)) {
 			if pair := key + "=" + pairs[key]; found == len(terms) && !strings.Contains(term, "!") && nearSpelling(term, pair) {
 				terms = append(terms, pair)
 				m.why = fmt.Sprintf("has the %s %s, and the patch spells it %s", strings.TrimSuffix(m.field, "Selector"), pair, term)

@@ -1,14 +1,14 @@
-package provenance
+package findings
 
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/fluxcd/pkg/apis/kustomize"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/kustomize/kyaml/resid"
 
+	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/stages"
 )
 
@@ -26,7 +26,7 @@ const (
 // criterion is one field of a target, so that each can be relaxed alone.
 type criterion struct {
 	field, want string
-	holds       func(identity) bool
+	holds       func(provenance.Identity) bool
 }
 
 // selector is a patch's way of choosing objects.
@@ -44,22 +44,6 @@ func targetFields(target *kustomize.Selector) []criterion {
 		{field: nameField, want: target.Name}, {field: namespaceField, want: target.Namespace},
 		{field: labelField, want: target.LabelSelector}, {field: annotationField, want: target.AnnotationSelector},
 	}
-}
-
-func describeTarget(target *kustomize.Selector) string {
-	if target == nil {
-		return ""
-	}
-	var terms []string
-	for _, c := range targetFields(target) {
-		if c.want != "" {
-			terms = append(terms, c.field+"="+c.want)
-		}
-	}
-	if len(terms) == 0 {
-		return "{}"
-	}
-	return strings.Join(terms, " ")
 }
 
 func selectorOf(use *stages.PatchUse) selector {
@@ -84,50 +68,50 @@ func selectorOf(use *stages.PatchUse) selector {
 	return s
 }
 
-func matchPattern(c criterion) func(identity) bool {
+func matchPattern(c criterion) func(provenance.Identity) bool {
 	pattern, err := regexp.Compile("^(?:" + c.want + ")$")
-	return func(i identity) bool {
+	return func(i provenance.Identity) bool {
 		if c.field == namespaceField {
-			return err == nil && pattern.MatchString(i.id.EffectiveNamespace())
+			return err == nil && pattern.MatchString(i.ID.EffectiveNamespace())
 		}
-		return err == nil && pattern.MatchString(i.get(c.field))
+		return err == nil && pattern.MatchString(fieldOf(i, c.field))
 	}
 }
 
-func matchExactly(c criterion) func(identity) bool {
-	return func(i identity) bool {
+func matchExactly(c criterion) func(provenance.Identity) bool {
+	return func(i provenance.Identity) bool {
 		if c.field == namespaceField {
-			return i.id.IsNsEquals(resid.NewResIdWithNamespace(i.id.Gvk, "", c.want))
+			return i.ID.IsNsEquals(resid.NewResIdWithNamespace(i.ID.Gvk, "", c.want))
 		}
-		return i.get(c.field) == c.want
+		return fieldOf(i, c.field) == c.want
 	}
 }
 
-func matchPairs(c criterion) func(identity) bool {
+func matchPairs(c criterion) func(provenance.Identity) bool {
 	parsed, err := labels.Parse(c.want)
-	return func(i identity) bool { return err == nil && parsed.Matches(i.pairs(c.field)) }
+	return func(i provenance.Identity) bool { return err == nil && parsed.Matches(pairsOf(i, c.field)) }
 }
 
-// get returns the value that one of a target's plain fields is compared with.
-func (i identity) get(field string) string {
+// fieldOf returns the value that one of a target's plain fields is compared with.
+func fieldOf(i provenance.Identity, field string) string {
 	switch field {
 	case groupField:
-		return i.id.Group
+		return i.ID.Group
 	case versionField:
-		return i.id.Version
+		return i.ID.Version
 	case kindField:
-		return i.id.Kind
+		return i.ID.Kind
 	case nameField:
-		return i.id.Name
+		return i.ID.Name
 	}
-	return i.id.Namespace
+	return i.ID.Namespace
 }
 
-func (i identity) pairs(field string) labels.Set {
+func pairsOf(i provenance.Identity, field string) labels.Set {
 	if field == labelField {
-		return i.labels
+		return i.Labels
 	}
-	return i.annotations
+	return i.Annotations
 }
 
 func (s selector) has(field string) bool {
@@ -137,7 +121,7 @@ func (s selector) has(field string) bool {
 // accepts reports whether c holds for an object at one place in its timeline.
 // Kustomize also goes by an object's first name and namespace, and for a patch
 // with no target by any that it has had.
-func (s selector) accepts(c criterion, timeline []identity, now int) bool {
+func (s selector) accepts(c criterion, timeline []provenance.Identity, now int) bool {
 	switch {
 	case c.holds(timeline[now]):
 		return true
@@ -149,6 +133,6 @@ func (s selector) accepts(c criterion, timeline []identity, now int) bool {
 	return (c.field == nameField || c.field == namespaceField) && c.holds(timeline[0])
 }
 
-func (s selector) matches(timeline []identity, now int) bool {
+func (s selector) matches(timeline []provenance.Identity, now int) bool {
 	return !slices.ContainsFunc(s.criteria, func(c criterion) bool { return !s.accepts(c, timeline, now) })
 }

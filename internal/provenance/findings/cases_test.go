@@ -1,4 +1,4 @@
-package provenance_test
+package findings_test
 
 import (
 	"flag"
@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice-gitops/sluice/internal/preview"
-	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/test/kit/rendertest"
 	"github.com/sluice-gitops/sluice/test/kit/treegen"
@@ -129,18 +129,18 @@ func indented(lines string) (text string) {
 	return text
 }
 
-func explainTree(t *testing.T, sluice *preview.Previewer, tree treegen.Tree) *provenance.Report {
+func explainTree(t *testing.T, sluice *preview.Previewer, tree treegen.Tree) *findings.Report {
 	t.Helper()
 	root := t.TempDir()
 	require.NoError(t, tree.Write(root))
 	runs, err := sluice.Render(t.Context(), preview.Options{Root: root, Path: treegen.Entry, Offline: true, Charts: tree["chart/Chart.yaml"] != ""})
 	require.NoError(t, err)
-	report, err := provenance.Explain(runs, provenance.Options{})
+	report, err := findings.Explain(runs, findings.Options{})
 	require.NoError(t, err)
 	return report
 }
 
-func summarize(report *provenance.Report) string {
+func summarize(report *findings.Report) string {
 	var text strings.Builder
 	for _, run := range report.Runs {
 		if run.Error != "" {
@@ -167,7 +167,7 @@ func checkWant(t *testing.T, file string, archive *txtar.Archive, got string) {
 }
 
 // requireMended allows no warning with code, or none at all for "".
-func requireMended(t *testing.T, report *provenance.Report, code stages.Code) {
+func requireMended(t *testing.T, report *findings.Report, code stages.Code) {
 	t.Helper()
 	for _, run := range report.Runs {
 		require.Empty(t, run.Error)

@@ -1,15 +1,16 @@
-package provenance
+// Package findings judges the record of runs. It settles the verdict of each patch, says why a
+// patch matched nothing, and reports whatever else an author would want to know. Start at [Explain].
+package findings
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
-	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
 // Report is what became of a set of runs. Its JSON is a contract with scripts.
@@ -18,8 +19,8 @@ type Report struct {
 }
 
 // Records returns the runs that the report was made from.
-func (r *Report) Records() []*Run {
-	runs := make([]*Run, len(r.Runs))
+func (r *Report) Records() []*provenance.Run {
+	runs := make([]*provenance.Run, len(r.Runs))
 	for i, run := range r.Runs {
 		runs[i] = run.Run
 	}
@@ -38,50 +39,15 @@ type RunReport struct {
 	Skipped bool   `json:"skipped,omitempty"`
 
 	// Chart and Values are a HelmRelease's.
-	Chart  string  `json:"chart,omitempty"`
-	Values []Value `json:"values,omitempty"`
+	Chart  string             `json:"chart,omitempty"`
+	Values []provenance.Value `json:"values,omitempty"`
 
-	Objects  kubeobj.Objects `json:"objects"`
-	Patches  []*Patch        `json:"patches"`
-	Findings []Finding       `json:"findings"`
-	Plugins  []Plugin        `json:"plugins,omitempty"`
+	Objects  kubeobj.Objects     `json:"objects"`
+	Patches  []*provenance.Patch `json:"patches"`
+	Findings []Finding           `json:"findings"`
+	Plugins  []provenance.Plugin `json:"plugins,omitempty"`
 
-	Run *Run `json:"-"`
-}
-
-// Patch is one patch in one run. A base or component that the run uses twice gives one Patch.
-type Patch struct {
-	// At is where its list entry was written, and Source the source of that file.
-	At     string `json:"at"`
-	Source string `json:"source,omitempty"`
-	// Name is its place in its list, such as spec.patches[0].
-	Name string `json:"name"`
-	// File holds its text, unless that is inline.
-	File    string           `json:"file,omitempty"`
-	Type    stages.PatchType `json:"type,omitempty"`
-	Target  string           `json:"target,omitempty"`
-	Stage   stages.Name      `json:"stage"`
-	Verdict Verdict          `json:"verdict"`
-	// Matched names the objects that it selected, changed or not.
-	Matched []string `json:"matched"`
-	Changes []Change `json:"changes"`
-
-	run   *Run
-	steps []int
-	shown Filter
-}
-
-// Change is one field that a step changed, with secrets masked.
-type Change struct {
-	// Object is the final Kind/namespace/name.
-	Object string `json:"object"`
-	// Field is a JSON pointer. It is empty where the whole object was deleted.
-	Field string     `json:"field"`
-	Op    jsondoc.Op `json:"op"`
-	From  any        `json:"from"`
-	To    any        `json:"to"`
-	// MovedFrom is the index that a moved list entry had.
-	MovedFrom *int `json:"movedFrom,omitempty"`
+	Run *provenance.Run `json:"-"`
 }
 
 // Finding is something that a run's author would want to know.
@@ -103,7 +69,7 @@ type Finding struct {
 	Detail   string          `json:"-"`
 	Position stages.Position `json:"-"`
 	// quotes is an object that it tells of, whose run may have secrets of its own.
-	quotes *Object
+	quotes *provenance.Object
 }
 
 // Options say how much of the tree of Kustomizations the runs are.
@@ -116,23 +82,23 @@ type Options struct {
 // analysis is one call of Explain.
 type analysis struct {
 	Options
-	runs    []*Run
-	reports map[*Run]*RunReport
+	runs    []*provenance.Run
+	reports map[*provenance.Run]*RunReport
 	// shared groups the patches of all runs by where they were written.
-	shared map[patchKey][]*Patch
+	shared map[patchKey][]*provenance.Patch
 	found  map[findingKey]bool
 }
 
 // findingKey is equal for findings that a run reports only once.
 type findingKey struct {
-	run         *Run
+	run         *provenance.Run
 	at, message string
 }
 
 // Explain gives every patch of the runs its verdict, and looks for surprises.
 // Parents come before their children.
-func Explain(runs []*Run, options Options) (*Report, error) {
-	a := &analysis{Options: options, runs: runs, reports: map[*Run]*RunReport{}, shared: map[patchKey][]*Patch{}, found: map[findingKey]bool{}}
+func Explain(runs []*provenance.Run, options Options) (*Report, error) {
+	a := &analysis{Options: options, runs: runs, reports: map[*provenance.Run]*RunReport{}, shared: map[patchKey][]*provenance.Patch{}, found: map[findingKey]bool{}}
 	report := &Report{Runs: []*RunReport{}}
 	for _, run := range runs {
 		report.Runs = append(report.Runs, a.begin(run))
@@ -147,18 +113,18 @@ func Explain(runs []*Run, options Options) (*Report, error) {
 	a.findDuplicates()
 	a.findAutoscaled()
 	for _, run := range runs {
-		if run.fault != nil {
-			return nil, run.fault
+		if run.Err() != nil {
+			return nil, run.Err()
 		}
 	}
 	return report, nil
 }
 
-func (a *analysis) begin(run *Run) *RunReport {
+func (a *analysis) begin(run *provenance.Run) *RunReport {
 	report := &RunReport{
-		Name: run.Name, Kind: run.kind(), Source: run.Source, Cluster: run.Cluster,
-		Error: run.Error, Skipped: run.Skipped, Chart: run.chart, Values: run.Values(), Run: run,
-		Objects: append(kubeobj.Objects{}, run.Objects...), Patches: run.patches(), Findings: []Finding{}, Plugins: run.plugins(),
+		Name: run.Name, Kind: run.OwnerKind(), Source: run.Source, Cluster: run.Cluster,
+		Error: run.Error, Skipped: run.Skipped, Chart: run.Chart(), Values: run.Values(), Run: run,
+		Objects: append(kubeobj.Objects{}, run.Objects...), Patches: run.Patches(), Findings: []Finding{}, Plugins: run.Plugins(),
 	}
 	if run.Error != "" {
 		report.Objects = kubeobj.Objects{}
@@ -168,10 +134,10 @@ func (a *analysis) begin(run *Run) *RunReport {
 	}
 	a.reports[run] = report
 	for _, patch := range report.Patches {
-		a.shared[patch.key()] = append(a.shared[patch.key()], patch)
+		a.shared[keyOf(patch)] = append(a.shared[keyOf(patch)], patch)
 	}
 	for _, note := range run.Notes {
-		a.add(run, Finding{Code: note.Code, Severity: note.Severity, Position: run.placeOf(note), Title: cmp.Or(note.Title, noteTitle(note.Code)), Detail: note.Message, Fix: note.Fix})
+		a.add(run, Finding{Code: note.Code, Severity: note.Severity, Position: positionOf(run, note), Title: cmp.Or(note.Title, noteTitle(note.Code)), Detail: note.Message, Fix: note.Fix})
 	}
 	return report
 }
@@ -192,26 +158,26 @@ func noteTitle(code stages.Code) string {
 	}[code], string(code))
 }
 
-func (a *analysis) add(run *Run, finding Finding) {
-	if finding.Position = run.absolute(finding.Position); a.silenced(finding) {
+func (a *analysis) add(run *provenance.Run, finding Finding) {
+	if finding.Position = run.Absolute(finding.Position); a.silenced(finding) {
 		return
 	}
 	finding.At, finding.Source = finding.Position.String(), finding.Position.Source
 	quoted := run
-	if finding.quotes != nil && finding.quotes.run != nil {
-		quoted = finding.quotes.run
+	if finding.quotes != nil && finding.quotes.Run() != nil {
+		quoted = finding.quotes.Run()
 	}
 	finding.quotes = nil
 	redact := func(text string) string {
 		if quoted != run {
-			text = quoted.decryptedMask.Redact(quoted.redact(text))
+			text = quoted.RedactFinding(text)
 		}
-		return run.decryptedMask.Redact(run.redact(text))
+		return run.RedactFinding(text)
 	}
 	for _, text := range []*string{&finding.Title, &finding.Target, &finding.Detail, &finding.Fix} {
 		*text = redact(*text)
 	}
-	finding.Edits = slices.DeleteFunc(finding.Edits, func(edit Edit) bool { return redact(compact(edit)) != compact(edit) })
+	finding.Edits = slices.DeleteFunc(finding.Edits, func(edit Edit) bool { return redact(show.JSON(edit)) != show.JSON(edit) })
 	if finding.Message = finding.Title; finding.Detail != "" {
 		finding.Message += ": " + finding.Detail
 	}
@@ -220,27 +186,14 @@ func (a *analysis) add(run *Run, finding Finding) {
 	}
 }
 
-// mention lists a few names in a sentence, and counts the rest.
-func mention(names []string) string {
-	const shown = 3
-	switch n := len(names); {
-	case n == 1:
-		return names[0]
-	case n <= shown+1:
-		return strings.Join(names[:n-1], ", ") + " and " + names[n-1]
-	default:
-		return strings.Join(names[:shown], ", ") + " and " + phrase.Count(n-shown, "other", "others")
+// positionOf returns where a stage's finding belongs: for a plug-in's, where its field, or the nearest above, was written.
+func positionOf(r *provenance.Run, finding stages.Finding) stages.Position {
+	if finding.Object == nil {
+		return finding.At
 	}
-}
-
-func sortedKeys[K cmp.Ordered, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }
-
-func namesOf(objects []*Object) []string {
-	names, named := []string{}, map[string]bool{}
-	for _, o := range objects {
-		if name := o.Name(); !named[name] {
-			names, named[name] = append(names, name), true
-		}
+	o, pointer := r.AllObjects()[*finding.Object], finding.Field
+	for !o.Has(pointer) {
+		pointer = pointer[:strings.LastIndex(pointer, "/")]
 	}
-	return names
+	return o.Position(pointer)
 }

@@ -1,10 +1,14 @@
-package provenance
+package findings
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
@@ -21,18 +25,17 @@ type loss struct {
 }
 
 // findLosses reports lists and maps that a patch replaced whole, and fields that it dropped unasked.
-func (a *analysis) findLosses(patch *Patch) {
-	patch.effects(func(o *Object, step int, effect stages.Effect) {
+func (a *analysis) findLosses(patch *provenance.Patch) {
+	patch.VisitEffects(func(o *provenance.Object, step int, effect stages.Effect) {
 		if !slices.ContainsFunc(effect.Changes, func(c jsondoc.Change) bool { return c.Op == jsondoc.Remove || c.Op == jsondoc.Replace }) {
 			return
 		}
-		text := parseSource(patch.use().Text)
-		before, after := o.before(step), o.before(step+1)
+		before, after := o.DocumentBefore(step), o.DocumentBefore(step+1)
 		var losses []loss
 		if patch.Type == stages.JSON6902 {
-			losses = lostToOperations(text, before, after)
+			losses = lostToOperations(patch.Use(), before, after)
 		} else {
-			losses = lostToMerge("", decode(o.mergeDocument(text, step)), before.value(), after.value())
+			losses = lostToMerge("", o.MergePatch(step), before, after)
 		}
 		for _, l := range losses {
 			a.addForPatch(patch, l.finding(patch, o))
@@ -40,7 +43,7 @@ func (a *analysis) findLosses(patch *Patch) {
 	})
 }
 
-func (l loss) finding(patch *Patch, o *Object) Finding {
+func (l loss) finding(patch *provenance.Patch, o *provenance.Object) Finding {
 	finding := Finding{Code: stages.PatchReplacesWhole, Severity: stages.Note}
 	if l.grave {
 		finding.Severity = stages.Warning
@@ -48,15 +51,15 @@ func (l loss) finding(patch *Patch, o *Object) Finding {
 	switch whole := jsondoc.FieldName(l.whole); {
 	case l.whole == "":
 		finding.Code, finding.Title = stages.PatchSideEffect, "patch removes a field that it does not mention"
-		finding.Detail = fmt.Sprintf("%s loses %s: a strategic merge drops blank values, and list entries that share a key", o.Name(), mention(l.lost))
+		finding.Detail = fmt.Sprintf("%s loses %s: a strategic merge drops blank values, and list entries that share a key", o.Name(), show.List(l.lost))
 		finding.Fix = "write this as a JSON 6902 patch, which touches only its paths"
 	case patch.Type == stages.JSON6902:
 		finding.Title = "patch replaces a whole list or map"
-		finding.Detail = fmt.Sprintf("\"add\" on %s overwrites what is there, so %s loses %s", l.whole, o.Name(), mention(l.lost))
+		finding.Detail = fmt.Sprintf("\"add\" on %s overwrites what is there, so %s loses %s", l.whole, o.Name(), show.List(l.lost))
 		finding.Fix = fmt.Sprintf("add one entry at a time, at %s/KEY for a map or %s/- for a list; write \"replace\" if the loss is meant", l.whole, l.whole)
 	default:
 		finding.Title = "patch replaces a whole list"
-		finding.Detail = fmt.Sprintf("kustomize knows no merge key for %s, so %s loses %s", whole, o.Name(), mention(l.lost))
+		finding.Detail = fmt.Sprintf("kustomize knows no merge key for %s, so %s loses %s", whole, o.Name(), show.List(l.lost))
 		finding.Fix = "repeat the entries in the patch, or change them one by one with a JSON 6902 patch"
 		if o.Final != nil && kubeobj.IsFluxKustomization(o.Final) && l.whole == "/spec/patches" {
 			finding.Fix = `write the inner patch here with "recursive: true", which keeps each child's own patches`
@@ -66,18 +69,30 @@ func (l loss) finding(patch *Patch, o *Object) Finding {
 }
 
 // lostToOperations finds each "add" on a map or list that was there already.
-func lostToOperations(text *sourceFile, before, after *field) []loss {
+func lostToOperations(use *stages.PatchUse, before, after map[string]any) []loss {
+	documents := patchDocuments(use)
+	if len(documents) == 0 {
+		return nil
+	}
 	var losses []loss
-	for _, operation := range operationsOf(text) {
+	for _, operation := range documents[0].Content {
 		pointer := yamlpos.Text(operation, "path")
-		if pointer == "" || pointer[0] != '/' || yamlpos.Text(operation, "op") != "add" || isIndex(pointer) {
+		if pointer == "" || pointer[0] != '/' || yamlpos.Text(operation, "op") != "add" {
 			continue
 		}
-		if was, now := before.at(pointer), after.at(pointer); was != nil && now != nil && !was.isLeaf() {
-			if l := missing(pointer, was.value(), now.value()); len(l.lost) > 0 {
-				l.whole, l.grave = pointer, true
-				losses = append(losses, l)
-			}
+		parent, _ := jsondoc.ValueAt(before, pointer[:strings.LastIndex(pointer, "/")])
+		if _, inserts := parent.([]any); inserts {
+			continue
+		}
+		was, _ := jsondoc.ValueAt(before, pointer)
+		now, kept := jsondoc.ValueAt(after, pointer)
+		if !kept {
+			continue
+		}
+		if l := missing(pointer, was, now); len(l.lost) > 0 {
+			l.whole = pointer
+			l.grave = true
+			losses = append(losses, l)
 		}
 	}
 	return losses
@@ -132,14 +147,14 @@ func missing(pointer string, before, after any) (l loss) {
 func pairUp(pointer string, value any, visit func(name, key string, child any)) {
 	switch value := value.(type) {
 	case map[string]any:
-		for _, key := range sortedKeys(value) {
+		for _, key := range slices.Sorted(maps.Keys(value)) {
 			visit(jsondoc.FieldName(jsondoc.JoinPointer(pointer, key)), key, value[key])
 		}
 	case []any:
 		for i, entry := range value {
 			name := jsondoc.FieldName(pointer + "/" + strconv.Itoa(i))
 			if label, named := jsondoc.Child(entry, "name"); named {
-				name += " (" + text(label) + ")"
+				name += " (" + show.Scalar(label) + ")"
 			}
 			visit(name, strconv.Itoa(i), entry)
 		}

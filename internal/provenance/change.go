@@ -1,0 +1,53 @@
+package provenance
+
+import (
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/redact"
+)
+
+// Change is one field that a step changed, with secrets masked.
+type Change struct {
+	// Object is the final Kind/namespace/name.
+	Object string `json:"object"`
+	// Field is a JSON pointer. It is empty where the whole object was deleted.
+	Field string     `json:"field"`
+	Op    jsondoc.Op `json:"op"`
+	From  any        `json:"from"`
+	To    any        `json:"to"`
+	// MovedFrom is the index that a moved list entry had.
+	MovedFrom *int `json:"movedFrom,omitempty"`
+}
+
+func (o *Object) shownEffect(step int, effect stages.Effect) (changes []Change) {
+	switch {
+	case effect.Created != nil:
+		return []Change{{Object: o.Name(), Op: jsondoc.Add}}
+	case effect.Deleted:
+		return []Change{{Object: o.Name(), Op: jsondoc.Remove}}
+	}
+	for _, change := range effect.Changes {
+		changes = append(changes, o.shownChange(step, change))
+	}
+	return changes
+}
+
+// shownChange returns a recorded change with secrets masked.
+func (o *Object) shownChange(step int, change jsondoc.Change) Change {
+	mask := func(value any) any {
+		if value == nil {
+			return nil
+		}
+		f := newField(value, step, change.Field)
+		o.run.maskForPlugin(step, f)
+		return o.shown(f, change.Field)
+	}
+	shown := Change{Object: o.Name(), Op: change.Op, Field: Redactor{objects: []*Object{o}}.Pointer(change.Field), From: mask(change.From), To: mask(change.To)}
+	if o.run.revealsSecret(&o.run.steps[step], change) {
+		shown.To = redact.Mask
+	}
+	if change.Op == jsondoc.Move {
+		shown.MovedFrom = &change.Index
+	}
+	return shown
+}

@@ -1,0 +1,50 @@
+package diff
+
+import (
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+)
+
+// FirstDivergence returns the first field in which two records of one render
+// differ, with secrets masked. They need not be complete. A change with no
+// field adds or removes a whole object.
+func FirstDivergence(then, now *provenance.Run) (provenance.Change, bool) {
+	was, is := survivors(then), survivors(now)
+	for i := range max(len(was), len(is)) {
+		switch {
+		case i >= len(is) || i < len(was) && len(was) > len(is) && was[i].Name() != is[i].Name():
+			return provenance.Change{Object: was[i].Name(), Op: jsondoc.Remove}, true
+		case i >= len(was) || len(is) > len(was) && was[i].Name() != is[i].Name():
+			return provenance.Change{Object: is[i].Name(), Op: jsondoc.Add}, true
+		}
+		if changes := jsondoc.Diff(finalDocument(was[i]), finalDocument(is[i])); len(changes) > 0 {
+			first, redactor := changes[0], provenance.NewRedactor(was[i], is[i])
+			return provenance.Change{
+				Object: was[i].Name(), Op: first.Op, Field: redactor.Text(first.Field),
+				From: redactor.Value(first.From, first.Field), To: redactor.Value(first.To, first.Field),
+			}, true
+		}
+	}
+	return provenance.Change{}, false
+}
+
+// survivors returns the objects that the run has made and not deleted, as far as it got.
+func survivors(r *provenance.Run) (objects []*provenance.Object) {
+	for _, o := range r.AllObjects() {
+		if _, deleted := o.DeletedBy(); !deleted {
+			objects = append(objects, o)
+		}
+	}
+	return objects
+}
+
+// finalDocument prefers what went to apply to what the trace says of it.
+func finalDocument(o *provenance.Object) map[string]any {
+	if o.Final != nil {
+		if document, err := jsondoc.Document([]byte(show.JSON(o.Final.Object))); err == nil {
+			return document
+		}
+	}
+	return o.Document()
+}
