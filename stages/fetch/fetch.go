@@ -1,21 +1,22 @@
-// Package fetch resolves a source to an immutable tree, stored by digest.
+// Package fetch is the stage that resolves a source to an immutable tree, stored by digest.
 //
-// Each kind of source only lists its entries. Credentials, limits, caching and
-// storing are the same for all.
+// Start at [Stage.Run]. Each kind of source has a package below this one, and an entry in the table in kinds.go.
+// Such a package only lists the source's files: Secrets, limits, caching and storing are shared, under internal.
 package fetch
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
-	"sync"
-	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/fetch/git"
+	"github.com/sluice-gitops/sluice/stages/fetch/helm"
+	"github.com/sluice-gitops/sluice/stages/fetch/internal/failure"
+	"github.com/sluice-gitops/sluice/stages/fetch/internal/session"
 	"github.com/sluice-gitops/sluice/stages/internal/kustomize"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
@@ -25,10 +26,10 @@ import (
 type Stage struct {
 	// Folders allows sources on this machine's disk.
 	Folders bool
-	// UserCredentials allows what the user's home holds: Docker's configuration and,
-	// for remote bases, SSH keys. A worker that serves tenants must not set it.
+	// UserCredentials allows the credentials in the user's home: Docker's configuration and, for remote bases, SSH
+	// keys. A worker that serves tenants must not set it.
 	UserCredentials bool
-	// KeepIndexes asks a chart repository for its index only once, which suits a stage that lives for one command.
+	// KeepIndexes downloads each chart repository's index only once. It suits a stage that lives for one command.
 	KeepIndexes bool
 	// Secrets returns the data of a Secret. It is nil where there is no cluster.
 	Secrets func(ctx context.Context, namespace, name string) (map[string][]byte, error)
@@ -36,16 +37,11 @@ type Stage struct {
 	// nil where there is no cluster.
 	PullSecrets func(ctx context.Context, namespace, serviceAccount string) ([]string, error)
 
-	recent  cache
-	mirrors mirrors
-	scout   kustomize.Scout
-	indexes indexes
-	// keptIndexes has a function that returns the index, for each [grant].
-	keptIndexes sync.Map
+	cache session.Cache
+	git   git.Client
+	helm  helm.Client
+	scout kustomize.Scout
 }
-
-// defaultTimeout is that of Flux's CRDs, for a spec that no API server has seen.
-const defaultTimeout = time.Minute
 
 // Run reads [stages.SourceSlot], and fills [stages.TreeSlot] and [stages.SourceDetailsSlot].
 // In the run of a Kustomization, it also fills [stages.RemotesSlot].
@@ -56,12 +52,12 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	}
 	result, err := s.fetchSource(ctx, job.Payloads, source)
 	if err == nil && job.Kind == helmv2.HelmReleaseKind {
-		return result, s.begin(job.Payloads).checkChart(ctx)
+		return result, helm.CheckLimits(ctx, s.newSession(job.Payloads))
 	}
 	if err != nil || stages.SpecSlot.Digest(job.Payloads) == "" {
 		return result, err
 	}
-	pinned, err := s.scout.Pin(ctx, job.Payloads, remotes{s, job})
+	pinned, err := s.scout.Pin(ctx, job.Payloads, remoteFetcher{s, job})
 	if len(pinned.Pins) > 0 {
 		result.Summary += ", " + phrase.Count(len(pinned.Pins), "remote", "remotes") + " pinned"
 	}
@@ -73,90 +69,50 @@ func (s *Stage) fetchSource(ctx context.Context, payloads *stages.Payloads, sour
 		stages.TreeSlot.Refer(payloads, source.Artifact.Tree)
 		return stages.Result{Revision: source.Artifact.Revision, Summary: "fetched by the source's run"}, nil
 	}
-	f := s.begin(payloads)
-	defer f.end()
-	tree, err := f.fetch(ctx, source)
+	current := s.newSession(payloads)
+	defer current.Close()
+	tree, err := s.dispatch(ctx, current, source)
 	if err != nil {
-		err = f.mask(err)
-		tree.details = refusedSignature(source, err)
+		err = current.RedactError(err)
+		tree.Details = verificationDetails(source, err)
 	}
-	if !reflect.ValueOf(tree.details).IsZero() {
-		if err := stages.SourceDetailsSlot.Put(ctx, payloads, tree.details); err != nil {
+	if !reflect.ValueOf(tree.Details).IsZero() {
+		if err := stages.SourceDetailsSlot.Put(ctx, payloads, tree.Details); err != nil {
 			return stages.Result{}, err
 		}
 	}
 	if err != nil {
 		return stages.Result{}, err
 	}
-	stages.TreeSlot.Refer(payloads, tree.digest)
-	return stages.Result{Revision: tree.revision, Summary: tree.summary()}, nil
+	stages.TreeSlot.Refer(payloads, tree.Digest)
+	return stages.Result{Revision: tree.Revision, Summary: tree.Summary()}, nil
 }
 
-// fetcher is the fetch of one source, for one tenant.
-type fetcher struct {
-	*Stage
-	payloads *stages.Payloads
-	// namespace is the tenant's, and all its Secrets are read from there.
-	namespace string
-	// presented is every credential that was read, which is a part of each cache key.
-	presented []string
-	// hidden is what no error may show.
-	hidden   []string
-	cleanups []func()
-	// asked is keptIndexes for this fetch alone.
-	asked sync.Map
-}
-
-func (s *Stage) begin(payloads *stages.Payloads) *fetcher {
-	return &fetcher{Stage: s, payloads: payloads}
-}
-
-func (f *fetcher) atEnd(cleanup func()) { f.cleanups = append(f.cleanups, cleanup) }
-
-func (f *fetcher) end() {
-	for _, cleanup := range f.cleanups {
-		cleanup()
+func (s *Stage) newSession(payloads *stages.Payloads) *session.Session {
+	return &session.Session{
+		Payloads:        payloads,
+		Cache:           &s.cache,
+		Folders:         s.Folders,
+		UserCredentials: s.UserCredentials,
+		KeepIndexes:     s.KeepIndexes,
+		Secrets:         s.Secrets,
+		PullSecrets:     s.PullSecrets,
 	}
 }
 
-func (f *fetcher) fetch(ctx context.Context, source sourcespec.Source) (snapshot, error) {
-	switch {
-	case source.Git != nil:
-		f.namespace = source.Git.Namespace
-		return f.fetchGit(ctx, *source.Git)
-	case source.OCI != nil:
-		f.namespace = source.OCI.Namespace
-		return f.fetchOCI(ctx, source.OCI.Spec)
-	case source.Bucket != nil:
-		f.namespace = source.Bucket.Namespace
-		return f.fetchBucket(ctx, source.Bucket.Spec)
-	case source.HelmRepository != nil:
-		f.namespace = source.HelmRepository.Namespace
-		return f.fetchIndex(ctx, *source.HelmRepository)
-	case source.Chart != nil:
-		f.namespace = source.Chart.Namespace
-		return f.fetchChart(ctx, *source.Chart)
-	case source.Tarball != nil:
-		return f.fetchTarball(ctx, *source.Tarball)
-	case source.Folder != nil && f.Folders:
-		return f.fetchFolder(ctx, *source.Folder)
-	case source.Folder != nil:
-		return snapshot{}, stages.Fail(reasonUnsupported, errors.New("this worker does not read folders"))
+// verificationDetails returns the details of a fetch that failed, which are empty unless spec.verify failed it.
+func verificationDetails(source sourcespec.Source, err error) (details sourcespec.SourceDetails) {
+	failed, ok := errors.AsType[*stages.Failure](err)
+	if !ok {
+		return details
 	}
-	return snapshot{}, stages.Fail(reasonUnsupported, errors.New("the source is of a kind that this sluice does not know"))
-}
-
-// network returns the context for talking to a source's server. Storing what it sent may take longer.
-func (f *fetcher) network(ctx context.Context, setting *metav1.Duration) context.Context {
-	timeout := defaultTimeout
-	if setting != nil {
-		timeout = setting.Duration
+	switch failed.Reason {
+	case sourcev1.VerificationError, sourcespec.ChartVerificationReason,
+		failure.VerificationModeReason, failure.UnsignedTagReason, failure.TagSignatureReason, failure.CommitSignatureReason:
+		details.Verification.Message = err.Error()
+		if source.Git != nil {
+			details.Verification.Mode = source.Git.Spec.Verification.GetMode()
+		}
 	}
-	return f.deadline(ctx, timeout, "spec.timeout")
-}
-
-func (f *fetcher) deadline(ctx context.Context, timeout time.Duration, setting string) context.Context {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("not done within %s (%s)", setting, timeout))
-	f.atEnd(cancel)
-	return ctx
+	return details
 }

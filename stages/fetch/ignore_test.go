@@ -9,6 +9,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluice-gitops/sluice/test/kit/fetchtest"
 	"github.com/sluice-gitops/sluice/test/kit/gitserver"
 )
 
@@ -61,17 +62,17 @@ func TestIgnoreRules(t *testing.T) {
 			for path := range strings.FieldsSeq(test.files) {
 				files[path] = path
 			}
-			onDisk := folder(writeFolder(t, files))
+			onDisk := fetchtest.Folder(fetchtest.WriteFolder(t, files))
 			onDisk.Folder.Ignore = test.ignore
-			got := newFetcher().fetch(t, onDisk)
-			require.Equal(t, strings.Fields(test.kept), slices.Sorted(maps.Keys(got.files)))
-			require.Equal(t, strings.Fields(test.omitted), slices.Sorted(maps.Keys(got.omitted)))
+			got := fetchtest.New().Fetch(t, onDisk)
+			require.Equal(t, strings.Fields(test.kept), slices.Sorted(maps.Keys(got.Files)))
+			require.Equal(t, strings.Fields(test.omitted), slices.Sorted(maps.Keys(got.Omitted)))
 
-			_, repository := serve(t, gitserver.Options{})
-			commit(t, repository, files)
-			inGit := gitSource(repository.URL, sourcev1.GitRepositoryRef{Branch: "main"})
+			_, repository := fetchtest.ServeGit(t, gitserver.Options{})
+			fetchtest.Commit(t, repository, files)
+			inGit := fetchtest.GitSource(repository.URL, sourcev1.GitRepositoryRef{Branch: "main"})
 			inGit.Git.Spec.Ignore = test.ignore
-			require.Equal(t, got.digest, newFetcher().fetch(t, inGit).digest, "a commit and its checkout give one tree")
+			require.Equal(t, got.Digest, fetchtest.New().Fetch(t, inGit).Digest, "a commit and its checkout give one tree")
 		})
 	}
 }

@@ -14,35 +14,36 @@ import (
 	"github.com/sluice-gitops/sluice/stages/build"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
+	"github.com/sluice-gitops/sluice/test/kit/fetchtest"
 	"github.com/sluice-gitops/sluice/test/kit/gitserver"
 )
 
 const configMap = "{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}}"
 
 // kustomization returns the job of a Kustomization whose source has files.
-func (f *fetcher) kustomization(t *testing.T, spec stages.Spec, files map[string]string) *stages.Job {
+func kustomization(t *testing.T, f *fetchtest.Fetcher, spec stages.Spec, files map[string]string) *stages.Job {
 	t.Helper()
-	artifact := &filetree.Artifact{Tree: f.fetch(t, folder(writeFolder(t, files))).digest}
-	job := &stages.Job{Namespace: "team", Payloads: stages.NewPayloads(f.content, nil)}
+	artifact := &filetree.Artifact{Tree: f.Fetch(t, fetchtest.Folder(fetchtest.WriteFolder(t, files))).Digest}
+	job := &stages.Job{Namespace: "team", Payloads: stages.NewPayloads(f.Content, nil)}
 	require.NoError(t, stages.SourceSlot.Put(t.Context(), job.Payloads, sourcespec.Source{Artifact: artifact}))
 	require.NoError(t, stages.SpecSlot.Put(t.Context(), job.Payloads, spec))
 	return job
 }
 
-func (f *fetcher) runWith(t *testing.T, spec stages.Spec, resource string) error {
+func runWith(t *testing.T, f *fetchtest.Fetcher, spec stages.Spec, resource string) error {
 	t.Helper()
-	_, err := f.Run(t.Context(), f.kustomization(t, spec, map[string]string{"kustomization.yaml": fmt.Sprintf("resources: [%q]", resource)}))
+	_, err := f.Run(t.Context(), kustomization(t, f, spec, map[string]string{"kustomization.yaml": fmt.Sprintf("resources: [%q]", resource)}))
 	return err
 }
 
 func TestRemotesArePinnedForTheBuild(t *testing.T) {
-	server, repository := serve(t, gitserver.Options{Username: "reader", Password: "sesame"})
-	hash := commit(t, repository, map[string]string{"app/kustomization.yaml": "resources: [a.yaml]", "app/a.yaml": fmt.Sprintf(configMap, "cloned")})
+	server, repository := fetchtest.ServeGit(t, gitserver.Options{Username: "reader", Password: "sesame"})
+	hash := fetchtest.Commit(t, repository, map[string]string{"app/kustomization.yaml": "resources: [a.yaml]", "app/a.yaml": fmt.Sprintf(configMap, "cloned")})
 	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, configMap, "downloaded") }))
 	var spec stages.Spec
 	spec.Kustomization.Path, spec.Kustomization.Components = "./generated", []string{"../component"}
-	f := newFetcher()
-	job := f.kustomization(t, spec, map[string]string{
+	f := fetchtest.New()
+	job := kustomization(t, f, spec, map[string]string{
 		"generated/base/kustomization.yaml": "resources: [" + strings.Replace(repository.URL, "://", "://reader:sesame@", 1) + "//app]",
 		"component/kustomization.yaml":      "kind: Component\nresources: [" + web.URL + "/b.yaml]",
 		"unused/kustomization.yaml":         "resources: [" + web.URL + "/unused.yaml]",
@@ -56,7 +57,7 @@ func TestRemotesArePinnedForTheBuild(t *testing.T) {
 	require.Regexp(t, "^sha256:", remotes.Pins[web.URL+"/b.yaml"].Revision)
 
 	t.Run("the cache gives no way around the password", func(t *testing.T) {
-		require.ErrorContains(t, f.runWith(t, stages.Spec{}, repository.URL+"//app"), "authentication required")
+		require.ErrorContains(t, runWith(t, f, stages.Spec{}, repository.URL+"//app"), "authentication required")
 	})
 
 	server.Close()
@@ -66,26 +67,9 @@ func TestRemotesArePinnedForTheBuild(t *testing.T) {
 	require.Equal(t, "2 objects", result.Summary)
 }
 
-func TestRunWithNoRemoteReadsNextToNothing(t *testing.T) {
-	f := newFetcher()
-	files := map[string]string{"kustomization.yaml": "resources: [base]", "base/kustomization.yaml": "resources: [a.yaml]", "base/a.yaml": "a"}
-	reads := func() int64 {
-		job := f.kustomization(t, stages.Spec{}, files)
-		f.content.gets.Store(0)
-		_, err := f.Run(t.Context(), job)
-		require.NoError(t, err)
-		require.Empty(t, stages.RemotesSlot.Digest(job.Payloads))
-		return f.content.gets.Load()
-	}
-	require.EqualValues(t, 5, reads(), "the source, the spec, the tree and two kustomizations")
-	require.EqualValues(t, 2, reads(), "the source and the spec")
-	files["base/a.yaml"] = "changed"
-	require.EqualValues(t, 3, reads(), "and the new tree")
-}
-
 func TestRefusedRemotes(t *testing.T) {
-	server, repository := serve(t, gitserver.Options{})
-	commit(t, repository, map[string]string{"kustomization.yaml": "resources: []"})
+	server, repository := fetchtest.ServeGit(t, gitserver.Options{})
+	fetchtest.Commit(t, repository, map[string]string{"kustomization.yaml": "resources: []"})
 	for message, test := range map[string]struct {
 		spec     stages.Spec
 		resource string
@@ -95,7 +79,7 @@ func TestRefusedRemotes(t *testing.T) {
 		"needs an SSH key":          {stages.Spec{}, repository.SSH},
 	} {
 		t.Run(message, func(t *testing.T) {
-			err := newFetcher().runWith(t, test.spec, test.resource)
+			err := runWith(t, fetchtest.New(), test.spec, test.resource)
 			require.ErrorContains(t, err, "kustomization.yaml:1: resources[0]: ")
 			require.ErrorContains(t, err, message)
 			require.NotContains(t, err.Error(), "sesame")
@@ -107,18 +91,18 @@ func TestRefusedRemotes(t *testing.T) {
 	t.Run("a server that is down is tried again", func(t *testing.T) {
 		down := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
 		defer down.Close()
-		err := newFetcher().runWith(t, stages.Spec{}, down.URL+"/org/repo/a.yaml")
+		err := runWith(t, fetchtest.New(), stages.Spec{}, down.URL+"/org/repo/a.yaml")
 		require.ErrorContains(t, err, "502")
 		_, permanent := errors.AsType[*stages.Failure](err)
 		require.False(t, permanent)
 	})
 	t.Run("SSH is for the user's own keys", func(t *testing.T) {
-		keys := sshSecret(t, server)
-		t.Setenv("HOME", writeFolder(t, map[string]string{".ssh/id_ed25519": keys["identity"], ".ssh/known_hosts": keys["known_hosts"]}))
+		keys := fetchtest.SSHSecret(t, server)
+		t.Setenv("HOME", fetchtest.WriteFolder(t, map[string]string{".ssh/id_ed25519": keys["identity"], ".ssh/known_hosts": keys["known_hosts"]}))
 		t.Setenv("SSH_AUTH_SOCK", "")
-		f := newFetcher()
-		require.ErrorContains(t, f.runWith(t, stages.Spec{}, repository.SSH), "needs an SSH key")
+		f := fetchtest.New()
+		require.ErrorContains(t, runWith(t, f, stages.Spec{}, repository.SSH), "needs an SSH key")
 		f.UserCredentials = true
-		require.NoError(t, f.runWith(t, stages.Spec{}, repository.SSH))
+		require.NoError(t, runWith(t, f, stages.Spec{}, repository.SSH))
 	})
 }

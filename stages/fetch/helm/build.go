@@ -1,0 +1,143 @@
+package helm
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/ignore"
+
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/fetch/internal/failure"
+	"github.com/sluice-gitops/sluice/stages/fetch/internal/snapshot"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
+)
+
+// chartBuild packages a chart that is in the tree of a GitRepository or Bucket.
+type chartBuild struct {
+	*fetcher
+	source sourcespec.Chart
+	tree   filetree.Tree
+	// chartPath is the chart's folder or package in the tree.
+	chartPath string
+}
+
+func (f *fetcher) buildChart(ctx context.Context, source sourcespec.Chart) (snapshot.Snapshot, error) {
+	tree, err := stages.GetTree(ctx, f.Payloads.Content, source.From.Tree)
+	if err != nil {
+		return snapshot.Snapshot{}, err
+	}
+	b := chartBuild{fetcher: f, source: source, tree: tree, chartPath: snapshot.Confine(source.Spec.Chart)}
+	files, err := b.filesAt(ctx, b.chartPath)
+	if err != nil {
+		return snapshot.Snapshot{}, failure.WithReason(sourcespec.ChartReferenceReason, err)
+	}
+	metadata, err := files.metadata()
+	if err != nil {
+		return snapshot.Snapshot{}, failure.WithReason(sourcespec.ChartReferenceReason, err)
+	}
+	version, err := withMetadata(metadata.Version, buildMetadata(source))
+	if err != nil {
+		return snapshot.Snapshot{}, err
+	}
+	if last, reusable := f.lastChart(ctx, metadata.Name, version); reusable {
+		return last, nil
+	}
+	listed, err := b.list(ctx, files, version)
+	if err != nil {
+		return snapshot.Snapshot{}, err
+	}
+	listed.Details.Chart.Name = metadata.Name
+	built, err := snapshot.Store(ctx, f.Payloads.Content, listed)
+	built.Revision = version
+	return built, err
+}
+
+func (b chartBuild) list(ctx context.Context, files chartFiles, version string) (snapshot.Listing, error) {
+	isPackage := b.tree.HasFile(b.chartPath)
+	if isPackage && buildMetadata(b.source) == "" {
+		packed, err := b.tree.Read(ctx, b.Payloads.Content, b.chartPath)
+		if err != nil {
+			return snapshot.Listing{}, err
+		}
+		return b.listPackage(ctx, packed)
+	}
+	loaded, err := files.load()
+	if err != nil {
+		return snapshot.Listing{}, failure.WithReason(sourcespec.ChartPackageReason, err)
+	}
+	merged, err := b.mergeValuesFiles(ctx, loaded, b.source.Spec, func(name string) ([]byte, error) {
+		return b.tree.Read(ctx, b.Payloads.Content, snapshot.Confine(name))
+	})
+	if err == nil && !isPackage {
+		err = b.addDependencies(ctx, loaded)
+	}
+	if err != nil {
+		return snapshot.Listing{}, err
+	}
+	return b.repackage(ctx, loaded, version, merged)
+}
+
+// filesAt lists the chart at a path of the tree: a package, or what .helmignore leaves of a folder.
+func (b chartBuild) filesAt(ctx context.Context, at string) (chartFiles, error) {
+	if b.tree.HasFile(at) {
+		packed, err := b.tree.Read(ctx, b.Payloads.Content, at)
+		if err != nil {
+			return nil, err
+		}
+		return b.unpackChart(ctx, packed)
+	}
+	if name := path.Join(at, chartFile); !b.tree.HasFile(name) {
+		return nil, stages.Fail(sourcespec.ChartReferenceReason, b.tree.Missing(name))
+	}
+	rules, err := b.helmIgnore(ctx, path.Join(at, ignore.HelmIgnore))
+	if err != nil {
+		return nil, err
+	}
+	var files chartFiles
+	for file := range b.tree.Below(at) {
+		file.Path = strings.TrimPrefix(file.Path, at+"/")
+		if !helmIgnores(rules, file.Path) {
+			files = append(files, b.StoredEntry(ctx, file))
+		}
+	}
+	return files, nil
+}
+
+func (b chartBuild) helmIgnore(ctx context.Context, name string) (*ignore.Rules, error) {
+	rules := ignore.Empty()
+	if b.tree.HasFile(name) {
+		text, err := b.tree.Read(ctx, b.Payloads.Content, name)
+		if err != nil {
+			return nil, err
+		}
+		rules, err = ignore.Parse(bytes.NewReader(text))
+		if err != nil {
+			return nil, stages.Fail(sourcespec.ChartPackageReason, fmt.Errorf("%s: %w", name, err))
+		}
+	}
+	rules.AddDefaults()
+	return rules, nil
+}
+
+// helmIgnores reports whether the rules leave out a file, or a folder above it.
+func helmIgnores(rules *ignore.Rules, name string) bool {
+	for kind := (fileKind{}); name != "."; name, kind = path.Dir(name), (fileKind{folder: true}) {
+		if rules.Ignore(name, kind) {
+			return true
+		}
+	}
+	return false
+}
+
+// fileKind implements the one method of [fs.FileInfo] that Helm's ignore rules call.
+type fileKind struct {
+	fs.FileInfo
+	folder bool
+}
+
+func (k fileKind) IsDir() bool { return k.folder }
