@@ -9,14 +9,14 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// Attach connects to the process that hosts the data folder dir. Unlike [Visit],
-// it fails if there is none, so a long stay keeps nobody out of the folder.
+// Attach connects to the process that hosts the data folder dir. Unlike [Visit], it never hosts the
+// folder itself, so a long-running command cannot lock others out.
 func Attach(ctx context.Context, dir string) (*Bus, error) {
 	url, err := os.ReadFile(filepath.Join(dir, endpointFile))
 	if err != nil {
 		return nil, err
 	}
-	// A host that was killed leaves its endpoint, whose port may be another's by now.
+	// A killed host leaves its endpoint file behind, and another process may have that port by now.
 	lock := flock.New(filepath.Join(dir, lockFile))
 	free, err := lock.TryLock()
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// markerHeader is on what a bucket's own delete or purge leaves behind.
+// markerHeader is on the marker that a bucket's delete or purge leaves behind.
 const markerHeader = "KV-Operation"
 
 // ErrNoEntry means that a bucket holds nothing under a name.
@@ -20,7 +20,8 @@ type Entry struct {
 	Written time.Time
 }
 
-// bucket is a key-value bucket that is read through its stream, since its own reads go to any replica.
+// bucket is a key-value bucket that is read through its stream, since the bucket's own reads may go to
+// a stale replica.
 type bucket struct {
 	*stream
 	values jetstream.KeyValue
@@ -34,7 +35,7 @@ func (b *Bus) openBucket(ctx context.Context, config jetstream.KeyValueConfig) (
 	if err != nil {
 		return nil, err
 	}
-	values, err := persist(ctx, b, func(ctx context.Context) (jetstream.KeyValue, error) { return b.js.KeyValue(ctx, config.Bucket) })
+	values, err := retry(ctx, b, func(ctx context.Context) (jetstream.KeyValue, error) { return b.js.KeyValue(ctx, config.Bucket) })
 	return &bucket{stream: stream, values: values}, err
 }
 
@@ -45,16 +46,19 @@ func (k *bucket) get(ctx context.Context, name string) (Entry, error) {
 		return Entry{}, jetstream.ErrInvalidKey
 	}
 	msg, err := k.last(ctx, k.subject(name))
-	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && msg.Header.Get(markerHeader) != "" {
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return Entry{}, ErrNoEntry
 	}
 	if err != nil {
 		return Entry{}, err
 	}
+	if msg.Header.Get(markerHeader) != "" {
+		return Entry{}, ErrNoEntry
+	}
 	return Entry{Record: Record{name, Message{msg.Sequence, msg.Data}}, Written: msg.Time}, nil
 }
 
-// Payload returns an entry of Payloads, as no older than the last write that was acknowledged, or [ErrNoEntry].
+// Payload returns an entry of Payloads, or [ErrNoEntry]. It sees every write that has been acknowledged.
 func (b *Bus) Payload(ctx context.Context, name string) (Entry, error) {
 	return b.payloads.get(ctx, name)
 }
@@ -68,16 +72,16 @@ func (b *Bus) CreatePayload(ctx context.Context, name string, value []byte) erro
 	return err
 }
 
-// UpdatePayload replaces one revision of name, or creates it if that is 0. It
-// returns the new revision, or [ErrConflict] if name has another by now.
+// UpdatePayload replaces one revision of name, or creates the entry if revision is 0. It returns the
+// new revision, or [ErrConflict] if the entry has changed.
 func (b *Bus) UpdatePayload(ctx context.Context, name string, value []byte, revision uint64) (uint64, error) {
 	return b.payloads.writeOnce(ctx, payloadSubject+name, revision, value, func(ctx context.Context) (uint64, error) {
 		return b.Payloads.Update(ctx, name, value, revision)
 	})
 }
 
-// PutPayload stores value under name, whatever is there.
+// PutPayload stores value under name unconditionally.
 func (b *Bus) PutPayload(ctx context.Context, name string, value []byte) error {
-	_, err := persist(ctx, b, func(ctx context.Context) (uint64, error) { return b.Payloads.Put(ctx, name, value) })
+	_, err := retry(ctx, b, func(ctx context.Context) (uint64, error) { return b.Payloads.Put(ctx, name, value) })
 	return ExplainWrite(err)
 }

@@ -1,5 +1,8 @@
-// Package bus is Sluice's use of NATS: the connection, the embedded server, and
-// the streams, subjects and consumers. It does not look inside messages.
+// Package bus is Sluice's use of NATS: the connection, the embedded server, and the streams, subjects
+// and consumers. It does not look inside messages.
+//
+// Start at [Bus], which [Connect], [Host] and [InMemory] return. [Bus.Append] writes an event, and
+// [Queue] delivers events to a stage's workers. [Line] carries messages that are not stored.
 package bus
 
 import (
@@ -23,11 +26,11 @@ const (
 	largeBucket   = "sluice-large"
 )
 
-// leastMaxPayload has room for a body of 512 KiB and its envelope.
-const leastMaxPayload = 576 << 10
+// minMaxPayload has room for a body of 512 KiB and its envelope.
+const minMaxPayload = 576 << 10
 
-// reportEvery is how often a process says that it still waits for NATS.
-const reportEvery = 10 * time.Second
+// reportInterval is how often a process logs that it is still waiting for NATS.
+const reportInterval = 10 * time.Second
 
 // Bus is a connection to a JetStream that has Sluice's streams.
 type Bus struct {
@@ -40,11 +43,11 @@ type Bus struct {
 	js            jetstream.JetStream
 	events, large *stream
 	payloads      *bucket
-	// cluster is the name of the servers' cluster, if they are one.
+	// cluster is the name of the NATS cluster, or "" for a single server.
 	cluster string
-	weather weather
+	health  connHealth
 	closers []func()
-	// broken ends when the embedded server can write no more. It is nil for outside servers.
+	// broken is cancelled when the embedded server can no longer write. It is nil for external servers.
 	broken context.Context
 }
 
@@ -57,11 +60,13 @@ func Connect(ctx context.Context, url string, options ...Option) (*Bus, error) {
 	inbox := nats.CustomInboxPrefix(inboxOf(cmp.Or(userOf(url), settings.access.User)))
 	for reported := (time.Time{}); ; {
 		bus := &Bus{}
-		bus, err := bus.ready(bus.connect(ctx, url, jetstream.FileStorage, settings, append(settings.outside(&bus.weather), inbox)...))
-		if !settings.wait || !unreachable(err) && !errors.Is(err, ErrUnavailable) {
+		clientOptions := append(settings.externalOptions(&bus.health), inbox)
+		bus, err := bus.closeOnError(bus.connect(ctx, url, jetstream.FileStorage, settings, clientOptions...))
+		isDown := isUnreachable(err) || errors.Is(err, ErrUnavailable)
+		if !settings.wait || !isDown {
 			return bus, err
 		}
-		if time.Since(reported) > reportEvery {
+		if time.Since(reported) > reportInterval {
 			settings.report(fmt.Errorf("waiting for NATS: %w", err))
 			reported = time.Now()
 		}
@@ -71,15 +76,15 @@ func Connect(ctx context.Context, url string, options ...Option) (*Bus, error) {
 	}
 }
 
-// unreachable tells a server that is not there from one that refuses us.
-func unreachable(err error) bool {
+// isUnreachable reports whether err means that no server answers. A server that refuses the client is reachable.
+func isUnreachable(err error) bool {
 	if failure, ok := errors.AsType[*net.OpError](err); ok {
 		return failure.Op != "remote error" // a TLS alert
 	}
 	return errors.Is(err, nats.ErrNoServers) || errors.Is(err, io.EOF)
 }
 
-// Close releases the connection, and the server and folder if they are ours.
+// Close releases the connection, and the embedded server and data folder if there are any.
 func (b *Bus) Close() {
 	for _, release := range slices.Backward(b.closers) {
 		release()
@@ -87,11 +92,11 @@ func (b *Bus) Close() {
 	b.closers = nil
 }
 
-// Connected reports whether a server is in reach now.
+// Connected reports whether the connection is up.
 func (b *Bus) Connected() bool { return b.js.Conn().IsConnected() }
 
-// ready ends a constructor: on an error it releases what was acquired.
-func (b *Bus) ready(err error) (*Bus, error) {
+// closeOnError is the last step of a constructor. On an error it closes the bus.
+func (b *Bus) closeOnError(err error) (*Bus, error) {
 	if err != nil {
 		b.Close()
 		return nil, err
@@ -105,10 +110,12 @@ func (b *Bus) connect(ctx context.Context, url string, storage jetstream.Storage
 		return fmt.Errorf("connecting to NATS: %w", err)
 	}
 	b.closers = append(b.closers, conn.Close)
-	if b.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(patience)); err != nil {
+	b.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(retryLimit))
+	if err != nil {
 		return err
 	}
-	if b.cluster = conn.ConnectedClusterName(); !conn.IsConnected() { // then it has no name to give
+	b.cluster = conn.ConnectedClusterName()
+	if !conn.IsConnected() { // a lost connection has no cluster name, and would pass for a single server
 		return ErrUnavailable
 	}
 	replicas := settings.replicas
@@ -118,9 +125,9 @@ func (b *Bus) connect(ctx context.Context, url string, storage jetstream.Storage
 	if err := b.openStreams(ctx, storage, replicas); err != nil {
 		return fmt.Errorf("opening Sluice's streams in JetStream: %w", err)
 	}
-	// Only now, since an account's own limit is told after the connection stands.
-	if conn.MaxPayload() < leastMaxPayload {
-		return fmt.Errorf("NATS has a max_payload of %d bytes, and Sluice needs %d or more; the default of 1MB will do", conn.MaxPayload(), leastMaxPayload)
+	// This check comes late, since the server sends an account's own limit after the handshake.
+	if conn.MaxPayload() < minMaxPayload {
+		return fmt.Errorf("NATS has a max_payload of %d bytes, and Sluice needs %d or more; the default of 1MB will do", conn.MaxPayload(), minMaxPayload)
 	}
 	for _, stream := range []*stream{b.events, b.payloads.stream, b.large} {
 		if has := stream.CachedInfo().Config.Replicas; has < replicas {
@@ -130,7 +137,8 @@ func (b *Bus) connect(ctx context.Context, url string, storage jetstream.Storage
 	return nil
 }
 
-// openStreams creates what is missing. The rest is stored as the log is, whoever made that.
+// openStreams creates the missing streams. The others get the storage and replicas of the event
+// stream, which an operator may have created.
 func (b *Bus) openStreams(ctx context.Context, storage jetstream.StorageType, replicas int) (err error) {
 	b.events, err = b.open(ctx, eventStream, func(ctx context.Context) error {
 		_, err := b.js.CreateStream(ctx, jetstream.StreamConfig{
@@ -138,7 +146,7 @@ func (b *Bus) openStreams(ctx context.Context, storage jetstream.StorageType, re
 			Subjects: []string{subjectRoot + ".>"},
 			Storage:  storage,
 			Replicas: replicas,
-			Discard:  jetstream.DiscardNew, // a full store refuses; it never forgets
+			Discard:  jetstream.DiscardNew, // a full store refuses new events, and never drops old ones
 			// A direct read costs half as much, but any replica may answer it.
 			AllowDirect: !b.clustered(),
 			// The events of one object repeat most of their digests.
@@ -150,12 +158,14 @@ func (b *Bus) openStreams(ctx context.Context, storage jetstream.StorageType, re
 		return err
 	}
 	log := b.events.CachedInfo().Config
-	if b.payloads, err = b.openBucket(ctx, jetstream.KeyValueConfig{Bucket: payloadBucket, Storage: log.Storage, Replicas: log.Replicas}); err != nil {
+	b.payloads, err = b.openBucket(ctx, jetstream.KeyValueConfig{Bucket: payloadBucket, Storage: log.Storage, Replicas: log.Replicas})
+	if err != nil {
 		return err
 	}
 	b.Payloads = b.payloads.values
 	b.large, err = b.open(ctx, largeStream, func(ctx context.Context) error {
-		// An object store, but on a cluster with no direct reads: each put begins with one, which a frozen replica would swallow.
+		// This is an object store without direct reads on a cluster. Each put starts with a read, which a
+		// frozen replica would never answer.
 		_, err := b.js.CreateStream(ctx, jetstream.StreamConfig{
 			Name: largeStream, Subjects: []string{chunkSubject + ">", largeSubject + ">"}, Storage: log.Storage, Replicas: log.Replicas,
 			Discard: jetstream.DiscardNew, AllowRollup: true, AllowDirect: !b.clustered(),
@@ -165,6 +175,6 @@ func (b *Bus) openStreams(ctx context.Context, storage jetstream.StorageType, re
 	if err != nil {
 		return err
 	}
-	b.Large, err = persist(ctx, b, func(ctx context.Context) (jetstream.ObjectStore, error) { return b.js.ObjectStore(ctx, largeBucket) })
+	b.Large, err = retry(ctx, b, func(ctx context.Context) (jetstream.ObjectStore, error) { return b.js.ObjectStore(ctx, largeBucket) })
 	return err
 }

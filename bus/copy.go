@@ -11,12 +11,13 @@ import (
 )
 
 const (
-	// gapSubject is of the blanks that use up the sequences of dropped events. No filter of events matches it.
+	// gapSubject is the subject of the filler messages that use up the sequences of dropped events. No
+	// event filter matches it.
 	gapSubject = subjectRoot + ".gap"
-	// blanksInFlight is how many are sent before an answer is awaited.
-	blanksInFlight = 2000
-	// blanksKept bounds the room that blanks take before they are purged.
-	blanksKept = 1 << 20
+	// fillersInFlight is how many fillers are sent before waiting for an acknowledgement.
+	fillersInFlight = 2000
+	// maxFillers is how many fillers may be stored before they are purged.
+	maxFillers = 1 << 20
 )
 
 // Record is a stored message. Name is an event's subject, or a payload's name.
@@ -48,8 +49,8 @@ func (b *Bus) AllEvents(ctx context.Context) iter.Seq2[Record, error] {
 	return b.events.records(ctx, Subject(Key{}, "", ""), "")
 }
 
-// AllPayloads yields every entry of Payloads, with its revision for a sequence.
-// One that is rewritten meanwhile comes again. It stops after an error.
+// AllPayloads yields every entry of Payloads, with its revision as the sequence. An entry that is
+// rewritten meanwhile is yielded again. It stops after an error.
 func (b *Bus) AllPayloads(ctx context.Context) iter.Seq2[Record, error] {
 	return b.payloads.records(ctx, payloadSubject+">", payloadSubject)
 }
@@ -68,25 +69,25 @@ func (s *stream) records(ctx context.Context, filter, prefix string) iter.Seq2[R
 	}
 }
 
-// Refill writes events back under the sequences that they had.
+// Refill restores events under their original sequences.
 type Refill struct {
-	bus          *Bus
-	last, blanks uint64
+	bus           *Bus
+	last, fillers uint64
 }
 
-// Refill starts after the events that are there.
+// Refill returns a writer that starts after the last event in the log.
 func (b *Bus) Refill(ctx context.Context) (*Refill, error) {
 	extent, err := b.Extent(ctx)
 	return &Refill{bus: b, last: extent.Last}, err
 }
 
-// Add appends event, unless the log has got past it. Give events in order.
+// Add appends event, unless the log is already past its sequence. Events must be added in order.
 func (r *Refill) Add(ctx context.Context, event Record) error {
 	if event.Sequence <= r.last {
 		return nil
 	}
 	for r.last+1 < event.Sequence {
-		if err := r.skip(ctx, min(event.Sequence-r.last-1, blanksInFlight)); err != nil {
+		if err := r.skip(ctx, min(event.Sequence-r.last-1, fillersInFlight)); err != nil {
 			return err
 		}
 	}
@@ -103,7 +104,8 @@ func (r *Refill) skip(ctx context.Context, count uint64) error {
 	if err := r.publish(ctx, gapSubject, nil, r.last+count); err != nil {
 		return err
 	}
-	if r.blanks += count; r.blanks < blanksKept {
+	r.fillers += count
+	if r.fillers < maxFillers {
 		return nil
 	}
 	return r.Flush(ctx)
@@ -117,8 +119,8 @@ func (r *Refill) publish(ctx context.Context, subject string, data []byte, seque
 	return nil
 }
 
-// Flush removes the blanks that stand between events. Call it last.
+// Flush purges the fillers. Call it after the last event.
 func (r *Refill) Flush(ctx context.Context) error {
-	r.blanks = 0
+	r.fillers = 0
 	return r.bus.events.purge(ctx, gapSubject, 0)
 }

@@ -12,7 +12,7 @@ import (
 type Depth struct {
 	// Waiting counts the jobs that no worker has taken.
 	Waiting uint64
-	// InFlight counts those that a worker holds, or has given back to be tried again.
+	// InFlight counts the jobs that a worker holds, or has given back for a retry.
 	InFlight uint64
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// The streams and subjects behind the buckets. Their own deletes leave a marker
-// for each name for good, so what is dropped is purged from the streams.
+// The streams and subjects behind the buckets. A bucket's own delete leaves a permanent marker, so
+// Sluice purges entries from the streams.
 const (
 	payloadSubject = "$KV." + payloadBucket + "."
 	largeStream    = "OBJ_" + largeBucket
@@ -20,9 +20,9 @@ const (
 	chunkSubject   = "$O." + largeBucket + ".C."
 )
 
-// DropEvent removes one event. One that is gone already is no error.
+// DropEvent removes one event. It succeeds if the event is already gone.
 func (b *Bus) DropEvent(ctx context.Context, sequence uint64) error {
-	_, err := persist(ctx, b, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+	_, err := retry(ctx, b, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		err := b.events.DeleteMsg(ctx, sequence)
 		if err == nil {
 			return nil, nil
@@ -51,7 +51,7 @@ func (b *Bus) DropPayload(ctx context.Context, name string, revision uint64) err
 	return b.payloads.purge(ctx, payloadSubject+name, revision+1)
 }
 
-// DropLarge removes an object of Large, and all trace of it.
+// DropLarge removes an object of Large with its metadata and chunks.
 func (b *Bus) DropLarge(ctx context.Context, name string) error {
 	info, err := b.largeInfo(ctx, name)
 	if errors.Is(err, jetstream.ErrObjectNotFound) {
@@ -66,7 +66,7 @@ func (b *Bus) DropLarge(ctx context.Context, name string) error {
 	return b.large.purge(ctx, chunkSubject+info.NUID, 0)
 }
 
-// DropStrayChunks removes what puts to Large wrote before a time, and never finished.
+// DropStrayChunks removes the chunks of unfinished puts to Large that were last written before the given time.
 func (b *Bus) DropStrayChunks(ctx context.Context, before time.Time) error {
 	stray, err := b.large.subjects(ctx, chunkSubject+">")
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 
 const startTimeout = 2 * time.Minute // recovery after a crash reads the unsynced blocks
 
-// InMemory starts a server that listens nowhere and keeps nothing.
+// InMemory starts an embedded server that opens no port and stores everything in memory.
 func InMemory(ctx context.Context) (*Bus, error) {
 	// JetStream wants a folder even when every stream is in memory.
 	dir, err := os.MkdirTemp("", "sluice-")
@@ -25,7 +25,7 @@ func InMemory(ctx context.Context) (*Bus, error) {
 	}
 	bus := &Bus{closers: []func(){func() { _ = os.RemoveAll(dir) }}}
 	_, err = bus.embed(ctx, &server.Options{StoreDir: dir, DontListen: true, JetStreamMaxMemory: math.MaxInt64}, jetstream.MemoryStorage)
-	return bus.ready(err)
+	return bus.closeOnError(err)
 }
 
 // embed starts a server in this process and connects to it.
@@ -38,7 +38,7 @@ func (b *Bus) embed(ctx context.Context, options *server.Options, storage jetstr
 		return nil, fmt.Errorf("configuring the embedded NATS server: %w", err)
 	}
 	fatal := &fatalLog{errors: make(chan error, 1)}
-	b.broken, fatal.breakDown = context.WithCancelCause(context.Background())
+	b.broken, fatal.markBroken = context.WithCancelCause(context.Background())
 	embedded.SetLogger(fatal, false, false)
 	embedded.Start()
 	b.closers = append(b.closers, func() {
@@ -57,10 +57,10 @@ func (b *Bus) embed(ctx context.Context, options *server.Options, storage jetstr
 		nats.InProcessServer(embedded), nats.Token(options.Authorization), nats.MaxReconnects(-1), nats.ReconnectWait(reconnectWait))
 }
 
-// fatalLog keeps the reason that a server gave up, which it tells only its logger.
+// fatalLog captures the server's fatal errors, which the server reports only to its logger.
 type fatalLog struct {
-	errors    chan error
-	breakDown context.CancelCauseFunc
+	errors     chan error
+	markBroken context.CancelCauseFunc
 }
 
 func (l *fatalLog) Fatalf(format string, args ...any) {
@@ -70,10 +70,11 @@ func (l *fatalLog) Fatalf(format string, args ...any) {
 	}
 }
 
-// Errorf notices a failed write, after which a stream refuses all others until it is opened again.
+// Errorf detects a failed write, after which a stream refuses all writes until it is reopened. The
+// server has no typed error for this.
 func (l *fatalLog) Errorf(format string, args ...any) {
 	if _, cause, failed := strings.Cut(fmt.Sprintf(format, args...), "ritical write error: "); failed {
-		l.breakDown(fmt.Errorf("the data folder cannot be written (%s): make room on its disk or mend it, and start sluice again", cause))
+		l.markBroken(fmt.Errorf("the data folder cannot be written (%s): make room on its disk or mend it, and start sluice again", cause))
 	}
 }
 

@@ -22,11 +22,11 @@ var (
 	ErrConflict = errors.New("another writer came first")
 )
 
-// Append adds an event for key, provided that key's last event has the sequence
-// after (0 for none). So each object's events form one line, with no forks.
+// Append adds an event for key, if key's last event has the sequence after (0 for none). So an
+// object's events form one chain with no forks.
 func (b *Bus) Append(ctx context.Context, key Key, stage, next string, after uint64, data []byte) (uint64, error) {
 	subject := Subject(key, stage, next)
-	if strings.Contains(subject, "*") { // it would be checked against other objects' events
+	if strings.Contains(subject, "*") { // a wildcard would compare the sequence with other objects' events
 		return 0, fmt.Errorf("an event needs a cluster, kind, namespace, name, stage and next stage, and %s lacks one", subject)
 	}
 	filter := Subject(key, "", "")
@@ -56,7 +56,7 @@ func (b *Bus) Next(ctx context.Context, filter string, from uint64) (Message, er
 	return stored(b.events.next(ctx, filter, from))
 }
 
-// CheckEnd returns [ErrGap] if [Bus.Next] finds no event from a sequence on, though there are some.
+// CheckEnd returns [ErrGap] if the log has events at or after the sequence from that [Bus.Next] cannot read.
 func (b *Bus) CheckEnd(ctx context.Context, from uint64) error {
 	if _, err := stored(b.events.nextOrEnd(ctx, Subject(Key{}, "", ""), from)); !errors.Is(err, ErrNotFound) {
 		return err

@@ -28,7 +28,7 @@ const (
 	// SyncAlways flushes every write to disk before it is acknowledged.
 	SyncAlways time.Duration = 0
 
-	// lockWait outlasts a short command that has the folder open.
+	// lockWait is long enough for a short command to close the folder.
 	lockWait  = 3 * time.Second
 	lockRetry = 50 * time.Millisecond
 )
@@ -36,9 +36,9 @@ const (
 // ErrFolderInUse means that another process has the data folder.
 var ErrFolderInUse = errors.New("another sluice process is using it")
 
-// Host runs the embedded server on the data folder dir, which it creates and
-// locks: JetStream would let two servers corrupt it. While it runs, the folder
-// holds an authenticated loopback address that only its owner can read.
+// Host runs the embedded server on the data folder dir. It creates and locks the folder, since two
+// servers would corrupt it. Until Close, the folder has a file with the server's loopback address and
+// token, which only the owner can read.
 func Host(ctx context.Context, dir string, syncInterval time.Duration) (*Bus, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("creating the data folder: %w", err)
@@ -55,8 +55,8 @@ func Host(ctx context.Context, dir string, syncInterval time.Duration) (*Bus, er
 	return host(ctx, dir, lock, syncInterval)
 }
 
-// Visit opens an existing data folder: through the process that hosts it, or
-// else by hosting it until Close.
+// Visit opens an existing data folder. It connects to the process that hosts the folder, or else hosts
+// the folder until Close.
 func Visit(ctx context.Context, dir string) (*Bus, error) {
 	if _, err := os.Stat(filepath.Join(dir, lockFile)); err != nil {
 		return nil, fmt.Errorf("%s is not a data folder of sluice serve: %w", dir, err)
@@ -78,10 +78,8 @@ func Visit(ctx context.Context, dir string) (*Bus, error) {
 		if !errors.Is(err, fs.ErrNotExist) || time.Now().After(deadline) {
 			return nil, fmt.Errorf("data folder %s: %w: %w", dir, ErrFolderInUse, err)
 		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(lockRetry):
+		if err := sleep(ctx, lockRetry); err != nil {
+			return nil, err
 		}
 	}
 }
@@ -100,9 +98,9 @@ func host(ctx context.Context, dir string, lock *flock.Flock, syncInterval time.
 		SyncAlways:    syncInterval == SyncAlways,
 	}, jetstream.FileStorage)
 	if err != nil {
-		return bus.ready(fmt.Errorf("data folder %s: %w", dir, err))
+		return bus.closeOnError(fmt.Errorf("data folder %s: %w", dir, err))
 	}
 	bus.closers = append(bus.closers, func() { _ = os.Remove(endpoint) })
 	url := fmt.Appendf(nil, "nats://%s@%s", secret, embedded.Addr())
-	return bus.ready(renameio.WriteFile(endpoint, url, 0o600))
+	return bus.closeOnError(renameio.WriteFile(endpoint, url, 0o600))
 }

@@ -9,22 +9,22 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// A follower that finds nothing new looks again after pauses that double between these.
+// The bounds of a follower's polling interval, which doubles while there is no new event.
 const (
-	firstLook = time.Millisecond
-	lastLook  = time.Second
+	minPollInterval = time.Millisecond
+	maxPollInterval = time.Second
 )
 
-// Follow calls handle, in order and from one goroutine, with every event that
-// matches filter and is appended after Follow returns, until stop is called.
+// Follow calls handle with every event that matches filter and is appended after Follow returns, until
+// stop is called. The calls are in order, from one goroutine.
 //
-// It reads from the stream's leader, woken by the sight of an event on its way
-// there. An ordered consumer would live on one node, and stall when that freezes.
+// Follow reads from the stream's leader, and uses a plain subscription only to wake up. An ordered
+// consumer would live on one node, and stall if that node froze.
 func (b *Bus) Follow(ctx context.Context, filter string, handle func(Message)) (stop func(), err error) {
-	sighted := make(chan struct{}, 1)
+	wake := make(chan struct{}, 1)
 	subscription, err := b.js.Conn().Subscribe(filter, func(*nats.Msg) {
 		select {
-		case sighted <- struct{}{}:
+		case wake <- struct{}{}:
 		default:
 		}
 	})
@@ -41,12 +41,12 @@ func (b *Bus) Follow(ctx context.Context, filter string, handle func(Message)) (
 		stop()
 		return nil, err
 	}
-	go b.follow(following, filter, last.Sequence+1, sighted, handle)
+	go b.follow(following, filter, last.Sequence+1, wake, handle)
 	return stop, nil
 }
 
-func (b *Bus) follow(ctx context.Context, filter string, from uint64, sighted <-chan struct{}, handle func(Message)) {
-	for pause := lastLook; ctx.Err() == nil && !b.js.Conn().IsClosed(); {
+func (b *Bus) follow(ctx context.Context, filter string, from uint64, wake <-chan struct{}, handle func(Message)) {
+	for pause := maxPollInterval; ctx.Err() == nil && !b.js.Conn().IsClosed(); {
 		if message, err := b.Next(ctx, filter, from); err == nil {
 			handle(message)
 			from = message.Sequence + 1
@@ -54,10 +54,10 @@ func (b *Bus) follow(ctx context.Context, filter string, from uint64, sighted <-
 		}
 		select {
 		case <-ctx.Done():
-		case <-sighted:
-			pause = firstLook
+		case <-wake:
+			pause = minPollInterval
 		case <-time.After(pause):
-			pause = min(2*pause, lastLook)
+			pause = min(2*pause, maxPollInterval)
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// JetStream's answers to a write that it has no room for.
+// JetStream's error codes for a write that it has no room for.
 const (
 	codeAccountFull jetstream.ErrorCode = 10002
 	codeServerFull  jetstream.ErrorCode = 10023
@@ -18,8 +18,8 @@ const (
 // ErrFull means that JetStream has refused a write, as it does at a limit or on a full disk.
 var ErrFull = errors.New("the store is full or cannot be written")
 
-// ErrUnreadable means that a record fails JetStream's own checksum. Reads step
-// over it, and JetStream can neither replace nor remove it.
+// ErrUnreadable means that a record fails JetStream's checksum. Reads skip the record, and JetStream
+// can neither replace nor remove it.
 var ErrUnreadable = errors.New("its record is damaged on disk: sluice store backup and restore make a store without it")
 
 // ExplainWrite turns JetStream's refusal for lack of room into [ErrFull], and leaves other errors alone.
@@ -32,8 +32,7 @@ func ExplainWrite(err error) error {
 	return err
 }
 
-// Broken returns why the embedded server writes no more, or nil. Only opening
-// the data folder again mends that.
+// Broken returns why the embedded server can no longer write, or nil. To recover, reopen the data folder.
 func (b *Bus) Broken() error {
 	if b.broken == nil {
 		return nil

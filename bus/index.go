@@ -17,8 +17,8 @@ const (
 	indexRoot   = "sluice.index."
 )
 
-// Index is a stream of what is derived from the log. Its subjects and filters
-// are given without their root.
+// Index is a stream of data that is derived from the log. Its methods take subjects and filters
+// without the root prefix.
 type Index struct{ stream *stream }
 
 // IndexMessage is an entry of the index.
@@ -27,7 +27,7 @@ type IndexMessage struct {
 	Subject string
 }
 
-// Index opens the index, and creates it, stored as the log is, if it is missing.
+// Index opens the index. If the index is missing, it is created with the log's storage and replicas.
 func (b *Bus) Index(ctx context.Context) (*Index, error) {
 	stream, err := b.open(ctx, indexStream, func(ctx context.Context) error {
 		log := b.events.CachedInfo().Config
@@ -44,7 +44,7 @@ func (b *Bus) Index(ctx context.Context) (*Index, error) {
 	return &Index{stream: stream}, nil
 }
 
-// Age returns when the log's stream was made, and the last sequence that it gave out.
+// Age returns when the event stream was created, and its last sequence.
 func (b *Bus) Age(ctx context.Context) (created time.Time, last uint64, err error) {
 	info, err := b.events.info(ctx)
 	if err != nil {
@@ -53,8 +53,8 @@ func (b *Bus) Age(ctx context.Context) (created time.Time, last uint64, err erro
 	return info.Created, info.State.LastSeq, nil
 }
 
-// Append adds an entry, provided that the subject's last has the sequence after
-// (0 for none). With replace, the subject's earlier entries go.
+// Append adds an entry, if the subject's last entry has the sequence after (0 for none). With replace,
+// it also removes the subject's earlier entries.
 func (i *Index) Append(ctx context.Context, subject string, after uint64, data []byte, replace bool) (uint64, error) {
 	sequence, err := i.stream.writeOnce(ctx, indexRoot+subject, after, data, func(ctx context.Context) (uint64, error) {
 		message := &nats.Msg{Subject: indexRoot + subject, Data: data, Header: nats.Header{}}

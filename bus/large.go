@@ -11,14 +11,14 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// slowestUpload is the bytes a second below which a put counts as stuck.
-const slowestUpload = 1 << 20
+// minUploadRate is the rate, in bytes per second, below which a put times out.
+const minUploadRate = 1 << 20
 
-// AddLarge stores body in Large, under a new name that starts with prefix and a dot.
-// Each try has its own: a second put of one name purges chunks under a reader.
+// AddLarge stores body in Large under a new name that starts with prefix and a dot. Each attempt uses
+// another name, since a second put of a name purges chunks that a reader may need.
 func (b *Bus) AddLarge(ctx context.Context, prefix string, body []byte) (string, error) {
-	timeout := 2*firstTry + time.Duration(len(body)/slowestUpload)*time.Second
-	name, err := persistFor(ctx, b, timeout, func(ctx context.Context) (string, error) {
+	timeout := 2*firstAttemptTimeout + time.Duration(len(body)/minUploadRate)*time.Second
+	name, err := retryWithTimeout(ctx, b, timeout, func(ctx context.Context) (string, error) {
 		name := prefix + "." + rand.Text()
 		_, err := b.Large.PutBytes(ctx, name, body)
 		return name, err
@@ -26,8 +26,8 @@ func (b *Bus) AddLarge(ctx context.Context, prefix string, body []byte) (string,
 	return name, ExplainWrite(err)
 }
 
-// ReadLarge returns an object of Large. One that lacks a chunk is
-// [jetstream.ErrObjectNotFound], where the client's own read would wait for it.
+// ReadLarge returns an object of Large. If a chunk is missing, it returns
+// [jetstream.ErrObjectNotFound], where the NATS client would wait for the chunk.
 func (b *Bus) ReadLarge(ctx context.Context, name string) ([]byte, error) {
 	info, err := b.largeInfo(ctx, name)
 	if err != nil {
@@ -36,7 +36,8 @@ func (b *Bus) ReadLarge(ctx context.Context, name string) ([]byte, error) {
 	if info.Deleted {
 		return nil, jetstream.ErrObjectNotFound
 	}
-	body, next := make([]byte, 0, info.Size), uint64(1)
+	body := make([]byte, 0, info.Size)
+	next := uint64(1)
 	for range info.Chunks {
 		chunk, err := b.large.next(ctx, chunkSubject+info.NUID, next)
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
@@ -45,7 +46,8 @@ func (b *Bus) ReadLarge(ctx context.Context, name string) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		body, next = append(body, chunk.Data...), chunk.Sequence+1
+		body = append(body, chunk.Data...)
+		next = chunk.Sequence + 1
 	}
 	return body, nil
 }
@@ -69,7 +71,7 @@ func largeInfoSubject(name string) string {
 	return largeSubject + base64.URLEncoding.EncodeToString([]byte(name))
 }
 
-// largeInfo reads through the stream, since the object store's own reads go to any replica.
+// largeInfo reads through the stream, since the object store's own reads may go to a stale replica.
 func (b *Bus) largeInfo(ctx context.Context, name string) (*jetstream.ObjectInfo, error) {
 	msg, err := b.large.last(ctx, largeInfoSubject(name))
 	if errors.Is(err, jetstream.ErrMsgNotFound) {

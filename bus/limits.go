@@ -7,7 +7,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// JetStream's answers to a stream or a consumer that the account may not have.
+// JetStream's error codes for a stream or a consumer that exceeds the account's limits.
 const (
 	codeTooManyConsumers jetstream.ErrorCode = 10026
 	codeTooManyStreams   jetstream.ErrorCode = 10027
@@ -16,7 +16,7 @@ const (
 	codeNoSuchTier       jetstream.ErrorCode = 10120
 )
 
-// explainLimit adds the remedy to such an answer, and leaves other errors alone.
+// explainLimit adds advice to an error with one of those codes, and returns other errors unchanged.
 func explainLimit(err error) error {
 	refusal, ok := errors.AsType[*jetstream.APIError](err)
 	if !ok {

@@ -8,18 +8,20 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// ErrLost means that the log is no longer the one that was opened, as when a server comes back with an empty disk.
+// ErrLost means that the event stream was deleted or replaced, as when a server restarts with an empty disk.
 var ErrLost = errors.New("NATS has lost the stream " + eventStream + ": start sluice again, and it goes on with a new log")
 
-// AwaitLoss looks at the log at each interval, and returns [ErrLost], or nil once ctx ends.
-// What a process remembers of a log is wrong for the next, so it must not go on.
+// AwaitLoss checks the log at each interval. It returns [ErrLost], or nil once ctx ends. After a loss
+// the process must exit, since its caches describe the old log.
 func (b *Bus) AwaitLoss(ctx context.Context, interval time.Duration) error {
 	opened := b.events.CachedInfo().Created
 	for missed := false; sleep(ctx, interval) == nil; {
 		info, err := b.events.info(ctx)
 		missing := errors.Is(err, jetstream.ErrStreamNotFound)
-		// Once is not enough: a server that is shutting down says so too.
-		if missing && missed || err == nil && !info.Created.Equal(opened) {
+		// One miss is not enough: a server that is shutting down also reports a missing stream.
+		deleted := missing && missed
+		replaced := err == nil && !info.Created.Equal(opened)
+		if deleted || replaced {
 			return ErrLost
 		}
 		missed = missing

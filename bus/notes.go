@@ -7,15 +7,15 @@ import (
 
 const (
 	noteBucket = "sluice-jobs"
-	// noteLife outlasts any one attempt at a job. Nobody removes a note.
-	noteLife = 24 * time.Hour
+	// noteTTL is longer than any attempt at a job. Notes are never deleted, and only expire.
+	noteTTL = 24 * time.Hour
 )
 
-// Note returns what workers have noted about a job, or [ErrNoEntry].
+// Note returns the state that workers share about a job, or [ErrNoEntry].
 func (q *Queue) Note(ctx context.Context, name string) (Entry, error) { return q.notes.get(ctx, name) }
 
-// SetNote replaces one revision of a note, or creates it if that is 0. It
-// returns [ErrConflict] if the note has another by now.
+// SetNote replaces one revision of a note, or creates the note if revision is 0. It returns
+// [ErrConflict] if the note has changed.
 func (q *Queue) SetNote(ctx context.Context, name string, value []byte, revision uint64) error {
 	_, err := q.notes.writeOnce(ctx, q.notes.subject(name), revision, value, func(ctx context.Context) (uint64, error) {
 		return q.notes.values.Update(ctx, name, value, revision)

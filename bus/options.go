@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// A frozen server keeps its connections open. These leave it within six seconds.
+	// A frozen server keeps its connections open. With these settings the client leaves it within six seconds.
 	pingInterval = 2 * time.Second
 	pingsMissed  = 2
 	writeTimeout = 5 * time.Second
@@ -17,7 +17,7 @@ const (
 	reconnectWait = 500 * time.Millisecond
 )
 
-// Option changes how [Connect] and [Dial] use outside servers.
+// Option changes how [Connect] and [Dial] use external servers.
 type Option func(*settings)
 
 type settings struct {
@@ -27,10 +27,9 @@ type settings struct {
 	report   func(error)
 }
 
-// Access is what outside servers ask of a client. The files of TLS and
-// CredsFile are read again for each new connection.
+// Access is the credentials for external servers. The files are read again for each new connection.
 type Access struct {
-	// CAFile replaces the system's roots. It and CertFile each make TLS a must.
+	// CAFile replaces the system's root certificates. Setting CAFile or CertFile requires TLS.
 	CAFile, CertFile, KeyFile string
 	// CredsFile holds a user's JWT and seed.
 	CredsFile      string
@@ -40,14 +39,14 @@ type Access struct {
 // WithAccess sets the certificates and credentials.
 func WithAccess(access Access) Option { return func(s *settings) { s.access = access } }
 
-// WithReplicas sets the number of copies of the streams that are missing. With
-// 0, the default, that is three on a cluster, and one on a lone server.
+// WithReplicas sets the number of replicas of the streams that Connect creates. The default, 0, means
+// three on a cluster and one on a single server.
 func WithReplicas(replicas int) Option { return func(s *settings) { s.replicas = replicas } }
 
-// Waiting makes [Connect] wait for servers that are not up, as long as its context lasts.
+// Waiting makes [Connect] wait for servers that are down, until its context ends.
 func Waiting() Option { return func(s *settings) { s.wait = true } }
 
-// Reporting has report told of trouble that the bus gets over by itself.
+// Reporting calls report with each error that the bus recovers from by itself.
 func Reporting(report func(error)) Option { return func(s *settings) { s.report = report } }
 
 func newSettings(options []Option) settings {
@@ -58,30 +57,30 @@ func newSettings(options []Option) settings {
 	return s
 }
 
-// outside returns the client's options for servers that may come and go.
-func (s settings) outside(weather *weather) []nats.Option {
+// externalOptions returns the client's options for external servers, which may restart.
+func (s settings) externalOptions(health *connHealth) []nats.Option {
 	options := []nats.Option{
 		nats.Name("sluice"), nats.MaxReconnects(-1), nats.ReconnectWait(reconnectWait), nats.IgnoreAuthErrorAbort(),
 		nats.PingInterval(pingInterval), nats.MaxPingsOutstanding(pingsMissed),
 		nats.FlusherTimeout(writeTimeout), nats.ReconnectOnFlusherError(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
 			if err != nil { // nil after Close
-				weather.noteTrouble()
+				health.recordOutage()
 				s.report(fmt.Errorf("lost the connection to NATS: %w", err))
 			}
 		}),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			if errors.Is(err, nats.ErrPermissionViolation) {
-				weather.noteRefusal(err)
+				health.recordRefusal(err)
 			}
 			s.report(err)
 		}),
 	}
 	if s.access.CAFile != "" {
-		options = append(options, naming(s.access.CAFile, nats.RootCAs(s.access.CAFile)))
+		options = append(options, withFileNames(s.access.CAFile, nats.RootCAs(s.access.CAFile)))
 	}
 	if s.access.CertFile != "" {
-		options = append(options, naming(s.access.CertFile+" and "+s.access.KeyFile, nats.ClientCert(s.access.CertFile, s.access.KeyFile)))
+		options = append(options, withFileNames(s.access.CertFile+" and "+s.access.KeyFile, nats.ClientCert(s.access.CertFile, s.access.KeyFile)))
 	}
 	if s.access.CredsFile != "" {
 		options = append(options, credentials(s.access.CredsFile))
@@ -92,9 +91,9 @@ func (s settings) outside(weather *weather) []nats.Option {
 	return options
 }
 
-// credentials checks the seed at once. The client would first read it in the middle of a handshake.
+// credentials checks the seed at once. The client would first read it during a handshake.
 func credentials(file string) nats.Option {
-	return naming(file, func(options *nats.Options) error {
+	return withFileNames(file, func(options *nats.Options) error {
 		if err := nats.UserCredentials(file)(options); err != nil {
 			return err
 		}
@@ -103,7 +102,8 @@ func credentials(file string) nats.Option {
 	})
 }
 
-func naming(files string, option nats.Option) nats.Option {
+// withFileNames adds the names of files to the option's error.
+func withFileNames(files string, option nats.Option) nats.Option {
 	return func(options *nats.Options) error {
 		if err := option(options); err != nil {
 			return fmt.Errorf("%s: %w", files, err)

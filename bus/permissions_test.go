@@ -146,7 +146,7 @@ func (s secured) plugin(t *testing.T) {
 	appendFirst(t, s.hub, named("unheard"), "event")
 
 	worker := connect(t, s.URL(), bus.WithAccess(s.Access(natscluster.Worker)))
-	reply, err := worker.Line().HandOver(t.Context(), "sluice.plugin.example", []byte("objects"), 100)
+	reply, err := worker.Line().OfferJob(t.Context(), "sluice.plugin.example", []byte("objects"), 100)
 	require.NoError(t, err)
 	require.Equal(t, "objects!", string(reply))
 

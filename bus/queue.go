@@ -10,10 +10,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// pullWait bounds how long a pull that a restarted server forgot goes unnoticed.
+// pullWait is the timeout of a pull. A restarted server forgets pulls, so the worker must repeat them.
 const pullWait = 5 * time.Second
 
-// Queue is the events that call for one stage. All of its workers share it.
+// Queue is the events that are work for one stage. All workers of the stage share it.
 type Queue struct {
 	bus      *Bus
 	config   jetstream.ConsumerConfig
@@ -21,10 +21,10 @@ type Queue struct {
 	notes    *bucket
 }
 
-// Job is an event that calls for a stage.
+// Job is an event that is work for a stage.
 type Job struct {
 	Message
-	// Tenant is the object's namespace, as it stands in the subject.
+	// Tenant is the object's namespace, escaped as in the subject.
 	Tenant string
 }
 
@@ -34,7 +34,7 @@ func (b *Bus) Queue(ctx context.Context, stage string, lease time.Duration) (*Qu
 	config := jetstream.ConsumerConfig{
 		Durable:       consumerOf(stage),
 		FilterSubject: Subject(Key{}, "", stage),
-		// Only an object's newest event can be work, so a restored log is not gone through again.
+		// Only an object's newest event can be work, so the history in a restored log is not delivered again.
 		DeliverPolicy: jetstream.DeliverLastPerSubjectPolicy,
 		AckPolicy:     jetstream.AckExplicitPolicy,
 		AckWait:       lease,
@@ -45,7 +45,7 @@ func (b *Bus) Queue(ctx context.Context, stage string, lease time.Duration) (*Qu
 		return nil, fmt.Errorf("opening the queue of %s: %w", stage, explainLimit(err))
 	}
 	log := b.events.CachedInfo().Config
-	notes, err := b.openBucket(ctx, jetstream.KeyValueConfig{Bucket: noteBucket, TTL: noteLife, Storage: log.Storage, Replicas: log.Replicas})
+	notes, err := b.openBucket(ctx, jetstream.KeyValueConfig{Bucket: noteBucket, TTL: noteTTL, Storage: log.Storage, Replicas: log.Replicas})
 	if err != nil {
 		return nil, fmt.Errorf("opening the notes on jobs: %w", err)
 	}
@@ -55,7 +55,7 @@ func (b *Bus) Queue(ctx context.Context, stage string, lease time.Duration) (*Qu
 func consumerOf(stage string) string { return "stage-" + token(stage) }
 
 func (b *Bus) openConsumer(ctx context.Context, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
-	return persist(ctx, b, func(ctx context.Context) (jetstream.Consumer, error) {
+	return retry(ctx, b, func(ctx context.Context) (jetstream.Consumer, error) {
 		existing, err := b.js.Consumer(ctx, eventStream, config.Durable)
 		switch {
 		case errors.Is(err, jetstream.ErrConsumerNotFound):
@@ -68,8 +68,8 @@ func (b *Bus) openConsumer(ctx context.Context, config jetstream.ConsumerConfig)
 	})
 }
 
-// Take waits for the next delivery. It asks for one at a time, so that none
-// waits in the buffer of a busy worker while another is idle.
+// Take waits for the next delivery. It pulls one job at a time, so that no job waits in a busy
+// worker's buffer while another worker is idle.
 func (q *Queue) Take(ctx context.Context) (*Delivery, error) {
 	for ctx.Err() == nil {
 		pull, cancel := context.WithTimeout(ctx, pullWait)
@@ -111,7 +111,7 @@ func (q *Queue) Peek(ctx context.Context, from uint64) (Job, error) {
 
 // Reached returns the highest sequence that has been delivered to any worker.
 func (q *Queue) Reached(ctx context.Context) (uint64, error) {
-	return persist(ctx, q.bus, func(ctx context.Context) (uint64, error) {
+	return retry(ctx, q.bus, func(ctx context.Context) (uint64, error) {
 		fresh, err := q.bus.js.Consumer(ctx, eventStream, q.config.Durable)
 		if err != nil {
 			return 0, err
@@ -123,9 +123,9 @@ func (q *Queue) Reached(ctx context.Context) (uint64, error) {
 // Delivery is an event that one worker holds.
 type Delivery struct {
 	Job
-	// Attempt counts deliveries from 1, also those that reached no one.
+	// Attempt counts deliveries from 1, including those that reached no worker.
 	Attempt int
-	// Behind counts the jobs that had yet to be delivered.
+	// Behind counts the undelivered jobs behind this one.
 	Behind uint64
 	msg    jetstream.Msg
 }

@@ -40,14 +40,14 @@ func Subject(key Key, stage, next string) string {
 	return strings.Join(subject, ".")
 }
 
-// token percent-encodes all that could mean something in a subject.
+// token percent-encodes every byte that could be special in a subject. Empty text becomes a wildcard.
 func token(text string) string {
 	if text == "" {
 		return "*"
 	}
 	var escaped strings.Builder
 	for _, b := range []byte(text) {
-		if b == '-' || '0' <= b && b <= '9' || 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' {
+		if isSafeInToken(b) {
 			escaped.WriteByte(b)
 		} else {
 			fmt.Fprintf(&escaped, "%%%02X", b)
@@ -56,16 +56,23 @@ func token(text string) string {
 	return escaped.String()
 }
 
+func isSafeInToken(b byte) bool {
+	isDigit := '0' <= b && b <= '9'
+	isLower := 'a' <= b && b <= 'z'
+	isUpper := 'A' <= b && b <= 'Z'
+	return isDigit || isLower || isUpper || b == '-'
+}
+
 // IsEventSubject reports whether subject has the form that [Subject] gives to one event.
 func IsEventSubject(subject string) bool {
 	parts, ok := strings.CutPrefix(subject, subjectRoot+".")
 	return ok && strings.Count(parts, ".") == 5 && !strings.ContainsAny(parts, "*> \t\r\n")
 }
 
-// isEntryName keeps a name from matching the entries of others.
+// isEntryName reports whether name is free of wildcards, which would match other entries.
 func isEntryName(name string) bool { return name != "" && !strings.ContainsAny(name, "*> \t\r\n") }
 
-// namespaceIn returns that part of an event's subject.
+// namespaceIn returns the namespace token of an event's subject.
 func namespaceIn(subject string) string {
 	const place = 4 // after sluice, run, the cluster and the kind
 	return strings.Split(subject, ".")[place]
@@ -75,7 +82,7 @@ func namespaceIn(subject string) string {
 func keyIn(subject string) Key {
 	parts := strings.Split(strings.TrimPrefix(subject, subjectRoot+"."), ".")
 	for i, part := range parts {
-		parts[i], _ = url.PathUnescape(part) // token wrote it
+		parts[i], _ = url.PathUnescape(part) // token encoded it, so it is valid
 	}
 	return Key{Cluster: parts[0], Kind: parts[1], Namespace: parts[2], Name: parts[3]}
 }

@@ -6,12 +6,11 @@ import (
 	"strings"
 )
 
-// ErrBadURL means that a list of servers cannot be read. It never quotes the
-// list, which may hold credentials.
+// ErrBadURL means that a list of servers is malformed. It never quotes the list, which may hold credentials.
 var ErrBadURL = errors.New("want nats://[user:password@]host[:port], or several with commas between; percent-encode any punctuation in a password")
 
-// checkURLs refuses what the NATS client would quote in an error, and a
-// password whose punctuation would make a part of it pass for a host.
+// checkURLs refuses a URL that the NATS client would quote in an error, and a password with
+// punctuation that would make a part of it parse as a host.
 func checkURLs(list string) error {
 	for i, server := range strings.Split(list, ",") {
 		server = strings.TrimSpace(server)
@@ -29,7 +28,8 @@ func checkURLs(list string) error {
 	return nil
 }
 
-// userOf returns the user in the first of a list of servers. A name with no password is a token, and a secret.
+// userOf returns the user name in the first URL of a list. It ignores a name with no password, which
+// is a secret token.
 func userOf(list string) string {
 	first, _, _ := strings.Cut(list, ",")
 	if parsed, err := url.Parse(strings.TrimSpace(first)); err == nil {
@@ -40,7 +40,7 @@ func userOf(list string) string {
 	return ""
 }
 
-// inboxOf gives each user replies of its own, so that permissions can keep others from hearing them.
+// inboxOf gives each user its own reply prefix, so that permissions can hide replies from other users.
 func inboxOf(user string) string {
 	if user == "" {
 		return "_INBOX"

@@ -18,16 +18,16 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
-// Agent does the jobs that the hub offers to one cluster. It keeps nothing.
+// Agent runs the jobs that the hub offers to one cluster. It keeps no state between jobs.
 type Agent struct {
 	Address Address
 	Key     []byte
-	// Stage returns the stage of a name, or nil. It must read its job's Kustomization through hub.
+	// Stage returns the named stage, or nil. The stage must read its job's Kustomization through hub.
 	Stage  func(name stages.Name, hub client.Reader) stages.Stage
 	Logger *zap.Logger
 }
 
-// Run works over line until ctx ends.
+// Run takes jobs from line until ctx ends.
 func (a Agent) Run(ctx context.Context, line *bus.Line) error {
 	sealer, err := newSeal(a.Address, a.Key)
 	if err != nil {
@@ -54,45 +54,47 @@ func (a Agent) Run(ctx context.Context, line *bus.Line) error {
 	for {
 		select {
 		case ticket := <-tickets:
-			jobs.Go(func() { a.work(ctx, &caller{line, sealer, a.Address.Outbound() + "." + ticket, ticket}) })
+			hub := &hubClient{line: line, seal: sealer, subject: a.Address.Outbound() + "." + ticket, ticket: ticket}
+			jobs.Go(func() { a.work(ctx, hub) })
 		case <-ctx.Done():
 			return nil
 		}
 	}
 }
 
-// work logs no error of a stage: only the hub can mask it.
-func (a Agent) work(ctx context.Context, hub *caller) {
+// work claims one job, runs it and reports the outcome. It never logs a stage's error, since only the
+// hub can mask the secrets in it.
+func (a Agent) work(ctx context.Context, hub *hubClient) {
 	working, stop := context.WithCancel(ctx)
 	defer stop()
-	go hub.keepInTouch(working, stop) // from the start, since a large job can be long on its way
-	claimed, err := hub.call(working, request{Verb: claim})
+	go hub.sendHeartbeats(working, stop) // before the claim, since a large job can take long to download
+	claimed, err := hub.call(working, request{Verb: verbClaim})
 	if err != nil && !errors.Is(err, bus.ErrNoListener) && ctx.Err() == nil {
 		a.Logger.Warn("cannot take a job; the hub will offer it again", zap.Error(err))
 	}
 	if err != nil || claimed.Job == nil {
-		return // a ping, or another agent has it, or the hub has given up
+		return // a ping, a job that another agent has claimed, or one that the hub has abandoned
 	}
 	sent := claimed.Job
 	logger := a.Logger.With(zap.String("stage", string(sent.Stage)), zap.String("run", sent.Run), zap.String("revision", sent.Revision))
-	done := a.do(working, sent, hub)
+	done := a.runStage(working, sent, hub)
 	if working.Err() != nil {
 		logger.Info("gave up a job, which the hub no longer waits for")
 		return
 	}
-	if _, err := hub.call(ctx, request{Verb: finish, Outcome: &done}); err != nil {
+	if _, err := hub.call(ctx, request{Verb: verbFinish, Outcome: &done}); err != nil {
 		logger.Warn("cannot report an outcome; the hub will offer the job again", zap.Error(err))
 		return
 	}
 	logger.Info("finished a job", zap.Bool("succeeded", done.Error == ""))
 }
 
-func (a Agent) do(ctx context.Context, sent *job, hub client.Reader) outcome {
+func (a Agent) runStage(ctx context.Context, sent *job, hub client.Reader) outcome {
 	stage := a.Stage(sent.Stage, hub)
 	if stage == nil {
 		return outcome{Error: fmt.Sprintf("the agent has no stage %s: upgrade it", sent.Stage)}
 	}
-	payloads := stages.NewPayloads(memory(sent.Payloads), nil)
+	payloads := stages.NewPayloads(memoryContent(sent.Payloads), nil)
 	for slot := range sent.Payloads {
 		payloads.Digests[slot] = slot
 	}
@@ -110,62 +112,62 @@ func (a Agent) do(ctx context.Context, sent *job, hub client.Reader) outcome {
 	return done
 }
 
-// memory is the content of one job's payloads, under names that only it knows.
-type memory map[string][]byte
+// memoryContent is a [stages.Content] for one job. Its keys are not digests, and never leave the agent.
+type memoryContent map[string][]byte
 
-func (m memory) Put(_ context.Context, value []byte) (string, error) {
+func (m memoryContent) Put(_ context.Context, value []byte) (string, error) {
 	name := rand.Text()
 	m[name] = value
 	return name, nil
 }
 
-func (m memory) Get(_ context.Context, name string) ([]byte, error) { return m[name], nil }
+func (m memoryContent) Get(_ context.Context, name string) ([]byte, error) { return m[name], nil }
 
-// caller is an agent's line to the worker that holds one job.
-type caller struct {
+// hubClient calls the hub's worker that holds one job. It is a [client.Reader] for that job's Kustomization.
+type hubClient struct {
 	line            *bus.Line
 	seal            seal
 	subject, ticket string
 }
 
-func (c *caller) call(ctx context.Context, asked request) (reply, error) {
-	asked.Nonce = rand.Text()
-	sealed, err := pack(c.seal, c.ticket, asked)
+func (c *hubClient) call(ctx context.Context, req request) (reply, error) {
+	req.Nonce = rand.Text()
+	sealed, err := pack(c.seal, c.ticket, req)
 	if err == nil {
-		sealed, err = c.line.Call(ctx, c.subject, sealed, silence)
+		sealed, err = c.line.Call(ctx, c.subject, sealed, silenceTimeout)
 	}
 	if err != nil {
 		return reply{}, fmt.Errorf("calling the hub: %w", err)
 	}
 	answer, err := unpack[reply](c.seal, c.ticket, sealed)
-	if err == nil && answer.Nonce != asked.Nonce {
+	if err == nil && answer.Nonce != req.Nonce {
 		err = errUnreadable
 	}
 	return answer, err
 }
 
-// keepInTouch stops the job once the hub's worker no longer holds it.
-func (c *caller) keepInTouch(ctx context.Context, stop func()) {
+// sendHeartbeats calls stop once the hub's worker no longer holds the job.
+func (c *hubClient) sendHeartbeats(ctx context.Context, stop func()) {
 	defer stop()
-	for ticker := time.NewTicker(beatEvery); ; {
+	for ticker := time.NewTicker(heartbeatInterval); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		if _, err := c.call(ctx, request{Verb: beat}); err != nil {
+		if _, err := c.call(ctx, request{Verb: verbHeartbeat}); err != nil {
 			return
 		}
 	}
 }
 
 // Get returns the job's own Kustomization, whatever name is.
-func (c *caller) Get(ctx context.Context, name client.ObjectKey, into client.Object, _ ...client.GetOption) error {
+func (c *hubClient) Get(ctx context.Context, name client.ObjectKey, into client.Object, _ ...client.GetOption) error {
 	k, isKustomization := into.(*api.Kustomization)
 	if !isKustomization {
 		return errors.ErrUnsupported
 	}
-	answer, err := c.call(ctx, request{Verb: fence})
+	answer, err := c.call(ctx, request{Verb: verbFence})
 	if err != nil {
 		return err
 	}
@@ -176,7 +178,7 @@ func (c *caller) Get(ctx context.Context, name client.ObjectKey, into client.Obj
 	return nil
 }
 
-// List is part of [client.Reader], and of no use to an agent.
-func (*caller) List(context.Context, client.ObjectList, ...client.ListOption) error {
+// List implements [client.Reader]. Agents cannot list the hub's objects.
+func (*hubClient) List(context.Context, client.ObjectList, ...client.ListOption) error {
 	return errors.ErrUnsupported
 }

@@ -3,7 +3,6 @@ package agent
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -13,19 +12,18 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/stages"
 )
 
-// SecretKey is where a cluster's Secret has its agent's key.
+// SecretKey is the key, in a cluster's Secret, of the agent's encryption key.
 const SecretKey = "key"
 
-// offerEvery is how often a job is offered until an agent takes it.
-const offerEvery = 500 * time.Millisecond
+// offerInterval is how often a job is offered until an agent takes it.
+const offerInterval = 500 * time.Millisecond
 
 var (
-	// ErrNoKey means that the hub has nothing to seal an agent's work with.
+	// ErrNoKey means that the hub has no valid key for an agent.
 	ErrNoKey = errors.New("no agent key")
 
 	errSilent = errors.New("its agent is not connected, or has another key")
@@ -34,53 +32,59 @@ var (
 // Hub hands jobs to agents.
 type Hub struct {
 	line *bus.Line
-	// cluster is the hub's own, which has the Kustomizations and the agents' keys.
+	// cluster is the hub's own cluster, which has the Kustomizations and the agents' keys.
 	cluster client.Reader
+	// timeout is how long the hub waits for an agent's next message.
+	timeout time.Duration
 }
 
 // NewHub returns a hub that reaches agents over b.
-func NewHub(b *bus.Bus, cluster client.Reader) *Hub { return &Hub{b.Line(), cluster} }
+func NewHub(b *bus.Bus, cluster client.Reader) *Hub {
+	return &Hub{line: b.Line(), cluster: cluster, timeout: silenceTimeout}
+}
 
 // Ping returns nil if the agent answers.
 func (h *Hub) Ping(ctx context.Context, address Address) error {
-	_, err := h.hand(ctx, address, nil)
+	_, err := h.dispatch(ctx, address, nil)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return errSilent
 	}
 	return err
 }
 
-// Relay returns a stage that has a run's agent do it, and leaves runs without one to direct.
+// Relay returns a stage that sends each job to the run's agent. A run with no agent goes to direct.
 func (h *Hub) Relay(name stages.Name, direct stages.Stage) stages.Stage {
-	return stages.Func(func(ctx context.Context, held *stages.Job) (stages.Result, error) {
-		if Slot.Digest(held.Payloads) == "" {
-			return direct.Run(ctx, held)
+	return stages.Func(func(ctx context.Context, workerJob *stages.Job) (stages.Result, error) {
+		if !Slot.IsSet(workerJob.Payloads) {
+			return direct.Run(ctx, workerJob)
 		}
-		address, err := Slot.Get(ctx, held.Payloads)
+		address, err := Slot.Get(ctx, workerJob.Payloads)
 		if err != nil {
 			return stages.Result{}, err
 		}
-		sent, err := jobOf(ctx, name, held)
+		sent, err := jobOf(ctx, name, workerJob)
 		if err != nil {
 			return stages.Result{}, err
 		}
-		done, err := h.hand(ctx, address, sent)
+		done, err := h.dispatch(ctx, address, sent)
 		if errors.Is(err, ErrNoKey) {
 			return stages.Result{}, stages.Fail(meta.ReconciliationFailedReason, err)
 		}
 		if err != nil {
 			return stages.Result{}, fmt.Errorf("cluster %s: %w", address.Cluster, err)
 		}
-		return done.record(ctx, held)
+		return done.record(ctx, workerJob)
 	})
 }
 
-// jobOf leaves out the source and the variables, which may hold other clusters' secrets.
-func jobOf(ctx context.Context, stage stages.Name, held *stages.Job) (_ *job, err error) {
-	sent := &job{Stage: stage, Run: held.Run, Namespace: held.Namespace, Name: held.Name, Revision: held.Revision, Payloads: map[string][]byte{}}
+// jobOf returns the job to send. It leaves out the source and the variables, which may hold other
+// clusters' secrets.
+func jobOf(ctx context.Context, stage stages.Name, workerJob *stages.Job) (_ *job, err error) {
+	sent := &job{Stage: stage, Run: workerJob.Run, Namespace: workerJob.Namespace, Name: workerJob.Name, Revision: workerJob.Revision, Payloads: map[string][]byte{}}
 	for _, slot := range stages.SlotsWith(stages.SentToAgent) {
-		if digest := held.Payloads.Digests[slot]; digest != "" {
-			if sent.Payloads[slot], err = held.Payloads.Content.Get(ctx, digest); err != nil {
+		if digest := workerJob.Payloads.Digests[slot]; digest != "" {
+			sent.Payloads[slot], err = workerJob.Payloads.Content.Get(ctx, digest)
+			if err != nil {
 				return nil, fmt.Errorf("reading the run's %s: %w", slot, err)
 			}
 		}
@@ -88,16 +92,18 @@ func jobOf(ctx context.Context, stage stages.Name, held *stages.Job) (_ *job, er
 	return sent, nil
 }
 
-// record masks what the agent says, since it does not know which values are secret.
-func (o *outcome) record(ctx context.Context, held *stages.Job) (stages.Result, error) {
-	secrets, err := stages.ReadSecrets(ctx, held.Payloads)
+// record stores what the agent applied, and returns its result. It masks the texts, since the agent
+// does not know which values are secret.
+func (o *outcome) record(ctx context.Context, workerJob *stages.Job) (stages.Result, error) {
+	secrets, err := stages.ReadSecrets(ctx, workerJob.Payloads)
 	if err == nil && o.Applied != nil {
-		err = stages.AppliedSlot.Put(ctx, held.Payloads, *o.Applied)
+		err = stages.AppliedSlot.Put(ctx, workerJob.Payloads, *o.Applied)
 	}
 	if err != nil {
 		return stages.Result{}, err
 	}
-	result, cause := stages.Result{Summary: secrets.Redact(o.Summary)}, errors.New(secrets.Redact(o.Error))
+	result := stages.Result{Summary: secrets.Redact(o.Summary)}
+	cause := errors.New(secrets.Redact(o.Error))
 	switch {
 	case o.Superseded:
 		return result, fmt.Errorf("%w: as the agent found", stages.ErrSuperseded)
@@ -109,7 +115,7 @@ func (o *outcome) record(ctx context.Context, held *stages.Job) (stages.Result, 
 	return result, nil
 }
 
-// knownReason keeps an agent from writing a condition that the API server would refuse.
+// knownReason limits an agent to known reasons, since the API server refuses a condition with a malformed reason.
 func knownReason(reason string) string {
 	switch reason {
 	case meta.PruneFailedReason, meta.HealthCheckFailedReason, meta.InvalidCELExpressionReason:
@@ -125,88 +131,9 @@ func (h *Hub) sealFor(ctx context.Context, address Address) (seal, error) {
 		return seal{}, err
 	}
 	sealer, keyErr := newSeal(address, secret.Data[SecretKey])
-	if err = cmp.Or(err, keyErr); err != nil {
+	err = cmp.Or(err, keyErr)
+	if err != nil {
 		return seal{}, fmt.Errorf("%w in %q of the Secret %s: %w", ErrNoKey, SecretKey, address.Secret, err)
 	}
 	return sealer, nil
-}
-
-// handover is one job on its way to an agent and back.
-type handover struct {
-	*Hub
-	seal   seal
-	ticket string
-	job    *job
-	// claimed belongs to the goroutine that answers.
-	claimed bool
-
-	heard chan struct{}
-	done  chan *outcome
-}
-
-// hand offers a job, or for nil a ping, and waits for its outcome while the agent keeps in touch.
-func (h *Hub) hand(ctx context.Context, address Address, sent *job) (_ *outcome, err error) {
-	over := &handover{Hub: h, ticket: rand.Text(), job: sent, heard: make(chan struct{}, 1), done: make(chan *outcome, 1)}
-	if over.seal, err = h.sealFor(ctx, address); err != nil {
-		return nil, err
-	}
-	offered, err := pack(over.seal, "", offer{over.ticket})
-	if err != nil {
-		return nil, err
-	}
-	stop, err := h.line.Answer(address.Outbound()+"."+over.ticket, func(sealed []byte) ([]byte, error) { return over.answer(ctx, sealed) })
-	if err != nil {
-		return nil, err
-	}
-	defer stop()
-	offering, patience := time.NewTimer(0), time.NewTimer(silence)
-	for {
-		select {
-		case <-offering.C:
-			if err := h.line.Send(address.offers(), offered); err != nil {
-				return nil, err
-			}
-			offering.Reset(offerEvery)
-		case <-over.heard:
-			offering.Stop()
-			patience.Reset(silence)
-		case done := <-over.done:
-			return done, nil
-		case <-patience.C:
-			return nil, errSilent
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-}
-
-func (o *handover) answer(ctx context.Context, sealed []byte) ([]byte, error) {
-	asked, err := unpack[request](o.seal, o.ticket, sealed)
-	if err != nil {
-		return nil, err
-	}
-	signal(o.heard, struct{}{})
-	answer := reply{Nonce: asked.Nonce}
-	switch {
-	case o.job == nil || asked.Verb == finish:
-		signal(o.done, cmp.Or(asked.Outcome, &outcome{}))
-	case asked.Verb == claim && !o.claimed:
-		o.claimed, answer.Job = true, o.job
-	case asked.Verb == fence:
-		answer.Kustomization = &api.Kustomization{}
-		err := o.cluster.Get(ctx, client.ObjectKey{Namespace: o.job.Namespace, Name: o.job.Name}, answer.Kustomization)
-		if apierrors.IsNotFound(err) {
-			answer.Kustomization = nil
-		} else if err != nil {
-			return nil, errors.New("the hub cannot read the Kustomization")
-		}
-	}
-	return pack(o.seal, o.ticket, answer)
-}
-
-func signal[T any](to chan T, value T) {
-	select {
-	case to <- value:
-	default:
-	}
 }

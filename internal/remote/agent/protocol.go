@@ -1,23 +1,14 @@
-// Package agent runs the apply and health stages inside a cluster that the hub
-// cannot reach. The agent dials out to NATS, and has no access to the log.
+// Package agent runs the apply and health stages inside a cluster that the hub cannot reach. The agent
+// connects to NATS, and has no access to the log. Start at [Hub.Relay] for the hub's side, and at
+// [Agent.Run] for the agent's.
 //
-// A worker of the hub holds the job, and offers it on the cluster's subject. The
-// agent calls back for the job and its payloads, for the Kustomization that
-// fences it, and with the outcome, which the hub's worker records. All of that
-// is sealed under a key that only the hub and that cluster have.
+// A worker of the hub holds the job, and offers it on the cluster's subject. The agent calls back to
+// claim the job, to read the Kustomization that fences it, and to report the outcome, which the hub's
+// worker records. Every message is encrypted with a key that only the hub and that cluster have.
 package agent
 
 import (
-	"crypto/aes"
-	"crypto/cipher"
-	"crypto/hkdf"
-	"crypto/sha256"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"time"
-
-	"github.com/klauspost/compress/s2"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/bus"
@@ -25,14 +16,15 @@ import (
 )
 
 const (
-	// beatEvery is how often an agent says that it is still at work, and silence how long either side waits for the other.
-	beatEvery = 2 * time.Second
-	silence   = 10 * time.Second
+	// heartbeatInterval is how often an agent reports that it is still working.
+	heartbeatInterval = 2 * time.Second
+	// silenceTimeout is how long either side waits for the other's next message.
+	silenceTimeout = 10 * time.Second
 
 	keySize = 32
 )
 
-// Slot is an input of each run that an agent applies.
+// Slot has the address of the agent that applies a run.
 var Slot = stages.Slot[Address](stages.AgentSlot)
 
 // Address names an agent.
@@ -49,7 +41,7 @@ func (a Address) Inbound() string {
 	return "sluice.agent." + bus.Token(a.Namespace) + "." + bus.Token(a.Cluster)
 }
 
-// Outbound is the root of all that it publishes to.
+// Outbound is the root of all the subjects that an agent publishes to.
 func (a Address) Outbound() string {
 	return "sluice.hub." + bus.Token(a.Namespace) + "." + bus.Token(a.Cluster)
 }
@@ -60,20 +52,20 @@ func (a Address) offers() string { return a.Inbound() + ".offers" }
 type verb string
 
 const (
-	claim  verb = "claim"
-	fence  verb = "fence"
-	beat   verb = "beat"
-	finish verb = "finish"
+	verbClaim     verb = "claim"
+	verbFence     verb = "fence"
+	verbHeartbeat verb = "beat"
+	verbFinish    verb = "finish"
 )
 
-// offer names the subject, below [Address.Outbound], on which a job waits.
+// offer announces a job. The agent calls the subject Ticket below [Address.Outbound].
 type offer struct {
 	Ticket string `json:"ticket"`
 }
 
 type request struct {
 	Verb verb `json:"verb"`
-	// Nonce ties the reply to this request, so that an old reply cannot be played again.
+	// Nonce ties the reply to this request, so that an old reply cannot be replayed.
 	Nonce   string   `json:"nonce"`
 	Outcome *outcome `json:"outcome,omitempty"`
 }
@@ -82,7 +74,7 @@ type reply struct {
 	Nonce string `json:"nonce"`
 	// Job answers a claim. It is nil for a ping, and for all but the first claim.
 	Job *job `json:"job,omitempty"`
-	// Kustomization answers a fence. It is nil if that is gone.
+	// Kustomization answers a fence request. It is nil if the Kustomization has been deleted.
 	Kustomization *api.Kustomization `json:"kustomization,omitempty"`
 }
 
@@ -104,50 +96,4 @@ type outcome struct {
 	Superseded bool   `json:"superseded,omitempty"`
 	// Applied is the one payload that an agent can add to a run.
 	Applied *stages.Applied `json:"applied,omitempty"`
-}
-
-// seal encrypts what passes between the hub and one agent.
-type seal struct{ aead cipher.AEAD }
-
-var errUnreadable = errors.New("the message is not sealed with this cluster's key")
-
-func newSeal(address Address, secret []byte) (seal, error) {
-	if len(secret) < keySize {
-		return seal{}, fmt.Errorf("an agent's key needs %d or more random bytes, and this has %d", keySize, len(secret))
-	}
-	key, err := hkdf.Key(sha256.New, secret, nil, "sluice agent key v1 "+address.Inbound(), keySize)
-	if err != nil {
-		return seal{}, err
-	}
-	block, err := aes.NewCipher(key)
-	if err != nil {
-		return seal{}, err
-	}
-	aead, err := cipher.NewGCMWithRandomNonce(block)
-	return seal{aead}, err
-}
-
-// A message is sealed with its job's ticket and its kind, so that it cannot pass for another.
-type message interface{ kind() string }
-
-func (offer) kind() string   { return "offer" }
-func (request) kind() string { return "request" }
-func (reply) kind() string   { return "reply" }
-
-func pack[M message](s seal, ticket string, m M) ([]byte, error) {
-	encoded, err := json.Marshal(m)
-	return s.aead.Seal(nil, nil, s2.Encode(nil, encoded), []byte(ticket+m.kind())), err
-}
-
-func unpack[M message](s seal, ticket string, sealed []byte) (m M, err error) {
-	compressed, err := s.aead.Open(nil, nil, sealed, []byte(ticket+m.kind()))
-	if size, _ := s2.DecodedLen(compressed); err != nil || size > bus.MaxCall {
-		return m, errUnreadable
-	}
-	encoded, err := s2.Decode(nil, compressed)
-	if err != nil {
-		return m, err
-	}
-	err = json.Unmarshal(encoded, &m)
-	return m, err
 }

@@ -1,5 +1,5 @@
-// Package process calls a plug-in that is a process of its own, over NATS. The
-// process gets one request, and needs neither the log nor the sealing key.
+// Package process calls a plug-in that runs as a separate process, over NATS. The process gets one
+// request per job, and needs neither the log nor the sealing key. Start at [Plugin.Run].
 package process
 
 import (
@@ -16,6 +16,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
+// maxReply is the size limit that docs/stages.md promises.
 const maxReply = 128 << 20
 
 // Plugin is the plug-in that listens on sluice.plugin.NAME.jobs.
@@ -24,24 +25,24 @@ type Plugin struct {
 	Name stages.Name
 }
 
-// reply is a [plugin.Response], or what a Go function would return as an error.
+// reply is a [plugin.Response], or the error that a Go function would return.
 type reply struct {
 	plugin.Response
-	// Objects also takes a document with no kind, which the stage names in its error.
+	// Objects also accepts a document with no kind, so that the stage's error can name the document.
 	Objects *kubeobj.Objects `json:"objects"`
 	Error   string           `json:"error"`
 }
 
-// Run hands the process a request, and waits for it until ctx ends.
+// Run sends the request to the process, and waits for the response until ctx ends.
 func (p Plugin) Run(ctx context.Context, request plugin.Request) (plugin.Response, error) {
 	encoded, err := json.Marshal(request)
 	if err != nil {
 		return plugin.Response{}, err
 	}
 	root := "sluice.plugin." + string(p.Name)
-	encoded, err = p.Line.HandOver(ctx, root, encoded, maxReply)
-	if trouble := p.Line.Trouble(); err != nil && trouble != nil {
-		return plugin.Response{}, trouble
+	encoded, err = p.Line.OfferJob(ctx, root, encoded, maxReply)
+	if connErr := p.Line.Trouble(); err != nil && connErr != nil {
+		return plugin.Response{}, connErr
 	}
 	if errors.Is(err, bus.ErrNoListener) {
 		return plugin.Response{}, fmt.Errorf("no process listens on %s.jobs", root)
@@ -52,19 +53,20 @@ func (p Plugin) Run(ctx context.Context, request plugin.Request) (plugin.Respons
 	return decode(encoded)
 }
 
-// decode is strict, since a misspelt refusal would let the run pass.
+// decode refuses unknown fields, since a misspelt refusal would let the run pass.
 func decode(encoded []byte) (plugin.Response, error) {
-	var answer *reply
-	unknown, err := strictjson.UnmarshalStrict(encoded, &answer)
-	switch err = errors.Join(append(unknown, err)...); {
+	var decoded *reply
+	unknown, err := strictjson.UnmarshalStrict(encoded, &decoded)
+	err = errors.Join(append(unknown, err)...)
+	switch {
 	case err != nil:
 		return plugin.Response{}, fmt.Errorf("its reply cannot be read: %w", err)
-	case answer == nil:
+	case decoded == nil:
 		return plugin.Response{}, errors.New("its reply is null; {} lets a run pass")
-	case answer.Error != "":
-		return plugin.Response{}, errors.New(answer.Error)
-	case answer.Objects != nil:
-		answer.Response.Objects = *answer.Objects
+	case decoded.Error != "":
+		return plugin.Response{}, errors.New(decoded.Error)
+	case decoded.Objects != nil:
+		decoded.Response.Objects = *decoded.Objects
 	}
-	return answer.Response, nil
+	return decoded.Response, nil
 }
