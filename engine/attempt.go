@@ -16,89 +16,97 @@ import (
 )
 
 const (
-	// maxFailures bounds the tries of a stage that returns a passing error.
+	// maxFailures limits the attempts of a stage that returns a transient error.
 	maxFailures = 3
-	// maxDeaths stops a job that kills its worker from killing them all.
-	maxDeaths = 6
+	// maxCrashes stops a job that crashes its worker from crashing every worker.
+	maxCrashes = 6
 	// recordTimeout lets a finished stage be recorded during shutdown.
 	recordTimeout = 10 * time.Second
 )
 
 var errLogBehind = errors.New("the log does not show the job's event")
 
-// attempt is one try at the stage that head calls for.
+// attempt is one try at the stage that head waits for. It ends in one of three ways:
+//
+//   - recorded: the log has an outcome, from this attempt or another, and the job is done.
+//   - released: there is no outcome, and the job is retried after a delay.
+//   - crashed: the worker dies, and the job is redelivered when its lease ends.
 type attempt struct {
 	*workLoop
-	head    store.Entry
-	content *draft
-	hold    *hold
-	before  tally
+	head     store.Entry
+	content  *pendingContent
+	jobClaim *jobClaim
+	// before is the job's state when the attempt began.
+	before jobState
 	// delivery is nil for a job that was taken out of turn.
 	delivery *bus.Delivery
 }
 
-// setback is a passing error that counts against a job.
-type setback struct {
+// retryableError is a transient error that counts towards maxFailures.
+type retryableError struct {
 	error
 	failures int
 }
 
-func (s *setback) Unwrap() error { return s.error }
+func (s *retryableError) Unwrap() error { return s.error }
 
 func (w *workLoop) newAttempt(job bus.Job) (*attempt, error) {
 	head, err := w.engine.Log.Decode(job.Message)
-	return &attempt{workLoop: w, head: head, content: &draft{recent: w.engine.recent}, hold: newHold(w.queue, head)}, err
+	content := &pendingContent{payloadCache: w.engine.payloadCache}
+	return &attempt{workLoop: w, head: head, content: content, jobClaim: newJobClaim(w.queue, head)}, err
 }
 
-// handle runs the stage for one delivery. It returns nil once the log holds an
-// outcome for it, whoever wrote that.
+// handle runs the stage for one delivery. It returns nil once the log has an outcome for the job, from any worker.
 func (w *workLoop) handle(ctx context.Context, delivery *bus.Delivery) error {
 	a, err := w.newAttempt(delivery.Job)
 	if err != nil {
 		return err
 	}
 	a.delivery = delivery
-	if moved, err := a.moved(ctx); moved || err != nil {
+	if hasMoved, err := a.hasMoved(ctx); hasMoved || err != nil {
 		return err
 	}
 	var sweepErr error
 	var reading sync.WaitGroup
-	reading.Go(func() { sweepErr = a.content.begin(ctx) }) // side by side, so that the tally costs no time
-	a.before, err = a.hold.take(ctx, delivery.Attempt > 1)
-	if reading.Wait(); err != nil {
+	reading.Go(func() { sweepErr = a.content.begin(ctx) }) // concurrently with the claim, to save a round trip
+	a.before, err = a.jobClaim.take(ctx, delivery.Attempt > 1)
+	reading.Wait()
+	if err != nil {
 		return err
 	}
 	if sweepErr != nil {
-		return a.giveUp(ctx, sweepErr)
+		return a.release(ctx, sweepErr)
 	}
 	return a.run(ctx)
 }
 
-// run calls the stage and records its outcome, and keeps the job meanwhile.
+// run calls the stage and records its outcome, while a heartbeat keeps the lease.
 func (a *attempt) run(ctx context.Context) error {
 	working, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
 	stop := a.heartbeat(ctx, interrupt)
 	defer stop()
-	err := a.conclude(ctx, working)
-	if stop(); err != nil {
-		return a.giveUp(ctx, err)
+	err := a.runAndRecord(ctx, working)
+	stop()
+	if err != nil {
+		return a.release(ctx, err)
 	}
 	return nil
 }
 
-// giveUp leaves the job to a later attempt, and returns cause.
-func (a *attempt) giveUp(ctx context.Context, cause error) error {
-	lingering, cancel := linger(ctx)
+// release releases the job for a later attempt, and returns cause.
+func (a *attempt) release(ctx context.Context, cause error) error {
+	graceCtx, cancel := withGracePeriod(ctx)
 	defer cancel()
-	_, failed := errors.AsType[*setback](cause)
-	if err := outlast(lingering, func() error { return a.hold.release(lingering, failed) }); err != nil {
+	_, failed := errors.AsType[*retryableError](cause)
+	if err := retryForever(graceCtx, func() error { return a.jobClaim.release(graceCtx, failed) }); err != nil {
 		a.logger.Warn("cannot count an attempt", zap.String("run", a.head.Run), zap.Error(err))
 	}
 	return cause
 }
 
-func (a *attempt) conclude(ctx, working context.Context) error {
+// runAndRecord calls the stage with the context working. It records the outcome, or returns why the job needs a retry.
+func (a *attempt) runAndRecord(ctx, working context.Context) error {
 	job := &stages.Job{
 		Run:       a.head.Run,
 		Kind:      a.head.Object.Kind,
@@ -107,49 +115,53 @@ func (a *attempt) conclude(ctx, working context.Context) error {
 		Revision:  a.head.Revision,
 		Payloads:  stages.NewPayloads(a.content, a.head.Payloads),
 	}
-	began, failures := time.Now(), a.before.Failures+1
+	began := time.Now()
+	failures := a.before.Failures + 1
 	result, cause := a.call(working, job)
 	_, permanent := errors.AsType[*stages.Failure](cause)
 	switch {
 	case cause == nil:
-	case ctx.Err() != nil:
+	case ctx.Err() != nil: // the worker is shutting down
 		return cause
-	case errors.Is(cause, stages.ErrSuperseded) || a.before.Deaths >= maxDeaths:
-	case a.blamesNATS(began, permanent):
+	case errors.Is(cause, stages.ErrSuperseded) || a.before.Crashes >= maxCrashes: // a retry cannot help
+	case a.mayBeNATSOutage(began, permanent):
 		return fmt.Errorf("%w; meanwhile %w", cause, bus.ErrUnavailable)
 	case !permanent && failures < maxFailures:
-		return &setback{cause, failures}
+		return &retryableError{cause, failures}
 	}
 
 	record := func(payloads *stages.Payloads, cause error) error {
 		event := outcome(a.head, result, cause)
-		event.Took, event.Attempt = time.Since(began), failures+a.before.Deaths
+		event.Took = time.Since(began)
+		event.Attempt = failures + a.before.Crashes
 		return a.record(ctx, payloads, event)
 	}
 	err := record(job.Payloads, cause)
 	if !store.Lost(err) {
 		return err
 	}
+	// A sweep has deleted a payload of the outcome. A retry stores the payload again.
 	if failures < maxFailures {
-		return &setback{err, failures}
+		return &retryableError{err, failures}
 	}
 	return record(stages.NewPayloads(a.content, a.head.Payloads), cmp.Or(cause, err))
 }
 
-// blamesNATS reports whether a stage's error may be NATS' doing, whatever the stage made of it.
-// A failure for good is only excused by fresh trouble, or a long health check would never end.
-func (a *attempt) blamesNATS(began time.Time, permanent bool) bool {
-	if lately := time.Now().Add(-a.Lease); permanent && lately.After(began) {
-		began = lately
+// mayBeNATSOutage reports whether a NATS outage may have caused a stage's error. For a permanent failure
+// only an outage within the last lease counts, or a long health check would be retried for ever.
+func (a *attempt) mayBeNATSOutage(began time.Time, permanent bool) bool {
+	if leaseStart := time.Now().Add(-a.Lease); permanent && leaseStart.After(began) {
+		began = leaseStart
 	}
 	return a.engine.Bus.TroubledSince(began)
 }
 
+// call runs the stage, and turns a panic into a failure.
 func (a *attempt) call(ctx context.Context, job *stages.Job) (result stages.Result, err error) {
-	if a.before.Deaths >= maxDeaths {
-		return result, fmt.Errorf("%s was started %d times and never finished: its worker may be running out of memory", a.Name, maxDeaths)
+	if a.before.Crashes >= maxCrashes {
+		return result, fmt.Errorf("%s was started %d times and never finished: its worker may be running out of memory", a.Name, maxCrashes)
 	}
-	ctx, cancel := context.WithCancel(ctx) // what the stage has started ends with it
+	ctx, cancel := context.WithCancel(ctx) // stops whatever the stage has left running
 	defer cancel()
 	defer func() {
 		if value := recover(); value != nil {
@@ -163,16 +175,16 @@ func (a *attempt) call(ctx context.Context, job *stages.Job) (result stages.Resu
 	return a.Stage.Run(ctx, job)
 }
 
-// record appends an outcome. While the store is full or out of reach it keeps
-// the job, since a new attempt would do the work again.
+// record appends an outcome. While the store is full or unreachable it keeps the job and retries,
+// since a new attempt would repeat the work.
 func (a *attempt) record(ctx context.Context, payloads *stages.Payloads, event store.Event) error {
-	recording, cancel := linger(ctx)
+	recording, cancel := withGracePeriod(ctx)
 	defer cancel()
 	for warned := false; ; warned = true {
 		_, err := a.engine.appendWith(recording, a.head, payloads, event)
 		if errors.Is(err, bus.ErrConflict) {
-			// A leader that was frozen can refuse a write by what it knew before.
-			if moved, _ := a.moved(recording); moved {
+			// A leader that was frozen can report a conflict from stale state.
+			if hasMoved, _ := a.hasMoved(recording); hasMoved {
 				return nil
 			}
 		}
@@ -185,13 +197,13 @@ func (a *attempt) record(ctx context.Context, payloads *stages.Payloads, event s
 		select {
 		case <-ctx.Done():
 			return err
-		case <-time.After(a.beat()):
+		case <-time.After(a.heartbeatInterval()):
 		}
 	}
 }
 
-// moved reports whether the log has got past head.
-func (a *attempt) moved(ctx context.Context) (bool, error) {
+// hasMoved reports whether the object has a newer event than head.
+func (a *attempt) hasMoved(ctx context.Context) (bool, error) {
 	newest, err := a.engine.Log.Head(ctx, a.head.Object)
 	if err == nil && newest.Sequence < a.head.Sequence {
 		err = errLogBehind
@@ -199,9 +211,12 @@ func (a *attempt) moved(ctx context.Context) (bool, error) {
 	return err == nil && newest.Sequence > a.head.Sequence, err
 }
 
-// linger returns a context that ends a while after ctx.
-func linger(ctx context.Context) (context.Context, context.CancelFunc) {
-	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	forget := context.AfterFunc(ctx, func() { time.AfterFunc(recordTimeout, cancel) })
-	return lingering, func() { forget(); cancel() }
+// withGracePeriod returns a context that ends recordTimeout after ctx.
+func withGracePeriod(ctx context.Context) (context.Context, context.CancelFunc) {
+	graceCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	unregister := context.AfterFunc(ctx, func() { time.AfterFunc(recordTimeout, cancel) })
+	return graceCtx, func() {
+		unregister()
+		cancel()
+	}
 }

@@ -1,7 +1,10 @@
 // Package engine starts runs and moves them through their stages.
 //
-// An object has one run at a time. Its newest event says which stage the run
-// waits for, and whoever appends the next event first decides the outcome.
+// An object has one run at a time. Its newest event says which stage the run waits for, and whoever
+// appends the next event first decides the outcome.
+//
+// Start at [Engine.Start], which appends a run's first event, and at [Engine.Work], which runs the
+// workers. The package's example adds a stage.
 package engine
 
 import (
@@ -34,12 +37,12 @@ type Engine struct {
 	Bus     *bus.Bus
 	Log     *store.Log
 	Content *store.Payloads
-	// Appended, if set, is told of each event that this engine appends, and of the one before it.
+	// Appended, if set, is called with each event that this engine appends, and with the event before it.
 	Appended func(previous, entry store.Entry)
 
-	recent *recent
-	logger *zap.Logger
-	writer store.Writer
+	payloadCache *payloadCache
+	logger       *zap.Logger
+	writer       store.Writer
 }
 
 // New returns an engine on b, whose payloads are sealed with key.
@@ -48,36 +51,36 @@ func New(ctx context.Context, b *bus.Bus, key store.Key, logger *zap.Logger) (*E
 	if err != nil {
 		return nil, err
 	}
-	return &Engine{Log: store.NewLog(b), Bus: b, Content: content, recent: newRecent(content), logger: logger, writer: ThisWriter()}, nil
+	return &Engine{Log: store.NewLog(b), Bus: b, Content: content, payloadCache: newPayloadCache(content), logger: logger, writer: ThisWriter()}, nil
 }
 
 // NewPayloads returns an empty set, for the inputs of a [Plan].
 func (e *Engine) NewPayloads() *stages.Payloads {
-	return stages.NewPayloads(&draft{recent: e.recent}, nil)
+	return stages.NewPayloads(&pendingContent{payloadCache: e.payloadCache}, nil)
 }
 
-// Payloads returns a run's payloads as they stood at entry.
+// Payloads returns a run's payloads as of entry.
 func (e *Engine) Payloads(entry store.Entry) *stages.Payloads {
-	return stages.NewPayloads(e.recent, entry.Payloads)
+	return stages.NewPayloads(e.payloadCache, entry.Payloads)
 }
 
 // Plan is a run that has yet to start.
 type Plan struct {
 	Object bus.Key
 	Route  []stages.Name
-	// Reason is one word for what starts it, and Message the same for people.
+	// Reason is one word for what starts the run. Message says the same for people.
 	Reason, Message string
 	// Revision is the source's revision, if it is known already.
 	Revision string
 	Inputs   *stages.Payloads
-	// Reuses is the id of the run whose render is among the inputs, if any is.
+	// Reuses is the id of the run whose render is among the inputs, or "".
 	Reuses string
-	// AfterQuiet says that the object's newest run brought no news, so that
-	// retention may drop it from the middle of the chain.
+	// AfterQuiet says that the object's newest run changed nothing, so retention may drop that run from
+	// the middle of the chain.
 	AfterQuiet bool
 }
 
-// route refuses a stage that comes twice, since an event names its place by its stage.
+// route validates the route. A stage may appear only once, since an event's stage gives its position.
 func (p Plan) route() ([]string, error) {
 	if len(p.Route) == 0 {
 		return nil, fmt.Errorf("%s: a run needs a route", p.Object)
@@ -129,13 +132,11 @@ func (e *Engine) Start(ctx context.Context, plan Plan) (store.Entry, error) {
 	})
 }
 
-// Conclude records the outcome of the stage that head waits for, in place of a
-// worker. With a nil cause the run moves on; one that wraps
-// [stages.ErrSuperseded] ends it as superseded, and any other fails it.
-// It returns [bus.ErrConflict] if the run has moved since head.
+// Conclude records the outcome of the stage that head waits for, in place of a worker. A nil cause
+// moves the run on. A cause that wraps [stages.ErrSuperseded] ends the run as superseded, and any
+// other cause fails it. Conclude returns [bus.ErrConflict] if head is no longer the newest event.
 //
-// Never conclude a run that waits for apply: what its worker has sent to the
-// cluster would go unrecorded.
+// Never conclude a run that waits for apply: the worker's writes to the cluster would go unrecorded.
 func (e *Engine) Conclude(ctx context.Context, head store.Entry, summary string, cause error) (store.Entry, error) {
 	if head.Sequence == 0 || head.Ended() {
 		return store.Entry{}, fmt.Errorf("%s has no run to conclude", head.Object)
@@ -145,8 +146,8 @@ func (e *Engine) Conclude(ctx context.Context, head store.Entry, summary string,
 	return e.append(ctx, head, event)
 }
 
-// ConcludeThrough records, as one event, that the run has passed each stage from the one
-// that head waits for up to last, and has gained outputs. No worker may serve the first.
+// ConcludeThrough records in one event that the run has passed every stage from head's next stage
+// through last, and adds outputs to its payloads. Head's next stage must have no worker.
 func (e *Engine) ConcludeThrough(ctx context.Context, head store.Entry, last stages.Name, outputs *stages.Payloads, summary string) (store.Entry, error) {
 	passed := head
 	passed.Next = string(last)
@@ -157,7 +158,7 @@ func (e *Engine) ConcludeThrough(ctx context.Context, head store.Entry, last sta
 	return e.appendWith(ctx, head, all, event)
 }
 
-// outcome returns the event that follows head when its next stage ends so.
+// outcome returns the event that records the result of head's next stage.
 func outcome(head store.Entry, result stages.Result, cause error) store.Event {
 	event := store.Event{
 		Object:   head.Object,
@@ -173,11 +174,15 @@ func outcome(head store.Entry, result stages.Result, cause error) store.Event {
 	}
 	switch {
 	case cause == nil:
-		event.Outcome, event.Message, event.Next = store.Succeeded, result.Summary, head.After(head.Next)
+		event.Outcome = store.Succeeded
+		event.Message = result.Summary
+		event.Next = head.After(head.Next)
 	case errors.Is(cause, stages.ErrSuperseded):
-		event.Outcome, event.Message = store.Superseded, cause.Error()
+		event.Outcome = store.Superseded
+		event.Message = cause.Error()
 	default:
-		event.Outcome, event.Message = store.Failed, cause.Error()
+		event.Outcome = store.Failed
+		event.Message = cause.Error()
 		if failure, ok := errors.AsType[*stages.Failure](cause); ok {
 			event.Reason = failure.Reason
 		}
@@ -186,7 +191,8 @@ func outcome(head store.Entry, result stages.Result, cause error) store.Event {
 }
 
 func (e *Engine) append(ctx context.Context, head store.Entry, event store.Event) (store.Entry, error) {
-	event.Time, event.Writer = time.Now().UTC(), e.writer
+	event.Time = time.Now().UTC()
+	event.Writer = e.writer
 	event.Message = phrase.Clip(event.Message, maxMessage)
 	entry, err := e.Log.Append(ctx, head, event)
 	if err != nil {
@@ -207,7 +213,7 @@ func (e *Engine) append(ctx context.Context, head store.Entry, event store.Event
 	return entry, nil
 }
 
-// ThisWriter names the versions that decide a render, for a later replay to compare.
+// ThisWriter identifies this process, with the versions that affect a render, for a later replay to compare.
 func ThisWriter() store.Writer {
 	var writer store.Writer
 	writer.Host, _ = os.Hostname()

@@ -10,21 +10,21 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
-// heartbeat keeps the job, and interrupts the stage once the run has moved on without it.
-// Each duty has a goroutine, since each waits for another leader during an election.
+// heartbeat renews the lease, and interrupts the stage once the run has moved on. Each task has its
+// own goroutine, since each may wait for a different stream's leader election.
 func (a *attempt) heartbeat(ctx context.Context, interrupt context.CancelCauseFunc) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	var beating sync.WaitGroup
-	every := func(trouble string, duty func() error) {
-		beating.Go(func() {
-			for beats := time.Tick(a.beat()); ; {
+	var tasks sync.WaitGroup
+	every := func(warning string, task func() error) {
+		tasks.Go(func() {
+			for ticks := time.Tick(a.heartbeatInterval()); ; {
 				select {
 				case <-ctx.Done():
 					return
-				case <-beats:
+				case <-ticks:
 				}
-				if err := duty(); err != nil && ctx.Err() == nil {
-					a.logger.Warn(trouble, zap.String("run", a.head.Run), zap.Error(err))
+				if err := task(); err != nil && ctx.Err() == nil {
+					a.logger.Warn(warning, zap.String("run", a.head.Run), zap.Error(err))
 				}
 			}
 		})
@@ -32,15 +32,18 @@ func (a *attempt) heartbeat(ctx context.Context, interrupt context.CancelCauseFu
 	if a.delivery != nil {
 		every("cannot extend a lease", a.delivery.Extend)
 	}
-	if a.hold.marked {
-		every("cannot renew a hold", func() error { return a.hold.renew(ctx, a.delivery == nil) })
+	if a.jobClaim.recorded {
+		every("cannot renew the claim on a job", func() error { return a.jobClaim.renew(ctx, a.delivery == nil) })
 	}
-	every("cannot look at a run", func() error {
-		moved, err := a.moved(ctx)
-		if moved {
+	every("cannot read the run's newest event", func() error {
+		hasMoved, err := a.hasMoved(ctx)
+		if hasMoved {
 			interrupt(stages.ErrSuperseded)
 		}
 		return err
 	})
-	return func() { cancel(); beating.Wait() }
+	return func() {
+		cancel()
+		tasks.Wait()
+	}
 }

@@ -9,28 +9,28 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
-// Reach calls visit with the digest of every payload that a run's slots need,
-// nested ones too, and perhaps more than once. It reads a payload only if its
-// slot's type can name others, and visit has returned true. Users' content is
-// never searched, so a file cannot name another tenant's payload.
+// Reach calls visit with the digest of every payload that a run's slots need, including nested ones. A
+// digest may be visited more than once. Reach reads a payload only if its slot's type can hold
+// digests, and visit has returned true. It never searches users' files, so a file cannot name another
+// tenant's payload.
 //
-// Reach goes on past a payload that it cannot read, and returns all such errors.
+// Reach continues past a payload that it cannot read, and returns all such errors.
 func Reach(ctx context.Context, payloads *stages.Payloads, visit func(digest string) (descend bool)) error {
 	return walk(ctx, payloads, func(ref stages.Reference) bool { return visit(ref.Digest) })
 }
 
-// Needs is the payloads that many runs need. It reads each of them once at most.
-// The zero value is empty.
+// Needs is the set of payloads that some runs need. It reads each payload at most once. The zero value is empty.
 type Needs struct {
 	digests map[string]bool
-	// opened is apart from digests, since a user's file may equal a payload that names others.
+	// opened is separate from digests, since a user's file may have the same bytes as a payload that holds digests.
 	opened map[stages.Reference]bool
 }
 
 // Add adds all that [Reach] finds, and returns its errors.
 func (n *Needs) Add(ctx context.Context, payloads *stages.Payloads) error {
 	if n.digests == nil {
-		n.digests, n.opened = map[string]bool{}, map[stages.Reference]bool{}
+		n.digests = map[string]bool{}
+		n.opened = map[stages.Reference]bool{}
 	}
 	return walk(ctx, payloads, func(ref stages.Reference) bool {
 		n.digests[ref.Digest] = true
@@ -54,7 +54,8 @@ func walk(ctx context.Context, payloads *stages.Payloads, visit func(stages.Refe
 	for ; len(pending) > 0 && ctx.Err() == nil; pending = pending[1:] {
 		if ref := pending[0]; ref.Digest != "" && visit(ref) {
 			named, err := ref.Nested(ctx, payloads.Content)
-			pending, errs = append(pending, named...), append(errs, err)
+			pending = append(pending, named...)
+			errs = append(errs, err)
 		}
 	}
 	return errors.Join(append(errs, ctx.Err())...)

@@ -15,9 +15,9 @@ import (
 
 const (
 	defaultLease = 10 * time.Second
-	// beatsPerLease is how often a lease is renewed in the time that it lasts.
-	beatsPerLease = 5
-	firstBackoff  = 250 * time.Millisecond
+	// heartbeatsPerLease is how often a lease is renewed in the time that it lasts.
+	heartbeatsPerLease = 5
+	firstBackoff       = 250 * time.Millisecond
 )
 
 // Worker serves one stage.
@@ -31,12 +31,13 @@ type Worker struct {
 	Aside Aside
 }
 
-// Aside keeps jobs that spend minutes waiting from holding up the rest of a stage's queue.
+// Aside keeps jobs that spend minutes waiting from blocking the rest of a stage's queue.
 type Aside struct {
 	// A job for an object of Kind that has run for After no longer counts towards the worker's concurrency.
 	Kind  string
 	After time.Duration
-	// Limit is how many can be aside at once. Any more go on counting until there is room.
+	// Limit is how many such jobs can run outside the concurrency limit. Any more keep their slots until
+	// there is room.
 	Limit int
 }
 
@@ -48,8 +49,8 @@ func (e *Engine) Work(ctx context.Context, workers ...Worker) error {
 	loops := make([]*workLoop, len(workers))
 	for i, worker := range workers {
 		worker.Lease = cmp.Or(worker.Lease, defaultLease)
-		loops[i] = &workLoop{Worker: worker, engine: e, lanes: newLanes(), logger: e.logger.With(zap.String("stage", string(worker.Name)))}
-		err := outlast(ctx, func() (err error) {
+		loops[i] = &workLoop{Worker: worker, engine: e, scheduler: newScheduler(), logger: e.logger.With(zap.String("stage", string(worker.Name)))}
+		err := retryForever(ctx, func() (err error) {
 			loops[i].queue, err = e.Bus.Queue(ctx, string(worker.Name), worker.Lease)
 			return err
 		})
@@ -65,17 +66,19 @@ func (e *Engine) Work(ctx context.Context, workers ...Worker) error {
 	return e.Bus.Broken()
 }
 
+// workLoop is a running [Worker].
 type workLoop struct {
 	Worker
-	engine *Engine
-	queue  *bus.Queue
-	lanes  *lanes
-	logger *zap.Logger
+	engine    *Engine
+	queue     *bus.Queue
+	scheduler *scheduler
+	logger    *zap.Logger
 }
 
 func (w *workLoop) run(ctx context.Context) {
 	var jobs sync.WaitGroup
 	defer jobs.Wait()
+	// A running job holds a token of busy, or of aside once it has stepped aside.
 	busy := make(chan struct{}, max(w.Concurrency, 1))
 	aside := make(chan struct{}, w.Aside.Limit)
 	for ctx.Err() == nil {
@@ -86,48 +89,59 @@ func (w *workLoop) run(ctx context.Context) {
 			w.pause(ctx, err)
 			continue
 		}
-		w.lanes.enter(job.Tenant)
+		w.scheduler.jobStarted(job.Tenant)
 		done := make(chan struct{})
 		jobs.Go(func() {
 			defer close(done)
 			work()
 		})
 		jobs.Go(func() {
-			if w.stepsAside(job, aside, done) {
-				defer func() { <-done; <-aside }()
+			movedAside := w.waitDoneOrAside(job, aside, done)
+			if movedAside {
+				defer func() {
+					<-done
+					<-aside
+				}()
 			}
-			w.lanes.leave(job.Tenant)
+			w.scheduler.jobEnded(job.Tenant)
 			<-busy
 		})
 	}
 }
 
-// stepsAside returns when the job is done, or has taken a place in aside.
-func (w *workLoop) stepsAside(job bus.Job, aside chan<- struct{}, done <-chan struct{}) bool {
-	if w.Aside.Limit > 0 {
-		if head, err := w.engine.Log.Decode(job.Message); err == nil && head.Object.Kind == w.Aside.Kind {
-			select {
-			case <-done:
-				return false
-			case <-time.After(w.Aside.After):
-			}
-			select {
-			case <-done:
-			case aside <- struct{}{}:
-				return true
-			}
-		}
+// waitDoneOrAside waits until the job is done, or has taken a token of aside. It reports true in the second case.
+func (w *workLoop) waitDoneOrAside(job bus.Job, aside chan<- struct{}, done <-chan struct{}) bool {
+	if !w.mayStepAside(job) {
+		<-done
+		return false
 	}
-	<-done
-	return false
+	select {
+	case <-done:
+		return false
+	case <-time.After(w.Aside.After):
+	}
+	select {
+	case <-done:
+		return false
+	case aside <- struct{}{}:
+		return true
+	}
 }
 
-// next finds work for one of the free slots: the front of the queue, unless a tenant behind it is owed a turn.
+func (w *workLoop) mayStepAside(job bus.Job) bool {
+	if w.Aside.Limit <= 0 {
+		return false
+	}
+	head, err := w.engine.Log.Decode(job.Message)
+	return err == nil && head.Object.Kind == w.Aside.Kind
+}
+
+// next finds work for a free slot: the front of the queue, unless the scheduler picks another tenant's job.
 func (w *workLoop) next(ctx context.Context, free int) (job bus.Job, work func(), err error) {
-	if w.lanes.crowded(free) {
-		job, taken, err := w.overtake(ctx)
+	if w.scheduler.hasBacklog(free) {
+		job, taken, err := w.nextOutOfTurn(ctx)
 		if taken != nil {
-			return job, func() { w.workAhead(ctx, job, taken) }, nil
+			return job, func() { w.runOutOfTurn(ctx, job, taken) }, nil
 		}
 		if err != nil && ctx.Err() == nil {
 			w.logger.Warn("cannot look past the front of the queue", zap.Error(err))
@@ -137,8 +151,8 @@ func (w *workLoop) next(ctx context.Context, free int) (job bus.Job, work func()
 	if err != nil {
 		return bus.Job{}, nil, err
 	}
-	w.lanes.delivered(delivery)
-	return delivery.Job, func() { w.settle(ctx, delivery, w.handle(ctx, delivery)) }, nil
+	w.scheduler.delivered(delivery)
+	return delivery.Job, func() { w.ackOrRetry(ctx, delivery, w.handle(ctx, delivery)) }, nil
 }
 
 func (w *workLoop) pause(ctx context.Context, cause error) {
@@ -149,8 +163,8 @@ func (w *workLoop) pause(ctx context.Context, cause error) {
 	}
 }
 
-// settle acknowledges a delivery whose outcome is in the log, and gives back any other.
-func (w *workLoop) settle(ctx context.Context, delivery *bus.Delivery, unrecorded error) {
+// ackOrRetry acknowledges a delivery whose outcome is in the log, and requeues any other delivery.
+func (w *workLoop) ackOrRetry(ctx context.Context, delivery *bus.Delivery, unrecorded error) {
 	var err error
 	if unrecorded == nil {
 		err = delivery.Done()
@@ -162,16 +176,16 @@ func (w *workLoop) settle(ctx context.Context, delivery *bus.Delivery, unrecorde
 	}
 }
 
-// delay returns how long a job rests that came to no outcome.
+// delay returns how long to wait before retrying a job that has no outcome.
 func (w *workLoop) delay(ctx context.Context, job bus.Job, deliveries int, cause error) time.Duration {
 	delay := backoff(deliveries)
-	switch counted, ok := errors.AsType[*setback](cause); {
+	switch retryable, ok := errors.AsType[*retryableError](cause); {
 	case ctx.Err() != nil:
-		return firstBackoff // with none, it could go to this worker's last pull, and wait out a lease
-	case errors.Is(cause, errTakenAhead):
-		return w.beat()
+		return firstBackoff // with no delay, the job could go to this worker's last pull and wait for a whole lease
+	case errors.Is(cause, errTakenOutOfTurn):
+		return w.heartbeatInterval()
 	case ok:
-		delay = backoff(counted.failures)
+		delay = backoff(retryable.failures)
 	case errors.Is(cause, bus.ErrUnavailable):
 		delay = firstBackoff
 	}
@@ -181,10 +195,10 @@ func (w *workLoop) delay(ctx context.Context, job bus.Job, deliveries int, cause
 
 func backoff(tries int) time.Duration { return firstBackoff << (2 * min(max(tries, 1)-1, 4)) }
 
-func (w *workLoop) beat() time.Duration { return w.Lease / beatsPerLease }
+func (w *workLoop) heartbeatInterval() time.Duration { return w.Lease / heartbeatsPerLease }
 
-// outlast repeats call for as long as NATS is out of reach.
-func outlast(ctx context.Context, call func() error) error {
+// retryForever repeats call for as long as NATS is unreachable.
+func retryForever(ctx context.Context, call func() error) error {
 	for {
 		if err := call(); !errors.Is(err, bus.ErrUnavailable) || ctx.Err() != nil {
 			return err

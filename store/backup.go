@@ -26,10 +26,10 @@ const (
 // ErrTrimmed means that retention ran during a backup, which must be taken again.
 var ErrTrimmed = errors.New("the store was trimmed during the backup")
 
-// Contents is what a backup holds.
+// Contents summarizes a backup.
 type Contents struct {
 	Events, Payloads int
-	// Keys are the ids of the sealing keys that its envelopes name.
+	// Keys has the ids of the sealing keys that the backup's payloads need.
 	Keys map[string]bool
 }
 
@@ -51,7 +51,7 @@ type backup struct {
 	Contents
 }
 
-// Backup writes the store to out, sealed as it is. It needs no key, and others may go on writing.
+// Backup writes the store to out without decrypting it. It needs no key, and other processes may keep writing.
 func Backup(ctx context.Context, b *bus.Bus, out io.Writer) (Contents, error) {
 	if err := refuseHalfRestored(ctx, b); err != nil {
 		return Contents{}, err
@@ -112,7 +112,7 @@ func (b *backup) addPayloads(ctx context.Context) error {
 	return nil
 }
 
-// addEnvelope copies a damaged payload as it finds it: the rest is worth saving.
+// addEnvelope copies a damaged payload unchanged, so that one bad payload does not stop the backup.
 func (b *backup) addEnvelope(ctx context.Context, record bus.Record) error {
 	sealed, err := decodeEnvelope(record.Data)
 	if err != nil && !errors.Is(err, ErrCorrupt) {

@@ -13,23 +13,23 @@ import (
 
 const checkpointPrefix = "checkpoints."
 
-// Checkpoint is the last event that retention dropped from the front of an
-// object's chain. It is written first, so events up to Sequence may still be
-// there. It is sealed, and cannot be forged without the key.
+// Checkpoint is the last event that retention dropped from the front of an object's chain. It is
+// written before the drop, so events up to Sequence may still exist. It is sealed, and cannot be
+// forged without the key.
 type Checkpoint struct {
 	Object   bus.Key   `json:"object"`
 	Digest   string    `json:"digest"`
 	Run      string    `json:"run"`
 	Time     time.Time `json:"time"`
 	Sequence uint64    `json:"sequence"`
-	// Kept lists the runs up to Sequence that stay, such as the one that is applied now.
+	// Kept lists the runs up to Sequence that were not dropped, such as the run that is currently applied.
 	Kept []KeptRun `json:"kept,omitempty"`
 	// Final says that the object was gone and its whole chain was dropped. A later
 	// object of the same name may start a new chain, with no previous event.
 	Final bool `json:"final,omitempty"`
 }
 
-// KeptRun is a run that stands alone before a checkpoint.
+// KeptRun is a run before a checkpoint that retention has kept.
 type KeptRun struct {
 	Run string `json:"run"`
 	// Digest is that of the run's last event.
@@ -66,7 +66,7 @@ func (p *Payloads) readCheckpoint(ctx context.Context, object bus.Key) (checkpoi
 	return checkpoint, entry.Sequence, nil
 }
 
-// SetCheckpoint stores a checkpoint. It returns [bus.ErrConflict] rather than move one back.
+// SetCheckpoint stores a checkpoint. It returns [bus.ErrConflict] if the stored checkpoint is later.
 func (p *Payloads) SetCheckpoint(ctx context.Context, checkpoint Checkpoint) error {
 	stored, revision, err := p.readCheckpoint(ctx, checkpoint.Object)
 	if err != nil {
@@ -85,7 +85,7 @@ func (p *Payloads) SetCheckpoint(ctx context.Context, checkpoint Checkpoint) err
 	})
 }
 
-// DropFinalCheckpoint forgets a checkpoint that is Final, which no event follows from.
+// DropFinalCheckpoint removes the object's checkpoint if it is Final. No event refers to such a checkpoint.
 func (p *Payloads) DropFinalCheckpoint(ctx context.Context, object bus.Key) error {
 	checkpoint, revision, err := p.readCheckpoint(ctx, object)
 	if err != nil || !checkpoint.Final {

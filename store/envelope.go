@@ -10,26 +10,25 @@ import (
 )
 
 var (
-	// ErrCorrupt means that a payload is not what its digest names.
+	// ErrCorrupt means that a payload's content does not match its digest.
 	ErrCorrupt = errors.New("the payload is damaged")
-	// ErrWrongKey means that a payload was not sealed for the key at hand.
+	// ErrWrongKey means that a payload was sealed with another key.
 	ErrWrongKey = errors.New("wrong sealing key")
 )
 
-// envelope is a sealed value. It is stored as one line of JSON, then the body.
-// Each has a data key of its own, so a reader can be added or a sealing key
-// replaced without touching the body.
+// envelope is a sealed value, stored as one line of JSON and then the body. Each envelope has its own
+// data key, so a sealing key can be added or replaced without rewriting the body.
 type envelope struct {
 	Format int `json:"format"`
 	// Keys holds the data key, wrapped under each reader's key, by key id.
 	Keys map[string][]byte `json:"keys"`
-	// Large names the object that holds the body, if it does not follow.
+	// Large names the object that holds the body, if the body is not inline.
 	Large string `json:"large,omitempty"`
 
 	body []byte
 }
 
-// seal encrypts value and binds it to name, so that it opens under no other.
+// seal encrypts value and binds it to name, so that it cannot be opened under another name.
 func seal(key Key, name string, value []byte) (envelope, error) {
 	dataKey := randomBytes()
 	aead, err := newAEAD(dataKey)

@@ -22,11 +22,11 @@ const LocalCluster = "local"
 // FolderKind is the kind of a run that renders a folder of a checkout, which no object asked for.
 const FolderKind = "Folder"
 
-// MirrorSuffix follows a source's kind in the runs that download what another controller
-// fetched. It keeps them apart from those of the source's keeper, who may share the log.
+// MirrorSuffix follows a source's kind in the runs that download an artifact from another controller.
+// It separates them from the runs of that controller, which may share the log.
 const MirrorSuffix = "Mirror"
 
-// The reasons to start a run whose inputs have not changed. Only such a run can be quiet.
+// The reasons to start a run whose inputs have not changed. Only such a run can be quiet: see [Event.Anchor].
 const (
 	IntervalReason = "Interval"
 	RetryReason    = "Retry"
@@ -56,9 +56,9 @@ type Event struct {
 	Format int `json:"format"`
 	// Previous is the digest of the object's event before this one.
 	Previous string `json:"previous,omitempty"`
-	// Anchor, in a run's first event, says that the run before was quiet: it
-	// repeated its own predecessor, and changed nothing. It is the digest of the
-	// last event before that stretch of quiet runs, so the chain holds without them.
+	// Anchor, in a run's first event, says that the previous run was quiet: it repeated the run before it,
+	// and changed nothing. Anchor is the digest of the last event before that series of quiet runs, so the
+	// chain still verifies once they are dropped.
 	Anchor string  `json:"anchor,omitempty"`
 	Object bus.Key `json:"object"`
 	// Run is derived from the run's first event, which is stored without it.
@@ -79,8 +79,8 @@ type Event struct {
 	Reason string `json:"reason,omitempty"`
 	// Message is the stage's summary, or its error.
 	Message string `json:"message,omitempty"`
-	// Reuses, in a run's first event, is the id of the run whose render this one
-	// takes over, with all its inputs and traces, in place of rendering.
+	// Reuses, in a run's first event, is the id of the run whose render this run reuses, with all its
+	// inputs and traces.
 	Reuses string `json:"reuses,omitempty"`
 	// Payloads has the digests of all the run's payloads so far, by name.
 	Payloads map[string]string `json:"payloads,omitempty"`
@@ -96,7 +96,7 @@ type Writer struct {
 // Ended reports whether e is the last event of its run.
 func (e Event) Ended() bool { return e.Next == End }
 
-// After returns what the success of stage calls for: the next stage of the route, or [End].
+// After returns the stage that follows stage on the route, or [End].
 func (e Event) After(stage string) string {
 	if next := slices.Index(e.Route, stage) + 1; next < len(e.Route) {
 		return e.Route[next]
@@ -104,10 +104,17 @@ func (e Event) After(stage string) string {
 	return End
 }
 
-// Passed reports whether the run had got through stage by the time of e.
+// Passed reports whether stage had succeeded by the time of e.
 func (e Event) Passed(stage string) bool {
-	at, reached := slices.Index(e.Route, stage), slices.Index(e.Route, e.Stage)
-	return at >= 0 && (at < reached || at == reached && e.Outcome == Succeeded)
+	position := slices.Index(e.Route, stage)
+	if position < 0 {
+		return false
+	}
+	reached := slices.Index(e.Route, e.Stage)
+	if position == reached {
+		return e.Outcome == Succeeded
+	}
+	return position < reached
 }
 
 // Entry is an event in the log.
@@ -131,7 +138,7 @@ func Decode(message bus.Message) (Entry, error) {
 		return Entry{}, fmt.Errorf("event %d is damaged: %w", message.Sequence, err)
 	}
 	if entry.Stage == Start {
-		// The sequence finds the run at once; the digest tells it from a run of another log.
+		// The sequence locates the run, and the digest distinguishes it from a run of another log.
 		entry.Run = fmt.Sprintf("%d-%.8s", message.Sequence, strings.TrimPrefix(entry.Digest, "sha256:"))
 	}
 	return entry, nil

@@ -12,7 +12,7 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// The keys of a data folder. The old one is there only during a rotation.
+// The key files of a data folder. The old key exists only during a rotation.
 const (
 	keyFile    = "key"
 	oldKeyFile = "key.old"
@@ -29,8 +29,10 @@ func FolderKey(dir string) (Key, error) {
 	path := filepath.Join(dir, keyFile)
 	key, err := ReadKey(path)
 	old, oldErr := ReadKey(filepath.Join(dir, oldKeyFile))
-	switch missing, rotating := errors.Is(err, fs.ErrNotExist), !errors.Is(oldErr, fs.ErrNotExist); {
-	case missing && rotating: // it stopped before there was a new one
+	missing := errors.Is(err, fs.ErrNotExist)
+	rotating := !errors.Is(oldErr, fs.ErrNotExist)
+	switch {
+	case missing && rotating: // the rotation stopped before it wrote the new key
 		return old, oldErr
 	case missing:
 		return Key{}, fmt.Errorf("%w: there is no %s", ErrNoKey, path)
@@ -40,7 +42,7 @@ func FolderKey(dir string) (Key, error) {
 	return key.AlsoReading(old), oldErr
 }
 
-// MakeFolderKey is [FolderKey] for a folder whose payloads need no earlier key: it makes one that is missing.
+// MakeFolderKey is like [FolderKey], but creates a missing key. Use it only if no payload needs an earlier key.
 func MakeFolderKey(dir string) (Key, error) {
 	path := filepath.Join(dir, keyFile)
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
@@ -51,8 +53,8 @@ func MakeFolderKey(dir string) (Key, error) {
 	return FolderKey(dir)
 }
 
-// RenewFolderKey gives a data folder a new key, unless a rotation is unfinished.
-// [FolderKey] reads with the old one too, until [RetireFolderKey].
+// RenewFolderKey starts a rotation with a new key, or resumes an unfinished rotation. [FolderKey] also
+// reads with the old key until [RetireFolderKey].
 func RenewFolderKey(dir string) (Key, error) {
 	old := filepath.Join(dir, oldKeyFile)
 	if _, err := os.Stat(old); errors.Is(err, fs.ErrNotExist) {
@@ -63,8 +65,7 @@ func RenewFolderKey(dir string) (Key, error) {
 	return MakeFolderKey(dir)
 }
 
-// RetireFolderKey ends a rotation. It returns where it has left the old key,
-// which earlier backups still need.
+// RetireFolderKey ends a rotation. It returns the new path of the old key, which earlier backups still need.
 func RetireFolderKey(dir string) (string, error) {
 	path := filepath.Join(dir, oldKeyFile)
 	old, err := ReadKey(path)
@@ -88,7 +89,7 @@ func NoteHostKeys(dir string, key Key) error {
 	return renameio.WriteFile(path, ids, 0o600)
 }
 
-// HostLacksKey reports whether the process that hosts a data folder is known not to read what key seals.
+// HostLacksKey reports whether the process that hosts a data folder is known to lack key.
 func HostLacksKey(dir string, key Key) bool {
 	ids, err := os.ReadFile(filepath.Join(dir, hostKeysFile))
 	return err == nil && !slices.Contains(strings.Fields(string(ids)), key.ID)

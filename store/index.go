@@ -14,11 +14,11 @@ import (
 	"github.com/sluice-gitops/sluice/bus"
 )
 
-// ErrBadIndex means that an entry of the index is damaged, or is of another store.
+// ErrBadIndex means that an entry of the index is damaged, or belongs to another store.
 var ErrBadIndex = errors.New("the index is damaged")
 
-// Index keeps sealed values under subjects that reveal nothing. Its keys come
-// from the digest key, so a new sealing key leaves it readable.
+// Index stores sealed values under opaque subjects. Its keys are derived from the digest key, so it
+// stays readable after a rotation of the sealing key.
 type Index struct {
 	*bus.Index
 	aead     cipher.AEAD
@@ -32,28 +32,29 @@ func (p *Payloads) Index(ctx context.Context, b *bus.Bus) (*Index, error) {
 		return nil, err
 	}
 	index := &Index{tokenKey: keys[keySize:]}
-	if index.aead, err = newAEAD(keys[:keySize]); err != nil {
+	index.aead, err = newAEAD(keys[:keySize])
+	if err != nil {
 		return nil, err
 	}
 	index.Index, err = b.Index(ctx)
 	return index, err
 }
 
-// Token returns the part of a subject that stands for text.
+// Token returns the opaque subject token for text.
 func (i *Index) Token(text string) string {
 	mac := hmac.New(sha256.New, i.tokenKey)
 	mac.Write([]byte(text))
 	return hex.EncodeToString(mac.Sum(nil)[:10])
 }
 
-// Row is a value of the index, and its place. Sequence is 0 if there is none.
+// Row is a value of the index with its position. Sequence is 0 for a row that does not exist.
 type Row[T any] struct {
 	Subject  string
 	Sequence uint64
 	Value    T
 }
 
-// LastRow returns the newest row of subject, or else an empty one to write after.
+// LastRow returns the newest row of subject. If there is none, it returns an empty row that can be appended to.
 func LastRow[T any](ctx context.Context, index *Index, subject string) (Row[T], error) {
 	message, err := index.Last(ctx, subject)
 	if errors.Is(err, bus.ErrNotFound) {
@@ -100,7 +101,8 @@ func (r *Row[T]) write(ctx context.Context, index *Index, value T, replace bool)
 	}
 	sequence, err := index.Append(ctx, r.Subject, r.Sequence, index.aead.Seal(nil, nil, encoded, []byte(r.Subject)), replace)
 	if err == nil {
-		r.Sequence, r.Value = sequence, value
+		r.Sequence = sequence
+		r.Value = value
 	}
 	return err
 }

@@ -12,7 +12,7 @@ import (
 	"slices"
 )
 
-// keySize is the length of every key, and the least that a sealing key's file may hold.
+// keySize is the length of every key, and the minimum length of a sealing key's file.
 const keySize = 32
 
 // Key is a sealing key. It wraps the data key of each payload.
@@ -20,7 +20,7 @@ type Key struct {
 	// ID names the key in envelopes, and reveals nothing of it.
 	ID   string
 	wrap cipher.AEAD
-	// others open envelopes, and seal none.
+	// others are used only to open envelopes.
 	others []Key
 }
 
@@ -33,6 +33,7 @@ func (k Key) AlsoReading(others ...Key) Key {
 	return k
 }
 
+// ring returns every key that k can open envelopes with.
 func (k Key) ring() []Key { return append([]Key{k}, k.others...) }
 
 // NewKey derives a sealing key from 32 or more random bytes.

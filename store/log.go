@@ -1,5 +1,5 @@
-// Package store keeps the record of runs: a hash chain of events for each
-// object, and the sealed payloads that they name.
+// Package store keeps the record of runs: a hash chain of events for each object, and the sealed
+// payloads that the events name. Start at [Log] for events, and at [Payloads] for payloads.
 package store
 
 import (
@@ -16,17 +16,18 @@ import (
 
 // Log is the events of all runs. It needs no key.
 type Log struct {
-	bus  *bus.Bus
-	memo *lru.Cache
+	bus   *bus.Bus
+	cache *lru.Cache
 }
 
 // NewLog returns the log on b.
-func NewLog(b *bus.Bus) *Log { return &Log{bus: b, memo: lru.New(memoSize)} }
+func NewLog(b *bus.Bus) *Log { return &Log{bus: b, cache: lru.New(cacheSize)} }
 
 // Append adds event after head, which is the zero Entry for an object with no
 // events. If head is no longer the object's newest, it returns [bus.ErrConflict].
 func (l *Log) Append(ctx context.Context, head Entry, event Event) (Entry, error) {
-	event.Format, event.Previous = Format, head.Digest
+	event.Format = Format
+	event.Previous = head.Digest
 	data, err := json.Marshal(event)
 	if err != nil {
 		return Entry{}, fmt.Errorf("encoding an event: %w", err)
@@ -45,7 +46,11 @@ func (l *Log) Head(ctx context.Context, object bus.Key) (Entry, error) {
 
 // Last returns the object's newest event of stage, or the zero Entry if it has none.
 func (l *Log) Last(ctx context.Context, object bus.Key, stage string) (Entry, error) {
-	message, err := l.bus.Last(ctx, bus.Subject(object, stage, ""))
+	return l.last(ctx, bus.Subject(object, stage, ""))
+}
+
+func (l *Log) last(ctx context.Context, subject string) (Entry, error) {
+	message, err := l.bus.Last(ctx, subject)
 	if errors.Is(err, bus.ErrNotFound) {
 		return Entry{}, nil
 	}
@@ -62,7 +67,11 @@ func (l *Log) Events(ctx context.Context, filter bus.Key, from uint64) iter.Seq2
 	return func(yield func(Entry, error) bool) {
 		for next := max(from, 1); ; {
 			entry, err := l.next(ctx, subject, next)
-			if err == nil && entry.Sequence == 0 || !yield(entry, err) || err != nil {
+			if err != nil {
+				yield(entry, err)
+				return
+			}
+			if entry.Sequence == 0 || !yield(entry, nil) {
 				return
 			}
 			next = entry.Sequence + 1
@@ -86,4 +95,9 @@ func (l *Log) next(ctx context.Context, subject string, from uint64) (Entry, err
 // until stop is called. An event that cannot be read comes as an error.
 func (l *Log) Follow(ctx context.Context, filter bus.Key, handle func(Entry, error)) (stop func(), err error) {
 	return l.bus.Follow(ctx, bus.Subject(filter, "", ""), func(message bus.Message) { handle(l.Decode(message)) })
+}
+
+// LastCallFor returns the object's newest event whose next stage is next, or the zero Entry if it has none.
+func (l *Log) LastCallFor(ctx context.Context, object bus.Key, next string) (Entry, error) {
+	return l.last(ctx, bus.Subject(object, "", next))
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/sluice-gitops/sluice/bus"
 )
 
-// Notices are entries of the payload bucket that tell all processes of the
-// store's state. They hold no secret, and are neither sealed nor backed up.
+// Notices are entries of the payload bucket that share the store's state among processes. They hold no
+// secret, and are neither sealed nor backed up.
 const (
 	noticePrefix  = "notices."
 	sweepNotice   = noticePrefix + "sweep"
@@ -19,7 +19,7 @@ const (
 	upkeepNotice  = noticePrefix + "upkeep"
 )
 
-// readNotice returns the zero Record for a notice that was never given.
+// readNotice returns the zero Record for a notice that was never written.
 func readNotice(ctx context.Context, b *bus.Bus, name string) (bus.Record, error) {
 	entry, err := b.Payload(ctx, name)
 	if errors.Is(err, bus.ErrNoEntry) {
@@ -31,19 +31,21 @@ func readNotice(ctx context.Context, b *bus.Bus, name string) (bus.Record, error
 	return entry.Record, nil
 }
 
-// Generation changes whenever payloads may have gone: to a sweep, or to damage
-// that some process has met. Whoever remembers digests checks them again then.
+// Generation changes whenever payloads may have been lost, to a sweep or to damage. A cache of digests
+// must be checked again after a change.
 func (p *Payloads) Generation(ctx context.Context) (uint64, error) {
 	sweep, sweepErr := readNotice(ctx, p.bus, sweepNotice)
 	loss, lossErr := readNotice(ctx, p.bus, lossNotice)
 	return max(sweep.Sequence, loss.Sequence), errors.Join(sweepErr, lossErr)
 }
 
-// failed names the payload in err. It announces a loss, once, so that the next
-// fetch stores the content again rather than trust its cache.
-func (p *Payloads) failed(ctx context.Context, digest string, err error) error {
-	if _, known := p.reported.Load(digest); Lost(err) && !known && p.bus.PutPayload(ctx, lossNotice, []byte(digest)) == nil {
-		p.reported.Store(digest, true)
+// reportFailure adds the digest to err. If the payload is lost, it also updates the loss notice once, so that
+// the next fetch stores the content again and does not trust its cache.
+func (p *Payloads) reportFailure(ctx context.Context, digest string, err error) error {
+	if _, known := p.reported.Load(digest); Lost(err) && !known {
+		if putErr := p.bus.PutPayload(ctx, lossNotice, []byte(digest)); putErr == nil {
+			p.reported.Store(digest, true)
+		}
 	}
 	return fmt.Errorf("payload %s: %w", digest, err)
 }
@@ -57,7 +59,7 @@ func (p *Payloads) LastUpkeep(ctx context.Context) (time.Time, error) {
 	return entry.Written, err
 }
 
-// NoteUpkeep tells later processes that the whole store has just been gone through.
+// NoteUpkeep records that retention has just completed a pass over the whole store.
 func (p *Payloads) NoteUpkeep(ctx context.Context) error {
 	return p.bus.PutPayload(ctx, upkeepNotice, nil)
 }

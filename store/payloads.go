@@ -22,9 +22,9 @@ const (
 	// inlineLimit keeps an envelope well within a NATS message's 1 MiB.
 	inlineLimit  = 512 << 10
 	digestPrefix = "hmac-sha256:"
-	// digestKeyName is where the digest key is kept, sealed like any payload.
+	// digestKeyName is the entry that holds the digest key, which is sealed like any payload.
 	digestKeyName = "keys.digest"
-	// replicaLag is about how long a payload is looked for before it counts as missing.
+	// replicaLag is about how long a read is retried before a payload counts as missing.
 	replicaLag = 500 * time.Millisecond
 )
 
@@ -35,10 +35,10 @@ var ErrNoPayload = errors.New("the store has no such payload")
 type Payloads struct {
 	bus *bus.Bus
 	key Key
-	// Digests stand in the clear, so they are keyed: a plain hash would let a
-	// reader of the log test guesses at a secret. This key outlives sealing keys.
+	// digestKey makes digests HMACs. Events show digests unencrypted, and a plain hash would let a reader
+	// test guesses at a secret. This key is never rotated.
 	digestKey []byte
-	// reported holds the digests whose loss this process has announced.
+	// reported has the digests whose loss this process has reported.
 	reported sync.Map
 }
 
@@ -52,12 +52,13 @@ func OpenPayloads(ctx context.Context, b *bus.Bus, key Key) (*Payloads, error) {
 	return payloads, nil
 }
 
-// loadDigestKey writes only to a new store, so that a full one can be read.
+// loadDigestKey writes only to a new store, so that a full store can still be opened.
 func (p *Payloads) loadDigestKey(ctx context.Context) (err error) {
 	if err := refuseHalfRestored(ctx, p.bus); err != nil {
 		return err
 	}
-	if p.digestKey, err = p.readOnce(ctx, digestKeyName); !errors.Is(err, bus.ErrNoEntry) {
+	p.digestKey, err = p.readOnce(ctx, digestKeyName)
+	if !errors.Is(err, bus.ErrNoEntry) {
 		return err
 	}
 	if err := p.write(ctx, digestKeyName, randomBytes(), p.bus.CreatePayload); err != nil && !errors.Is(err, bus.ErrConflict) {
@@ -67,16 +68,17 @@ func (p *Payloads) loadDigestKey(ctx context.Context) (err error) {
 	return err
 }
 
-// Put stores value, unless it is there already, and returns its digest. It
-// replaces a copy that is damaged.
+// Put stores value, unless it is already stored, and returns its digest. It replaces a damaged copy.
 func (p *Payloads) Put(ctx context.Context, value []byte) (string, error) {
 	digest := p.Digest(value)
 	name := entryName(digest)
 	_, err := p.readOnce(ctx, name)
 	if errors.Is(err, bus.ErrNoEntry) {
-		if err = p.write(ctx, name, value, p.bus.CreatePayload); errors.Is(err, bus.ErrConflict) {
-			if _, err = p.read(ctx, name); errors.Is(err, ErrNoPayload) {
-				// It is there and it is not. A write over it would stop the whole stream.
+		err = p.write(ctx, name, value, p.bus.CreatePayload)
+		if errors.Is(err, bus.ErrConflict) {
+			_, err = p.read(ctx, name)
+			if errors.Is(err, ErrNoPayload) {
+				// The entry exists, but cannot be read. Overwriting it would stop the whole stream.
 				return digest, fmt.Errorf("payload %s: %w", digest, bus.ErrUnreadable)
 			}
 		}
@@ -94,7 +96,7 @@ func (p *Payloads) Get(ctx context.Context, digest string) ([]byte, error) {
 		err = ErrCorrupt
 	}
 	if err != nil {
-		return nil, p.failed(ctx, digest, err)
+		return nil, p.reportFailure(ctx, digest, err)
 	}
 	p.reported.Delete(digest)
 	return value, nil
@@ -103,7 +105,7 @@ func (p *Payloads) Get(ctx context.Context, digest string) ([]byte, error) {
 // Lost reports whether err says that a payload is missing or damaged.
 func Lost(err error) bool { return errors.Is(err, ErrNoPayload) || errors.Is(err, ErrCorrupt) }
 
-// Digest returns the name that value has in this store.
+// Digest returns the digest of value in this store.
 func (p *Payloads) Digest(value []byte) string {
 	mac := hmac.New(sha256.New, p.digestKey)
 	mac.Write(value)
@@ -113,14 +115,15 @@ func (p *Payloads) Digest(value []byte) string {
 // entryName turns a digest into a key of the bucket, which allows no colon.
 func entryName(digest string) string { return strings.Replace(digest, ":", ".", 1) }
 
-// write seals value, and has commit store its envelope.
+// write seals value, and calls commit to store the envelope.
 func (p *Payloads) write(ctx context.Context, name string, value []byte, commit func(context.Context, string, []byte) error) error {
 	sealed, err := seal(p.key, name, s2.EncodeBetter(nil, value))
 	if err != nil {
 		return err
 	}
 	if len(sealed.body) > inlineLimit {
-		if sealed.Large, err = p.bus.AddLarge(ctx, name, sealed.body); err != nil {
+		sealed.Large, err = p.bus.AddLarge(ctx, name, sealed.body)
+		if err != nil {
 			return err
 		}
 		sealed.body = nil
@@ -129,13 +132,14 @@ func (p *Payloads) write(ctx context.Context, name string, value []byte, commit 
 	if err != nil {
 		return err
 	}
-	if err = commit(ctx, name, encoded); errors.Is(err, bus.ErrConflict) && sealed.Large != "" {
+	err = commit(ctx, name, encoded)
+	if errors.Is(err, bus.ErrConflict) && sealed.Large != "" {
 		return cmp.Or(p.bus.DropLarge(ctx, sealed.Large), err)
 	}
 	return err
 }
 
-// read is patient with a miss: a leader that was frozen answers until it hears of its successor.
+// read retries a miss, since a leader that was frozen gives stale answers until it learns of its successor.
 func (p *Payloads) read(ctx context.Context, name string) ([]byte, error) {
 	for wait := time.Millisecond; wait <= replicaLag; wait *= 2 {
 		value, err := p.readOnce(ctx, name)
@@ -165,7 +169,8 @@ func (p *Payloads) unseal(ctx context.Context, name string, stored []byte) ([]by
 		return nil, err
 	}
 	if sealed.Large != "" {
-		if sealed.body, err = p.bus.ReadLarge(ctx, sealed.Large); err != nil {
+		sealed.body, err = p.bus.ReadLarge(ctx, sealed.Large)
+		if err != nil {
 			return nil, err
 		}
 	}

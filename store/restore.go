@@ -24,7 +24,7 @@ var (
 	errDamagedBackup = errors.New("the backup is cut short or damaged")
 )
 
-// BackupFile is a backup that has been read to its end, and found whole.
+// BackupFile is a backup that has been read to its end and is intact.
 type BackupFile struct {
 	Contents
 	file io.ReadSeeker
@@ -33,13 +33,14 @@ type BackupFile struct {
 
 // OpenBackup checks a backup, so that a bad one is refused before anything is written.
 func OpenBackup(file io.ReadSeeker) (*BackupFile, error) {
-	opened, hash := &BackupFile{file: file}, sha256.New()
+	opened := &BackupFile{file: file}
+	hash := sha256.New()
 	err := readBackup(io.TeeReader(file, hash), func(folder string, record bus.Record) error {
 		switch folder {
 		case eventsFolder:
 			opened.Events++
 		case payloadsFolder:
-			sealed, _ := decodeEnvelope(record.Data) // a damaged one names no key
+			sealed, _ := decodeEnvelope(record.Data) // a damaged envelope names no key
 			opened.addPayload(record.Name, sealed)
 		}
 		return nil
@@ -48,8 +49,8 @@ func OpenBackup(file io.ReadSeeker) (*BackupFile, error) {
 	return opened, err
 }
 
-// Restore fills an empty store, and gives every event its old sequence. If it is
-// interrupted, the store stays shut until it is run again with the same backup.
+// Restore fills an empty store, and gives every event its original sequence. After an interruption,
+// the store cannot be opened until Restore has run again with the same backup.
 func (f *BackupFile) Restore(ctx context.Context, b *bus.Bus) error {
 	revision, err := f.claim(ctx, b)
 	if err != nil {
@@ -82,7 +83,7 @@ func (f *BackupFile) Restore(ctx context.Context, b *bus.Bus) error {
 	return b.DropPayload(ctx, restoreNotice, revision)
 }
 
-// claim shuts the store to all but this backup, and returns the revision of the notice that does so.
+// claim locks the store for this backup, and returns the revision of the notice that is the lock.
 func (f *BackupFile) claim(ctx context.Context, b *bus.Bus) (uint64, error) {
 	notice, err := readNotice(ctx, b, restoreNotice)
 	if err != nil || bytes.Equal(notice.Data, f.sum) {
@@ -118,7 +119,8 @@ func readBackup(in io.Reader, handle func(folder string, record bus.Record) erro
 	for {
 		folder, record, err := readRecord(files)
 		if errors.Is(err, io.EOF) {
-			if _, err = io.CopyN(io.Discard, plain, 1); errors.Is(err, io.EOF) { // only now is the checksum compared
+			_, err = io.CopyN(io.Discard, plain, 1)
+			if errors.Is(err, io.EOF) { // gzip verifies its checksum only at the end
 				return nil
 			}
 			err = cmp.Or(err, errors.New("more follows its end"))
@@ -159,7 +161,8 @@ func readRecord(files *tar.Reader) (folder string, record bus.Record, err error)
 	if folder == eventsFolder {
 		var sequence string
 		sequence, record.Name, _ = strings.Cut(record.Name, "/")
-		if record.Sequence, err = strconv.ParseUint(sequence, 10, 64); err != nil || !bus.IsEventSubject(record.Name) {
+		record.Sequence, err = strconv.ParseUint(sequence, 10, 64)
+		if err != nil || !bus.IsEventSubject(record.Name) {
 			return "", record, fmt.Errorf("%q names no event", header.Name)
 		}
 	}

@@ -17,9 +17,9 @@ type Rotation struct {
 	Damaged []string
 }
 
-// Rewrap moves every data key from the keys that only read to the one that
-// seals. Bodies, digests and other readers' entries stay as they are. It may be
-// interrupted, and run again, while others write.
+// Rewrap wraps every data key with the current sealing key, in place of the read-only keys. Bodies,
+// digests and other readers' wrapped keys do not change. It can be interrupted and run again, while
+// other processes write.
 func (p *Payloads) Rewrap(ctx context.Context) (Rotation, error) {
 	var rotation Rotation
 	for record, err := range p.bus.AllPayloads(ctx) {
@@ -30,7 +30,7 @@ func (p *Payloads) Rewrap(ctx context.Context) (Rotation, error) {
 			return rotation, err
 		}
 	}
-	// The digest key goes last, so that the new key alone opens the store only once it opens all of it.
+	// The digest key goes last, so that the new key alone cannot open the store before it can open every payload.
 	entry, err := p.bus.Payload(ctx, digestKeyName)
 	if err == nil {
 		err = p.rewrap(ctx, entry.Record, &rotation)
@@ -41,14 +41,15 @@ func (p *Payloads) Rewrap(ctx context.Context) (Rotation, error) {
 func (p *Payloads) rewrap(ctx context.Context, record bus.Record, rotation *Rotation) error {
 	encoded, err := rewrapped(p.key, record)
 	if err == nil && encoded != nil {
-		if _, err = p.bus.UpdatePayload(ctx, record.Name, encoded, record.Sequence); err == nil {
+		_, err = p.bus.UpdatePayload(ctx, record.Name, encoded, record.Sequence)
+		if err == nil {
 			rotation.Rewrapped++
 		}
 	}
 	switch {
 	case errors.Is(err, ErrCorrupt):
 		rotation.Damaged = append(rotation.Damaged, record.Name)
-	case err != nil && !errors.Is(err, bus.ErrConflict): // it was dropped, or comes again
+	case err != nil && !errors.Is(err, bus.ErrConflict): // after a conflict, the entry was dropped or will be yielded again
 		return fmt.Errorf("rewrapping %s: %w", record.Name, err)
 	}
 	return nil
@@ -61,7 +62,8 @@ func rewrapped(key Key, record bus.Record) ([]byte, error) {
 		return nil, err
 	}
 	dataKey, err := sealed.dataKey(key, record.Name)
-	if err != nil || !slices.ContainsFunc(key.others, func(old Key) bool { return old.ID != key.ID && sealed.Keys[old.ID] != nil }) {
+	isUsedOldKey := func(old Key) bool { return old.ID != key.ID && sealed.Keys[old.ID] != nil }
+	if err != nil || !slices.ContainsFunc(key.others, isUsedOldKey) {
 		return nil, err
 	}
 	for _, old := range key.others {

@@ -13,7 +13,7 @@ import (
 // ErrNoRun means that the log has no run with some id.
 var ErrNoRun = errors.New("the log has no such run")
 
-// eventsPerRun is a guess, a little above a full route.
+// eventsPerRun estimates the events of a run. It is a little more than a full route.
 const eventsPerRun = 10
 
 // Run is the events of one run, oldest first. It is never empty.
@@ -55,8 +55,8 @@ func (l *Log) Run(ctx context.Context, id string) (Run, error) {
 	return run, nil
 }
 
-// following returns the object's next event after entry, or the zero Entry. It first asks for the subject
-// that a success would have: NATS looks that up, while for a wildcard it reads every object's events in between.
+// following returns the object's next event after entry, or the zero Entry. It first tries the exact
+// subject of a success, which NATS can look up. A wildcard makes NATS scan all events in between.
 func (l *Log) following(ctx context.Context, entry Entry) (Entry, error) {
 	likely := bus.Subject(entry.Object, entry.Next, entry.After(entry.Next))
 	if next, err := l.next(ctx, likely, entry.Sequence+1); err == nil && next.Previous == entry.Digest {
@@ -72,7 +72,8 @@ func (l *Log) start(ctx context.Context, id string) (Entry, error) {
 		return Entry{}, ErrNoRun
 	}
 	for entry, err := range l.Events(ctx, bus.Key{}, sequence) {
-		if err != nil || entry.Stage == Start && entry.Sequence == sequence && strings.HasPrefix(entry.Run, id) {
+		isStartOfRun := entry.Stage == Start && entry.Sequence == sequence && strings.HasPrefix(entry.Run, id)
+		if err != nil || isStartOfRun {
 			return entry, err
 		}
 		break

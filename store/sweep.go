@@ -13,12 +13,13 @@ import (
 )
 
 const (
-	// MaxSweep is how many payloads one sweep can condemn.
+	// MaxSweep is how many payloads one sweep can mark for deletion.
 	MaxSweep = 1 << 14
-	// markSize is how much of a digest's hash the notice holds. A false match only spares a payload.
+	// markSize is how many bytes of a digest's hash the notice holds. A false match only makes a writer
+	// keep a payload needlessly.
 	markSize = 8
-	// abandonedAfter is when a sweep, or a put of a large body, counts as dead.
-	// A sweep stops itself after half of that, which leaves room for clocks that differ.
+	// abandonedAfter is the age at which a sweep, or a put of a large body, counts as dead. A sweep stops
+	// itself after half of that time, to allow for clock skew.
 	abandonedAfter = time.Hour
 )
 
@@ -34,7 +35,7 @@ type Held struct {
 // List returns the payloads in the store.
 func (p *Payloads) List(ctx context.Context) ([]Held, error) {
 	var held []Held
-	// A watch of the names alone would read less, but waits forever for a record that is damaged on disk.
+	// Watching only the names would read less, but would hang on a record that is damaged on disk.
 	for record, err := range p.bus.AllPayloads(ctx) {
 		if err != nil {
 			return nil, err
@@ -46,12 +47,16 @@ func (p *Payloads) List(ctx context.Context) ([]Held, error) {
 	return held, nil
 }
 
-// Sweep is the notice of the newest collection of payloads. While one is under
-// way, whoever is about to name a condemned payload in an event must [Payloads.Keep] it.
+// Sweep is the state of the newest garbage collection of payloads. The states are:
+//
+//   - idle: the notice is empty.
+//   - in progress: the notice lists the payloads that may be deleted. A writer must call
+//     [Payloads.Keep] before it names one of those in an event.
+//   - abandoned: the notice is over an hour old, and another sweep may replace it.
 type Sweep struct {
 	// Revision changes when a sweep begins, and when it ends.
-	Revision  uint64
-	condemned [][markSize]byte
+	Revision uint64
+	marked   [][markSize]byte
 }
 
 func markOf(digest string) [markSize]byte {
@@ -61,35 +66,35 @@ func markOf(digest string) [markSize]byte {
 
 func compareMarks(a, b [markSize]byte) int { return slices.Compare(a[:], b[:]) }
 
-// UnderWay reports whether the sweep may still drop payloads.
-func (s Sweep) UnderWay() bool { return len(s.condemned) > 0 }
+// InProgress reports whether the sweep may still delete payloads.
+func (s Sweep) InProgress() bool { return len(s.marked) > 0 }
 
-// Condemns reports whether the sweep may drop the payload.
-func (s Sweep) Condemns(digest string) bool {
-	_, found := slices.BinarySearchFunc(s.condemned, markOf(digest), compareMarks)
+// MayDelete reports whether the sweep may delete the payload.
+func (s Sweep) MayDelete(digest string) bool {
+	_, found := slices.BinarySearchFunc(s.marked, markOf(digest), compareMarks)
 	return found
 }
 
-// Sweep returns the notice as it stands.
+// Sweep returns the current state of garbage collection.
 func (p *Payloads) Sweep(ctx context.Context) (Sweep, error) {
 	notice, err := readNotice(ctx, p.bus, sweepNotice)
 	sweep := Sweep{Revision: notice.Sequence}
 	for rest := notice.Data; len(rest) >= markSize; rest = rest[markSize:] {
-		sweep.condemned = append(sweep.condemned, [markSize]byte(rest))
+		sweep.marked = append(sweep.marked, [markSize]byte(rest))
 	}
 	return sweep, err
 }
 
-// Keep checks that a payload is there, and takes it out of the sweep's reach:
-// a sweep drops only the revision that it listed.
+// Keep checks that a payload exists, and protects it from the sweep by writing a new revision. A sweep
+// deletes only the revision that it listed.
 func (p *Payloads) Keep(ctx context.Context, sweep Sweep, digest string) error {
 	for {
 		entry, err := p.bus.Payload(ctx, entryName(digest))
 		if errors.Is(err, bus.ErrNoEntry) {
-			_, err = p.Get(ctx, digest) // it waits for a replica, and announces a loss
+			_, err = p.Get(ctx, digest) // Get retries a stale replica, and reports a loss
 			return err
 		}
-		if err != nil || !sweep.Condemns(digest) || entry.Sequence > sweep.Revision {
+		if err != nil || !sweep.MayDelete(digest) || entry.Sequence > sweep.Revision {
 			return err
 		}
 		if _, err := p.bus.UpdatePayload(ctx, entry.Name, entry.Data, entry.Sequence); !errors.Is(err, bus.ErrConflict) {
@@ -98,23 +103,23 @@ func (p *Payloads) Keep(ctx context.Context, sweep Sweep, digest string) error {
 	}
 }
 
-// Collect drops up to [MaxSweep] payloads, and returns how many went. It first
-// condemns them in public. Then it calls appeal, which must wait until the
-// appends that missed the notice have landed, and return what the log needs now.
-func (p *Payloads) Collect(ctx context.Context, unneeded []Held, appeal func(context.Context) (needed func(digest string) bool, err error)) (dropped int, err error) {
+// Collect deletes up to [MaxSweep] payloads, and returns how many it deleted. It first publishes the
+// list in the notice. Then it calls recheck, which must wait for the appends that missed the notice,
+// and return what the log needs now.
+func (p *Payloads) Collect(ctx context.Context, unneeded []Held, recheck func(context.Context) (needed func(digest string) bool, err error)) (dropped int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, abandonedAfter/2)
 	defer cancel()
-	revision, err := p.condemn(ctx, unneeded)
+	revision, err := p.announceSweep(ctx, unneeded)
 	if err != nil {
 		return 0, err
 	}
-	// A drop that was sent must land before the notice ends, so neither is cancelled.
-	steady := context.WithoutCancel(ctx)
+	// A delete that was sent must finish before the notice is cleared, so neither is cancelled.
+	uncancelled := context.WithoutCancel(ctx)
 	defer func() {
-		_, endErr := p.bus.UpdatePayload(steady, sweepNotice, nil, revision)
+		_, endErr := p.bus.UpdatePayload(uncancelled, sweepNotice, nil, revision)
 		err = errors.Join(err, endErr)
 	}()
-	needed, err := appeal(ctx)
+	needed, err := recheck(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -122,7 +127,7 @@ func (p *Payloads) Collect(ctx context.Context, unneeded []Held, appeal func(con
 		if needed(held.Digest) {
 			continue
 		}
-		gone, err := p.drop(steady, held)
+		gone, err := p.drop(uncancelled, held)
 		if gone {
 			dropped++
 		}
@@ -133,7 +138,8 @@ func (p *Payloads) Collect(ctx context.Context, unneeded []Held, appeal func(con
 	return dropped, nil
 }
 
-func (p *Payloads) condemn(ctx context.Context, unneeded []Held) (revision uint64, err error) {
+// announceSweep publishes the payloads that may be deleted, and returns the notice's revision.
+func (p *Payloads) announceSweep(ctx context.Context, unneeded []Held) (revision uint64, err error) {
 	switch last, err := p.bus.Payload(ctx, sweepNotice); {
 	case errors.Is(err, bus.ErrNoEntry):
 	case err != nil:
@@ -152,7 +158,8 @@ func (p *Payloads) condemn(ctx context.Context, unneeded []Held) (revision uint6
 	for _, mark := range marks {
 		notice = append(notice, mark[:]...)
 	}
-	if revision, err = p.bus.UpdatePayload(ctx, sweepNotice, notice, revision); errors.Is(err, bus.ErrConflict) {
+	revision, err = p.bus.UpdatePayload(ctx, sweepNotice, notice, revision)
+	if errors.Is(err, bus.ErrConflict) {
 		err = ErrSweeping
 	}
 	return revision, err
@@ -190,8 +197,8 @@ func (p *Payloads) bodyOf(ctx context.Context, name string) (body string, found 
 	return sealed.Large, true, err
 }
 
-// DropOrphans removes the large bodies that no envelope names, and that were
-// written an hour or more before now. A younger one may belong to a put under way.
+// DropOrphans removes the large bodies that no envelope names, and that were written an hour or more
+// before now. A newer body may belong to a put that is in progress.
 func (p *Payloads) DropOrphans(ctx context.Context, now time.Time) error {
 	ctx, cancel := context.WithTimeout(ctx, abandonedAfter/2)
 	defer cancel()
