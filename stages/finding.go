@@ -7,10 +7,10 @@ type Finding struct {
 	At       Position `json:"at,omitzero"`
 	Message  string   `json:"message"`
 
-	// The rest is for a plug-in's, whose code Sluice does not know.
+	// Title and Fix are needed for a plug-in's finding, whose code Sluice does not know.
 	Title string `json:"title,omitempty"`
 	Fix   string `json:"fix,omitempty"`
-	// Object and Field, a JSON pointer, stand in for At: the record tells who wrote the field.
+	// Object and Field, a JSON pointer, stand in for At: the record says where the field was written.
 	Object *ObjectID `json:"object,omitempty"`
 	Field  string    `json:"field,omitempty"`
 }
@@ -60,5 +60,6 @@ const (
 	ChartVolatile          Code = "chart-volatile"
 	LookupUnanswered       Code = "lookup-unanswered"
 	ValuesUnknown          Code = "values-unknown"
+	SpecRefused            Code = "spec-refused"
 	ClusterAssumed         Code = "cluster-assumed"
 )

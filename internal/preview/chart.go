@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -19,7 +18,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 )
 
-// chart is a HelmChart. The source that holds it is where its files or its index come from.
+// chart is a HelmChart. Its files, or its repository's index, come from a separate [source].
 type chart struct {
 	sourcespec.Chart
 	// mapped marks a folder that stands in for a chart repository or an artifact.
@@ -28,7 +27,7 @@ type chart struct {
 	standIns sourcespec.StandIns
 }
 
-// findChart decides where the chart of n comes from. It marks n if that is a guess, or impossible.
+// findChart decides where the chart of n comes from. It marks n as incomplete, skipped or failed if need be.
 func (w *walk) findChart(n *node, known catalog) {
 	spec := n.inputs.spec.Release.Spec
 	n.inputs.chart = nil
@@ -40,9 +39,10 @@ func (w *walk) findChart(n *node, known catalog) {
 	key := objectKey{n.key.Cluster, spec.ChartRef.Kind, cmp.Or(spec.ChartRef.Namespace, n.key.Namespace), spec.ChartRef.Name}
 	switch _, mapped := w.Folders[key.String()]; {
 	case mapped:
-		n.inputs.source, n.inputs.chart = w.findSource(n, known, key), &chart{Chart: sourcespec.Chart{Namespace: key.namespace, Offline: w.Offline}, mapped: true}
+		n.inputs.source = w.findSource(n, known, key)
+		n.inputs.chart = &chart{Chart: sourcespec.Chart{Namespace: key.namespace, Offline: w.Offline}, mapped: true}
 	case known[key] == nil:
-		n.lacks(key)
+		n.failUndeclared(key)
 	case key.kind == sourcev1.HelmChartKind:
 		var declared sourcev1.HelmChartSpec
 		decodeSource(n, key, known[key].Final, &declared)
@@ -55,14 +55,14 @@ func (w *walk) findChart(n *node, known catalog) {
 // chartSpecOf returns the HelmChart that helm-controller makes from spec.chart.
 func chartSpecOf(template helmv2.HelmChartTemplateSpec) (spec sourcev1.HelmChartSpec) {
 	encoded, _ := json.Marshal(template)
-	_ = json.Unmarshal(encoded, &spec) // the two have the same fields
+	_ = json.Unmarshal(encoded, &spec) // the two types have the same fields
 	return spec
 }
 
-// lacks fails n, unless a later render brings the source.
-func (n *node) lacks(key objectKey) {
+// failUndeclared fails n, unless a later render brings the source.
+func (n *node) failUndeclared(key objectKey) {
 	n.inputs.source = source{name: key.String()}
-	n.problem = n.blame(n.sourcePointer(), fmt.Errorf("the tree does not declare %s; name a folder for it with --source %s=DIR", key, key))
+	n.problem = n.errorAt(n.sourcePointer(), fmt.Errorf("the tree does not declare %s; name a folder for it with --source %s=DIR", key, key))
 }
 
 func (w *walk) findChartIn(n *node, known catalog, namespace string, spec sourcev1.HelmChartSpec) {
@@ -70,53 +70,44 @@ func (w *walk) findChartIn(n *node, known catalog, namespace string, spec source
 	found := &chart{Chart: sourcespec.Chart{Namespace: namespace, Spec: spec, Generation: 1, Offline: w.Offline}}
 	c := newCredentials(known, key)
 	_, mapped := w.Folders[key.String()]
-	switch n.inputs.chart = found; {
+	n.inputs.chart = found
+	switch {
 	case key.kind != sourcev1.HelmRepositoryKind || mapped:
-		n.inputs.source, found.mapped = w.findSource(n, known, key), key.kind == sourcev1.HelmRepositoryKind
+		n.inputs.source = w.findSource(n, known, key)
+		found.mapped = key.kind == sourcev1.HelmRepositoryKind
 		found.Repositories = c.repositories()
 		if folder := path.Clean(strings.TrimLeft(spec.Chart, "/")); !found.mapped && path.Ext(folder) != ".tgz" {
 			n.inputs.spec.Release.Folder = folder
 		}
 	case known[key] == nil:
-		n.lacks(key)
+		n.failUndeclared(key)
 	case w.Offline:
 		n.inputs.source = source{name: key.String()}
-		n.skip(key, "would have to be fetched")
+		n.skipForSource(key, "would have to be fetched")
 	default:
 		found.Repository = &sourcespec.HelmRepository{Namespace: namespace}
 		decodeSource(n, key, known[key].Final, &found.Repository.Spec)
-		c.keepIfFound(&found.Repository.Spec.SecretRef, &found.Repository.Spec.CertSecretRef)
-		n.inputs.source, n.guessed = source{name: key.String(), missing: c.missing}, n.guessed || len(c.missing) > 0
-		if unresolved(found.Repository.Spec.URL) {
-			n.skip(key, "holds a variable with no value here")
-		} else if verify := spec.Verify; verify != nil && verify.SecretRef != nil && !c.findSecret(verify.SecretRef.Name) {
-			n.skip(key, fmt.Sprintf("cannot be verified without the Secret %s/%s", namespace, verify.SecretRef.Name))
+		missingKeys := c.adapt(sourcespec.Source{Chart: &found.Chart})
+		n.inputs.source = source{name: key.String(), missing: c.missing}
+		n.incomplete = n.incomplete || len(c.missing) > 0
+		if hasVariable(found.Repository.Spec.URL) {
+			n.skipForSource(key, "holds a variable with no value here")
+		} else if missingKeys != "" {
+			n.skipForSource(key, "cannot be verified without the Secret "+missingKeys)
 		}
 	}
 	found.standIns = c.standIns
 }
 
-// repositories returns the HelmRepositories in the source's namespace, which may serve a chart's dependencies.
-func (c *credentials) repositories() (all []sourcespec.HelmRepository) {
-	keys := slices.SortedFunc(maps.Keys(c.known), func(a, b objectKey) int { return strings.Compare(a.name, b.name) })
-	for _, key := range keys {
-		repository := sourcespec.HelmRepository{Namespace: key.namespace}
-		if key == (objectKey{c.source.cluster, sourcev1.HelmRepositoryKind, c.source.namespace, key.name}) && decodeSpec(c.known[key].Final, &repository.Spec) == nil {
-			c.keepIfFound(&repository.Spec.SecretRef, &repository.Spec.CertSecretRef)
-			all = append(all, repository)
-		}
-	}
-	return all
-}
-
-// fetchChart returns the chart's tree, or a [stages.Failure] if it cannot be had.
+// fetchChart returns the chart's tree, or a [stages.Failure] if the chart cannot be fetched.
 func (w *walk) fetchChart(ctx context.Context, holder source, wanted chart) (filetree.Artifact, error) {
 	if wanted.Repository == nil {
 		from, err := w.fetch(ctx, holder)
 		if err != nil {
 			return filetree.Artifact{}, err
 		}
-		if wanted.From = &from; wanted.mapped {
+		wanted.From = &from
+		if wanted.mapped {
 			if err := w.findInFolder(ctx, holder, &wanted.Chart); err != nil {
 				return filetree.Artifact{}, err
 			}
@@ -125,7 +116,8 @@ func (w *walk) fetchChart(ctx context.Context, holder source, wanted chart) (fil
 	return w.fetch(ctx, source{name: holder.name, fetched: sourcespec.Source{Chart: &wanted.Chart}, standIns: wanted.standIns, missing: holder.missing})
 }
 
-// findInFolder makes a chart of a repository one of a folder, which is the chart or holds it under its name.
+// findInFolder points wanted at the folder that stands in for its repository. The folder is the
+// chart itself, or has a subfolder with the chart's name.
 func (w *walk) findInFolder(ctx context.Context, folder source, wanted *sourcespec.Chart) error {
 	tree, err := stages.GetTree(ctx, w.previewer.engine.Content, wanted.From.Tree)
 	if err != nil {
@@ -137,10 +129,13 @@ func (w *walk) findInFolder(ctx context.Context, folder source, wanted *sourcesp
 			continue
 		}
 		spec.ValuesFiles = slices.Clone(spec.ValuesFiles)
-		for i, file := range spec.ValuesFiles { // a repository's are relative to the chart
+		for i, file := range spec.ValuesFiles { // for a repository, these are relative to the chart
 			spec.ValuesFiles[i] = path.Join(dir, file)
 		}
-		spec.Chart, spec.SourceRef.Kind, spec.Verify, spec.ReconcileStrategy = cmp.Or(dir, "."), sourcev1.GitRepositoryKind, nil, ""
+		spec.Chart = cmp.Or(dir, ".")
+		spec.SourceRef.Kind = sourcev1.GitRepositoryKind
+		spec.Verify = nil
+		spec.ReconcileStrategy = ""
 		return nil
 	}
 	return stages.Fail(helmv2.ArtifactFailedReason, errors.New("the folder for "+folder.name+" has no "+path.Join(spec.Chart, "Chart.yaml")))

@@ -2,8 +2,10 @@ package preview
 
 import (
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
-	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -25,50 +27,27 @@ func newCredentials(known catalog, source objectKey) *credentials {
 	return &credentials{known: known, source: source, standIns: sourcespec.StandIns{Secrets: map[string]map[string][]byte{}, PullSecrets: map[string][]string{}}}
 }
 
-// adapt takes out of a source's spec the credentials that are not to be had. It
-// returns the Secret of spec.verify, which must stay.
-func (c *credentials) adapt(source sourcespec.Source) (trustedKeys *meta.LocalObjectReference) {
-	switch {
-	case source.Git != nil:
-		spec := &source.Git.Spec
-		c.keepIfFound(&spec.SecretRef, &spec.ProxySecretRef)
-		if spec.Verification != nil {
-			return &spec.Verification.SecretRef
+// adapt collects the credentials that the source names, and removes from its spec those that the tree
+// does not render. The keys of spec.verify must stay: if those are missing, it returns their Secret's name.
+func (c *credentials) adapt(source sourcespec.Source) (missingKeys string) {
+	for _, credential := range source.Credentials() {
+		collect := c.collectSecret
+		if credential.Kind == sourcespec.ServiceAccountKind {
+			collect = c.collectAccount
 		}
-	case source.OCI != nil:
-		spec := &source.OCI.Spec
-		c.keepIfFound(&spec.SecretRef, &spec.CertSecretRef, &spec.ProxySecretRef)
-		if spec.ServiceAccountName != "" && !c.findAccount(spec.ServiceAccountName) {
-			spec.ServiceAccountName = ""
-		}
-		if spec.Verify != nil {
-			return spec.Verify.SecretRef
-		}
-	case source.Bucket != nil:
-		c.adaptBucket(&source.Bucket.Spec)
-	}
-	return nil
-}
-
-func (c *credentials) adaptBucket(spec *sourcev1.BucketSpec) {
-	c.keepIfFound(&spec.SecretRef, &spec.CertSecretRef, &spec.ProxySecretRef)
-	if sts := spec.STS; sts != nil && sts.SecretRef != nil {
-		if c.keepIfFound(&sts.SecretRef, &sts.CertSecretRef); sts.SecretRef == nil {
-			spec.STS = nil
+		switch found := collect(credential.Name); {
+		case found:
+		case credential.Remove != nil:
+			credential.Remove()
+		default:
+			missingKeys = c.source.namespace + "/" + credential.Name
 		}
 	}
-	if spec.Provider == sourcev1.BucketProviderAmazon && spec.SecretRef == nil {
-		spec.Provider = sourcev1.BucketProviderGeneric
+	if bucket := source.Bucket; bucket != nil && bucket.Spec.Provider == sourcev1.BucketProviderAmazon && bucket.Spec.SecretRef == nil {
+		bucket.Spec.Provider = sourcev1.BucketProviderGeneric
 		c.missing = append(c.missing, "the controller's AWS identity")
 	}
-}
-
-func (c *credentials) keepIfFound(references ...**meta.LocalObjectReference) {
-	for _, reference := range references {
-		if *reference != nil && !c.findSecret((*reference).Name) {
-			*reference = nil
-		}
-	}
+	return missingKeys
 }
 
 func (c *credentials) find(kind, name string) *unstructured.Unstructured {
@@ -78,21 +57,22 @@ func (c *credentials) find(kind, name string) *unstructured.Unstructured {
 	return nil
 }
 
-func (c *credentials) miss(kind, name string) bool {
+func (c *credentials) noteMissing(kind, name string) {
 	c.missing = append(c.missing, fmt.Sprintf("the %s %s/%s", kind, c.source.namespace, name))
-	return false
 }
 
-// findSecret reports whether all of a Secret is rendered in the clear.
-func (c *credentials) findSecret(name string) bool {
-	secret := c.find("Secret", name)
+// collectSecret adds a Secret to the stand-ins if all of it is rendered in the clear, and else notes it as missing.
+func (c *credentials) collectSecret(name string) bool {
+	secret := c.find(sourcespec.SecretKind, name)
 	if secret == nil {
-		return c.miss("Secret", name)
+		c.noteMissing(sourcespec.SecretKind, name)
+		return false
 	}
 	data := map[string][]byte{}
 	for key, value := range variablesOf(secret, func(string) stages.Variable { return stages.Variable{} }) {
-		if value.Unknown || unresolved(value.Value) {
-			return c.miss("Secret", name)
+		if value.Unknown || hasVariable(value.Value) {
+			c.noteMissing(sourcespec.SecretKind, name)
+			return false
 		}
 		data[key] = []byte(value.Value)
 	}
@@ -100,18 +80,37 @@ func (c *credentials) findSecret(name string) bool {
 	return true
 }
 
-func (c *credentials) findAccount(name string) bool {
-	account := c.find("ServiceAccount", name)
+// collectAccount is collectSecret for a ServiceAccount and its imagePullSecrets.
+func (c *credentials) collectAccount(name string) bool {
+	account := c.find(sourcespec.ServiceAccountKind, name)
 	if account == nil {
-		return c.miss("ServiceAccount", name)
+		c.noteMissing(sourcespec.ServiceAccountKind, name)
+		return false
 	}
 	c.standIns.PullSecrets[name] = nil
 	references, _ := account.Object["imagePullSecrets"].([]any)
 	for _, reference := range references {
 		fields, _ := reference.(map[string]any)
-		if secret, _ := fields["name"].(string); c.findSecret(secret) {
+		secret, _ := fields["name"].(string)
+		if found := c.collectSecret(secret); found {
 			c.standIns.PullSecrets[name] = append(c.standIns.PullSecrets[name], secret)
 		}
 	}
 	return true
+}
+
+// repositories returns the HelmRepositories in the source's namespace, which may serve a chart's dependencies.
+func (c *credentials) repositories() (all []sourcespec.HelmRepository) {
+	keys := slices.SortedFunc(maps.Keys(c.known), func(a, b objectKey) int { return strings.Compare(a.name, b.name) })
+	for _, key := range keys {
+		if key != (objectKey{c.source.cluster, sourcev1.HelmRepositoryKind, c.source.namespace, key.name}) {
+			continue
+		}
+		repository := sourcespec.HelmRepository{Namespace: key.namespace}
+		if err := decodeSpec(c.known[key].Final, &repository.Spec); err == nil {
+			c.adapt(sourcespec.Source{HelmRepository: &repository})
+			all = append(all, repository)
+		}
+	}
+	return all
 }

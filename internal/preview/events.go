@@ -8,14 +8,16 @@ import (
 )
 
 // TakeEvents returns the runs so far by their ids, and drops them from the log, which
-// would else grow with each render. Their payloads stay. It must not overlap with Render.
+// would otherwise grow with each render. Their payloads stay. It must not overlap with Render.
 func (p *Previewer) TakeEvents(ctx context.Context) (map[string]store.Run, error) {
-	runs, heads := map[string]store.Run{}, map[bus.Key]uint64{}
+	runs := map[string]store.Run{}
+	heads := map[bus.Key]uint64{}
 	for entry, err := range p.engine.Log.Events(ctx, bus.Key{}, 1) {
 		if err != nil {
 			return nil, err
 		}
-		runs[entry.Run], heads[entry.Object] = append(runs[entry.Run], entry), entry.Sequence
+		runs[entry.Run] = append(runs[entry.Run], entry)
+		heads[entry.Object] = entry.Sequence
 	}
 	for object, last := range heads {
 		if err := p.engine.Bus.DropChain(ctx, object, last); err != nil {

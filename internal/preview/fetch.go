@@ -20,13 +20,14 @@ import (
 // fetch is one source's run, shared by all the Kustomizations that use it.
 type fetch func() (filetree.Artifact, error)
 
-// fetch returns the source's tree, or a [stages.Failure] if it cannot be had.
+// fetch returns the source's tree, or a [stages.Failure] if the source cannot be fetched.
 func (w *walk) fetch(ctx context.Context, s source) (filetree.Artifact, error) {
 	if s.copies != nil {
 		return w.assemble(ctx, s)
 	}
 	var err error
-	if s.fetched, err = w.withIncludes(ctx, s); err != nil {
+	s.fetched, err = w.withIncludes(ctx, s)
+	if err != nil {
 		return filetree.Artifact{}, err
 	}
 	identity, err := json.Marshal([]any{s.name, s.fetched, s.standIns, s.missing})
@@ -75,20 +76,21 @@ func (w *walk) runFetch(ctx context.Context, key bus.Key, s source) (filetree.Ar
 		return filetree.Artifact{}, err
 	}
 	if last.Outcome != store.Succeeded {
-		return filetree.Artifact{}, stages.Fail(last.Reason, errors.New(s.explain(last.Message)))
+		return filetree.Artifact{}, stages.Fail(last.Reason, errors.New(s.withAdvice(last.Message)))
 	}
 	return filetree.Artifact{Revision: last.Revision, Tree: stages.TreeSlot.Digest(w.previewer.engine.Payloads(last))}, nil
 }
 
-// explain adds to the message of a failed fetch what the user can do about it.
-func (s source) explain(message string) string {
+// withAdvice adds to the message of a failed fetch what the user can do about it.
+func (s source) withAdvice(message string) string {
 	if s.name != Checkout {
 		message = s.name + ": " + message
 	}
 	if len(s.missing) > 0 {
 		message += "; it was tried without " + strings.Join(s.missing, " and ") + ", which the tree does not render in the clear"
 	}
-	if chart := s.fetched.Chart; s.fetched.Folder == nil && (chart == nil || chart.Repository != nil) {
+	isChartInTree := s.fetched.Chart != nil && s.fetched.Chart.Repository == nil
+	if s.fetched.Folder == nil && !isChartInTree {
 		message += fmt.Sprintf("; name a folder for it with --source %s=DIR", s.name)
 	}
 	return message

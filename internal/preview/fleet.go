@@ -2,7 +2,6 @@ package preview
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,20 +11,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	k8sjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/controller/rollout"
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/validate"
 	"github.com/sluice-gitops/sluice/stages"
 )
 
 // FleetCluster is a cluster to render Fleets for.
 type FleetCluster struct {
 	Name string
-	// Labels are laid over those that the tree gives it.
+	// Labels override the labels that the tree gives the cluster.
 	Labels labels.Set
 }
 
@@ -43,7 +42,7 @@ func (w *walk) members(n *node, known catalog) (members []*node) {
 			n.noteFleet(stages.FleetUnrendered, object, "", "%s is rendered only for a cluster; name one with --fleet-cluster", object.Name())
 		}
 		for _, asked := range w.FleetClusters {
-			if member := newMember(n, object, asked, known); member != nil {
+			if member := w.newMember(n, object, asked, known); member != nil {
 				members = append(members, member)
 			}
 		}
@@ -56,10 +55,10 @@ func (n *node) noteFleet(code stages.Code, written *provenance.Object, pointer, 
 }
 
 // newMember returns nil if the Fleet does not select the cluster.
-func newMember(parent *node, written *provenance.Object, asked FleetCluster, known catalog) *node {
+func (w *walk) newMember(parent *node, written *provenance.Object, asked FleetCluster, known catalog) *node {
 	f, err := decodeFleet(written.Final)
 	n := &node{parent: parent, declared: written, key: bus.Key{
-		Cluster: parent.destination(), Kind: kustomizev1.KustomizationKind, Namespace: f.Namespace, Name: rollout.MemberName(f, asked.Name),
+		Cluster: w.destination(parent), Kind: kustomizev1.KustomizationKind, Namespace: f.Namespace, Name: rollout.MemberName(f, asked.Name),
 	}}
 	clusters := known.clustersNamed(n.key, asked)
 	if len(clusters) == 0 {
@@ -80,17 +79,19 @@ func newMember(parent *node, written *provenance.Object, asked FleetCluster, kno
 		n.member, err = rollout.Member(f, clusters[0], fleet.Rollout{})
 	}
 	if err == nil {
-		err = validate(n.member.Spec)
+		err = validate.KustomizationSchema(&n.member.Spec)
 	}
 	if err != nil {
 		n.member = &api.Kustomization{Spec: api.KustomizationSpec{Member: &api.Membership{Fleet: f.Name, Cluster: asked.Name}}}
 		n.problem = fmt.Sprintf("%s: %s is invalid: %s", written.Position(""), written.Name(), err)
 	}
-	n.inputs.spec.Kustomization, n.dependsOn = n.member.Spec, n.member.Spec.DependsOn
+	n.inputs.spec.Kustomization = n.member.Spec
+	n.dependsOn = n.member.Spec.DependsOn
+	n.kubeConfig = n.member.Spec.KubeConfig
 	return n
 }
 
-// decodeFleet names the Fleet even if it returns an error.
+// decodeFleet returns a Fleet with its name set, even with an error.
 func decodeFleet(object *unstructured.Unstructured) (*fleet.Fleet, error) {
 	f := &fleet.Fleet{ObjectMeta: metav1.ObjectMeta{Namespace: cmp.Or(object.GetNamespace(), fluxNamespace), Name: object.GetName()}}
 	fields, _ := object.DeepCopy().Object["spec"].(map[string]any)
@@ -98,14 +99,11 @@ func decodeFleet(object *unstructured.Unstructured) (*fleet.Fleet, error) {
 	if spec, isMap := template.(map[string]any); isMap {
 		dropUnresolvedSettings(spec)
 	}
-	encoded, err := json.Marshal(fields)
-	if err == nil {
-		err = k8sjson.Unmarshal(encoded, &f.Spec)
-	}
+	err := decodeFields(fields, &f.Spec)
 	if err == nil && fields["clusterSelector"] == nil {
 		err = errors.New("it needs spec.clusterSelector; {} picks all clusters")
 	}
-	return f, plainTypeError(err)
+	return f, err
 }
 
 // clustersNamed returns what the tree says of a cluster, in the cluster and namespace of where.

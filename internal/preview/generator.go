@@ -68,21 +68,23 @@ func (w *walk) generatedSource(n *node, known catalog, key objectKey) source {
 	sources := map[string]source{}
 	for _, s := range generator.Sources {
 		if s.Kind == externalArtifactKind {
-			n.skip(key, "is generated from another generated artifact")
+			n.skipForSource(key, "is generated from another generated artifact")
 			return source{name: key.String()}
 		}
 		sources["@"+s.Alias] = w.findSource(n, known, objectKey{key.cluster, s.Kind, cmp.Or(s.Namespace, key.namespace), s.Name})
 	}
 	generated := source{name: key.String(), copies: []copyFrom{}}
 	for _, artifact := range generator.Artifacts {
-		for i := 0; artifact.Name == key.name && i < len(artifact.Copy); i++ {
-			rule := artifact.Copy[i]
+		if artifact.Name != key.name {
+			continue
+		}
+		for _, rule := range artifact.Copy {
 			alias, pattern, _ := strings.Cut(rule.From, "/")
 			from, declared := sources[alias]
 			if !declared {
-				n.problem = n.blame("/spec/sourceRef", fmt.Errorf("%s copies from %s, which its generator does not list", key, alias))
+				n.problem = n.errorAt("/spec/sourceRef", fmt.Errorf("%s copies from %s, which its generator does not list", key, alias))
 			} else if rule.Strategy != "" && rule.Strategy != "Overwrite" {
-				n.skip(key, "is generated with the strategy "+rule.Strategy)
+				n.skipForSource(key, "is generated with the strategy "+rule.Strategy)
 			}
 			generated.copies = append(generated.copies, copyFrom{copyRule: rule, source: from, pattern: pattern})
 		}
@@ -105,7 +107,8 @@ func (w *walk) assemble(ctx context.Context, generated source) (filetree.Artifac
 		}
 		copied := 0
 		for _, file := range tree.Files {
-			if file.Path = rule.destination(file.Path); file.Path != "" {
+			file.Path = rule.destination(file.Path)
+			if file.Path != "" {
 				files[file.Path] = file
 				copied++
 			}
@@ -119,9 +122,10 @@ func (w *walk) assemble(ctx context.Context, generated source) (filetree.Artifac
 	return filetree.Artifact{Tree: stages.TreeSlot.Digest(payloads)}, err
 }
 
-// destination returns where the rule puts file, or "" if it does not take it. It follows cp.
+// destination returns where the rule puts file, or "" if the rule does not match. Paths work as in cp.
 func (c copyFrom) destination(file string) string {
-	to, pattern := strings.TrimPrefix(c.To, "@artifact/"), path.Clean(c.pattern)
+	to := strings.TrimPrefix(c.To, "@artifact/")
+	pattern := path.Clean(c.pattern)
 	base, _ := doublestar.SplitPattern(pattern)
 	var name string
 	switch {
@@ -129,7 +133,8 @@ func (c copyFrom) destination(file string) string {
 	case pattern == file:
 		name = path.Base(file)
 	case pattern == "." || strings.HasPrefix(file, pattern+"/"):
-		base, name = pattern, strings.TrimPrefix(file, path.Dir(pattern)+"/")
+		base = pattern
+		name = strings.TrimPrefix(file, path.Dir(pattern)+"/")
 	case !doublestar.MatchUnvalidated(strings.ReplaceAll(pattern, "**", "*")+"/**", file):
 		return ""
 	default:

@@ -1,6 +1,6 @@
 // Package preview renders a checkout with no cluster: a folder, then every Flux
-// Kustomization in its output, at any depth, and if asked the HelmReleases. It runs the stages that serve
-// runs, over a bus in memory, and stops before apply.
+// Kustomization in its output, at any depth, and if asked the HelmReleases. It uses the
+// same stages as serve, over a bus in memory, and stops before apply. Start at [Previewer.Render].
 package preview
 
 import (
@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sluice-gitops/sluice/bus"
@@ -62,13 +61,14 @@ type Options struct {
 type Previewer struct {
 	engine *engine.Engine
 	close  func()
-	// broken ends if the workers or the log fail.
+	// broken is cancelled if the workers or the log fail.
 	broken context.Context
 	abort  context.CancelCauseFunc
 
 	mu      sync.Mutex
 	waiting map[bus.Key]chan store.Entry
-	// answers has the digest of what each chart was last told, so that its random values are no difference between two renders.
+	// answers has the digest of the answers that each chart's last render recorded. The next
+	// render reuses them, so that a chart's random values do not show as differences.
 	answers map[bus.Key]string
 }
 
@@ -86,7 +86,7 @@ func Start(ctx context.Context, workers []engine.Worker) (*Previewer, error) {
 	return StartOn(ctx, b, key, workers)
 }
 
-// StartOn is [Start] on a bus that it takes over, so that the runs can be kept.
+// StartOn is [Start] on the given bus, so that the runs can be kept. Close closes the bus.
 func StartOn(ctx context.Context, b *bus.Bus, key store.Key, workers []engine.Worker) (*Previewer, error) {
 	p := &Previewer{waiting: map[bus.Key]chan store.Entry{}, answers: map[bus.Key]string{}}
 	stopFollowing, err := p.open(ctx, b, key)
@@ -112,7 +112,8 @@ func StartOn(ctx context.Context, b *bus.Bus, key store.Key, workers []engine.Wo
 
 func (p *Previewer) open(ctx context.Context, b *bus.Bus, key store.Key) (stopFollowing func(), err error) {
 	p.broken, p.abort = context.WithCancelCause(context.Background())
-	if p.engine, err = engine.New(ctx, b, key, zap.NewNop()); err != nil {
+	p.engine, err = engine.New(ctx, b, key, zap.NewNop())
+	if err != nil {
 		return nil, err
 	}
 	return p.engine.Log.Follow(ctx, bus.Key{}, func(entry store.Entry, err error) {
@@ -127,6 +128,7 @@ func (p *Previewer) open(ctx context.Context, b *bus.Bus, key store.Key) (stopFo
 // Close stops the workers and closes the bus.
 func (p *Previewer) Close() { p.close() }
 
+// ended returns the channel that receives the last event of each of the object's runs.
 func (p *Previewer) ended(object bus.Key) chan store.Entry {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -139,7 +141,8 @@ func (p *Previewer) ended(object bus.Key) chan store.Entry {
 func (p *Previewer) swapAnswers(object bus.Key, digest string) (earlier string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	earlier, p.answers[object] = p.answers[object], digest
+	earlier = p.answers[object]
+	p.answers[object] = digest
 	return earlier
 }
 
@@ -162,14 +165,14 @@ func (p *Previewer) run(ctx context.Context, plan engine.Plan) (store.Entry, err
 	return store.Entry{}, fmt.Errorf("rendering %s: %w", plan.Object, err)
 }
 
-// Render returns the runs of a checkout, each parent before its children. A run
-// that fails is no error of Render's. Calls must not overlap.
+// Render returns the runs of a checkout, each parent before its children. A failed
+// run is returned too, with its Error set. Calls must not overlap.
 func (p *Previewer) Render(ctx context.Context, options Options) ([]*provenance.Run, error) {
-	w := &walk{Options: options, previewer: p, results: map[bus.Key]*result{}, fetches: map[string]fetch{}}
+	w := &walk{Options: options, previewer: p, results: map[bus.Key]*result{}, clusters: clusterNames{}, fetches: map[string]fetch{}}
 	// A run can render the source or the variables of another, or of itself.
-	// So render what is due, look again, and go on until nothing is.
+	// So render in rounds, until no inputs change.
 	for {
-		nodes := w.survey()
+		nodes := w.discover()
 		due := w.due(nodes)
 		if len(due) == 0 {
 			return w.runs(nodes), nil
@@ -178,33 +181,4 @@ func (p *Previewer) Render(ctx context.Context, options Options) ([]*provenance.
 			return nil, err
 		}
 	}
-}
-
-func (w *walk) renderAll(ctx context.Context, due []*node, known int) error {
-	var group errgroup.Group
-	group.SetLimit(inFlight)
-	rendered := make([]*result, len(due))
-	var progress sync.Mutex
-	done := known - len(due)
-	for i, n := range due {
-		group.Go(func() (err error) {
-			rendered[i], err = w.render(ctx, n)
-			progress.Lock()
-			defer progress.Unlock()
-			if done++; w.Progress != nil {
-				w.Progress(done, known)
-			}
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	for i, n := range due {
-		if earlier := w.results[n.key]; earlier != nil {
-			rendered[i].renders += earlier.renders
-		}
-		w.results[n.key] = rendered[i]
-	}
-	return nil
 }

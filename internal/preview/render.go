@@ -16,13 +16,15 @@ import (
 func (w *walk) render(ctx context.Context, n *node) (*result, error) {
 	outcome := &result{inputs: n.inputs, run: n.newRun(), renders: 1}
 	plan, err := w.plan(ctx, n)
-	if unavailable, ok := errors.AsType[*stages.Failure](err); ok && unavailable.Reason == stages.OfflineReason {
+	unavailable, isFailure := errors.AsType[*stages.Failure](err)
+	switch {
+	case isFailure && unavailable.Reason == stages.OfflineReason:
 		outcome.skip(n, n.sourcePointer(), "the chart of %s is incomplete: %s", n.label(), unavailable)
 		return outcome, nil
-	} else if ok {
-		outcome.run.Error = n.blame(n.sourcePointer(), unavailable)
+	case isFailure:
+		outcome.run.Error = n.errorAt(n.sourcePointer(), unavailable)
 		return outcome, nil
-	} else if err != nil {
+	case err != nil:
 		return nil, err
 	}
 	last, err := w.previewer.run(ctx, plan)

@@ -1,7 +1,6 @@
 package preview
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/sluice-gitops/sluice/internal/graph"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 )
@@ -41,31 +41,53 @@ func (w *walk) checkout(ignore *string) source {
 	return source{name: Checkout, fetched: sourcespec.Source{Folder: &sourcespec.Folder{Path: w.Root, Ignore: ignore}}}
 }
 
-// findSource decides what stands for the source at key. It marks n if that is a guess, or impossible.
-// The trail holds the sources that include it.
-func (w *walk) findSource(n *node, known catalog, key objectKey, trail ...objectKey) source {
-	if slices.Contains(trail, key) {
-		n.problem = n.blame(n.sourcePointer(), fmt.Errorf("%s includes itself", key))
-		return source{name: key.String()}
-	}
+// findSource decides where the files of the source at key come from. It marks n as incomplete, skipped or failed if need be.
+func (w *walk) findSource(n *node, known catalog, key objectKey) source {
 	found := w.findOwnFiles(n, known, key)
-	if known[key] == nil || key.kind != sourcev1.GitRepositoryKind {
-		return found
+	entries, err := known.includesOf(key)
+	if err != nil {
+		n.failInvalidSource(key, err)
 	}
-	var spec struct {
-		Include []sourcev1.GitRepositoryInclude `json:"include"`
-	}
-	decodeSource(n, key, known[key].Final, &spec)
-	for i := 0; i < len(spec.Include) && !n.skipped && n.problem == ""; i++ {
-		other := objectKey{key.cluster, key.kind, key.namespace, spec.Include[i].GitRepositoryRef.Name}
-		found.includes = append(found.includes, included{spec.Include[i], w.findSource(n, known, other, append(trail, key)...)})
+	for _, entry := range entries {
+		if n.skipped || n.problem != "" {
+			break
+		}
+		if graph.Cycle(key, known.includedBy) != nil {
+			n.problem = n.errorAt(n.sourcePointer(), fmt.Errorf("%s includes itself", key))
+			break
+		}
+		found.includes = append(found.includes, included{entry, w.findSource(n, known, key.sibling(entry.GitRepositoryRef.Name))})
 	}
 	return found
 }
 
+// includesOf returns spec.include of a GitRepository, and nothing for another kind.
+func (c catalog) includesOf(key objectKey) ([]sourcev1.GitRepositoryInclude, error) {
+	if c[key] == nil || key.kind != sourcev1.GitRepositoryKind {
+		return nil, nil
+	}
+	var spec struct {
+		Include []sourcev1.GitRepositoryInclude `json:"include"`
+	}
+	err := decodeSpec(c[key].Final, &spec)
+	return spec.Include, err
+}
+
+func (c catalog) includedBy(key objectKey) (keys []objectKey) {
+	entries, _ := c.includesOf(key) // findSource reports the error
+	for _, entry := range entries {
+		keys = append(keys, key.sibling(entry.GitRepositoryRef.Name))
+	}
+	return keys
+}
+
+func (n *node) failInvalidSource(key objectKey, err error) {
+	n.problem = n.errorAt(n.sourcePointer(), fmt.Errorf("%s is invalid: %w", key, err))
+}
+
 func decodeSource[Spec any](n *node, key objectKey, declared *unstructured.Unstructured, spec *Spec) {
 	if err := decodeSpec(declared, spec); err != nil {
-		n.problem = n.blame(n.sourcePointer(), fmt.Errorf("%s is invalid: %w", key, err))
+		n.failInvalidSource(key, err)
 	}
 }
 
@@ -94,48 +116,53 @@ func (w *walk) findOwnFiles(n *node, known catalog, key objectKey) source {
 	case key.name == bootstrapSource, key.kind == sourcev1.GitRepositoryKind && w.isRemote(url):
 		return w.checkout(ignore)
 	case declared == nil:
-		n.guessed = true
+		n.incomplete = true
 		n.note(stages.SourceAssumed, n.sourcePointer(), "the tree does not declare %s; name another folder with --source %s=DIR", key, key)
 		return w.checkout(nil)
 	case w.Offline:
-		n.skip(key, "would have to be fetched")
+		n.skipForSource(key, "would have to be fetched")
 		return source{name: key.String()}
 	}
 	return remoteSource(n, known, key)
 }
 
-func (n *node) skip(key objectKey, why string) {
+func (n *node) skipForSource(key objectKey, why string) {
 	n.skipped = true
 	n.note(stages.RunSkipped, n.sourcePointer(), "the source of %s %s; name a folder for it with --source %s=DIR", n.label(), why, key)
 }
 
+// remoteSource returns a source that is fetched as its spec says, with the credentials that the tree renders.
 func remoteSource(n *node, known catalog, key objectKey) source {
-	found, declared := source{name: key.String()}, known[key].Final
-	if encoded, _ := json.Marshal(declared.Object["spec"]); unresolved(string(encoded)) {
-		n.skip(key, "holds a variable with no value here")
+	found := source{name: key.String()}
+	spec := known[key].Final.Object["spec"]
+	if holdsVariable(spec) {
+		n.skipForSource(key, "holds a variable with no value here")
 		return found
 	}
-	switch key.kind {
-	case sourcev1.GitRepositoryKind:
-		found.fetched.Git = &sourcespec.Git{Namespace: key.namespace}
-		decodeSource(n, key, declared, &found.fetched.Git.Spec)
-	case sourcev1.OCIRepositoryKind:
-		found.fetched.OCI = &sourcespec.OCI{Namespace: key.namespace}
-		decodeSource(n, key, declared, &found.fetched.OCI.Spec)
-	case sourcev1.BucketKind:
-		found.fetched.Bucket = &sourcespec.Bucket{Namespace: key.namespace}
-		decodeSource(n, key, declared, &found.fetched.Bucket.Spec)
-	default:
-		n.skip(key, "is of a kind that cannot be fetched")
+	kind, isKnown := sourcespec.KindNamed(key.kind)
+	if !isKnown || !givesFiles(kind) {
+		n.skipForSource(key, "is of a kind that cannot be fetched")
 		return found
 	}
+	object := kind.New()
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"spec": spec}, object); err != nil {
+		n.failInvalidSource(key, err)
+	}
+	object.SetNamespace(key.namespace)
+	found.fetched = sourcespec.ViewOf(object).Input
 	c := newCredentials(known, key)
-	if keys := c.adapt(found.fetched); keys != nil && !c.findSecret(keys.Name) {
-		n.skip(key, fmt.Sprintf("cannot be verified without the Secret %s/%s", key.namespace, keys.Name))
+	if missingKeys := c.adapt(found.fetched); missingKeys != "" {
+		n.skipForSource(key, "cannot be verified without the Secret "+missingKeys)
 	}
-	found.standIns, found.missing = c.standIns, c.missing
-	n.guessed = n.guessed || len(c.missing) > 0 // another run may yet render them
+	found.standIns = c.standIns
+	found.missing = c.missing
+	n.incomplete = n.incomplete || len(c.missing) > 0 // another run may yet render them
 	return found
+}
+
+// givesFiles reports whether Sluice fetches a tree for the kind. [walk.findChart] handles Helm's kinds.
+func givesFiles(kind sourcespec.Kind) bool {
+	return !kind.External && kind.Name != sourcev1.HelmRepositoryKind && kind.Name != sourcev1.HelmChartKind
 }
 
 // isRemote reports whether url is a remote of the checkout, by any protocol.

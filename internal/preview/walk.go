@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"context"
 	"fmt"
 	"path"
 	"reflect"
@@ -8,9 +9,10 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/provenance"
-	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -29,19 +31,10 @@ type walk struct {
 	Options
 	previewer *Previewer
 	results   map[bus.Key]*result
+	clusters  clusterNames
 
 	mu      sync.Mutex
 	fetches map[string]fetch
-}
-
-// inputs is all that decides a run's output.
-type inputs struct {
-	source    source
-	spec      stages.Spec
-	variables stages.Variables
-	// chart is nil for a HelmRelease whose source is the chart itself.
-	chart  *chart
-	values []stages.ValuesText
 }
 
 // result is a Kustomization's newest render.
@@ -51,20 +44,18 @@ type result struct {
 	renders int
 }
 
-// survey lists the Kustomizations that the renders so far lead to, parents
+// discover lists the Kustomizations that the renders so far lead to, parents
 // first, and works out the inputs of each.
-func (w *walk) survey() []*node {
+func (w *walk) discover() []*node {
 	top := &node{key: bus.Key{Cluster: store.LocalCluster, Kind: store.FolderKind, Namespace: Checkout, Name: Checkout}}
-	nodes, known := w.descend(top)
-	if i := slices.IndexFunc(nodes, func(n *node) bool {
-		return n.parent == top && n.member == nil && !n.isRelease() && w.rendersPath(n, known)
-	}); i >= 0 {
+	nodes, known := w.collect(top)
+	if owner := w.resolvePathOwner(nodes, known); owner != nil {
 		// From here on, the Kustomization that renders the path stands in for the plain run.
-		self := w.asSelfRendered(nodes[i])
+		self := w.asSelfRendered(owner)
 		if result := w.results[self.key]; result == nil || result.run.Objects != nil {
-			nodes, known = w.descend(self)
+			nodes, known = w.collect(self)
 		} else {
-			nodes = slices.Delete(nodes, 0, 1) // it failed, and its siblings go on
+			nodes = slices.Delete(nodes, 0, 1) // the owner failed, but its siblings are still rendered
 		}
 	}
 	for _, n := range nodes {
@@ -73,12 +64,20 @@ func (w *walk) survey() []*node {
 	return nodes
 }
 
-func (w *walk) rendersPath(n *node, known catalog) bool {
-	if path.Clean(strings.TrimLeft(n.inputs.spec.Kustomization.Path, "/")) != path.Clean(w.Path) {
-		return false
+// resolvePathOwner returns the child of the top folder that renders Options.Path itself, or nil.
+// It resolves the inputs of each candidate, to learn its source.
+func (w *walk) resolvePathOwner(nodes []*node, known catalog) *node {
+	for _, n := range nodes {
+		isCandidate := n.parent == nodes[0] && n.member == nil && !n.isRelease()
+		if !isCandidate || path.Clean(strings.TrimLeft(n.inputs.spec.Kustomization.Path, "/")) != path.Clean(w.Path) {
+			continue
+		}
+		w.resolve(n, known)
+		if n.problem == "" && n.inputs.source.name == Checkout {
+			return n
+		}
 	}
-	w.resolve(n, known)
-	return n.problem == "" && n.inputs.source.name == Checkout
+	return nil
 }
 
 // asSelfRendered returns n with no parent, and as its own last render defines it.
@@ -93,24 +92,27 @@ func (w *walk) asSelfRendered(n *node) *node {
 	return self
 }
 
-func (w *walk) descend(top *node) ([]*node, catalog) {
+// collect lists top and the nodes below it, parents first, and the objects that they can refer to.
+func (w *walk) collect(top *node) ([]*node, catalog) {
 	var nodes []*node
-	known, seen := catalog{}, map[bus.Key]bool{top.key: true}
+	known := catalog{}
+	byKey := map[bus.Key]*node{top.key: top}
 	var visit func(*node)
 	visit = func(n *node) {
 		nodes = append(nodes, n)
 		if n.depth() > MaxDepth || len(nodes) > MaxRuns {
-			n.problem = n.blame("", fmt.Errorf("Flux Kustomizations may nest %d deep, and number %d, at most", MaxDepth, MaxRuns))
+			n.problem = n.errorAt("", fmt.Errorf("Flux Kustomizations may nest %d deep, and number %d, at most", MaxDepth, MaxRuns))
 		}
 		if result := w.results[n.key]; result != nil && n.problem == "" {
-			known.add(n.destination(), result.run)
+			known.add(w.destination(n), result.run)
 		}
 		var fresh []*node
 		for _, child := range w.children(n) {
-			if chain := n.chainFrom(child.key); len(chain) > 1 {
-				n.problem = child.blame("", fmt.Errorf("cycle of Kustomizations: %s → %s", strings.Join(chain, " → "), child.name()))
-			} else if !seen[child.key] {
-				seen[child.key], fresh = true, append(fresh, child)
+			if byKey[child.key] == nil {
+				byKey[child.key] = child
+				fresh = append(fresh, child)
+			} else if err := nestingCycle(n, child, byKey); err != nil {
+				n.problem = child.errorAt("", err)
 			}
 		}
 		for _, child := range fresh {
@@ -121,8 +123,8 @@ func (w *walk) descend(top *node) ([]*node, catalog) {
 	// Members come last, since any run may render their cluster's Secret.
 	for i := 0; i < len(nodes); i++ { //nolint:intrange // visit adds to nodes
 		for _, member := range w.members(nodes[i], known) {
-			if !seen[member.key] {
-				seen[member.key] = true
+			if byKey[member.key] == nil {
+				byKey[member.key] = member
 				visit(member)
 			}
 		}
@@ -138,82 +140,88 @@ func (w *walk) children(n *node) []*node {
 	}
 	var children []*node
 	for _, object := range result.run.Rendered() {
-		if kubeobj.IsFluxKustomization(object.Final) || w.Charts && kubeobj.IsHelmRelease(object.Final) {
-			children = append(children, newChild(n, object))
+		isChart := w.Charts && kubeobj.IsHelmRelease(object.Final)
+		if isChart || kubeobj.IsFluxKustomization(object.Final) {
+			children = append(children, w.newChild(n, object))
 		}
 	}
 	return children
 }
 
-// due returns the nodes whose inputs differ from those last rendered. Those that
-// lack an input wait for the rest, which may yet render it.
+// due returns the nodes whose inputs have changed since their last render. A node that
+// lacks an input waits until no other is due, since another may yet render that input.
 func (w *walk) due(nodes []*node) []*node {
-	var sure, guessed []*node
+	var complete, incomplete []*node
 	for _, n := range nodes {
 		result := w.results[n.key]
 		switch {
-		case n.problem != "" || n.skipped || result != nil && reflect.DeepEqual(result.inputs, n.inputs):
+		case n.problem != "" || n.skipped:
+		case result != nil && reflect.DeepEqual(result.inputs, n.inputs):
 		case result != nil && result.renders >= maxRenders:
-			n.problem = n.blame("", fmt.Errorf("it does not settle: after %d renders, its output still changes its own spec, source or variables", maxRenders))
-		case n.guessed:
-			guessed = append(guessed, n)
+			n.problem = n.errorAt("", fmt.Errorf("it does not settle: after %d renders, its output still changes its own spec, source or variables", maxRenders))
+		case n.incomplete:
+			incomplete = append(incomplete, n)
 		default:
-			sure = append(sure, n)
+			complete = append(complete, n)
 		}
 	}
-	if len(sure) > 0 {
-		return sure
+	if len(complete) > 0 {
+		return complete
 	}
-	return guessed
+	return incomplete
 }
 
+// runs returns the final record of each node.
 func (w *walk) runs(nodes []*node) []*provenance.Run {
-	refuseDependencyCycles(nodes)
+	failDependencyCycles(nodes)
 	runs := make([]*provenance.Run, len(nodes))
 	runOf := map[*node]*provenance.Run{}
 	for i, n := range nodes {
 		run := n.newRun()
-		run.Error, run.Skipped = n.problem, n.skipped
+		run.Error = n.problem
+		run.Skipped = n.skipped
 		if result := w.results[n.key]; result != nil && n.problem == "" && !n.skipped {
 			run = result.run
 			run.Name = n.name()
 		}
-		run.Parent, run.Notes = runOf[n.parent], slices.Concat(n.notes, n.fleetNotes, run.Notes)
-		if run.Cluster = n.destination(); run.Cluster == store.LocalCluster {
-			run.Cluster = ""
+		run.Parent = runOf[n.parent]
+		run.Notes = slices.Concat(n.notes, n.fleetNotes, w.refusals(n, run), run.Notes)
+		run.ClusterID = n.clusterID()
+		if cluster := w.destination(n); cluster != store.LocalCluster {
+			run.Cluster = cluster
 		}
-		runs[i], runOf[n] = run, run
+		runs[i] = run
+		runOf[n] = run
 	}
 	return runs
 }
 
-// refuseDependencyCycles fails the Kustomizations that would wait for one another for ever.
-func refuseDependencyCycles(nodes []*node) {
-	byKey := map[bus.Key]*node{}
-	for _, n := range nodes {
-		byKey[n.key] = n
-	}
-	visited := map[*node]bool{}
-	var visit func(n *node, trail []*node)
-	visit = func(n *node, trail []*node) {
-		if start := slices.Index(trail, n); start >= 0 {
-			var names []string
-			for _, member := range append(trail[start:], n) {
-				names = append(names, member.label())
+func (w *walk) renderAll(ctx context.Context, due []*node, known int) error {
+	var group errgroup.Group
+	group.SetLimit(inFlight)
+	rendered := make([]*result, len(due))
+	var progress sync.Mutex
+	done := known - len(due)
+	for i, n := range due {
+		group.Go(func() (err error) {
+			rendered[i], err = w.render(ctx, n)
+			progress.Lock()
+			defer progress.Unlock()
+			done++
+			if w.Progress != nil {
+				w.Progress(done, known)
 			}
-			for _, member := range trail[start:] {
-				member.problem = member.blame("/spec/dependsOn", fmt.Errorf("cycle of dependencies: %s", strings.Join(names, " → ")))
-			}
-		}
-		if n == nil || visited[n] {
-			return
-		}
-		visited[n] = true
-		for _, key := range n.dependencies() {
-			visit(byKey[key], append(slices.Clone(trail), n))
-		}
+			return err
+		})
 	}
-	for _, n := range nodes {
-		visit(n, nil)
+	if err := group.Wait(); err != nil {
+		return err
 	}
+	for i, n := range due {
+		if earlier := w.results[n.key]; earlier != nil {
+			rendered[i].renders += earlier.renders
+		}
+		w.results[n.key] = rendered[i]
+	}
+	return nil
 }

@@ -37,6 +37,9 @@ type Run struct {
 	Source string
 	// Cluster names the cluster that the objects go to; "" is the local one.
 	Cluster string
+	// ClusterID is equal for runs that use the same kubeconfig, even if Cluster differs, as
+	// it may for a Fleet's member. It is empty for the local cluster, and in a recorded run.
+	ClusterID string
 	// Error is why the run failed, and Skipped says that it could not be tried.
 	Error   string
 	Skipped bool

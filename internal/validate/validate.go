@@ -1,8 +1,10 @@
 // Package validate says whether Sluice can act on a spec. What it refuses, serve
-// stalls on and check reports.
+// stalls on and check reports. Start at [Kustomization].
 package validate
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -52,10 +54,8 @@ func HelmRelease(spec *api.HelmReleaseSpec) []Problem {
 }
 
 // expressions finds the CEL expressions that do not compile.
-func expressions(checks []kustomize.CustomHealthCheck, dependsOn []api.Dependency) (problems []Problem) {
-	if _, err := readiness.NewRules(checks); err != nil {
-		problems = append(problems, Problem{Reason: meta.InvalidCELExpressionReason, Field: "/spec/healthCheckExprs", Message: err.Error()})
-	}
+func expressions(checks []kustomize.CustomHealthCheck, dependsOn []api.Dependency) []Problem {
+	problems := healthChecks(checks)
 	for i, dependency := range dependsOn {
 		if dependency.ReadyExpr == "" {
 			continue
@@ -69,4 +69,36 @@ func expressions(checks []kustomize.CustomHealthCheck, dependsOn []api.Dependenc
 		}
 	}
 	return problems
+}
+
+// healthChecks returns a problem for each expression that does not compile or, if all do, for the list.
+func healthChecks(checks []kustomize.CustomHealthCheck) (problems []Problem) {
+	_, listErr := readiness.NewRules(checks)
+	if listErr == nil {
+		return nil
+	}
+	for i, check := range checks {
+		for _, field := range []struct{ name, text string }{{"inProgress", check.InProgress}, {"failed", check.Failed}, {"current", check.Current}} {
+			if field.text == "" && field.name != "current" {
+				continue
+			}
+			if err := compileHealthCheck(field.text); err != nil {
+				problems = append(problems, Problem{
+					Reason:  meta.InvalidCELExpressionReason,
+					Field:   fmt.Sprintf("/spec/healthCheckExprs/%d/%s", i, field.name),
+					Message: fmt.Sprintf("spec.healthCheckExprs[%d].%s: %v", i, field.name, err),
+				})
+			}
+		}
+	}
+	if problems == nil {
+		return []Problem{{Reason: meta.InvalidCELExpressionReason, Field: "/spec/healthCheckExprs", Message: listErr.Error()}}
+	}
+	return problems
+}
+
+// compileHealthCheck returns the error of one expression, without the name of a field.
+func compileHealthCheck(text string) error {
+	_, err := readiness.NewRules([]kustomize.CustomHealthCheck{{HealthCheckExpressions: kustomize.HealthCheckExpressions{Current: text}}})
+	return cmp.Or(errors.Unwrap(err), err)
 }

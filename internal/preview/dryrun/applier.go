@@ -2,10 +2,13 @@ package dryrun
 
 import (
 	"context"
+	"strings"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
@@ -19,9 +22,10 @@ func managerOf(run *provenance.Run) client.FieldOwner {
 	return "kustomize-controller"
 }
 
-// asApplied returns a copy of the object, with what Helm adds to a chart's at install.
+// asApplied returns a copy of the object, with the metadata that Helm adds to a chart's objects.
 func asApplied(o *provenance.Object) *unstructured.Unstructured {
-	applied, run := o.Final.DeepCopy(), o.Run()
+	applied := o.Final.DeepCopy()
+	run := o.Run()
 	if !run.IsRelease() {
 		return applied
 	}
@@ -33,7 +37,7 @@ func asApplied(o *provenance.Object) *unstructured.Unstructured {
 	return applied
 }
 
-// inventoryOf reads the inventory of a Kustomization or HelmRelease, which have it in the same form.
+// inventoryOf reads the inventory of a Kustomization or HelmRelease, which both store in the same form.
 func inventoryOf(ctx context.Context, cluster client.Client, applier owner) ([]kustomizev1.ResourceRef, error) {
 	live, err := read(ctx, cluster, applier.kind, applier.ObjectKey)
 	if live == nil {
@@ -43,4 +47,34 @@ func inventoryOf(ctx context.Context, cluster client.Client, applier owner) ([]k
 	fields, _, _ := unstructured.NestedMap(live.Object, "status", "inventory")
 	err = runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &inventory)
 	return inventory.Entries, err
+}
+
+// owner names a Kustomization or HelmRelease.
+type owner struct {
+	kind schema.GroupVersionKind
+	client.ObjectKey
+}
+
+func (o owner) exists() bool { return o.Namespace != "" && o.Name != "" }
+
+// applierOf returns the run's own Kustomization or HelmRelease.
+func applierOf(run *provenance.Run) owner {
+	namespace, name, _ := strings.Cut(run.Name, "/")
+	key := client.ObjectKey{Namespace: namespace, Name: name}
+	if run.IsRelease() {
+		return owner{helmv2.GroupVersion.WithKind(helmv2.HelmReleaseKind), key}
+	}
+	return owner{kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind), key}
+}
+
+// ownersOf returns the owners that an object's labels name. An object that has moved between a
+// Kustomization and a HelmRelease has the labels of both.
+func ownersOf(object map[string]any) (found []owner) {
+	labels := (&unstructured.Unstructured{Object: object}).GetLabels()
+	for _, kind := range []schema.GroupVersionKind{kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind), helmv2.GroupVersion.WithKind(helmv2.HelmReleaseKind)} {
+		if labelled := (owner{kind, client.ObjectKey{Namespace: labels[kind.Group+"/namespace"], Name: labels[kind.Group+"/name"]}}); labelled.exists() {
+			found = append(found, labelled)
+		}
+	}
+	return found
 }

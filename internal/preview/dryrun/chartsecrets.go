@@ -20,53 +20,53 @@ import (
 )
 
 // addValues adds the values of the Secrets in a HelmRelease's valuesFrom.
-func (o *owners) addValues(ctx context.Context, present *provenance.ClusterSecrets, live *unstructured.Unstructured) error {
+func (f *secretFinder) addValues(ctx context.Context, secrets *provenance.ClusterSecrets, live *unstructured.Unstructured) error {
 	var release helmv2.HelmRelease
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &release); err != nil {
 		return err
 	}
 	for _, from := range release.Spec.ValuesFrom {
-		data, err := o.secretData(ctx, from.Kind, client.ObjectKey{Namespace: release.Namespace, Name: from.Name})
+		data, err := f.secretData(ctx, from.Kind, client.ObjectKey{Namespace: release.Namespace, Name: from.Name})
 		if err != nil {
 			return err
 		}
 		text := data[from.GetValuesKey()]
 		if from.TargetPath != "" { // it may be quoted, or be a list such as {a,b}
-			present.Values = append(present.Values, text)
-			present.Values = append(present.Values, strings.Split(strings.Trim(text, "\"'{}\n"), ",")...)
+			secrets.Values = append(secrets.Values, text)
+			secrets.Values = append(secrets.Values, strings.Split(strings.Trim(text, "\"'{}\n"), ",")...)
 		}
 		var values any
 		if yaml.Unmarshal([]byte(text), &values) == nil {
-			present.Values = append(present.Values, redact.ScalarsOf(values)...)
+			secrets.Values = append(secrets.Values, redact.ScalarsOf(values)...)
 		}
 	}
 	return nil
 }
 
-// secretsLookedUpBy returns the data of the Secrets that the run's chart asks for. On a checkout it got none of it.
-func (o *owners) secretsLookedUpBy(ctx context.Context, run *provenance.Run) (values []string, err error) {
-	if known, asked := o.lookedUp[run]; asked {
+// secretsLookedUpBy returns the data of the Secrets that the run's chart asks for. In a preview, the lookups found nothing.
+func (f *secretFinder) secretsLookedUpBy(ctx context.Context, run *provenance.Run) (values []string, err error) {
+	if known, asked := f.lookedUp[run]; asked {
 		return known, nil
 	}
 	for _, name := range run.SecretLookups() {
-		found, err := o.lookUp(ctx, name)
+		found, err := f.lookUp(ctx, name)
 		if err != nil {
 			return nil, err
 		}
 		values = append(values, found...)
 	}
-	o.lookedUp[run] = values
+	f.lookedUp[run] = values
 	return values, nil
 }
 
-func (o *owners) lookUp(ctx context.Context, name types.NamespacedName) (values []string, err error) {
+func (f *secretFinder) lookUp(ctx context.Context, name types.NamespacedName) (values []string, err error) {
 	if name.Name != "" {
-		data, err := o.secretData(ctx, "Secret", name)
+		data, err := f.secretData(ctx, "Secret", name)
 		return slices.Collect(maps.Values(data)), err
 	}
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
-	if err := o.cluster.List(ctx, list, client.InNamespace(name.Namespace)); ignoreForbidden(err) != nil {
+	if err := f.cluster.List(ctx, list, client.InNamespace(name.Namespace)); ignoreForbidden(err) != nil {
 		return nil, fmt.Errorf("listing the Secrets that a chart looks up: %w", err)
 	}
 	for _, secret := range list.Items {

@@ -1,5 +1,5 @@
 // Package dryrun compares rendered objects with a cluster, by server-side dry
-// runs. It changes nothing.
+// runs. It changes nothing. Start at [Compare].
 package dryrun
 
 import (
@@ -28,18 +28,20 @@ import (
 
 const concurrency = 8
 
-// answer is what the API server says of one object.
-type answer struct {
-	// live is nil for an object that does not exist, and applied if it is refused.
-	live, applied map[string]any
-	refusal       error
+// dryRunResult is what the API server says of one object.
+type dryRunResult struct {
+	// live is nil for an object that does not exist.
+	live map[string]any
+	// applied is nil if the dry run gave no object.
+	applied map[string]any
+	refusal error
 }
 
 // Compare returns what applying the runs would do to the cluster. It leaves out
-// the runs that are incomplete or go to another cluster. Standing may be nil.
-func Compare(ctx context.Context, cluster client.Client, runs []*provenance.Run, standing RunLoader, progress func(done, known int)) (diff.Comparison, error) {
+// the runs that are incomplete or go to another cluster. loadRuns may be nil.
+func Compare(ctx context.Context, cluster client.Client, runs []*provenance.Run, loadRuns RunLoader, progress func(done, known int)) (diff.Comparison, error) {
 	comparison := diff.Comparison{Differences: []diff.Difference{}, Skipped: []string{}}
-	owners := &owners{cluster: cluster, standing: standing, known: map[owner]provenance.ClusterSecrets{}, lookedUp: map[*provenance.Run][]string{}}
+	finder := &secretFinder{cluster: cluster, loadRuns: loadRuns, known: map[owner]provenance.ClusterSecrets{}, lookedUp: map[*provenance.Run][]string{}}
 	rendered := map[string]bool{}
 	for _, run := range runs {
 		for _, o := range run.Rendered() {
@@ -51,11 +53,11 @@ func Compare(ctx context.Context, cluster client.Client, runs []*provenance.Run,
 			comparison.Skipped = append(comparison.Skipped, run.Label())
 			continue
 		}
-		changed, err := compareRun(ctx, cluster, owners, run, &comparison.Skipped)
+		changed, err := compareRun(ctx, cluster, finder, run, &comparison.Skipped)
 		if err != nil {
 			return comparison, err
 		}
-		stale, err := staleObjects(ctx, cluster, owners, run, rendered)
+		stale, err := staleObjects(ctx, cluster, finder, run, rendered)
 		if err != nil {
 			return comparison, err
 		}
@@ -65,20 +67,20 @@ func Compare(ctx context.Context, cluster client.Client, runs []*provenance.Run,
 	return comparison, nil
 }
 
-func compareRun(ctx context.Context, cluster client.Client, owners *owners, run *provenance.Run, skipped *[]string) ([]diff.Difference, error) {
+func compareRun(ctx context.Context, cluster client.Client, finder *secretFinder, run *provenance.Run, skipped *[]string) ([]diff.Difference, error) {
 	objects := slices.DeleteFunc(slices.Clone(run.Rendered()), func(o *provenance.Object) bool {
 		_, encrypted := o.Final.Object["sops"]
 		if encrypted {
 			*skipped = append(*skipped, o.Name())
 		}
-		return encrypted || o.IsHook() || o.IsChartCRD() // an upgrade does not keep these up
+		return encrypted || o.IsHook() || o.IsChartCRD() // an upgrade does not update hooks or CRDs
 	})
-	answers := make([]answer, len(objects))
-	group, asking := errgroup.WithContext(ctx)
+	results := make([]dryRunResult, len(objects))
+	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrency)
 	for i, o := range objects {
 		group.Go(func() (err error) {
-			answers[i], err = ask(asking, cluster, asApplied(o), run)
+			results[i], err = dryRun(groupCtx, cluster, asApplied(o), run)
 			return err
 		})
 	}
@@ -87,30 +89,32 @@ func compareRun(ctx context.Context, cluster client.Client, owners *owners, run 
 	}
 	var differences []diff.Difference
 	for i, o := range objects {
-		a := answers[i]
-		if a.live != nil && (o.IsLeftAlone() || jsondoc.Equal(a.live, a.applied)) {
+		result := results[i]
+		unchanged := o.IsLeftAlone() || jsondoc.Equal(result.live, result.applied)
+		if result.live != nil && unchanged {
 			continue
 		}
-		present, err := owners.present(ctx, run, a.live)
+		secrets, err := finder.secretsIn(ctx, run, result.live)
 		if err != nil {
 			return nil, err
 		}
-		differences = append(differences, a.describe(o, present))
+		differences = append(differences, result.describe(o, secrets))
 	}
 	return differences, nil
 }
 
-func ask(ctx context.Context, cluster client.Client, desired *unstructured.Unstructured, run *provenance.Run) (a answer, err error) {
+func dryRun(ctx context.Context, cluster client.Client, desired *unstructured.Unstructured, run *provenance.Run) (result dryRunResult, err error) {
 	if err := normalize.Unstructured(desired); err != nil {
-		return answer{refusal: err}, nil
+		return dryRunResult{refusal: err}, nil
 	}
 	live, err := read(ctx, cluster, desired.GroupVersionKind(), client.ObjectKeyFromObject(desired))
 	if err != nil {
-		return a, err
+		return result, err
 	}
 	if live != nil {
-		if a.live, err = kubeobj.ContentOf(live); err != nil {
-			return a, err
+		result.live, err = kubeobj.ContentOf(live)
+		if err != nil {
+			return result, err
 		}
 		if run.Spec.Plain {
 			keepOwnerLabels(desired, live)
@@ -118,41 +122,44 @@ func ask(ctx context.Context, cluster client.Client, desired *unstructured.Unstr
 	}
 	submitted := desired.DeepCopy()
 	err = cluster.Apply(ctx, client.ApplyConfigurationFromUnstructured(submitted), client.DryRunAll, client.ForceOwnership, managerOf(run))
+	lacksPrerequisite := apierrors.IsNotFound(err) || meta.IsNoMatchError(err)
 	switch {
 	case err == nil:
-		a.applied, err = kubeobj.ContentOf(submitted)
-		return a, err
-	case live == nil && (apierrors.IsNotFound(err) || meta.IsNoMatchError(err)):
-		return a, nil // its namespace or CRD may come with it
+		result.applied, err = kubeobj.ContentOf(submitted)
+		return result, err
+	case live == nil && lacksPrerequisite:
+		return result, nil // the same apply may create the object's namespace or CRD
 	case apierrors.IsUnauthorized(err) || ctx.Err() != nil:
-		return a, err
+		return result, err
 	}
-	a.refusal = err
-	return a, nil
+	result.refusal = err
+	return result, nil
 }
 
-func (a answer) describe(o *provenance.Object, present provenance.ClusterSecrets) (difference diff.Difference) {
+func (result dryRunResult) describe(o *provenance.Object, secrets provenance.ClusterSecrets) (difference diff.Difference) {
 	switch {
-	case a.live == nil:
+	case result.live == nil:
 		difference = diff.Creation(o)
-	case a.refusal == nil:
-		difference = diff.FromCluster(o, a.live, a.applied, present)
+	case result.refusal == nil:
+		difference = diff.FromCluster(o, result.live, result.applied, secrets)
 	default: // the server would not merge, so lay the render over the live object
-		difference = diff.FromCluster(o, a.live, overlay(a.live, o.Document()), present)
+		difference = diff.FromCluster(o, result.live, overlay(result.live, o.Document()), secrets)
 	}
-	if a.refusal == nil {
+	if result.refusal == nil {
 		return difference
 	}
-	difference.Action, difference.Cause = diff.Refuse, o.Redact(a.refusal.Error())
-	if fields := kubeobj.RefusedFields(a.refusal); a.live != nil && isImmutable(a.refusal) {
+	difference.Action = diff.Refuse
+	difference.Cause = o.Redact(result.refusal.Error())
+	if fields := kubeobj.RefusedFields(result.refusal); result.live != nil && isImmutable(result.refusal) {
 		difference.MarkImmutable(o, strings.Join(fields, ", ")+" cannot change")
-	} else if culprits := o.BlameFields(fields); culprits != "" {
-		difference.Cause += "; " + culprits
+	} else if blame := o.BlameFields(fields); blame != "" {
+		difference.Cause += "; " + blame
 	}
 	return difference
 }
 
-// isImmutable is narrower than ssa's test, which takes any invalid object for one.
+// isImmutable is narrower than ssa's test, which counts every invalid object. The API server
+// gives an immutable field no error type of its own.
 func isImmutable(err error) bool {
 	message := err.Error()
 	return ssaerrors.IsImmutableError(err) && slices.ContainsFunc([]string{"immutable", "may not change", "cannot change", "are forbidden"},

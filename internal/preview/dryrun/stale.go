@@ -17,7 +17,7 @@ import (
 )
 
 // staleObjects lists what the inventory of the run's object holds and no run renders.
-func staleObjects(ctx context.Context, cluster client.Client, owners *owners, run *provenance.Run, rendered map[string]bool) ([]diff.Difference, error) {
+func staleObjects(ctx context.Context, cluster client.Client, finder *secretFinder, run *provenance.Run, rendered map[string]bool) ([]diff.Difference, error) {
 	applier := applierOf(run)
 	if !applier.exists() {
 		return nil, nil
@@ -32,7 +32,10 @@ func staleObjects(ctx context.Context, cluster client.Client, owners *owners, ru
 		if err != nil {
 			return nil, fmt.Errorf("the inventory of %s: %w", run.Name, err)
 		}
-		if rendered[entry.ID] || id.Namespace == "" && rendered[inNamespace(id, run)] {
+		if rendered[entry.ID] {
+			continue
+		}
+		if id.Namespace == "" && rendered[inNamespace(id, run)] {
 			continue
 		}
 		found, err := read(ctx, cluster, id.GroupKind.WithVersion(entry.Version), client.ObjectKey{Namespace: id.Namespace, Name: id.Name})
@@ -42,11 +45,12 @@ func staleObjects(ctx context.Context, cluster client.Client, owners *owners, ru
 		if found == nil {
 			continue
 		}
-		present, err := owners.present(ctx, run, found.Object)
+		secrets, err := finder.secretsIn(ctx, run, found.Object)
 		if err != nil {
 			return nil, err
 		}
-		difference := diff.Difference{Object: present.RedactObjectName(run.RedactObjectName(kubeobj.NameOf(found))), Run: run.Label(), Action: diff.Prune, Cause: diff.WhyGone(run, kubeobj.NameOf(found), "")}
+		name := kubeobj.NameOf(found)
+		difference := diff.Difference{Object: secrets.RedactObjectName(run.RedactObjectName(name)), Run: run.Label(), Action: diff.Prune, Cause: diff.WhyGone(run, name, "")}
 		if isKept(found, run) {
 			difference.Action = diff.Orphan
 		}
@@ -57,10 +61,14 @@ func staleObjects(ctx context.Context, cluster client.Client, owners *owners, ru
 
 func isKept(live *unstructured.Unstructured, run *provenance.Run) bool {
 	if run.IsRelease() {
-		return live.GetAnnotations()[helmspec.KeepAnnotation] == "keep" || live.GetKind() == "CustomResourceDefinition" && live.GetLabels()["app.kubernetes.io/managed-by"] != "Helm"
+		fromCRDsFolder := live.GetKind() == "CustomResourceDefinition" && live.GetLabels()["app.kubernetes.io/managed-by"] != "Helm"
+		return fromCRDsFolder || live.GetAnnotations()[helmspec.KeepAnnotation] == "keep"
 	}
 	const pruneKey = "kustomize.toolkit.fluxcd.io/prune"
-	return !run.Spec.Kustomization.Prune || strings.EqualFold(live.GetAnnotations()[pruneKey]+live.GetLabels()[pruneKey], kustomizev1.DisabledValue)
+	disables := func(pairs map[string]string) bool {
+		return strings.EqualFold(pairs[pruneKey], kustomizev1.DisabledValue)
+	}
+	return !run.Spec.Kustomization.Prune || disables(live.GetAnnotations()) || disables(live.GetLabels())
 }
 
 // inNamespace returns the id that a cluster-scoped custom resource has in a

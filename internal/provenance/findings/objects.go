@@ -110,7 +110,7 @@ func (a *analysis) findDuplicates() {
 	owners := map[provenance.ClusterKey]*provenance.Object{}
 	for _, run := range a.runs {
 		for _, o := range run.Rendered() {
-			key := o.ClusterKey()
+			key := clusterKeyOf(o)
 			first := owners[key]
 			switch {
 			case o.IsLeftAlone() || o.IsHook() || o.IsChartCRD() || len(provenance.VariablesIn([]string{key.Namespace, key.Name})) > 0:
@@ -137,7 +137,7 @@ func (a *analysis) findAutoscaled() {
 	for _, run := range a.runs {
 		for _, o := range run.Rendered() {
 			if replicas, _, _ := unstructured.NestedFieldNoCopy(o.Final.Object, "spec", "replicas"); replicas != nil && !o.IsLeftAlone() {
-				key := o.ClusterKey()
+				key := clusterKeyOf(o)
 				key.Group = ""
 				workloads[key] = o
 			}
@@ -162,7 +162,7 @@ func scaleTarget(o *provenance.Object) provenance.ClusterKey {
 		return provenance.ClusterKey{}
 	}
 	target, _, _ := unstructured.NestedStringMap(o.Final.Object, "spec", "scaleTargetRef")
-	return provenance.ClusterKey{Cluster: o.Run().Cluster, Kind: cmp.Or(target["kind"], "Deployment"), Namespace: o.Namespace(), Name: target["name"]}
+	return provenance.ClusterKey{Cluster: clusterKeyOf(o).Cluster, Kind: cmp.Or(target["kind"], "Deployment"), Namespace: o.Namespace(), Name: target["name"]}
 }
 
 func ignoresReplicas(r *provenance.Run) bool {
@@ -172,4 +172,11 @@ func ignoresReplicas(r *provenance.Run) bool {
 			slices.ContainsFunc(drift.Ignore, func(rule helmv2.IgnoreRule) bool { return slices.Contains(rule.Paths, "/spec/replicas") })
 	}
 	return slices.ContainsFunc(r.Spec.Kustomization.Ignore, func(rule kustomizev1.IgnoreRule) bool { return slices.Contains(rule.Paths, "/spec/replicas") })
+}
+
+// clusterKeyOf identifies the cluster by its kubeconfig, where that is known.
+func clusterKeyOf(o *provenance.Object) provenance.ClusterKey {
+	key := o.ClusterKey()
+	key.Cluster = cmp.Or(o.Run().ClusterID, key.Cluster)
+	return key
 }

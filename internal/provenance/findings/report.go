@@ -154,6 +154,7 @@ func noteTitle(code stages.Code) string {
 		stages.ChartVolatile:    "a chart uses randomness or the clock",
 		stages.LookupUnanswered: "a chart looks into the cluster",
 		stages.ValuesUnknown:    "values are left out",
+		stages.SpecRefused:      "Sluice would stall on this spec",
 		stages.ClusterAssumed:   "a cluster's labels are not known",
 	}[code], string(code))
 }
