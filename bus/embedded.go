@@ -74,7 +74,7 @@ func (l *fatalLog) Fatalf(format string, args ...any) {
 // server has no typed error for this.
 func (l *fatalLog) Errorf(format string, args ...any) {
 	if _, cause, failed := strings.Cut(fmt.Sprintf(format, args...), "ritical write error: "); failed {
-		l.markBroken(fmt.Errorf("the data folder cannot be written (%s): make room on its disk or mend it, and start sluice again", cause))
+		l.markBroken(fmt.Errorf("the data folder cannot be written (%s): free space on its disk or repair the disk, then restart sluice", cause))
 	}
 }
 

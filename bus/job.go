@@ -57,7 +57,7 @@ func (l *Line) OfferJob(ctx context.Context, root string, request []byte, maxRep
 		if deadline, _ := ctx.Deadline(); time.Until(deadline) < 2*offerInterval {
 			return nil, ErrNoListener
 		}
-		if sleep(ctx, offerInterval) != nil {
+		if err := sleep(ctx, offerInterval); err != nil {
 			return nil, ErrNoListener
 		}
 	}

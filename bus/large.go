@@ -85,7 +85,7 @@ func (b *Bus) largeInfo(ctx context.Context, name string) (*jetstream.ObjectInfo
 
 func decodeLargeInfo(msg *jetstream.RawStreamMsg) (*jetstream.ObjectInfo, error) {
 	var info jetstream.ObjectInfo
-	if json.Unmarshal(msg.Data, &info) != nil {
+	if err := json.Unmarshal(msg.Data, &info); err != nil {
 		return nil, jetstream.ErrBadObjectMeta
 	}
 	info.ModTime = msg.Time

@@ -9,7 +9,7 @@ import (
 )
 
 // ErrNoListener means that a subject has no subscriber.
-var ErrNoListener = errors.New("no one is listening")
+var ErrNoListener = errors.New("the subject has no listener")
 
 // Line is a NATS connection for messages that are not stored.
 type Line struct {

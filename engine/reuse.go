@@ -45,7 +45,7 @@ func (e *Engine) ReuseIfUnaffected(ctx context.Context, plan Plan, rendered stor
 	if store.Lost(err) {
 		return plan, false, nil
 	}
-	if err != nil || !reads.Agree(before, after) {
+	if err != nil || !reads.Unchanged(before, after) {
 		return plan, false, err
 	}
 	reusing := plan.Reusing(rendered)

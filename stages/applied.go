@@ -5,33 +5,22 @@ import (
 	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	"k8s.io/apimachinery/pkg/types"
 )
-
-// Owner is the reconciled object in the cluster as it stood when the run started.
-type Owner struct {
-	UID        types.UID `json:"uid"`
-	Generation int64     `json:"generation"`
-	// RequestedAt is the value of Flux's reconcile.fluxcd.io/requestedAt annotation.
-	RequestedAt string `json:"requestedAt,omitempty"`
-	// Deleting marks the run that finalizes the Kustomization. It has no objects.
-	Deleting bool `json:"deleting,omitempty"`
-}
 
 // Applied is what apply did to the cluster.
 type Applied struct {
 	Actions []ObjectAction `json:"actions,omitempty"`
 	// Inventory is all that the Kustomization manages afterwards.
 	Inventory []kustomizev1.ResourceRef `json:"inventory"`
-	// Abandoned names what a deleted Kustomization had lost the access to delete.
+	// Abandoned names the objects that a deleted Kustomization no longer had the permission to delete.
 	Abandoned []string `json:"abandoned,omitempty"`
-	// Replaced names the parts of Flux that were not applied, and Unpruned the
-	// objects that are never pruned. Each is an [ObjectName].
+	// Replaced names the parts of Flux that were not applied. Unpruned names the objects that are never
+	// pruned. Both use [kubeobj.ObjectName].
 	Replaced []string `json:"replaced,omitempty"`
 	Unpruned []string `json:"unpruned,omitempty"`
-	// Yielded has, by inventory id, the Kustomization that an object was left to.
+	// Yielded maps an inventory id to the other Kustomization that keeps the object.
 	Yielded map[string]string `json:"yielded,omitempty"`
-	// Refused is set if the API server turned an object down.
+	// Refused is set if the API server rejected an object.
 	Refused *Refusal `json:"refused,omitempty"`
 }
 
@@ -52,15 +41,15 @@ func (a Applied) Counts() string {
 
 // ObjectAction is what happened to one object.
 type ObjectAction struct {
-	// Object is an [ObjectName].
+	// Object is an [kubeobj.ObjectName].
 	Object string `json:"object"`
 	// Action is created, configured, unchanged, skipped or deleted.
 	Action string `json:"action"`
 }
 
-// Refusal names an object that the API server turned down.
+// Refusal names an object that the API server rejected.
 type Refusal struct {
-	// Object is an [ObjectName].
+	// Object is an [kubeobj.ObjectName].
 	Object string `json:"object"`
 	// Fields are the refused fields as the server wrote them, such as
 	// spec.ports[0].port or .spec.containers[name="app"].image.

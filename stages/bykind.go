@@ -6,7 +6,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 )
 
-// ByKind is a stage that is done in one way for a HelmRelease, and in another for all else.
+// ByKind runs one stage for a HelmRelease, and another for every other kind.
 type ByKind struct{ Kustomization, HelmRelease Stage }
 
 // Run implements [Stage].

@@ -5,10 +5,10 @@ import (
 	"errors"
 )
 
-// Decryption lets the later stages, and a replay, decrypt with no key service.
+// Decryption lets the later stages, and a replay, decrypt without a key service.
 type Decryption struct {
 	Keys DataKeys `json:"keys,omitempty"`
-	// Values are the texts that the keys reveal, for masking.
+	// Values are the decrypted values, for masking.
 	Values []string `json:"values,omitempty"`
 }
 
@@ -30,14 +30,14 @@ const (
 	FormatBinary Format = "binary"
 )
 
-// Encrypted is a SOPS document, and the format that its plain text is wanted in.
+// Encrypted is a SOPS document, with its format and the format to decrypt it to.
 type Encrypted struct {
 	Content  []byte
 	From, To Format
 }
 
-// Decrypter decrypts a document. The stages are handed one, since the sops
-// library brings every cloud's SDK into whatever imports it.
+// Decrypter decrypts a document. It is injected into the stages, since the SOPS library brings every
+// cloud's SDK into each package that imports it.
 type Decrypter func(Encrypted, DataKeys) ([]byte, error)
 
 // Opener is a [Decrypter] that has its keys.
@@ -45,7 +45,7 @@ type Opener func(Encrypted) ([]byte, error)
 
 // For returns the opener of a run, or nil if the run does not decrypt.
 func (d Decrypter) For(ctx context.Context, payloads *Payloads) (Opener, error) {
-	if DecryptionSlot.Digest(payloads) == "" {
+	if !DecryptionSlot.IsSet(payloads) {
 		return nil, nil
 	}
 	if d == nil {

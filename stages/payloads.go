@@ -33,9 +33,8 @@ func NewPayloads(content Content, digests map[string]string) *Payloads {
 // ErrEmptySlot means that no stage of the run has filled a slot.
 var ErrEmptySlot = errors.New("the run has no such payload")
 
-// Slot names a payload and fixes its type. The table in slots.go declares each.
-// Values are stored as JSON, and must
-// hold no run id or time, so that equal renders are stored once.
+// Slot names a payload and fixes its type. The table in slots.go declares each slot. Values are stored
+// as JSON. They must hold no run id or time, so that equal renders are stored only once.
 type Slot[T any] string
 
 // Digest returns the digest of the slot's value, or "" if it is empty.

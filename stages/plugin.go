@@ -12,13 +12,13 @@ const (
 	PluginFailedReason  = "PluginFailed"
 )
 
-// Plugin is a stage that the operator has added after postbuild. A run's spec
-// records as much of it as decides a render.
+// Plugin is a stage that the operator has added after postbuild. A run's spec records the fields that
+// affect the render.
 type Plugin struct {
 	Name Name `json:"name"`
-	// Digest changes with its configuration.
+	// Digest changes with the plug-in's configuration.
 	Digest string `json:"digest"`
-	// Secrets lets it read the data of Secrets.
+	// Secrets lets the plug-in read the data of Secrets.
 	Secrets bool `json:"secrets,omitempty"`
 
 	Timeout time.Duration `json:"-"`
@@ -30,21 +30,22 @@ type Plugin struct {
 // Plugins are stages in the order in which they run.
 type Plugins []Plugin
 
-// For returns those that run for a Kustomization, by the name in its owner labels.
+// For returns the plug-ins that run for a Kustomization. The name is that in its owner labels.
 func (p Plugins) For(namespace, name string) (chosen Plugins) {
-	fits := func(pattern string) bool {
-		matched, _ := path.Match(pattern, namespace+"/"+name) // the configuration has checked it
+	matches := func(pattern string) bool {
+		matched, _ := path.Match(pattern, namespace+"/"+name) // the pattern was validated with the configuration
 		return matched
 	}
 	for _, plugin := range p {
-		if (plugin.Only == nil || slices.ContainsFunc(plugin.Only, fits)) && !slices.ContainsFunc(plugin.Except, fits) {
+		included := plugin.Only == nil || slices.ContainsFunc(plugin.Only, matches)
+		if included && !slices.ContainsFunc(plugin.Except, matches) {
 			chosen = append(chosen, plugin)
 		}
 	}
 	return chosen
 }
 
-// Names returns their stages, for a route.
+// Names returns the plug-ins' stage names, for a route.
 func (p Plugins) Names() (names []Name) {
 	for _, plugin := range p {
 		names = append(names, plugin.Name)

@@ -8,16 +8,14 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
-// Position is a place that a person can open: a line of a file or, for a
-// Kustomization that no file accounts for, one of its fields.
+// Position is a line of a file. For a Kustomization that came from no file, it is one of its fields.
 type Position struct {
-	// Source names the source that holds the file, if it is not that of the
-	// run which recorded the position.
+	// Source names the source that holds the file, if that is not the source of the run that recorded the position.
 	Source string `json:"source,omitempty"`
 	File   string `json:"file,omitempty"`
 	Line   int    `json:"line,omitempty"`
 	Field  string `json:"field,omitempty"`
-	// Object is the [ObjectName] of what has the field, if that is not the Kustomization.
+	// Object is the [kubeobj.ObjectName] of the object that has the field, if that is not the Kustomization.
 	Object string `json:"object,omitempty"`
 }
 
@@ -47,7 +45,7 @@ func Where(at Position, field string) string {
 	return field + " (" + at.String() + ")"
 }
 
-// At returns the position of a line in the file at a path. A remote is its Source.
+// At returns the position of a line in a file. For a remote file, Source is the remote.
 func At(file string, line int) Position {
 	remote, within := filetree.SplitRemote(file)
 	return Position{Source: remote, File: within, Line: line}

@@ -24,7 +24,7 @@ var (
 	StandInsSlot = declare[sourcespec.StandIns]("source.standins", 0)
 	// LastChartSlot lets a HelmChart's fetch keep the chart that it has.
 	LastChartSlot = declareWithDigests("source.lastchart", 0, lastChartDigests)
-	// EarlierSlot is how a source stood when its run started.
+	// EarlierSlot is the state of a source when its run started.
 	EarlierSlot = declareWithDigests("earlier", 0, earlierDigests)
 	// SpecSlot says how to render and apply.
 	SpecSlot = declare[Spec]("spec", RenderInput|Exported|SentToAgent)

@@ -1,7 +1,10 @@
-// Package stages is the contract between the engine and the stages of a run.
+// Package stages is the contract between the engine and the stages of a run. Start at [Stage].
 //
-// A stage reads payloads from its [Job], and adds its own. It knows nothing of
-// NATS, retries or sealing: the engine's worker loop gives it those.
+// A stage reads payloads from its [Job], and adds its own. It knows nothing of NATS, retries or
+// sealing, which are the engine's job.
+//
+// table.go declares the built-in stages, and slots.go declares the payloads. Most other files hold the
+// types of those payloads. Each stage is a package below this one.
 package stages
 
 import (
@@ -36,7 +39,7 @@ type Job struct {
 	Payloads *Payloads
 }
 
-// Result is what a stage says of its work. It is logged in the clear.
+// Result is a stage's report of its work. It is logged unencrypted.
 type Result struct {
 	// Summary is one line for people, such as "3 created, 1 pruned".
 	Summary string
@@ -44,8 +47,8 @@ type Result struct {
 	Revision string
 }
 
-// Failure is an error that the same inputs would cause again. Its text is
-// logged in the clear and shown in the status, so it must hold no secret.
+// Failure is a permanent error: the same inputs would cause it again. Its text is logged unencrypted
+// and shown in the status, so it must hold no secret.
 type Failure struct {
 	// Reason is a reason of Flux's Ready condition, such as BuildFailed.
 	Reason string
@@ -61,5 +64,5 @@ func (f *Failure) Error() string { return f.Err.Error() }
 
 func (f *Failure) Unwrap() error { return f.Err }
 
-// ErrSuperseded ends a run that has been overtaken. It is not a failure.
+// ErrSuperseded ends a run that a newer run replaces. It is not a failure.
 var ErrSuperseded = errors.New("superseded")

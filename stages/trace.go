@@ -7,22 +7,23 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
-// Trace is all that one stage did to the objects. The effects of a run's steps,
-// laid over one another in order, give the run's objects.
+// Trace is all that one stage did to the objects. Applying the effects of a run's steps in order gives
+// the run's objects.
 type Trace struct {
 	Steps    []Step    `json:"steps,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
-	// Order lists the objects that the stage handed on.
+	// Order lists the objects that the stage produced.
 	Order []ObjectID `json:"order,omitempty"`
-	// Chart and Values are in the trace of a chart's build: its name@version, and the values that are not its own.
+	// Chart and Values are set in the build trace of a chart: its name@version, and the values that
+	// override its defaults.
 	Chart  string  `json:"chart,omitempty"`
 	Values []Value `json:"values,omitempty"`
-	// NextID is the first id that no object has had, in the traces from postbuild on.
+	// NextID is the first unused object id. It is set in the traces from postbuild on.
 	NextID ObjectID `json:"nextID,omitempty"`
 }
 
-// ObjectID follows an object through a run, whatever it is renamed to. Objects
-// are numbered from 0 as they appear.
+// ObjectID identifies an object throughout a run, even if it is renamed. Objects are numbered from 0
+// as they appear.
 type ObjectID int
 
 // Step is one file loaded, or one generator, patch or transformer run.
@@ -37,8 +38,8 @@ type Step struct {
 	File string `json:"file,omitempty"`
 	// Template is Helm's name for that file, if it is a chart's.
 	Template string `json:"template,omitempty"`
-	// Sees is the first object in the step's reach. A base sees only what it
-	// loaded itself, and a component also what its parent had loaded.
+	// Sees is the lowest id that the step can see. A base sees only what it loaded itself, and a component
+	// also sees what its parent had loaded.
 	Sees ObjectID `json:"sees,omitempty"`
 	// Within is the bases and components that lead to the step, outermost first.
 	Within []Inclusion `json:"within,omitempty"`
@@ -49,8 +50,8 @@ type Step struct {
 	Decrypted bool `json:"decrypted,omitempty"`
 	// Failed marks the step that ended the run.
 	Failed bool `json:"failed,omitempty"`
-	// Rehearsed marks a step after that. When a patch fails for want of its
-	// object, the build goes on only to learn whether the object comes later.
+	// Rehearsed marks a step of the dry run after a failure. When a patch fails because its object is
+	// missing, the build continues only to learn whether the object appears later.
 	Rehearsed bool `json:"rehearsed,omitempty"`
 }
 
@@ -81,7 +82,7 @@ const (
 	StepImages         StepKind = "images"
 	StepReplacements   StepKind = "replacements"
 	StepTransformer    StepKind = "transformer"
-	StepConfiguration  StepKind = "configuration" // takes away objects that only configure a transformer
+	StepConfiguration  StepKind = "configuration" // removes objects that only configure a transformer
 	StepHash           StepKind = "hash"
 	StepNameReference  StepKind = "nameReference"
 	StepVars           StepKind = "vars"
@@ -93,7 +94,7 @@ const (
 	StepDecoding       StepKind = "decoding" // drops what is no Kubernetes object, and unpacks lists
 	StepOwnerLabels    StepKind = "ownerLabels"
 	StepCommonMetadata StepKind = "commonMetadata"
-	StepInheritance    StepKind = "inheritance" // hands a patch on to child Kustomizations, or to HelmReleases
+	StepInheritance    StepKind = "inheritance" // passes a patch to child Kustomizations, or to HelmReleases
 	StepPlugin         StepKind = "plugin"
 )
 
@@ -112,14 +113,13 @@ type PatchUse struct {
 	// Target is nil for a patch whose documents name their objects.
 	Target *kustomize.Selector `json:"target,omitempty"`
 	Text   string              `json:"text"`
-	// TextAt is where the first line of Text stands, if that is known.
+	// TextAt is the position of the first line of Text, if that is known.
 	TextAt  Position   `json:"textAt,omitzero"`
 	Matched []ObjectID `json:"matched,omitempty"`
-	// Missing is the object that a patch with no target names in vain, which is an error.
+	// Missing is the object that a patch with no target names, if the build lacks that object.
 	Missing *kustomize.Selector `json:"missing,omitempty"`
 
-	// Spec marks an entry of the Flux Kustomization's spec.patches, which alone
-	// can have the fields below.
+	// Spec marks an entry of the Flux Kustomization's spec.patches. Only such an entry can have the fields below.
 	Spec           bool             `json:"spec,omitempty"`
 	Secret         bool             `json:"secret,omitempty"` // a parent put a secret variable in its text
 	Live           bool             `json:"live,omitempty"`
@@ -133,7 +133,7 @@ type PatchUse struct {
 	Deferred bool `json:"deferred,omitempty"`
 }
 
-// MayIdle reports whether the patch can match nothing in one run without fault.
+// MayIdle reports whether it is normal for the patch to match nothing in some run.
 func (p *PatchUse) MayIdle() bool { return p.MayMiss() || p.Injected || p.Deferred }
 
 // MayMiss reports whether the patch, if it has no target, may name an object that is not there.
@@ -146,6 +146,6 @@ type Effect struct {
 	Changes []jsondoc.Change `json:"changes,omitempty"`
 	Deleted bool             `json:"deleted,omitempty"`
 
-	// Values goes with what a template has created.
+	// Values says which chart values went into an object that a template created.
 	Values []ValueUse `json:"values,omitempty"`
 }

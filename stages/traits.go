@@ -3,6 +3,7 @@ package stages
 import (
 	"context"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 )
@@ -30,8 +31,10 @@ const (
 // Has reports whether t has any of the traits.
 func (t Traits) Has(traits Traits) bool { return t&traits != 0 }
 
+// declaration is one entry of the table in slots.go.
 type declaration struct {
-	traits Traits
+	valueType reflect.Type
+	traits    Traits
 	// digests is nil if the slot's type holds none.
 	digests func(ctx context.Context, payloads *Payloads) ([]Reference, error)
 }
@@ -40,7 +43,7 @@ type declaration struct {
 var declared = map[string]declaration{}
 
 func declare[T any](name string, traits Traits) Slot[T] {
-	declared[name] = declaration{traits: traits}
+	declared[name] = declaration{valueType: reflect.TypeFor[T](), traits: traits}
 	return Slot[T](name)
 }
 
@@ -54,7 +57,7 @@ func declareWithDigests[T any](name string, traits Traits, list func(T) []Refere
 		}
 		return list(value), nil
 	}
-	declared[name] = declaration{traits: traits, digests: digests}
+	declared[name] = declaration{valueType: reflect.TypeFor[T](), traits: traits, digests: digests}
 	return slot
 }
 

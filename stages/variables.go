@@ -4,10 +4,10 @@ package stages
 // the run starts, so that rendering needs no cluster.
 type Variables struct {
 	Values map[string]Variable `json:"values,omitempty"`
-	// Unread names the ConfigMaps and Secrets that only a cluster has, as
-	// Kind/name. While there is one, no variable counts as undefined.
+	// Unread names the ConfigMaps and Secrets that only a cluster has, as Kind/name. If there is any, no
+	// variable counts as undefined.
 	Unread []string `json:"unread,omitempty"`
-	// Absent is Unread for optional references: defaults apply in spite of them.
+	// Absent is like Unread, for optional references. Defaults still apply.
 	Absent []string `json:"absent,omitempty"`
 }
 

@@ -78,7 +78,10 @@ func openRow[T any](index *Index, message bus.IndexMessage, err error) (Row[T], 
 		return row, err
 	}
 	encoded, err := index.aead.Open(nil, nil, message.Data, []byte(message.Subject))
-	if err != nil || json.Unmarshal(encoded, &row.Value) != nil {
+	if err == nil {
+		err = json.Unmarshal(encoded, &row.Value)
+	}
+	if err != nil {
 		return row, fmt.Errorf("%w at entry %d", ErrBadIndex, message.Sequence)
 	}
 	return row, nil

@@ -1,4 +1,5 @@
-// Package build is the stage that loads a kustomization's objects.
+// Package build is the stage that loads a kustomization's objects, or templates a chart. Start at
+// [Stage] or [Chart].
 package build
 
 import (
@@ -12,12 +13,12 @@ import (
 // resources, generators and components. Each base runs in full, patches and all.
 type Stage struct {
 	Decrypt stages.Decrypter
-	// Bases, if set, spares overlays the build of a base that they share. A replay
-	// has none, since it is to read and render all again.
+	// Bases, if set, caches the bases that overlays share. A replay has no cache, since it must render
+	// everything again.
 	Bases *Bases
 }
 
-// Bases keeps what the stage has built lately. Its zero value is empty.
+// Bases caches recently built bases. Its zero value is empty.
 type Bases = kustomize.Bases
 
 // Run implements [stages.Stage].

@@ -44,7 +44,8 @@ func template(ctx context.Context, release *helm.Release, answers helmspec.Answe
 		return err
 	}
 	trace, loadErr := render.LoadChart(slices.Concat(crds, documents))
-	trace.Chart, trace.Findings = release.String(), append(trace.Findings, dropped...)
-	// Also for a part of the objects: the trace is kept, and must know its secrets.
+	trace.Chart = release.String()
+	trace.Findings = append(trace.Findings, dropped...)
+	// Trace the values even after an error: the partial trace is stored, and must mark its secrets.
 	return errors.Join(loadErr, release.TraceValues(ctx, answers, trace, render.ChartObjects))
 }

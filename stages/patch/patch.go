@@ -1,4 +1,5 @@
-// Package patch is the stage that runs the root's patches.
+// Package patch is the stage that runs the root kustomization's patches, or a HelmRelease's
+// post-renderers. Start at [Stage] or [PostRenderers].
 package patch
 
 import (

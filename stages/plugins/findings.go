@@ -14,7 +14,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
-// The bounds of what is kept of a plug-in's words.
+// The limits on the text that is kept from a plug-in.
 const (
 	maxFindings = 1000
 	maxText     = 4 << 10
@@ -46,15 +46,15 @@ func checkFindings(findings []plugin.Finding) error {
 	return nil
 }
 
-// voice passes on what a plug-in says, with secrets masked.
-type voice struct {
+// sanitizer masks secrets in a plug-in's messages, and limits their length.
+type sanitizer struct {
 	secrets redact.Redactor
-	// masked spares the many findings of one policy a search for every secret.
+	// masked caches the results, since one policy can repeat a message in many findings.
 	masked map[string]string
 }
 
-// newVoice adds the data of the Secrets that the plug-in has made, which no record has yet.
-func newVoice(secrets redact.Redactor, given, returned kubeobj.Objects) voice {
+// newSanitizer also masks the data of Secrets that the plug-in has created, which is in no trace yet.
+func newSanitizer(secrets redact.Redactor, given, returned kubeobj.Objects) sanitizer {
 	known := map[string]bool{}
 	for _, object := range given {
 		for _, value := range redact.SecretData(object.Object) {
@@ -67,27 +67,27 @@ func newVoice(secrets redact.Redactor, given, returned kubeobj.Objects) voice {
 			made = append(made, slices.DeleteFunc(redact.SecretData(object.Object), func(value string) bool { return known[value] })...)
 		}
 	}
-	return voice{secrets.WithDecrypted(made), map[string]string{"": ""}}
+	return sanitizer{secrets.WithDecrypted(made), map[string]string{"": ""}}
 }
 
-// text masks before it cuts, since half a secret would not be recognized.
-func (v voice) text(said string) string {
-	if masked, known := v.masked[said]; known {
+// text masks and then truncates, since a truncated secret would not be recognized.
+func (s sanitizer) text(raw string) string {
+	if masked, known := s.masked[raw]; known {
 		return masked
 	}
-	masked := strings.TrimSpace(v.secrets.Redact(said))
+	masked := strings.TrimSpace(s.secrets.Redact(raw))
 	if len(masked) > maxText {
 		masked = masked[:maxText] + "…"
 	}
-	v.masked[said] = strings.ToValidUTF8(masked, "")
-	return v.masked[said]
+	s.masked[raw] = strings.ToValidUTF8(masked, "")
+	return s.masked[raw]
 }
 
-// findings returns those of the plug-in name, about the objects of r.
-func (v voice) findings(name stages.Name, said []plugin.Finding, r *render) (findings []stages.Finding) {
-	if len(said) > maxFindings {
-		rest := said[maxFindings:]
-		said = append(said[:maxFindings:maxFindings], plugin.Finding{
+// findings converts the findings of the named plug-in about the objects of r.
+func (s sanitizer) findings(name stages.Name, raw []plugin.Finding, r *render) (findings []stages.Finding) {
+	if len(raw) > maxFindings {
+		rest := raw[maxFindings:]
+		raw = append(raw[:maxFindings:maxFindings], plugin.Finding{
 			Message: phrase.Count(len(rest), "more finding is", "more findings are") + " left out",
 			Note:    !slices.ContainsFunc(rest, func(finding plugin.Finding) bool { return !finding.Note }),
 		})
@@ -96,21 +96,22 @@ func (v voice) findings(name stages.Name, said []plugin.Finding, r *render) (fin
 	for i, object := range r.objects {
 		ids[kubeobj.NameOf(object)] = &r.order[i]
 	}
-	for _, one := range said {
+	for _, reported := range raw {
 		finding := stages.Finding{
-			Code: stages.Code("plugin-" + name), Severity: stages.Warning, Title: "plug-in " + string(name), Message: v.text(one.Message), Fix: v.text(one.Fix),
+			Code: stages.Code("plugin-" + name), Severity: stages.Warning, Title: "plug-in " + string(name), Message: s.text(reported.Message), Fix: s.text(reported.Fix),
 		}
-		if one.Note {
+		if reported.Note {
 			finding.Severity = stages.Note
 		}
-		if one.Code != "" && v.text(one.Code) == one.Code {
-			finding.Code += stages.Code("-" + one.Code)
+		if reported.Code != "" && s.text(reported.Code) == reported.Code {
+			finding.Code += stages.Code("-" + reported.Code)
 		}
-		if one.Object != "" {
-			if finding.Object = ids[one.Object]; v.text(one.Field) == one.Field {
-				finding.Field = one.Field
+		if reported.Object != "" {
+			finding.Object = ids[reported.Object]
+			if s.text(reported.Field) == reported.Field {
+				finding.Field = reported.Field
 			}
-			finding.Message = v.text(strings.TrimSpace(one.Object+" "+jsondoc.FieldName(one.Field))) + ": " + finding.Message
+			finding.Message = s.text(strings.TrimSpace(reported.Object+" "+jsondoc.FieldName(reported.Field))) + ": " + finding.Message
 		}
 		findings = append(findings, finding)
 	}

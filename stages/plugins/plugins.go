@@ -1,5 +1,5 @@
-// Package plugins makes a stage of a user's plug-in. It keeps secrets from the
-// plug-in and from what it says, bounds its time, and records what it changed.
+// Package plugins turns a user's plug-in into a stage. It hides secrets from the plug-in, masks them
+// in its messages, enforces its timeout, and records what it changed. Start at [Stage].
 package plugins
 
 import (
@@ -33,11 +33,11 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 	if err != nil {
 		return stages.Result{}, err
 	}
-	place := slices.IndexFunc(spec.Plugins, func(asked stages.Plugin) bool { return asked.Name == s.Name && asked.Digest == s.Digest })
-	if place < 0 {
+	index := slices.IndexFunc(spec.Plugins, func(asked stages.Plugin) bool { return asked.Name == s.Name && asked.Digest == s.Digest })
+	if index < 0 {
 		return stages.Result{}, s.awaitReplacement(ctx)
 	}
-	r, err := readRender(ctx, job, spec, place)
+	r, err := readRender(ctx, job, spec, index)
 	if err != nil {
 		return stages.Result{}, err
 	}
@@ -46,25 +46,25 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 		return stages.Result{}, err
 	}
 
-	response, failure := s.ask(ctx, r)
+	response, failure := s.invoke(ctx, r)
 	if ctx.Err() != nil {
 		return stages.Result{}, ctx.Err()
 	}
-	say := newVoice(secrets, r.objects, response.Objects)
+	sanitize := newSanitizer(secrets, r.objects, response.Objects)
 	step := stages.Step{Stage: s.Name, Kind: stages.StepPlugin, Field: "plug-in " + string(s.Name)}
 	if failure == nil && response.Refusal == "" && response.Objects != nil {
 		step.Effects, failure = r.replace(response.Objects)
 	}
 	step.Failed = failure != nil || response.Refusal != ""
-	trace := stages.Trace{Steps: []stages.Step{step}, Order: r.order, NextID: r.nextID, Findings: say.findings(s.Name, response.Findings, r)}
+	trace := stages.Trace{Steps: []stages.Step{step}, Order: r.order, NextID: r.nextID, Findings: sanitize.findings(s.Name, response.Findings, r)}
 	if err := stages.TraceSlot(s.Name).Put(ctx, job.Payloads, trace); err != nil {
 		return stages.Result{}, err
 	}
 	switch {
 	case failure != nil:
-		return stages.Result{}, stages.Fail(stages.PluginFailedReason, fmt.Errorf("%s failed: %s", step.Field, say.text(failure.Error())))
+		return stages.Result{}, stages.Fail(stages.PluginFailedReason, fmt.Errorf("%s failed: %s", step.Field, sanitize.text(failure.Error())))
 	case response.Refusal != "":
-		return stages.Result{}, stages.Fail(stages.PluginRefusedReason, fmt.Errorf("%s refused the run: %s", step.Field, say.text(response.Refusal)))
+		return stages.Result{}, stages.Fail(stages.PluginRefusedReason, fmt.Errorf("%s refused the run: %s", step.Field, sanitize.text(response.Refusal)))
 	case response.Objects != nil:
 		stages.PostBuiltSlot.Refer(job.Payloads, cmp.Or(stages.PostBuiltSlot.Digest(job.Payloads), stages.ObjectsSlot.Digest(job.Payloads)))
 		err = stages.ObjectsSlot.Put(ctx, job.Payloads, r.objects)
@@ -72,8 +72,8 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 	return stages.Result{Summary: phrase.Count(len(step.Effects), "object", "objects") + " changed, " + phrase.Count(len(response.Findings), "finding", "findings")}, err
 }
 
-// awaitReplacement keeps a job that is for another configuration. In a rolling
-// update this worker soon stops, and so hands the job to one that has it.
+// awaitReplacement holds a job that was started with another configuration of the plug-in. In a
+// rolling update this worker soon stops, and the job goes to an updated worker.
 func (s Stage) awaitReplacement(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
@@ -82,18 +82,18 @@ func (s Stage) awaitReplacement(ctx context.Context) error {
 	return fmt.Errorf("plug-in %s failed: its worker has another configuration or version of it than the process that starts runs", s.Name)
 }
 
-// ask calls the plug-in, and returns its answer with Secrets' values back in place.
-func (s Stage) ask(ctx context.Context, r *render) (plugin.Response, error) {
+// invoke calls the plug-in, and returns its response with the values of Secrets restored.
+func (s Stage) invoke(ctx context.Context, r *render) (plugin.Response, error) {
 	request := plugin.Request{Namespace: r.namespace, Name: r.name, Config: s.Config, Objects: kubeobj.Objects{}}
-	var withheld standIns
+	var hidden placeholders
 	for _, object := range r.objects {
 		shown := object.DeepCopy()
 		if !s.Secrets {
-			withheld.withhold(shown)
+			hidden.hide(shown)
 		}
 		request.Objects = append(request.Objects, shown)
 	}
-	response, err := s.callInTime(ctx, request)
+	response, err := s.callWithTimeout(ctx, request)
 	if err != nil {
 		return plugin.Response{}, err
 	}
@@ -103,23 +103,24 @@ func (s Stage) ask(ctx context.Context, r *render) (plugin.Response, error) {
 	if response.Objects == nil {
 		return response, nil
 	}
-	if response.Objects, err = asJSON(response.Objects); err != nil || response.Refusal != "" {
+	response.Objects, err = asJSON(response.Objects)
+	if err != nil || response.Refusal != "" {
 		return response, err
 	}
-	return response, withheld.restore(response.Objects)
+	return response, hidden.restore(response.Objects)
 }
 
-// callInTime returns at the timeout, even if a Go function does not.
-func (s Stage) callInTime(ctx context.Context, request plugin.Request) (plugin.Response, error) {
-	late := fmt.Errorf("it timed out after %s", s.Timeout)
-	ctx, cancel := context.WithTimeoutCause(ctx, s.Timeout, late)
+// callWithTimeout returns at the timeout, even if a Go function does not.
+func (s Stage) callWithTimeout(ctx context.Context, request plugin.Request) (plugin.Response, error) {
+	errTimeout := fmt.Errorf("it timed out after %s", s.Timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, s.Timeout, errTimeout)
 	defer cancel()
 	var response plugin.Response
 	done := make(chan error, 1)
 	go func() {
 		var err error
 		defer func() {
-			if value := recover(); value != nil { // the worker's own recovery would not mask it
+			if value := recover(); value != nil { // the worker's own recover would not mask the value
 				err = fmt.Errorf("it panicked: %v", value)
 			}
 			done <- err
@@ -132,15 +133,15 @@ func (s Stage) callInTime(ctx context.Context, request plugin.Request) (plugin.R
 	case <-ctx.Done():
 	}
 	select {
-	case err := <-done: // it may know more, such as that no process was there
-		return plugin.Response{}, timedOut(ctx, cmp.Or(err, late))
-	case <-time.After(lastWord):
-		return plugin.Response{}, late
+	case err := <-done: // the plug-in's error may say more, such as that no process listens
+		return plugin.Response{}, timedOut(ctx, cmp.Or(err, errTimeout))
+	case <-time.After(timeoutGrace):
+		return plugin.Response{}, errTimeout
 	}
 }
 
-// lastWord is how long a plug-in has, after its timeout, to say what it waited for.
-const lastWord = time.Second
+// timeoutGrace is how long a plug-in has, after its timeout, to return its own error.
+const timeoutGrace = time.Second
 
 func timedOut(ctx context.Context, err error) error {
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {

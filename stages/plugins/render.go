@@ -13,7 +13,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// render is a run's objects, with the ids that its traces know them by.
+// render is a run's objects, with their ids in the traces.
 type render struct {
 	// namespace and name are those in the owner labels, which a plain render lacks.
 	namespace, name string
@@ -24,11 +24,11 @@ type render struct {
 	nextID  stages.ObjectID
 }
 
-// readRender returns what the stage before the plug-in at place has left.
-func readRender(ctx context.Context, job *stages.Job, spec stages.Spec, place int) (*render, error) {
+// readRender returns the output of the stage before the plug-in with that index.
+func readRender(ctx context.Context, job *stages.Job, spec stages.Spec, index int) (*render, error) {
 	before := stages.PostBuild
-	if place > 0 {
-		before = spec.Plugins[place-1].Name
+	if index > 0 {
+		before = spec.Plugins[index-1].Name
 	}
 	trace, traceErr := stages.TraceSlot(before).Get(ctx, job.Payloads)
 	objects, objectsErr := stages.ObjectsSlot.Get(ctx, job.Payloads)
@@ -36,7 +36,7 @@ func readRender(ctx context.Context, job *stages.Job, spec stages.Spec, place in
 	return r, errors.Join(traceErr, objectsErr)
 }
 
-// replace takes objects for its own, and returns how they differ. After an error it is as it was.
+// replace replaces r's objects, and returns the differences. After an error, r is unchanged.
 func (r *render) replace(objects kubeobj.Objects) (effects []stages.Effect, err error) {
 	if len(objects) == 0 && len(r.objects) > 0 {
 		return nil, errors.New("it returned no objects, which would prune them all")
@@ -45,19 +45,25 @@ func (r *render) replace(objects kubeobj.Objects) (effects []stages.Effect, err 
 	if err != nil {
 		return nil, err
 	}
-	order, nextID, kept := make([]stages.ObjectID, len(objects)), r.nextID, make([]bool, len(r.objects))
+	order := make([]stages.ObjectID, len(objects))
+	nextID := r.nextID
+	kept := make([]bool, len(r.objects))
 	for i, object := range objects {
-		var was *unstructured.Unstructured
+		var previous *unstructured.Unstructured
 		if source := sources[i]; source >= 0 {
-			was, order[i], kept[source] = r.objects[source], r.order[source], true
+			previous = r.objects[source]
+			order[i] = r.order[source]
+			kept[source] = true
 		} else {
-			order[i], nextID = nextID, nextID+1
+			order[i] = nextID
+			nextID++
 		}
-		effect, err := r.admit(was, object)
+		effect, err := r.admit(previous, object)
 		if err != nil {
 			return nil, fmt.Errorf("its object %d, %s: %w", i, kubeobj.NameOf(object), err)
 		}
-		if effect.Object = order[i]; effect.Created != nil || effect.Changes != nil {
+		effect.Object = order[i]
+		if effect.Created != nil || effect.Changes != nil {
 			effects = append(effects, effect)
 		}
 	}
@@ -66,29 +72,31 @@ func (r *render) replace(objects kubeobj.Objects) (effects []stages.Effect, err 
 			effects = append(effects, stages.Effect{Object: id, Deleted: true})
 		}
 	}
-	r.objects, r.order, r.nextID = objects, order, nextID
+	r.objects = objects
+	r.order = order
+	r.nextID = nextID
 	return effects, nil
 }
 
-// admit checks an object that is new or changed, and gives it the owner labels, which pruning and drift go by.
-func (r *render) admit(was, is *unstructured.Unstructured) (effect stages.Effect, err error) {
-	if was != nil && jsondoc.Equal(was.Object, is.Object) {
+// admit validates a new or changed object, and sets the owner labels, which pruning and drift detection depend on.
+func (r *render) admit(previous, current *unstructured.Unstructured) (effect stages.Effect, err error) {
+	if previous != nil && jsondoc.Equal(previous.Object, current.Object) {
 		return effect, nil
 	}
-	if is.GetAPIVersion() == "" || is.GetKind() == "" || is.GetName() == "" {
+	if current.GetAPIVersion() == "" || current.GetKind() == "" || current.GetName() == "" {
 		return effect, errors.New("it needs an apiVersion, a kind and a name, each a string")
 	}
 	if !r.plain {
-		if _, _, err := unstructured.NestedNullCoercingStringMap(is.Object, "metadata", "labels"); err != nil {
-			return effect, err // setting ours would drop them all
+		if _, _, err := unstructured.NestedNullCoercingStringMap(current.Object, "metadata", "labels"); err != nil {
+			return effect, err // setting the owner labels would drop the malformed labels
 		}
-		kubeobj.SetOwnerLabels(is, r.namespace, r.name)
+		kubeobj.SetOwnerLabels(current, r.namespace, r.name)
 	}
-	after, err := kubeobj.DocumentOf(is)
-	if err != nil || was == nil {
+	after, err := kubeobj.DocumentOf(current)
+	if err != nil || previous == nil {
 		return stages.Effect{Created: after}, err
 	}
-	before, err := kubeobj.DocumentOf(was)
+	before, err := kubeobj.DocumentOf(previous)
 	return stages.Effect{Changes: jsondoc.Diff(before, after)}, err
 }
 
@@ -98,18 +106,22 @@ func identityOf(object *unstructured.Unstructured) identity {
 	return identity{object.GroupVersionKind().Group, kubeobj.NameOf(object)}
 }
 
-// pair returns, for each object of after, the index in before that it came from, or -1.
-// One with a new name is taken for the object of its kind that stood in its place, if that is gone.
+// pair returns, for each object of after, the index in before that it came from, or -1. An object with
+// a new name counts as renamed if it is at the index of a removed object of the same kind.
 func pair(before, after kubeobj.Objects) ([]int, error) {
 	free := map[identity][]int{}
 	for i, object := range before {
 		free[identityOf(object)] = append(free[identityOf(object)], i)
 	}
-	sources, taken, seen := slices.Repeat([]int{-1}, len(after)), make([]bool, len(before)), map[identity]bool{}
+	sources := slices.Repeat([]int{-1}, len(after))
+	taken := make([]bool, len(before))
+	seen := map[identity]bool{}
 	for i, object := range after {
 		id := identityOf(object)
 		if places := free[id]; len(places) > 0 {
-			sources[i], taken[places[0]], free[id] = places[0], true, places[1:]
+			sources[i] = places[0]
+			taken[places[0]] = true
+			free[id] = places[1:]
 		} else if seen[id] {
 			return nil, fmt.Errorf("it returned %s twice", id.name)
 		}

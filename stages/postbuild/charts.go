@@ -18,16 +18,15 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
 
-// carryIntoCharts gives every HelmRelease one more post-renderer, with the
-// patches that have "charts: true". It uses only Flux's own fields, so
-// helm-controller can run it too.
-func (p *pass) carryIntoCharts() error {
+// passPatchesToCharts adds a post-renderer to every HelmRelease, with the patches that have "charts:
+// true". It uses only Flux's own fields, so helm-controller can run the post-renderer too.
+func (ed *editor) passPatchesToCharts() error {
 	carried := map[*object][]api.CarriedPatch{}
-	for i, declared := range p.spec.Kustomization.Patches {
+	for i, declared := range ed.spec.Kustomization.Patches {
 		if !declared.Charts {
 			continue
 		}
-		step, patch, err := p.handOn(i)
+		step, patch, err := ed.inheritablePatch(i)
 		if err != nil {
 			return err
 		}
@@ -35,13 +34,13 @@ func (p *pass) carryIntoCharts() error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", stages.Where(step.At, step.Field), err)
 		}
-		err = p.edit(step, func(o *object) error {
+		err = ed.edit(step, func(o *object) error {
 			if !kubeobj.IsHelmRelease(o.Unstructured) {
 				return nil
 			}
 			for _, entry := range entries {
 				carried[o] = append(carried[o], api.CarriedPatch{PatchOrigin: *patch.InheritedFrom, Optional: patch.Optional})
-				if err := o.carry(entry, carried[o]); err != nil {
+				if err := o.addPostRendererPatch(entry, carried[o]); err != nil {
 					return err
 				}
 			}
@@ -54,8 +53,8 @@ func (p *pass) carryIntoCharts() error {
 	return nil
 }
 
-// withTargets gives each document of a patch that has no target one that names
-// its object. Without it, the patch would fail every chart that lacks the object.
+// withTargets splits a patch with no target into documents, and gives each a target that names its
+// object. Without a target, the patch would fail in every chart that lacks the object.
 func withTargets(patch fluxkustomize.Patch) (entries []fluxkustomize.Patch, err error) {
 	if patch.Target != nil {
 		return []fluxkustomize.Patch{patch}, nil
@@ -74,7 +73,8 @@ func withTargets(patch fluxkustomize.Patch) (entries []fluxkustomize.Patch, err 
 			Name: regexp.QuoteMeta(yamlpos.Text(document, "metadata", "name")), Namespace: yamlpos.Text(document, "metadata", "namespace"),
 		}}
 		if len(documents) > 1 {
-			if entry.Patch, err = yaml.String(document); err != nil {
+			entry.Patch, err = yaml.String(document)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -83,8 +83,8 @@ func withTargets(patch fluxkustomize.Patch) (entries []fluxkustomize.Patch, err 
 	return entries, nil
 }
 
-// carry adds a patch to the HelmRelease's last post-renderer, which the first of all makes.
-func (o *object) carry(patch fluxkustomize.Patch, all []api.CarriedPatch) error {
+// addPostRendererPatch adds a patch to the HelmRelease's last post-renderer. The first patch creates that post-renderer.
+func (o *object) addPostRendererPatch(patch fluxkustomize.Patch, all []api.CarriedPatch) error {
 	own, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "postRenderers")
 	renderers, isList := own.([]any)
 	if own != nil && !isList {

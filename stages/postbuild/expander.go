@@ -12,17 +12,17 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
-// heldPrefix starts the made-up variables that stand for expressions left as written.
-const heldPrefix = "_SLUICE_HELD_"
+// placeholderPrefix starts the names of placeholder variables, which stand for expressions that are left unchanged.
+const placeholderPrefix = "_SLUICE_HELD_"
 
-// expander substitutes variables in text, and leaves as written the expressions
-// whose value is not known here.
+// expander substitutes variables in text. It leaves an expression unchanged if only a cluster or a key
+// could give its value.
 type expander struct {
 	variables stages.Variables
 	lenient   bool
-	// partial says that some values are not known here.
+	// partial says that some values are unknown.
 	partial bool
-	// used and kept name the variables that were substituted, and left as written.
+	// used names the variables that were substituted, and kept names those that were left unchanged.
 	used, kept map[string]bool
 }
 
@@ -36,19 +36,23 @@ func newExpander(variables stages.Variables, lenient bool) *expander {
 }
 
 func (e *expander) expand(text string) (string, error) {
-	held := map[string]string{}
+	placeholders := map[string]string{}
 	if e.partial {
 		text = replaceExpressions(text, func(expression string) string {
-			if !e.unknowable(expression) {
+			unknown := e.unknownVariables(expression)
+			if len(unknown) == 0 {
 				return expression
 			}
-			name := heldPrefix + strconv.Itoa(len(held))
-			held[name] = expression
+			for _, name := range unknown {
+				e.kept[name] = true
+			}
+			name := placeholderPrefix + strconv.Itoa(len(placeholders))
+			placeholders[name] = expression
 			return "${" + name + "}"
 		})
 	}
 	expanded, err := envsubst.Eval(text, func(name string) (string, bool) {
-		if expression, ok := held[name]; ok {
+		if expression, ok := placeholders[name]; ok {
 			return expression, true
 		}
 		variable, defined := e.variables.Values[name]
@@ -61,56 +65,58 @@ func (e *expander) expand(text string) (string, error) {
 	return expanded, nil
 }
 
-// unknowable reports whether the value of one ${...} depends on what is not known here.
-func (e *expander) unknowable(expression string) bool {
+// unknownVariables returns the variables with unknown values that one ${...} depends on.
+func (e *expander) unknownVariables(expression string) []string {
 	var unknown, undefined []string
 	_, err := envsubst.Eval(expression, func(name string) (string, bool) {
 		variable, defined := e.variables.Values[name]
-		if variable.Unknown || !defined && len(e.variables.Unread) > 0 {
+		mayBeInCluster := !defined && len(e.variables.Unread) > 0
+		if variable.Unknown || mayBeInCluster {
 			unknown = append(unknown, name)
 		} else if !defined {
 			undefined = append(undefined, name)
 		}
 		return variable.Value, defined
 	})
-	if err != nil && len(e.variables.Absent) > 0 { // it has no default to fall back on
+	if err != nil && len(e.variables.Absent) > 0 { // the expression has no default
 		unknown = append(unknown, undefined...)
 	}
-	for _, name := range unknown {
-		e.kept[name] = true
-	}
-	return len(unknown) > 0
+	return unknown
 }
 
-// holders names the objects that could give the variables which were kept.
-func (e *expander) holders() string {
-	holders := map[string]bool{}
+// unknownSources names the objects that could supply the variables that were left unchanged.
+func (e *expander) unknownSources() string {
+	unknownSources := map[string]bool{}
 	for name := range e.kept {
 		if variable, defined := e.variables.Values[name]; defined {
-			holders[variable.From] = true
+			unknownSources[variable.From] = true
 			continue
 		}
-		for _, holder := range slices.Concat(e.variables.Unread, e.variables.Absent) {
-			holders[holder] = true
+		for _, source := range slices.Concat(e.variables.Unread, e.variables.Absent) {
+			unknownSources[source] = true
 		}
 	}
-	return strings.Join(slices.Sorted(maps.Keys(holders)), " and ")
+	return strings.Join(slices.Sorted(maps.Keys(unknownSources)), " and ")
 }
 
 // replaceExpressions maps each outermost ${...} of text. $$ is an escaped dollar.
 func replaceExpressions(text string, replace func(string) string) string {
 	var result strings.Builder
-	start, copied, depth := 0, 0, 0
+	start := 0
+	copied := 0
+	depth := 0
 	for i := 0; i < len(text); i++ {
 		switch {
 		case strings.HasPrefix(text[i:], "$$"):
 			i++
 		case strings.HasPrefix(text[i:], "${"):
-			if depth++; depth == 1 {
+			depth++
+			if depth == 1 {
 				start = i
 			}
 		case text[i] == '}' && depth > 0:
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				result.WriteString(text[copied:start] + replace(text[start:i+1]))
 				copied = i + 1
 			}

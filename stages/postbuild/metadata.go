@@ -11,17 +11,17 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// decode keeps what Flux takes for Kubernetes objects. A list gives way to its items.
-func (p *pass) decode() error {
-	step := p.newStep(stages.StepDecoding, "")
+// decode keeps the documents that Flux accepts as Kubernetes objects, and replaces each list with its items.
+func (ed *editor) decode() error {
+	step := ed.newStep(stages.StepDecoding, "")
 	var kept []*object
-	for _, o := range p.objects {
+	for _, o := range ed.objects {
 		switch {
-		case !ssautils.IsKubernetesObject(o.Unstructured) && !p.spec.Preview:
-			// Flux's controller refuses what "flux build" drops, and so nothing gets pruned.
+		case !ssautils.IsKubernetesObject(o.Unstructured) && !ed.spec.Preview:
+			// "flux build" drops such a document, but Flux's controller fails on it, so nothing is pruned.
 			return fmt.Errorf("%s: %s needs an apiVersion, a kind and a name, each a string", o.file, kubeobj.NameOf(o.Unstructured))
 		case o.IsList():
-			items, err := p.unpack(o, &step)
+			items, err := ed.unpack(o, &step)
 			if err != nil {
 				return fmt.Errorf("%s: %s: %w", o.file, kubeobj.NameOf(o.Unstructured), err)
 			}
@@ -32,37 +32,39 @@ func (p *pass) decode() error {
 		}
 		step.Effects = append(step.Effects, stages.Effect{Object: o.id, Deleted: true})
 	}
-	if p.objects = kept; len(step.Effects) > 0 {
-		p.trace.Steps = append(p.trace.Steps, step)
+	ed.objects = kept
+	if len(step.Effects) > 0 {
+		ed.trace.Steps = append(ed.trace.Steps, step)
 	}
 	return nil
 }
 
-func (p *pass) unpack(list *object, step *stages.Step) (items []*object, err error) {
+func (ed *editor) unpack(list *object, step *stages.Step) (items []*object, err error) {
 	err = list.EachListItem(func(entry runtime.Object) (err error) {
 		content, _ := entry.(*unstructured.Unstructured)
-		item := &object{Unstructured: content, id: p.nextID, file: list.file}
+		item := &object{Unstructured: content, id: ed.nextID, file: list.file}
 		item.seen, err = kubeobj.DocumentOf(content)
-		p.nextID++
-		items, step.Effects = append(items, item), append(step.Effects, stages.Effect{Object: item.id, Created: item.seen})
+		ed.nextID++
+		items = append(items, item)
+		step.Effects = append(step.Effects, stages.Effect{Object: item.id, Created: item.seen})
 		return err
 	})
 	return items, err
 }
 
-func (p *pass) addOwnerLabels() error {
-	return p.edit(p.newStep(stages.StepOwnerLabels, ""), func(o *object) error {
-		kubeobj.SetOwnerLabels(o.Unstructured, p.namespace, p.name)
+func (ed *editor) addOwnerLabels() error {
+	return ed.edit(ed.newStep(stages.StepOwnerLabels, ""), func(o *object) error {
+		kubeobj.SetOwnerLabels(o.Unstructured, ed.namespace, ed.name)
 		return nil
 	})
 }
 
-func (p *pass) addCommonMetadata() error {
-	common := p.spec.Kustomization.CommonMetadata
+func (ed *editor) addCommonMetadata() error {
+	common := ed.spec.Kustomization.CommonMetadata
 	if common == nil {
 		return nil
 	}
-	return p.edit(p.newStep(stages.StepCommonMetadata, "/spec/commonMetadata"), func(o *object) error {
+	return ed.edit(ed.newStep(stages.StepCommonMetadata, "/spec/commonMetadata"), func(o *object) error {
 		ssautils.SetCommonMetadata([]*unstructured.Unstructured{o.Unstructured}, common.Labels, common.Annotations)
 		return nil
 	})

@@ -1,4 +1,5 @@
-// Package postbuild is the stage that does what Flux does after kustomize.
+// Package postbuild is the stage that does what Flux does after kustomize. Start at [Stage], or at
+// [Release] for a HelmRelease.
 package postbuild
 
 import (
@@ -18,31 +19,33 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
-// Stage decrypts, substitutes variables, adds owner labels and commonMetadata, and
-// hands patches on to child Kustomizations and HelmReleases. It also enforces strictPatches,
-// since only now have all patches run.
+// Stage decrypts, substitutes variables, adds owner labels and commonMetadata, and passes patches to
+// child Kustomizations and HelmReleases. It also enforces strictPatches, since all patches have run by
+// now.
 type Stage struct{ Decrypt stages.Decrypter }
 
 // Run implements [stages.Stage].
 func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) {
-	p, err := load(ctx, job)
+	ed, err := load(ctx, job)
 	if err != nil {
 		return stages.Result{}, err
 	}
-	if p.open, err = s.Decrypt.For(ctx, job.Payloads); err != nil {
+	ed.open, err = s.Decrypt.For(ctx, job.Payloads)
+	if err != nil {
 		return stages.Result{}, err
 	}
-	return p.conclude(ctx, job, p.finish())
+	return ed.save(ctx, job, ed.finish())
 }
 
-// conclude stores the trace, and the objects unless there was a failure.
-func (p *pass) conclude(ctx context.Context, job *stages.Job, failure error) (stages.Result, error) {
+// save stores the trace, and the objects unless there was a failure.
+func (ed *editor) save(ctx context.Context, job *stages.Job, failure error) (stages.Result, error) {
 	objects := kubeobj.Objects{}
-	p.trace.NextID = p.nextID
-	for _, o := range p.objects {
-		objects, p.trace.Order = append(objects, o.Unstructured), append(p.trace.Order, o.id)
+	ed.trace.NextID = ed.nextID
+	for _, o := range ed.objects {
+		objects = append(objects, o.Unstructured)
+		ed.trace.Order = append(ed.trace.Order, o.id)
 	}
-	if err := stages.TraceSlot(stages.PostBuild).Put(ctx, job.Payloads, p.trace); err != nil {
+	if err := stages.TraceSlot(stages.PostBuild).Put(ctx, job.Payloads, ed.trace); err != nil {
 		return stages.Result{}, err
 	}
 	if failure != nil {
@@ -52,21 +55,22 @@ func (p *pass) conclude(ctx context.Context, job *stages.Job, failure error) (st
 		}
 		return stages.Result{}, stages.Fail(meta.BuildFailedReason, errors.New(secrets.Redact(failure.Error())))
 	}
-	if len(p.liveTexts) > 0 {
-		if err := stages.LiveTextsSlot.Put(ctx, job.Payloads, p.liveTexts); err != nil {
+	if len(ed.liveTexts) > 0 {
+		if err := stages.LiveTextsSlot.Put(ctx, job.Payloads, ed.liveTexts); err != nil {
 			return stages.Result{}, err
 		}
 	}
-	// Strictness comes last, so that the runs below can still be asked for the cause.
+	// Store the objects before enforcing strictPatches, so that child runs can still be rendered to
+	// explain the failure.
 	err := stages.ObjectsSlot.Put(ctx, job.Payloads, objects)
-	if err == nil && p.spec.Kustomization.StrictPatches {
+	if err == nil && ed.spec.Kustomization.StrictPatches {
 		err = refuseUnmatched(ctx, job.Payloads)
 	}
 	return stages.Result{Summary: phrase.Count(len(objects), "object", "objects")}, err
 }
 
-// pass is one job's way through the stage.
-type pass struct {
+// editor holds one job's objects and trace while the stage edits them.
+type editor struct {
 	namespace, name string
 	spec            stages.Spec
 	variables       stages.Variables
@@ -88,7 +92,7 @@ type object struct {
 	seen map[string]any
 }
 
-func load(ctx context.Context, job *stages.Job) (*pass, error) {
+func load(ctx context.Context, job *stages.Job) (*editor, error) {
 	spec, specErr := stages.ReadSpec(ctx, job.Payloads)
 	output, outputErr := kustomize.OutputSlot.Get(ctx, job.Payloads)
 	variables, variablesErr := stages.VariablesSlot.Get(ctx, job.Payloads)
@@ -98,30 +102,31 @@ func load(ctx context.Context, job *stages.Job) (*pass, error) {
 	if err := errors.Join(specErr, outputErr, variablesErr); err != nil {
 		return nil, err
 	}
-	p := &pass{namespace: job.Namespace, name: spec.Kustomization.OwnerName(job.Name), spec: spec, variables: variables, nextID: output.NextID}
+	ed := &editor{namespace: job.Namespace, name: spec.Kustomization.OwnerName(job.Name), spec: spec, variables: variables, nextID: output.NextID}
 	for _, document := range output.Documents {
 		o := &object{Unstructured: &unstructured.Unstructured{}, id: document.ID, file: document.File, part: document.Part}
 		var err error
-		if o.seen, err = jsondoc.Document(document.JSON); err != nil {
+		o.seen, err = jsondoc.Document(document.JSON)
+		if err != nil {
 			return nil, err
 		}
 		if err := k8sjson.Unmarshal(document.JSON, &o.Object); err != nil {
 			return nil, err
 		}
-		p.objects = append(p.objects, o)
+		ed.objects = append(ed.objects, o)
 	}
-	return p, nil
+	return ed, nil
 }
 
-func (p *pass) finish() error {
-	if err := p.decrypt(); err != nil {
+func (ed *editor) finish() error {
+	if err := ed.decrypt(); err != nil {
 		return err
 	}
-	p.noteEncrypted()
-	if p.spec.Plain {
+	ed.noteEncrypted()
+	if ed.spec.Plain {
 		return nil
 	}
-	for _, phase := range []func() error{p.substitute, p.decode, p.addOwnerLabels, p.addCommonMetadata, p.handDown, p.carryIntoCharts, p.bindLivePatches} {
+	for _, phase := range []func() error{ed.substitute, ed.decode, ed.addOwnerLabels, ed.addCommonMetadata, ed.inheritPatches, ed.passPatchesToCharts, ed.bindLivePatches} {
 		if err := phase(); err != nil {
 			return err
 		}
@@ -129,19 +134,20 @@ func (p *pass) finish() error {
 	return nil
 }
 
-// newStep returns a step that the spec's field at pointer asks for, if any.
-func (p *pass) newStep(kind stages.StepKind, pointer string) stages.Step {
-	step := stages.Step{Stage: stages.PostBuild, Kind: kind, At: p.spec.Origins[""].At}
+// newStep returns a step for the spec's field at pointer. The pointer is empty if no field asks for the step.
+func (ed *editor) newStep(kind stages.StepKind, pointer string) stages.Step {
+	step := stages.Step{Stage: stages.PostBuild, Kind: kind, At: ed.spec.Origins[""].At}
 	if pointer != "" {
-		step.Field, step.At = jsondoc.FieldName(pointer), p.spec.Origin(pointer).At
+		step.Field = jsondoc.FieldName(pointer)
+		step.At = ed.spec.Origin(pointer).At
 	}
 	return step
 }
 
 // edit runs change on each object as one step, and records what it did.
-func (p *pass) edit(step stages.Step, change func(*object) error) error {
-	defer func() { p.trace.Steps = append(p.trace.Steps, step) }()
-	for _, o := range p.objects {
+func (ed *editor) edit(step stages.Step, change func(*object) error) error {
+	defer func() { ed.trace.Steps = append(ed.trace.Steps, step) }()
+	for _, o := range ed.objects {
 		name := kubeobj.NameOf(o.Unstructured)
 		err := change(o)
 		var now map[string]any
@@ -153,27 +159,28 @@ func (p *pass) edit(step stages.Step, change func(*object) error) error {
 			return fmt.Errorf("%s: %s: %w", o.file, name, err)
 		}
 		if changes := jsondoc.Diff(o.seen, now); len(changes) > 0 {
-			step.Effects, o.seen = append(step.Effects, stages.Effect{Object: o.id, Changes: changes}), now
+			step.Effects = append(step.Effects, stages.Effect{Object: o.id, Changes: changes})
+			o.seen = now
 		}
 	}
 	return nil
 }
 
-func (p *pass) note(code stages.Code, at stages.Position, format string, args ...any) {
-	p.trace.Findings = append(p.trace.Findings, stages.Finding{Code: code, Severity: stages.Note, At: at, Message: fmt.Sprintf(format, args...)})
+func (ed *editor) note(code stages.Code, at stages.Position, format string, args ...any) {
+	ed.trace.Findings = append(ed.trace.Findings, stages.Finding{Code: code, Severity: stages.Note, At: at, Message: fmt.Sprintf(format, args...)})
 }
 
-func (p *pass) decrypt() error {
-	if p.open == nil {
+func (ed *editor) decrypt() error {
+	if ed.open == nil {
 		return nil
 	}
-	return p.edit(p.newStep(stages.StepDecryption, "/spec/decryption"), func(o *object) error { return encrypted.OpenObject(o.Unstructured, p.open) })
+	return ed.edit(ed.newStep(stages.StepDecryption, "/spec/decryption"), func(o *object) error { return encrypted.OpenObject(o.Unstructured, ed.open) })
 }
 
-func (p *pass) noteEncrypted() {
-	for _, o := range p.objects {
-		if _, sealed, _ := unstructured.NestedFieldNoCopy(o.Object, "sops", "mac"); sealed && p.spec.Preview {
-			p.note(stages.SOPSEncrypted, stages.At(o.file, 0), "%s is encrypted with SOPS, and is shown as it is", kubeobj.NameOf(o.Unstructured))
+func (ed *editor) noteEncrypted() {
+	for _, o := range ed.objects {
+		if _, sealed, _ := unstructured.NestedFieldNoCopy(o.Object, "sops", "mac"); sealed && ed.spec.Preview {
+			ed.note(stages.SOPSEncrypted, stages.At(o.file, 0), "%s is encrypted with SOPS, and is shown as it is", kubeobj.NameOf(o.Unstructured))
 		}
 	}
 }

@@ -15,64 +15,70 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// handDown appends each recursive patch to the spec.patches of every child
-// Kustomization. Inherited ones stand last in ours, so the outermost stays last.
-func (p *pass) handDown() error {
-	for i, declared := range p.spec.Kustomization.Patches {
+// inheritPatches appends each recursive patch to the spec.patches of every child Kustomization. Inherited
+// patches are last in this spec too, so the outermost patch stays last.
+func (ed *editor) inheritPatches() error {
+	for i, declared := range ed.spec.Kustomization.Patches {
 		if !declared.Recursive {
 			continue
 		}
-		step, patch, err := p.handOn(i)
+		step, patch, err := ed.inheritablePatch(i)
 		if err != nil {
 			return err
 		}
-		if err := p.edit(step, func(o *object) error { return appendPatch(o.Unstructured, patch) }); err != nil {
+		if err := ed.edit(step, func(o *object) error { return appendPatch(o.Unstructured, patch) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// handOn returns an entry of spec.patches as others are to get it, and the step that gives it to them.
-func (p *pass) handOn(index int) (stages.Step, api.Patch, error) {
-	patch, step := p.spec.Kustomization.Patches[index], p.newStep(stages.StepInheritance, fmt.Sprintf("/spec/patches/%d", index))
+// inheritablePatch returns an entry of spec.patches in the form that children inherit, and the step that records it.
+func (ed *editor) inheritablePatch(index int) (stages.Step, api.Patch, error) {
+	patch := ed.spec.Kustomization.Patches[index]
+	step := ed.newStep(stages.StepInheritance, fmt.Sprintf("/spec/patches/%d", index))
 	if patch.InheritedFrom == nil {
-		if err := p.bindPatch(&patch); err != nil {
+		if err := ed.bindPatch(&patch); err != nil {
 			return step, patch, fmt.Errorf("%s: %w", stages.Where(step.At, step.Field), err)
 		}
-		patch.InheritedFrom = &api.PatchOrigin{Kustomization: p.namespace + "/" + p.name, Index: index}
-	} else if asksForSubstitution(p.spec.Kustomization.PostBuild) {
-		patch.Patch.Patch = strings.ReplaceAll(patch.Patch.Patch, "$$", "$") // the parent escaped it for us
+		patch.InheritedFrom = &api.PatchOrigin{Kustomization: ed.namespace + "/" + ed.name, Index: index}
+	} else if asksForSubstitution(ed.spec.Kustomization.PostBuild) {
+		patch.Patch.Patch = strings.ReplaceAll(patch.Patch.Patch, "$$", "$") // undo the parent's escaping
 	}
 	return step, patch, nil
 }
 
-// bindPatch gives such a patch the values of the Kustomization that declares it.
-func (p *pass) bindPatch(patch *api.Patch) (err error) {
+// bindPatch substitutes the declaring Kustomization's variables in a patch's text and target.
+func (ed *editor) bindPatch(patch *api.Patch) (err error) {
 	texts := []*string{&patch.Patch.Patch}
-	if patch.Target = patch.Target.DeepCopy(); patch.Target != nil {
+	patch.Target = patch.Target.DeepCopy()
+	if patch.Target != nil {
 		t := patch.Target
 		texts = append(texts, &t.Group, &t.Version, &t.Kind, &t.Name, &t.Namespace, &t.LabelSelector, &t.AnnotationSelector)
 	}
 	for i := 0; err == nil && i < len(texts); i++ {
-		*texts[i], err = p.bindVariables(*texts[i])
+		*texts[i], err = ed.bindVariables(*texts[i])
 	}
 	return err
 }
 
 func asksForSubstitution(settings *kustomizev1.PostBuild) bool {
-	return settings != nil && (len(settings.Substitute)+len(settings.SubstituteFrom) > 0 || settings.SubstituteStrategy == kustomizev1.SubstituteStrategyAlways)
+	if settings == nil {
+		return false
+	}
+	hasVariables := len(settings.Substitute)+len(settings.SubstituteFrom) > 0
+	return hasVariables || settings.SubstituteStrategy == kustomizev1.SubstituteStrategyAlways
 }
 
-func (p *pass) bindVariables(text string) (string, error) {
-	if !p.substitutes() {
+func (ed *editor) bindVariables(text string) (string, error) {
+	if !ed.substitutes() {
 		return text, nil
 	}
-	expander := newExpander(p.variables, p.spec.LenientVariables)
+	expander := newExpander(ed.variables, ed.spec.LenientVariables)
 	bound, err := expander.expand(text)
 	maps.Copy(expander.used, expander.kept)
 	for _, name := range slices.Sorted(maps.Keys(expander.used)) {
-		if variable := p.variables.Values[name]; variable.Secret {
+		if variable := ed.variables.Values[name]; variable.Secret {
 			return "", fmt.Errorf("a recursive patch, or one for charts, cannot use ${%s} from %s: its value would stand in the clear in every object that it is handed to", name, variable.From)
 		}
 	}
@@ -84,10 +90,10 @@ func appendPatch(child *unstructured.Unstructured, patch api.Patch) error {
 	if !kubeobj.IsFluxKustomization(child) || child.GetNamespace()+"/"+child.GetName() == patch.InheritedFrom.Kustomization {
 		return nil
 	}
-	// What is left of the text is literal, and the child's own substitution must leave it so.
+	// The text is literal by now, so escape it from the child's own substitution.
 	var settings kustomizev1.PostBuild
 	written, _, _ := unstructured.NestedMap(child.Object, "spec", "postBuild")
-	if runtime.DefaultUnstructuredConverter.FromUnstructured(written, &settings) == nil && asksForSubstitution(&settings) {
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(written, &settings); err == nil && asksForSubstitution(&settings) {
 		patch.Patch.Patch = strings.NewReplacer("$$", "$$$$", "${", "$${").Replace(patch.Patch.Patch)
 	}
 	entry, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&patch)

@@ -14,17 +14,17 @@ type Release struct{}
 
 // Run implements [stages.Stage].
 func (Release) Run(ctx context.Context, job *stages.Job) (stages.Result, error) {
-	p, err := load(ctx, job)
+	ed, err := load(ctx, job)
 	if err != nil {
 		return stages.Result{}, err
 	}
-	return p.conclude(ctx, job, p.finishRelease())
+	return ed.save(ctx, job, ed.finishRelease())
 }
 
-func (p *pass) finishRelease() error {
-	release := p.spec.Release
+func (ed *editor) finishRelease() error {
+	release := ed.spec.Release
 	if common := release.Spec.CommonMetadata; common != nil {
-		err := p.edit(p.newStep(stages.StepCommonMetadata, "/spec/commonMetadata"), func(o *object) error {
+		err := ed.edit(ed.newStep(stages.StepCommonMetadata, "/spec/commonMetadata"), func(o *object) error {
 			if o.part.PostRendered(release) {
 				o.addMetadata("labels", common.Labels)
 				o.addMetadata("annotations", common.Annotations)
@@ -35,8 +35,8 @@ func (p *pass) finishRelease() error {
 			return err
 		}
 	}
-	owner := map[string]string{helmv2.GroupVersion.Group + "/name": p.name, helmv2.GroupVersion.Group + "/namespace": p.namespace}
-	return p.edit(p.newStep(stages.StepOwnerLabels, ""), func(o *object) error {
+	owner := map[string]string{helmv2.GroupVersion.Group + "/name": ed.name, helmv2.GroupVersion.Group + "/namespace": ed.namespace}
+	return ed.edit(ed.newStep(stages.StepOwnerLabels, ""), func(o *object) error {
 		if o.part.PostRendered(release) || o.part == kustomize.CRDs {
 			o.addMetadata("labels", owner)
 		}
@@ -44,14 +44,15 @@ func (p *pass) finishRelease() error {
 	})
 }
 
-// addMetadata keeps the entries that are no strings, as kustomize's transformers do and SetLabels would not.
+// addMetadata adds labels or annotations. Like kustomize's transformers, and unlike SetLabels, it
+// keeps entries that are not strings.
 func (o *object) addMetadata(field string, pairs map[string]string) {
 	for key, value := range pairs {
 		mapAt(mapAt(o.Object, "metadata"), field)[key] = value
 	}
 }
 
-// mapAt returns the map under key, which it makes if there is none.
+// mapAt returns the map under key, and creates it if it is missing.
 func mapAt(holder map[string]any, key string) map[string]any {
 	inner, _ := holder[key].(map[string]any)
 	if inner == nil {

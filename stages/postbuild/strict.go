@@ -31,7 +31,8 @@ func refuseUnmatched(ctx context.Context, payloads *stages.Payloads) error {
 			matched[name] = matched[name] || len(step.Patch.Matched) > 0
 		}
 	}
-	if patches = slices.DeleteFunc(patches, func(name string) bool { return matched[name] }); len(patches) == 0 {
+	patches = slices.DeleteFunc(patches, func(name string) bool { return matched[name] })
+	if len(patches) == 0 {
 		return nil
 	}
 	return stages.Fail(stages.UnmatchedReason, fmt.Errorf("patches are strict, and %s nothing: %s",

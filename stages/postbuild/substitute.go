@@ -23,22 +23,25 @@ const substituteKey = "kustomize.toolkit.fluxcd.io/substitute"
 
 var variableName = regexp.MustCompile(`^[_a-zA-Z][_a-zA-Z0-9]*$`)
 
-// substitutes reports whether Flux would run substitution: not without a
-// variable, even where expressions have defaults, unless it is told to.
-func (p *pass) substitutes() bool {
-	settings := p.spec.Kustomization.PostBuild
-	return settings != nil &&
-		(len(p.variables.Values) > 0 || len(p.variables.Unread) > 0 || settings.SubstituteStrategy == kustomizev1.SubstituteStrategyAlways)
+// substitutes reports whether Flux would run substitution. With no variables it does not, even for
+// expressions with defaults, unless the strategy is Always.
+func (ed *editor) substitutes() bool {
+	settings := ed.spec.Kustomization.PostBuild
+	if settings == nil {
+		return false
+	}
+	hasVariables := len(ed.variables.Values) > 0 || len(ed.variables.Unread) > 0
+	return hasVariables || settings.SubstituteStrategy == kustomizev1.SubstituteStrategyAlways
 }
 
-func (p *pass) substitute() error {
-	if !p.substitutes() {
+func (ed *editor) substitute() error {
+	if !ed.substitutes() {
 		return nil
 	}
-	step := p.newStep(stages.StepSubstitution, "/spec/postBuild")
-	expander := newExpander(p.variables, p.spec.LenientVariables)
-	invalid := p.checkNames()
-	err := p.edit(step, func(o *object) error {
+	step := ed.newStep(stages.StepSubstitution, "/spec/postBuild")
+	expander := newExpander(ed.variables, ed.spec.LenientVariables)
+	invalid := ed.checkNames()
+	err := ed.edit(step, func(o *object) error {
 		if optedOut(o.Unstructured) {
 			return nil
 		}
@@ -51,16 +54,16 @@ func (p *pass) substitute() error {
 		return err
 	}
 	if len(expander.kept) > 0 {
-		p.note(stages.VariableUnknown, step.At, "only a cluster or a key could give %s, from %s; --var gives a value",
-			strings.Join(slices.Sorted(maps.Keys(expander.kept)), ", "), expander.holders())
+		ed.note(stages.VariableUnknown, step.At, "only a cluster or a key could give %s, from %s; --var gives a value",
+			strings.Join(slices.Sorted(maps.Keys(expander.kept)), ", "), expander.unknownSources())
 	}
-	return p.checkUnique()
+	return ed.checkUnique()
 }
 
-func (p *pass) checkNames() error {
-	for _, name := range slices.Sorted(maps.Keys(p.variables.Values)) {
+func (ed *editor) checkNames() error {
+	for _, name := range slices.Sorted(maps.Keys(ed.variables.Values)) {
 		if !variableName.MatchString(name) {
-			return fmt.Errorf("%s has the key %q, which is no valid variable name", p.variables.Values[name].From, name)
+			return fmt.Errorf("%s has the key %q, which is not a valid variable name", ed.variables.Values[name].From, name)
 		}
 	}
 	return nil
@@ -89,7 +92,8 @@ func substituteIn(object *unstructured.Unstructured, expander *expander) error {
 		if err != nil {
 			return err
 		}
-		if encoded, err = yaml.YAMLToJSON([]byte(expanded)); err != nil {
+		encoded, err = yaml.YAMLToJSON([]byte(expanded))
+		if err != nil {
 			return fmt.Errorf("not valid YAML once its variables are substituted; a value may need quotes: %w", err)
 		}
 	}
@@ -97,16 +101,17 @@ func substituteIn(object *unstructured.Unstructured, expander *expander) error {
 	if err := json.Unmarshal(encoded, &rounded); err != nil {
 		return errors.New("no longer an object once its variables are substituted")
 	}
-	if encoded, err = json.Marshal(rounded); err != nil {
+	encoded, err = json.Marshal(rounded)
+	if err != nil {
 		return err
 	}
 	object.Object = nil
 	return k8sjson.Unmarshal(encoded, &object.Object)
 }
 
-func (p *pass) checkUnique() error {
+func (ed *editor) checkUnique() error {
 	files := map[string]string{}
-	for _, o := range p.objects {
+	for _, o := range ed.objects {
 		name := kubeobj.NameOf(o.Unstructured)
 		key := o.GetAPIVersion() + " " + name
 		if file, taken := files[key]; taken {

@@ -23,34 +23,35 @@ const volatileFunctions = `ago bcrypt date date_in_zone dateInZone durationRound
 
 const lookupFunction = "lookup"
 
-// Script answers the calls of one render from recorded answers, and adds those
-// that it had to find. It is not safe for concurrent use.
+// Script answers the template function calls of one render from recorded answers, and records the new
+// ones. It is not safe for concurrent use.
 type Script struct {
 	// Answers are those that the render has used.
 	Answers helmspec.Answers
 
 	recorded helmspec.Answers
 	lookup   helmspec.LookupFunc
-	// unplayed has the recorded results of each function, in order.
-	unplayed map[string][]helmspec.Answer
+	// unused has each function's recorded results that have not been used yet, in order.
+	unused map[string][]helmspec.Answer
 	// strict refuses a recorded result whose arguments have changed.
 	strict bool
 }
 
-// Playback returns a script that repeats a recorded render. A lookup that it did not make finds nothing.
+// Playback returns a script that repeats a recorded render. A lookup that was not recorded finds nothing.
 func Playback(recorded helmspec.Answers) *Script {
-	s := &Script{Answers: helmspec.Answers{Setting: recorded.Setting}, recorded: recorded, unplayed: map[string][]helmspec.Answer{}}
+	s := &Script{Answers: helmspec.Answers{Setting: recorded.Setting}, recorded: recorded, unused: map[string][]helmspec.Answer{}}
 	for _, answer := range recorded.Volatile {
-		s.unplayed[answer.Function] = append(s.unplayed[answer.Function], answer)
+		s.unused[answer.Function] = append(s.unused[answer.Function], answer)
 	}
 	return s
 }
 
-// Recording returns a script that asks lookup, which may be nil, and repeats
-// the volatile answers of an earlier render where the same is asked.
+// Recording returns a script that calls lookup, which may be nil. It repeats an earlier render's
+// volatile answers for calls with the same arguments.
 func Recording(setting helmspec.Setting, lookup helmspec.LookupFunc, earlier []helmspec.Answer) *Script {
 	s := Playback(helmspec.Answers{Setting: setting, Volatile: earlier})
-	s.lookup, s.strict = lookup, true
+	s.lookup = lookup
+	s.strict = true
 	return s
 }
 
@@ -67,7 +68,7 @@ func (s *Script) Functions() template.FuncMap {
 	return functions
 }
 
-// sortedKeys and sortedValues choose one of the orders that Sprig's leave to chance.
+// sortedKeys and sortedValues replace Sprig's functions, whose order is random.
 func sortedKeys(dictionaries ...map[string]any) []string {
 	keys := []string{}
 	for _, dictionary := range dictionaries {
@@ -84,25 +85,26 @@ func sortedValues(dictionary map[string]any) []any {
 	return values
 }
 
-// call returns a result as it was recorded even the first time, so that all renders see the same.
-// It panics for an error, which text/template turns back into one.
+// call passes even a new result through JSON, so that every render sees the same value. It reports an
+// error by a panic, which text/template recovers as an error.
 func (s *Script) call(name string, function reflect.Value, arguments []reflect.Value) []reflect.Value {
 	given := make([]any, len(arguments))
 	for i, argument := range arguments {
 		given[i] = argument.Interface()
 	}
 	answer := helmspec.Answer{Function: name, Arguments: mustEncode(given)}
-	queue := s.unplayed[name]
+	queue := s.unused[name]
 	if i := slices.IndexFunc(queue, func(a helmspec.Answer) bool { return !s.strict || slices.Equal(a.Arguments, answer.Arguments) }); i >= 0 {
 		answer = queue[i]
-		s.unplayed[name] = slices.Delete(queue, i, i+1)
+		s.unused[name] = slices.Delete(queue, i, i+1)
 	} else if results := function.Call(arguments); len(results) > 1 && !results[1].IsNil() {
 		failure, _ := results[1].Interface().(error)
 		answer.Error = failure.Error()
 	} else {
 		answer.Result = mustEncode(results[0].Interface())
 	}
-	if s.Answers.Volatile = append(s.Answers.Volatile, answer); answer.Error != "" {
+	s.Answers.Volatile = append(s.Answers.Volatile, answer)
+	if answer.Error != "" {
 		panic(errors.New(answer.Error))
 	}
 	result := reflect.New(function.Type().Out(0))

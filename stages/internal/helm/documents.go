@@ -17,8 +17,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 )
 
-// Documents templates the chart with values, which it takes over. It returns the
-// manifest and the hooks in the order of an install.
+// Documents templates the chart with values, which it may modify. It returns the manifest and the
+// hooks in install order.
 func (r *Release) Documents(ctx context.Context, answers helmspec.Answers, values map[string]any) ([]kustomize.ChartDocument, *Prepared, error) {
 	prepared, err := r.Prepare(answers.Setting, values)
 	if err != nil {
@@ -46,7 +46,7 @@ func (r *Release) document(template string, part kustomize.Part, text string) ku
 	return kustomize.ChartDocument{Template: template, File: r.pathOf(template), Part: part, Text: text + "\n"}
 }
 
-// CRDs returns the documents of the chart's crds folders, and a finding for each that Flux passes over.
+// CRDs returns the documents of the chart's crds folders, and a finding for each document that Flux ignores.
 func (r *Release) CRDs(prepared *Prepared) (documents []kustomize.ChartDocument, dropped []stages.Finding, err error) {
 	files := prepared.CRDFiles()
 	for _, name := range slices.Sorted(maps.Keys(files)) {

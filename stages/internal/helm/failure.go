@@ -11,8 +11,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 )
 
-// Fail returns what is wrong with the chart or its values as a failure that
-// names the chart, and has the reason that Flux would give.
+// Fail turns an error in the chart or its values into a failure that names the chart, with the reason
+// that Flux would give.
 func (r *Release) Fail(setting helmspec.Setting, err error) error {
 	if _, known := errors.AsType[*stages.Failure](err); known || err == nil || errors.Is(err, context.Canceled) {
 		return err

@@ -1,5 +1,5 @@
-// Package helm gives the stages a run's chart and values in the Helm SDK's
-// types, and templates them from recorded answers alone.
+// Package helm gives the stages a run's chart and values in the Helm SDK's types, and templates the
+// chart from recorded answers alone. Start at [Load].
 package helm
 
 import (
@@ -30,14 +30,14 @@ type Release struct {
 	// Digest is that artifact's, for status.lastAttemptedRevisionDigest.
 	Digest string
 
-	// folder is the one at the top of the chart's tree.
+	// folder is the top folder of the chart's tree.
 	folder string
 	files  []archive.BufferedFile
-	// defaults are the chart's valuesFiles, and layers what the HelmRelease lays over them, spec.values last.
+	// defaults are the chart's valuesFiles. layers are the HelmRelease's values, with spec.values last.
 	defaults, layers []layer
 }
 
-// Load reads a job's chart and values. What is wrong with them is a [stages.Failure].
+// Load reads a job's chart and values. An error in either is a [stages.Failure].
 func Load(ctx context.Context, job *stages.Job) (*Release, error) {
 	Silence()
 	spec, specErr := stages.ReadSpec(ctx, job.Payloads)
@@ -57,7 +57,8 @@ func Load(ctx context.Context, job *stages.Job) (*Release, error) {
 		return nil, err
 	}
 	r.ChartName = loaded.Name()
-	if r.Version, r.Digest, err = versionWithDigest(loaded.Metadata.Version, spec.Release.ArtifactRevision); err != nil {
+	r.Version, r.Digest, err = versionWithDigest(loaded.Metadata.Version, spec.Release.ArtifactRevision)
+	if err != nil {
 		return nil, stages.Fail(helmspec.ChartErrorReason, fmt.Errorf("chart %s: %w", r.ChartName, err))
 	}
 	return r, r.readLayers(ctx, job.Payloads, tree)
@@ -109,7 +110,7 @@ func (r *Release) Chart() (*chart.Chart, error) {
 	return loaded, nil
 }
 
-// sortSubcharts undoes the loader's order, which is that of a Go map.
+// sortSubcharts makes the order of subcharts stable. The loader's order comes from a Go map.
 func sortSubcharts(c *chart.Chart) {
 	slices.SortFunc(c.Dependencies(), func(a, b *chart.Chart) int {
 		return strings.Compare(a.Name()+" "+a.Metadata.Version, b.Name()+" "+b.Metadata.Version)
@@ -122,7 +123,7 @@ func sortSubcharts(c *chart.Chart) {
 // String names the chart for a message: podinfo@6.9.0.
 func (r *Release) String() string { return r.ChartName + "@" + r.Version }
 
-// pathOf returns where a person finds the file that Helm calls name.
+// pathOf returns the path in the source of the file that Helm calls name.
 func (r *Release) pathOf(name string) string {
 	_, within, _ := strings.Cut(name, "/")
 	if folder := r.Spec.Release.Folder; folder != "" {

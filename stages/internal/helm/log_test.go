@@ -24,7 +24,7 @@ func TestOnlyHelmIsSilenced(t *testing.T) {
 	require.Regexp(t, "first-secret.*\n.*second-secret", out.String())
 
 	out.Reset()
-	log.SetOutput(unlessFromHelm{&out})
+	log.SetOutput(helmFilter{&out})
 	makeHelmLog()
 	slog.Info("another's line")
 	require.Regexp(t, "^[^\n]*another's line\n$", out.String())

@@ -15,15 +15,15 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
-// A template is a program, so no reading of it tells where a value ends up. A
-// probe finds out by experiment: it alters the strings and numbers of one layer,
-// templates the chart again, and looks at which fields have changed. That also
-// finds what was worked out from a secret, such as its base64 or a checksum.
+// probe finds the fields that depend on one layer of values. A template is a program, so that takes an
+// experiment: the probe alters the layer's strings and numbers, templates the chart again, and
+// compares the fields. This also finds what is derived from a secret, such as its base64 or a
+// checksum.
 type probe struct {
 	layer  string
 	secret bool
 	values []probedValue
-	// objects is what the altered values gave. It is empty if the chart refused them.
+	// objects is the render with the altered values. It is empty if the chart refused them.
 	objects map[objectKey]map[string]any
 }
 
@@ -33,7 +33,7 @@ type probedValue struct {
 	altered any
 }
 
-// objectKey finds an object again in a render whose names differ.
+// objectKey identifies an object across renders, even if its name differs.
 type objectKey struct {
 	template, kind string
 	nth            int
@@ -48,23 +48,24 @@ func (k keys) next(template string, object map[string]any) objectKey {
 	return objectKey{first.template, first.kind, k[first]}
 }
 
-// newProbes returns one for each layer, and another for a layer's secret values.
+// newProbes returns a probe for each layer, and a separate probe for a layer's secret values.
 func newProbes(supplied []stages.Value) (probes []*probe) {
 	equals := map[string]int{}
 	for _, value := range supplied {
 		i := slices.IndexFunc(probes, func(p *probe) bool { return p.layer == value.Layer && p.secret == value.Secret })
 		if i < 0 {
-			i, probes = len(probes), append(probes, &probe{layer: value.Layer, secret: value.Secret})
+			i = len(probes)
+			probes = append(probes, &probe{layer: value.Layer, secret: value.Secret})
 		}
 		text := fmt.Sprint(value.Value)
-		equals[text]++ // equal values become different ones, so that a field tells which it has
+		equals[text]++ // equal values are altered differently, so that a field shows which value it has
 		probes[i].values = append(probes[i].values, probedValue{value, alter(value.Value, equals[text])})
 	}
 	return probes
 }
 
-// alter keeps a value's shape, so that a version stays a version. It leaves alone
-// what steers a template rather than stands in it: switches, zeros and text for tpl.
+// alter returns a different value of the same shape, so that a version stays a version. It returns nil
+// for values that tend to control a template: booleans, zeros and text for tpl.
 func alter(value any, by int) any {
 	switch value := value.(type) {
 	case float64:
@@ -105,10 +106,12 @@ func (p *probe) apply(values map[string]any) (changed bool) {
 		holder, _ := jsondoc.ValueAt(values, value.Path[:cut])
 		switch key := jsondoc.SplitPointer(value.Path[cut:])[0]; holder := holder.(type) {
 		case map[string]any:
-			holder[key], changed = value.altered, true
+			holder[key] = value.altered
+			changed = true
 		case []any:
 			i, _ := strconv.Atoi(key) // walkLeaves wrote it
-			holder[i], changed = value.altered, true
+			holder[i] = value.altered
+			changed = true
 		}
 	}
 	return changed
@@ -118,29 +121,41 @@ func (p *probe) apply(values map[string]any) (changed bool) {
 func (p *probe) use(object objectKey, pointer string, value any) (use stages.ValueUse, found bool) {
 	use = stages.ValueUse{Field: pointer, Layer: p.layer, Secret: p.secret}
 	other, compared := jsondoc.ValueAt(p.objects[object], pointer)
-	text, otherText := textOf(value), textOf(other)
+	text := textOf(value)
+	otherText := textOf(other)
 	differs := compared && text != otherText
-	var standing []probedValue
+	var appearing []probedValue
 	for _, candidate := range p.values {
 		own := textOf(candidate.Value.Value)
-		switch tried := compared && candidate.altered != nil; {
-		case tried && differs && hasWord(text, own) && hasWord(otherText, textOf(candidate.altered)):
-		case !tried && text == own && (path.Base(pointer) == path.Base(candidate.Path) || isDistinctive(value)):
-		case !tried && p.secret && holdsSecret(value, own):
-		default:
-			continue
+		var appears bool
+		if compared && candidate.altered != nil {
+			appears = differs && hasWord(text, own) && hasWord(otherText, textOf(candidate.altered))
+		} else {
+			appears = p.appearsByText(candidate, pointer, value)
 		}
-		standing = append(standing, candidate)
+		if appears {
+			appearing = append(appearing, candidate)
+		}
 	}
-	for _, candidate := range standing { // the 1 in a version that stands there too is a coincidence
+	for _, candidate := range appearing { // skip a value that is only a part of another, like the 1 in a version
 		own := textOf(candidate.Value.Value)
-		if !slices.ContainsFunc(standing, func(other probedValue) bool {
+		if !slices.ContainsFunc(appearing, func(other probedValue) bool {
 			return textOf(other.Value.Value) != own && hasWord(textOf(other.Value.Value), own)
 		}) {
 			use.Paths = append(use.Paths, candidate.Path)
 		}
 	}
 	return use, differs || len(use.Paths) > 0
+}
+
+// appearsByText guesses whether a value that could not be probed appears in the field at pointer.
+func (p *probe) appearsByText(candidate probedValue, pointer string, field any) bool {
+	own := textOf(candidate.Value.Value)
+	isLikelyCopy := path.Base(pointer) == path.Base(candidate.Path) || isDistinctive(field)
+	if isLikelyCopy && textOf(field) == own {
+		return true
+	}
+	return p.secret && holdsSecret(field, own)
 }
 
 // madeKey reports whether a key of fields, the map at pointer in an object, was made from the layer's values.
@@ -150,18 +165,19 @@ func (p *probe) madeKey(object objectKey, pointer string, fields map[string]any,
 	if _, stays := other[key]; stays {
 		return false
 	}
-	for name := range other { // a key that only goes was switched on by a value; this one was renamed
+	for name := range other { // a new key means that this key was renamed, and not only switched off
 		if _, known := fields[name]; !known {
 			return true
 		}
 	}
 	return slices.ContainsFunc(p.values, func(candidate probedValue) bool {
 		own := textOf(candidate.Value.Value)
-		return (compared || redact.Distinctive(own)) && own != "" && redact.New(own).Redact(key) != key
+		recognizable := compared || redact.Distinctive(own)
+		return recognizable && own != "" && redact.New(own).Redact(key) != key
 	})
 }
 
-// hasWord reports whether word stands in text with no letter or digit right beside it.
+// hasWord reports whether word appears in text with no letter or digit next to it.
 func hasWord(text, word string) bool {
 	isPlain := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
 	for from := 0; word != ""; {
@@ -171,7 +187,8 @@ func hasWord(text, word string) bool {
 		}
 		before, _ := utf8.DecodeLastRuneInString(text[:from+i])
 		after, _ := utf8.DecodeRuneInString(text[from+i+len(word):])
-		if from += i + 1; !isPlain(before) && !isPlain(after) {
+		from += i + 1
+		if !isPlain(before) && !isPlain(after) {
 			return true
 		}
 	}
@@ -190,16 +207,19 @@ func isDistinctive(value any) bool {
 	return redact.Distinctive(text)
 }
 
-// holdsSecret goes by the text, where no probe can tell. A template may also have cut the secret up, or decoded it.
+// holdsSecret compares texts, for a value that cannot be probed. It also matches a part of the secret,
+// plain or decoded.
 func holdsSecret(value any, secret string) bool {
 	text, isText := value.(string)
 	if !isText || secret == "" {
 		return false
 	}
 	decoded, _ := base64.StdEncoding.DecodeString(secret)
-	if redact.Distinctive(text) && (strings.Contains(secret, text) || strings.Contains(string(decoded), text)) {
+	isPartOfSecret := strings.Contains(secret, text) || strings.Contains(string(decoded), text)
+	if redact.Distinctive(text) && isPartOfSecret {
 		return true
 	}
 	masked := redact.New(secret).Redact(text)
-	return masked == redact.Mask || redact.Distinctive(secret) && masked != text
+	containsSecret := redact.Distinctive(secret) && masked != text
+	return masked == redact.Mask || containsSecret
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/common"
@@ -25,8 +24,8 @@ type Prepared struct {
 	supplied map[string]any
 }
 
-// Prepare does to a copy of the chart what an install or upgrade does before it
-// templates. The values are [Release.Values], or some in their place; it takes them over.
+// Prepare does to a copy of the chart what an install or upgrade does before templating. It may modify
+// values, which usually come from [Release.Values].
 func (r *Release) Prepare(setting helmspec.Setting, values map[string]any) (*Prepared, error) {
 	loaded, err := r.Chart()
 	if err != nil {
@@ -55,8 +54,8 @@ func (p *Prepared) CRDFiles() map[string]string {
 	return files
 }
 
-// Render returns the text of each template, by Helm's name for it, but for the
-// notes. It does not check the values against the chart's schema, which may need the network.
+// Render returns the text of each template except the notes, by Helm's name for the template. It does
+// not check the values against the chart's schema, which may need the network.
 func (r *Release) Render(ctx context.Context, prepared *Prepared, script *Script) (map[string]string, error) {
 	setting := script.Answers.Setting
 	capabilities, err := Capabilities(setting)
@@ -75,10 +74,6 @@ func (r *Release) Render(ctx context.Context, prepared *Prepared, script *Script
 	if err != nil {
 		return nil, errors.New(strings.Join(strings.Fields(err.Error()), " ")) // Helm breaks its errors into lines
 	}
-	for _, name := range slices.Collect(maps.Keys(files)) {
-		if strings.HasSuffix(name, "NOTES.txt") {
-			delete(files, name)
-		}
-	}
+	maps.DeleteFunc(files, func(name, _ string) bool { return strings.HasSuffix(name, "NOTES.txt") })
 	return files, nil
 }

@@ -22,7 +22,7 @@ import (
 
 const (
 	schemaFile = "values.schema.json"
-	// schemaTimeout is Helm's for a schema that another refers to by URL.
+	// schemaTimeout is Helm's timeout for downloading a referenced schema.
 	schemaTimeout = 15 * time.Second
 	maxViolations = 10
 )
@@ -32,8 +32,11 @@ const (
 // secret one, and would let a schema refer to the worker's files.
 func (r *Release) CheckSchema(setting helmspec.Setting, prepared *Prepared) error {
 	flux := r.Spec.Release.Spec
-	if !setting.Upgrade && flux.Install != nil && flux.Install.DisableSchemaValidation ||
-		setting.Upgrade && flux.Upgrade != nil && flux.Upgrade.DisableSchemaValidation {
+	disabled := flux.Install != nil && flux.Install.DisableSchemaValidation
+	if setting.Upgrade {
+		disabled = flux.Upgrade != nil && flux.Upgrade.DisableSchemaValidation
+	}
+	if disabled {
 		return nil
 	}
 	values, err := util.CoalesceValues(prepared.chart, prepared.supplied)
@@ -61,7 +64,7 @@ type schemaCheck struct {
 	violations []string
 }
 
-// chart checks the values of c, which stand at pointer.
+// chart checks the values of c, which are at pointer.
 func (s *schemaCheck) chart(c *chart.Chart, pointer string, values map[string]any) error {
 	file := s.pathOf(c.ChartFullPath() + "/" + schemaFile)
 	if c.Schema != nil {
@@ -101,7 +104,7 @@ func (s *schemaCheck) compile(text []byte) (*jsonschema.Schema, error) {
 	return compiler.Compile(url)
 }
 
-// anySchema stands in for one that cannot be had, and allows all.
+// anySchema replaces a schema that cannot be loaded, and allows every value.
 type anySchema struct{}
 
 func (anySchema) Load(string) (any, error) { return true, nil }
@@ -116,13 +119,15 @@ func (s *schemaCheck) note(file, pointer string, violation *jsonschema.Validatio
 	for _, key := range violation.InstanceLocation {
 		pointer = jsondoc.JoinPointer(pointer, key)
 	}
-	subject, problem := "the values", violation.ErrorKind.LocalizedString(message.NewPrinter(language.English))
+	subject := "the values"
+	problem := violation.ErrorKind.LocalizedString(message.NewPrinter(language.English))
 	if pointer != "" {
 		subject = "the value " + jsondoc.FieldName(pointer)
 	}
 	if i := slices.IndexFunc(s.supplied, func(value stages.Value) bool { return value.Path == pointer }); i >= 0 {
 		value := s.supplied[i]
-		if subject += " from " + stages.Where(value.At, value.Layer); value.Secret {
+		subject += " from " + stages.Where(value.At, value.Layer)
+		if value.Secret {
 			problem = "it fails the rule " + strings.Join(violation.ErrorKind.KeywordPath(), ".")
 		}
 	}

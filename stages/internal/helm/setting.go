@@ -32,10 +32,12 @@ func ThisVersion() helmspec.HelmVersion {
 func Capabilities(setting helmspec.Setting) (*common.Capabilities, error) {
 	version, err := common.ParseKubeVersion(setting.KubeVersion)
 	if err != nil {
-		return nil, fmt.Errorf("%q is no version of Kubernetes", setting.KubeVersion)
+		return nil, fmt.Errorf("%q is not a Kubernetes version", setting.KubeVersion)
 	}
 	capabilities := &common.Capabilities{KubeVersion: *version, APIVersions: setting.APIVersions}
 	build := &capabilities.HelmVersion
-	build.Version, build.GoVersion, build.KubeClientVersion = setting.Helm.Version, setting.Helm.GoVersion, setting.Helm.KubeClientVersion
+	build.Version = setting.Helm.Version
+	build.GoVersion = setting.Helm.GoVersion
+	build.KubeClientVersion = setting.Helm.KubeClientVersion
 	return capabilities, nil
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
 
-// Supplied lists each value that a layer has set, by path, with the layer that had the last word.
+// Supplied lists each value that a layer has set, sorted by path, with the last layer that set it.
 func (r *Release) Supplied() ([]stages.Value, error) {
 	all, err := r.withValuesFiles()
 	if err != nil {
@@ -25,7 +25,7 @@ func (r *Release) Supplied() ([]stages.Value, error) {
 	}
 	suppliers := map[string]stages.Value{}
 	for _, l := range slices.Concat(r.defaults, r.layers) {
-		own, _ := l.over(map[string]any{}) // it has been merged, so it can be read
+		own, _ := l.mergeOver(map[string]any{}) // withValuesFiles has parsed the layer without an error
 		documents, _ := yamlpos.Documents(l.text)
 		walkLeaves("", own, func(pointer string, value any) {
 			if final, found := jsondoc.ValueAt(all, pointer); found && pointer != "" && jsondoc.Equal(final, value) {
@@ -38,7 +38,7 @@ func (r *Release) Supplied() ([]stages.Value, error) {
 	return values, nil
 }
 
-// withValuesFiles is [Release.Values] over those of the valuesFiles, which Helm knows only as the chart's own.
+// withValuesFiles merges [Release.Values] over the valuesFiles, which Helm sees only as the chart's defaults.
 func (r *Release) withValuesFiles() (map[string]any, error) {
 	all := map[string]any{}
 	for _, file := range r.defaults {
@@ -56,12 +56,17 @@ func (r *Release) supplied(l layer, documents []*yaml.Node, pointer string, valu
 		origin := r.Spec.Origins["/spec/values"+pointer]
 		text, _ := value.(string)
 		holds := func(secret string) bool {
-			return text == secret || redact.Distinctive(secret) && strings.Contains(text, secret)
+			if redact.Distinctive(secret) {
+				return strings.Contains(text, secret)
+			}
+			return text == secret
 		}
 		supplied.At = cmp.Or(origin.At, l.origin.At)
-		supplied.Secret = origin.Secret || text != "" && slices.ContainsFunc(r.Spec.Origins[""].Secrets, holds)
+		hasParentsSecret := text != "" && slices.ContainsFunc(r.Spec.Origins[""].Secrets, holds)
+		supplied.Secret = origin.Secret || hasParentsSecret
 	case l.reference.TargetPath == "" && l.origin.Text.Line > 0 && len(documents) > 0:
-		node, line := documents[0], 1
+		node := documents[0]
+		line := 1
 		for _, key := range jsondoc.SplitPointer(pointer) {
 			var at int
 			node, at = yamlpos.Child(node, key)

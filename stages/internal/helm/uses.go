@@ -14,7 +14,8 @@ import (
 // TraceValues adds to the trace of a chart's build the values that were supplied,
 // and the fields that they went to. parse reads a document as the trace has it.
 func (r *Release) TraceValues(ctx context.Context, answers helmspec.Answers, trace *stages.Trace, parse func(kustomize.ChartDocument) []map[string]any) (err error) {
-	if trace.Values, err = r.Supplied(); err != nil {
+	trace.Values, err = r.Supplied()
+	if err != nil {
 		return err
 	}
 	probes := newProbes(trace.Values)
@@ -23,7 +24,7 @@ func (r *Release) TraceValues(ctx context.Context, answers helmspec.Answers, tra
 		if err != nil {
 			return err
 		}
-		if !p.apply(values) {
+		if changed := p.apply(values); !changed {
 			continue
 		}
 		documents, _, _ := r.Documents(ctx, answers, values) // the chart may refuse altered values
@@ -40,7 +41,8 @@ func (r *Release) TraceValues(ctx context.Context, answers helmspec.Answers, tra
 			}
 		}
 	}
-	secrets, seen := otherSecrets(answers, trace.Values), keys{}
+	secrets := otherSecrets(answers, trace.Values)
+	seen := keys{}
 	for _, step := range trace.Steps {
 		for i := 0; step.Kind == stages.StepTemplate && i < len(step.Effects); i++ {
 			effect := &step.Effects[i]
@@ -50,7 +52,7 @@ func (r *Release) TraceValues(ctx context.Context, answers helmspec.Answers, tra
 	return ctx.Err()
 }
 
-// otherSecrets are those that no layer of this run has supplied.
+// otherSecrets returns the secrets that came from no layer of this run, such as those from lookup.
 func otherSecrets(answers helmspec.Answers, supplied []stages.Value) []string {
 	preserved := slices.DeleteFunc(answers.Setting.Preserved.Scalars(), func(text string) bool {
 		return slices.ContainsFunc(supplied, func(value stages.Value) bool { return textOf(value.Value) == text })
@@ -82,10 +84,13 @@ func secretKeysIn(key objectKey, object map[string]any, probes []*probe, mask re
 			fields, isMap := holder.(map[string]any)
 			pointer := jsondoc.JoinPointer(reached, name)
 			made := func(p *probe) bool { return p.secret && p.madeKey(key, reached, fields, name) }
-			if isMap && !seen[pointer] && (mask.Redact(name) != name || slices.ContainsFunc(probes, made)) {
-				uses = append(uses, stages.ValueUse{Field: pointer, Secret: true, Key: true})
+			if isMap && !seen[pointer] {
+				if mask.Redact(name) != name || slices.ContainsFunc(probes, made) {
+					uses = append(uses, stages.ValueUse{Field: pointer, Secret: true, Key: true})
+				}
 			}
-			reached, seen[pointer] = pointer, true
+			reached = pointer
+			seen[pointer] = true
 		}
 	})
 	return uses

@@ -21,7 +21,7 @@ type layer struct {
 	// name is for people: "spec.valuesFrom[0] (Secret/db)".
 	name string
 	text string
-	// origin.Text is where the first line of text stands.
+	// origin.Text is the position of the first line of text.
 	origin stages.Origin
 	secret bool
 	// reference is set for an entry of spec.valuesFrom.
@@ -50,7 +50,8 @@ func (r *Release) readLayers(ctx context.Context, payloads *stages.Payloads, tre
 	for _, found := range texts {
 		from := layer{text: found.Text, origin: found.At, reference: spec.ValuesFrom[found.Index]}
 		from.name = fmt.Sprintf("spec.valuesFrom[%d] (%s/%s)", found.Index, from.reference.Kind, from.reference.Name)
-		if from.secret = found.Secret || from.reference.Kind == "Secret"; from.origin.At.File == "" {
+		from.secret = found.Secret || from.reference.Kind == "Secret"
+		if from.origin.At.File == "" {
 			from.origin.At = r.Spec.Origin(fmt.Sprintf("/spec/valuesFrom/%d", found.Index)).At
 		}
 		r.layers = append(r.layers, from)
@@ -66,18 +67,19 @@ func (r *Release) readLayers(ctx context.Context, payloads *stages.Payloads, tre
 // Values returns a new copy of the values that the HelmRelease supplies, merged in Flux's order.
 func (r *Release) Values() (map[string]any, error) {
 	last := len(r.layers) - 1
-	inline, err := r.layers[last].over(nil)
+	inline, err := r.layers[last].mergeOver(nil)
 	if err != nil {
 		return nil, r.badLayer(r.layers[last], err)
 	}
 	values := map[string]any{}
 	for _, next := range r.layers[:last] {
-		// The maps that only the inline values have are shared from here on, so a
-		// targetPath into one of them wins, and any other loses to the last merge.
+		// From here on, values shares the maps that only the inline values have. So a targetPath into such a
+		// map wins, and any other targetPath loses to the final merge.
 		if next.reference.TargetPath != "" {
 			values = chartutil.MergeMaps(values, inline)
 		}
-		if values, err = next.over(values); err != nil {
+		values, err = next.mergeOver(values)
+		if err != nil {
 			return nil, r.badLayer(next, err)
 		}
 	}
@@ -88,8 +90,8 @@ func (r *Release) badLayer(l layer, err error) error {
 	return stages.Fail(helmspec.ValuesErrorReason, fmt.Errorf("chart %s: %s: %w", r, stages.Where(l.origin.At, l.name), err))
 }
 
-// over returns values with the layer laid over them. It may edit them.
-func (l layer) over(values map[string]any) (map[string]any, error) {
+// mergeOver merges the layer over values, which it may modify.
+func (l layer) mergeOver(values map[string]any) (map[string]any, error) {
 	if l.reference.TargetPath == "" {
 		own, err := common.ReadValues([]byte(l.text))
 		if err != nil {
@@ -111,14 +113,14 @@ func (l layer) over(values map[string]any) (map[string]any, error) {
 	return values, nil
 }
 
-// unreadable words the error itself, since the parser's would quote the text.
+// unreadable returns an error for a malformed layer. The parser's own error would quote the text.
 func (l layer) unreadable() error {
 	key := "the key " + l.reference.GetValuesKey()
 	_, err := yamlpos.Documents(l.text)
 	syntax, malformed := errors.AsType[*yamlpos.SyntaxError](err)
 	switch {
 	case !malformed:
-		return fmt.Errorf("%s holds no YAML map of values; a single value needs a targetPath", key)
+		return fmt.Errorf("%s does not hold a YAML map of values; a single value needs a targetPath", key)
 	case l.secret:
 		return fmt.Errorf("%s is invalid YAML at its line %d", key, syntax.Line)
 	}

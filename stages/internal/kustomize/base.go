@@ -10,72 +10,81 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 )
 
-// builtBase is what building a base has added to a render. It is never changed.
+// builtBase is what the build of a base has added to a render. It is immutable.
 type builtBase struct {
-	reads   filetree.Reads
-	answers filetree.Fingerprint
-	// folders are the base's own and those that it includes, and depth is how deep they nest.
+	reads       filetree.Reads
+	fingerprint filetree.Fingerprint
+	// folders are the base's folder and those that it includes. depth is how deeply they nest.
 	folders []string
 	depth   int
 
-	pile *pile
-	// steps have only the inclusions below the base: those above it are one run's own.
+	acc *accumulator
+	// steps list only the inclusions below the base. The inclusions above it differ between runs.
 	steps []stages.Step
-	// made is how many ids it used up.
-	made   stages.ObjectID
-	weight int
+	// idCount is how many object ids the build used.
+	idCount stages.ObjectID
+	size    int
 }
 
-// opening is a base or a component that a render has opened.
-type opening struct {
+// openedFolder is a base or a component that a render has opened.
+type openedFolder struct {
 	dir   string
 	depth int
 }
 
-// base runs the base at entry in full, or takes over an earlier run of it, which leaves the same record.
-func (r *Render) base(parent *level, entry string, inclusion stages.Inclusion) (*pile, error) {
-	p := &pile{first: r.nextID}
-	// A custom schema and remotes bear on a build too, and a doomed one is only rehearsed.
-	if r.bases == nil || r.alone || r.doom != nil || len(r.tree.Remotes.Pins) > 0 {
-		return p, r.include(parent, p, entry, inclusion)
+// base builds the base at entry, or reuses a cached build. Both leave the same trace.
+func (r *Render) base(parent *level, entry string, inclusion stages.Inclusion) (*accumulator, error) {
+	acc := &accumulator{first: r.nextID}
+	// The cache does not cover custom schemas, remotes or dry runs.
+	cacheable := r.bases != nil && !r.ownsSchema && r.deferredErr == nil && len(r.tree.Remotes.Pins) == 0
+	if !cacheable {
+		return acc, r.include(parent, acc, entry, inclusion)
 	}
 	key := baseKey{dir: inclusion.Dir, decrypts: r.open != nil}
 	if origin := parent.originOf(entry); origin != nil {
-		key.hasOrigin, key.origin = true, *origin
+		key.hasOrigin = true
+		key.origin = *origin
 	}
-	if built := r.bases.take(key, func(built *builtBase) bool { return r.fits(built, parent) }); built != nil {
-		return r.adopt(built, append(slices.Clone(parent.within), inclusion)), nil
+	if built := r.bases.take(key, func(built *builtBase) bool { return r.canReuse(built, parent) }); built != nil {
+		return r.reuse(built, append(slices.Clone(parent.within), inclusion)), nil
 	}
-	reads, steps, openings, decrypted := *r.reads, len(r.trace.Steps), len(r.openings), r.decrypted
-	if err := r.include(parent, p, entry, inclusion); err != nil || r.doom != nil || r.decrypted != decrypted {
-		return p, err // what one run has decrypted, another may have no key for
+	readsBefore := *r.reads
+	stepsBefore := len(r.trace.Steps)
+	openedBefore := len(r.openedFolders)
+	decryptedBefore := r.decrypted
+	if err := r.include(parent, acc, entry, inclusion); err != nil || r.deferredErr != nil || r.decrypted != decryptedBefore {
+		return acc, err // a decrypted base is not cached, since another run may lack the key
 	}
-	built := &builtBase{reads: r.reads.Since(reads), pile: p, steps: slices.Clone(r.trace.Steps[steps:]), made: r.nextID - p.first}
+	built := &builtBase{reads: r.reads.Since(readsBefore), acc: acc, steps: slices.Clone(r.trace.Steps[stepsBefore:]), idCount: r.nextID - acc.first}
 	for i, step := range built.steps {
 		built.steps[i].Within = slices.Clone(step.Within[len(parent.within)+1:])
 	}
-	for _, opened := range r.openings[openings:] {
-		built.folders, built.depth = append(built.folders, opened.dir), max(built.depth, opened.depth-len(parent.within))
+	for _, opened := range r.openedFolders[openedBefore:] {
+		built.folders = append(built.folders, opened.dir)
+		built.depth = max(built.depth, opened.depth-len(parent.within))
 	}
-	if built.weight = built.weigh(); built.weight <= folderWeight {
-		built.answers, built.pile = built.reads.Answers(r.tree), p.copyFrom(p.first)
+	built.size = built.estimateSize()
+	if built.size <= maxFolderSize {
+		built.fingerprint = built.reads.Fingerprint(r.tree)
+		built.acc = acc.copyFrom(acc.first)
 		r.bases.add(key, built)
 	}
-	return p, nil
+	return acc, nil
 }
 
-// fits reports whether building the base below parent would succeed, and give just that.
-func (r *Render) fits(built *builtBase, parent *level) bool {
-	return len(parent.within)+built.depth <= MaxNesting && r.nextID+built.made <= MaxObjects &&
+// canReuse reports whether building the base below parent would succeed, with the same result as the cached build.
+func (r *Render) canReuse(built *builtBase, parent *level) bool {
+	return len(parent.within)+built.depth <= MaxNesting && r.nextID+built.idCount <= MaxObjects &&
 		!slices.ContainsFunc(built.folders, func(dir string) bool { return checkCycle(parent, dir, "") != nil }) &&
-		built.reads.Answers(r.tree) == built.answers
+		built.reads.Fingerprint(r.tree) == built.fingerprint
 }
 
-// adopt records a build as if this render had done it, at the end of the inclusions within.
-func (r *Render) adopt(built *builtBase, within []stages.Inclusion) *pile {
-	shift := r.nextID - built.pile.first
+// reuse adds a cached build to the trace as if this render had done it, below the inclusions within.
+func (r *Render) reuse(built *builtBase, within []stages.Inclusion) *accumulator {
+	shift := r.nextID - built.acc.first
 	for _, step := range built.steps {
-		step.Within, step.Sees = slices.Concat(within, step.Within), step.Sees+shift
+		step.Within = slices.Concat(within, step.Within)
+		step.Sees = step.Sees + shift
 		step.Effects = slices.Clone(step.Effects)
 		for i := range step.Effects {
 			step.Effects[i].Object += shift
@@ -90,21 +99,24 @@ func (r *Render) adopt(built *builtBase, within []stages.Inclusion) *pile {
 		r.trace.Steps = append(r.trace.Steps, step)
 	}
 	for _, dir := range built.folders {
-		r.openings = append(r.openings, opening{dir, len(within) - 1 + built.depth})
+		r.openedFolders = append(r.openedFolders, openedFolder{dir, len(within) - 1 + built.depth})
 	}
 	r.reads.Add(built.reads)
-	p := built.pile.copyFrom(r.nextID)
-	r.nextID += built.made
-	return p
+	acc := built.acc.copyFrom(r.nextID)
+	r.nextID += built.idCount
+	return acc
 }
 
-// copyFrom returns a copy of p whose ids start at first. Snapshots are shared, since none is ever changed.
-func (p *pile) copyFrom(first stages.ObjectID) *pile {
-	copied, shift, nodes := &pile{first: first, specs: p.specs, vars: slices.Clone(p.vars)}, first-p.first, copier{}
-	for _, o := range p.objects {
-		twin := *o
-		twin.id, twin.res = o.id+shift, &resource.Resource{RNode: *yaml.NewRNode(nodes.copy(o.res.YNode()))}
-		copied.objects = append(copied.objects, &twin)
+// copyFrom returns a copy of the accumulator whose ids start at first. Snapshots are immutable, so the copy shares them.
+func (acc *accumulator) copyFrom(first stages.ObjectID) *accumulator {
+	copied := &accumulator{first: first, specs: acc.specs, vars: slices.Clone(acc.vars)}
+	shift := first - acc.first
+	nodes := copier{}
+	for _, o := range acc.objects {
+		clone := *o
+		clone.id = o.id + shift
+		clone.res = &resource.Resource{RNode: *yaml.NewRNode(nodes.copy(o.res.YNode()))}
+		copied.objects = append(copied.objects, &clone)
 	}
 	for i, v := range copied.vars {
 		if v.Object != nil {
@@ -114,17 +126,18 @@ func (p *pile) copyFrom(first stages.ObjectID) *pile {
 	return copied
 }
 
-// copier copies nodes so that one which stands in several fields still does. See [draftNode.Same].
+// copier copies nodes, and keeps a node shared if several fields share it. See [draftNode.Same].
 type copier map[*yaml.Node]*yaml.Node
 
 func (c copier) copy(node *yaml.Node) *yaml.Node {
 	if c[node] != nil {
 		return c[node]
 	}
-	twin := new(*node)
-	c[node], twin.Content = twin, slices.Clone(node.Content)
+	clone := new(*node)
+	c[node] = clone
+	clone.Content = slices.Clone(node.Content)
 	for i, child := range node.Content {
-		twin.Content[i] = c.copy(child)
+		clone.Content[i] = c.copy(child)
 	}
-	return twin
+	return clone
 }

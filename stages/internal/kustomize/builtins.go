@@ -52,7 +52,7 @@ func newGenerator(kind string) (resmap.GeneratorPlugin, error) {
 type builtin struct {
 	create func() resmap.TransformerPlugin
 	step   stages.StepKind
-	// together marks one that must see all objects at once.
+	// together marks a transformer that must get all objects at once.
 	together bool
 }
 
@@ -78,8 +78,8 @@ func findTransformer(kind string) (builtin, error) {
 	return found, nil
 }
 
-// The transformers below are built directly: their field specs are long, and
-// a trip through YAML for each would cost more than the transformation.
+// The transformers below are constructed directly. Their field specs are long, and configuring them
+// through YAML would cost more than running them.
 
 func setNamespace(name string, specs types.FsSlice) resmap.Transformer {
 	return &builtins.NamespaceTransformerPlugin{

@@ -16,7 +16,7 @@ import (
 // templateAnnotation is on each object while Helm's post-renderers run, so a patch can see it.
 const templateAnnotation = "postrenderer.helm.sh/postrender-filename"
 
-// Part is the part of a release that an object belongs to. Any other object has none.
+// Part is the part of a Helm release that an object belongs to. It is empty outside a release.
 type Part string
 
 // The parts.
@@ -28,7 +28,7 @@ const (
 
 // ChartDocument is one YAML document of a templated chart.
 type ChartDocument struct {
-	// Template is Helm's name for its file, and File the path for people.
+	// Template is Helm's name for the document's file, and File is the path to show.
 	Template, File string
 	Part           Part
 	Text           string
@@ -36,37 +36,42 @@ type ChartDocument struct {
 
 // PostRendered reports whether a release's post-renderers get the objects of the part.
 func (p Part) PostRendered(release *helmspec.Release) bool {
-	return p == Manifest || p == Hooks && release.Spec.PostRenderStrategy != helmv2.PostRenderStrategyNoHooks
+	if p == Hooks {
+		return release.Spec.PostRenderStrategy != helmv2.PostRenderStrategyNoHooks
+	}
+	return p == Manifest
 }
 
-// LoadChart makes objects of a chart's documents, and returns the trace for the caller to add to, also with an error.
+// LoadChart turns a chart's documents into objects. It returns the trace, even with an error, so that
+// the caller can add to it.
 func (r *Render) LoadChart(documents []ChartDocument) (*stages.Trace, error) {
 	r.root = &level{}
 	loaded := map[Part][]*object{}
-	// What post-renderers cannot see gets the lowest ids, which is how a step says so.
+	// Objects that post-renderers cannot see get the lowest ids, so that Step.Sees can exclude them.
 	for _, part := range []Part{CRDs, Hooks, Manifest} {
 		for _, document := range documents {
 			if document.Part != part {
 				continue
 			}
-			own := &pile{}
+			own := &accumulator{}
 			if err := r.loadChartDocument(own, document); err != nil {
 				return &r.trace, err
 			}
 			loaded[part] = append(loaded[part], own.objects...)
 		}
 	}
-	r.pile.objects = slices.Concat(loaded[CRDs], loaded[Manifest], loaded[Hooks]) // as helm template prints them
+	r.acc.objects = slices.Concat(loaded[CRDs], loaded[Manifest], loaded[Hooks]) // as helm template prints them
 	return &r.trace, nil
 }
 
-func (r *Render) loadChartDocument(own *pile, document ChartDocument) error {
+func (r *Render) loadChartDocument(own *accumulator, document ChartDocument) error {
 	kind := stages.StepTemplate
 	if document.Part == CRDs {
 		kind = stages.StepChartCRDs
 	}
 	s := r.begin(r.root, own, kind, place{Origin: stages.Origin{At: stages.At(document.File, 0)}})
-	s.File, s.Template = document.File, document.Template
+	s.File = document.File
+	s.Template = document.Template
 	resources, err := r.parseChartDocument(document)
 	if err == nil {
 		err = r.createAll(s, resources, nil)
@@ -77,7 +82,8 @@ func (r *Render) loadChartDocument(own *pile, document ChartDocument) error {
 	return r.end(s, err)
 }
 
-// parseChartDocument reads a document as its next reader in Flux would: kustomize, or else the Kubernetes client.
+// parseChartDocument parses a document as Flux would: with kustomize if it is post-rendered, and else
+// as the Kubernetes client does.
 func (r *Render) parseChartDocument(document ChartDocument) ([]*resource.Resource, error) {
 	if !document.Part.PostRendered(r.spec.Release) {
 		encoded, err := yaml.YAMLToJSON([]byte(document.Text))
@@ -93,10 +99,10 @@ func (r *Render) parseChartDocument(document ChartDocument) ([]*resource.Resourc
 	resources, err := r.parse(document.Text)
 	if err != nil {
 		_, problem := diagnose(document.Text, err)
-		return nil, fileError(document.File, 0, "%s", problem) // the line is one of the output
+		return nil, fileError(document.File, 0, "%s", problem) // the error's line is in the template's output, not in the file
 	}
 	for _, res := range resources {
-		err = cmp.Or(err, guarded(func() error { return res.PipeE(kyaml.SetAnnotation(templateAnnotation, document.Template)) }))
+		err = cmp.Or(err, catchPanic(func() error { return res.PipeE(kyaml.SetAnnotation(templateAnnotation, document.Template)) }))
 	}
 	return resources, err
 }

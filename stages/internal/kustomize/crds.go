@@ -38,7 +38,10 @@ func parseCRDs(content []byte) (*fieldSpecs, error) {
 	specs := &fieldSpecs{}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		properties := all[name].Schema.Properties
-		lacks := func(field string) bool { _, has := properties[field]; return !has }
+		lacks := func(field string) bool {
+			_, has := properties[field]
+			return !has
+		}
 		if !slices.ContainsFunc([]string{"apiVersion", "kind", "metadata"}, lacks) {
 			all.collect(specs, resid.Gvk{Kind: name[strings.LastIndex(name, ".")+1:]}, []string{name}, "")
 		}
@@ -46,11 +49,12 @@ func parseCRDs(content []byte) (*fieldSpecs, error) {
 	return specs, nil
 }
 
-// collect adds the marked fields of the last type in trail, which lies at prefix in kind.
-func (d definitions) collect(specs *fieldSpecs, kind resid.Gvk, trail []string, prefix string) {
-	properties := d[trail[len(trail)-1]].Schema.Properties
+// collect adds the marked fields of the last type in typePath. That type is at prefix within kind.
+func (d definitions) collect(specs *fieldSpecs, kind resid.Gvk, typePath []string, prefix string) {
+	properties := d[typePath[len(typePath)-1]].Schema.Properties
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
-		field, spec := properties[name], types.FieldSpec{Gvk: kind, Path: prefix + name}
+		field := properties[name]
+		spec := types.FieldSpec{Gvk: kind, Path: prefix + name}
 		if field.Annotation != nil {
 			specs.CommonAnnotations = append(specs.CommonAnnotations, spec)
 		}
@@ -66,8 +70,8 @@ func (d definitions) collect(specs *fieldSpecs, kind resid.Gvk, trail []string, 
 				Referrers: types.FsSlice{{Gvk: kind, Path: spec.Path + "/" + cmp.Or(field.RefNameKey, "name")}},
 			})
 		}
-		if field.Ref != "" && !slices.Contains(trail, field.Ref) {
-			d.collect(specs, kind, append(slices.Clone(trail), field.Ref), spec.Path+"/")
+		if field.Ref != "" && !slices.Contains(typePath, field.Ref) {
+			d.collect(specs, kind, append(slices.Clone(typePath), field.Ref), spec.Path+"/")
 		}
 	}
 }

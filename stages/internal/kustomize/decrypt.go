@@ -11,33 +11,13 @@ import (
 	"github.com/sluice-gitops/sluice/stages/internal/encrypted"
 )
 
-// Decrypting returns work for a run whose secretGenerator files and patch files
-// open decrypts. With a nil open, they are read as they are.
+// Decrypting wraps work so that open decrypts the files of secretGenerators and patches. With a nil
+// open, those files are read unchanged.
 func Decrypting(open stages.Opener, work func(*Render) error) func(*Render) error {
 	return func(r *Render) error {
 		r.open = open
 		return work(r)
 	}
-}
-
-// Whole runs all phases of a render that has just begun, and returns what it prints.
-func (r *Render) Whole() (*Output, error) {
-	for _, phase := range []func() error{r.Load, r.Patch, r.Finish} {
-		if err := phase(); err != nil {
-			return nil, err
-		}
-	}
-	return r.output, nil
-}
-
-// Finish does all that follows the root's patches.
-func (r *Render) Finish() error {
-	for _, phase := range []func() error{r.Transform, r.Settle, r.PatchAfterNamespace, r.Encode} {
-		if err := phase(); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (r *Render) decrypt(file string, content []byte, format stages.Format) ([]byte, error) {
@@ -63,7 +43,8 @@ func (r *Render) decryptPatch(s *step, text string) (string, error) {
 func secretFormats(args types.SecretArgs) map[string]stages.Format {
 	formats := map[string]stages.Format{}
 	for _, name := range args.EnvSources {
-		if formats[name] = encrypted.FormatOf(name); formats[name] == stages.FormatBinary {
+		formats[name] = encrypted.FormatOf(name)
+		if formats[name] == stages.FormatBinary {
 			formats[name] = stages.FormatDotenv
 		}
 	}

@@ -48,8 +48,8 @@ type draftObject struct {
 	Node draftNode       `json:"node"`
 }
 
-// draftNode is a YAML node with all that a transformer can see. Printing and
-// parsing it again would change tags and styles, and with them results.
+// draftNode is a YAML node with all that a transformer can see. Printing and parsing the node again
+// would change its tags and styles, and so change results.
 type draftNode struct {
 	Kind    yaml.Kind   `json:"k,omitempty"` // omitted for a scalar
 	Style   yaml.Style  `json:"s,omitempty"`
@@ -58,42 +58,42 @@ type draftNode struct {
 	Head    string      `json:"h,omitempty"` // comments can hold a merge strategy
 	Line    string      `json:"l,omitempty"`
 	Content []draftNode `json:"c,omitempty"`
-	// Same, if set, is the number of an earlier node that this one is. Kustomize
-	// puts one node in all the fields that a label goes to, and edits it in place.
+	// Same, if set, is the number of an earlier node that this node is identical to. Kustomize shares one
+	// node among all the fields that a label goes to, and edits that node in place.
 	Same int `json:"same,omitempty"`
 }
 
-// freezer numbers nodes in the order that it meets them.
-type freezer map[*yaml.Node]int
+// nodeEncoder converts nodes to draft nodes, and numbers them in the order of their first visit.
+type nodeEncoder map[*yaml.Node]int
 
-func (f freezer) freeze(node *yaml.Node) draftNode {
-	if number, met := f[node]; met {
+func (e nodeEncoder) encode(node *yaml.Node) draftNode {
+	if number, seen := e[node]; seen {
 		return draftNode{Same: number}
 	}
-	f[node] = len(f) + 1
-	frozen := draftNode{Style: node.Style, Value: node.Value, Head: node.HeadComment, Line: node.LineComment}
+	e[node] = len(e) + 1
+	encoded := draftNode{Style: node.Style, Value: node.Value, Head: node.HeadComment, Line: node.LineComment}
 	if node.Kind != yaml.ScalarNode {
-		frozen.Kind = node.Kind
+		encoded.Kind = node.Kind
 	}
 	if node.Tag != yaml.NodeTagString {
-		frozen.Tag = &node.Tag
+		encoded.Tag = &node.Tag
 	}
-	frozen.Content = make([]draftNode, len(node.Content))
+	encoded.Content = make([]draftNode, len(node.Content))
 	for i, child := range node.Content {
-		frozen.Content[i] = f.freeze(child)
+		encoded.Content[i] = e.encode(child)
 	}
-	return frozen
+	return encoded
 }
 
-// thawer lists nodes in the order that a freezer met them.
-type thawer []*yaml.Node
+// nodeDecoder is the inverse of nodeEncoder. It lists the decoded nodes in order of their numbers.
+type nodeDecoder []*yaml.Node
 
-func (t *thawer) thaw(n draftNode) *yaml.Node {
+func (d *nodeDecoder) decode(n draftNode) *yaml.Node {
 	if n.Same != 0 {
-		return (*t)[n.Same-1]
+		return (*d)[n.Same-1]
 	}
 	node := &yaml.Node{Kind: n.Kind, Style: n.Style, Tag: yaml.NodeTagString, Value: n.Value, HeadComment: n.Head, LineComment: n.Line}
-	*t = append(*t, node)
+	*d = append(*d, node)
 	if n.Kind == 0 {
 		node.Kind = yaml.ScalarNode
 	}
@@ -101,33 +101,36 @@ func (t *thawer) thaw(n draftNode) *yaml.Node {
 		node.Tag = *n.Tag
 	}
 	for _, child := range n.Content {
-		node.Content = append(node.Content, t.thaw(child))
+		node.Content = append(node.Content, d.decode(child))
 	}
 	return node
 }
 
+// resume loads the draft that the previous stage saved.
 func (r *Render) resume(payloads *stages.Payloads) error {
 	if r.stage == stages.Build {
 		return nil
 	}
 	saved, err := draftSlot.Get(r.ctx, payloads)
 	if err != nil {
-		r.fault = err
+		r.storeErr = err
 		return err
 	}
 	if err := r.useSchema(saved.Schema); err != nil {
 		return err
 	}
-	r.root, r.nextID = saved.Root, saved.NextID
-	r.pile = &pile{specs: saved.Specs, vars: saved.Vars}
-	var nodes thawer
-	for _, frozen := range saved.Objects {
-		res := &resource.Resource{RNode: *yaml.NewRNode(nodes.thaw(frozen.Node))}
-		r.pile.objects = append(r.pile.objects, &object{id: frozen.ID, file: frozen.File, part: frozen.Part, res: res, key: keyOf(res)})
+	r.root = saved.Root
+	r.nextID = saved.NextID
+	r.acc = &accumulator{specs: saved.Specs, vars: saved.Vars}
+	var nodes nodeDecoder
+	for _, encoded := range saved.Objects {
+		res := &resource.Resource{RNode: *yaml.NewRNode(nodes.decode(encoded.Node))}
+		r.acc.objects = append(r.acc.objects, &object{id: encoded.ID, file: encoded.File, part: encoded.Part, res: res, key: keyOf(res)})
 	}
 	return nil
 }
 
+// suspend saves the output of a finished render, or else the draft for the next stage.
 func (r *Render) suspend(payloads *stages.Payloads) error {
 	if r.output != nil {
 		return OutputSlot.Put(r.ctx, payloads, *r.output)
@@ -135,10 +138,10 @@ func (r *Render) suspend(payloads *stages.Payloads) error {
 	if r.stage != stages.Build && len(r.trace.Steps) == 0 {
 		return nil // the draft is as it was
 	}
-	saved := draft{Root: r.root, Specs: r.pile.specs, Vars: r.pile.vars, Schema: r.schema, NextID: r.nextID}
-	nodes := freezer{}
-	for _, o := range r.pile.objects {
-		saved.Objects = append(saved.Objects, draftObject{ID: o.id, File: o.file, Part: o.part, Node: nodes.freeze(o.res.YNode())})
+	saved := draft{Root: r.root, Specs: r.acc.specs, Vars: r.acc.vars, Schema: r.schema, NextID: r.nextID}
+	nodes := nodeEncoder{}
+	for _, o := range r.acc.objects {
+		saved.Objects = append(saved.Objects, draftObject{ID: o.id, File: o.file, Part: o.part, Node: nodes.encode(o.res.YNode())})
 	}
 	return draftSlot.Put(r.ctx, payloads, saved)
 }

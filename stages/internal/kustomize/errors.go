@@ -8,30 +8,30 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
-// placedError is a fault in the user's files, with the place to look.
-type placedError struct {
+// positionedError is an error in the user's files, with its position.
+type positionedError struct {
 	at    stages.Position
 	field string
 	err   error
 }
 
-func (e *placedError) Error() string {
+func (e *positionedError) Error() string {
 	at := stages.Position{File: e.at.Path(), Line: e.at.Line}
 	switch {
 	case e.at.File == "" && e.field == "":
-		return headline(e.err)
+		return errorSummary(e.err)
 	case e.at.File == "":
-		return e.field + ": " + headline(e.err)
+		return e.field + ": " + errorSummary(e.err)
 	case e.field == "":
-		return at.String() + ": " + headline(e.err)
+		return at.String() + ": " + errorSummary(e.err)
 	}
-	return at.String() + ": " + e.field + ": " + headline(e.err)
+	return at.String() + ": " + e.field + ": " + errorSummary(e.err)
 }
 
-func (e *placedError) Unwrap() error { return e.err }
+func (e *positionedError) Unwrap() error { return e.err }
 
-// headline cuts off the objects that kustomize appends to its errors: they may hold secrets.
-func headline(err error) string {
+// errorSummary returns an error's text without the objects that kustomize appends, which may hold secrets.
+func errorSummary(err error) string {
 	text := strings.Replace(err.Error(), "errors:\n", "errors:", 1)
 	for _, dump := range []string{"\n", ": node contents:", " from [patch: ", " [patch: ", ": [patch: "} {
 		text, _, _ = strings.Cut(text, dump)
@@ -39,20 +39,20 @@ func headline(err error) string {
 	return strings.TrimRight(text, ": ")
 }
 
-// wrap blames err on the setting at p, unless a nearer place has the blame already.
+// wrap adds the position p to err, unless err already has a position.
 func (p place) wrap(err error) error {
-	if _, placed := errors.AsType[*placedError](err); placed || err == nil {
+	if _, positioned := errors.AsType[*positionedError](err); positioned || err == nil {
 		return err
 	}
-	return &placedError{at: p.At, field: p.Field, err: err}
+	return &positionedError{at: p.At, field: p.Field, err: err}
 }
 
 func fileError(file string, line int, format string, args ...any) error {
-	return &placedError{at: stages.At(file, line), err: fmt.Errorf(format, args...)}
+	return &positionedError{at: stages.At(file, line), err: fmt.Errorf(format, args...)}
 }
 
-// guarded turns kustomize's panics on malformed objects into errors.
-func guarded(work func() error) (err error) {
+// catchPanic turns kustomize's panics on malformed objects into errors.
+func catchPanic(work func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = fmt.Errorf("kustomize cannot handle this input: %v", value)
@@ -61,12 +61,13 @@ func guarded(work func() error) (err error) {
 	return work()
 }
 
-// blameComma places the panic with which kustomize meets a name that has a comma: it keeps earlier names as a list in one string.
-func (r *Render) blameComma(err error) error {
+// explainCommaPanic explains kustomize's panic on a name with a comma: kustomize stores previous names as one
+// comma-separated string. The panic has no type to match.
+func (r *Render) explainCommaPanic(err error) error {
 	if err == nil || !strings.Contains(err.Error(), "number of previous names") {
 		return err
 	}
-	for _, o := range r.pile.objects {
+	for _, o := range r.acc.objects {
 		if strings.Contains(o.key.name+o.key.namespace, ",") {
 			return fileError(o.file, 0, "kustomize cannot rename or move %s, which has a comma in its name", o)
 		}
@@ -74,7 +75,7 @@ func (r *Render) blameComma(err error) error {
 	return err
 }
 
-// withoutSecrets restates those errors of a secret generator that quote values.
+// withoutSecrets replaces the errors of a secret generator that quote values. Kustomize has no types for them.
 func withoutSecrets(err error) error {
 	switch text := err.Error(); {
 	case strings.Contains(text, "literal source"):

@@ -17,7 +17,7 @@ import (
 //go:embed fieldspecs.yaml
 var defaultTables []byte
 
-// fieldSpecs says which fields each transformer touches. Values are never changed.
+// fieldSpecs says which fields each transformer edits. It is immutable.
 type fieldSpecs struct {
 	NamePrefix        types.FsSlice   `json:"namePrefix,omitempty"`
 	NameSuffix        types.FsSlice   `json:"nameSuffix,omitempty"`
@@ -40,7 +40,7 @@ type nameReference struct {
 
 var (
 	writtenDefaults = sync.OnceValue(func() *fieldSpecs { return must(parseFieldSpecs(defaultTables)) })
-	// Merging drops entries that earlier ones cover, and every build merges at least once.
+	// Merging drops entries that earlier entries cover, and every build merges at least once.
 	mergedDefaults = sync.OnceValue(func() *fieldSpecs { return must((&fieldSpecs{}).merge(writtenDefaults())) })
 )
 
@@ -82,7 +82,8 @@ func (f *fieldSpecs) sort() {
 func (f *fieldSpecs) merge(more *fieldSpecs) (_ *fieldSpecs, err error) {
 	merged := *f
 	for i, table := range merged.tables() {
-		if *table, err = slices.Clone(*table).MergeAll(*more.tables()[i]); err != nil {
+		*table, err = slices.Clone(*table).MergeAll(*more.tables()[i])
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -94,7 +95,8 @@ func (f *fieldSpecs) merge(more *fieldSpecs) (_ *fieldSpecs, err error) {
 			continue
 		}
 		known := &merged.NameReference[i]
-		if known.Referrers, err = slices.Clone(known.Referrers).MergeAll(reference.Referrers); err != nil {
+		known.Referrers, err = slices.Clone(known.Referrers).MergeAll(reference.Referrers)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -102,7 +104,7 @@ func (f *fieldSpecs) merge(more *fieldSpecs) (_ *fieldSpecs, err error) {
 	return &merged, nil
 }
 
-// inherit merges a base's specs into its parent's. Either is nil for the defaults alone.
+// inherit merges a base's specs into its parent's. Nil stands for the defaults.
 func inherit(parent, base *fieldSpecs) (*fieldSpecs, error) {
 	switch {
 	case base == nil:
@@ -113,8 +115,8 @@ func inherit(parent, base *fieldSpecs) (*fieldSpecs, error) {
 	return parent.merge(base)
 }
 
-// configure adds a kustomization's configurations and crds to the pile's specs.
-func (r *Render) configure(l *level, p *pile) error {
+// configure adds a kustomization's configurations and crds to the accumulator's specs.
+func (r *Render) configure(l *level, acc *accumulator) error {
 	k := &l.Kustomization
 	if len(k.Configurations) > 0 {
 		own, err := r.loadSpecs(l, "configurations", k.Configurations, parseFieldSpecs)
@@ -122,7 +124,7 @@ func (r *Render) configure(l *level, p *pile) error {
 			own, err = writtenDefaults().merge(own)
 		}
 		if err == nil {
-			p.specs, err = inherit(p.specs, own)
+			acc.specs, err = inherit(acc.specs, own)
 		}
 		if err != nil {
 			return l.place("configurations").wrap(err)
@@ -133,7 +135,7 @@ func (r *Render) configure(l *level, p *pile) error {
 	}
 	own, err := r.loadSpecs(l, "crds", k.Crds, parseCRDs)
 	if err == nil {
-		p.specs, err = p.specs.orDefault().merge(own)
+		acc.specs, err = acc.specs.orDefault().merge(own)
 	}
 	return l.place("crds").wrap(err)
 }

@@ -22,19 +22,19 @@ type level struct {
 	Dir           string              `json:"dir"`
 	File          string              `json:"file"`
 	Kustomization types.Kustomization `json:"kustomization"`
-	// Places has where each field and list entry was written, by its lower-case
-	// name: kustomize reads keys in any case.
+	// Places has the position of each field and list entry. Its keys are lower-case, since kustomize
+	// ignores the case of keys.
 	Places map[string]place `json:"places"`
 	// Origin is set if the root asks for build metadata.
 	Origin *resource.Origin `json:"origin,omitempty"`
 
 	parent *level
-	// url is the entry that named it, if that is a remote base.
+	// url is the entry that names this kustomization, if it is a remote base.
 	url    string
 	within []stages.Inclusion
 }
 
-// place is a setting, by the name and at the line that its author knows.
+// place is a setting's position, and the name that its author wrote.
 type place struct {
 	stages.Origin
 	Field string `json:"field"`
@@ -91,10 +91,12 @@ func (r *Render) readLevel(file string, decode func(*types.Kustomization, []byte
 	return l, nil
 }
 
+// locate records the position of each field and list entry of a kustomization's document.
 func (l *level) locate(lines []string, document *yaml.Node) {
 	at := func(line int) stages.Position { return stages.At(l.File, line) }
 	for i := 0; document.Kind == yaml.MappingNode && i+1 < len(document.Content); i += 2 {
-		key, value := document.Content[i], yamlpos.Resolve(document.Content[i+1])
+		key := document.Content[i]
+		value := yamlpos.Resolve(document.Content[i+1])
 		l.setPlace(key.Value, place{Origin: stages.Origin{At: at(key.Line)}, Field: key.Value})
 		if value.Kind != yaml.SequenceNode {
 			continue
@@ -159,21 +161,23 @@ func (r *Render) openLevel(parent *level, entry string, inclusion stages.Inclusi
 	case !isComponent && inclusion.Component:
 		return nil, fmt.Errorf("%s is not of kind Component: list it under resources", file)
 	}
-	l.parent, l.url, l.within = parent, url, append(slices.Clone(parent.within), inclusion)
+	l.parent = parent
+	l.url = url
+	l.within = append(slices.Clone(parent.within), inclusion)
 	if parent.Origin != nil {
 		l.Origin = parent.Origin.Append(entry)
 	}
 	return l, r.adoptSchema(l)
 }
 
-// checkCycle follows kustomize, which clones anew for each URL: folders are
+// checkCycle detects cycles as kustomize does. Kustomize clones each URL separately, so folders are
 // compared within one clone, and URLs by their text.
 func checkCycle(parent *level, dir, url string) error {
 	_, within := filetree.SplitRemote(dir)
 	for above := parent; above != nil; above = above.parent {
 		switch {
 		case url != "" && strings.HasPrefix(above.url, url):
-			return fmt.Errorf("cycle of remote bases: %s is being built", shown(above.url))
+			return fmt.Errorf("cycle of remote bases: %s is being built", redactURL(above.url))
 		case url != "":
 		case within == "." || dir == above.Dir || strings.HasPrefix(above.Dir, dir+"/"):
 			return cycleError(parent, above, dir)
@@ -196,12 +200,13 @@ func cycleError(from, visited *level, dir string) error {
 	return fmt.Errorf("cycle of bases: %s", strings.Join(chain, " → "))
 }
 
-// builtinOrigin is the build metadata of a step that the kustomization itself configures.
+// builtinOrigin returns the build metadata of a step that the kustomization itself configures.
 func (l *level) builtinOrigin(kind string) *resource.Origin {
 	if l.Origin == nil {
 		return nil
 	}
 	origin := &resource.Origin{Repo: l.Origin.Repo, Ref: l.Origin.Ref, ConfiguredIn: path.Join(l.Origin.Path, path.Base(l.File))}
-	origin.ConfiguredBy.APIVersion, origin.ConfiguredBy.Kind = konfig.BuiltinPluginApiVersion, kind
+	origin.ConfiguredBy.APIVersion = konfig.BuiltinPluginApiVersion
+	origin.ConfiguredBy.Kind = kind
 	return origin
 }

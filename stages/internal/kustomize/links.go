@@ -8,18 +8,18 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// link is an entry that can be remote, or lead to one that is.
+// link is an entry of a kustomization that can be remote, or can lead to a remote entry.
 type link struct {
 	kind  linkKind
 	entry string
-	// field is the setting that holds it.
+	// field is the setting that holds the entry.
 	field string
 }
 
 type linkKind int
 
 const (
-	// toFile is a URL that is only ever downloaded.
+	// toFile is a URL that is downloaded, and never cloned.
 	toFile linkKind = iota
 	toResource
 	toComponent
@@ -43,17 +43,17 @@ func (l *links) addFiles(field string, entries ...string) {
 	}
 }
 
-// addSources takes a generator's files, which can have a key before them.
+// addSources adds a generator's files, which may have the form key=path.
 func (l *links) addSources(field string, files []string) {
 	for _, source := range files {
 		l.addFiles(field, source[strings.Index(source, "=")+1:])
 	}
 }
 
-// kustomizationLinks finds none in what does not parse: build will say why.
+// kustomizationLinks returns nothing for malformed text. The build reports that error.
 func kustomizationLinks(text string) (found links) {
 	var k types.Kustomization
-	if yaml.Unmarshal([]byte(text), &k) != nil {
+	if err := yaml.Unmarshal([]byte(text), &k); err != nil {
 		return nil
 	}
 	found.add(toResource, "resources", k.Resources...)
@@ -103,7 +103,7 @@ type pluginFiles struct {
 func pluginLinks(text string) (found links) {
 	for decoder := goyaml.NewDecoder(strings.NewReader(text)); ; {
 		var config pluginFiles
-		if decoder.Decode(&config) != nil {
+		if err := decoder.Decode(&config); err != nil {
 			return found
 		}
 		found.addConfigs(config)

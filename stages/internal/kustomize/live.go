@@ -25,15 +25,15 @@ type LivePatch struct {
 	Target *fluxkustomize.Selector
 }
 
-// PatchLive runs patches on documents from a cluster, as it would on rendered
-// ones. It returns them in order, and a trace whose ids start at first.
+// PatchLive runs patches on documents from a cluster, as on rendered objects. It returns the documents
+// in order, and a trace whose ids start at first.
 func PatchLive(ctx context.Context, spec stages.Spec, patches []LivePatch, documents []map[string]any, first stages.ObjectID) (patched []map[string]any, trace stages.Trace, err error) {
 	r := &Render{
-		ctx: ctx, spec: spec, stage: stages.LivePlan, root: &level{}, pile: &pile{first: first}, nextID: first, settled: true,
+		ctx: ctx, spec: spec, stage: stages.LivePlan, root: &level{}, acc: &accumulator{first: first}, nextID: first, finalized: true,
 		factory: resmap.NewFactory(provider.NewDefaultDepProvider().GetResourceFactory()),
 	}
 	err = shareSchema(func(bool) error {
-		read := r.begin(r.root, r.pile, stages.StepCluster, place{})
+		read := r.begin(r.root, r.acc, stages.StepCluster, place{})
 		if err := r.end(read, r.loadDocuments(read, documents)); err != nil {
 			return err
 		}
@@ -44,7 +44,7 @@ func PatchLive(ctx context.Context, spec stages.Spec, patches []LivePatch, docum
 		}
 		return nil
 	})
-	for _, o := range r.pile.objects {
+	for _, o := range r.acc.objects {
 		patched = append(patched, o.seen)
 	}
 	return patched, r.trace, err
@@ -74,29 +74,31 @@ func (r *Render) patchLive(patch LivePatch) error {
 		Spec: true, Live: true, Optional: entry.Optional, Recursive: entry.Recursive, Injected: request.place.Injected, InheritedFrom: entry.InheritedFrom,
 	}
 	before := map[*object]object{}
-	for _, o := range r.pile.objects {
+	for _, o := range r.acc.objects {
 		before[o] = *o
 	}
-	objects := r.pile.objects
-	if err := r.runPatch(r.root, r.pile, request); err != nil {
+	objects := r.acc.objects
+	if err := r.runPatch(r.root, r.acc, request); err != nil {
 		return err
 	}
-	ran := &r.trace.Steps[len(r.trace.Steps)-1]
-	ran.Effects = nil
+	recorded := &r.trace.Steps[len(r.trace.Steps)-1]
+	recorded.Effects = nil
 	for _, o := range objects {
-		was := before[o]
-		if ran.Failed = o.res.IsNilOrEmpty() || o.key != was.key; ran.Failed {
-			return request.place.wrap(fmt.Errorf("a live patch may not delete or rename %s", kubeobj.ObjectName(was.key.kind, was.key.namespace, was.key.name)))
+		previous := before[o]
+		recorded.Failed = o.res.IsNilOrEmpty() || o.key != previous.key
+		if recorded.Failed {
+			return request.place.wrap(fmt.Errorf("a live patch may not delete or rename %s", kubeobj.ObjectName(previous.key.kind, previous.key.namespace, previous.key.name)))
 		}
-		if ran.Patch.Type == stages.StrategicMerge && slices.Contains(ran.Patch.Matched, o.id) {
+		if recorded.Patch.Type == stages.StrategicMerge && slices.Contains(recorded.Patch.Matched, o.id) {
 			var err error
-			o.seen = inOrderOf(was.seen, o.seen)
-			if o.res, err = r.resourceOf(o.seen); err != nil {
+			o.seen = inOrderOf(previous.seen, o.seen)
+			o.res, err = r.resourceOf(o.seen)
+			if err != nil {
 				return err
 			}
 		}
-		if changes := jsondoc.Diff(was.seen, o.seen); len(changes) > 0 {
-			ran.Effects = append(ran.Effects, stages.Effect{Object: o.id, Changes: changes})
+		if changes := jsondoc.Diff(previous.seen, o.seen); len(changes) > 0 {
+			recorded.Effects = append(recorded.Effects, stages.Effect{Object: o.id, Changes: changes})
 		}
 	}
 	return nil

@@ -22,7 +22,7 @@ type loader struct {
 
 func (r *Render) loader(l *level) loader { return loader{render: r, dir: l.Dir} }
 
-// local returns the path that name stands for, in the source or the remote base that the loader is in.
+// local resolves name within the source, or within the remote base that the loader is in.
 func (l loader) local(name string) (string, error) {
 	base, dir := filetree.SplitRemote(l.dir)
 	resolved := path.Join(dir, name)
@@ -30,7 +30,7 @@ func (l loader) local(name string) (string, error) {
 	case name == "":
 		return "", errors.New("the path is empty")
 	case strings.Contains(name, "://"):
-		return "", fmt.Errorf("%s is no URL that kustomize reads here", shown(name))
+		return "", fmt.Errorf("%s is not a URL that kustomize can read here", redactURL(name))
 	case path.IsAbs(name) || !fs.ValidPath(resolved):
 		return "", fmt.Errorf("%s is outside %s", name, cmp.Or(base, "the source"))
 	}
@@ -60,7 +60,8 @@ func (l loader) folder(name string) (string, error) {
 // resource returns the path of an entry that can be a file or a base.
 func (l loader) resource(name string) (string, error) {
 	local, _ := l.local(name)
-	if webURL.MatchString(name) && l.render.tree.Remotes.Bases[name] == "" || l.render.tree.HasFile(local) {
+	isFileURL := webURL.MatchString(name) && l.render.tree.Remotes.Bases[name] == ""
+	if isFileURL || l.render.tree.HasFile(local) {
 		return l.file(name)
 	}
 	return l.folder(name)
@@ -70,7 +71,7 @@ func pinned(paths map[string]string, entry string) (string, error) {
 	if found, ok := paths[entry]; ok {
 		return found, nil
 	}
-	return "", fmt.Errorf("%s is remote, and %w", shown(entry), filetree.ErrNotPinned)
+	return "", fmt.Errorf("%s is remote, and %w", redactURL(entry), filetree.ErrNotPinned)
 }
 
 // join and folderOf are path.Join and path.Dir, for a path that can be in a remote base.
@@ -91,7 +92,8 @@ func (l loader) Load(name string) ([]byte, error) {
 
 // text returns the path and text of the YAML file name.
 func (l loader) text(name string) (file, text string, err error) {
-	if file, err = l.file(name); err != nil {
+	file, err = l.file(name)
+	if err != nil {
 		return "", "", err
 	}
 	text, err = l.render.readText(file)
@@ -112,7 +114,7 @@ func (loader) Cleanup() error { return nil }
 func (r *Render) read(file string) ([]byte, error) {
 	content, err := r.tree.Read(r.ctx, r.content, file)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		r.fault = fmt.Errorf("reading %s: %w", file, err)
+		r.storeErr = fmt.Errorf("reading %s: %w", file, err)
 	}
 	return content, err
 }

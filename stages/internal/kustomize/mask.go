@@ -11,8 +11,8 @@ import (
 )
 
 var (
-	// quotedByYAML matches the errors in which the YAML parser quotes a value. One
-	// that starts with * or { is the usual cause, and passwords do.
+	// quotedByYAML matches the errors in which the YAML parser quotes a value. The usual cause is a value
+	// that starts with * or {, as a password may.
 	quotedByYAML   = regexp.MustCompile("(unknown anchor ')[^']*|(cannot (?:decode|unmarshal) !!\\w+ `)[^`]*|(invalid map key: ).*|(unsupported map key of type: ).*")
 	mentionsSecret = regexp.MustCompile(`(?i)secret|stringData`)
 )
@@ -20,13 +20,13 @@ var (
 // masked returns failure without the run's secrets.
 func (r *Render) masked(payloads *stages.Payloads, failure error) error {
 	seen := stages.NewPayloads(payloads.Content, payloads.Digests)
-	stages.VariablesSlot.Refer(seen, "") // kustomize never sees them, and a short one would garble the text
+	stages.VariablesSlot.Refer(seen, "") // kustomize never sees variables, and masking a short one would garble the text
 	secrets, err := stages.ReadSecrets(r.ctx, seen)
 	if err != nil {
 		return err
 	}
 	text := failure.Error()
-	if !r.blamesPlainFile(failure) {
+	if !r.isInFileWithoutSecrets(failure) {
 		text = quotedByYAML.ReplaceAllString(text, "$1$2$3$4"+redact.Mask)
 	}
 	reason := meta.BuildFailedReason
@@ -36,9 +36,9 @@ func (r *Render) masked(payloads *stages.Payloads, failure error) error {
 	return stages.Fail(reason, errors.New(secrets.Redact(text)))
 }
 
-// blamesPlainFile reports whether failure is about the text of one file, which has no Secret.
-func (r *Render) blamesPlainFile(failure error) bool {
-	placed, ok := errors.AsType[*placedError](failure)
+// isInFileWithoutSecrets reports whether failure is about the text of one file, and that file has no Secret.
+func (r *Render) isInFileWithoutSecrets(failure error) bool {
+	placed, ok := errors.AsType[*positionedError](failure)
 	if !ok || placed.field != "" {
 		return false
 	}

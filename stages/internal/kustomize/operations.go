@@ -15,34 +15,35 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
 
-// operation is as much of a JSON 6902 operation as a message needs.
+// operation has the fields of a JSON 6902 operation that an error message needs.
 type operation struct {
 	Op   string `json:"op"`
 	Path string `json:"path"`
 }
 
-// operations returns the operations of a JSON 6902 patch, or nil if text is none.
+// operations returns the operations of a JSON 6902 patch, or nil if text is not such a patch.
 func operations(text string) []json.RawMessage {
 	var list []json.RawMessage
-	if json.Unmarshal([]byte(text), &list) == nil { // not all JSON is YAML
+	if err := json.Unmarshal([]byte(text), &list); err == nil { // not all JSON is YAML
 		return list
 	}
-	if strings.Contains(text, "*") { // an alias needs one
+	if strings.Contains(text, "*") { // only text with a * can have an alias
 		if documents, _ := yamlpos.Documents(text); yamlpos.CheckExpansion(documents, MaxAliasNodes) != nil {
 			return nil
 		}
 	}
-	if yaml.Unmarshal([]byte(text), &list) != nil {
+	if err := yaml.Unmarshal([]byte(text), &list); err != nil {
 		return nil
 	}
 	return list
 }
 
-// decodeOperations reads a JSON 6902 patch as kustomize does: one that starts like JSON must be JSON.
+// decodeOperations parses a JSON 6902 patch as kustomize does: a patch that starts like JSON must be JSON.
 func decodeOperations(text string) (_ jsonpatch.Patch, err error) {
 	encoded := []byte(text)
 	if !strings.HasPrefix(text, "[") {
-		if encoded, err = yaml.YAMLToJSON(encoded); err != nil {
+		encoded, err = yaml.YAMLToJSON(encoded)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -52,8 +53,9 @@ func decodeOperations(text string) (_ jsonpatch.Patch, err error) {
 // applyOperations runs a JSON 6902 patch, and names the operation that fails.
 func applyOperations(transformer resmap.Transformer, text string, objects []*object) error {
 	for _, o := range objects {
-		name, untouched := o.String(), o.res.DeepCopy()
-		if err := guarded(func() error { return transformTogether(transformer, o) }); err != nil {
+		name := o.String()
+		untouched := o.res.DeepCopy()
+		if err := catchPanic(func() error { return transformTogether(transformer, o) }); err != nil {
 			return fmt.Errorf("%s (%s): %w", name, o.file, failingOperation(untouched, text, err))
 		}
 	}
@@ -64,26 +66,30 @@ func failingOperation(res *resource.Resource, text string, cause error) error {
 	res.StorePreviousId() // as the transformer does, so that metadata.annotations exists
 	for i, encoded := range operations(text) {
 		before := plain(res.YNode())
-		if guarded(func() error { return res.ApplyFilter(patchjson6902.Filter{Patch: "[" + string(encoded) + "]"}) }) == nil {
+		single := patchjson6902.Filter{Patch: "[" + string(encoded) + "]"}
+		if err := catchPanic(func() error { return res.ApplyFilter(single) }); err == nil {
 			continue
 		}
 		var failed operation
-		_ = json.Unmarshal(encoded, &failed) // a malformed one is named by its number
-		return fmt.Errorf("operation %d (%s %s) fails: %w", i+1, failed.Op, failed.Path, whyNot(failed, before, cause))
+		_ = json.Unmarshal(encoded, &failed) // a malformed operation is named by its number alone
+		return fmt.Errorf("operation %d (%s %s) fails: %w", i+1, failed.Op, failed.Path, explainMissingPath(failed, before, cause))
 	}
 	return cause
 }
 
-// whyNot names the part of an operation's path that the object lacks.
-func whyNot(failed operation, value any, cause error) error {
-	keys, reached := jsondoc.SplitPointer(failed.Path), ""
+// explainMissingPath names the part of an operation's path that the object lacks.
+func explainMissingPath(failed operation, value any, cause error) error {
+	keys := jsondoc.SplitPointer(failed.Path)
+	reached := ""
 	if failed.Op != "remove" && failed.Op != "replace" && len(keys) > 0 {
 		keys = keys[:len(keys)-1]
 	}
 	for _, key := range keys {
 		reached = jsondoc.JoinPointer(reached, key)
 		var found bool
-		if value, found = jsondoc.Child(value, key); !found || value == nil && reached != failed.Path {
+		value, found = jsondoc.Child(value, key)
+		isNullParent := value == nil && reached != failed.Path
+		if !found || isNullParent {
 			return fmt.Errorf("the object has no %s", reached)
 		}
 	}

@@ -8,9 +8,9 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
-// inOrderOf puts the entries of patched's lists back in base's order, with new
-// ones last. A strategic merge moves the entries that it names to the front,
-// which in a running workload would reorder its containers.
+// inOrderOf restores base's order in the lists of patched, with new entries last. A strategic merge
+// moves the entries that it names to the front, which would reorder the containers of a running
+// workload.
 func inOrderOf(base, patched map[string]any) map[string]any {
 	ordered := maps.Clone(patched)
 	for key, value := range patched {
@@ -21,11 +21,11 @@ func inOrderOf(base, patched map[string]any) map[string]any {
 
 func reorder(base, patched any) any {
 	if fields, isMap := patched.(map[string]any); isMap {
-		was, _ := base.(map[string]any)
-		return inOrderOf(was, fields)
+		original, _ := base.(map[string]any)
+		return inOrderOf(original, fields)
 	}
 	entries, _ := patched.([]any)
-	was, _ := base.([]any)
+	original, _ := base.([]any)
 	if len(entries) == 0 || !jsondoc.SameEntry(entries[0], entries[0]) {
 		return patched // a list with no merge key is replaced whole, in the patch's order
 	}
@@ -34,10 +34,10 @@ func reorder(base, patched any) any {
 		place int
 	}
 	all := make([]placed, len(entries))
-	for i, origin := range jsondoc.Pair(was, entries) {
-		all[i] = placed{entries[i], len(was) + i}
+	for i, origin := range jsondoc.Pair(original, entries) {
+		all[i] = placed{entries[i], len(original) + i}
 		if origin >= 0 {
-			all[i] = placed{reorder(was[origin], entries[i]), origin}
+			all[i] = placed{reorder(original[origin], entries[i]), origin}
 		}
 	}
 	slices.SortFunc(all, func(a, b placed) int { return cmp.Compare(a.place, b.place) })

@@ -26,7 +26,7 @@ func (r *Render) parse(text string) (resources []*resource.Resource, err error) 
 			return nil, fmt.Errorf("%w (the limit is %d nodes)", err, MaxAliasNodes)
 		}
 	}
-	err = guarded(func() (err error) {
+	err = catchPanic(func() (err error) {
 		resources, err = r.factory.RF().SliceFromBytes([]byte(text))
 		return err
 	})
@@ -43,8 +43,8 @@ func (r *Render) parseFile(file, text string) ([]*resource.Resource, error) {
 	return resources, nil
 }
 
-// diagnose finds where and why text is no list of objects. Kustomize's own
-// error counts lines from the start of the document, or names none.
+// diagnose returns where and why text is not a list of objects. Kustomize's own error has no line, or
+// counts lines from the start of the document.
 func diagnose(text string, cause error) (line int, problem string) {
 	documents, err := yamlpos.Documents(text)
 	if syntax, ok := errors.AsType[*yamlpos.SyntaxError](err); ok {
@@ -55,8 +55,9 @@ func diagnose(text string, cause error) (line int, problem string) {
 	}
 	for _, document := range documents {
 		kind := yamlpos.Text(document, "kind")
+		isEmptyMap := document.Kind == yaml.MappingNode && len(document.Content) == 0
 		switch {
-		case document.Tag == yaml.NodeTagNull || document.Kind == yaml.MappingNode && len(document.Content) == 0:
+		case document.Tag == yaml.NodeTagNull || isEmptyMap:
 		case kind == "":
 			return document.Line, "not a Kubernetes object: it has no kind"
 		case !strings.HasSuffix(kind, "List") && yamlpos.Text(document, "metadata", "name") == "":
@@ -66,7 +67,7 @@ func diagnose(text string, cause error) (line int, problem string) {
 			return line, "a list has an empty entry"
 		}
 	}
-	return 0, headline(cause)
+	return 0, errorSummary(cause)
 }
 
 func emptyEntry(node *yaml.Node) (line int) {

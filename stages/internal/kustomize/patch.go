@@ -19,7 +19,7 @@ var errNotInBuild = errors.New("is not in the build at this point")
 // patchRequest is one patch as its author listed it.
 type patchRequest struct {
 	types.Patch
-	// kind is the transformer that runs it. The three differ in small ways.
+	// kind is the transformer that runs the patch. The three patch transformers differ slightly.
 	kind  string
 	place place
 	use   stages.PatchUse
@@ -27,14 +27,18 @@ type patchRequest struct {
 	decrypts bool
 }
 
-// runPatch runs one patch as a step, on the objects that it selects alone.
-func (r *Render) runPatch(l *level, p *pile, request patchRequest) error {
-	s := r.begin(l, p, stages.StepPatch, request.place)
+// runPatch runs one patch as a step, on only the objects that it selects. If the patch's object is
+// missing, the error is deferred and the build continues as a dry run.
+func (r *Render) runPatch(l *level, acc *accumulator, request patchRequest) error {
+	s := r.begin(l, acc, stages.StepPatch, request.place)
 	s.Patch = &request.use
-	s.Patch.Target, s.Patch.Text, s.Patch.TextAt = toFlux(request.Target), request.Patch.Patch, request.place.Text
-	err := r.end(s, guarded(func() error { return r.applyPatch(l, s, request) }))
+	s.Patch.Target = toFlux(request.Target)
+	s.Patch.Text = request.Patch.Patch
+	s.Patch.TextAt = request.place.Text
+	err := r.end(s, catchPanic(func() error { return r.applyPatch(l, s, request) }))
 	if errors.Is(err, errNotInBuild) {
-		r.doom, err = cmp.Or(r.doom, err), nil
+		r.deferredErr = cmp.Or(r.deferredErr, err)
+		err = nil
 	}
 	return err
 }
@@ -44,7 +48,8 @@ func (r *Render) applyPatch(l *level, s *step, request patchRequest) error {
 	if err != nil {
 		return err
 	}
-	if s.Patch.Deferred || s.Patch.Type == stages.StrategicMerge && len(documents) == 0 {
+	isEmpty := s.Patch.Type == stages.StrategicMerge && len(documents) == 0
+	if s.Patch.Deferred || isEmpty {
 		return nil
 	}
 	selected, err := selectObjects(s, request.Target, documents)
@@ -54,7 +59,8 @@ func (r *Render) applyPatch(l *level, s *step, request patchRequest) error {
 	s.Patch.Matched = ids(selected)
 	transformer := request.shortcut(s.Patch, documents)
 	if transformer == nil {
-		if transformer, _, err = r.newTransformer(l, request.config(s.Patch.Text)); err != nil {
+		transformer, _, err = r.newTransformer(l, request.config(s.Patch.Text))
+		if err != nil {
 			return err
 		}
 	}
@@ -63,28 +69,29 @@ func (r *Render) applyPatch(l *level, s *step, request patchRequest) error {
 		case s.Patch.Type == stages.JSON6902:
 			return applyOperations(transformer, s.Patch.Text, selected)
 		case s.Patch.Missing != nil:
-			return mergeThoseThere(documents, selected)
+			return mergeIntoExisting(documents, selected)
 		case request.Target == nil && len(selected) > 1:
 			return transformTogether(transformer, selected...)
 		}
 		return transformEach(transformer, selected)
 	})
 	for _, o := range selected {
-		if err == nil && !o.res.IsNilOrEmpty() && (o.key.kind == "" || o.key.name == "") {
+		unnamed := o.key.kind == "" || o.key.name == ""
+		if err == nil && unnamed && !o.res.IsNilOrEmpty() {
 			err = fmt.Errorf("it leaves an object of %s with no kind or no name", o.file)
 		}
 	}
 	rebuilds := request.Target != nil || request.kind == strategicMergeTransformer
 	if err == nil && s.Patch.Type == stages.StrategicMerge && rebuilds {
-		return s.pile.checkUnique() // kustomize rebuilds its whole list after these
+		return s.acc.checkUnique() // kustomize rebuilds its whole list after these
 	}
 	return err
 }
 
-// mergeThoseThere passes over the documents whose object is absent, which kustomize would not.
-func mergeThoseThere(documents []*resource.Resource, objects []*object) error {
+// mergeIntoExisting skips the documents whose object is missing. Kustomize would fail on them.
+func mergeIntoExisting(documents []*resource.Resource, objects []*object) error {
 	for _, document := range documents {
-		for _, o := range keep(objects, func(o *object) bool { return !o.res.IsNilOrEmpty() && o.hasHad(document.OrgId().Equals) }) {
+		for _, o := range filter(objects, func(o *object) bool { return !o.res.IsNilOrEmpty() && o.matchesAnyID(document.OrgId().Equals) }) {
 			if err := o.res.ApplySmPatch(document); err != nil {
 				return fmt.Errorf("%s (%s): %w", o, o.file, err)
 			}
@@ -121,15 +128,18 @@ func (r *Render) readPatch(l *level, s *step, request patchRequest) (documents [
 	case text != "" && request.Path != "":
 		return nil, errors.New("it has both patch and path: keep one")
 	case request.Path != "":
-		if s.File, text, err = r.loader(l).text(request.Path); err != nil {
+		s.File, text, err = r.loader(l).text(request.Path)
+		if err != nil {
 			return nil, err
 		}
 		if request.decrypts {
-			if text, err = r.decryptPatch(s, text); err != nil {
+			text, err = r.decryptPatch(s, text)
+			if err != nil {
 				return nil, err
 			}
 		}
-		s.Patch.Text, s.Patch.TextAt = text, stages.At(s.File, 1)
+		s.Patch.Text = text
+		s.Patch.TextAt = stages.At(s.File, 1)
 	case text == "" && request.kind != strategicMergeTransformer:
 		return nil, errors.New("it has neither patch nor path")
 	}
@@ -141,7 +151,7 @@ func (r *Render) readPatch(l *level, s *step, request patchRequest) (documents [
 			return nil, fmt.Errorf("a patch with a target must be one document, and this has %d: split it, or drop the target", len(documents))
 		}
 		return documents, nil
-	case request.kind == json6902Transformer || request.kind == patchTransformer && operations(text) != nil:
+	case request.isJSON6902(text):
 		s.Patch.Type = stages.JSON6902
 		if request.Target == nil {
 			return nil, errors.New("a JSON 6902 patch needs a target")
@@ -156,10 +166,18 @@ func (r *Render) readPatch(l *level, s *step, request patchRequest) (documents [
 	return nil, fmt.Errorf("neither a strategic merge nor a JSON 6902 patch: %s", problem)
 }
 
+// isJSON6902 reports whether text, which is not a strategic merge, runs as a JSON 6902 patch.
+func (q patchRequest) isJSON6902(text string) bool {
+	if q.kind == patchTransformer {
+		return operations(text) != nil
+	}
+	return q.kind == json6902Transformer
+}
+
 // selectObjects returns what a target selects, or else what the documents name.
 func selectObjects(s *step, target *types.Selector, documents []*resource.Resource) ([]*object, error) {
 	if target != nil {
-		all := view(s.pile.objects...)
+		all := asResMap(s.acc.objects...)
 		resources, err := all.Select(*target)
 		if err != nil {
 			return nil, fmt.Errorf("invalid target, whose names and kinds are regular expressions and not globs: %w", err)
@@ -167,7 +185,7 @@ func selectObjects(s *step, target *types.Selector, documents []*resource.Resour
 		var selected []*object
 		for i, res := range all.Resources() {
 			if len(selected) < len(resources) && res == resources[len(selected)] {
-				selected = append(selected, s.pile.objects[i])
+				selected = append(selected, s.acc.objects[i])
 			}
 		}
 		return selected, nil
@@ -175,11 +193,12 @@ func selectObjects(s *step, target *types.Selector, documents []*resource.Resour
 	var selected []*object
 	for _, document := range documents {
 		name := kubeobj.ObjectName(document.GetKind(), document.GetNamespace(), document.GetName())
-		named := s.pile.byID(document.OrgId().Equals)
+		named := s.acc.byID(document.OrgId().Equals)
 		switch {
 		case len(named) == 0:
 			id := document.OrgId()
-			if s.Patch.Missing = toFlux(&types.Selector{ResId: id}); s.Patch.MayMiss() {
+			s.Patch.Missing = toFlux(&types.Selector{ResId: id})
+			if s.Patch.MayMiss() {
 				continue
 			}
 			return nil, fmt.Errorf("it has no target and names %s (%s), which %w", name, id.ApiVersion(), errNotInBuild)

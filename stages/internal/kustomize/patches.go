@@ -10,30 +10,30 @@ import (
 )
 
 // patch runs a kustomization's patchesStrategicMerge, then its patches.
-func (r *Render) patch(l *level, p *pile) error {
+func (r *Render) patch(l *level, acc *accumulator) error {
 	k := &l.Kustomization
 	if len(k.PatchesStrategicMerge) > 0 {
 		at := func(i int) place { return l.entry("patchesStrategicMerge", i) }
-		if err := r.mergeAll(l, p, k.PatchesStrategicMerge, at); err != nil {
+		if err := r.mergeAll(l, acc, k.PatchesStrategicMerge, at); err != nil {
 			return err
 		}
-		if err := stamp(p, l.builtinOrigin(strategicMergeTransformer)); err != nil {
+		if err := addTransformerOrigin(acc, l.builtinOrigin(strategicMergeTransformer)); err != nil {
 			return err
 		}
 	}
-	return r.patchEach(l, p, patchTransformer, "patches", k.Patches)
+	return r.patchEach(l, acc, patchTransformer, "patches", k.Patches)
 }
 
-func (r *Render) patchJSON6902(l *level, p *pile) error {
-	return r.patchEach(l, p, json6902Transformer, "patchesJson6902", l.Kustomization.PatchesJson6902)
+func (r *Render) patchJSON6902(l *level, acc *accumulator) error {
+	return r.patchEach(l, acc, json6902Transformer, "patchesJson6902", l.Kustomization.PatchesJson6902)
 }
 
-func (r *Render) patchEach(l *level, p *pile, kind, field string, entries []types.Patch) error {
+func (r *Render) patchEach(l *level, acc *accumulator, kind, field string, entries []types.Patch) error {
 	for i, entry := range entries {
-		if err := r.runPatch(l, p, patchRequest{Patch: entry, kind: kind, place: l.entry(field, i), decrypts: kind == patchTransformer}); err != nil {
+		if err := r.runPatch(l, acc, patchRequest{Patch: entry, kind: kind, place: l.entry(field, i), decrypts: kind == patchTransformer}); err != nil {
 			return err
 		}
-		if err := stamp(p, l.builtinOrigin(kind)); err != nil {
+		if err := addTransformerOrigin(acc, l.builtinOrigin(kind)); err != nil {
 			return err
 		}
 	}
@@ -41,7 +41,7 @@ func (r *Render) patchEach(l *level, p *pile, kind, field string, entries []type
 }
 
 // mergeAll runs entries of patchesStrategicMerge, each inline text or a path.
-func (r *Render) mergeAll(l *level, p *pile, entries []types.PatchStrategicMerge, at func(int) place) error {
+func (r *Render) mergeAll(l *level, acc *accumulator, entries []types.PatchStrategicMerge, at func(int) place) error {
 	matched := false
 	for i, entry := range entries {
 		request := patchRequest{kind: strategicMergeTransformer, place: at(i)}
@@ -50,18 +50,18 @@ func (r *Render) mergeAll(l *level, p *pile, entries []types.PatchStrategicMerge
 		} else {
 			request.Path = string(entry)
 		}
-		if err := r.runPatch(l, p, request); err != nil {
+		if err := r.runPatch(l, acc, request); err != nil {
 			return err
 		}
 		matched = matched || len(r.trace.Steps[len(r.trace.Steps)-1].Patch.Matched) > 0
 	}
-	if !matched { // one that has a document either matches or fails
+	if !matched { // a patch with a document either matches or fails
 		return at(0).wrap(errors.New("the patch is empty"))
 	}
 	return nil
 }
 
-// specPatches runs the entries of spec.patches for one of their two stages.
+// specPatches runs the entries of spec.patches that come before, or after, the namespace.
 func (r *Render) specPatches(afterNamespace bool) error {
 	for i, entry := range r.spec.Kustomization.Patches {
 		if (entry.After == api.AfterNamespace) != afterNamespace {
@@ -77,15 +77,15 @@ func (r *Render) specPatches(afterNamespace bool) error {
 			Injected: request.place.Injected, InheritedFrom: entry.InheritedFrom,
 			Secret: request.place.Secret, Live: entry.Live, Deferred: entry.Live || request.place.Unresolved,
 		}
-		if err := r.runPatch(r.root, r.pile, request); err != nil {
+		if err := r.runPatch(r.root, r.acc, request); err != nil {
 			return err
 		}
 		if afterNamespace {
-			view(r.pile.objects...).RemoveBuildAnnotations() // a JSON patch leaves some
-			if err := request.place.wrap(r.pile.checkUnique()); err != nil {
+			asResMap(r.acc.objects...).RemoveBuildAnnotations() // a JSON patch adds build annotations again
+			if err := request.place.wrap(r.acc.checkUnique()); err != nil {
 				return err
 			}
-		} else if err := stamp(r.pile, r.root.builtinOrigin(patchTransformer)); err != nil {
+		} else if err := addTransformerOrigin(r.acc, r.root.builtinOrigin(patchTransformer)); err != nil {
 			return err
 		}
 	}
@@ -93,7 +93,7 @@ func (r *Render) specPatches(afterNamespace bool) error {
 }
 
 // patchConfigured runs the patches of a transformer that has a configuration of its own.
-func (r *Render) patchConfigured(l *level, p *pile, config pluginConfig) error {
+func (r *Render) patchConfigured(l *level, acc *accumulator, config pluginConfig) error {
 	var settings struct {
 		types.Patch
 		JSONOp  string                      `json:"jsonOp"`
@@ -108,9 +108,9 @@ func (r *Render) patchConfigured(l *level, p *pile, config pluginConfig) error {
 		if settings.Patches != "" {
 			settings.Paths = append(settings.Paths, settings.Patches)
 		}
-		return r.mergeAll(l, p, settings.Paths, func(int) place { return config.place })
+		return r.mergeAll(l, acc, settings.Paths, func(int) place { return config.place })
 	case json6902Transformer:
 		settings.Patch.Patch = settings.JSONOp
 	}
-	return r.runPatch(l, p, patchRequest{Patch: settings.Patch, kind: config.kind, place: config.place})
+	return r.runPatch(l, acc, patchRequest{Patch: settings.Patch, kind: config.kind, place: config.place})
 }

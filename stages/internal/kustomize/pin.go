@@ -18,8 +18,8 @@ import (
 // MaxRemotes bounds the repositories and files by URL of one run.
 const MaxRemotes = 256
 
-// Network fetches for a [Scout]. A name is as [filetree.Remotes] describes it, and
-// an error is a [stages.Failure] if trying again will not mend it.
+// Network downloads and clones for a [Scout]. Names have the form that [filetree.Remotes] describes.
+// An error is a [stages.Failure] if a retry cannot help.
 type Network interface {
 	Download(ctx context.Context, url string) (Download, error)
 	Clone(ctx context.Context, repository Repository) (name string, pin filetree.Artifact, err error)
@@ -29,22 +29,22 @@ type Network interface {
 type Download struct {
 	Name    string
 	Content []byte
-	// IsPage marks HTML, which is what a forge shows at a repository's URL.
+	// IsPage marks HTML, which a Git host serves at a repository's URL.
 	IsPage bool
 }
 
-func (t *trip) pin(l link) error {
+func (w *remoteWalk) pin(l link) error {
 	switch {
-	case t.spec.NoRemoteBases:
-		return asFailure(fmt.Errorf("%s is remote, and --no-remote-bases forbids that", shown(l.entry)))
+	case w.spec.NoRemoteBases:
+		return asFailure(fmt.Errorf("%s is remote, and --no-remote-bases forbids that", redactURL(l.entry)))
 	case strings.HasPrefix(strings.TrimPrefix(strings.ToLower(l.entry), "git::"), "file:"):
-		return asFailure(fmt.Errorf("%s is on the worker's disk, outside the source", shown(l.entry)))
-	case t.spec.Offline:
-		return stages.Fail(stages.OfflineReason, fmt.Errorf("%s would have to be fetched", shown(l.entry)))
-	case len(t.tree.Remotes.Pins) >= MaxRemotes:
+		return asFailure(fmt.Errorf("%s is on the worker's disk, outside the source", redactURL(l.entry)))
+	case w.spec.Offline:
+		return stages.Fail(stages.OfflineReason, fmt.Errorf("%s would have to be fetched", redactURL(l.entry)))
+	case len(w.tree.Remotes.Pins) >= MaxRemotes:
 		return asFailure(fmt.Errorf("a run may have %d remote bases and files at most", MaxRemotes))
 	}
-	err := t.fetch(l)
+	err := w.fetch(l)
 	if _, permanent := errors.AsType[*stages.Failure](err); permanent {
 		return stages.Fail(meta.BuildFailedReason, err)
 	}
@@ -52,78 +52,83 @@ func (t *trip) pin(l link) error {
 }
 
 // fetch follows kustomize: a resource's URL is a file if it yields objects, and otherwise a repository.
-func (t *trip) fetch(l link) error {
+func (w *remoteWalk) fetch(l link) error {
 	if l.kind == toComponent || !webURL.MatchString(l.entry) {
-		return t.pinBase(l.entry)
+		return w.pinBase(l.entry)
 	}
-	file, fileErr := t.network.Download(t.ctx, l.entry)
+	file, fileErr := w.network.Download(w.ctx, l.entry)
 	_, _, mayBeBase := parseBase(l.entry)
-	switch onlyFile := l.kind == toFile || !mayBeBase; {
-	case fileErr != nil && onlyFile:
+	onlyFile := l.kind == toFile || !mayBeBase
+	if fileErr != nil && onlyFile {
 		return fileErr
-	case fileErr == nil && (onlyFile || t.holdsObjects(file)):
-		return t.pinFile(l.entry, file)
 	}
-	baseErr := t.pinBase(l.entry)
+	if fileErr == nil {
+		if onlyFile || w.holdsObjects(file) {
+			return w.pinFile(l.entry, file)
+		}
+	}
+	baseErr := w.pinBase(l.entry)
 	_, noSuchFile := errors.AsType[*stages.Failure](fileErr)
 	switch {
 	case baseErr == nil, fileErr == nil && file.IsPage:
 		return baseErr
 	case fileErr == nil:
-		return t.pinFile(l.entry, file) // the build will say what is wrong with it
+		return w.pinFile(l.entry, file) // the build will say what is wrong with it
 	case noSuchFile:
 		return fmt.Errorf("it is no file (%s), and as a repository: %w", fileErr.Error(), baseErr)
 	}
 	return fmt.Errorf("%w; as a repository: %s", fileErr, baseErr.Error())
 }
 
-func (t *trip) holdsObjects(file Download) bool {
-	t.factory = resmap.NewFactory(provider.NewDefaultDepProvider().GetResourceFactory())
+func (w *remoteWalk) holdsObjects(file Download) bool {
+	w.factory = resmap.NewFactory(provider.NewDefaultDepProvider().GetResourceFactory())
 	text, err := filetree.Text(file.Content)
 	if err == nil {
-		_, err = t.parse(text)
+		_, err = w.parse(text)
 	}
 	return err == nil
 }
 
-func (t *trip) pinFile(entry string, file Download) error {
+func (w *remoteWalk) pinFile(entry string, file Download) error {
 	name := file.Name
-	for n := 2; t.tree.HasFile(name); n++ { // URLs that differ in their query
+	for n := 2; w.tree.HasFile(name); n++ { // URLs that differ in their query
 		name = fmt.Sprintf("%s#%d", file.Name, n)
 	}
-	digest, err := t.content.Put(t.ctx, file.Content)
+	digest, err := w.content.Put(w.ctx, file.Content)
 	if err != nil {
 		return err
 	}
 	_, within := filetree.SplitRemote(name)
 	tree := filetree.Tree{Files: []filetree.File{{Path: within, Digest: digest, Size: int64(len(file.Content))}}}
 	pin := filetree.Artifact{Revision: fmt.Sprintf("sha256:%x", sha256.Sum256(file.Content))}
-	if pin.Tree, err = stages.PutTree(t.ctx, t.content, tree); err != nil {
+	pin.Tree, err = stages.PutTree(w.ctx, w.content, tree)
+	if err != nil {
 		return err
 	}
-	t.tree.Mount(name, tree)
-	t.tree.Remotes.Pins[name], t.tree.Remotes.Files[entry] = pin, name
+	w.tree.Mount(name, tree)
+	w.tree.Remotes.Pins[name] = pin
+	w.tree.Remotes.Files[entry] = name
 	return nil
 }
 
-// pinBase clones each repository once, so that all bases in it are of one commit.
-func (t *trip) pinBase(entry string) error {
+// pinBase clones each repository once, so that all its bases come from one commit.
+func (w *remoteWalk) pinBase(entry string) error {
 	repository, dir, _ := parseBase(entry)
-	if t.cloned[repository] == "" {
-		name, pin, err := t.network.Clone(t.ctx, repository)
+	if w.cloned[repository] == "" {
+		name, pin, err := w.network.Clone(w.ctx, repository)
 		if err != nil {
 			return err
 		}
-		if _, pinned := t.tree.Remotes.Pins[name]; !pinned {
-			tree, err := stages.GetTree(t.ctx, t.content, pin.Tree)
+		if _, pinned := w.tree.Remotes.Pins[name]; !pinned {
+			tree, err := stages.GetTree(w.ctx, w.content, pin.Tree)
 			if err != nil {
 				return err
 			}
-			t.tree.Mount(name, tree)
-			t.tree.Remotes.Pins[name] = pin
+			w.tree.Mount(name, tree)
+			w.tree.Remotes.Pins[name] = pin
 		}
-		t.cloned[repository] = name
+		w.cloned[repository] = name
 	}
-	t.tree.Remotes.Bases[entry] = filetree.JoinRemote(t.cloned[repository], dir)
+	w.tree.Remotes.Bases[entry] = filetree.JoinRemote(w.cloned[repository], dir)
 	return nil
 }

@@ -29,7 +29,7 @@ type pluginConfig struct {
 	secretFormats map[string]stages.Format
 }
 
-// oneFile is a loader that has read its file already.
+// oneFile is a loader that returns one file, which has been read already.
 type oneFile struct {
 	ifc.Loader
 	content []byte
@@ -72,11 +72,11 @@ func (r *Render) newTransformer(l *level, config pluginConfig) (resmap.Transform
 		return nil, found, err
 	}
 	plugin := found.create()
-	return plugin, found, guarded(func() error { return r.configurePlugin(l, plugin, config) })
+	return plugin, found, catchPanic(func() error { return r.configurePlugin(l, plugin, config) })
 }
 
-// eachPlugin calls run with each configuration that the entries of generators,
-// transformers or validators hold: the inline ones first, as kustomize does.
+// eachPlugin calls run with each configuration in the entries of generators, transformers or
+// validators. Inline configurations come first, as in kustomize.
 func (r *Render) eachPlugin(l *level, field string, entries []string, run func(pluginConfig) error) error {
 	configs, err := r.pluginConfigs(l, field, entries)
 	for i := 0; err == nil && i < len(configs); i++ {
@@ -86,7 +86,7 @@ func (r *Render) eachPlugin(l *level, field string, entries []string, run func(p
 }
 
 func (r *Render) pluginConfigs(l *level, field string, entries []string) ([]pluginConfig, error) {
-	loaded := &pile{first: r.nextID}
+	loaded := &accumulator{first: r.nextID}
 	places := map[*object]place{}
 	notePlaces := func(at place) {
 		for _, o := range loaded.objects[len(places):] {
@@ -130,7 +130,7 @@ func (r *Render) pluginConfigs(l *level, field string, entries []string) ([]plug
 	return configs, r.end(consumed, nil)
 }
 
-// placeOfConfig returns the document that configures a plug-in, or else its entry.
+// placeOfConfig returns the position of the document that configures a plug-in, or else that of its entry.
 func (r *Render) placeOfConfig(l *level, o *object, entry place) place {
 	found := place{Origin: stages.Origin{At: entry.At}, Field: o.key.kind + " " + o.key.name}
 	if o.file == l.File {

@@ -13,38 +13,39 @@ import (
 
 // PostRender runs a HelmRelease's post-renderers, each as a kustomize run of its own, and ends the render.
 func (r *Render) PostRender() error {
-	all := r.pile.objects
+	all := r.acc.objects
 	for _, stream := range r.streams() {
-		if r.pile = stream; len(stream.objects) == 0 {
+		r.acc = stream
+		if len(stream.objects) == 0 {
 			continue
 		}
 		if err := r.postRenderStream(); err != nil {
 			return err
 		}
 	}
-	r.pile = &pile{objects: keep(all, func(o *object) bool { return !o.res.IsNilOrEmpty() })}
-	if r.doom != nil {
-		return r.doom
+	r.acc = &accumulator{objects: filter(all, func(o *object) bool { return !o.res.IsNilOrEmpty() })}
+	if r.deferredErr != nil {
+		return r.deferredErr
 	}
 	return r.Encode()
 }
 
 // streams groups the objects as spec.postRenderStrategy hands them to the post-renderers.
-func (r *Render) streams() []*pile {
-	seen := keep(r.pile.objects, func(o *object) bool { return o.part.PostRendered(r.spec.Release) })
+func (r *Render) streams() []*accumulator {
+	seen := filter(r.acc.objects, func(o *object) bool { return o.part.PostRendered(r.spec.Release) })
 	first := r.nextID - stages.ObjectID(len(seen))
 	if r.spec.Release.Spec.PostRenderStrategy != helmv2.PostRenderStrategySeparate {
-		return []*pile{{first: first, objects: seen}}
+		return []*accumulator{{first: first, objects: seen}}
 	}
-	return []*pile{
-		{first: first, objects: keep(seen, func(o *object) bool { return o.part == Manifest })},
-		{first: first, objects: keep(seen, func(o *object) bool { return o.part == Hooks })},
+	return []*accumulator{
+		{first: first, objects: filter(seen, func(o *object) bool { return o.part == Manifest })},
+		{first: first, objects: filter(seen, func(o *object) bool { return o.part == Hooks })},
 	}
 }
 
 func (r *Render) postRenderStream() error {
-	if err := r.pile.checkUnique(); err != nil {
-		return r.explainTwins(err)
+	if err := r.acc.checkUnique(); err != nil {
+		return r.explainDuplicate(err)
 	}
 	for i, renderer := range r.spec.Release.Spec.PostRenderers {
 		if renderer.Kustomize == nil {
@@ -54,7 +55,7 @@ func (r *Render) postRenderStream() error {
 			return err
 		}
 	}
-	return r.onEach(stages.StepEncoding, place{}, r.pile.objects, func(o *object) error {
+	return r.onEach(stages.StepEncoding, place{}, r.acc.objects, func(o *object) error {
 		if err := o.res.PipeE(kyaml.ClearAnnotation(templateAnnotation)); err != nil {
 			return err
 		}
@@ -62,15 +63,16 @@ func (r *Render) postRenderStream() error {
 	})
 }
 
-// explainTwins knows that a chart may well have one object both as a hook and for good.
-func (r *Render) explainTwins(twins error) error {
+// explainDuplicate adds advice to a duplicate-object error if the chart has the object both as a hook and
+// in its manifest.
+func (r *Render) explainDuplicate(duplicate error) error {
 	for _, part := range []Part{Manifest, Hooks} {
-		apart := &pile{objects: keep(r.pile.objects, func(o *object) bool { return o.part == part })}
-		if err := apart.checkUnique(); err != nil {
+		onePart := &accumulator{objects: filter(r.acc.objects, func(o *object) bool { return o.part == part })}
+		if err := onePart.checkUnique(); err != nil {
 			return err
 		}
 	}
-	return fmt.Errorf("%w; one is a hook, so set spec.postRenderStrategy to %s or %s", twins, helmv2.PostRenderStrategySeparate, helmv2.PostRenderStrategyNoHooks)
+	return fmt.Errorf("%w; one is a hook, so set spec.postRenderStrategy to %s or %s", duplicate, helmv2.PostRenderStrategySeparate, helmv2.PostRenderStrategyNoHooks)
 }
 
 func (r *Render) runPostRenderer(index int, settings *helmv2.Kustomize) error {
@@ -83,25 +85,27 @@ func (r *Render) runPostRenderer(index int, settings *helmv2.Kustomize) error {
 		request := patchRequest{Patch: types.Patch{Patch: entry.Patch, Target: fromFlux(entry.Target)}, kind: patchTransformer, place: at("patches", i)}
 		request.use = stages.PatchUse{Injected: request.place.Injected, Secret: request.place.Secret, Deferred: request.place.Unresolved}
 		if carried {
-			request.use.Charts, request.use.Optional, request.use.InheritedFrom = true, release.Carried[i].Optional, &release.Carried[i].PatchOrigin
+			request.use.Charts = true
+			request.use.Optional = release.Carried[i].Optional
+			request.use.InheritedFrom = &release.Carried[i].PatchOrigin
 		}
-		if err := r.runPatch(r.root, r.pile, request); err != nil {
+		if err := r.runPatch(r.root, r.acc, request); err != nil {
 			return err
 		}
 	}
 	for i, image := range settings.Images {
-		edit := setImage(types.Image{Name: image.Name, NewName: image.NewName, NewTag: image.NewTag, Digest: image.Digest}, r.pile.specs.orDefault().Images)
-		if err := r.runField(r.root, r.pile, imageTransformer, at("images", i), edit); err != nil {
+		edit := setImage(types.Image{Name: image.Name, NewName: image.NewName, NewTag: image.NewTag, Digest: image.Digest}, r.acc.specs.orDefault().Images)
+		if err := r.runField(r.root, r.acc, imageTransformer, at("images", i), edit); err != nil {
 			return err
 		}
 	}
-	if err := r.Settle(); err != nil {
+	if err := r.Finalize(); err != nil {
 		return err
 	}
-	return r.onEach(stages.StepEncoding, place{}, slices.Clone(r.pile.objects), r.reread)
+	return r.onEach(stages.StepEncoding, place{}, slices.Clone(r.acc.objects), r.reread)
 }
 
-// reread passes an object on as text, as one post-renderer does to the next.
+// reread prints and parses an object, as happens between two post-renderers.
 func (r *Render) reread(o *object) error {
 	text, err := o.res.AsYAML()
 	if err != nil {

@@ -19,55 +19,56 @@ const (
 	transformationsAnnotation = "alpha.config.kubernetes.io/transformations"
 )
 
-// step is a step of the trace in the making.
+// step is a step of the trace that is in progress.
 type step struct {
 	stages.Step
 	place place
-	pile  *pile
+	acc   *accumulator
 }
 
-func (r *Render) begin(l *level, p *pile, kind stages.StepKind, at place) *step {
+func (r *Render) begin(l *level, acc *accumulator, kind stages.StepKind, at place) *step {
 	return &step{
-		Step:  stages.Step{Stage: r.stage, Kind: kind, Field: at.Field, At: at.At, Sees: p.first, Within: l.within},
+		Step:  stages.Step{Stage: r.stage, Kind: kind, Field: at.Field, At: at.At, Sees: acc.first, Within: l.within},
 		place: at,
-		pile:  p,
+		acc:   acc,
 	}
 }
 
-// end puts a step in the trace, unless nobody asked for it and it did nothing.
+// end adds a step to the trace. It omits a step that no setting asked for and that changed nothing.
 func (r *Render) end(s *step, err error) error {
 	if err == nil {
 		err = r.ctx.Err()
 	}
-	s.Failed, s.Rehearsed = err != nil, r.doom != nil
+	s.Failed = err != nil
+	s.Rehearsed = r.deferredErr != nil
 	if s.Failed || s.Field != "" || len(s.Effects) > 0 {
 		r.trace.Steps = append(r.trace.Steps, s.Step)
 	}
 	return s.place.wrap(err)
 }
 
-// observe runs work, which may change or empty the given objects only, and
-// notes what became of them.
+// observe runs work, and records its effects on objects. Work must not change or empty any other object.
 func (r *Render) observe(s *step, objects []*object, work func() error) error {
 	for _, o := range objects {
 		if o.seen == nil {
 			o.seen = r.snapshot(o.res)
 		}
 	}
-	if err := guarded(work); err != nil {
+	if err := catchPanic(work); err != nil {
 		return err
 	}
 	deleted := false
 	for _, o := range objects {
 		if o.res.IsNilOrEmpty() {
-			s.Effects, deleted = append(s.Effects, stages.Effect{Object: o.id, Deleted: true}), true
+			s.Effects = append(s.Effects, stages.Effect{Object: o.id, Deleted: true})
+			deleted = true
 		} else {
 			s.compare(o, r.snapshot(o.res))
 		}
 	}
 	if deleted {
-		s.pile.objects = keep(s.pile.objects, func(o *object) bool { return !o.res.IsNilOrEmpty() })
-		s.pile.index = nil
+		s.acc.objects = filter(s.acc.objects, func(o *object) bool { return !o.res.IsNilOrEmpty() })
+		s.acc.index = nil
 	}
 	return nil
 }
@@ -75,19 +76,21 @@ func (r *Render) observe(s *step, objects []*object, work func() error) error {
 func (s *step) compare(o *object, now map[string]any) {
 	if changes := jsondoc.Diff(o.seen, now); len(changes) > 0 {
 		s.Effects = append(s.Effects, stages.Effect{Object: o.id, Changes: changes})
-		if o.seen = now; keyOf(o.res) != o.key {
-			o.key, s.pile.index = keyOf(o.res), nil
+		o.seen = now
+		if keyOf(o.res) != o.key {
+			o.key = keyOf(o.res)
+			s.acc.index = nil
 		}
 	}
 }
 
-// create puts a new object in the step's pile.
+// create adds a new object to the step's accumulator.
 func (r *Render) create(s *step, res *resource.Resource, file string) error {
 	if r.nextID >= MaxObjects {
 		return fmt.Errorf("a run may hold %d objects at most, and %s adds more", MaxObjects, file)
 	}
 	o := &object{id: r.nextID, file: file, res: res, key: keyOf(res), seen: r.snapshot(res)}
-	if err := s.pile.add(o); err != nil {
+	if err := s.acc.add(o); err != nil {
 		return err
 	}
 	r.nextID++
@@ -95,8 +98,8 @@ func (r *Render) create(s *step, res *resource.Resource, file string) error {
 	return nil
 }
 
-// snapshot returns a resource as a user thinks of it: without kustomize's
-// bookkeeping, and with annotations as the strings that they end up as.
+// snapshot returns a resource as its author sees it: without kustomize's internal annotations, and
+// with the other annotations as strings.
 func (r *Render) snapshot(res *resource.Resource) map[string]any {
 	document, _ := plain(res.YNode()).(map[string]any)
 	metadata, _ := document["metadata"].(map[string]any)
@@ -106,11 +109,14 @@ func (r *Render) snapshot(res *resource.Resource) map[string]any {
 	annotations := map[string]any{}
 	for key, value := range res.GetAnnotations() {
 		isBuildMetadata := key == originAnnotation || key == transformationsAnnotation
-		if !slices.Contains(resource.BuildAnnotations, key) && key != templateAnnotation && (!isBuildMetadata || r.settled) {
+		isInternal := key == templateAnnotation || slices.Contains(resource.BuildAnnotations, key)
+		isProvisional := isBuildMetadata && !r.finalized
+		if !isInternal && !isProvisional {
 			annotations[key] = value
 		}
 	}
-	if metadata["annotations"] = annotations; len(annotations) == 0 {
+	metadata["annotations"] = annotations
+	if len(annotations) == 0 {
 		delete(metadata, "annotations")
 	}
 	return document
@@ -144,7 +150,7 @@ func plainScalar(node *yaml.Node) any {
 		return json.Number(node.Value)
 	}
 	var value any
-	if node.Decode(&value) != nil {
+	if err := node.Decode(&value); err != nil {
 		return node.Value
 	}
 	switch value.(type) {

@@ -13,9 +13,9 @@ import (
 
 // fixReferences rewrites the fields that name an object which has been renamed.
 func (r *Render) fixReferences() error {
-	index := indexReferrals(r.pile.objects)
-	references := r.pile.specs.orDefault().NameReference
-	return r.onEach(stages.StepNameReference, place{}, r.pile.objects, func(o *object) error {
+	index := indexReferrals(r.acc.objects)
+	references := r.acc.specs.orDefault().NameReference
+	return r.onEach(stages.StepNameReference, place{}, r.acc.objects, func(o *object) error {
 		var filters []nameref.Filter
 		original := o.res.OrgId()
 		for _, reference := range references {
@@ -28,7 +28,7 @@ func (r *Render) fixReferences() error {
 		if len(filters) == 0 {
 			return nil
 		}
-		candidates, err := view(index.candidates(o)...).SubsetThatCouldBeReferencedByResource(o.res)
+		candidates, err := asResMap(index.candidates(o)...).SubsetThatCouldBeReferencedByResource(o.res)
 		for i := 0; err == nil && i < len(filters); i++ {
 			filters[i].ReferralCandidates = candidates
 			err = o.res.ApplyFilter(filters[i])
@@ -37,8 +37,8 @@ func (r *Render) fixReferences() error {
 	})
 }
 
-// referrals finds the few objects that can matter to one referrer. Kustomize
-// tries every object for every field, which is quadratic.
+// referrals is an index of the few objects that one referrer may refer to. Kustomize tries every
+// object for every field, which is quadratic.
 type referrals struct {
 	byWord   map[string][]*object
 	position map[*object]int
@@ -52,8 +52,8 @@ func indexReferrals(objects []*object) referrals {
 		for _, previous := range o.res.PrevIds() {
 			index.byWord[previous.Name] = append(index.byWord[previous.Name], o)
 		}
-		// For a reference with a namespace, the filter also asks whether any
-		// object began in it. One witness for each move of namespace will do.
+		// For a reference with a namespace, the filter also checks whether any object was originally in that
+		// namespace. One object for each pair of old and new namespace is enough for that.
 		if move := [2]string{o.res.OrgId().EffectiveNamespace(), o.res.GetNamespace()}; !moves[move] {
 			moves[move] = true
 			index.byWord[move[0]] = append(index.byWord[move[0]], o)
@@ -62,9 +62,10 @@ func indexReferrals(objects []*object) referrals {
 	return index
 }
 
-// candidates returns the objects whose earlier name or namespace stands anywhere in referrer.
+// candidates returns the objects whose previous name or namespace appears anywhere in referrer.
 func (x referrals) candidates(referrer *object) []*object {
-	found, tried := map[*object]bool{}, map[string]bool{}
+	found := map[*object]bool{}
+	tried := map[string]bool{}
 	var try func(word string)
 	try = func(word string) {
 		if len(x.byWord[word]) == 0 || tried[word] {

@@ -1,8 +1,8 @@
-// Package kustomize walks kustomizations as kustomize does, one recorded step
-// at a time, and can stop between stages and go on in another process.
+// Package kustomize builds kustomizations as kustomize does, one recorded step at a time. A build can
+// stop between stages and resume in another process. Start at [Run].
 //
-// Kustomize's own generators, transformers and filters do each step. This
-// package decides their order and which objects they get, and notes what changed.
+// Kustomize's own generators, transformers and filters do each step. This package decides their order
+// and which objects they get, and records what changed.
 package kustomize
 
 import (
@@ -22,7 +22,14 @@ import (
 // MaxObjects bounds the objects of one run.
 const MaxObjects = 100_000
 
-// Render is one stage's part of a kustomize build.
+// Render is one stage's part of a kustomize build. The phases of a build are, in order:
+//
+//   - the build stage: [Render.Load].
+//   - the patch stage: [Render.Patch].
+//   - the namespace stage: [Render.Transform], [Render.Finalize], [Render.PatchAfterNamespace] and
+//     [Render.Encode].
+//
+// A chart has only [Render.LoadChart] and [Render.PostRender].
 type Render struct {
 	ctx     context.Context
 	content stages.Content
@@ -34,30 +41,29 @@ type Render struct {
 	open stages.Opener
 	// bases is nil in a run that builds every base itself.
 	bases *Bases
-	// These tell what a base's build has depended on. decrypted counts files.
-	reads     *filetree.Reads
-	openings  []opening
-	decrypted int
+	// reads, openings and decrypted record what a base's build depends on. decrypted counts files.
+	reads         *filetree.Reads
+	openedFolders []openedFolder
+	decrypted     int
 
 	root   *level
-	pile   *pile
+	acc    *accumulator
 	nextID stages.ObjectID
 	schema *schema
-	// alone says that no other render is using kyaml's schema.
-	alone bool
-	// settled says that kustomize's own work is done, and build metadata is final.
-	settled bool
+	// ownsSchema says that this render has exclusive use of kyaml's schema.
+	ownsSchema bool
+	// finalized says that kustomize's own work is done, and build metadata is final.
+	finalized bool
 
 	trace  stages.Trace
 	output *Output
-	// doom is a failure that waits while the rest of the build is rehearsed.
-	doom error
-	// fault is a failure of the store. Kustomize would report it as the user's.
-	fault error
+	// deferredErr is a failure that is reported after a dry run of the rest of the build.
+	deferredErr error
+	// storeErr is an error of the store. It is kept separately, since kustomize would report it as the user's error.
+	storeErr error
 }
 
-// Run calls work on the job's render, as the stage before left it, and stores
-// what it did. The trace is stored even if work fails.
+// Run resumes the job's render, calls work on it, and stores the result. The trace is stored even if work fails.
 func Run(ctx context.Context, job *stages.Job, stage stages.Name, work func(*Render) error) (stages.Trace, error) {
 	tree, treeErr := stages.ReadTree(ctx, job.Payloads)
 	spec, specErr := stages.ReadSpec(ctx, job.Payloads)
@@ -65,24 +71,24 @@ func Run(ctx context.Context, job *stages.Job, stage stages.Name, work func(*Ren
 		return stages.Trace{}, err
 	}
 	var reads filetree.Reads
-	tree = tree.Noting(&reads)
+	tree = tree.Recording(&reads)
 	var r *Render
-	failure := withSchema(func(alone bool) error {
+	failure := withSchema(func(ownsSchema bool) error {
 		r = &Render{
-			ctx: ctx, content: job.Payloads.Content, tree: tree, reads: &reads, spec: spec, stage: stage, alone: alone,
+			ctx: ctx, content: job.Payloads.Content, tree: tree, reads: &reads, spec: spec, stage: stage, ownsSchema: ownsSchema,
 			factory: resmap.NewFactory(provider.NewDefaultDepProvider().GetResourceFactory()),
-			pile:    &pile{},
+			acc:     &accumulator{},
 		}
 		if err := r.resume(job.Payloads); err != nil {
 			return err
 		}
-		return r.rehearse(r.blameComma(guarded(func() error { return work(r) })))
+		return r.dryRun(r.explainCommaPanic(catchPanic(func() error { return work(r) })))
 	})
-	if err := errors.Join(r.fault, ctx.Err()); err != nil {
+	if err := errors.Join(r.storeErr, ctx.Err()); err != nil {
 		return stages.Trace{}, err
 	}
 	if failure == nil {
-		r.trace.Order = ids(r.pile.objects)
+		r.trace.Order = ids(r.acc.objects)
 	}
 	if err := stages.TraceSlot(stage).Put(ctx, job.Payloads, r.trace); err != nil {
 		return stages.Trace{}, err
@@ -104,9 +110,10 @@ func addReads(ctx context.Context, payloads *stages.Payloads, more filetree.Read
 	return stages.ReadsSlot.Put(ctx, payloads, all.With(more))
 }
 
-// rehearse runs the later stages' steps for a doomed render, and returns its failure.
-func (r *Render) rehearse(err error) error {
-	if r.doom == nil || errors.Is(err, errNeedsOwnSchema) {
+// dryRun runs the later stages' steps for a render with a deferred error, and returns that error.
+// The trace then shows whether a missing object would have appeared later.
+func (r *Render) dryRun(err error) error {
+	if r.deferredErr == nil || errors.Is(err, errNeedsOwnSchema) {
 		return err
 	}
 	if r.stage == stages.Build && err == nil {
@@ -114,11 +121,12 @@ func (r *Render) rehearse(err error) error {
 		err = r.Patch()
 	}
 	if r.stage == stages.Patch && err == nil {
-		if r.stage = stages.Namespace; r.Transform() == nil {
-			_ = r.Settle() // a later failure only ends the rehearsal
+		r.stage = stages.Namespace
+		if err := r.Transform(); err == nil {
+			_ = r.Finalize() // a later failure only ends the dry run
 		}
 	}
-	return r.doom
+	return r.deferredErr
 }
 
 func asFailure(err error) error {
@@ -128,14 +136,15 @@ func asFailure(err error) error {
 	return stages.Fail(meta.BuildFailedReason, err)
 }
 
-// Summary says in one line how many objects a stage handed on and how its patches did.
+// Summary says in one line how many objects a stage produced, and how many of its patches matched nothing.
 func Summary(trace stages.Trace) stages.Result {
-	patches, idle := 0, 0
+	patches := 0
+	unmatched := 0
 	for _, step := range trace.Steps {
 		if step.Patch != nil {
 			patches++
 			if len(step.Patch.Matched) == 0 && !step.Patch.Deferred {
-				idle++
+				unmatched++
 			}
 		}
 	}
@@ -143,8 +152,8 @@ func Summary(trace stages.Trace) stages.Result {
 	if patches > 0 {
 		summary += ", " + phrase.Count(patches, "patch", "patches")
 	}
-	if idle > 0 {
-		summary += fmt.Sprintf(" (%d matched nothing)", idle)
+	if unmatched > 0 {
+		summary += fmt.Sprintf(" (%d matched nothing)", unmatched)
 	}
 	return stages.Result{Summary: summary}
 }
@@ -152,25 +161,46 @@ func Summary(trace stages.Trace) stages.Result {
 // Load merges the Flux spec into the root kustomization, and loads its
 // resources, generators and components.
 func (r *Render) Load() (err error) {
-	if r.root, err = r.openRoot(); err != nil {
+	r.root, err = r.openRoot()
+	if err != nil {
 		return err
 	}
 	if err := r.adoptSchema(r.root); err != nil {
 		return err
 	}
-	return r.gather(r.root, r.pile)
+	return r.accumulate(r.root, r.acc)
 }
 
 // Patch runs the root's patchesStrategicMerge and patches, then spec.patches.
 func (r *Render) Patch() error {
-	if err := r.patch(r.root, r.pile); err != nil {
+	if err := r.patch(r.root, r.acc); err != nil {
 		return err
 	}
 	return r.specPatches(false)
 }
 
 // Transform runs the root's other transformers, the namespace first.
-func (r *Render) Transform() error { return r.transform(r.root, r.pile) }
+func (r *Render) Transform() error { return r.transform(r.root, r.acc) }
 
-// PatchAfterNamespace runs the entries of spec.patches that wait for final names.
+// PatchAfterNamespace runs the entries of spec.patches that have "after: namespace".
 func (r *Render) PatchAfterNamespace() error { return r.specPatches(true) }
+
+// Whole runs all phases of a new render, and returns its output.
+func (r *Render) Whole() (*Output, error) {
+	for _, phase := range []func() error{r.Load, r.Patch, r.Finish} {
+		if err := phase(); err != nil {
+			return nil, err
+		}
+	}
+	return r.output, nil
+}
+
+// Finish runs all phases after the root's patches.
+func (r *Render) Finish() error {
+	for _, phase := range []func() error{r.Transform, r.Finalize, r.PatchAfterNamespace, r.Encode} {
+		if err := phase(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -18,8 +18,9 @@ type schema struct {
 	Content []byte            `json:"content"`
 }
 
-// withSchema calls attempt beside other renders, and again alone if it asks for that.
-func withSchema(attempt func(alone bool) error) error {
+// withSchema calls attempt with the shared schema. If attempt returns errNeedsOwnSchema, it is called
+// again with exclusive use of the schema.
+func withSchema(attempt func(ownsSchema bool) error) error {
 	if err := shareSchema(attempt); !errors.Is(err, errNeedsOwnSchema) {
 		return err
 	}
@@ -27,18 +28,19 @@ func withSchema(attempt func(alone bool) error) error {
 	return attempt(true)
 }
 
-func shareSchema(attempt func(alone bool) error) error {
+func shareSchema(attempt func(ownsSchema bool) error) error {
 	defer schemalock.Share()()
 	return attempt(false)
 }
 
-// adoptSchema takes up a kustomization's openapi field. The first one wins.
+// adoptSchema applies a kustomization's openapi field. The first such field of a build wins.
 func (r *Render) adoptSchema(l *level) error {
 	field := l.Kustomization.OpenAPI
 	wanted := &schema{Field: field}
 	if name, ok := field["path"]; ok {
 		var err error
-		if wanted.Content, err = r.loader(l).Load(name); err != nil {
+		wanted.Content, err = r.loader(l).Load(name)
+		if err != nil {
 			return l.place("openapi").wrap(err)
 		}
 	} else if field["version"] == "" {
@@ -57,7 +59,7 @@ func (r *Render) useSchema(wanted *schema) (err error) {
 	if wanted == nil {
 		return nil
 	}
-	if !r.alone {
+	if !r.ownsSchema {
 		return errNeedsOwnSchema
 	}
 	defer func() {

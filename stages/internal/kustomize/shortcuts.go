@@ -16,15 +16,17 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/plainyaml"
 )
 
-// Kustomize prints and parses a patch several times to configure its transformer, and each
-// object twice for a JSON patch. What follows leaves that out where it changes nothing.
+// Kustomize prints and parses a patch several times to configure its transformer, and each object
+// twice for a JSON patch. This file skips those round trips where they change nothing.
+// BenchmarkShortcuts measures the gain.
 
-// survivesYAML reports whether JSON, turned into YAML and back, is sure to be the same.
+// survivesYAML reports whether JSON is sure to be unchanged by a round trip through YAML.
 func survivesYAML(encoded []byte) bool {
 	return plainyaml.Printable(string(encoded)) && !bytes.Contains(encoded, []byte(`\u`))
 }
 
-// encode returns an object as kustomize's JSON, and what that decodes to if it came for free.
+// encode returns an object as kustomize's JSON. It also returns the decoded document if that was a
+// by-product, and else nil.
 func encode(res *resource.Resource) (encoded []byte, document map[string]any, err error) {
 	document, ok := plainyaml.Document(res.YNode())
 	if !ok {
@@ -35,7 +37,8 @@ func encode(res *resource.Resource) (encoded []byte, document map[string]any, er
 	return encoded, document, err
 }
 
-// shortcut returns a transformer for the objects that an entry of patches has selected, or nil for kustomize's own.
+// shortcut returns a faster transformer for the objects that a patch has selected. It returns nil if
+// kustomize's transformer is needed.
 func (q patchRequest) shortcut(use *stages.PatchUse, documents []*resource.Resource) resmap.Transformer {
 	target, _ := json.Marshal(q.Target) // it has only strings
 	if q.kind != patchTransformer || !survivesYAML(target) || !plainyaml.Printable(strings.ReplaceAll(use.Text, "\n", "")) {
@@ -70,10 +73,10 @@ func (f eachResource) Transform(m resmap.ResMap) error {
 	return nil
 }
 
-// applyJSONPatch keeps kustomize's bookkeeping, whatever the patch does to the annotations.
+// applyJSONPatch keeps kustomize's internal annotations, even if the patch removes them.
 func applyJSONPatch(res *resource.Resource, patch jsonpatch.Patch) error {
 	res.StorePreviousId()
-	bookkeeping := kioutil.GetInternalAnnotations(&res.RNode)
+	internal := kioutil.GetInternalAnnotations(&res.RNode)
 	encoded, _, err := encode(res)
 	if err == nil {
 		encoded, err = patch.Apply(encoded)
@@ -85,14 +88,14 @@ func applyJSONPatch(res *resource.Resource, patch jsonpatch.Patch) error {
 		return err
 	}
 	annotations := res.GetAnnotations()
-	maps.Copy(annotations, bookkeeping)
-	_ = res.SetAnnotations(annotations) // kustomize goes on too, and malformed metadata fails later
+	maps.Copy(annotations, internal)
+	_ = res.SetAnnotations(annotations) // kustomize ignores this error too, and malformed metadata fails later
 	return nil
 }
 
 func decodeInto(res *resource.Resource, encoded []byte) error {
 	var document map[string]any
-	if json.Unmarshal(encoded, &document) == nil && len(document) > 0 {
+	if err := json.Unmarshal(encoded, &document); err == nil && len(document) > 0 {
 		if node, ok := plainyaml.Node(document); ok {
 			res.RNode = *yaml.NewRNode(node)
 			return nil

@@ -64,13 +64,13 @@ func eachSample(t *testing.T, try func(sample)) {
 // outcome is all that a later step can see of a transformed copy of res.
 func outcome(transformer resmap.Transformer, res *resource.Resource) (_ draftNode, failure string) {
 	o := &object{res: res.DeepCopy()}
-	if err := guarded(func() error { return transformTogether(transformer, o) }); err != nil {
+	if err := catchPanic(func() error { return transformTogether(transformer, o) }); err != nil {
 		return draftNode{}, err.Error()
 	}
 	if o.res.IsNilOrEmpty() {
 		return draftNode{}, ""
 	}
-	return freezer{}.freeze(o.res.YNode()), ""
+	return nodeEncoder{}.encode(o.res.YNode()), ""
 }
 
 func TestAPatchShortcutLeavesTheNodesThatKustomizeDoes(t *testing.T) {
@@ -119,7 +119,7 @@ func TestAFlawlessRootDecodesAsInFlux(t *testing.T) {
 	taken := 0
 	for _, text := range texts {
 		var got, want types.Kustomization
-		if decodeFlawless(&got, []byte(text)) {
+		if decodeStrict(&got, []byte(text)) {
 			taken++
 			require.NoError(t, new(types.Kustomization).Unmarshal([]byte(text)), "a finding would be lost: %s", text)
 			require.NoError(t, decodeAsFlux(&want, []byte(text)), text)

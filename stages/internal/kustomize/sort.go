@@ -12,9 +12,12 @@ import (
 // sort orders the objects if the root's sortOptions ask for it. Kustomize does
 // not export the transformer for this.
 func (r *Render) sort() error {
-	options, at := r.root.Kustomization.SortOptions, r.root.place("sortOptions")
+	options := r.root.Kustomization.SortOptions
+	at := r.root.place("sortOptions")
 	switch {
-	case options == nil || options.Order == types.FIFOSortOrder && options.LegacySortOptions == nil:
+	case options == nil:
+		return nil
+	case options.Order == types.FIFOSortOrder && options.LegacySortOptions == nil:
 		return nil
 	case options.Order == types.FIFOSortOrder:
 		return at.wrap(errors.New("legacySortOptions needs order: legacy"))
@@ -22,10 +25,12 @@ func (r *Render) sort() error {
 		return at.wrap(errors.New("order must be fifo or legacy"))
 	}
 	ranks := kindRanks(cmp.Or(options.LegacySortOptions, legacyOrder()))
-	slices.SortFunc(r.pile.objects, func(a, b *object) int {
+	slices.SortFunc(r.acc.objects, func(a, b *object) int {
 		byType := strings.Compare(typeOrder(a), typeOrder(b))
-		if a.key.kind == types.NamespaceKind && b.key.kind == types.NamespaceKind && (a.key.group == "" || b.key.group == "") {
-			byType = -byType // the real Namespace goes before its namesakes
+		bothNamespaces := a.key.kind == types.NamespaceKind && b.key.kind == types.NamespaceKind
+		eitherIsCore := a.key.group == "" || b.key.group == ""
+		if bothNamespaces && eitherIsCore {
+			byType = -byType // the core Namespace sorts before a Namespace kind of any other group
 		}
 		return cmp.Or(cmp.Compare(ranks[a.key.kind], ranks[b.key.kind]), byType, strings.Compare(nameOrder(a), nameOrder(b)))
 	})
@@ -53,7 +58,7 @@ func kindRanks(order *types.LegacySortOptions) map[string]int {
 	return ranks
 }
 
-// In both orders a missing part sorts after any that is there.
+// In both orders, a missing part sorts last.
 
 func typeOrder(o *object) string {
 	return cmp.Or(o.key.group, "~G") + "_" + cmp.Or(o.key.version, "~V") + "_" + o.key.kind

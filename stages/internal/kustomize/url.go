@@ -17,7 +17,7 @@ const cloneTimeout = 27 * time.Second
 var (
 	// remote matches what kustomize might download or clone.
 	remote = regexp.MustCompile(`(?i)^(git::|(https?|ssh|file)://|[a-z][a-z0-9-]*@[^/]+:|github\.com[:/])`)
-	// webURL matches what it would download.
+	// webURL matches what kustomize would download.
 	webURL = regexp.MustCompile(`(?i)^https?://`)
 	// secretParts matches a URL's password or token, and its query.
 	secretParts = regexp.MustCompile(`(?i)(https?://)[^/]*@|\?.*`)
@@ -25,7 +25,7 @@ var (
 
 // Repository is what a remote base is cloned from.
 type Repository struct {
-	// URL is as git would get it, so it can hold credentials.
+	// URL is as Git would get it, so it can hold credentials.
 	URL        string
 	Ref        string
 	Submodules bool
@@ -43,7 +43,7 @@ func parseBase(entry string) (repository Repository, dir string, ok bool) {
 	// Kustomize's parser is internal, but an origin shows its result.
 	origin := new(resource.Origin).Append(entry)
 	if origin.Path == "notCloned" && !strings.Contains(entry, origin.Path) {
-		origin.Path = "." // its name for the top of a repository
+		origin.Path = "." // kustomize's name for the top of a repository
 	}
 	repository = Repository{URL: origin.Repo, Ref: cmp.Or(origin.Ref, "HEAD"), Submodules: true, Timeout: cloneTimeout}
 	_, query, _ := strings.Cut(entry, "?")
@@ -61,5 +61,5 @@ func parseBase(entry string) (repository Repository, dir string, ok bool) {
 	return repository, origin.Path, origin.Repo != ""
 }
 
-// shown returns an entry for a message.
-func shown(entry string) string { return secretParts.ReplaceAllString(entry, "$1") }
+// redactURL returns an entry without its credentials and query, for a message.
+func redactURL(entry string) string { return secretParts.ReplaceAllString(entry, "$1") }

@@ -18,16 +18,16 @@ type boundVar struct {
 	Object *stages.ObjectID `json:"object,omitempty"`
 }
 
-func (p *pile) addVar(v boundVar) error {
-	if i := slices.IndexFunc(p.vars, func(known boundVar) bool { return known.Var.Name == v.Var.Name }); i >= 0 {
-		return v.Place.wrap(fmt.Errorf("the var %s is already defined, at %s", v.Var.Name, p.vars[i].Place.At))
+func (acc *accumulator) addVar(v boundVar) error {
+	if i := slices.IndexFunc(acc.vars, func(known boundVar) bool { return known.Var.Name == v.Var.Name }); i >= 0 {
+		return v.Place.wrap(fmt.Errorf("the var %s is already defined, at %s", v.Var.Name, acc.vars[i].Place.At))
 	}
-	p.vars = append(p.vars, v)
+	acc.vars = append(acc.vars, v)
 	return nil
 }
 
-// bindVars ties each var to its object now, since names change further up.
-func (r *Render) bindVars(l *level, p *pile) error {
+// bindVars binds each var to its object now, since overlays may rename the object.
+func (r *Render) bindVars(l *level, acc *accumulator) error {
 	for i, v := range l.Kustomization.Vars {
 		id := resid.NewResIdWithNamespace(v.ObjRef.GVK(), v.ObjRef.Name, v.ObjRef.Namespace)
 		matches := id.GvknEquals
@@ -36,13 +36,13 @@ func (r *Render) bindVars(l *level, p *pile) error {
 		}
 		v.Defaulting()
 		bound := boundVar{Var: v, Place: l.entry("vars", i)}
-		switch found := p.byID(matches); {
+		switch found := acc.byID(matches); {
 		case len(found) > 1:
 			return bound.Place.wrap(fmt.Errorf("the var %s could mean %s or %s", v.Name, found[0], found[1]))
 		case len(found) == 1:
 			bound.Object = &found[0].id
 		}
-		if err := p.addVar(bound); err != nil {
+		if err := acc.addVar(bound); err != nil {
 			return err
 		}
 	}
@@ -50,16 +50,17 @@ func (r *Render) bindVars(l *level, p *pile) error {
 }
 
 func (r *Render) resolveVars() error {
-	if len(r.pile.vars) == 0 {
+	if len(r.acc.vars) == 0 {
 		return nil
 	}
 	values := map[string]any{}
-	for _, v := range r.pile.vars {
-		i := slices.IndexFunc(r.pile.objects, func(o *object) bool { return v.Object != nil && o.id == *v.Object })
+	for _, v := range r.acc.vars {
+		i := slices.IndexFunc(r.acc.objects, func(o *object) bool { return v.Object != nil && o.id == *v.Object })
 		if i < 0 {
 			return v.Place.wrap(fmt.Errorf("the var %s names an object that is not in the build", v.Var.Name))
 		}
-		source, field := r.pile.objects[i], v.Var.FieldRef.FieldPath
+		source := r.acc.objects[i]
+		field := v.Var.FieldRef.FieldPath
 		value, err := source.res.GetFieldValue(field)
 		if err != nil {
 			return v.Place.wrap(fmt.Errorf("the var %s reads %s, which %s does not have", v.Var.Name, field, source))
@@ -67,8 +68,8 @@ func (r *Render) resolveVars() error {
 		values[v.Var.Name] = value
 	}
 	replacer := refvar.MakePrimitiveReplacer(map[string]int{}, values)
-	return r.onEach(stages.StepVars, place{Origin: r.pile.vars[0].Place.Origin, Field: "vars"}, r.pile.objects, func(o *object) error {
-		for _, spec := range r.pile.specs.orDefault().VarReference {
+	return r.onEach(stages.StepVars, place{Origin: r.acc.vars[0].Place.Origin, Field: "vars"}, r.acc.objects, func(o *object) error {
+		for _, spec := range r.acc.specs.orDefault().VarReference {
 			if err := o.res.ApplyFilter(refvar.Filter{MappingFunc: replacer, FieldSpec: spec}); err != nil {
 				return err
 			}

@@ -10,9 +10,10 @@ import (
 	"strings"
 )
 
-// holder returns the tree that a path is in, the remote's name, and the path within it.
-func (t Tree) holder(name string) (tree Tree, remote, within string) {
-	if remote, within = SplitRemote(name); remote != "" {
+// resolve returns the tree that holds a path, the name of that tree's remote, and the path within that tree.
+func (t Tree) resolve(name string) (tree Tree, remote, within string) {
+	remote, within = SplitRemote(name)
+	if remote != "" {
 		t = t.mounts[remote]
 	}
 	return t, remote, within
@@ -27,7 +28,7 @@ func (t Tree) Below(dir string) iter.Seq[File] {
 }
 
 func (t Tree) below(dir string) iter.Seq[File] {
-	t, remote, dir := t.holder(dir)
+	t, remote, dir := t.resolve(dir)
 	prefix := strings.TrimPrefix(dir+"/", "./")
 	first, _ := t.search(prefix)
 	return func(yield func(File) bool) {
@@ -35,7 +36,8 @@ func (t Tree) below(dir string) iter.Seq[File] {
 			if !strings.HasPrefix(file.Path, prefix) {
 				return
 			}
-			if file.Path = JoinRemote(remote, file.Path); !yield(file) {
+			file.Path = JoinRemote(remote, file.Path)
+			if !yield(file) {
 				return
 			}
 		}
@@ -47,7 +49,7 @@ func (t Tree) File(name string) (File, bool) {
 	if t.reads != nil {
 		t.reads.Files = append(t.reads.Files, name)
 	}
-	t, _, within := t.holder(name)
+	t, _, within := t.resolve(name)
 	i, found := t.search(within)
 	if !found {
 		return File{}, false
@@ -68,7 +70,7 @@ func (t Tree) HasFolder(dir string) bool {
 	if t.reads != nil {
 		t.reads.Folders = append(t.reads.Folders, dir)
 	}
-	t, _, dir = t.holder(dir)
+	t, _, dir = t.resolve(dir)
 	for range t.below(dir) {
 		return true
 	}
@@ -86,8 +88,8 @@ func (t Tree) Read(ctx context.Context, content Content, name string) ([]byte, e
 
 // Missing returns an error that says why name is not in the tree.
 func (t Tree) Missing(name string) error {
-	if holder, remote, within := t.holder(name); remote != "" {
-		return fmt.Errorf("in %s, %w", remote, holder.Missing(within))
+	if mounted, remote, within := t.resolve(name); remote != "" {
+		return fmt.Errorf("in %s, %w", remote, mounted.Missing(within))
 	}
 	for _, omission := range t.Omitted {
 		if name == omission.Path || strings.HasPrefix(name, omission.Path+"/") {
@@ -111,7 +113,7 @@ func (o Omission) Explain() string {
 	case OmitSymlink:
 		return o.Path + " is a symbolic link, and those are never followed"
 	case OmitSubmodule:
-		return o.Path + " is a sourcespec.Git submodule that was not fetched"
+		return o.Path + " is a Git submodule that was not fetched"
 	case OmitSparse:
 		return "spec.sparseCheckout leaves out " + o.Path
 	case OmitUntracked:

@@ -11,10 +11,10 @@ var ErrNotPinned = errors.New("fetch did not find it by following the kustomizat
 
 // Remotes is what a run's kustomizations name outside its source.
 //
-// A remote is named by its URL without credentials, and a repository's ends in a
-// query: "https://host/org/repo?ref=v1". Its files have paths such as
-// "https://host/org/repo?ref=v1//apps/web.yaml", and a file by URL has the URL for
-// its path. No path of the source itself has two slashes in a row.
+// A remote's name is its URL without credentials. A repository's name ends in a query, as in
+// "https://host/org/repo?ref=v1", and its files have paths such as
+// "https://host/org/repo?ref=v1//apps/web.yaml". The path of a single remote file is its URL. No path
+// in the source itself has two slashes in a row.
 type Remotes struct {
 	// Bases and Files map an entry, as it was written, to its path.
 	Bases map[string]string `json:"bases,omitempty"`

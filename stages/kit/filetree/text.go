@@ -12,7 +12,8 @@ import (
 // Text returns a YAML file's bytes as UTF-8 with no byte order mark, and line
 // feeds for line breaks. In any other form, kustomize reads only the first document.
 func Text(content []byte) (string, error) {
-	if !bytes.ContainsRune(content, '\r') && (len(content) == 0 || content[0] < utf8.RuneSelf) {
+	mayHaveBOM := len(content) > 0 && content[0] >= utf8.RuneSelf
+	if !mayHaveBOM && !bytes.ContainsRune(content, '\r') {
 		return string(content), nil
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)

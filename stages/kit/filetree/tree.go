@@ -13,14 +13,14 @@ type Artifact struct {
 // Tree lists a source's files, in order of path. Paths are relative, with slashes.
 type Tree struct {
 	Files []File `json:"files"`
-	// Omitted lists what the source holds and the tree does not, so that an
-	// error can say why a file is missing. A folder stands for all below it.
+	// Omitted lists the paths of the source that are not in the tree, so that an error can say why a file
+	// is missing. A folder includes everything below it.
 	Omitted []Omission `json:"omitted,omitempty"`
 	// ValuesFiles, in a chart's tree, were merged into its values.yaml in this
 	// order. Their paths are as in spec.valuesFiles.
 	ValuesFiles []File `json:"valuesFiles,omitempty"`
 
-	// Remotes is stored apart, since it differs from run to run. [ReadTree] adds it.
+	// Remotes is stored in its own slot, since it differs from run to run. stages.ReadTree sets it.
 	Remotes Remotes `json:"-"`
 	mounts  map[string]Tree
 	reads   *Reads

@@ -12,7 +12,7 @@ import (
 // Answers are all that a chart's templates learn from outside the chart and its values.
 type Answers struct {
 	Setting Setting `json:"setting"`
-	// Lookups are the calls of lookup, each once.
+	// Lookups are the distinct calls of lookup.
 	Lookups []Answer `json:"lookups,omitempty"`
 	// Volatile are the calls of functions that use randomness or the clock, in order.
 	Volatile []Answer `json:"volatile,omitempty"`
@@ -27,13 +27,13 @@ type Answer struct {
 	Error     string          `json:"error,omitempty"`
 }
 
-// Setting is the cluster, and the release so far, as templates see them.
+// Setting is the state of the cluster and of the release, as templates see it.
 type Setting struct {
 	// KubeVersion is the API server's, such as v1.34.3-eks.1.
 	KubeVersion string `json:"kubeVersion"`
 	// APIVersions has each group/version, and each group/version/Kind.
 	APIVersions []string `json:"apiVersions"`
-	// Helm is .Capabilities.HelmVersion, which would else change with Sluice's own version.
+	// Helm is .Capabilities.HelmVersion. It is recorded, or it would change with Sluice's version.
 	Helm HelmVersion `json:"helm"`
 	// Revision is the number that the release would get.
 	Revision int  `json:"revision"`
@@ -51,12 +51,12 @@ type HelmVersion struct {
 
 // PreservedValues are those of the deployed release, as JSON objects.
 type PreservedValues struct {
-	// Supplied is what its user gave, and Computed that over its chart's defaults.
+	// Supplied is what the user supplied. Computed is Supplied merged over the chart's defaults.
 	Supplied json.RawMessage `json:"supplied"`
 	Computed json.RawMessage `json:"computed"`
 }
 
-// ErrNoAnswer marks the error of a [LookupFunc] that may pass. It is not recorded: the stage is tried again.
+// ErrNoAnswer marks a transient error of a [LookupFunc]. The error is not recorded, and the stage is retried.
 var ErrNoAnswer = errors.New("the cluster has no answer")
 
 // LookupFunc is the template function lookup. It returns an empty map for what does not exist.
@@ -65,7 +65,7 @@ type LookupFunc func(apiVersion, kind, namespace, name string) (map[string]any, 
 // Secrets returns the data of the Secrets that were looked up, and the hashes and ciphertexts that were made.
 func (a Answers) Secrets() (secrets []string) {
 	for _, answer := range a.Lookups {
-		found, _ := jsondoc.Document(answer.Result) // one that failed has no result
+		found, _ := jsondoc.Document(answer.Result) // a failed lookup has no result
 		secrets = append(secrets, redact.SecretData(found)...)
 		items, _ := found["items"].([]any)
 		for _, item := range items {
@@ -74,15 +74,18 @@ func (a Answers) Secrets() (secrets []string) {
 		}
 	}
 	for _, answer := range a.Volatile {
+		if !slices.Contains([]string{"bcrypt", "encryptAES", "htpasswd"}, answer.Function) {
+			continue
+		}
 		var made string
-		if slices.Contains([]string{"bcrypt", "encryptAES", "htpasswd"}, answer.Function) && json.Unmarshal(answer.Result, &made) == nil {
+		if err := json.Unmarshal(answer.Result, &made); err == nil {
 			secrets = append(secrets, made)
 		}
 	}
 	return secrets
 }
 
-// VolatileFunctions names, once each, the functions whose results were recorded since they would differ the next time.
+// VolatileFunctions returns the distinct names of the random or clock-dependent functions that were called.
 func (a Answers) VolatileFunctions() (names []string) {
 	for _, answer := range a.Volatile {
 		names = append(names, answer.Function)
@@ -90,7 +93,8 @@ func (a Answers) VolatileFunctions() (names []string) {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-// Scalars returns the values that the user had supplied. They count as secret, since Helm does not keep where each came from.
+// Scalars returns the values that the user had supplied. All count as secret, since Helm does not
+// record where each came from.
 func (p *PreservedValues) Scalars() []string {
 	if p == nil {
 		return nil

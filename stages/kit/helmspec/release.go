@@ -11,7 +11,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// The [Failure] reasons of a chart's render, beside Flux's own.
+// The failure reasons of a chart's render, in addition to Flux's own.
 const (
 	ValuesErrorReason = "ValuesError"
 	ChartErrorReason  = "ChartMutateError"
@@ -19,14 +19,14 @@ const (
 	UnusableTargetReason = "RESTClientError"
 )
 
-// Release is the part of a [Spec] that says how a HelmRelease's chart is rendered.
+// Release is the part of a run's spec that says how a HelmRelease's chart is rendered.
 type Release struct {
 	Spec helmv2.HelmReleaseSpec `json:"spec"`
 	// Carried says where each patch of the last post-renderer was declared, if Kustomizations put it there.
 	Carried []api.CarriedPatch `json:"carried,omitempty"`
 	// ArtifactRevision is that of a chartRef's OCIRepository or ExternalArtifact, whose digest becomes a part of the chart's version.
 	ArtifactRevision string `json:"artifactRevision,omitempty"`
-	// Folder is where the chart lies in a GitRepository or Bucket, for positions that a person can open.
+	// Folder is the chart's folder in a GitRepository or Bucket, for file positions.
 	Folder string `json:"folder,omitempty"`
 
 	// KubeVersion and APIVersions stand in for a cluster, as the flags of helm template do.
@@ -34,7 +34,8 @@ type Release struct {
 	APIVersions []string `json:"apiVersions,omitempty"`
 }
 
-// Helm allows a release's name 53 characters. Flux ends a longer one in 12 of its hash.
+// Helm limits a release's name to 53 characters. Flux shortens a longer name, and ends it with 12
+// characters of its hash.
 const (
 	maxReleaseName  = 53
 	releaseNameHash = 12
@@ -56,7 +57,7 @@ func ReleaseNamespace(spec helmv2.HelmReleaseSpec, namespace string) string {
 	return cmp.Or(spec.TargetNamespace, namespace)
 }
 
-// ChartSourceName names the source that a HelmRelease in namespace has its chart from, as an [ObjectName].
+// ChartSourceName returns the [kubeobj.ObjectName] of the chart's source, for a HelmRelease in namespace.
 func ChartSourceName(spec helmv2.HelmReleaseSpec, namespace string) string {
 	switch {
 	case spec.Chart != nil:
@@ -67,7 +68,7 @@ func ChartSourceName(spec helmv2.HelmReleaseSpec, namespace string) string {
 	return ""
 }
 
-// HookAnnotation marks an object that Helm runs at some event of a release, and does not keep up.
+// HookAnnotation marks an object that Helm creates at some event of a release, and does not manage afterwards.
 const HookAnnotation = "helm.sh/hook"
 
 // KeepAnnotation, with the value keep, tells Helm never to delete an object.

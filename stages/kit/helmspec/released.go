@@ -15,7 +15,7 @@ type Released struct {
 	Next ReleaseNext `json:"next"`
 }
 
-// ReleaseAction is one thing that was done to a release, in the words of Flux's Event for it.
+// ReleaseAction is one action on a release, worded as Flux's Event for that action.
 type ReleaseAction struct {
 	// Reason is such as UpgradeSucceeded, RollbackFailed or DriftCorrected.
 	Reason  string `json:"reason"`
@@ -30,11 +30,11 @@ type ReleaseNext string
 
 // The values of [Released.Next].
 const (
-	// NextAtInterval follows a release that is in sync. That run may take this one's render over.
+	// NextAtInterval follows a release that is in sync. The next run may reuse this run's render.
 	NextAtInterval ReleaseNext = "interval"
-	// NextRender asks for a new render at once, since this one is not for the release's next revision.
+	// NextRender asks for a new render at once, since this render is not for the release's next revision.
 	NextRender ReleaseNext = "render"
-	// NextRetry follows a failure that has retries left, or is no attempt. It backs off.
+	// NextRetry follows a failure that has retries left, or that does not count as an attempt. The retry backs off.
 	NextRetry ReleaseNext = "retry"
 	// NextAtRetryInterval follows a failure under the strategy RetryOnFailure.
 	NextAtRetryInterval ReleaseNext = "retryInterval"
@@ -42,12 +42,14 @@ const (
 	NextNever ReleaseNext = "never"
 )
 
-// Awaited reports whether health watches the release's objects: it is in sync,
-// and the action that made it does not have disableWait.
+// Awaited reports whether the health stage waits for the release's objects. It does if the release is
+// in sync, and its last action does not have disableWait.
 func (r Released) Awaited(spec helmv2.HelmReleaseSpec) bool {
 	release := helmv2.HelmRelease{Spec: spec}
 	disabled := release.GetUpgrade().DisableWait
-	if latest := r.Status.History.Latest(); latest != nil && latest.Version == 1 || r.Status.LastAttemptedReleaseAction == helmv2.ReleaseActionInstall {
+	latest := r.Status.History.Latest()
+	isFirstVersion := latest != nil && latest.Version == 1
+	if isFirstVersion || r.Status.LastAttemptedReleaseAction == helmv2.ReleaseActionInstall {
 		disabled = release.GetInstall().DisableWait
 	}
 	return r.Next == NextAtInterval && !disabled

@@ -12,8 +12,7 @@ import (
 // Op is the kind of a [Change].
 type Op string
 
-// The operations, which mean what they do in JSON Patch, except that Add also
-// makes the maps above its field.
+// The operations. They mean the same as in JSON Patch, except that Add also creates missing parent maps.
 const (
 	Add     Op = "add"
 	Remove  Op = "remove"
@@ -40,9 +39,8 @@ func Document(encoded []byte) (document map[string]any, err error) {
 	return document, err
 }
 
-// Diff returns the changes that turn one document into another. New maps are
-// listed leaf by leaf, and list entries are followed when they move, as a
-// strategic merge makes them do.
+// Diff returns the changes that turn one document into another. It lists a new map leaf by leaf, and
+// tracks list entries that move, as they do in a strategic merge.
 func Diff(before, after map[string]any) []Change {
 	var changes differ
 	changes.maps("", before, after)
@@ -106,23 +104,23 @@ func (d *differ) added(field string, value any) {
 func (d *differ) lists(field string, before, after []any) {
 	entry := func(i int) string { return field + "/" + strconv.Itoa(i) }
 	sources := Pair(before, after)
-	// standing holds, for each entry of the list so far, its index in before.
-	standing := slices.DeleteFunc(slices.Clone(sources), func(source int) bool { return source < 0 })
-	slices.Sort(standing)
+	// current has the index in before of each entry of the list as edited so far.
+	current := slices.DeleteFunc(slices.Clone(sources), func(source int) bool { return source < 0 })
+	slices.Sort(current)
 	for i := range slices.Backward(before) {
-		if _, kept := slices.BinarySearch(standing, i); !kept {
+		if _, kept := slices.BinarySearch(current, i); !kept {
 			*d = append(*d, Change{Op: Remove, Field: entry(i), From: before[i]})
 		}
 	}
 	for i, source := range sources {
 		if source < 0 {
 			*d = append(*d, Change{Op: Add, Field: entry(i), To: after[i]})
-			standing = slices.Insert(standing, i, source)
+			current = slices.Insert(current, i, source)
 			continue
 		}
-		if at := i + slices.Index(standing[i:], source); at != i {
+		if at := i + slices.Index(current[i:], source); at != i {
 			*d = append(*d, Change{Op: Move, Field: entry(i), Index: at})
-			standing = slices.Insert(slices.Delete(standing, at, at+1), i, source)
+			current = slices.Insert(slices.Delete(current, at, at+1), i, source)
 		}
 		if !Equal(before[source], after[i]) {
 			d.values(entry(i), before[source], after[i])
@@ -136,13 +134,16 @@ func Pair(before, after []any) []int {
 	taken := make([]bool, len(before))
 	match := func(inPlace bool, same func(a, b any) bool) {
 		for i := range after {
-			first, end := 0, len(before)
+			first := 0
+			end := len(before)
 			if inPlace {
-				first, end = i, min(i+1, end)
+				first = i
+				end = min(i+1, end)
 			}
 			for j := first; j < end && sources[i] < 0; j++ {
 				if !taken[j] && same(before[j], after[i]) {
-					sources[i], taken[j] = j, true
+					sources[i] = j
+					taken[j] = true
 				}
 			}
 		}
@@ -155,8 +156,7 @@ func Pair(before, after []any) []int {
 	return sources
 }
 
-// SameEntry reports whether two list entries share the value of a key that
-// Kubernetes' lists are merged by.
+// SameEntry reports whether two list entries have the same value for one of Kubernetes' merge keys.
 func SameEntry(a, b any) bool {
 	left, _ := a.(map[string]any)
 	right, _ := b.(map[string]any)

@@ -11,8 +11,8 @@ type Edit struct {
 	After  map[string]any `json:"after"`
 }
 
-// Undo takes the edit back from an object that others may have changed since.
-// A field that no longer has the edit's value is theirs, and stays.
+// Undo reverts the edit in an object that others may have changed since. A field that no longer has
+// the edit's value is left alone.
 func (e Edit) Undo(object map[string]any) map[string]any {
 	return undoMap(object, e.Before, e.After)
 }
@@ -22,7 +22,7 @@ func (e Edit) Redo(object map[string]any) map[string]any {
 	return undoMap(object, e.After, e.Before)
 }
 
-// Holds reports whether all of the edit stands in object.
+// Holds reports whether object still has all of the edit.
 func (e Edit) Holds(object map[string]any) bool { return holds(object, e.Before, e.After) }
 
 func undo(now, before, after any) any {
@@ -47,15 +47,15 @@ func allOf[T any](a, b, c any) (x, y, z T, all bool) {
 
 func undoMap(now, before, after map[string]any) map[string]any {
 	result := maps.Clone(now)
-	for key, was := range before {
+	for key, oldValue := range before {
 		current, present := now[key]
-		switch became, kept := after[key]; {
+		switch newValue, kept := after[key]; {
 		case !kept && !present:
-			result[key] = was
-		case !kept: // others have made it again, and may lack what was in it
-			result[key] = undo(current, was, emptyLike(was))
+			result[key] = oldValue
+		case !kept: // another writer has recreated the field, perhaps without its old content
+			result[key] = undo(current, oldValue, emptyLike(oldValue))
 		case present:
-			result[key] = undo(current, was, became)
+			result[key] = undo(current, oldValue, newValue)
 		}
 	}
 	for key, added := range after {
@@ -65,7 +65,7 @@ func undoMap(now, before, after map[string]any) map[string]any {
 		switch current := now[key]; {
 		case Equal(current, added):
 			delete(result, key)
-		case current != nil: // others have added to it, or replaced it
+		case current != nil: // another writer has added to the field, or replaced it
 			result[key] = undo(current, emptyLike(added), added)
 		}
 	}
@@ -81,11 +81,12 @@ func emptyLike(value any) any {
 
 func undoList(now, before, after []any) []any {
 	result := slices.Clone(now)
-	origins, places := Pair(before, after), Pair(now, after)
+	origins := Pair(before, after)
+	places := Pair(now, after)
 	var added []int
 	for i, place := range places {
 		switch {
-		case place < 0 || !alike(now[place], after[i]):
+		case place < 0 || !isSameOrEqual(now[place], after[i]):
 		case origins[i] < 0:
 			added = append(added, place)
 		default:
@@ -99,15 +100,15 @@ func undoList(now, before, after []any) []any {
 	for _, place := range slices.Backward(added) {
 		result = slices.Delete(result, place, place+1)
 	}
-	for i, was := range before {
-		if !slices.Contains(origins, i) && !slices.ContainsFunc(result, func(entry any) bool { return alike(entry, was) }) {
-			result = slices.Insert(result, min(i, len(result)), was)
+	for i, oldValue := range before {
+		if !slices.Contains(origins, i) && !slices.ContainsFunc(result, func(entry any) bool { return isSameOrEqual(entry, oldValue) }) {
+			result = slices.Insert(result, min(i, len(result)), oldValue)
 		}
 	}
 	return result
 }
 
-func alike(a, b any) bool { return Equal(a, b) || SameEntry(a, b) }
+func isSameOrEqual(a, b any) bool { return Equal(a, b) || SameEntry(a, b) }
 
 func holds(now, before, after any) bool {
 	if Equal(before, after) || Equal(now, after) {
@@ -117,30 +118,35 @@ func holds(now, before, after any) bool {
 		before = emptyLike(after)
 	}
 	if now, before, after, all := allOf[map[string]any](now, before, after); all {
-		return !slices.ContainsFunc(slices.Concat(slices.Collect(maps.Keys(before)), slices.Collect(maps.Keys(after))), func(key string) bool {
+		keys := slices.Concat(slices.Collect(maps.Keys(before)), slices.Collect(maps.Keys(after)))
+		return !slices.ContainsFunc(keys, func(key string) bool {
 			return !holds(now[key], before[key], after[key])
 		})
 	}
-	entries, was, became, all := allOf[[]any](now, before, after)
-	return all && holdsInList(entries, was, became)
+	entries, oldValue, newValue, all := allOf[[]any](now, before, after)
+	return all && holdsInList(entries, oldValue, newValue)
 }
 
 func holdsInList(now, before, after []any) bool {
-	origins, places := Pair(before, after), Pair(now, after)
+	origins := Pair(before, after)
+	places := Pair(now, after)
 	for i, entry := range after {
-		var was, is any
+		var oldValue, current any
 		if origins[i] >= 0 {
-			was = before[origins[i]]
+			oldValue = before[origins[i]]
 		}
-		if places[i] >= 0 && (alike(now[places[i]], entry) || !SameEntry(entry, entry)) {
-			is = now[places[i]]
+		if places[i] >= 0 {
+			hasMergeKey := SameEntry(entry, entry)
+			if !hasMergeKey || isSameOrEqual(now[places[i]], entry) {
+				current = now[places[i]]
+			}
 		}
-		if !holds(is, was, entry) {
+		if !holds(current, oldValue, entry) {
 			return false
 		}
 	}
-	for i, was := range before {
-		if !slices.Contains(origins, i) && slices.ContainsFunc(now, func(entry any) bool { return alike(entry, was) }) {
+	for i, oldValue := range before {
+		if !slices.Contains(origins, i) && slices.ContainsFunc(now, func(entry any) bool { return isSameOrEqual(entry, oldValue) }) {
 			return false
 		}
 	}

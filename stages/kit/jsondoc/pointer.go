@@ -50,10 +50,11 @@ func Child(value any, key string) (child any, found bool) {
 	return child, found
 }
 
-// ValueAt returns what stands at a pointer in value.
+// ValueAt returns the part of value at a pointer.
 func ValueAt(value any, pointer string) (_ any, found bool) {
 	for _, key := range SplitPointer(pointer) {
-		if value, found = Child(value, key); !found {
+		value, found = Child(value, key)
+		if !found {
 			return nil, false
 		}
 	}

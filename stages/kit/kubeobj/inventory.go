@@ -16,7 +16,7 @@ func (o Objects) Inventory() []kustomizev1.ResourceRef {
 	return entries
 }
 
-// UniteInventories returns each object once, as the first inventory to hold it has it.
+// UniteInventories returns the union of inventories. For a duplicate, the first entry wins.
 func UniteInventories(inventories ...[]kustomizev1.ResourceRef) []kustomizev1.ResourceRef {
 	united := []kustomizev1.ResourceRef{}
 	seen := map[string]bool{}

@@ -12,8 +12,8 @@ import (
 // Objects are a run's rendered objects, in the order of the build.
 type Objects []*unstructured.Unstructured
 
-// UnmarshalJSON keeps integers as int64, and accepts what Unstructured's own
-// decoder would not: a plain render can hold a document with no apiVersion.
+// UnmarshalJSON decodes integers as int64. Unlike Unstructured's decoder, it accepts a document with
+// no apiVersion, which a plain render can hold.
 func (o *Objects) UnmarshalJSON(data []byte) error {
 	var documents []any
 	if err := json.Unmarshal(data, &documents); err != nil {
@@ -59,7 +59,7 @@ func DocumentOf(object *unstructured.Unstructured) (map[string]any, error) {
 	return jsondoc.Document(encoded)
 }
 
-// ContentOf returns an object of a cluster as a document, without the fields that the server keeps for itself.
+// ContentOf returns a live object as a document, without its status and the metadata that the server manages.
 func ContentOf(live *unstructured.Unstructured) (map[string]any, error) {
 	document, err := DocumentOf(live)
 	delete(document, "status")

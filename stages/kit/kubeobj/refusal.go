@@ -12,7 +12,7 @@ import (
 // which has no causes: ".spec.replicas: expected numeric".
 var typedField = regexp.MustCompile(`(?m)(?:^|\s)((?:\.[^\s:\[]+|\[[^\]]*\])+): `)
 
-// RefusedFields returns the fields that an error of the API server names, for a [Refusal].
+// RefusedFields returns the fields that an error of the API server names.
 func RefusedFields(err error) []string {
 	refusal, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok {

@@ -7,7 +7,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
-// Node returns what kyaml's FromMap makes of a value from encoding/json, but for lines and columns.
+// Node returns the node that kyaml's FromMap makes of a value from encoding/json, without lines and columns.
 func Node(value any) (_ *yaml.Node, ok bool) {
 	switch value := value.(type) {
 	case map[string]any:
@@ -19,7 +19,8 @@ func Node(value any) (_ *yaml.Node, ok bool) {
 		}
 		return node, ok
 	case []any:
-		node, ok := collection(yaml.SequenceNode, yaml.NodeTagSeq, len(value)), true
+		node := collection(yaml.SequenceNode, yaml.NodeTagSeq, len(value))
+		ok := true
 		for i := 0; ok && i < len(value); i++ {
 			node.Content[i], ok = Node(value[i])
 		}
@@ -28,7 +29,7 @@ func Node(value any) (_ *yaml.Node, ok bool) {
 		return stringNode(value)
 	case bool:
 		return scalar(yaml.NodeTagBool, strconv.FormatBool(value)), true
-	case float64: // from a million on, it has an exponent
+	case float64: // the library writes a million or more with an exponent
 		return scalar(yaml.NodeTagInt, strconv.Itoa(int(value))), value == math.Trunc(value) && !math.Signbit(value) && value < 1e6
 	}
 	return scalar(yaml.NodeTagNull, "null"), value == nil
@@ -58,6 +59,7 @@ func stringNode(text string) (_ *yaml.Node, ok bool) {
 		return nil, false
 	}
 	node := holder.YNode().Content[1]
-	node.Line, node.Column = 0, 0
+	node.Line = 0
+	node.Column = 0
 	return node, true
 }

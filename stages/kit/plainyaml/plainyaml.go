@@ -1,8 +1,8 @@
-// Package plainyaml converts between YAML and JSON values without the trip through
-// text that the libraries make, which is most of what a render costs.
+// Package plainyaml converts simple values between YAML nodes, JSON values and YAML text, without the
+// round trips through text that the libraries make. Start at [Document], [Node] or [Printer].
 //
-// Each function gives exactly the library's result, or declines. It declines all
-// that is not plainly safe, and the caller then asks the library.
+// Each function returns exactly the library's result, or reports false for a value that is not simple.
+// The caller then uses the library. BenchmarkConversions measures the gain.
 package plainyaml
 
 import (
@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// maxKey is below the length from which a key is written in another way.
+// maxKey is below the length at which the libraries switch to the "? key" syntax.
 const maxKey = 120
 
 // Printable reports whether text is one line of printable ASCII.
@@ -24,13 +24,21 @@ func Printable(text string) bool {
 	return true
 }
 
-func isLetter(c byte) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' }
+func isLetter(c byte) bool {
+	isLower := 'a' <= c && c <= 'z'
+	isUpper := 'A' <= c && c <= 'Z'
+	return isLower || isUpper
+}
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
 // isWord reports whether text needs no quotes in a block, in YAML 1.1 or 1.2.
 func isWord(text string) bool {
-	if text == "" || !isLetter(text[0]) && text[0] != '/' && text[0] != '_' && !strings.HasPrefix(text, "./") || text[len(text)-1] == ':' {
+	if text == "" {
+		return false
+	}
+	startsSafely := isLetter(text[0]) || text[0] == '/' || text[0] == '_' || strings.HasPrefix(text, "./")
+	if !startsSafely || text[len(text)-1] == ':' {
 		return false
 	}
 	for i := range len(text) {
@@ -49,22 +57,30 @@ func IsInteger(text string) bool {
 			return false
 		}
 	}
-	return text == "0" || digits != "" && digits[0] != '0' && len(digits) <= 18
+	if text == "0" {
+		return true
+	}
+	return digits != "" && digits[0] != '0' && len(digits) <= 18
 }
 
-// sortedKeys declines unless all keys are words, which the libraries' natural order sorts as bytes do.
+// sortedKeys returns the keys in the libraries' natural order. It reports false unless all keys are
+// words, and that order is the same as byte order.
 func sortedKeys(fields map[string]any) (_ []string, ok bool) {
 	keys := slices.AppendSeq(make([]string, 0, len(fields)), maps.Keys(fields))
 	slices.Sort(keys)
 	for i, key := range keys {
-		if len(key) > maxKey || !isWord(key) || i > 0 && !surelyBefore(keys[i-1], key) {
+		if len(key) > maxKey || !isWord(key) {
+			return nil, false
+		}
+		if i > 0 && !surelyBefore(keys[i-1], key) {
 			return nil, false
 		}
 	}
 	return keys, true
 }
 
-// surelyBefore is for an a that is less than b as bytes. Natural order puts letters last, and numbers by value.
+// surelyBefore reports whether a, which is before b in byte order, is sure to be before b in natural
+// order too. Natural order puts letters last, and sorts numbers by value.
 func surelyBefore(a, b string) bool {
 	i := 0
 	for i < len(a) && a[i] == b[i] {

@@ -7,22 +7,27 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// Printer writes objects as sigs.k8s.io/yaml does. Its zero value is ready. It is for one goroutine.
+// Printer writes objects as sigs.k8s.io/yaml does. Its zero value is ready to use. It is not safe for
+// concurrent use.
 type Printer struct {
 	text []byte
-	// quoted has the library's form of each string that is no word.
+	// quoted caches the library's form of each string that may need quotes.
 	quoted map[string]string
 }
 
-// Marshal returns the text of an object, which is good until the next call. It never declines, but asks the library itself.
+// Marshal returns the text of an object, which is valid until the next call. It falls back to the
+// library for an object that is not simple.
 func (p *Printer) Marshal(object map[string]any) ([]byte, error) {
-	if p.text = p.text[:0]; len(object) > 0 && p.fields(object, 0) {
-		return p.text, nil
+	p.text = p.text[:0]
+	if len(object) > 0 {
+		if ok := p.fields(object, 0); ok {
+			return p.text, nil
+		}
 	}
 	return yaml.Marshal(object)
 }
 
-// fields and entries start where the line's indent is written already.
+// fields and entries expect the first line's indent to be written already.
 func (p *Printer) fields(fields map[string]any, indent int) bool {
 	keys, ok := sortedKeys(fields)
 	for i := 0; ok && i < len(keys); i++ {
@@ -76,21 +81,26 @@ func (p *Printer) leaf(value any) (ok bool) {
 	case string:
 		text, ok = p.quote(value)
 	case int64:
-		text, ok = strconv.FormatInt(value, 10), true
+		text = strconv.FormatInt(value, 10)
+		ok = true
 	case bool:
-		text, ok = strconv.FormatBool(value), true
+		text = strconv.FormatBool(value)
+		ok = true
 	case map[string]any:
-		text, ok = "{}", value != nil && len(value) == 0
+		text = "{}"
+		ok = value != nil && len(value) == 0
 	case []any:
-		text, ok = "[]", value != nil && len(value) == 0
+		text = "[]"
+		ok = value != nil && len(value) == 0
 	case nil:
-		text, ok = "null", true
+		text = "null"
+		ok = true
 	}
 	p.text = append(append(p.text, text...), '\n')
 	return ok
 }
 
-// quote declines a string with a space, at which the library may fold a long line.
+// quote reports false for a string with a space, since the library may fold a long line there.
 func (p *Printer) quote(text string) (_ string, ok bool) {
 	if isWord(text) {
 		return text, true

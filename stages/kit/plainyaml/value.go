@@ -18,22 +18,24 @@ func valueOf(node *yaml.Node) (_ any, ok bool) {
 		return nil, false
 	}
 	switch {
-	case node.Kind == yaml.MappingNode && (node.Tag == "" || node.Tag == yaml.NodeTagMap) && len(node.Content)%2 == 0:
+	case node.Kind == yaml.MappingNode && hasTagOrNone(node, yaml.NodeTagMap) && len(node.Content)%2 == 0:
 		fields := make(map[string]any, len(node.Content)/2)
 		for i := 0; i < len(node.Content); i += 2 {
 			key := node.Content[i]
 			if !isBare(key) || !isString(key) || len(key.Value) > maxKey {
 				return nil, false
 			}
-			if fields[key.Value], ok = valueOf(node.Content[i+1]); !ok {
+			fields[key.Value], ok = valueOf(node.Content[i+1])
+			if !ok {
 				return nil, false
 			}
 		}
 		return fields, 2*len(fields) == len(node.Content) // a key that comes twice is an error
-	case node.Kind == yaml.SequenceNode && (node.Tag == "" || node.Tag == yaml.NodeTagSeq):
+	case node.Kind == yaml.SequenceNode && hasTagOrNone(node, yaml.NodeTagSeq):
 		entries := make([]any, len(node.Content))
 		for i, entry := range node.Content {
-			if entries[i], ok = valueOf(entry); !ok {
+			entries[i], ok = valueOf(entry)
+			if !ok {
 				return nil, false
 			}
 		}
@@ -42,19 +44,28 @@ func valueOf(node *yaml.Node) (_ any, ok bool) {
 		return node.Value, true
 	case node.Kind != yaml.ScalarNode || node.Style != 0:
 		return nil, false
-	case (node.Tag == "" || node.Tag == yaml.NodeTagInt) && IsInteger(node.Value):
+	case hasTagOrNone(node, yaml.NodeTagInt) && IsInteger(node.Value):
 		return json.Number(node.Value), true
 	}
-	return node.Value == "true", (node.Tag == "" || node.Tag == yaml.NodeTagBool) && (node.Value == "true" || node.Value == "false")
+	isBool := node.Value == "true" || node.Value == "false"
+	return node.Value == "true", isBool && hasTagOrNone(node, yaml.NodeTagBool)
 }
 
-// isBare declines comments too: where they are printed can change what the text means.
+func hasTagOrNone(node *yaml.Node, tag string) bool { return node.Tag == "" || node.Tag == tag }
+
+// isBare reports whether node has no anchor, no block style and no comment. A printed comment can
+// change the meaning of the text.
 func isBare(node *yaml.Node) bool {
 	return node != nil && node.Anchor == "" && node.HeadComment == "" && node.LineComment == "" && node.FootComment == "" &&
 		node.Style&^(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle|yaml.FlowStyle) == 0
 }
 
 func isString(node *yaml.Node) bool {
-	return node.Kind == yaml.ScalarNode && node.Value != "<<" && Printable(node.Value) &&
-		(node.Tag == yaml.NodeTagString || node.Tag == "" && node.ShortTag() == yaml.NodeTagString)
+	if node.Kind != yaml.ScalarNode || node.Value == "<<" || !Printable(node.Value) {
+		return false
+	}
+	if node.Tag == "" {
+		return node.ShortTag() == yaml.NodeTagString
+	}
+	return node.Tag == yaml.NodeTagString
 }

@@ -12,7 +12,7 @@ import (
 	"sync"
 )
 
-// Mask stands in for a secret wherever one would be shown.
+// Mask replaces a secret wherever one would be shown.
 const Mask = "***"
 
 // yamlExcerpt is how many bytes of a long value a YAML error quotes.
@@ -25,7 +25,7 @@ func Distinctive(value string) bool { return len(value) >= 6 }
 // Redactor masks a set of secrets. The zero value masks nothing.
 type Redactor struct {
 	secrets map[string]bool
-	// load returns more secrets. It may read much, so it waits until there is a text to mask.
+	// load returns more secrets. It can be expensive, so it is called only when there is a text to mask.
 	load func() ([]string, error)
 }
 
@@ -94,7 +94,7 @@ func (r Redactor) Redact(text string) string {
 	if len(forms) == 0 {
 		return text
 	}
-	slices.SortFunc(forms, longestFirst) // so that a secret which holds another is masked whole
+	slices.SortFunc(forms, longestFirst) // so that a secret that contains another is masked whole
 	pairs := make([]string, 0, 2*len(forms))
 	for _, form := range forms {
 		pairs = append(pairs, form, Mask)
@@ -105,10 +105,10 @@ func (r Redactor) Redact(text string) string {
 func longestFirst(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) }
 
 func formsOf(value string) []string {
-	inside := func(quoted string) string { return quoted[1 : len(quoted)-1] }
+	unquoted := func(quoted string) string { return quoted[1 : len(quoted)-1] }
 	encoded, _ := json.Marshal(value)
-	escaped := inside(strconv.Quote(value))
-	forms := []string{value, escaped, inside(strconv.Quote(escaped)), inside(string(encoded)), base64.StdEncoding.EncodeToString([]byte(value))}
+	escaped := unquoted(strconv.Quote(value))
+	forms := []string{value, escaped, unquoted(strconv.Quote(escaped)), unquoted(string(encoded)), base64.StdEncoding.EncodeToString([]byte(value))}
 	if !Distinctive(value) {
 		return forms
 	}
@@ -116,7 +116,7 @@ func formsOf(value string) []string {
 	if len(value) > yamlExcerpt {
 		forms = append(forms, value[:yamlExcerpt]+"...")
 	}
-	// Within a longer value, as in a Secret's data, its base64 depends on where it starts.
+	// Inside a longer value, such as a Secret's data, the base64 of a secret depends on its offset.
 	for skip := range 3 {
 		if whole := (len(value) - skip) / 3 * 3; whole >= 6 {
 			forms = append(forms, base64.StdEncoding.EncodeToString([]byte(value[skip:skip+whole])))

@@ -21,9 +21,9 @@ func SecretData(object map[string]any) []string {
 	return append(ScalarsOf([]any{object["data"], object["stringData"]}), SecretKeys("", object)...)
 }
 
-// SecretKeys returns the keys that are data, in the value at pointer of a Secret and
-// in pointer itself. A password in braces parses as a map, and each line of a PEM
-// in an env file as a key, of which only some are invalid.
+// SecretKeys returns the keys that may be secret data, in the value at pointer of a Secret and in
+// pointer itself. Data becomes a key by mistake: a password in braces parses as a map, and each line
+// of a PEM block in an env file parses as a key. Only some of those keys are invalid.
 func SecretKeys(pointer string, value any) (keys []string) {
 	for _, key := range slices.Backward(jsondoc.SplitPointer(pointer)) {
 		value = map[string]any{key: value}
@@ -34,9 +34,11 @@ func SecretKeys(pointer string, value any) (keys []string) {
 		if !isMap {
 			keys = append(keys, keysOf(secret[field])...)
 		}
-		garbled := slices.ContainsFunc(slices.Collect(maps.Keys(entries)), isInvalidKey)
+		hasInvalidKey := slices.ContainsFunc(slices.Collect(maps.Keys(entries)), isInvalidKey)
 		for key, entry := range entries {
-			if keys = append(keys, keysOf(entry)...); isInvalidKey(key) || garbled && Distinctive(key) {
+			keys = append(keys, keysOf(entry)...)
+			mayBeData := hasInvalidKey && Distinctive(key)
+			if isInvalidKey(key) || mayBeData {
 				keys = append(keys, key)
 			}
 		}
@@ -44,7 +46,7 @@ func SecretKeys(pointer string, value any) (keys []string) {
 	return keys
 }
 
-// isInvalidKey lets a key pass that substitution has yet to fill in.
+// isInvalidKey reports whether key is not a valid key of a Secret. A key with a variable counts as valid.
 func isInvalidKey(key string) bool {
 	return len(validation.IsConfigMapKey(key)) > 0 && !strings.Contains(key, "${")
 }
@@ -63,7 +65,8 @@ func keysOf(value any) (keys []string) {
 	return keys
 }
 
-// ScalarsOf takes every scalar, whatever its type: the wrong type is just what a server quotes.
+// ScalarsOf returns every scalar in value as text, and also decoded if it is base64. It includes all
+// types, since the API server quotes a value of the wrong type.
 func ScalarsOf(value any) (scalars []string) {
 	switch value := value.(type) {
 	case nil:

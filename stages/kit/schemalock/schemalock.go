@@ -1,5 +1,5 @@
-// Package schemalock guards kyaml's OpenAPI schema, of which a process has one.
-// kyaml reads it without a lock, even just to tell whether a kind has a namespace.
+// Package schemalock guards kyaml's OpenAPI schema, which is global to the process. kyaml reads the
+// schema without a lock, even to tell whether a kind has a namespace. Call [Share] before using kyaml.
 package schemalock
 
 import (
@@ -10,14 +10,14 @@ import (
 
 var users sync.RWMutex
 
-// Share loads the built-in schema if need be, and keeps it until release is called.
+// Share loads the built-in schema if necessary, and keeps it unchanged until release is called.
 func Share() (release func()) {
 	users.RLock()
 	openapi.Schema()
 	return users.RUnlock
 }
 
-// Own lets the caller alone add to the built-in schema. Release undoes what it added.
+// Own gives the caller exclusive use of the schema, so that it can add to it. Release removes the additions.
 func Own() (release func()) {
 	users.Lock()
 	openapi.Schema()

@@ -1,4 +1,4 @@
-// Package yamlpos finds the lines of things in YAML files.
+// Package yamlpos finds the line numbers of nodes in YAML files. Start at [Documents].
 package yamlpos
 
 import (
@@ -31,32 +31,32 @@ func (e *SyntaxError) Error() string { return fmt.Sprintf("line %d: %s", e.Line,
 // On a [SyntaxError] it also returns the documents before that.
 func Documents(text string) ([]*yaml.Node, error) {
 	var documents []*yaml.Node
-	above := 0
+	linesBefore := 0
 	for _, chunk := range separator.Split(strings.ReplaceAll(text, "\r\n", "\n"), -1) {
 		var document yaml.Node
 		if err := yaml.Unmarshal([]byte(chunk+"\n"), &document); err != nil {
-			return documents, syntaxError(err, above)
+			return documents, syntaxError(err, linesBefore)
 		}
 		if len(document.Content) > 0 {
-			shift(document.Content[0], above)
+			shift(document.Content[0], linesBefore)
 			documents = append(documents, document.Content[0])
 		}
-		above += strings.Count(chunk, "\n") + 2
+		linesBefore += strings.Count(chunk, "\n") + 2
 	}
 	return documents, nil
 }
 
-func syntaxError(err error, above int) error {
+func syntaxError(err error, linesBefore int) error {
 	match := errorLine.FindStringSubmatch(err.Error())
 	if match == nil {
-		return &SyntaxError{Line: above + 1, Problem: err.Error()}
+		return &SyntaxError{Line: linesBefore + 1, Problem: err.Error()}
 	}
 	line, _ := strconv.Atoi(match[1])
 	problem := err.Error()[len(match[0]):]
 	if parserProblem.MatchString(problem) {
 		line++
 	}
-	return &SyntaxError{Line: above + max(line, 1), Problem: problem}
+	return &SyntaxError{Line: linesBefore + max(line, 1), Problem: problem}
 }
 
 func shift(node *yaml.Node, lines int) {
@@ -66,7 +66,7 @@ func shift(node *yaml.Node, lines int) {
 	}
 }
 
-// maxMerges stops a mapping that merges itself.
+// maxMerges limits the depth of merge keys, since a mapping can merge itself.
 const maxMerges = 16
 
 // Child returns the value under key in a mapping or list, and the line of its
@@ -76,7 +76,8 @@ func Child(node *yaml.Node, key string) (child *yaml.Node, line int) {
 }
 
 func lookUp(node *yaml.Node, key string, merges int) (*yaml.Node, int) {
-	if node = Resolve(node); node == nil || merges == 0 {
+	node = Resolve(node)
+	if node == nil || merges == 0 {
 		return nil, 0
 	}
 	if node.Kind == yaml.SequenceNode {
@@ -87,7 +88,9 @@ func lookUp(node *yaml.Node, key string, merges int) (*yaml.Node, int) {
 	}
 	var merged []*yaml.Node
 	for i := 0; i+1 < len(node.Content); i += 2 {
-		switch name, value := node.Content[i], node.Content[i+1]; {
+		name := node.Content[i]
+		value := node.Content[i+1]
+		switch {
 		case Resolve(name).Value == key:
 			return Resolve(value), name.Line
 		case name.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
@@ -104,7 +107,7 @@ func lookUp(node *yaml.Node, key string, merges int) (*yaml.Node, int) {
 	return nil, 0
 }
 
-// Resolve returns what an alias stands for, and any other node as it is.
+// Resolve returns the target of an alias, and any other node unchanged.
 func Resolve(node *yaml.Node) *yaml.Node {
 	if node != nil && node.Kind == yaml.AliasNode {
 		return node.Alias
@@ -138,8 +141,8 @@ func KeyLine(nodes []*yaml.Node, name string) int {
 	return 0
 }
 
-// BlockLine returns the first line of a literal block's text, or 0 for any
-// other node: only there do the text's lines match the file's.
+// BlockLine returns the first line of a literal block's text. It returns 0 for any other node, whose
+// text does not keep the file's lines.
 func BlockLine(node *yaml.Node) int {
 	if node == nil || node.Style&yaml.LiteralStyle == 0 {
 		return 0
@@ -147,8 +150,8 @@ func BlockLine(node *yaml.Node) int {
 	return node.Line + 1
 }
 
-// EntryLine returns the line of the dash before a list entry whose content
-// starts at line. They differ when the dash stands alone or before a comment.
+// EntryLine returns the line of the dash of a list entry whose content starts at line. The two differ
+// if the dash is alone on its line, or is followed by a comment.
 func EntryLine(lines []string, line int) int {
 	for n := min(line, len(lines)); n >= 1; n-- {
 		switch trimmed := strings.TrimSpace(lines[n-1]); {

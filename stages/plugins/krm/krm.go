@@ -1,4 +1,4 @@
-// Package krm runs an executable KRM function as a plug-in.
+// Package krm runs an executable KRM function as a plug-in. Start at [Function].
 package krm
 
 import (
@@ -17,7 +17,7 @@ import (
 
 const (
 	maxOutput = 128 << 20
-	// maxMessages is far above what is shown of them, so that no secret is cut before it is masked.
+	// maxMessages limits stderr. It is far above what is shown, so that no secret is truncated before it is masked.
 	maxMessages = 256 << 10
 	// pipeDelay bounds the wait for a function's children, which may hold its output open.
 	pipeDelay = 500 * time.Millisecond
@@ -26,7 +26,8 @@ const (
 // Function is an executable that takes a ResourceList on stdin, and gives one on stdout.
 type Function struct {
 	Command []string
-	// Env names the variables that it gets beside PATH. The rest may be this process' credentials.
+	// Env names the environment variables that the function gets in addition to PATH. The others may hold
+	// this process's credentials.
 	Env []string
 }
 
@@ -38,10 +39,13 @@ func (f Function) Run(ctx context.Context, request plugin.Request) (plugin.Respo
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	output := &bounded{limit: maxOutput, overflow: func() { stop(fmt.Errorf("its output is over the limit of %d MiB", maxOutput>>20)) }}
-	messages := &bounded{limit: maxMessages, overflow: func() {}}
+	output := &limitedBuffer{limit: maxOutput, overflow: func() { stop(fmt.Errorf("its output is over the limit of %d MiB", maxOutput>>20)) }}
+	messages := &limitedBuffer{limit: maxMessages, overflow: func() {}}
 	command := exec.CommandContext(ctx, f.Command[0], f.Command[1:]...)
-	command.Stdin, command.Stdout, command.Stderr, command.WaitDelay = bytes.NewReader(input), output, messages, pipeDelay
+	command.Stdin = bytes.NewReader(input)
+	command.Stdout = output
+	command.Stderr = messages
+	command.WaitDelay = pipeDelay
 	command.Env = f.environment(request)
 	exit := command.Run()
 	if ctx.Err() != nil {
@@ -49,7 +53,7 @@ func (f Function) Run(ctx context.Context, request plugin.Request) (plugin.Respo
 	}
 	response, err := readResponse(output.kept.Bytes(), request)
 	if _, exited := errors.AsType[*exec.ExitError](exit); exited && response.Refusal != "" {
-		return response, nil // that is how the specification has a function refuse
+		return response, nil // the KRM specification has a function refuse in this way
 	}
 	if exit != nil {
 		return plugin.Response{}, fmt.Errorf("%w%s", exit, strings.TrimRight(": "+messages.kept.String(), ": \n"))
@@ -67,16 +71,17 @@ func (f Function) environment(request plugin.Request) []string {
 	return variables
 }
 
-// bounded keeps the start of what is written to it.
-type bounded struct {
+// limitedBuffer keeps the first limit bytes that are written to it, and calls overflow for any more.
+type limitedBuffer struct {
 	kept     bytes.Buffer
 	limit    int
 	overflow func()
 }
 
-func (b *bounded) Write(data []byte) (int, error) {
+func (b *limitedBuffer) Write(data []byte) (int, error) {
 	room := b.limit - b.kept.Len()
-	if b.kept.Write(data[:min(len(data), room)]); len(data) > room {
+	b.kept.Write(data[:min(len(data), room)])
+	if len(data) > room {
 		b.overflow()
 	}
 	return len(data), nil

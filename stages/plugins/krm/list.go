@@ -45,8 +45,9 @@ func newResourceList(request plugin.Request) resourceList {
 
 func readResponse(output []byte, request plugin.Request) (response plugin.Response, err error) {
 	if !json.Valid(output) { // the YAML library refuses some of JSON's escapes
-		if output, err = yaml.YAMLToJSON(output); err != nil {
-			return response, fmt.Errorf("its output is no YAML: %w", err)
+		output, err = yaml.YAMLToJSON(output)
+		if err != nil {
+			return response, fmt.Errorf("its output is not valid YAML: %w", err)
 		}
 	}
 	var list resourceList
@@ -57,15 +58,15 @@ func readResponse(output []byte, request plugin.Request) (response plugin.Respon
 		return response, errors.New("its output is no ResourceList")
 	}
 	response.Objects = append(kubeobj.Objects{}, list.Items...)
-	dropBookkeeping(response.Objects, request.Objects)
-	for _, one := range list.Results {
-		finding := plugin.Finding{Message: one.Message, Note: one.Severity == "info", Field: pointerOf(one.Field.Path)}
-		if about := one.ResourceRef; about != nil {
-			finding.Object = kubeobj.ObjectName(about.Kind, about.Namespace, about.Name)
+	dropFileAnnotations(response.Objects, request.Objects)
+	for _, entry := range list.Results {
+		finding := plugin.Finding{Message: entry.Message, Note: entry.Severity == "info", Field: pointerOf(entry.Field.Path)}
+		if ref := entry.ResourceRef; ref != nil {
+			finding.Object = kubeobj.ObjectName(ref.Kind, ref.Namespace, ref.Name)
 		}
 		response.Findings = append(response.Findings, finding)
-		if one.Severity != "info" && one.Severity != "warning" && response.Refusal == "" {
-			response.Refusal = strings.TrimPrefix(finding.Object+": ", ": ") + one.Message
+		if entry.Severity != "info" && entry.Severity != "warning" && response.Refusal == "" {
+			response.Refusal = strings.TrimPrefix(finding.Object+": ", ": ") + entry.Message
 		}
 	}
 	return response, nil
@@ -81,18 +82,19 @@ func pointerOf(path string) (pointer string) {
 	return pointer
 }
 
-// bookkeeping matches the annotations by which function libraries place an object in a file.
-var bookkeeping = regexp.MustCompile(`^(internal\.config\.kubernetes\.io/.*|config\.kubernetes\.io/(index|path)|config\.k8s\.io/id)$`)
+// fileAnnotation matches the annotations by which function libraries place an object in a file.
+var fileAnnotation = regexp.MustCompile(`^(internal\.config\.kubernetes\.io/.*|config\.kubernetes\.io/(index|path)|config\.k8s\.io/id)$`)
 
-// dropBookkeeping leaves an object those that it came with.
-func dropBookkeeping(objects, given kubeobj.Objects) {
+// dropFileAnnotations removes those annotations, unless the object had them before the function ran.
+func dropFileAnnotations(objects, given kubeobj.Objects) {
 	had := map[string]map[string]any{}
 	for _, object := range given {
 		had[kubeobj.NameOf(object)] = annotationsOf(object)
 	}
 	for _, object := range objects {
-		before, annotations := had[kubeobj.NameOf(object)], annotationsOf(object)
-		maps.DeleteFunc(annotations, func(key string, _ any) bool { return before[key] == nil && bookkeeping.MatchString(key) })
+		before := had[kubeobj.NameOf(object)]
+		annotations := annotationsOf(object)
+		maps.DeleteFunc(annotations, func(key string, _ any) bool { return before[key] == nil && fileAnnotation.MatchString(key) })
 		if annotations != nil && len(annotations) == 0 && before == nil {
 			unstructured.RemoveNestedField(object.Object, "metadata", "annotations")
 		}

@@ -1,4 +1,5 @@
-// Package policy is the plug-in that holds rendered objects against CEL expressions.
+// Package policy is the plug-in that checks rendered objects against CEL expressions. Start at
+// [Compile] and [Set.Run].
 package policy
 
 import (
@@ -20,7 +21,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/readiness"
 )
 
-// Action is what becomes of a run that breaks a policy.
+// Action is what happens to a run that violates a policy.
 type Action string
 
 // The actions.
@@ -33,11 +34,11 @@ const (
 // Spec is a policy as the operator writes it.
 type Spec struct {
 	Name string `json:"name"`
-	// Kinds are those that it is about; all by default.
+	// Kinds are the kinds that the policy applies to. The default is all kinds.
 	Kinds []string `json:"kinds,omitempty"`
 	// Each has pointers to lists. The expression must then hold for each entry, as "item".
 	Each []string `json:"each,omitempty"`
-	// Expression is true of what complies.
+	// Expression is true for an object that complies.
 	Expression string `json:"expression"`
 	// Field is the pointer, in the object or the item, that a finding is placed at.
 	Field   string `json:"field,omitempty"`
@@ -100,7 +101,8 @@ func (s Set) Run(ctx context.Context, request plugin.Request) (response plugin.R
 			if err := ctx.Err(); err != nil {
 				return plugin.Response{}, err
 			}
-			if response.Findings = append(response.Findings, found...); len(found) > 0 && policy.Action == Refuse {
+			response.Findings = append(response.Findings, found...)
+			if len(found) > 0 && policy.Action == Refuse {
 				response.Refusal = cmp.Or(response.Refusal, fmt.Sprintf("%s breaks the policy %s: %s", found[0].Object, policy.Name, found[0].Message))
 				refusals += len(found)
 			}
@@ -112,12 +114,13 @@ func (s Set) Run(ctx context.Context, request plugin.Request) (response plugin.R
 	return response, nil
 }
 
-// check counts an expression that cannot be evaluated as broken, so that no odd object slips by.
+// check returns an object's violations. An expression that cannot be evaluated is a violation, so a
+// malformed object cannot pass.
 func (p Policy) check(ctx context.Context, object *unstructured.Unstructured, run map[string]any) (findings []plugin.Finding) {
 	if p.Kinds != nil && !slices.ContainsFunc(p.Kinds, func(kind string) bool { return strings.EqualFold(kind, object.GetKind()) }) {
 		return nil
 	}
-	judge := func(pointer string, item any) {
+	evaluate := func(pointer string, item any) {
 		holds, err := p.rule.Holds(ctx, map[string]any{"object": object.Object, "run": run, "item": item})
 		message := cmp.Or(p.Message, "this must hold: "+strings.Join(strings.Fields(p.Expression), " "))
 		if err != nil {
@@ -130,7 +133,7 @@ func (p Policy) check(ctx context.Context, object *unstructured.Unstructured, ru
 		}
 	}
 	if len(p.Each) == 0 {
-		judge("", nil)
+		evaluate("", nil)
 	}
 	for _, pointer := range p.Each {
 		var list any = object.Object
@@ -139,10 +142,10 @@ func (p Policy) check(ctx context.Context, object *unstructured.Unstructured, ru
 		}
 		items, isList := list.([]any)
 		if list != nil && !isList {
-			judge(pointer, list)
+			evaluate(pointer, list)
 		}
 		for i := 0; i < len(items) && ctx.Err() == nil; i++ {
-			judge(pointer+"/"+strconv.Itoa(i), items[i])
+			evaluate(pointer+"/"+strconv.Itoa(i), items[i])
 		}
 	}
 	return findings

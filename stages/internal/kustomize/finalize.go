@@ -1,7 +1,10 @@
 package kustomize
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"sigs.k8s.io/kustomize/api/konfig"
@@ -12,9 +15,9 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
-// Settle does what kustomize does once, after the root: hash suffixes, name
-// references, vars, local configuration, order and build metadata.
-func (r *Render) Settle() error {
+// Finalize does what kustomize does once, after the root: hash suffixes, name references, vars, local
+// configuration, sorting and build metadata.
+func (r *Render) Finalize() error {
 	for _, phase := range []func() error{r.addHashes, r.fixReferences, r.resolveVars, r.dropLocalConfig, r.sort, r.finishMetadata} {
 		if err := phase(); err != nil {
 			return err
@@ -25,10 +28,10 @@ func (r *Render) Settle() error {
 
 // onEach runs work on each of objects, as one step of the root.
 func (r *Render) onEach(kind stages.StepKind, at place, objects []*object, work func(*object) error) error {
-	s := r.begin(r.root, r.pile, kind, at)
+	s := r.begin(r.root, r.acc, kind, at)
 	return r.end(s, r.observe(s, objects, func() error {
 		for _, o := range objects {
-			if err := guarded(func() error { return work(o) }); err != nil {
+			if err := catchPanic(func() error { return work(o) }); err != nil {
 				return fileError(o.file, 0, "%s: %w", o, err)
 			}
 		}
@@ -41,13 +44,13 @@ func (r *Render) addHashes() error {
 	if err != nil {
 		return err
 	}
-	generated := keep(r.pile.objects, func(o *object) bool { return o.res.NeedHashSuffix() })
+	generated := filter(r.acc.objects, func(o *object) bool { return o.res.NeedHashSuffix() })
 	return r.onEach(stages.StepHash, place{}, generated, func(o *object) error { return transformTogether(hasher, o) })
 }
 
 func (r *Render) dropLocalConfig() error {
 	var local []*object
-	for _, o := range r.pile.objects {
+	for _, o := range r.acc.objects {
 		metadata, err := o.res.GetValidatedMetadata()
 		if err != nil {
 			return fileError(o.file, 0, "%s has lost its kind or name, or its metadata is malformed", o)
@@ -63,12 +66,13 @@ func (r *Render) dropLocalConfig() error {
 	if err != nil {
 		return err
 	}
-	return place{Origin: stages.Origin{At: stages.Position{File: r.root.File}}}.wrap(r.pile.checkUnique())
+	return place{Origin: stages.Origin{At: stages.Position{File: r.root.File}}}.wrap(r.acc.checkUnique())
 }
 
-// finishMetadata removes kustomize's bookkeeping, but for what buildMetadata asks to keep.
+// finishMetadata removes kustomize's internal annotations, except those that buildMetadata asks for.
 func (r *Render) finishMetadata() error {
-	wanted, at := r.root.Kustomization.BuildMetadata, r.root.place("buildMetadata")
+	wanted := r.root.Kustomization.BuildMetadata
+	at := r.root.place("buildMetadata")
 	clean := func(o *object) (err error) {
 		if slices.Contains(wanted, types.ManagedByLabelOption) {
 			label := map[string]string{konfig.ManagedbyLabelKey: "kustomize-" + provenance.GetProvenance().Semver()}
@@ -81,20 +85,20 @@ func (r *Render) finishMetadata() error {
 		if err == nil && !slices.Contains(wanted, types.TransformerAnnotations) {
 			err = o.res.ClearTransformations()
 		}
-		r.settled = true
+		r.finalized = true
 		return err
 	}
 	if len(wanted) == 0 {
 		at = place{}
 	}
-	return r.onEach(stages.StepBuildMetadata, at, r.pile.objects, clean)
+	return r.onEach(stages.StepBuildMetadata, at, r.acc.objects, clean)
 }
 
 // Encode turns the objects into JSON, for postbuild.
 func (r *Render) Encode() error {
-	s := r.begin(r.root, r.pile, stages.StepEncoding, place{})
+	s := r.begin(r.root, r.acc, stages.StepEncoding, place{})
 	r.output = &Output{NextID: r.nextID}
-	for _, o := range r.pile.objects {
+	for _, o := range r.acc.objects {
 		encoded, document, err := encode(o.res)
 		if err == nil && document == nil {
 			document, err = jsondoc.Document(encoded)
@@ -109,8 +113,9 @@ func (r *Render) Encode() error {
 }
 
 func unencodable(err error) error {
-	if err.Error() == fmt.Sprintf("json: unsupported type: %T", map[any]any{}) {
-		return fmt.Errorf("a map has a key that is no string, so quote it: %w", err)
+	unsupported, ok := errors.AsType[*json.UnsupportedTypeError](err)
+	if ok && unsupported.Type == reflect.TypeFor[map[any]any]() {
+		return fmt.Errorf("a map has a key that is not a string, so quote it: %w", err)
 	}
 	return err
 }

@@ -15,44 +15,47 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
-// ReadSecrets returns a redactor for all of a run's secrets: its variables, what it
-// decrypts, what a parent put in its spec, what its chart is given, and what it has
-// rendered. The context must stay valid while the redactor is in use.
+// ReadSecrets returns a redactor for all of a run's secrets: secret variables, decrypted values,
+// secrets that a parent put in the spec, secret chart values, and rendered Secrets. The context must
+// stay valid while the redactor is in use.
 func ReadSecrets(ctx context.Context, payloads *Payloads) (redact.Redactor, error) {
 	variables, variablesErr := VariablesSlot.Get(ctx, payloads)
 	decryption, decryptionErr := DecryptionSlot.Get(ctx, payloads)
 	origins, originsErr := OriginsSlot.Get(ctx, payloads)
-	ofChart, chartErr := readChartSecrets(ctx, payloads)
+	chartSecrets, chartErr := readChartSecrets(ctx, payloads)
 	for _, err := range []error{variablesErr, decryptionErr, originsErr, chartErr} {
 		if err != nil && !errors.Is(err, ErrEmptySlot) {
 			return redact.Redactor{}, err
 		}
 	}
 	rendered := func() ([]string, error) { return renderedSecrets(ctx, payloads, variables, origins) }
-	decrypted := slices.Concat(decryption.Values, origins[""].Secrets, ofChart)
+	decrypted := slices.Concat(decryption.Values, origins[""].Secrets, chartSecrets)
 	return redact.New(variables.Secrets()...).WithDecrypted(decrypted).Loading(rendered), nil
 }
 
-// editedVariable matches a use that cuts or rewrites a value, such as ${name:0:8}, and not one with a default.
+// editedVariable matches an expression that cuts or rewrites a value, such as ${name:0:8}. It does not
+// match an expression with a default.
 var editedVariable = regexp.MustCompile(`\$\{(\w+)(?:[#%/^,]|:[^-=+?])`)
 
-// renderedSecrets returns the data of each Secret that the run has held, which a
-// replacement can copy anywhere, and what substitution worked out from secret variables.
+// renderedSecrets returns the data of each Secret that the run has held, since a replacement can copy
+// that data anywhere. It also returns the values that substitution derived from secret variables.
 func renderedSecrets(ctx context.Context, payloads *Payloads, variables Variables, origins Origins) (secrets []string, err error) {
 	isSecretUse := func(use []string) bool {
 		return variables.Values[use[1]].Secret || origins[jsondoc.JoinPointer("/spec/postBuild/substitute", use[1])].Secret
 	}
 	var names strings.Builder
 	isSecret := map[ObjectID]bool{}
-	note := func(effect Effect) {
+	collect := func(effect Effect) {
 		if effect.Created != nil {
-			secrets, isSecret[effect.Object] = append(secrets, redact.SecretData(effect.Created)...), effect.Created["kind"] == "Secret"
+			secrets = append(secrets, redact.SecretData(effect.Created)...)
+			isSecret[effect.Object] = effect.Created["kind"] == "Secret"
 			names.WriteString(kubeobj.NameOf(&unstructured.Unstructured{Object: effect.Created}) + "\n")
 		}
 		for _, change := range effect.Changes {
 			written, _ := change.From.(string)
 			inData := strings.HasPrefix(change.Field, "/data") || strings.HasPrefix(change.Field, "/stringData")
-			if isSecret[effect.Object] && inData || slices.ContainsFunc(editedVariable.FindAllStringSubmatch(written, -1), isSecretUse) {
+			isSecretData := isSecret[effect.Object] && inData
+			if isSecretData || slices.ContainsFunc(editedVariable.FindAllStringSubmatch(written, -1), isSecretUse) {
 				secrets = append(secrets, redact.ScalarsOf(change.To)...)
 			}
 			if isSecret[effect.Object] {
@@ -65,14 +68,14 @@ func renderedSecrets(ctx context.Context, payloads *Payloads, variables Variable
 			}
 		}
 	}
-	if err := eachEffect(ctx, payloads, note); err != nil {
+	if err := eachEffect(ctx, payloads, collect); err != nil {
 		return nil, err
 	}
-	// A value that is also in the clear in a name, as a database's user often is, needs no mask.
+	// A value that also appears in an object's name, as a database user often does, is public and needs no mask.
 	return slices.DeleteFunc(secrets, func(value string) bool { return !redact.Distinctive(value) || strings.Contains(names.String(), value) }), nil
 }
 
-// eachEffect goes through the traces of all the stages that have run.
+// eachEffect visits every effect in the traces of the stages that have run.
 func eachEffect(ctx context.Context, payloads *Payloads, visit func(Effect)) error {
 	spec, err := SpecSlot.Get(ctx, payloads)
 	if err != nil && !errors.Is(err, ErrEmptySlot) {
@@ -92,9 +95,9 @@ func eachEffect(ctx context.Context, payloads *Payloads, visit func(Effect)) err
 	return nil
 }
 
-// readChartSecrets returns what a HelmRelease's run has from Secrets.
+// readChartSecrets returns the values that a HelmRelease's run got from Secrets.
 func readChartSecrets(ctx context.Context, payloads *Payloads) (secrets []string, err error) {
-	if ValuesSlot.Digest(payloads) == "" && AnswersSlot.Digest(payloads) == "" {
+	if !ValuesSlot.IsSet(payloads) && !AnswersSlot.IsSet(payloads) {
 		return nil, nil
 	}
 	spec, specErr := SpecSlot.Get(ctx, payloads)
@@ -113,10 +116,13 @@ func readChartSecrets(ctx context.Context, payloads *Payloads) (secrets []string
 	return slices.Concat(secrets, answers.Secrets(), answers.Setting.Preserved.Scalars()), nil
 }
 
+// scalars returns the values in the text. A single value, or malformed YAML, counts as one value.
 func (t ValuesText) scalars(single bool) []string {
-	var values any
-	if single || yaml.Unmarshal([]byte(t.Text), &values) != nil {
-		return []string{t.Text, strings.Trim(t.Text, "'\" \r\n")}
+	if !single {
+		var values any
+		if err := yaml.Unmarshal([]byte(t.Text), &values); err == nil {
+			return redact.ScalarsOf(values)
+		}
 	}
-	return redact.ScalarsOf(values)
+	return []string{t.Text, strings.Trim(t.Text, "'\" \r\n")}
 }

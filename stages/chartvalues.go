@@ -1,6 +1,6 @@
 package stages
 
-// ValuesText is what one entry of spec.valuesFrom found. An optional entry that found nothing has none.
+// ValuesText is the text that one entry of spec.valuesFrom refers to. A missing optional entry has none.
 type ValuesText struct {
 	// Index is the entry's place in spec.valuesFrom.
 	Index  int    `json:"index"`
@@ -10,25 +10,26 @@ type ValuesText struct {
 	At Origin `json:"at,omitzero"`
 }
 
-// Value is one value that a HelmRelease lays over its chart's own, and the layer that had the last word on it.
+// Value is one value that a HelmRelease sets over its chart's defaults, with the last layer that set it.
 type Value struct {
 	// Path is a JSON pointer into the values.
 	Path  string `json:"path"`
 	Value any    `json:"value"`
-	// Layer is such as valuesFiles, "spec.valuesFrom[0] (Secret/db)" or spec.values.
+	// Layer is, for example, valuesFiles, "spec.valuesFrom[0] (Secret/db)" or spec.values.
 	Layer  string   `json:"layer"`
 	At     Position `json:"at,omitzero"`
 	Secret bool     `json:"secret,omitempty"`
 }
 
-// ValueUse says that a field of a template's object changes with a layer of values.
+// ValueUse says that a field of a template's object depends on a layer of values.
 type ValueUse struct {
 	Field string `json:"field"`
 	// Layer is empty for a secret that came in another way, such as by lookup.
 	Layer string `json:"layer,omitempty"`
-	// Paths are the layer's values that stand in the field. It has none if it was worked out from them, as a checksum is.
+	// Paths are the layer's values that appear in the field. It is empty if the field is derived from
+	// them, as a checksum is.
 	Paths  []string `json:"paths,omitempty"`
 	Secret bool     `json:"secret,omitempty"`
-	// Key says that it is the field's own key that was made from a secret.
+	// Key says that the field's key, and not its value, was made from a secret.
 	Key bool `json:"key,omitempty"`
 }

@@ -22,7 +22,7 @@ type Reference struct {
 // never searched for digests, so a file cannot name another tenant's payload.
 func (r Reference) IsUserContent() bool { return r.Slot == "" }
 
-// Nested returns the payloads that r's value names. It reads the value only if its type can name any.
+// Nested returns the payloads that r's value names. It reads the value only if its type can hold digests.
 func (r Reference) Nested(ctx context.Context, content Content) ([]Reference, error) {
 	digests := declared[r.Slot].digests
 	if digests == nil {

@@ -14,19 +14,19 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// object is a resource and what we know of it. That is kept beside it, since
-// an annotation would be visible to patches and change their result.
+// object is a resource with the driver's data about it. That data is not in an annotation, which
+// patches could see and be affected by.
 type object struct {
 	id   stages.ObjectID
 	file string
 	part Part
 	res  *resource.Resource
-	// key and seen are its identity and content as last recorded.
+	// key and seen are the object's identity and content when a step last recorded them.
 	key  objectKey
 	seen map[string]any
 }
 
-// objectKey is equal for objects that kustomize takes for the same.
+// objectKey is equal for objects that kustomize treats as the same.
 type objectKey struct{ group, version, kind, namespace, name string }
 
 func keyOf(res *resource.Resource) objectKey {
@@ -41,14 +41,14 @@ func (o *object) String() string {
 	return kubeobj.ObjectName(o.res.GetKind(), o.res.GetNamespace(), o.res.GetName())
 }
 
-// hasHad reports whether the object's id, now or earlier, satisfies matches.
-func (o *object) hasHad(matches func(resid.ResId) bool) bool {
+// matchesAnyID reports whether the object's current id, or any previous id, satisfies matches.
+func (o *object) matchesAnyID(matches func(resid.ResId) bool) bool {
 	return matches(o.res.CurId()) || slices.ContainsFunc(o.res.PrevIds(), matches)
 }
 
-// pile is what one kustomization has gathered.
-type pile struct {
-	// first is the lowest id that an object of this pile can have.
+// accumulator holds the objects, field specs and vars that one kustomization has accumulated.
+type accumulator struct {
+	// first is the lowest id that an object in this accumulator can have.
 	first   stages.ObjectID
 	objects []*object
 	// specs is nil while only the defaults apply.
@@ -58,54 +58,55 @@ type pile struct {
 	index map[objectKey]*object
 }
 
-func (p *pile) add(o *object) error {
-	if p.index == nil {
-		p.index = make(map[objectKey]*object, len(p.objects))
-		for _, known := range p.objects {
-			p.index[known.key] = known
+func (acc *accumulator) add(o *object) error {
+	if acc.index == nil {
+		acc.index = make(map[objectKey]*object, len(acc.objects))
+		for _, known := range acc.objects {
+			acc.index[known.key] = known
 		}
 	}
-	if twin := p.index[o.key]; twin != nil {
-		return fmt.Errorf("duplicate object: %s from %s is already in the build, from %s", o, o.file, twin.file)
+	if duplicate := acc.index[o.key]; duplicate != nil {
+		return fmt.Errorf("duplicate object: %s from %s is already in the build, from %s", o, o.file, duplicate.file)
 	}
-	p.index[o.key], p.objects = o, append(p.objects, o)
+	acc.index[o.key] = o
+	acc.objects = append(acc.objects, o)
 	return nil
 }
 
 // checkUnique fails if a step has given two objects one identity.
-func (p *pile) checkUnique() error {
-	known := make(map[objectKey]*object, len(p.objects))
-	for _, o := range p.objects {
-		if twin := known[o.key]; twin != nil {
-			return fmt.Errorf("two objects end up as %s: one from %s, one from %s", o, twin.file, o.file)
+func (acc *accumulator) checkUnique() error {
+	known := make(map[objectKey]*object, len(acc.objects))
+	for _, o := range acc.objects {
+		if duplicate := known[o.key]; duplicate != nil {
+			return fmt.Errorf("two objects end up as %s: one from %s, one from %s", o, duplicate.file, o.file)
 		}
 		known[o.key] = o
 	}
 	return nil
 }
 
-// absorb takes over what a base has gathered.
-func (p *pile) absorb(base *pile) (err error) {
+// absorb adds all that a base has accumulated.
+func (acc *accumulator) absorb(base *accumulator) (err error) {
 	for _, o := range base.objects {
-		if err := p.add(o); err != nil {
+		if err := acc.add(o); err != nil {
 			return err
 		}
 	}
 	for _, v := range base.vars {
-		if err := p.addVar(v); err != nil {
+		if err := acc.addVar(v); err != nil {
 			return err
 		}
 	}
-	p.specs, err = inherit(p.specs, base.specs)
+	acc.specs, err = inherit(acc.specs, base.specs)
 	return err
 }
 
 // byID returns the objects that have, or once had, an id that satisfies matches.
-func (p *pile) byID(matches func(resid.ResId) bool) []*object {
-	return keep(p.objects, func(o *object) bool { return o.hasHad(matches) })
+func (acc *accumulator) byID(matches func(resid.ResId) bool) []*object {
+	return filter(acc.objects, func(o *object) bool { return o.matchesAnyID(matches) })
 }
 
-func keep(objects []*object, wanted func(*object) bool) []*object {
+func filter(objects []*object, wanted func(*object) bool) []*object {
 	return slices.DeleteFunc(slices.Clone(objects), func(o *object) bool { return !wanted(o) })
 }
 
@@ -117,9 +118,9 @@ func ids(objects []*object) []stages.ObjectID {
 	return numbers
 }
 
-// view returns a ResMap over the nodes of objects, in linear time: ResMap.Append
-// is quadratic. Its Resources are new, and share their YAML nodes with ours.
-func view(objects ...*object) resmap.ResMap {
+// asResMap returns a ResMap of objects in linear time, where ResMap.Append would be quadratic. Its
+// Resources are new, but share their YAML nodes with the objects.
+func asResMap(objects ...*object) resmap.ResMap {
 	nodes := make([]*yaml.RNode, len(objects))
 	for i, o := range objects {
 		nodes[i] = &o.res.RNode
@@ -131,7 +132,7 @@ func view(objects ...*object) resmap.ResMap {
 
 // transformTogether hands objects to a transformer in one ResMap.
 func transformTogether(transformer resmap.Transformer, objects ...*object) error {
-	m := view(objects...)
+	m := asResMap(objects...)
 	for i, res := range m.Resources() {
 		objects[i].res = res // a transformer may swap or empty a Resource's node
 	}
@@ -142,7 +143,7 @@ func transformTogether(transformer resmap.Transformer, objects ...*object) error
 func transformEach(transformer resmap.Transformer, objects []*object) error {
 	for _, o := range objects {
 		name := o.String()
-		if err := guarded(func() error { return transformTogether(transformer, o) }); err != nil {
+		if err := catchPanic(func() error { return transformTogether(transformer, o) }); err != nil {
 			return fmt.Errorf("%s (%s): %w", name, o.file, err)
 		}
 	}

@@ -13,16 +13,16 @@ import (
 )
 
 const (
-	standInPrefix = "withheld-by-sluice"
-	lastApplied   = "kubectl.kubernetes.io/last-applied-configuration"
+	placeholderPrefix = "withheld-by-sluice"
+	lastApplied       = "kubectl.kubernetes.io/last-applied-configuration"
 )
 
-// standIns keeps the values of Secrets while a plug-in has others in their
-// place. Each is unique, so a Secret can be renamed, or copied, unread.
-type standIns struct{ values map[standIn]any }
+// placeholders keeps the values of Secrets while a plug-in sees placeholders. Each placeholder is unique,
+// so a plug-in can rename or copy a Secret without reading it.
+type placeholders struct{ values map[placeholder]any }
 
-// standIn has its field, since a value of data would be wrong in stringData.
-type standIn struct{ field, text string }
+// placeholder includes its field, since a value of data would be wrong in stringData.
+type placeholder struct{ field, text string }
 
 // eachSecretValue replaces each value of a Secret with what change returns.
 func eachSecretValue(object *unstructured.Unstructured, change func(field string, value any) any) {
@@ -36,7 +36,7 @@ func eachSecretValue(object *unstructured.Unstructured, change func(field string
 			for _, key := range slices.Sorted(maps.Keys(values)) {
 				values[key] = change(field, values[key])
 			}
-		default: // the API server will refuse it, and it is no less secret
+		default: // the API server will refuse this type, but the value is still secret
 			object.Object[field] = change(field, values)
 		}
 	}
@@ -46,33 +46,34 @@ func eachSecretValue(object *unstructured.Unstructured, change func(field string
 	}
 }
 
-func (s *standIns) withhold(object *unstructured.Unstructured) {
+func (s *placeholders) hide(object *unstructured.Unstructured) {
 	if s.values == nil {
-		s.values = map[standIn]any{}
+		s.values = map[placeholder]any{}
 	}
 	eachSecretValue(object, func(field string, value any) any {
-		text := fmt.Sprintf("%s-%d", standInPrefix, len(s.values))
+		text := fmt.Sprintf("%s-%d", placeholderPrefix, len(s.values))
 		if field == "data" {
 			text = base64.StdEncoding.EncodeToString([]byte(text))
 		}
-		s.values[standIn{field, text}] = value
+		s.values[placeholder{field, text}] = value
 		return text
 	})
 }
 
-// restore fails rather than let a stand-in reach the cluster as a password.
-func (s *standIns) restore(objects kubeobj.Objects) (err error) {
+// restore puts the values back. It fails for an edited placeholder, which would otherwise reach the
+// cluster as a password.
+func (s *placeholders) restore(objects kubeobj.Objects) (err error) {
 	if len(s.values) == 0 {
 		return nil
 	}
 	for _, object := range objects {
 		eachSecretValue(object, func(field string, value any) any {
 			text, _ := value.(string)
-			if withheld, found := s.values[standIn{field, text}]; found {
+			if withheld, found := s.values[placeholder{field, text}]; found {
 				return withheld
 			}
-			decoded, _ := base64.StdEncoding.DecodeString(text) // as much as is base64
-			if strings.Contains(text+string(decoded), standInPrefix) {
+			decoded, _ := base64.StdEncoding.DecodeString(text) // decodes the valid prefix
+			if strings.Contains(text+string(decoded), placeholderPrefix) {
 				err = fmt.Errorf(`it edited a value of %s that it may not read; "secrets: true" would allow that`, kubeobj.NameOf(object))
 			}
 			return value

@@ -10,10 +10,10 @@ import (
 // output, it lacks the release's namespace unless its template sets that.
 type ChartObject struct {
 	*unstructured.Unstructured
-	// Template is Helm's name for the file that it came from, such as
-	// app/charts/db/templates/service.yaml. It is empty for a plug-in's object.
+	// Template is Helm's name for the object's file, such as app/charts/db/templates/service.yaml. It is
+	// empty for an object from a plug-in.
 	Template string
-	// CRD marks one from a crds folder, which is no part of the release's manifest.
+	// CRD marks an object from a crds folder, which is not part of the release's manifest.
 	CRD bool
 }
 
