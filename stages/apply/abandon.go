@@ -19,19 +19,19 @@ import (
 // kubeconfig can go before its Kustomization does. Waiting would not bring them
 // back, and deleting with Sluice's own rights would let a tenant delete anything.
 
-// abandonAll ends the deletion of a Kustomization that has no one left to act as.
+// abandonAll finalizes a Kustomization whose ServiceAccount or kubeconfig is gone, and leaves its objects behind.
 func abandonAll(ctx context.Context, job *stages.Job, inventory []kustomizev1.ResourceRef, cause error) (stages.Result, error) {
 	applied := stages.Applied{Abandoned: kubeobj.InventoryNames(inventory)}
 	return stages.Result{Summary: describeAbandoned(applied.Abandoned, cause.Error())}, stages.AppliedSlot.Put(ctx, job.Payloads, applied)
 }
 
-// mayAbandon reports whether err keeps a tenant from finalizing for want of rights.
+// mayAbandon reports whether err means that a tenant lacks the rights to finalize.
 func (s *synchronization) mayAbandon(err error) bool {
 	return s.deleting && !s.target.Privileged() && apierrors.IsForbidden(err)
 }
 
-// lacksRightToDelete tells a missing right from an admission policy's refusal,
-// which is also Forbidden, and is meant to hold the deletion up.
+// lacksRightToDelete distinguishes a missing RBAC right from an admission policy's denial, which is also
+// Forbidden, but is meant to block the deletion.
 func (s *synchronization) lacksRightToDelete(ctx context.Context, live *unstructured.Unstructured) bool {
 	kind := live.GroupVersionKind()
 	mapping, err := s.target.Client.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)

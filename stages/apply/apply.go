@@ -1,5 +1,7 @@
-// Package apply makes the cluster match a run's objects, as Flux does: a staged
-// server-side apply, then a prune of what the inventory holds and the run does not.
+// Package apply makes the cluster match a run's objects, as Flux does: a staged server-side apply, then a prune of
+// the objects that are in the inventory and not in the run.
+//
+// Start at [Stage.Run], and then [synchronization.run].
 package apply
 
 import (
@@ -20,9 +22,9 @@ import (
 const (
 	// dryRunConcurrency is Flux's default for --concurrent-ssa.
 	dryRunConcurrency = 4
-	// leastBudget is how long an apply may take if spec.timeout is shorter. Flux
-	// sets no bound, but one that hung would hold back every later run.
-	leastBudget = 10 * time.Minute
+	// minTimeout is how long an apply may take if spec.timeout is shorter. Flux sets no bound, but an apply that hung
+	// would block every later run.
+	minTimeout = 10 * time.Minute
 )
 
 // Stage applies and prunes, in each Kustomization's cluster and as its user.
@@ -61,18 +63,21 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 		return stages.Result{}, err
 	}
 	sync := s.newSynchronization(kustomization, cluster, fence.Around(cluster.Client, hub, job, kustomization), owner.Deleting)
-	if sync.clearance, err = stages.ClearanceSlot.Get(ctx, job.Payloads); err != nil && !errors.Is(err, stages.ErrEmptySlot) {
+	sync.clearance, err = stages.ClearanceSlot.Get(ctx, job.Payloads)
+	if err != nil && !errors.Is(err, stages.ErrEmptySlot) {
 		return stages.Result{}, err
 	}
 	if !owner.Deleting {
-		if sync.objects, err = stages.ObjectsSlot.Get(ctx, job.Payloads); err != nil {
+		sync.objects, err = stages.ObjectsSlot.Get(ctx, job.Payloads)
+		if err != nil {
 			return stages.Result{}, err
 		}
-		if sync.variables, err = stages.ReadSecrets(ctx, job.Payloads); err != nil {
+		sync.redactor, err = stages.ReadSecrets(ctx, job.Payloads)
+		if err != nil {
 			return stages.Result{}, err
 		}
 	}
-	bounded, cancel := context.WithTimeout(ctx, max(kustomization.Spec.GetTimeout(), leastBudget))
+	bounded, cancel := context.WithTimeout(ctx, max(kustomization.Spec.GetTimeout(), minTimeout))
 	defer cancel()
 	failure := sync.run(bounded)
 	if err := stages.AppliedSlot.Put(ctx, job.Payloads, sync.applied); err != nil {

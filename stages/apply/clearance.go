@@ -21,12 +21,14 @@ func entryOf(object *unstructured.Unstructured) kustomizev1.ResourceRef {
 
 // ownerOf returns the namespace/name in an object's owner labels.
 func ownerOf(live *unstructured.Unstructured) string {
-	labels, group := live.GetLabels(), kustomizev1.GroupVersion.Group
+	labels := live.GetLabels()
+	group := kustomizev1.GroupVersion.Group
 	return labels[group+"/namespace"] + "/" + labels[group+"/name"]
 }
 
-// leaveToRival returns the live object if another Kustomization owns it and still renders it.
-func (s *synchronization) leaveToRival(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+// yieldToOwner skips an object that another Kustomization owns and still renders. It returns the live object in
+// that case, and otherwise nil.
+func (s *synchronization) yieldToOwner(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	if len(s.clearance.Rivals) == 0 {
 		return nil, nil
 	}
@@ -44,13 +46,13 @@ func (s *synchronization) leaveToRival(ctx context.Context, object *unstructured
 		s.applied.Yielded = map[string]string{}
 	}
 	s.applied.Yielded[entryOf(live).ID] = ownerOf(live)
-	s.leaveAlone(live, ownerOf(live)+" owns it, and renders it too")
+	s.skip(live, ownerOf(live)+" owns it, and renders it too")
 	return live, nil
 }
 
-// withClearance divides stale objects into those to delete and the entries of those
-// that have to wait. What no prune would ever delete is neither.
-func (s *synchronization) withClearance(stale kubeobj.Objects, entries map[*unstructured.Unstructured]kustomizev1.ResourceRef) (cleared kubeobj.Objects, kept []kustomizev1.ResourceRef) {
+// splitByClearance returns the stale objects that the controller has cleared for deletion, and the entries of
+// those that must wait. An object that no prune would ever delete is in neither.
+func (s *synchronization) splitByClearance(stale kubeobj.Objects, entries map[*unstructured.Unstructured]kustomizev1.ResourceRef) (cleared kubeobj.Objects, kept []kustomizev1.ResourceRef) {
 	allowed := map[string]bool{}
 	for _, id := range s.clearance.Delete {
 		allowed[id] = true
@@ -60,7 +62,7 @@ func (s *synchronization) withClearance(stale kubeobj.Objects, entries map[*unst
 			cleared = append(cleared, live)
 			continue
 		}
-		s.note(kubeobj.NameOf(live), ssa.SkippedAction)
+		s.recordAction(kubeobj.NameOf(live), ssa.SkippedAction)
 		ours := ownerOf(live) == s.kustomization.Namespace+"/"+s.kustomization.Spec.OwnerName(s.kustomization.Name)
 		if ours && !s.deleting && !ssautil.AnyInMetadata(live, s.deleteOptions().Exclusions) {
 			kept = append(kept, entries[live])

@@ -60,7 +60,7 @@ func (s *synchronization) applyOptions(objects kubeobj.Objects) ssa.ApplyOptions
 	if slices.ContainsFunc(objects, isPod) {
 		options.CustomStageKinds[schema.GroupKind{Kind: "ServiceAccount"}] = struct{}{}
 	}
-	// So does a binding's until its Role exists, for a user who may not bind every role.
+	// A RoleBinding's dry run fails until its Role exists, for a user who may not bind every role.
 	if !s.target.Privileged() && slices.ContainsFunc(objects, isRoleBinding) {
 		options.CustomStageKinds[schema.GroupKind{Group: rbacv1.GroupName, Kind: "Role"}] = struct{}{}
 	}

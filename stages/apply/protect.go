@@ -12,38 +12,39 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-func (s *synchronization) sluice() protect.Installation {
+func (s *synchronization) installation() protect.Installation {
 	return protect.Installation{Here: s.target.Local, Namespace: s.Namespace, FluxSources: s.FluxSources, Helm: s.clearance.HelmReplaced}
 }
 
-// leaveUnapplied records that a replaced object was not sent.
-func (s *synchronization) leaveUnapplied(object *unstructured.Unstructured) {
+// skipReplaced records that a replaced object was not sent.
+func (s *synchronization) skipReplaced(object *unstructured.Unstructured) {
 	s.applied.Replaced = append(s.applied.Replaced, kubeobj.NameOf(object))
-	s.leaveAlone(object, protect.StandsIn)
+	s.skip(object, protect.StandsIn)
 }
 
-// withoutVital takes out of stale what a prune must never delete.
-func (s *synchronization) withoutVital(stale kubeobj.Objects) kubeobj.Objects {
+// skipProtected removes from stale the objects that a prune must never delete, and records them as skipped.
+func (s *synchronization) skipProtected(stale kubeobj.Objects) kubeobj.Objects {
 	dropsItself := slices.ContainsFunc(stale, s.isItself)
 	return slices.DeleteFunc(stale, func(object *unstructured.Unstructured) bool {
-		why := s.whyVital(object, dropsItself)
+		why := s.protectionReason(object, dropsItself)
 		if why != "" {
 			s.applied.Unpruned = append(s.applied.Unpruned, kubeobj.NameOf(object))
-			s.leaveAlone(object, why)
+			s.skip(object, why)
 		}
 		return why != ""
 	})
 }
 
-// whyVital adds to what Sluice protects that a Kustomization keeps itself going.
-func (s *synchronization) whyVital(object *unstructured.Unstructured, dropsItself bool) string {
-	living := s.kustomization.DeletionTimestamp.IsZero()
-	switch why := s.sluice().WhyVital(object); {
+// protectionReason returns why an object must not be pruned, or "". Besides Sluice's own objects, a Kustomization
+// that is not being deleted keeps itself and its source.
+func (s *synchronization) protectionReason(object *unstructured.Unstructured, dropsItself bool) string {
+	active := s.kustomization.DeletionTimestamp.IsZero()
+	switch why := s.installation().WhyVital(object); {
 	case why != "" || !s.target.Local:
 		return why
-	case living && s.isItself(object):
+	case active && s.isItself(object):
 		return "a Kustomization does not prune itself"
-	case living && dropsItself && s.isOwnSource(object):
+	case active && dropsItself && s.isOwnSource(object):
 		return "the Kustomization still reads it"
 	}
 	return ""
@@ -59,7 +60,7 @@ func (s *synchronization) isOwnSource(object *unstructured.Unstructured) bool {
 		kubeobj.NameOf(object) == kubeobj.ObjectName(ref.Kind, cmp.Or(ref.Namespace, s.kustomization.Namespace), ref.Name)
 }
 
-func (s *synchronization) leaveAlone(object *unstructured.Unstructured, why string) {
-	s.note(kubeobj.NameOf(object), ssa.SkippedAction)
+func (s *synchronization) skip(object *unstructured.Unstructured, why string) {
+	s.recordAction(kubeobj.NameOf(object), ssa.SkippedAction)
 	s.notes = append(s.notes, kubeobj.NameOf(object)+" is left alone: "+why)
 }

@@ -20,8 +20,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
-// prune deletes the objects of stale, dependents first. The entries that it
-// could not settle remain, for the next run to try again.
+// prune deletes the objects of stale, dependents first. It returns the entries that it could not delete in
+// remaining, for the next run to retry.
 func (s *synchronization) prune(ctx context.Context, stale []kustomizev1.ResourceRef) (deleted kubeobj.Objects, remaining []kustomizev1.ResourceRef, err error) {
 	if len(stale) == 0 {
 		return nil, nil, nil
@@ -30,7 +30,7 @@ func (s *synchronization) prune(ctx context.Context, stale []kustomizev1.Resourc
 	if err != nil {
 		return nil, stale, err
 	}
-	var doomed kubeobj.Objects
+	var candidates kubeobj.Objects
 	var failures []error
 	entries := map[*unstructured.Unstructured]kustomizev1.ResourceRef{}
 	for _, entry := range stale {
@@ -38,22 +38,24 @@ func (s *synchronization) prune(ctx context.Context, stale []kustomizev1.Resourc
 		case s.mayAbandon(err):
 			s.applied.Abandoned = append(s.applied.Abandoned, kubeobj.InventoryNames([]kustomizev1.ResourceRef{entry})...)
 		case err != nil:
-			remaining, failures = append(remaining, entry), append(failures, fmt.Errorf("inventory entry %s: %w", entry.ID, err))
+			remaining = append(remaining, entry)
+			failures = append(failures, fmt.Errorf("inventory entry %s: %w", entry.ID, err))
 		case live == nil:
-		case s.witness.touched(live.GetUID()):
+		case s.client.touched(live.GetUID()):
 			// This run applied it under another name: a second API group, or a
 			// namespace on a kind that has none.
 		case entryOf(live).ID != entry.ID && slices.ContainsFunc(stale, func(other kustomizev1.ResourceRef) bool { return other.ID == entryOf(live).ID }):
-			// The inventory also has it under its real name, by which it was judged.
+			// The inventory also lists the object under its real name, and that entry decides.
 		default:
-			s.witness.Saw(live) // so that one look at the fence serves all deletes
-			doomed, entries[live] = append(doomed, live), entry
+			s.client.Saw(live) // so that one check of the fence covers all deletes
+			candidates = append(candidates, live)
+			entries[live] = entry
 		}
 	}
-	doomed, kept := s.withClearance(s.withoutVital(doomed), entries)
+	candidates, kept := s.splitByClearance(s.skipProtected(candidates), entries)
 	remaining = append(remaining, kept...)
-	sort.Sort(sort.Reverse(ssa.SortableUnstructureds(doomed)))
-	for _, live := range doomed {
+	sort.Sort(sort.Reverse(ssa.SortableUnstructureds(candidates)))
+	for _, live := range candidates {
 		action, err := s.delete(ctx, live)
 		if s.mayAbandon(err) && s.lacksRightToDelete(ctx, live) {
 			s.applied.Abandoned = append(s.applied.Abandoned, kubeobj.NameOf(live))
@@ -63,10 +65,11 @@ func (s *synchronization) prune(ctx context.Context, stale []kustomizev1.Resourc
 			return nil, stale, err
 		}
 		if err != nil {
-			remaining, failures = append(remaining, entries[live]), append(failures, err)
+			remaining = append(remaining, entries[live])
+			failures = append(failures, err)
 			continue
 		}
-		s.note(kubeobj.NameOf(live), action)
+		s.recordAction(kubeobj.NameOf(live), action)
 		if action == ssa.DeletedAction {
 			deleted = append(deleted, live)
 		}
@@ -74,7 +77,7 @@ func (s *synchronization) prune(ctx context.Context, stale []kustomizev1.Resourc
 	return deleted, remaining, errors.Join(failures...)
 }
 
-// delete has ssa read and judge the object again whenever a precondition fails.
+// delete retries when a precondition fails, so that ssa reads the object and checks its labels again.
 func (s *synchronization) delete(ctx context.Context, live *unstructured.Unstructured) (ssa.Action, error) {
 	var change *ssa.ChangeSetEntry
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
@@ -87,8 +90,8 @@ func (s *synchronization) delete(ctx context.Context, live *unstructured.Unstruc
 	return change.Action, err
 }
 
-// awaitTermination gives up at spec.timeout without failing, as Flux does: the
-// deletes stand, and a stuck finalizer should not hold the Kustomization too.
+// awaitTermination stops at spec.timeout without failing, as Flux does: the deletes were accepted, and a stuck
+// finalizer should not block the Kustomization's deletion too.
 func (s *synchronization) awaitTermination(ctx context.Context, deleted kubeobj.Objects) error {
 	err := wait.PollUntilContextTimeout(ctx, pollInterval, s.kustomization.Spec.GetTimeout(), true, func(ctx context.Context) (bool, error) {
 		deleted = slices.DeleteFunc(deleted, func(old *unstructured.Unstructured) bool {

@@ -9,7 +9,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
-func (s *synchronization) note(object string, action ssa.Action) {
+func (s *synchronization) recordAction(object string, action ssa.Action) {
 	s.applied.Actions = append(s.applied.Actions, stages.ObjectAction{Object: object, Action: action.String()})
 }
 

@@ -27,10 +27,10 @@ type synchronization struct {
 	target        *target.Target
 	deleting      bool
 	objects       kubeobj.Objects
-	variables     redact.Redactor
+	redactor      redact.Redactor
 	clearance     stages.Clearance
 
-	witness *witness
+	client  *recordingClient
 	manager *ssa.ResourceManager
 
 	applied stages.Applied
@@ -39,18 +39,18 @@ type synchronization struct {
 }
 
 func (s *Stage) newSynchronization(kustomization *api.Kustomization, cluster *target.Target, fenced *fence.Writer, deleting bool) *synchronization {
-	witness := &witness{Writer: fenced}
+	recorder := &recordingClient{Writer: fenced}
 	poller := polling.NewStatusPoller(cluster.Client, cluster.Client.RESTMapper(), polling.Options{
 		ClusterReaderFactory: engine.ClusterReaderFactoryFunc(clusterreader.NewDirectClusterReader),
 	})
-	manager := ssa.NewResourceManager(witness, poller, ssa.Owner{Field: fieldManager, Group: kustomizev1.GroupVersion.Group})
+	manager := ssa.NewResourceManager(recorder, poller, ssa.Owner{Field: fieldManager, Group: kustomizev1.GroupVersion.Group})
 	manager.SetConcurrency(dryRunConcurrency)
 	return &synchronization{
 		Stage:         s,
 		kustomization: kustomization,
 		target:        cluster,
 		deleting:      deleting,
-		witness:       witness,
+		client:        recorder,
 		manager:       manager,
 		applied:       stages.Applied{Inventory: kustomization.Status.Inventory.Entries},
 	}
@@ -61,7 +61,7 @@ func (s *synchronization) run(ctx context.Context) error {
 	current, err := s.apply(ctx)
 	if err != nil {
 		// Some objects may have been sent, so the inventory keeps them all.
-		return s.explain(meta.ReconciliationFailedReason, err)
+		return s.recordFailure(meta.ReconciliationFailedReason, err)
 	}
 	s.applied.Inventory = current
 	if !s.deleting && !s.kustomization.Spec.Prune {
@@ -71,7 +71,7 @@ func (s *synchronization) run(ctx context.Context) error {
 	deleted, remaining, err := s.prune(ctx, stale)
 	s.applied.Inventory = append(s.applied.Inventory, remaining...)
 	if err != nil {
-		return s.explain(meta.PruneFailedReason, err)
+		return s.recordFailure(meta.PruneFailedReason, err)
 	}
 	if len(s.applied.Abandoned) > 0 {
 		s.notes = append(s.notes, describeAbandoned(s.applied.Abandoned, "the Kustomization's user lacks the right to delete them"))
@@ -84,25 +84,25 @@ func (s *synchronization) run(ctx context.Context) error {
 
 // apply sends the objects, and returns their inventory as the server names them.
 func (s *synchronization) apply(ctx context.Context) ([]kustomizev1.ResourceRef, error) {
-	var send, spared kubeobj.Objects
+	var send, notSent kubeobj.Objects
 	unchanged := s.unchanged()
 	for i, entry := range s.objects.Inventory() {
 		object := s.objects[i]
 		if unchanged[entry.ID] {
-			spared = append(spared, object)
-			s.note(kubeobj.NameOf(object), ssa.UnchangedAction)
+			notSent = append(notSent, object)
+			s.recordAction(kubeobj.NameOf(object), ssa.UnchangedAction)
 			continue
 		}
-		switch theirs, err := s.leaveToRival(ctx, object); {
+		switch yielded, err := s.yieldToOwner(ctx, object); {
 		case err != nil:
 			return nil, err
-		case theirs != nil:
-			spared = append(spared, theirs)
+		case yielded != nil:
+			notSent = append(notSent, yielded)
 		case isEncryptedSecret(object):
 			return nil, errors.New(kubeobj.NameOf(object) + " is SOPS encrypted, configuring decryption is required for this secret to be reconciled")
-		case s.sluice().Replaces(object):
-			spared = append(spared, object)
-			s.leaveUnapplied(object)
+		case s.installation().Replaces(object):
+			notSent = append(notSent, object)
+			s.skipReplaced(object)
 		default:
 			send = append(send, object.DeepCopy())
 		}
@@ -114,24 +114,24 @@ func (s *synchronization) apply(ctx context.Context) ([]kustomizev1.ResourceRef,
 	var sent []kustomizev1.ResourceRef
 	for _, change := range changes.Entries {
 		id := change.ObjMetadata
-		s.note(kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name), change.Action)
+		s.recordAction(kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name), change.Action)
 		sent = append(sent, kustomizev1.ResourceRef{ID: id.String(), Version: change.GroupVersion})
 	}
 	if err != nil {
-		s.noteWritten()
+		s.recordPartialWrites()
 	}
-	return kubeobj.UniteInventories(sent, spared.Inventory()), err
+	return kubeobj.UniteInventories(sent, notSent.Inventory()), err
 }
 
-// noteWritten adds the writes of the stage that failed, which ssa leaves out of its changes.
-func (s *synchronization) noteWritten() {
+// recordPartialWrites adds the writes of the stage that failed, which ssa leaves out of its changes.
+func (s *synchronization) recordPartialWrites() {
 	noted := map[string]bool{}
 	for _, done := range s.applied.Actions {
 		noted[done.Object] = true
 	}
-	for _, done := range s.witness.written {
+	for _, done := range s.client.written {
 		if !noted[done.Object] {
-			s.note(done.Object, ssa.Action(done.Action))
+			s.recordAction(done.Object, ssa.Action(done.Action))
 		}
 	}
 }

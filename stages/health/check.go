@@ -26,7 +26,8 @@ import (
 // an operator has yet to install the object's CRD.
 const rewatchDelay = time.Second
 
-// check is the wait for one object, and what was last seen of it.
+// check is the wait for one object. Its status starts as Unknown, moves among Unknown, NotFound, InProgress and
+// Terminating as the object changes, and ends as Current or Failed.
 type check struct {
 	id      object.ObjMetadata
 	version string
@@ -55,17 +56,17 @@ func (c *check) String() string {
 	return text
 }
 
-func (c *check) settled() bool {
+func (c *check) isFinal() bool {
 	return c.status == status.CurrentStatus || c.status == status.FailedStatus
 }
 
-// await returns nil once the object is ready. It holds a place in reads while it lists.
+// await returns nil once the object is ready. reads is a semaphore, which it holds while it lists.
 func (c *check) await(ctx context.Context, cluster client.WithWatch, reads chan struct{}) error {
 	for {
 		reads <- struct{}{}
 		list, err := c.read(ctx, cluster)
 		<-reads
-		if list != nil && !c.settled() {
+		if list != nil && !c.isFinal() {
 			err = c.watch(ctx, cluster, list)
 		}
 		switch {
@@ -74,7 +75,8 @@ func (c *check) await(ctx context.Context, cluster client.WithWatch, reads chan 
 		case c.status == status.FailedStatus:
 			return errStalled
 		case err != nil && ctx.Err() == nil:
-			c.status, c.detail = status.UnknownStatus, err.Error()
+			c.status = status.UnknownStatus
+			c.detail = err.Error()
 		}
 		select {
 		case <-ctx.Done():
@@ -84,9 +86,9 @@ func (c *check) await(ctx context.Context, cluster client.WithWatch, reads chan 
 	}
 }
 
-// read judges the object as it is now. It lists, since a watch can start from a
-// list's version even if the object is missing or old. For a user who may only
-// get the object, which is all that Flux needs, it returns no list.
+// read evaluates the object's current state. It uses a list, since a watch can start from a list's version even if
+// the object is missing or old. For a user who may only get the object, which is all that Flux needs, it returns
+// no list.
 func (c *check) read(ctx context.Context, cluster client.Client) (*unstructured.UnstructuredList, error) {
 	mapping, err := cluster.RESTMapper().RESTMapping(c.id.GroupKind, c.version)
 	if apimeta.IsNoMatchError(err) {
@@ -100,15 +102,15 @@ func (c *check) read(ctx context.Context, cluster client.Client) (*unstructured.
 	}
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(mapping.GroupVersionKind.GroupVersion().WithKind(c.id.GroupKind.Kind + "List"))
-	if err := cluster.List(ctx, list, c.selection("")); apierrors.IsForbidden(err) {
+	if err := cluster.List(ctx, list, c.listOptions("")); apierrors.IsForbidden(err) {
 		return nil, c.get(ctx, cluster, mapping.GroupVersionKind)
 	} else if err != nil {
 		return nil, err
 	}
 	if len(list.Items) == 0 {
-		c.judgeMissing()
+		c.markMissing()
 	} else {
-		c.judge(ctx, &list.Items[0])
+		c.evaluate(ctx, &list.Items[0])
 	}
 	return list, nil
 }
@@ -118,18 +120,18 @@ func (c *check) get(ctx context.Context, cluster client.Client, kind schema.Grou
 	live.SetGroupVersionKind(kind)
 	err := cluster.Get(ctx, client.ObjectKey{Namespace: c.id.Namespace, Name: c.id.Name}, live)
 	if err == nil {
-		c.judge(ctx, live)
+		c.evaluate(ctx, live)
 	} else if apierrors.IsNotFound(err) {
-		c.judgeMissing()
+		c.markMissing()
 	}
 	return client.IgnoreNotFound(err)
 }
 
-// watch judges each change after list, until the object settles or the watch ends.
+// watch evaluates each change after list, until the status is final or the watch ends.
 func (c *check) watch(ctx context.Context, cluster client.WithWatch, list *unstructured.UnstructuredList) error {
-	watcher, err := cluster.Watch(ctx, list, c.selection(list.GetResourceVersion()))
+	watcher, err := cluster.Watch(ctx, list, c.listOptions(list.GetResourceVersion()))
 	if apierrors.IsForbidden(err) {
-		return nil // the next list will tell
+		return nil // fall back to polling
 	}
 	if err != nil {
 		return err
@@ -141,18 +143,18 @@ func (c *check) watch(ctx context.Context, cluster client.WithWatch, list *unstr
 		case !ok || event.Type == watch.Error:
 			return nil
 		case event.Type == watch.Deleted:
-			c.judgeMissing()
+			c.markMissing()
 		default:
-			c.judge(ctx, live)
+			c.evaluate(ctx, live)
 		}
-		if c.settled() {
+		if c.isFinal() {
 			break
 		}
 	}
 	return nil
 }
 
-func (c *check) selection(after string) *client.ListOptions {
+func (c *check) listOptions(after string) *client.ListOptions {
 	return &client.ListOptions{
 		Namespace:     c.id.Namespace,
 		FieldSelector: fields.OneTermEqualSelector("metadata.name", c.id.Name),
@@ -160,20 +162,23 @@ func (c *check) selection(after string) *client.ListOptions {
 	}
 }
 
-func (c *check) judgeMissing() {
-	c.status, c.detail = status.NotFoundStatus, ""
+func (c *check) markMissing() {
+	c.status = status.NotFoundStatus
+	c.detail = ""
 	if c.expires {
 		c.status = status.CurrentStatus
 	}
 }
 
-func (c *check) judge(ctx context.Context, live *unstructured.Unstructured) {
+func (c *check) evaluate(ctx context.Context, live *unstructured.Unstructured) {
 	result, err := c.compute(ctx, live)
 	if err != nil {
-		c.status, c.detail = status.UnknownStatus, err.Error()
+		c.status = status.UnknownStatus
+		c.detail = err.Error()
 		return
 	}
-	c.status, c.detail = result.Status, result.Message
+	c.status = result.Status
+	c.detail = result.Message
 }
 
 func (c *check) compute(ctx context.Context, live *unstructured.Unstructured) (*status.Result, error) {
@@ -181,7 +186,7 @@ func (c *check) compute(ctx context.Context, live *unstructured.Unstructured) (*
 		return c.rule.Judge(ctx, live)
 	}
 	result, err := status.Compute(live)
-	// kstatus is content with a Job that has started. Flux waits for its end.
+	// kstatus treats a Job that has started as ready. Flux waits until the Job completes.
 	if err == nil && result.Status == status.CurrentStatus && ssautil.IsJob(live) && !isComplete(live) {
 		result.Status = status.InProgressStatus
 	}

@@ -1,5 +1,7 @@
-// Package health waits until a run's objects are ready, by kstatus' rules or
-// the spec's. It watches the objects that are not, so a run ends as soon as they are.
+// Package health waits until a run's objects are ready, by kstatus' rules or the spec's. It watches the objects
+// that are not ready, so a run ends as soon as they are.
+//
+// Start at [Stage.Run] for a Kustomization, and [Release.Run] for a HelmRelease.
 package health
 
 import (
@@ -18,7 +20,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
-// readConcurrency bounds the requests of one run, but for its open watches.
+// readConcurrency bounds the concurrent requests of one run. Open watches do not count.
 const readConcurrency = 8
 
 var errStalled = errors.New("failed early due to stalled resources")
@@ -41,11 +43,11 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	if err != nil {
 		return stages.Result{}, err
 	}
-	return conclude(ctx, job, cluster.Client, checks, spec.Kustomization.GetTimeout())
+	return awaitAndReport(ctx, job, cluster.Client, checks, spec.Kustomization.GetTimeout())
 }
 
-// conclude waits for checks, and words the outcome.
-func conclude(ctx context.Context, job *stages.Job, cluster client.WithWatch, checks []*check, timeout time.Duration) (stages.Result, error) {
+// awaitAndReport waits for checks, and returns the stage's result.
+func awaitAndReport(ctx context.Context, job *stages.Job, cluster client.WithWatch, checks []*check, timeout time.Duration) (stages.Result, error) {
 	secrets, err := stages.ReadSecrets(ctx, job.Payloads)
 	if err != nil {
 		return stages.Result{}, err
@@ -71,18 +73,19 @@ func await(ctx context.Context, cluster client.WithWatch, checks []*check) error
 	return group.Wait()
 }
 
-// describe words a failed wait as Flux does, and adds each object's own reason.
+// describe returns Flux's message for a failed wait, with each object's own reason added.
 func describe(cause error, checks []*check) string {
 	stalled := errors.Is(cause, errStalled)
-	var culprits []string
+	var unready []string
 	for _, check := range checks {
-		if check.status == status.FailedStatus || !stalled && check.status != status.CurrentStatus {
-			culprits = append(culprits, check.String())
+		timedOut := !stalled && check.status != status.CurrentStatus
+		if check.status == status.FailedStatus || timedOut {
+			unready = append(unready, check.String())
 		}
 	}
 	headline := "timeout waiting for"
 	if stalled {
 		headline = errStalled.Error()
 	}
-	return fmt.Sprintf("%s: [%s]", headline, strings.Join(culprits, ", "))
+	return fmt.Sprintf("%s: [%s]", headline, strings.Join(unready, ", "))
 }

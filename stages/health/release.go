@@ -16,14 +16,14 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
-// shortestWait leaves the time to read the objects, however short the interval.
-const shortestWait = 10 * time.Second
+// minWait leaves the time to read the objects, however short the interval.
+const minWait = 10 * time.Second
 
 // Release checks the health of a HelmRelease's objects, in its cluster and as its user.
 type Release struct{ Targets *target.Resolver }
 
-// Run waits for the release's inventory until spec.timeout, or spec.interval if
-// that is shorter: the next run, which finds drift, follows this one's end.
+// Run waits for the release's inventory until spec.timeout, or until spec.interval if that is shorter: the next
+// run, which detects drift, cannot start before this run ends.
 func (s *Release) Run(ctx context.Context, job *stages.Job) (stages.Result, error) {
 	spec, specErr := stages.SpecSlot.Get(ctx, job.Payloads)
 	released, releasedErr := stages.ReleasedSlot.Get(ctx, job.Payloads)
@@ -43,7 +43,7 @@ func (s *Release) Run(ctx context.Context, job *stages.Job) (stages.Result, erro
 		return stages.Result{}, err
 	}
 	timeout := release.GetTimeout().Duration
-	return conclude(ctx, job, cluster.Client, checks, min(timeout, max(cmp.Or(release.Spec.Interval.Duration, timeout), shortestWait)))
+	return awaitAndReport(ctx, job, cluster.Client, checks, min(timeout, max(cmp.Or(release.Spec.Interval.Duration, timeout), minWait)))
 }
 
 func releaseChecks(ctx context.Context, job *stages.Job, release *helmv2.HelmRelease) ([]*check, error) {
@@ -60,5 +60,5 @@ func releaseChecks(ctx context.Context, job *stages.Job, release *helmv2.HelmRel
 		id.Namespace = cmp.Or(id.Namespace, helmspec.ReleaseNamespace(release.Spec, job.Namespace))
 		expiring = append(expiring, id)
 	}
-	return checks, giveRules(checks, release.Spec.HealthCheckExprs, expiring)
+	return checks, assignRules(checks, release.Spec.HealthCheckExprs, expiring)
 }

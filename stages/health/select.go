@@ -34,7 +34,7 @@ func checksOf(ctx context.Context, job *stages.Job, spec *api.KustomizationSpec)
 	if err != nil {
 		return nil, err
 	}
-	if err := giveRules(checks, spec.HealthCheckExprs, ssautil.ExtractJobsWithTTL(objects)); err != nil {
+	if err := assignRules(checks, spec.HealthCheckExprs, ssautil.ExtractJobsWithTTL(objects)); err != nil {
 		return nil, err
 	}
 	// A Kustomization that applies itself is ready only when this stage has ended.
@@ -45,19 +45,20 @@ func checksOf(ctx context.Context, job *stages.Job, spec *api.KustomizationSpec)
 	return slices.DeleteFunc(checks, func(check *check) bool { return check.id == itself }), nil
 }
 
-// giveRules tells each check how to judge its object.
-func giveRules(checks []*check, expressions []kustomize.CustomHealthCheck, expiring object.ObjMetadataSet) error {
+// assignRules gives each check its rule from spec.healthCheckExprs, and marks the Jobs that expire.
+func assignRules(checks []*check, expressions []kustomize.CustomHealthCheck, expiring object.ObjMetadataSet) error {
 	rules, err := readiness.NewRules(expressions)
 	if err != nil {
 		return stages.Fail(meta.InvalidCELExpressionReason, err)
 	}
 	for _, check := range checks {
-		check.expires, check.rule = expiring.Contains(check.id), rules.For(check.id.GroupKind)
+		check.expires = expiring.Contains(check.id)
+		check.rule = rules.For(check.id.GroupKind)
 	}
 	return nil
 }
 
-// appliedChecks covers the inventory, but for the objects that apply left alone.
+// appliedChecks covers the inventory, except for the objects that apply skipped.
 func appliedChecks(ctx context.Context, job *stages.Job) ([]*check, error) {
 	applied, err := stages.AppliedSlot.Get(ctx, job.Payloads)
 	if err != nil {

@@ -73,45 +73,46 @@ func (d *document) keyID() string {
 	return hex.EncodeToString(digest.Sum(nil))
 }
 
-// decrypt shows each value to reveal. Like Flux, it does not check the MAC, which
-// kustomize breaks by any edit. AES-GCM still binds each value to its path.
-func (d *document) decrypt(key []byte, reveal func(string)) (plain []byte, err error) {
+// decrypt calls onValue with each decrypted value. Like Flux, it does not check the MAC, which any edit by
+// kustomize breaks. AES-GCM still binds each value to its path.
+func (d *document) decrypt(key []byte, onValue func(string)) (plain []byte, err error) {
 	logging.SetLevel(logrus.PanicLevel) // sops would print comments to stderr
 	unfit := fmt.Errorf("its content does not fit the %s format", d.to)
 	defer failOnPanic(&err, unfit)
-	cipher := &watchedCipher{Cipher: aes.NewCipher(), reveal: reveal}
+	cipher := &recordingCipher{Cipher: aes.NewCipher(), onValue: onValue}
 	if _, err := d.tree.Decrypt(key, cipher); err != nil {
 		if cipher.failedAt == "" {
 			return nil, errors.New("a number or boolean is in the clear where SOPS expects ciphertext")
 		}
 		return nil, fmt.Errorf("%s was added or changed after encryption; SOPS' encrypted_regex can leave it out", cipher.failedAt)
 	}
-	if plain, err = storeFor(d.to).EmitPlainFile(d.tree.Branches); err != nil {
+	plain, err = storeFor(d.to).EmitPlainFile(d.tree.Branches)
+	if err != nil {
 		return nil, unfit
 	}
 	return plain, nil
 }
 
-// failOnPanic is for sops' stores, which assert the shape of what they are given.
+// failOnPanic turns a panic into failure. sops' stores panic on input of an unexpected structure.
 func failOnPanic(err *error, failure error) {
 	if recover() != nil {
 		*err = failure
 	}
 }
 
-type watchedCipher struct {
+type recordingCipher struct {
 	sops.Cipher
-	reveal   func(string)
+	onValue  func(string)
 	failedAt string
 }
 
-func (c *watchedCipher) Decrypt(ciphertext string, key []byte, path string) (any, error) {
+func (c *recordingCipher) Decrypt(ciphertext string, key []byte, path string) (any, error) {
 	value, err := c.Cipher.Decrypt(ciphertext, key, path)
 	c.failedAt = ""
 	if err != nil {
 		c.failedAt = strings.ReplaceAll(strings.TrimSuffix(path, ":"), ":", ".")
 	} else if _, isComment := value.(sops.Comment); !isComment {
-		c.reveal(fmt.Sprint(value))
+		c.onValue(fmt.Sprint(value))
 	}
 	return value, err
 }

@@ -39,7 +39,7 @@ type keyring struct {
 	services
 }
 
-// newKeyring passes on no parser's error, since one can quote a key.
+// newKeyring parses the entries. It never returns a parser's own error, which can quote a key.
 func newKeyring(entries map[string][]byte, ownIdentity bool) (*keyring, error) {
 	ring := &keyring{services: services{entries: entries, ownIdentity: ownIdentity}}
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
@@ -64,19 +64,19 @@ func newKeyring(entries map[string][]byte, ownIdentity bool) (*keyring, error) {
 // unwrap returns a document's data key. With several key groups, each holds a share of it.
 func (r *keyring) unwrap(ctx context.Context, metadata sops.Metadata) ([]byte, error) {
 	var shares [][]byte
-	var faults []string
+	var problems []string
 	for _, group := range metadata.KeyGroups {
 		if share, tried := r.unwrapGroup(ctx, group); share != nil {
 			shares = append(shares, share)
 		} else {
-			faults = append(faults, tried...)
+			problems = append(problems, tried...)
 		}
 	}
 	switch several := len(metadata.KeyGroups) > 1; {
 	case len(shares) == 0:
-		return nil, fmt.Errorf("none of its keys can be used: %s", strings.Join(faults, "; "))
+		return nil, fmt.Errorf("none of its keys can be used: %s", strings.Join(problems, "; "))
 	case several && len(shares) < metadata.ShamirThreshold:
-		return nil, fmt.Errorf("it needs keys of %d groups, and has %d: %s", metadata.ShamirThreshold, len(shares), strings.Join(faults, "; "))
+		return nil, fmt.Errorf("it needs keys of %d groups, and has %d: %s", metadata.ShamirThreshold, len(shares), strings.Join(problems, "; "))
 	case several:
 		return shamir.Combine(shares)
 	}
@@ -84,7 +84,7 @@ func (r *keyring) unwrap(ctx context.Context, metadata sops.Metadata) ([]byte, e
 }
 
 // unwrapGroup tries the keys that need no network first.
-func (r *keyring) unwrapGroup(ctx context.Context, group sops.KeyGroup) (share []byte, faults []string) {
+func (r *keyring) unwrapGroup(ctx context.Context, group sops.KeyGroup) (share []byte, problems []string) {
 	var local, remote sops.KeyGroup
 	for _, master := range group {
 		if kind := master.TypeToIdentifier(); kind == sopsage.KeyTypeIdentifier || kind == pgp.KeyTypeIdentifier {
@@ -101,9 +101,9 @@ func (r *keyring) unwrapGroup(ctx context.Context, group sops.KeyGroup) (share [
 		if err == nil {
 			return share, nil
 		}
-		faults = append(faults, fmt.Sprintf("%s %s: %s", master.TypeToIdentifier(), master.ToString(), strings.Join(strings.Fields(err.Error()), " ")))
+		problems = append(problems, fmt.Sprintf("%s %s: %s", master.TypeToIdentifier(), master.ToString(), strings.Join(strings.Fields(err.Error()), " ")))
 	}
-	return nil, faults
+	return nil, problems
 }
 
 func (r *keyring) unwrapWith(ctx context.Context, master keys.MasterKey) ([]byte, error) {
@@ -113,7 +113,7 @@ func (r *keyring) unwrapWith(ctx context.Context, master keys.MasterKey) ([]byte
 	case *pgp.MasterKey:
 		return r.unwrapPGP(master)
 	}
-	return r.ask(ctx, master)
+	return r.unwrapRemote(ctx, master)
 }
 
 func (r *keyring) unwrapAge(master *sopsage.MasterKey) ([]byte, error) {

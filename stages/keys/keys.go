@@ -1,5 +1,7 @@
-// Package keys is the stage that unwraps the data keys of a run's SOPS documents.
-// It alone sees master keys and talks to key services, and it caches nothing.
+// Package keys is the stage that unwraps the data keys of a run's SOPS documents. It is the only stage that sees
+// master keys and calls key services, and it caches nothing.
+//
+// Start at [Stage.Run]. The rendering stages then call [Decrypt] with the data keys.
 package keys
 
 import (
@@ -20,8 +22,7 @@ type Stage struct {
 	// Keyring returns the keys and credentials of a Kustomization in namespace,
 	// under the names that Flux reads from a Secret.
 	Keyring func(ctx context.Context, namespace string, decryption *kustomizev1.Decryption) (map[string][]byte, error)
-	// OwnIdentity lets a key service that the keyring has no credentials for be
-	// asked with those of this process.
+	// OwnIdentity allows this process's own credentials for a key service that the keyring has no entry for.
 	OwnIdentity bool
 }
 

@@ -22,19 +22,19 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
-// search rehearses the render to learn which documents it opens. Scanning the
-// source instead would ask key services about other teams' files.
+// search makes a dry run of the render to learn which documents it decrypts. Scanning the source instead would ask
+// key services about other teams' files.
 type search struct {
 	ring *keyring
 	// deadline ends the wait for key services.
 	deadline time.Time
 	keys     stages.DataKeys
-	// refusals say why a data key could not be unwrapped.
-	refusals map[string]error
-	// wanted are the keys that the last rehearsal lacked. They are unwrapped after
-	// it, since a build can hold a lock that other builds wait for.
-	wanted map[string]sops.Metadata
-	values map[string]bool
+	// unwrapErrors say why a data key could not be unwrapped.
+	unwrapErrors map[string]error
+	// pending are the keys that the last dry run lacked. They are unwrapped after the dry run, since a build can hold
+	// a lock that other builds wait for.
+	pending map[string]sops.Metadata
+	values  map[string]bool
 	// failed says that a document could not be decrypted.
 	failed bool
 }
@@ -42,39 +42,44 @@ type search struct {
 func newSearch(ring *keyring, deadline time.Time) *search {
 	return &search{
 		ring: ring, deadline: deadline, keys: stages.DataKeys{},
-		refusals: map[string]error{}, wanted: map[string]sops.Metadata{}, values: map[string]bool{},
+		unwrapErrors: map[string]error{}, pending: map[string]sops.Metadata{}, values: map[string]bool{},
 	}
 }
 
-// run leaves a failure that is not one of decryption to the stage that it belongs to.
+// run reports only decryption failures and transient errors. Any other failure of the render is left for its own
+// stage to report.
 func (s *search) run(ctx context.Context, job *stages.Job) (stages.Decryption, error) {
 	output, err := s.build(ctx, job)
 	var names []string
 	if err == nil {
 		names, err = s.openObjects(ctx, output)
 	}
-	if _, permanent := errors.AsType[*stages.Failure](err); err != nil && (!permanent || s.failed) {
+	_, permanent := errors.AsType[*stages.Failure](err)
+	belongsToLaterStage := permanent && !s.failed
+	if err != nil && !belongsToLaterStage {
 		return stages.Decryption{}, err
 	}
 	// A value that is also in the clear in a name, as a database's user often is, needs no mask.
 	public := strings.Join(names, "\n")
 	values := slices.DeleteFunc(slices.Sorted(maps.Keys(s.values)), func(value string) bool {
-		return redact.Distinctive(value) && strings.Contains(public, value) || slices.Contains(names, value)
+		partOfName := redact.Distinctive(value) && strings.Contains(public, value)
+		return partOfName || slices.Contains(names, value)
 	})
 	return stages.Decryption{Keys: s.keys, Values: values}, nil
 }
 
 func (s *search) build(ctx context.Context, job *stages.Job) (output *kustomize.Output, err error) {
 	for {
-		rehearsal := *job
-		rehearsal.Payloads = stages.NewPayloads(readOnly{job.Payloads.Content}, job.Payloads.Digests)
-		_, err = kustomize.Run(ctx, &rehearsal, stages.Build, kustomize.Decrypting(s.open, func(render *kustomize.Render) (err error) {
+		dryRun := *job
+		dryRun.Payloads = stages.NewPayloads(discardingContent{job.Payloads.Content}, job.Payloads.Digests)
+		_, err = kustomize.Run(ctx, &dryRun, stages.Build, kustomize.Decrypting(s.open, func(render *kustomize.Render) (err error) {
 			output, err = render.Whole()
 			return err
 		}))
-		if !s.unwrapWanted(ctx) {
+		if len(s.pending) == 0 {
 			return output, err
 		}
+		s.unwrapPending(ctx)
 	}
 }
 
@@ -87,7 +92,8 @@ func (s *search) openObjects(ctx context.Context, output *kustomize.Output) (nam
 		}
 		names = append(names, object.GetAPIVersion(), object.GetKind(), object.GetNamespace(), object.GetName())
 		err := encrypted.OpenObject(object.DeepCopy(), s.open)
-		if s.unwrapWanted(ctx) {
+		if len(s.pending) > 0 {
+			s.unwrapPending(ctx)
 			err = encrypted.OpenObject(object.DeepCopy(), s.open)
 		}
 		if err != nil {
@@ -97,7 +103,7 @@ func (s *search) openObjects(ctx context.Context, output *kustomize.Output) (nam
 	return names, nil
 }
 
-// open hands back a document as it is if its key has yet to be unwrapped.
+// open decrypts a document. If its key is not unwrapped yet, open adds the key to pending and returns the document unchanged.
 func (s *search) open(source stages.Encrypted) (plain []byte, err error) {
 	defer func() { s.failed = s.failed || err != nil }()
 	document, err := load(source)
@@ -105,19 +111,19 @@ func (s *search) open(source stages.Encrypted) (plain []byte, err error) {
 		return nil, err
 	}
 	id := document.keyID()
-	if refusal := s.refusals[id]; refusal != nil {
-		return nil, refusal
+	if unwrapErr := s.unwrapErrors[id]; unwrapErr != nil {
+		return nil, unwrapErr
 	}
 	if s.keys[id] == nil {
-		s.wanted[id] = document.tree.Metadata
+		s.pending[id] = document.tree.Metadata
 		return source.Content, nil
 	}
-	return document.decrypt(s.keys[id], s.remember)
+	return document.decrypt(s.keys[id], s.recordSecret)
 }
 
-// remember notes a value in the forms that an error could quote: whole, as a
+// recordSecret notes a value in the forms that an error could quote: whole, as a
 // Secret's data decodes, and line by line.
-func (s *search) remember(value string) {
+func (s *search) recordSecret(value string) {
 	forms := []string{value}
 	if decoded, err := base64.StdEncoding.DecodeString(value); err == nil && redact.Distinctive(string(decoded)) {
 		forms = append(forms, string(decoded))
@@ -132,22 +138,21 @@ func (s *search) remember(value string) {
 	}
 }
 
-// unwrapWanted reports whether there was a key to try.
-func (s *search) unwrapWanted(ctx context.Context) bool {
+// unwrapPending moves each pending key to keys or to unwrapErrors.
+func (s *search) unwrapPending(ctx context.Context) {
 	ctx, cancel := context.WithDeadline(ctx, s.deadline)
 	defer cancel()
-	for id, metadata := range s.wanted {
+	for id, metadata := range s.pending {
 		if key, err := s.ring.unwrap(ctx, metadata); err != nil {
-			s.refusals[id] = err
+			s.unwrapErrors[id] = err
 		} else {
 			s.keys[id] = key
 		}
 	}
-	defer clear(s.wanted)
-	return len(s.wanted) > 0
+	clear(s.pending)
 }
 
-// readOnly drops what a rehearsal would store.
-type readOnly struct{ stages.Content }
+// discardingContent drops what a dry run would store.
+type discardingContent struct{ stages.Content }
 
-func (readOnly) Put(context.Context, []byte) (string, error) { return "", nil }
+func (discardingContent) Put(context.Context, []byte) (string, error) { return "", nil }

@@ -39,19 +39,19 @@ type serviceKey interface {
 	DecryptContext(ctx context.Context) ([]byte, error)
 }
 
-func (s services) ask(ctx context.Context, master keys.MasterKey) ([]byte, error) {
+func (s services) unwrapRemote(ctx context.Context, master keys.MasterKey) ([]byte, error) {
 	switch master := master.(type) {
 	case *hcvault.MasterKey:
-		return s.askWith(ctx, master, vaultEntry, func(token string) error {
+		return s.callService(ctx, master, vaultEntry, func(token string) error {
 			hcvault.Token(token).ApplyToMasterKey(master)
 			return nil
 		})
 	case *kms.MasterKey:
-		return s.askWith(ctx, master, awsEntry, func(entry string) error { return logInToAWS(master, entry) })
+		return s.callService(ctx, master, awsEntry, func(entry string) error { return logInToAWS(master, entry) })
 	case *gcpkms.MasterKey:
-		return s.askWith(ctx, master, gcpEntry, func(entry string) error { return logInToGCP(master, entry) })
+		return s.callService(ctx, master, gcpEntry, func(entry string) error { return logInToGCP(master, entry) })
 	case *azkv.MasterKey:
-		return s.askWith(ctx, master, azureEntry, func(entry string) error {
+		return s.callService(ctx, master, azureEntry, func(entry string) error {
 			credential, err := s.azureCredential(entry)
 			azkv.NewTokenCredential(credential).ApplyToMasterKey(master)
 			return err
@@ -60,10 +60,12 @@ func (s services) ask(ctx context.Context, master keys.MasterKey) ([]byte, error
 	return nil, errors.New("Sluice does not support this key service")
 }
 
-// askWith guards the call: without credentials, each SDK takes those of the process.
-func (s services) askWith(ctx context.Context, master serviceKey, name string, logIn func(entry string) error) ([]byte, error) {
+// callService refuses to call without an entry, unless ownIdentity is set: each SDK would fall back to the
+// process's credentials.
+func (s services) callService(ctx context.Context, master serviceKey, name string, logIn func(entry string) error) ([]byte, error) {
 	entry, err := filetree.Text(s.entries[name])
-	switch entry = strings.TrimSpace(entry); {
+	entry = strings.TrimSpace(entry)
+	switch {
 	case err != nil:
 		return nil, fmt.Errorf("%s is no text", name)
 	case entry != "":
@@ -99,7 +101,9 @@ func logInToGCP(master *gcpkms.MasterKey, entry string) error {
 	var login struct {
 		Type string `json:"type"`
 	}
-	if yaml.Unmarshal([]byte(entry), &login) != nil || login.Type != "service_account" && login.Type != "authorized_user" {
+	err := yaml.Unmarshal([]byte(entry), &login)
+	allowed := login.Type == "service_account" || login.Type == "authorized_user"
+	if err != nil || !allowed {
 		return errors.New("its type must be service_account or authorized_user: the others can read local files and run commands")
 	}
 	gcpkms.CredentialJSON(entry).ApplyToMasterKey(master)
@@ -128,7 +132,9 @@ func (s services) azureCredential(entry string) (azcore.TokenCredential, error) 
 	}
 	var options azcore.ClientOptions
 	options.Cloud.ActiveDirectoryAuthorityHost = login.AuthorityHost
-	tenant, client, secret := cmp.Or(login.TenantID, login.Tenant), cmp.Or(login.ClientID, login.AppID), cmp.Or(login.ClientSecret, login.Password)
+	tenant := cmp.Or(login.TenantID, login.Tenant)
+	client := cmp.Or(login.ClientID, login.AppID)
+	secret := cmp.Or(login.ClientSecret, login.Password)
 	switch {
 	case secret != "":
 		return azidentity.NewClientSecretCredential(tenant, client, secret, &azidentity.ClientSecretCredentialOptions{ClientOptions: options})

@@ -17,20 +17,20 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
-// budget bounds a stage, since a write that hung would hold back every later run.
-const budget = 2 * time.Minute
+// timeout bounds a stage, since a write that hung would hold back every later run.
+const timeout = 2 * time.Minute
 
-// work is a stage's own part, given the cluster as the Kustomization's user sees it.
-type work func(ctx context.Context, kustomization *api.Kustomization, cluster client.Client) (stages.Result, error)
+// stageFunc is the part that differs between Plan and Write. cluster acts as the Kustomization's user.
+type stageFunc func(ctx context.Context, kustomization *api.Kustomization, cluster client.Client) (stages.Result, error)
 
-// act runs work if the job may write. A Kustomization that is being deleted and
-// has lost its access gives up its claims, so that the deletion does not hang.
-func act(ctx context.Context, targets *target.Resolver, job *stages.Job, do work) (result stages.Result, err error) {
+// runAdmitted calls do if the job may write. A Kustomization that is being deleted and has lost its access gives
+// up its claims, so that the deletion does not hang.
+func runAdmitted(ctx context.Context, targets *target.Resolver, job *stages.Job, do stageFunc) (result stages.Result, err error) {
 	kustomization, owner, err := fence.Admitted(ctx, targets.Own().Client, job)
 	if err != nil {
 		return result, err
 	}
-	variables, err := stages.ReadSecrets(ctx, job.Payloads)
+	redactor, err := stages.ReadSecrets(ctx, job.Payloads)
 	if err != nil {
 		return result, err
 	}
@@ -43,22 +43,25 @@ func act(ctx context.Context, targets *target.Resolver, job *stages.Job, do work
 		fresh, err = cluster.Rediscover() // a target may name only its kind, whose CRD came after serve started
 	}
 	if err == nil {
-		bounded, cancel := context.WithTimeout(ctx, budget)
+		bounded, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		result, err = do(bounded, kustomization, fence.Around(fresh, targets.Own().Client, job, kustomization))
 	}
 	unusable, isUnusable := errors.AsType[*target.Error](err)
+	credentialsGone := isUnusable && unusable.Gone
+	tenantForbidden := apierrors.IsForbidden(err) && cluster != nil && !cluster.Privileged()
+	lostAccess := credentialsGone || tenantForbidden
 	switch {
 	case err == nil:
 		return result, nil
 	case errors.Is(err, stages.ErrSuperseded):
 		return result, stages.ErrSuperseded
-	case owner.Deleting && (isUnusable && unusable.Gone || apierrors.IsForbidden(err) && cluster != nil && !cluster.Privileged()):
-		left := fmt.Sprintf("%s on %s (%s)", stages.LiveAbandoned, strings.Join(kubeobj.InventoryNames(kustomization.Status.LivePatched), ", "), failure(err, variables))
+	case owner.Deleting && lostAccess:
+		left := fmt.Sprintf("%s on %s (%s)", stages.LiveAbandoned, strings.Join(kubeobj.InventoryNames(kustomization.Status.LivePatched), ", "), redactedFailure(err, redactor))
 		return stages.Result{Summary: left},
 			errors.Join(editsSlot.Put(ctx, job.Payloads, nil), stages.ClaimsSlot.Put(ctx, job.Payloads, nil))
 	case isUnusable:
 		return result, invalid(err)
 	}
-	return result, failure(err, variables)
+	return result, redactedFailure(err, redactor)
 }

@@ -1,9 +1,8 @@
-// Package live is the pair of stages that patch objects which a Kustomization
-// does not render. [Plan] records what is about to change, so that it can be
-// undone whatever happens next, and [Write] changes it.
+// Package live is the pair of stages that patch objects which a Kustomization does not render. Start at [Plan],
+// which records the changes first, so that they can always be undone. [Write] then makes them.
 //
-// Writes are updates under a field manager of their own, which so comes to own
-// exactly the fields that they change. An apply could not remove a field.
+// A write is an update under a separate field manager, which therefore owns exactly the fields that the patches
+// change. A server-side apply could not remove a field.
 package live
 
 import (
@@ -31,7 +30,7 @@ import (
 // editsSlot is what Plan hands to Write.
 var editsSlot = stages.Slot[[]pendingEdit](stages.LiveEditsSlot)
 
-// pendingEdit leads from an object as it was read to what it should be.
+// pendingEdit is the change from an object as it was read to its patched form.
 type pendingEdit struct {
 	Object kustomizev1.ResourceRef `json:"object"`
 	jsondoc.Edit
@@ -57,20 +56,22 @@ func update(ctx context.Context, cluster client.Client, live *unstructured.Unstr
 	if err != nil {
 		return err
 	}
-	version, status := live.GetResourceVersion(), live.Object["status"]
+	version := live.GetResourceVersion()
+	status := live.Object["status"]
 	live.Object = nil
 	if err := k8sjson.Unmarshal(encoded, &live.Object); err != nil {
 		return err
 	}
-	if live.SetResourceVersion(version); status != nil {
+	live.SetResourceVersion(version)
+	if status != nil {
 		live.Object["status"] = status // a kind with no status subresource would lose it
 	}
 	return cluster.Update(ctx, live, append(options, client.FieldValidation(metav1.FieldValidationStrict))...)
 }
 
-// failure masks secrets in err, and makes it final if the API server has refused.
-func failure(err error, variables redact.Redactor) error {
-	masked := errors.New(variables.Redact(err.Error()))
+// redactedFailure masks secrets in err, and makes it permanent if the API server has refused the request.
+func redactedFailure(err error, redactor redact.Redactor) error {
+	masked := errors.New(redactor.Redact(err.Error()))
 	if final, ok := errors.AsType[*stages.Failure](err); ok {
 		return stages.Fail(final.Reason, masked)
 	}
@@ -80,12 +81,14 @@ func failure(err error, variables redact.Redactor) error {
 	return masked
 }
 
-// refusal names the object behind an error of the server. What it says of a Secret may quote its data.
-func refusal(name string, isSecret bool, err error) error {
-	if isSecret && strings.Contains(err.Error(), " denied ") { // as policies and webhooks put it, whatever their code
+// updateError adds the object's name to an error of the API server. For a Secret it drops the server's message,
+// which may quote the data.
+func updateError(name string, isSecret bool, err error) error {
+	if isSecret && strings.Contains(err.Error(), " denied ") { // admission denials have no error type or code of their own
 		return stages.Fail(meta.ReconciliationFailedReason, fmt.Errorf("live patch of %s: admission denies it, in words that may quote its data", name))
 	}
-	if isSecret && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)) {
+	isInvalid := apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+	if isSecret && isInvalid {
 		return stages.Fail(meta.ReconciliationFailedReason, fmt.Errorf("live patch of %s: the API server refuses the fields %v", name, kubeobj.RefusedFields(err)))
 	}
 	return fmt.Errorf("live patch of %s: %w", name, err)

@@ -28,7 +28,7 @@ const (
 	pageSize   = 200
 )
 
-// plainName matches a value that selects only itself, for all that a dot is a wildcard.
+// plainName matches a value that is treated as a literal name, even though a dot is a wildcard in a pattern.
 var plainName = regexp.MustCompile(`^[\w.:-]+$`)
 
 // targetOf returns a patch's target, or one for the object that its document names.
@@ -49,7 +49,8 @@ func targetOf(text string, target *fluxkustomize.Selector) (*fluxkustomize.Selec
 	return target, nil
 }
 
-// selectObjects returns what target selects in the cluster. Named marks one that a document gave.
+// selectObjects returns the objects that target selects in the cluster. named is set if the target came from the
+// patch's own document.
 func selectObjects(ctx context.Context, cluster client.Client, target *fluxkustomize.Selector, named bool) ([]*unstructured.Unstructured, error) {
 	pattern, err := jsondiff.NewSelectorRegex(selector.From(target))
 	if err != nil {
@@ -62,7 +63,7 @@ func selectObjects(ctx context.Context, cluster client.Client, target *fluxkusto
 	if named && target.Namespace == "" && mapping.Scope.Name() == apimeta.RESTScopeNameNamespace {
 		return nil, invalid(fmt.Errorf("the patch names the %s %s, and needs its metadata.namespace too", target.Kind, target.Name))
 	}
-	options := narrowed(target, mapping)
+	options := listOptions(target, mapping)
 	var selected []*unstructured.Unstructured
 	for {
 		page := &unstructured.UnstructuredList{}
@@ -78,16 +79,17 @@ func selectObjects(ctx context.Context, cluster client.Client, target *fluxkusto
 		if len(selected) > MaxObjects {
 			return nil, invalid(fmt.Errorf("live patches may select %d objects at most", MaxObjects))
 		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
+		options.Continue = page.GetContinue()
+		if options.Continue == "" {
 			return selected, nil
 		}
 	}
 }
 
-// narrowed asks for as little as it can, so that a tenant needs no more rights than that.
-func narrowed(target *fluxkustomize.Selector, mapping *apimeta.RESTMapping) *client.ListOptions {
+// listOptions narrows the list as far as possible, so that a tenant needs rights only for the selected objects.
+func listOptions(target *fluxkustomize.Selector, mapping *apimeta.RESTMapping) *client.ListOptions {
 	options := &client.ListOptions{Limit: pageSize}
-	options.LabelSelector, _ = labels.Parse(target.LabelSelector) // the pattern has parsed it
+	options.LabelSelector, _ = labels.Parse(target.LabelSelector) // selectObjects has already validated the selector
 	if plainName.MatchString(target.Namespace) && mapping.Scope.Name() == apimeta.RESTScopeNameNamespace {
 		options.Namespace = target.Namespace
 	}
@@ -107,13 +109,15 @@ func mappingOf(mapper apimeta.RESTMapper, target *fluxkustomize.Selector) (*apim
 		wanted.Version = target.Version
 	}
 	kinds, err := mapper.KindsFor(wanted)
-	if kinds = slices.DeleteFunc(kinds, func(kind schema.GroupVersionKind) bool { return kind.Kind != target.Kind }); len(kinds) == 0 {
+	kinds = slices.DeleteFunc(kinds, func(kind schema.GroupVersionKind) bool { return kind.Kind != target.Kind })
+	if len(kinds) == 0 {
 		if apimeta.IsNoMatchError(err) {
 			err = nil
 		}
 		return nil, err
 	}
-	if other := slices.IndexFunc(kinds, func(kind schema.GroupVersionKind) bool { return kind.Group != kinds[0].Group }); other >= 0 && kinds[0].Group != "" {
+	other := slices.IndexFunc(kinds, func(kind schema.GroupVersionKind) bool { return kind.Group != kinds[0].Group })
+	if other >= 0 && kinds[0].Group != "" {
 		return nil, invalid(fmt.Errorf("%s is a kind in %s and in %s: set target.group", target.Kind, kinds[0].Group, cmp.Or(kinds[other].Group, "the core group")))
 	}
 	return mapper.RESTMapping(kinds[0].GroupKind(), kinds[0].Version)

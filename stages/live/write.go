@@ -23,7 +23,7 @@ type Write struct{ Targets *target.Resolver }
 
 // Run implements [stages.Stage].
 func (s Write) Run(ctx context.Context, job *stages.Job) (stages.Result, error) {
-	return act(ctx, s.Targets, job, func(ctx context.Context, _ *api.Kustomization, cluster client.Client) (stages.Result, error) {
+	return runAdmitted(ctx, s.Targets, job, func(ctx context.Context, _ *api.Kustomization, cluster client.Client) (stages.Result, error) {
 		return writeAll(ctx, job, cluster)
 	})
 }
@@ -44,7 +44,7 @@ func writeAll(ctx context.Context, job *stages.Job, cluster client.Client) (stag
 			return stages.Result{}, err
 		}
 	}
-	// All is written, so only the newest edit of each object stands.
+	// Every edit is written, so each claim needs only its newest edit.
 	claims = slices.DeleteFunc(claims, func(claim stages.Claim) bool { return claim.Released })
 	for i := range claims {
 		claims[i].Edits = claims[i].Edits[:min(len(claims[i].Edits), 1)]
@@ -62,20 +62,21 @@ func write(ctx context.Context, cluster client.Client, manager string, edit pend
 	if err != nil {
 		return err
 	}
-	name, isSecret := kubeobj.NameOf(live), live.GetKind() == "Secret"
+	name := kubeobj.NameOf(live)
+	isSecret := live.GetKind() == "Secret"
 	if wanted := edit.Redo(now); !jsondoc.Equal(wanted, now) {
 		if err := update(ctx, cluster, live, wanted, client.FieldOwner(manager)); err != nil {
-			return refusal(name, isSecret, err)
+			return updateError(name, isSecret, err)
 		}
 	}
 	if release && managedBy(live, manager) {
-		return disown(ctx, cluster, live, manager)
+		return releaseFields(ctx, cluster, live, manager)
 	}
 	return nil
 }
 
-// disown gives up the restored fields, so that their first owner meets no conflict.
-func disown(ctx context.Context, cluster client.Client, live *unstructured.Unstructured, manager string) error {
+// releaseFields removes the manager from managedFields, so that the original owner of the restored fields gets no conflict.
+func releaseFields(ctx context.Context, cluster client.Client, live *unstructured.Unstructured, manager string) error {
 	others := slices.DeleteFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == manager })
 	if len(others) == 0 {
 		others = []metav1.ManagedFieldsEntry{{}} // an empty list would mean "no change"

@@ -1,6 +1,6 @@
-// Package lookup is the stage that records what a chart's templates learn from
-// outside: the cluster's capabilities, the answers to lookup, random values and
-// the time. The stages after it, and a replay, then need neither a cluster nor luck.
+// Package lookup is the stage that records every outside input of a chart's templates: the cluster's capabilities,
+// the answers to lookup, random values and the time. Later stages, and a replay, are then deterministic and need
+// no cluster. Start at [Stage.Run].
 package lookup
 
 import (
@@ -40,14 +40,15 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 	setting := helm.Offline(*release.Spec.Release)
 	var lookup helmspec.LookupFunc
 	if s.Survey != nil {
-		if setting, lookup, err = s.Survey(ctx, job); err != nil {
+		setting, lookup, err = s.Survey(ctx, job)
+		if err != nil {
 			return stages.Result{}, err
 		}
 	}
 	setting.Helm = helm.ThisVersion()
 	var unanswered error
-	script := helm.Recording(setting, noting(lookup, &unanswered), earlier.Volatile)
-	violation := rehearse(ctx, release, script)
+	script := helm.Recording(setting, recordingLookup(lookup, &unanswered), earlier.Volatile)
+	violation := dryRun(ctx, release, script)
 	if unanswered != nil && ctx.Err() == nil {
 		secrets, err := stages.ReadSecrets(ctx, job.Payloads)
 		return stages.Result{}, cmp.Or(err, errors.New(secrets.Redact(unanswered.Error())))
@@ -65,8 +66,9 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 	return stages.Result{}, release.Fail(setting, errors.New(secrets.Redact(violation.Error())))
 }
 
-// noting keeps the error of a lookup that got no answer, which a template would only pass on as text.
-func noting(lookup helmspec.LookupFunc, unanswered *error) helmspec.LookupFunc {
+// recordingLookup stores in unanswered the error of a lookup that the cluster could not answer. A template would
+// pass that error on only as text.
+func recordingLookup(lookup helmspec.LookupFunc, unanswered *error) helmspec.LookupFunc {
 	if lookup == nil {
 		return nil
 	}
@@ -79,16 +81,22 @@ func noting(lookup helmspec.LookupFunc, unanswered *error) helmspec.LookupFunc {
 	}
 }
 
-// rehearse returns only a violation of the schema. Build reports all else, so that a replay can too.
-func rehearse(ctx context.Context, release *helm.Release, script *helm.Script) (violation error) {
-	if values, err := release.Values(); err == nil {
-		if prepared, err := release.Prepare(script.Answers.Setting, values); err == nil {
-			if violation = release.CheckSchema(script.Answers.Setting, prepared); violation == nil {
-				_, _ = release.Render(ctx, prepared, script)
-			}
-		}
+// dryRun templates the chart, so that script records what the templates ask for. It returns only
+// a violation of the schema. The build stage reports all other errors, so that a replay reports them too.
+func dryRun(ctx context.Context, release *helm.Release, script *helm.Script) (violation error) {
+	values, err := release.Values()
+	if err != nil {
+		return nil
 	}
-	return violation
+	prepared, err := release.Prepare(script.Answers.Setting, values)
+	if err != nil {
+		return nil
+	}
+	if err := release.CheckSchema(script.Answers.Setting, prepared); err != nil {
+		return err
+	}
+	_, _ = release.Render(ctx, prepared, script)
+	return nil
 }
 
 func summary(answers helmspec.Answers) string {

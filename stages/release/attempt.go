@@ -43,17 +43,20 @@ func (r *reconciliation) attempt(ctx context.Context, which step) (more bool, er
 	if err != nil {
 		return false, err
 	}
-	kind, run := helmv2.ReleaseActionUpgrade, r.upgrade
+	kind := helmv2.ReleaseActionUpgrade
+	run := r.upgrade
 	if which == stepInstall {
-		kind, run = helmv2.ReleaseActionInstall, r.install
-		if err := r.uninstallStrays(ctx); err != nil {
+		kind = helmv2.ReleaseActionInstall
+		run = r.install
+		if err := r.uninstallOrphans(ctx); err != nil {
 			return false, err
 		}
 	}
 	r.startAttempt(kind)
-	r.attempted, r.forced = true, false
+	r.attempted = true
+	r.forced = false
 	began := time.Now()
-	made, failure, err := r.perform(ctx, r.newMark(kind, r.want.shape), func() error {
+	made, failure, err := r.runAction(ctx, r.newMetadata(kind, r.desired.postRender), func() error {
 		if err := r.applyCRDs(ctx, render.objects, r.crdPolicy(which)); err != nil {
 			return fmt.Errorf("failed to apply CustomResourceDefinitions: %w", err)
 		}
@@ -63,26 +66,31 @@ func (r *reconciliation) attempt(ctx context.Context, which step) (more bool, er
 		return false, err
 	}
 	r.status.LastAttemptedReleaseActionDuration = &metav1.Duration{Duration: time.Since(began)}
-	if r.recordAttempt(made, failure); made == nil {
+	r.recordAttempt(made, failure)
+	if made == nil {
 		r.retryLater() // Helm has refused before it changed anything, so there is nothing to remediate
 	}
 	return made != nil, nil
 }
 
-// perform runs one of Helm's actions. It returns the revision that it made, if any, and why it failed.
+// runAction runs a Helm action. It returns the revision that the action made, if any, and the action's failure.
 //
-// No action gets a context: Helm would return once that ends, and go on writing in the background.
-// Its requests and waits fail instead, so that it ends by itself.
-func (r *reconciliation) perform(ctx context.Context, with mark, run func() error) (made *revision, failure, err error) {
-	r.store.next, r.store.created = with, 0
-	if failure = run(); ctx.Err() != nil {
+// No action gets a context: Helm would return when the context ends, and keep writing in the background. Instead,
+// its requests and waits fail, which ends the action.
+func (r *reconciliation) runAction(ctx context.Context, metadata revisionMetadata, run func() error) (made *revision, failure, err error) {
+	r.store.nextMetadata = metadata
+	r.store.created = 0
+	failure = run()
+	if ctx.Err() != nil {
 		return nil, nil, ctx.Err()
 	}
 	if err := r.store.read(); err != nil {
 		return nil, nil, err
 	}
-	if made = r.store.get(r.store.created); failure == nil && (made == nil || !made.succeeded()) {
-		return nil, nil, fmt.Errorf("Helm has not recorded its %s of %s", with.action, r.store.name)
+	made = r.store.get(r.store.created)
+	recorded := made != nil && made.succeeded()
+	if failure == nil && !recorded {
+		return nil, nil, fmt.Errorf("Helm has not recorded its %s of %s", metadata.action, r.store.name)
 	}
 	return made, failure, nil
 }
@@ -90,13 +98,16 @@ func (r *reconciliation) perform(ctx context.Context, with mark, run func() erro
 func (r *reconciliation) loadRender(ctx context.Context, answers helmspec.Answers) (render rendered, err error) {
 	render.config = r.configuration(ctx, r.store)
 	render.config.CustomTemplateFuncs = helm.Playback(answers).Functions()
-	if render.config.Capabilities, err = helm.Capabilities(answers.Setting); err != nil {
+	render.config.Capabilities, err = helm.Capabilities(answers.Setting)
+	if err != nil {
 		return render, err
 	}
-	if render.chart, err = r.want.Chart(); err != nil {
+	render.chart, err = r.desired.Chart()
+	if err != nil {
 		return render, err
 	}
-	if render.values, err = r.want.Values(); err != nil {
+	render.values, err = r.desired.Values()
+	if err != nil {
 		return render, err
 	}
 	render.objects, err = stages.ReadChartObjects(ctx, r.job.Payloads)
@@ -104,14 +115,22 @@ func (r *reconciliation) loadRender(ctx context.Context, answers helmspec.Answer
 }
 
 func (r *reconciliation) install(render rendered) error {
-	spec, install := r.object.GetInstall(), action.NewInstall(render.config)
-	install.ReleaseName, install.Namespace = r.want.Name, r.want.Namespace
-	install.PostRenderer, install.SkipCRDs, install.SkipSchemaValidation = render.objects, true, true
+	spec := r.object.GetInstall()
+	install := action.NewInstall(render.config)
+	install.ReleaseName = r.desired.Name
+	install.Namespace = r.desired.Namespace
+	install.PostRenderer = render.objects
+	install.SkipCRDs = true
+	install.SkipSchemaValidation = true
 	install.Timeout = spec.GetTimeout(r.object.GetTimeout()).Duration
-	install.WaitStrategy, install.WaitForJobs = r.waitStrategy(spec.DisableWait), !spec.DisableWaitForJobs
-	install.DisableHooks, install.DisableOpenAPIValidation, install.TakeOwnership = spec.DisableHooks, spec.DisableOpenAPIValidation, !spec.DisableTakeOwnership
+	install.WaitStrategy = r.waitStrategy(spec.DisableWait)
+	install.WaitForJobs = !spec.DisableWaitForJobs
+	install.DisableHooks = spec.DisableHooks
+	install.DisableOpenAPIValidation = spec.DisableOpenAPIValidation
+	install.TakeOwnership = !spec.DisableTakeOwnership
 	install.CreateNamespace = spec.CreateNamespace && r.object.Spec.TargetNamespace != ""
-	install.Replace = spec.Replace || r.store.last() != nil && r.store.last().interrupted()
+	resumes := r.store.last() != nil && r.store.last().interrupted()
+	install.Replace = spec.Replace || resumes
 	install.ServerSideApply = spec.ServerSideApply == nil || *spec.ServerSideApply
 	install.ForceConflicts = install.ServerSideApply
 	_, err := install.Run(render.chart, render.values)
@@ -119,38 +138,54 @@ func (r *reconciliation) install(render rendered) error {
 }
 
 func (r *reconciliation) upgrade(render rendered) error {
-	spec, upgrade := r.object.GetUpgrade(), action.NewUpgrade(render.config)
-	upgrade.Namespace, upgrade.MaxHistory = r.want.Namespace, r.object.GetMaxHistory()
-	upgrade.PostRenderer, upgrade.SkipSchemaValidation = render.objects, true
+	spec := r.object.GetUpgrade()
+	upgrade := action.NewUpgrade(render.config)
+	upgrade.Namespace = r.desired.Namespace
+	upgrade.MaxHistory = r.object.GetMaxHistory()
+	upgrade.PostRenderer = render.objects
+	upgrade.SkipSchemaValidation = true
 	upgrade.Timeout = spec.GetTimeout(r.object.GetTimeout()).Duration
-	upgrade.WaitStrategy, upgrade.WaitForJobs = r.waitStrategy(spec.DisableWait), !spec.DisableWaitForJobs
-	upgrade.DisableHooks, upgrade.DisableOpenAPIValidation, upgrade.TakeOwnership = spec.DisableHooks, spec.DisableOpenAPIValidation, !spec.DisableTakeOwnership
-	upgrade.ReuseValues, upgrade.ResetValues, upgrade.CleanupOnFail = spec.PreserveValues, !spec.PreserveValues, spec.CleanupOnFail
+	upgrade.WaitStrategy = r.waitStrategy(spec.DisableWait)
+	upgrade.WaitForJobs = !spec.DisableWaitForJobs
+	upgrade.DisableHooks = spec.DisableHooks
+	upgrade.DisableOpenAPIValidation = spec.DisableOpenAPIValidation
+	upgrade.TakeOwnership = !spec.DisableTakeOwnership
+	upgrade.ReuseValues = spec.PreserveValues
+	upgrade.ResetValues = !spec.PreserveValues
+	upgrade.CleanupOnFail = spec.CleanupOnFail
 	serverSide := appliesServerSide(spec.ServerSideApply, r.store.last())
-	upgrade.ServerSideApply, upgrade.ForceConflicts, upgrade.ForceReplace = fmt.Sprint(serverSide), serverSide, spec.Force && !serverSide
-	_, err := upgrade.Run(r.want.Name, render.chart, render.values)
+	upgrade.ServerSideApply = fmt.Sprint(serverSide)
+	upgrade.ForceConflicts = serverSide
+	upgrade.ForceReplace = spec.Force && !serverSide
+	_, err := upgrade.Run(r.desired.Name, render.chart, render.values)
 	return err
 }
 
 // appliesServerSide resolves the mode auto, which follows an earlier revision.
 func appliesServerSide(mode helmv2.ServerSideApplyMode, earlier *revision) bool {
-	return mode == helmv2.ServerSideApplyEnabled || mode != helmv2.ServerSideApplyDisabled && earlier.ApplyMethod == string(releasev1.ApplyMethodServerSideApply)
+	switch mode {
+	case helmv2.ServerSideApplyEnabled:
+		return true
+	case helmv2.ServerSideApplyDisabled:
+		return false
+	}
+	return earlier.ApplyMethod == string(releasev1.ApplyMethodServerSideApply)
 }
 
 func (r *reconciliation) startAttempt(kind helmv2.ReleaseAction) {
 	r.status.LastAttemptedReleaseAction = kind
-	r.remove(helmv2.TestSuccessCondition, helmv2.RemediatedCondition)
+	r.removeConditions(helmv2.TestSuccessCondition, helmv2.RemediatedCondition)
 	if kind == helmv2.ReleaseActionInstall {
 		r.status.ClearHistory() // no rollback may reach back beyond an install
 	}
 }
 
-// recordAttempt puts an install or upgrade in the status. Only one that made a revision uses up a retry.
+// recordAttempt puts an install or upgrade in the status. An attempt uses up a retry only if it made a revision.
 func (r *reconciliation) recordAttempt(made *revision, failure error) {
 	kind := r.status.LastAttemptedReleaseAction
-	snapshot := &helmv2.Snapshot{ChartName: r.want.ChartName, ChartVersion: r.want.Version, ConfigDigest: r.want.valuesDigest, OCIDigest: r.want.Digest}
+	snapshot := &helmv2.Snapshot{ChartName: r.desired.ChartName, ChartVersion: r.desired.Version, ConfigDigest: r.desired.valuesDigest, OCIDigest: r.desired.Digest}
 	if made != nil {
-		snapshot = r.remember(made)
+		snapshot = r.addToHistory(made)
 		r.refreshHistory()
 	}
 	if failure != nil {
@@ -159,7 +194,7 @@ func (r *reconciliation) recordAttempt(made *revision, failure error) {
 			reason = helmv2.InstallFailedReason
 		}
 		r.reportFailure(helmv2.ReleasedCondition, reason, snapshot,
-			fmt.Sprintf("Helm %s failed for release %s/%s with chart %s", kind, r.want.Namespace, r.want.Name, snapshot.VersionedChartName()), failure)
+			fmt.Sprintf("Helm %s failed for release %s/%s with chart %s", kind, r.desired.Namespace, r.desired.Name, snapshot.VersionedChartName()), failure)
 		if made != nil {
 			r.object.GetActiveRemediation().IncrementFailureCount(r.object)
 			r.trimHistory()
@@ -169,7 +204,7 @@ func (r *reconciliation) recordAttempt(made *revision, failure error) {
 	reason, message := releasedBy(kind, snapshot)
 	r.reportSuccess(helmv2.ReleasedCondition, reason, snapshot, message)
 	if r.object.GetTest().Enable {
-		r.set(helmv2.TestSuccessCondition, metav1.ConditionUnknown, awaitingTestsReason, fmt.Sprintf("Helm %s is awaiting tests", named(snapshot)))
+		r.setCondition(helmv2.TestSuccessCondition, metav1.ConditionUnknown, awaitingTestsReason, fmt.Sprintf("Helm %s is awaiting tests", describeRelease(snapshot)))
 	}
 	if r.object.GetActiveRetry(false) != nil {
 		r.status.ClearFailures()
@@ -178,7 +213,7 @@ func (r *reconciliation) recordAttempt(made *revision, failure error) {
 
 func releasedBy(kind helmv2.ReleaseAction, snapshot *helmv2.Snapshot) (reason, message string) {
 	if kind == helmv2.ReleaseActionInstall {
-		return helmv2.InstallSucceededReason, "Helm install succeeded for " + named(snapshot)
+		return helmv2.InstallSucceededReason, "Helm install succeeded for " + describeRelease(snapshot)
 	}
-	return helmv2.UpgradeSucceededReason, "Helm upgrade succeeded for " + named(snapshot)
+	return helmv2.UpgradeSucceededReason, "Helm upgrade succeeded for " + describeRelease(snapshot)
 }

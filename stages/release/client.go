@@ -26,10 +26,10 @@ import (
 // readConcurrency bounds the reads of one run.
 const readConcurrency = 8
 
-// nameFieldManager sets what Helm has only a global variable for.
+// nameFieldManager sets Helm's field manager, which is a global variable.
 var nameFieldManager = sync.OnceFunc(func() { kube.ManagedFieldsManager = fieldManager })
 
-// helmClient is Helm's client, but that it notes what it changes, spares what Sluice protects, and waits as Flux does.
+// helmClient wraps Helm's client. It records changes, skips the objects that Sluice protects, and waits as Flux does.
 type helmClient struct {
 	*kube.Client
 	// ctx is the job's, since Helm's calls carry none.
@@ -38,7 +38,7 @@ type helmClient struct {
 	store *store
 }
 
-// configuration returns what one of Helm's actions on a release runs with.
+// configuration returns the configuration for a Helm action on a release.
 func (r *reconciliation) configuration(ctx context.Context, of *store) *action.Configuration {
 	nameFieldManager()
 	helm.Silence()
@@ -46,11 +46,14 @@ func (r *reconciliation) configuration(ctx context.Context, of *store) *action.C
 	inner.SetLogger(slog.DiscardHandler)
 	inner.Namespace = r.object.GetReleaseNamespace()
 	inner.WaitContext = ctx //nolint:staticcheck // the legacy waiter reads no other
-	if last := of.last(); last != nil && (of != r.store || r.want == nil) {
-		inner.Namespace = last.Namespace // the spec may have moved on
+	isDesired := of == r.store && r.desired != nil
+	if last := of.last(); last != nil && !isDesired {
+		inner.Namespace = last.Namespace // the spec may name another namespace by now
 	}
 	config := action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))
-	config.RESTClientGetter, config.Releases, config.KubeClient = r.cluster, of.storage(), &helmClient{inner, ctx, r, of}
+	config.RESTClientGetter = r.cluster
+	config.Releases = of.storage()
+	config.KubeClient = &helmClient{inner, ctx, r, of}
 	return config
 }
 
@@ -58,9 +61,9 @@ func (r *reconciliation) configuration(ctx context.Context, of *store) *action.C
 func (c *helmClient) Build(text io.Reader, validate bool) (kube.ResourceList, error) {
 	resources, err := c.Client.Build(text, validate)
 	return slices.DeleteFunc(resources, func(info *resource.Info) bool {
-		replaced := c.run.sluice.Replaces(objectOf(info))
+		replaced := c.run.installation.Replaces(objectOf(info))
 		if replaced {
-			c.run.leaveAlone(&c.run.applied.Replaced, objectOf(info), protect.StandsIn)
+			c.run.skip(&c.run.applied.Replaced, objectOf(info), protect.StandsIn)
 		}
 		return replaced
 	}), err
@@ -70,29 +73,30 @@ func (c *helmClient) Create(resources kube.ResourceList, options ...kube.ClientC
 	if len(resources) == 0 {
 		return &kube.Result{}, nil
 	}
-	defer c.watchChanges(resources)()
+	defer c.trackWrites(resources)()
 	return c.Client.Create(resources, options...)
 }
 
 func (c *helmClient) Update(before, after kube.ResourceList, options ...kube.ClientUpdateOption) (*kube.Result, error) {
-	defer c.watchChanges(after)()
+	defer c.trackWrites(after)()
 	before = before.Filter(func(info *resource.Info) bool { return after.Contains(info) || c.mayDelete(info) })
 	result, err := c.Client.Update(before, after, options...)
-	c.noteDeleted(result)
+	c.recordDeleted(result)
 	return result, err
 }
 
 func (c *helmClient) Delete(resources kube.ResourceList, policy metav1.DeletionPropagation) (*kube.Result, []error) {
-	if resources = resources.Filter(c.mayDelete); len(resources) == 0 {
+	resources = resources.Filter(c.mayDelete)
+	if len(resources) == 0 {
 		return &kube.Result{}, nil
 	}
 	result, errs := c.Client.Delete(resources, policy)
-	c.noteDeleted(result)
-	c.store.refusals = errs
+	c.recordDeleted(result)
+	c.store.deleteErrors = errs
 	return result, errs
 }
 
-// OutputContainerLogsForPodList keeps a hook's log where it is: it may hold anything.
+// OutputContainerLogsForPodList does nothing, since a hook's log may hold a secret.
 func (c *helmClient) OutputContainerLogsForPodList(*corev1.PodList, string, func(_, _, _ string) io.Writer) error {
 	return nil
 }
@@ -102,18 +106,19 @@ func (c *helmClient) GetPodList(string, metav1.ListOptions) (*corev1.PodList, er
 }
 
 func (c *helmClient) mayDelete(info *resource.Info) bool {
-	why := c.run.sluice.WhyVital(objectOf(info))
+	why := c.run.installation.WhyVital(objectOf(info))
 	if why != "" {
-		c.run.leaveAlone(&c.run.applied.Unpruned, objectOf(info), why)
+		c.run.skip(&c.run.applied.Unpruned, objectOf(info), why)
 	}
 	return why == ""
 }
 
-// watchChanges returns a function that notes which resources were written meanwhile.
-// Helm's own result counts all that it has sent as updated.
-func (c *helmClient) watchChanges(resources kube.ResourceList) func() {
-	resources = resources.Filter(isNoHook)
-	versions, errs := make([]string, len(resources)), make([]error, len(resources))
+// trackWrites reads the resources' versions, and returns a function that records which have changed since. Helm's
+// own result counts every resource that it sent as updated.
+func (c *helmClient) trackWrites(resources kube.ResourceList) func() {
+	resources = resources.Filter(isNotHook)
+	versions := make([]string, len(resources))
+	errs := make([]error, len(resources))
 	var reads errgroup.Group
 	reads.SetLimit(readConcurrency)
 	for i, info := range resources {
@@ -124,25 +129,25 @@ func (c *helmClient) watchChanges(resources kube.ResourceList) func() {
 			return nil
 		})
 	}
-	_ = reads.Wait() // what could not be read is not noted
+	_ = reads.Wait() // a resource that could not be read is not recorded
 	return func() {
 		for i, info := range resources {
 			if errs[i] == nil {
-				c.run.noteWrite(objectOf(info), versions[i], info.ResourceVersion)
+				c.run.recordWrite(objectOf(info), versions[i], info.ResourceVersion)
 			}
 		}
 	}
 }
 
-func (c *helmClient) noteDeleted(result *kube.Result) {
+func (c *helmClient) recordDeleted(result *kube.Result) {
 	if result != nil {
-		for _, info := range result.Deleted.Filter(isNoHook) {
-			c.run.note(objectOf(info), ssa.DeletedAction)
+		for _, info := range result.Deleted.Filter(isNotHook) {
+			c.run.recordAction(objectOf(info), ssa.DeletedAction)
 		}
 	}
 }
 
-func isNoHook(info *resource.Info) bool {
+func isNotHook(info *resource.Info) bool {
 	_, isHook := objectOf(info).GetAnnotations()[helmspec.HookAnnotation]
 	return !isHook
 }
@@ -153,28 +158,28 @@ func objectOf(info *resource.Info) *unstructured.Unstructured {
 	return object
 }
 
-// noteWrite compares resourceVersions. An object that has none afterwards was not written.
-func (r *reconciliation) noteWrite(object *unstructured.Unstructured, before, after string) {
+// recordWrite compares resourceVersions. An object that has none afterwards was not written.
+func (r *reconciliation) recordWrite(object *unstructured.Unstructured, before, after string) {
 	switch {
 	case after == "" || after == before:
 	case before == "":
-		r.note(object, ssa.CreatedAction)
+		r.recordAction(object, ssa.CreatedAction)
 	default:
-		r.note(object, ssa.ConfiguredAction)
+		r.recordAction(object, ssa.ConfiguredAction)
 	}
 }
 
-func (r *reconciliation) note(object *unstructured.Unstructured, action ssa.Action) {
+func (r *reconciliation) recordAction(object *unstructured.Unstructured, action ssa.Action) {
 	if noted := (stages.ObjectAction{Object: kubeobj.NameOf(object), Action: action.String()}); !slices.Contains(r.applied.Actions, noted) {
 		r.applied.Actions = append(r.applied.Actions, noted)
 	}
 }
 
-// leaveAlone records, in list, that an object was not applied or not deleted.
-func (r *reconciliation) leaveAlone(list *[]string, object *unstructured.Unstructured, why string) {
+// skip records, in list, that an object was not applied or not deleted.
+func (r *reconciliation) skip(list *[]string, object *unstructured.Unstructured, why string) {
 	if name := kubeobj.NameOf(object); !slices.Contains(*list, name) {
 		*list = append(*list, name)
-		r.note(object, ssa.SkippedAction)
+		r.recordAction(object, ssa.SkippedAction)
 		r.notes = append(r.notes, name+" is left alone: "+why)
 	}
 }

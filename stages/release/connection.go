@@ -27,8 +27,8 @@ const (
 	requestTimeout = 90 * time.Second
 )
 
-// connection is one job's access to a target. Helm's requests take no context and
-// pass no client of ours, so it is the transport that ends them and fences them.
+// connection is one job's access to a target. Helm's requests take no context and use no client of ours, so the
+// transport cancels and fences them.
 type connection struct {
 	target    *target.Target
 	config    *rest.Config
@@ -41,7 +41,7 @@ type connection struct {
 func connect(ctx context.Context, to *target.Target, permit func() error) (*connection, error) {
 	c := &connection{target: to, config: rest.CopyConfig(to.Config)}
 	c.config.Timeout = requestTimeout
-	c.config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fenced{ctx, permit, next} })
+	c.config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fencedTransport{ctx, permit, next} })
 	httpClient, err := rest.HTTPClientFor(c.config)
 	if err != nil {
 		return nil, err
@@ -51,20 +51,21 @@ func connect(ctx context.Context, to *target.Target, permit func() error) (*conn
 		return nil, err
 	}
 	c.discovery = memory.NewMemCacheClient(apis)
-	if c.core, err = corev1.NewForConfigAndClient(c.config, httpClient); err != nil {
+	c.core, err = corev1.NewForConfigAndClient(c.config, httpClient)
+	if err != nil {
 		return nil, err
 	}
 	c.client, err = client.New(c.config, client.Options{HTTPClient: httpClient, Scheme: to.Client.Scheme(), Mapper: to.Client.RESTMapper()})
 	return c, err
 }
 
-type fenced struct {
+type fencedTransport struct {
 	job    context.Context
 	permit func() error
 	next   http.RoundTripper
 }
 
-func (f fenced) RoundTrip(request *http.Request) (*http.Response, error) {
+func (f fencedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.Method != http.MethodGet && !request.URL.Query().Has("dryRun") {
 		if err := f.permit(); err != nil {
 			return nil, err
@@ -79,7 +80,7 @@ func (f fenced) RoundTrip(request *http.Request) (*http.Response, error) {
 	return f.next.RoundTrip(request.WithContext(ctx))
 }
 
-func permitNothing() error { return errors.New("only the apply stage writes to a cluster") }
+func denyWrites() error { return errors.New("only the apply stage writes to a cluster") }
 
 // versionOf returns the resourceVersion of the live object, or "" if there is none.
 func (c *connection) versionOf(ctx context.Context, object *unstructured.Unstructured) (string, error) {
@@ -97,7 +98,7 @@ func (c *connection) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, er
 	return c.discovery, nil
 }
 
-// ToRESTMapper returns one that asks again for a kind that it does not know, so spec.persistentClient has nothing to choose.
+// ToRESTMapper returns a mapper that repeats discovery for an unknown kind, so spec.persistentClient has no effect.
 func (c *connection) ToRESTMapper() (apimeta.RESTMapper, error) { return c.client.RESTMapper(), nil }
 
 func (c *connection) ToRawKubeConfigLoader() clientcmd.ClientConfig {

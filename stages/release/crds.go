@@ -19,7 +19,7 @@ import (
 // establishTimeout is Helm's for a CRD.
 const establishTimeout = time.Minute
 
-// crdPolicy is Create for an upgrade too. So it is in helm-controller, though its manual says Skip.
+// crdPolicy defaults to Create, also for an upgrade. helm-controller does the same, though its manual says Skip.
 func (r *reconciliation) crdPolicy(attempt step) helmv2.CRDsPolicy {
 	install := r.object.GetInstall()
 	switch {
@@ -34,14 +34,14 @@ func (r *reconciliation) crdPolicy(attempt step) helmv2.CRDsPolicy {
 // crdsOf returns copies of the objects from the chart's crds folders.
 func (r *reconciliation) crdsOf(objects manifest) (crds kubeobj.Objects) {
 	for _, object := range objects {
-		if object.CRD && !r.sluice.Replaces(object.Unstructured) {
+		if object.CRD && !r.installation.Replaces(object.Unstructured) {
 			crds = append(crds, object.DeepCopy())
 		}
 	}
 	return crds
 }
 
-// applyCRDs returns once their kinds can be used. No policy deletes one.
+// applyCRDs returns once the CRDs' kinds are served. No policy deletes a CRD.
 func (r *reconciliation) applyCRDs(ctx context.Context, objects manifest, policy helmv2.CRDsPolicy) error {
 	if policy == helmv2.Skip {
 		return nil
@@ -49,9 +49,11 @@ func (r *reconciliation) applyCRDs(ctx context.Context, objects manifest, policy
 	var sent kubeobj.Objects
 	for _, crd := range r.crdsOf(objects) {
 		before, err := r.cluster.versionOf(ctx, crd)
-		if err == nil && (before == "" || policy == helmv2.CreateReplace) {
-			if err = r.cluster.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(crd), client.FieldOwner(fieldManager), client.ForceOwnership); err == nil {
-				r.noteWrite(crd, before, crd.GetResourceVersion())
+		needsApply := before == "" || policy == helmv2.CreateReplace
+		if err == nil && needsApply {
+			err = r.cluster.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(crd), client.FieldOwner(fieldManager), client.ForceOwnership)
+			if err == nil {
+				r.recordWrite(crd, before, crd.GetResourceVersion())
 				sent = append(sent, crd)
 			}
 		}
@@ -59,11 +61,11 @@ func (r *reconciliation) applyCRDs(ctx context.Context, objects manifest, policy
 			return fmt.Errorf("%s: %w", kubeobj.NameOf(crd), err)
 		}
 	}
-	return r.cluster.await(ctx, sent, establishTimeout, r.cluster.judgeServed)
+	return r.cluster.await(ctx, sent, establishTimeout, r.cluster.crdStatus)
 }
 
-// judgeServed also waits for discovery, which lags a little behind a CRD that is established.
-func (c *connection) judgeServed(_ context.Context, sent, live *unstructured.Unstructured) (*status.Result, error) {
+// crdStatus also waits for discovery, which lags a little behind a CRD that is established.
+func (c *connection) crdStatus(_ context.Context, sent, live *unstructured.Unstructured) (*status.Result, error) {
 	if live == nil {
 		return result(status.NotFoundStatus, "")
 	}

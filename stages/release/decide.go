@@ -11,29 +11,39 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 )
 
-// step is what a release needs next.
+// step is what a release needs next. [reconciliation.decide] maps the state of Helm's newest revision to a step:
+//
+//	none, or uninstalled     stepInstall
+//	pending                  stepUnlock
+//	uninstalling             stepFinishUninstall if a remediation began it, else stepUnexpectedUninstall
+//	interrupted              stepInstall or stepUpgrade, to repeat the action
+//	failed, or tests failed  stepUpgrade, stepRollBack, stepUninstall or stepNoRollback
+//	deployed, other inputs   stepUpgrade
+//	deployed, same inputs    stepCheckPostRender, stepTest, and then stepInSync
+//
+// stepRetriesExceeded takes the place of an install, upgrade or remediation once no retries are left.
 type step int
 
 const (
-	stepSettle step = iota
+	stepInSync step = iota
 	stepInstall
 	stepUpgrade
 	stepTest
 	stepUnlock
 	stepFinishUninstall
-	// stepLeaveUninstall is for an uninstall that the spec does not ask for.
-	stepLeaveUninstall
-	// stepExamine finds out whether another client's release has what the post-renderers would do to it.
-	stepExamine
+	// stepUnexpectedUninstall is for an uninstall that the spec does not ask for.
+	stepUnexpectedUninstall
+	// stepCheckPostRender checks whether another client's revision has the post-renderers' edits.
+	stepCheckPostRender
 	// stepRollBack and stepUninstall are remediations.
 	stepRollBack
 	stepUninstall
-	// stepGiveUp and stepNoRollback are stalls.
-	stepGiveUp
+	// stepRetriesExceeded and stepNoRollback are stalls.
+	stepRetriesExceeded
 	stepNoRollback
 )
 
-// decide reads the status and Helm's records, and changes neither. [Survey] asks it too, to foresee the revision.
+// decide reads the status and Helm's records, and changes neither. [Survey] also calls it, to predict the next revision.
 func (r *reconciliation) decide() step {
 	last := r.store.last()
 	switch {
@@ -44,34 +54,34 @@ func (r *reconciliation) decide() step {
 	case last.is(common.StatusUninstalling) && last.removedBy(string(r.object.UID)):
 		return stepFinishUninstall
 	case last.is(common.StatusUninstalling):
-		return stepLeaveUninstall
-	case last.interrupted() && last.mark().action != helmv2.ReleaseActionRollback:
-		return r.resumption(last)
+		return stepUnexpectedUninstall
+	case last.interrupted() && last.metadata().action != helmv2.ReleaseActionRollback:
+		return r.resumeStep(last)
 	case !last.is(common.StatusDeployed):
 		return r.afterFailure()
-	case r.forced, !r.fits(last):
+	case r.forced, !r.matchesDesired(last):
 		return r.withinRetries(r.object.GetUpgrade().GetRemediation(), stepUpgrade)
-	case r.mustExamine(last):
-		return stepExamine
+	case r.needsPostRenderCheck(last):
+		return stepCheckPostRender
 	case r.object.GetTest().Enable && !r.status.History.Latest().HasBeenTested():
 		return stepTest
-	case r.failedItsTests(r.status.History.Latest()):
+	case r.hasBlockingTestFailure(r.status.History.Latest()):
 		return r.afterFailure()
 	}
-	return stepSettle
+	return stepInSync
 }
 
 func (r *reconciliation) withinRetries(remediation helmv2.Remediation, attempt step) step {
 	if remediation.RetriesExhausted(r.object) && !r.forced {
-		return stepGiveUp
+		return stepRetriesExceeded
 	}
 	return attempt
 }
 
-// resumption repeats an install as an install, since an upgrade would never run its hooks.
-// One of other inputs is upgraded: only that removes the objects which the chart has dropped.
-func (r *reconciliation) resumption(last *revision) step {
-	if last.wasInstalling() && r.fits(last) {
+// resumeStep repeats an interrupted install as an install, since an upgrade would not run the install hooks. If
+// the inputs have changed it upgrades, since only an upgrade removes the objects that the chart has dropped.
+func (r *reconciliation) resumeStep(last *revision) step {
+	if last.wasInstalling() && r.matchesDesired(last) {
 		return stepInstall
 	}
 	return stepUpgrade
@@ -83,7 +93,7 @@ func (r *reconciliation) afterFailure() step {
 	case r.forced, r.object.GetActiveRetry(false) != nil, remediation == nil, remediation.GetFailureCount(r.object) <= 0:
 		return stepUpgrade
 	case remediation.RetriesExhausted(r.object) && !remediation.MustRemediateLastFailure():
-		return stepGiveUp
+		return stepRetriesExceeded
 	case remediation.GetStrategy() == helmv2.UninstallRemediationStrategy:
 		return stepUninstall
 	}
@@ -91,7 +101,7 @@ func (r *reconciliation) afterFailure() step {
 	switch {
 	case previous == nil:
 		return stepNoRollback
-	case !describes(previous, r.store.get(previous.Version)): // it is gone, or was edited
+	case !isCurrentSnapshot(previous, r.store.get(previous.Version)): // it is gone, or was edited
 		return r.withinRetries(remediation, stepUpgrade)
 	}
 	return stepRollBack
@@ -106,7 +116,7 @@ func (r *reconciliation) ignoresTests() bool {
 	return ignores
 }
 
-func (r *reconciliation) failedItsTests(snapshot *helmv2.Snapshot) bool {
+func (r *reconciliation) hasBlockingTestFailure(snapshot *helmv2.Snapshot) bool {
 	return r.object.GetTest().Enable && r.object.GetActiveRemediation() != nil && !r.ignoresTests() && hasFailedTest(snapshot)
 }
 
@@ -114,21 +124,23 @@ func hasFailedTest(snapshot *helmv2.Snapshot) bool {
 	return snapshot.HasTestInPhase(releasev1.HookPhaseFailed.String())
 }
 
-// madeOf reports whether a revision has the wanted chart and values. One whose version
-// names no artifact counts as the artifact that was wanted when it was adopted.
-func (r *reconciliation) madeOf(stored *revision) bool {
-	chart, latest := stored.Chart.Metadata, r.status.History.Latest()
-	adoptedAs := r.want.lacksDigest(stored) && latest != nil && isOf(latest, stored) && latest.OCIDigest == r.want.Digest
-	return stored.Namespace == r.want.Namespace && chart.Name == r.want.ChartName && (chart.Version == r.want.Version || adoptedAs) && r.want.hasValuesOf(stored)
+// matchesChartAndValues reports whether a revision has the desired chart and values. A revision whose version has
+// no OCI digest counts as the artifact that was desired when the revision was adopted.
+func (r *reconciliation) matchesChartAndValues(stored *revision) bool {
+	chart := stored.Chart.Metadata
+	latest := r.status.History.Latest()
+	adoptedAs := r.desired.lacksDigest(stored) && latest != nil && isSnapshotOf(latest, stored) && latest.OCIDigest == r.desired.Digest
+	sameVersion := chart.Version == r.desired.Version || adoptedAs
+	return stored.Namespace == r.desired.Namespace && chart.Name == r.desired.ChartName && sameVersion && r.desired.hasValuesOf(stored)
 }
 
-// fits reports whether a revision was made of the run's inputs, as far as is known.
-func (r *reconciliation) fits(stored *revision) bool {
-	if shape := stored.mark().shape; shape != "" {
-		return shape == r.want.shape && r.madeOf(stored)
+// matchesDesired reports whether a revision was made of the run's inputs, as far as is known.
+func (r *reconciliation) matchesDesired(stored *revision) bool {
+	if postRender := stored.metadata().postRender; postRender != "" {
+		return postRender == r.desired.postRender && r.matchesChartAndValues(stored)
 	}
-	return r.madeOf(stored) && slices.Contains([]string{"", r.want.postRenderers}, r.observedPostRenderers()) &&
-		slices.Contains([]string{"", r.want.commonMetadata}, r.status.ObservedCommonMetadataDigest)
+	return r.matchesChartAndValues(stored) && slices.Contains([]string{"", r.desired.postRenderers}, r.observedPostRenderers()) &&
+		slices.Contains([]string{"", r.desired.commonMetadata}, r.status.ObservedCommonMetadataDigest)
 }
 
 // observedPostRenderers counts an empty list as none. helm-controller has a digest for it, and a run's record of the spec drops it.
@@ -139,34 +151,39 @@ func (r *reconciliation) observedPostRenderers() string {
 	return r.status.ObservedPostRenderersDigest
 }
 
-// mustExamine reports whether neither the revision nor the status says that it has the wanted shape.
-func (r *reconciliation) mustExamine(stored *revision) bool {
-	observed := r.observedPostRenderers() == r.want.postRenderers && r.status.ObservedCommonMetadataDigest == r.want.commonMetadata
-	return stored.mark().shape == "" && (!observed || len(r.want.Spec.Plugins) > 0)
+// needsPostRenderCheck reports whether neither the revision nor the status shows that the desired post-render edits were made.
+func (r *reconciliation) needsPostRenderCheck(stored *revision) bool {
+	observed := r.observedPostRenderers() == r.desired.postRenderers && r.status.ObservedCommonMetadataDigest == r.desired.commonMetadata
+	statusConfirms := observed && len(r.desired.Spec.Plugins) == 0 // the status has no digest of the plug-ins
+	return stored.metadata().postRender == "" && !statusConfirms
 }
 
-// lastAttemptHadOtherShape notices a change of the plug-ins, which is no new generation.
-func (r *reconciliation) lastAttemptHadOtherShape() bool {
+// postRenderChanged reports whether the last install or upgrade had other post-render edits. A change of the
+// plug-ins does not change the generation.
+func (r *reconciliation) postRenderChanged() bool {
 	for _, stored := range slices.Backward(r.store.revisions) {
-		if mark := stored.mark(); mark.action != helmv2.ReleaseActionRollback {
-			return mark.action != "" && mark.shape != r.want.shape
+		if metadata := stored.metadata(); metadata.action != helmv2.ReleaseActionRollback {
+			return metadata.action != "" && metadata.postRender != r.desired.postRender
 		}
 	}
 	return false
 }
 
-// moved reports whether the status describes a release that the spec no longer asks for.
-func (r *reconciliation) moved() bool {
+// targetChanged reports whether the status describes a release that the spec no longer asks for.
+func (r *reconciliation) targetChanged() bool {
 	latest := r.status.History.Latest()
 	if latest == nil || r.status.StorageNamespace == "" {
 		return false
 	}
-	return r.status.StorageNamespace != r.object.GetStorageNamespace() || latest.Namespace != r.want.Namespace || latest.Name != r.want.Name ||
-		latest.ChartName != r.want.ChartName && r.object.GetUpgrade().GetChartNameChangeStrategy() == helmv2.ChartNameChangeStrategyReinstall
+	storageMoved := r.status.StorageNamespace != r.object.GetStorageNamespace()
+	renamed := latest.Namespace != r.desired.Namespace || latest.Name != r.desired.Name
+	reinstallsChart := latest.ChartName != r.desired.ChartName &&
+		r.object.GetUpgrade().GetChartNameChangeStrategy() == helmv2.ChartNameChangeStrategyReinstall
+	return storageMoved || renamed || reinstallsChart
 }
 
-// requested is Flux's rule for forceAt and resetAt, but that it does not consult lastHandledReconcileAt:
-// a request must outlast a run that only finds that it needs another render.
+// requested is Flux's rule for forceAt and resetAt, except that it ignores lastHandledReconcileAt: a request must
+// survive a run that ends by asking for another render.
 func (r *reconciliation) requested(annotation, lastHandled string) bool {
 	at := r.request(annotation, lastHandled)
 	return at != lastHandled && at == r.object.Annotations[meta.ReconcileRequestAnnotation]

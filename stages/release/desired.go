@@ -16,16 +16,17 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 )
 
-// desired is what decides whether a release needs an upgrade. Nothing that a template works out is a part of it.
+// desired holds the inputs that decide whether a release needs an upgrade. The templates' output is not among them.
 type desired struct {
 	*helm.Release
 	// values are as they would come back from Helm's record, where every number is a float.
 	values       map[string]any
 	valuesDigest string
 	// postRenderers and commonMetadata are Flux's digests of those fields, or "" for one that is not set.
-	postRenderers, commonMetadata string
-	// shape stands for all that edits the templates' output: those two fields, and the plug-ins.
-	shape string
+	postRenderers  string
+	commonMetadata string
+	// postRender is a digest of everything that edits the templates' output: those two fields, and the plug-ins.
+	postRender string
 }
 
 func loadDesired(ctx context.Context, job *stages.Job) (*desired, error) {
@@ -33,7 +34,7 @@ func loadDesired(ctx context.Context, job *stages.Job) (*desired, error) {
 	if err != nil {
 		return nil, err
 	}
-	values, _ := chart.Values() // build reports what is wrong with them, so such a run never comes to apply
+	values, _ := chart.Values() // invalid values fail the build stage, so such a run never gets here
 	d := &desired{Release: chart, valuesDigest: digestValues(values)}
 	encoded, err := json.Marshal(values)
 	if err := errors.Join(err, json.Unmarshal(encoded, &d.values)); err != nil {
@@ -46,13 +47,13 @@ func loadDesired(ctx context.Context, job *stages.Job) (*desired, error) {
 	if spec.CommonMetadata != nil {
 		d.commonMetadata = digestJSON(spec.CommonMetadata).String()
 	}
-	d.shape = labelValue([]any{d.postRenderers, d.commonMetadata, chart.Spec.Plugins})
+	d.postRender = labelValue([]any{d.postRenderers, d.commonMetadata, chart.Spec.Plugins})
 	return d, nil
 }
 
 func (d *desired) spec() *helmv2.HelmReleaseSpec { return &d.Spec.Release.Spec }
 
-// lacksDigest reports whether a revision has the wanted version of an OCI artifact as the helm CLI names it.
+// lacksDigest reports whether a revision has the desired version of an OCI artifact as the helm CLI names it.
 func (d *desired) lacksDigest(stored *revision) bool {
 	plain, _, _ := strings.Cut(d.Version, "+")
 	return d.Digest != "" && stored.Chart.Metadata.Version == plain
@@ -60,18 +61,18 @@ func (d *desired) lacksDigest(stored *revision) bool {
 
 func (d *desired) hasValuesOf(stored *revision) bool {
 	if upgrade := d.spec().Upgrade; upgrade != nil && upgrade.PreserveValues {
-		return holds(stored.Config, d.values)
+		return containsValues(stored.Config, d.values)
 	}
 	return digestValues(stored.Config) == digestValues(d.values)
 }
 
-// holds reports whether values, laid over stored ones, would change nothing.
-func holds(stored, values map[string]any) bool {
+// containsValues reports whether values, laid over stored ones, would change nothing.
+func containsValues(stored, values map[string]any) bool {
 	for key, value := range values {
 		inner, isMap := value.(map[string]any)
 		storedInner, isStoredMap := stored[key].(map[string]any)
 		if isMap && isStoredMap {
-			if !holds(storedInner, inner) {
+			if !containsValues(storedInner, inner) {
 				return false
 			}
 		} else if digestJSON(value) != digestJSON(stored[key]) {

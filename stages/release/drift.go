@@ -24,16 +24,17 @@ import (
 
 // checkDrift compares the cluster with the manifest in Helm's record, and not with the run's render, which may have other random values.
 func (r *reconciliation) checkDrift(ctx context.Context) error {
-	detection, latest := r.object.GetDriftDetection(), r.status.History.Latest()
+	detection := r.object.GetDriftDetection()
+	latest := r.status.History.Latest()
 	if !detection.MustDetectChanges() {
-		r.remove(helmv2.DriftedCondition)
+		r.removeConditions(helmv2.DriftedCondition)
 		return nil
 	}
-	differences, unknown := r.diff(ctx, r.store.last(), detection.Ignore)
+	differences, diffErr := r.diff(ctx, r.store.last(), detection.Ignore)
 	if differences.HasChanges() {
 		message := fmt.Sprintf("Cluster state of release %s has drifted from the desired state:\n%s", latest.FullReleaseName(), describeDrift(differences))
-		r.set(helmv2.DriftedCondition, metav1.ConditionTrue, helmv2.DriftDetectedReason, message)
-		r.announce(latest, helmv2.DriftDetectedReason, message, true)
+		r.setCondition(helmv2.DriftedCondition, metav1.ConditionTrue, helmv2.DriftDetectedReason, message)
+		r.recordEvent(latest, helmv2.DriftDetectedReason, message, true)
 		if detection.GetMode() == helmv2.DriftDetectionWarn {
 			r.notes = append(r.notes, "the cluster has drifted")
 			return nil
@@ -42,14 +43,14 @@ func (r *reconciliation) checkDrift(ctx context.Context) error {
 			return err
 		}
 	}
-	if unknown != nil {
-		return fmt.Errorf("unable to determine cluster state: %w", unknown)
+	if diffErr != nil {
+		return fmt.Errorf("unable to determine cluster state: %w", diffErr)
 	}
-	r.set(helmv2.DriftedCondition, metav1.ConditionFalse, helmv2.NoDriftDetectedReason, "No drift detected against the cluster state")
+	r.setCondition(helmv2.DriftedCondition, metav1.ConditionFalse, helmv2.NoDriftDetectedReason, "No drift detected against the cluster state")
 	return nil
 }
 
-// diff makes a dry run for each object. Its error is for those that it could not compare.
+// diff makes a dry run for each object. Its error covers the objects that it could not compare.
 func (r *reconciliation) diff(ctx context.Context, deployed *revision, ignore []helmv2.IgnoreRule) (jsondiff.DiffSet, error) {
 	objects, err := r.objectsOf(deployed)
 	if err != nil {
@@ -64,7 +65,8 @@ func (r *reconciliation) diff(ctx context.Context, deployed *revision, ignore []
 	}
 	rules := make(jsondiff.IgnoreRules, len(ignore))
 	for i, rule := range ignore {
-		if rules[i].Paths = rule.Paths; rule.Target != nil {
+		rules[i].Paths = rule.Paths
+		if rule.Target != nil {
 			t := rule.Target
 			rules[i].Selector = &jsondiff.Selector{
 				Group: t.Group, Version: t.Version, Kind: t.Kind, Name: t.Name, Namespace: t.Namespace, AnnotationSelector: t.AnnotationSelector, LabelSelector: t.LabelSelector,
@@ -111,26 +113,26 @@ func (r *reconciliation) correct(ctx context.Context, differences jsondiff.DiffS
 			continue
 		}
 		object := desiredOf(difference)
-		if action, err := r.cluster.undo(ctx, difference); err != nil {
+		if action, err := r.cluster.correctDrift(ctx, difference); err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", kubeobj.NameOf(object), err))
 		} else {
-			r.note(object, action)
+			r.recordAction(object, action)
 			corrected = append(corrected, fmt.Sprintf("%s %s", kubeobj.NameOf(object), action))
 		}
 	}
 	latest := r.status.History.Latest()
 	if len(corrected) > 0 {
-		r.announce(latest, correctedReason, fmt.Sprintf("Cluster state of release %s has been corrected:\n%s", latest.FullReleaseName(), strings.Join(corrected, "\n")), false)
+		r.recordEvent(latest, correctedReason, fmt.Sprintf("Cluster state of release %s has been corrected:\n%s", latest.FullReleaseName(), strings.Join(corrected, "\n")), false)
 	}
 	if len(failures) == 0 {
 		return nil
 	}
-	message := fmt.Sprintf("Failed to correct cluster state of release %s:\n%s", latest.FullReleaseName(), r.mask(errors.Join(failures...).Error()))
-	r.announce(latest, uncorrectedReason, message, true)
+	message := fmt.Sprintf("Failed to correct cluster state of release %s:\n%s", latest.FullReleaseName(), r.redact(errors.Join(failures...).Error()))
+	r.recordEvent(latest, uncorrectedReason, message, true)
 	return stages.Fail(uncorrectedReason, errors.New(message))
 }
 
-func (c *connection) undo(ctx context.Context, difference *jsondiff.Diff) (ssa.Action, error) {
+func (c *connection) correctDrift(ctx context.Context, difference *jsondiff.Diff) (ssa.Action, error) {
 	object := desiredOf(difference).DeepCopy()
 	if difference.Type == jsondiff.DiffTypeCreate {
 		return ssa.CreatedAction, c.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner(fieldManager))

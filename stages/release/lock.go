@@ -14,75 +14,81 @@ import (
 )
 
 const (
-	// silence is how long a client that has nothing to wait for may leave its revision pending.
-	silence = 30 * time.Second
-	// partingTimeout is well within the time that a shutdown gives a stage.
-	partingTimeout = 3 * time.Second
+	// idleLockTimeout is how long another client's revision may stay pending while that client has nothing to wait for.
+	idleLockTimeout = 30 * time.Second
+	// shutdownUnlockTimeout is well within the time that a shutdown gives a stage.
+	shutdownUnlockTimeout = 3 * time.Second
 )
 
-// unlock marks a pending revision as failed, without which Helm refuses to go on. It counts as no failure.
-// One of this HelmRelease's own runs is over: the fence admits only this one.
+// unlock marks a pending revision as failed, since Helm refuses to act on a pending release. This does not count
+// as a failure. A revision of this HelmRelease is unlocked at once: the fence admits only the current run, so the
+// run that made the revision is over.
 func (r *reconciliation) unlock(ctx context.Context) error {
 	last := r.store.last()
-	pending, snapshot := last.Info.Status, observe(&helmv2.Snapshot{}, last)
-	if !r.made(last) && !r.forced {
+	pending := last.Info.Status
+	snapshot := updateSnapshot(&helmv2.Snapshot{}, last)
+	if !r.owns(last) && !r.forced {
 		if until, busy := r.busyUntil(ctx, last); busy {
 			return stages.Fail(pendingReason, fmt.Errorf("Helm %s is in %s state, and another client may still be working on it: it is unlocked by %s, or by a forced reconcile",
-				named(snapshot), pending, until.UTC().Format(time.RFC3339)))
+				describeRelease(snapshot), pending, until.UTC().Format(time.RFC3339)))
 		}
 	}
 	if err := r.store.unlock(last); err != nil {
 		return err
 	}
 	r.refreshHistory()
-	message := fmt.Sprintf("Unlocked Helm %s in %s state", named(snapshot), pending)
-	r.set(helmv2.ReleasedCondition, metav1.ConditionFalse, pendingReason, message)
-	r.announce(snapshot, pendingReason, message, false)
+	message := fmt.Sprintf("Unlocked Helm %s in %s state", describeRelease(snapshot), pending)
+	r.setCondition(helmv2.ReleasedCondition, metav1.ConditionFalse, pendingReason, message)
+	r.recordEvent(snapshot, pendingReason, message, false)
 	return nil
 }
 
 func (s *store) unlock(pending *revision) error {
-	pending.Info.Status, pending.Info.Description = common.StatusFailed, unlockedDescription(pending.Info.Status)
+	pending.Info.Description = unlockedDescription(pending.Info.Status)
+	pending.Info.Status = common.StatusFailed
 	return s.write(pending)
 }
 
-// busyUntil reports whether a live client could have a reason to keep a revision pending: Helm has no
-// heartbeat. It has one if it has only just written, or waits for a hook or an object within the timeout.
+// busyUntil reports whether another client may still be working on a pending revision, and until when. Helm has no
+// heartbeat, so a client counts as busy if it wrote recently, or if a hook or an object is unready within the
+// timeout.
 func (r *reconciliation) busyUntil(ctx context.Context, pending *revision) (_ time.Time, busy bool) {
-	written, waits := pending.Info.LastDeployed, false
+	written := pending.Info.LastDeployed
+	waits := false
 	for _, hook := range pending.Hooks {
 		if run := hook.LastRun; run.StartedAt.After(written) {
-			written, waits = run.StartedAt, run.Phase == releasev1.HookPhaseRunning
+			written = run.StartedAt
+			waits = run.Phase == releasev1.HookPhaseRunning
 		}
 	}
 	if !waits {
 		objects, err := r.objectsOf(pending)
-		waits = err != nil || len(r.cluster.unready(ctx, objects, r.withRules(judgeFinished))) > 0
+		waits = err != nil || len(r.cluster.unready(ctx, objects, r.withRules(finishedStatus))) > 0
 	}
-	patience := r.object.GetUpgrade().GetTimeout(r.object.GetTimeout()).Duration
+	timeout := r.object.GetUpgrade().GetTimeout(r.object.GetTimeout()).Duration
 	if pending.wasInstalling() {
-		patience = r.object.GetInstall().GetTimeout(r.object.GetTimeout()).Duration
+		timeout = r.object.GetInstall().GetTimeout(r.object.GetTimeout()).Duration
 	}
 	if !waits {
-		patience = min(patience, silence)
+		timeout = min(timeout, idleLockTimeout)
 	}
-	return written.Add(patience), time.Since(written) < patience
+	return written.Add(timeout), time.Since(written) < timeout
 }
 
-// leaveUnlocked unlocks what an interrupted delivery has left pending, so that the helm CLI is
-// not kept waiting for the next. That one does it otherwise, so errors do not matter.
-func (r *reconciliation) leaveUnlocked(ctx context.Context) {
+// unlockOnInterrupt unlocks the revision that an interrupted delivery leaves pending, so that the helm CLI need
+// not wait for the next delivery. Errors are ignored, since the next delivery unlocks the revision too.
+func (r *reconciliation) unlockOnInterrupt(ctx context.Context) {
 	if r.store == nil || r.store.created == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownUnlockTimeout)
 	defer cancel()
 	unfenced, err := connect(ctx, r.cluster.target, func() error { return nil })
 	if err != nil {
 		return
 	}
 	records, _ := unfenced.openStore(r.store.namespace, r.store.name)
-	if own := records.get(r.store.created); own != nil && own.Info.Status.IsPending() && own.mark() == r.store.next {
+	if own := records.get(r.store.created); own != nil && own.Info.Status.IsPending() && own.metadata() == r.store.nextMetadata {
 		_ = records.unlock(own)
 	}
 }

@@ -17,23 +17,23 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// lookup is Helm's own. A kind that is yet to come has no objects.
-func (c *connection) lookup(coming []schema.GroupVersionKind) helmspec.LookupFunc {
+// lookup returns Helm's lookup function. A kind whose CRD is still pending has no objects.
+func (c *connection) lookup(pending []schema.GroupVersionKind) helmspec.LookupFunc {
 	ask := engine.NewLookupFunction(c.config)
 	return func(apiVersion, kind, namespace, name string) (map[string]any, error) {
-		if slices.Contains(coming, schema.FromAPIVersionAndKind(apiVersion, kind)) {
+		if slices.Contains(pending, schema.FromAPIVersionAndKind(apiVersion, kind)) {
 			return map[string]any{}, nil
 		}
 		found, err := ask(apiVersion, kind, namespace, name)
-		if err != nil && mayPass(err) {
+		if err != nil && isTransient(err) {
 			return nil, fmt.Errorf("%w for the lookup of %s: %w", helmspec.ErrNoAnswer, kubeobj.ObjectName(kind, namespace, name), err)
 		}
 		return found, err
 	}
 }
 
-// mayPass reports whether an error is the cluster's trouble, and not its answer to what was asked.
-func mayPass(err error) bool {
+// isTransient reports whether an error means that the cluster could not answer, as opposed to being its answer.
+func isTransient(err error) bool {
 	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		return refusal.Status().Code >= http.StatusInternalServerError || apierrors.IsTooManyRequests(err) || apierrors.IsUnauthorized(err)
 	}

@@ -22,10 +22,10 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// templateAnnotation is how Helm follows an object through a post-renderer. It takes it off again.
+// templateAnnotation is how Helm tracks an object's template through a post-renderer. Helm removes it afterwards.
 const templateAnnotation = "postrenderer.helm.sh/postrender-filename"
 
-// manifest is a run's objects. As Helm's post-renderer, it puts them in the place of what Helm has templated.
+// manifest is a run's objects. As Helm's post-renderer, it replaces what Helm has templated with these objects.
 type manifest []stages.ChartObject
 
 // Run implements Helm's PostRenderer.
@@ -91,17 +91,18 @@ func (r *reconciliation) objectsOf(stored *revision) (kept kubeobj.Objects, err 
 		case object.GetNamespace() == "":
 			object.SetNamespace(stored.Namespace)
 		}
-		if !r.sluice.Replaces(object) {
+		if !r.installation.Replaces(object) {
 			kept = append(kept, object)
 		}
 	}
 	return kept, err
 }
 
-// takeInventory lists the newest revision's objects, and those of the chart's CRDs that exist.
-func (r *reconciliation) takeInventory(ctx context.Context) error {
+// updateInventory lists the newest revision's objects, and those of the chart's CRDs that exist.
+func (r *reconciliation) updateInventory(ctx context.Context) error {
 	last := r.store.last()
-	if r.status.Inventory = nil; last == nil || last.is(common.StatusUninstalled) {
+	r.status.Inventory = nil
+	if last == nil || last.is(common.StatusUninstalled) {
 		return nil
 	}
 	objects, err := r.objectsOf(last)

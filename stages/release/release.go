@@ -1,9 +1,10 @@
-// Package release is the apply stage of a HelmRelease's run. It keeps a real Helm
-// release as helm-controller does, and installs exactly what the run has recorded.
+// Package release is the apply stage of a HelmRelease's run. It manages a real Helm release as helm-controller
+// does, and installs exactly the objects that the run has recorded.
 //
-// It never writes the HelmRelease, so a delivery that dies leaves nothing but
-// Helm's records. Each therefore starts by bringing its copy of the status up to
-// date with those, and then does what [reconciliation.decide] asks until it must stop.
+// Start at [Stage.Run]. The stage never writes the HelmRelease, so a delivery that crashes leaves only Helm's
+// records. Each delivery therefore first updates its copy of the status from those records (history.go), and then
+// takes the steps that [reconciliation.decide] returns (decide.go). [Survey] runs the same decision without
+// writing, for the lookup stage.
 package release
 
 import (
@@ -21,7 +22,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
-// Reasons that helm-controller gives, and its API has no names for.
+// Reasons that helm-controller uses, for which its API has no constants.
 const (
 	stateErrorReason      = "StateError"
 	pendingReason         = "PendingRelease"
@@ -60,16 +61,16 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	switch unusable, ok := errors.AsType[*target.Error](err); {
 	case ok && unusable.Gone && owner.Deleting:
 		r.abandon(err)
-		return r.conclude(ctx, nil)
+		return r.finish(ctx, nil)
 	case ok:
-		return r.conclude(ctx, stages.Fail(helmspec.UnusableTargetReason, err))
+		return r.finish(ctx, stages.Fail(helmspec.UnusableTargetReason, err))
 	case err != nil:
 		return stages.Result{}, err
 	}
 	rules, err := readiness.NewRules(r.object.Spec.HealthCheckExprs)
 	if err != nil && !owner.Deleting {
-		r.stall(meta.InvalidCELExpressionReason, err.Error())
-		return r.conclude(ctx, stages.Fail(meta.InvalidCELExpressionReason, err))
+		r.markStalled(meta.InvalidCELExpressionReason, err.Error())
+		return r.finish(ctx, stages.Fail(meta.InvalidCELExpressionReason, err))
 	}
 
 	working, interrupt := context.WithCancelCause(ctx)
@@ -77,28 +78,31 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	permit := func() error {
 		err := fence.Still(working, hub, job, live)
 		if err != nil {
-			interrupt(err) // Helm alone would take the refused write for a failure of the chart
+			interrupt(err) // otherwise Helm would treat the refused write as a failure of the chart
 		}
 		return err
 	}
-	if r.cluster, err = connect(working, cluster, permit); err != nil {
+	r.cluster, err = connect(working, cluster, permit)
+	if err != nil {
 		return stages.Result{}, err
 	}
-	r.rules, r.sluice = rules, protect.Installation{Here: cluster.Local, Namespace: s.Namespace, FluxSources: s.FluxSources, Helm: true}
+	r.rules = rules
+	r.installation = protect.Installation{Here: cluster.Local, Namespace: s.Namespace, FluxSources: s.FluxSources, Helm: true}
 	if owner.Deleting {
 		err = r.finalize(working)
 	} else {
 		err = r.reconcile(working)
 	}
 	if working.Err() != nil {
-		r.leaveUnlocked(ctx)
+		r.unlockOnInterrupt(ctx)
 		return stages.Result{}, context.Cause(working)
 	}
-	return r.conclude(ctx, err)
+	return r.finish(ctx, err)
 }
 
-// conclude records the outcome. A problem is what kept the run from knowing or doing what the release needs.
-func (r *reconciliation) conclude(ctx context.Context, problem error) (stages.Result, error) {
+// finish records the outcome in the job's slots. problem is the error, if any, that kept the run from reading or
+// changing the release.
+func (r *reconciliation) finish(ctx context.Context, problem error) (stages.Result, error) {
 	r.summarize(problem)
 	r.applied.Inventory = inventoryOf(r.status)
 	released := helmspec.Released{Status: *r.status, Actions: r.actions, Next: r.next}

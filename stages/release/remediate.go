@@ -20,12 +20,17 @@ func (r *reconciliation) remediate(ctx context.Context, how step) error {
 	var err error
 	if how == stepRollBack {
 		err = r.rollBack(ctx)
-	} else if err = r.uninstall(ctx, helmv2.ReleaseActionUninstallRemediation); errors.As(err, new(*stages.Failure)) {
-		err = nil // the condition Remediated says it
+	} else {
+		err = r.uninstall(ctx, helmv2.ReleaseActionUninstallRemediation)
+		if _, permanent := errors.AsType[*stages.Failure](err); permanent {
+			err = nil // the Remediated condition reports the failure
+		}
 	}
 	// A remediation that changed nothing is tried again. After an upgrade's uninstall, the install has retries of its own.
-	if remediation := r.object.GetActiveRemediation(); err == nil && r.latestDigest() != before && remediation.RetriesExhausted(r.object) && !remediation.IsUninstallAfterUpgrade() {
-		r.giveUp()
+	remediation := r.object.GetActiveRemediation()
+	remediated := err == nil && r.latestDigest() != before
+	if remediated && remediation.RetriesExhausted(r.object) && !remediation.IsUninstallAfterUpgrade() {
+		r.markRetriesExceeded()
 	}
 	return err
 }
@@ -33,17 +38,24 @@ func (r *reconciliation) remediate(ctx context.Context, how step) error {
 func (r *reconciliation) rollBack(ctx context.Context) error {
 	previous := r.rollbackTarget(r.ignoresTests())
 	restored := r.store.get(previous.Version)
-	spec, rollback := r.object.GetRollback(), action.NewRollback(r.configuration(ctx, r.store))
-	rollback.Version, rollback.MaxHistory = previous.Version, r.object.GetMaxHistory()
+	spec := r.object.GetRollback()
+	rollback := action.NewRollback(r.configuration(ctx, r.store))
+	rollback.Version = previous.Version
+	rollback.MaxHistory = r.object.GetMaxHistory()
 	rollback.Timeout = spec.GetTimeout(r.object.GetTimeout()).Duration
-	rollback.WaitStrategy, rollback.WaitForJobs = r.waitStrategy(spec.DisableWait), !spec.DisableWaitForJobs
-	rollback.DisableHooks, rollback.CleanupOnFail = spec.DisableHooks, spec.CleanupOnFail
+	rollback.WaitStrategy = r.waitStrategy(spec.DisableWait)
+	rollback.WaitForJobs = !spec.DisableWaitForJobs
+	rollback.DisableHooks = spec.DisableHooks
+	rollback.CleanupOnFail = spec.CleanupOnFail
 	serverSide := appliesServerSide(spec.ServerSideApply, restored)
-	rollback.ServerSideApply, rollback.ForceConflicts, rollback.ForceReplace = fmt.Sprint(serverSide), serverSide, spec.Force && !serverSide
+	rollback.ServerSideApply = fmt.Sprint(serverSide)
+	rollback.ForceConflicts = serverSide
+	rollback.ForceReplace = spec.Force && !serverSide
 
-	made, failure, err := r.perform(ctx, r.newMark(helmv2.ReleaseActionRollback, restored.mark().shape), func() error { return rollback.Run(r.want.Name) })
-	if made != nil && made.Info.Status.IsPending() { // Helm leaves it so when a hook fails
-		made.Info.Status, made.Info.Description = common.StatusFailed, fmt.Sprintf("Rollback %q failed: %s", made.Name, failure)
+	made, failure, err := r.runAction(ctx, r.newMetadata(helmv2.ReleaseActionRollback, restored.metadata().postRender), func() error { return rollback.Run(r.desired.Name) })
+	if made != nil && made.Info.Status.IsPending() { // Helm leaves the revision pending when a hook fails
+		made.Info.Status = common.StatusFailed
+		made.Info.Description = fmt.Sprintf("Rollback %q failed: %s", made.Name, failure)
 		err = r.store.write(made)
 	}
 	if err == nil {
@@ -54,10 +66,10 @@ func (r *reconciliation) rollBack(ctx context.Context) error {
 
 func (r *reconciliation) recordRollback(restored *helmv2.Snapshot, made *revision, failure error) {
 	if made != nil {
-		restored = cmp.Or(restored, r.remember(made))
+		restored = cmp.Or(restored, r.addToHistory(made))
 		r.refreshHistory()
 	}
-	subject := "Helm rollback to previous " + named(restored)
+	subject := "Helm rollback to previous " + describeRelease(restored)
 	if failure != nil {
 		r.reportFailure(helmv2.RemediatedCondition, helmv2.RollbackFailedReason, restored, subject+" failed", failure)
 	} else {

@@ -35,53 +35,60 @@ func (r *revision) wasInstalling() bool {
 // succeeded reports whether a revision has ever been deployed. A rollback that fails supersedes a failed one too.
 func (r *revision) succeeded() bool {
 	completed := strings.HasSuffix(r.Info.Description, " complete") || strings.HasPrefix(r.Info.Description, "Rollback to ")
-	return r.is(common.StatusDeployed) || r.is(common.StatusSuperseded) && completed
+	wasDeployed := r.is(common.StatusSuperseded) && completed
+	return r.is(common.StatusDeployed) || wasDeployed
 }
 
-// failed reports whether a revision has failed by its own fault.
+// failed reports whether a revision's action has failed. An interrupted action has not.
 func (r *revision) failed() bool {
-	return (r.is(common.StatusFailed) || r.is(common.StatusSuperseded)) && !r.succeeded() && !strings.HasPrefix(r.Info.Description, unlockedFrom)
+	ended := r.is(common.StatusFailed) || r.is(common.StatusSuperseded)
+	return ended && !r.succeeded() && !strings.HasPrefix(r.Info.Description, unlockedFrom)
 }
 
-// endedBadly reports whether Helm's description is that of a failure or an unlock. Another client may describe a success as it likes.
-func (r *revision) endedBadly() bool {
+// finished reports whether a revision's action ran to its end.
+func (r *revision) finished() bool { return r.succeeded() || r.failed() }
+
+// describesFailure reports whether Helm's description is that of a failure or an unlock. Another client may describe a success as it likes.
+func (r *revision) describesFailure() bool {
 	return strings.Contains(r.Info.Description, fmt.Sprintf(" %q failed: ", r.Name)) || strings.HasPrefix(r.Info.Description, unlockedFrom)
 }
 
-// The labels of a [mark].
+// The labels that hold [revisionMetadata].
 const (
-	revisionLabel = "sluice.gitops/revision"
-	ownerLabel    = "sluice.gitops/owner"
-	runLabel      = "sluice.gitops/run"
-	actionLabel   = "sluice.gitops/action"
-	shapeLabel    = "sluice.gitops/shape"
+	revisionLabel   = "sluice.gitops/revision"
+	ownerLabel      = "sluice.gitops/owner"
+	runLabel        = "sluice.gitops/run"
+	actionLabel     = "sluice.gitops/action"
+	postRenderLabel = "sluice.gitops/shape"
 )
 
-// mark is what Sluice knows of a revision beyond Helm's record. It is in the labels of the
-// record's Secret, which are written with it, and which neither Helm's nor Flux's digests cover.
-type mark struct {
+// revisionMetadata is what Sluice adds to Helm's record of a revision. It is stored in the labels of the record's
+// Secret, which are written together with the record, and which neither Helm's nor Flux's digests cover.
+type revisionMetadata struct {
 	// owner is the UID of the HelmRelease whose run made the revision.
-	owner, run string
-	action     helmv2.ReleaseAction
-	// shape is [desired.shape]. It is all that an examined revision of another client has.
-	shape string
+	owner  string
+	run    string
+	action helmv2.ReleaseAction
+	// postRender is [desired.postRender]. It is the only field that is set on another client's revision.
+	postRender string
 }
 
-// mark ignores labels that name another revision: Helm copies them to the next one, whoever makes it.
-func (r *revision) mark() mark {
+// metadata ignores labels that name another revision: Helm copies them to the next one, whoever makes it.
+func (r *revision) metadata() revisionMetadata {
 	if r.Labels[revisionLabel] != strconv.Itoa(r.Version) {
-		return mark{}
+		return revisionMetadata{}
 	}
-	return mark{r.Labels[ownerLabel], r.Labels[runLabel], helmv2.ReleaseAction(r.Labels[actionLabel]), r.Labels[shapeLabel]}
+	return revisionMetadata{r.Labels[ownerLabel], r.Labels[runLabel], helmv2.ReleaseAction(r.Labels[actionLabel]), r.Labels[postRenderLabel]}
 }
 
-func (r *revision) setMark(m mark) {
+func (r *revision) setMetadata(m revisionMetadata) {
 	r.Labels = labels.Merge(r.Labels, labels.Set{ // a new map: a rollback shares its own with the revision that it restores
-		revisionLabel: strconv.Itoa(r.Version), ownerLabel: m.owner, runLabel: m.run, actionLabel: string(m.action), shapeLabel: m.shape,
+		revisionLabel: strconv.Itoa(r.Version), ownerLabel: m.owner, runLabel: m.run, actionLabel: string(m.action), postRenderLabel: m.postRender,
 	})
 }
 
-// removerLabel is on a revision that a remediation has begun to uninstall. Its value fits no revision that Helm copies it to.
+// removerLabel is on a revision that a remediation has begun to uninstall. Its value includes the revision's
+// number, so a copy on a later revision does not match.
 const removerLabel = "sluice.gitops/remover"
 
 func (r *revision) removedBy(owner string) bool {
@@ -92,12 +99,12 @@ func (r *revision) setRemover(owner string) {
 	r.Labels = labels.Merge(r.Labels, labels.Set{removerLabel: labelValue([]any{owner, r.Version})})
 }
 
-func (r *reconciliation) newMark(action helmv2.ReleaseAction, shape string) mark {
-	return mark{string(r.object.UID), labelValue(r.job.Run), action, shape}
+func (r *reconciliation) newMetadata(action helmv2.ReleaseAction, postRender string) revisionMetadata {
+	return revisionMetadata{string(r.object.UID), labelValue(r.job.Run), action, postRender}
 }
 
-func (r *reconciliation) made(stored *revision) bool {
-	return stored != nil && stored.mark().owner == string(r.object.UID)
+func (r *reconciliation) owns(stored *revision) bool {
+	return stored != nil && stored.metadata().owner == string(r.object.UID)
 }
 
 // labelValue returns a digest that is short enough for a label.

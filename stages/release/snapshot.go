@@ -10,9 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// observation is what a snapshot's digest covers. Its JSON, order included, is
-// helm-controller's, which upgrades a release whose digest it cannot repeat.
-type observation struct {
+// digestInput is what a snapshot's digest covers. Its JSON, including the order of fields, is helm-controller's,
+// which upgrades a release whose digest it cannot reproduce.
+type digestInput struct {
 	Name      string            `json:"name"`
 	Version   int               `json:"version"`
 	Info      *releasev1.Info   `json:"info"`
@@ -25,7 +25,7 @@ type observation struct {
 }
 
 func (r *revision) digest(ociDigest string) string {
-	seen := observation{Name: r.Name, Version: r.Version, Info: r.Info, Chart: r.Chart.Metadata, Manifest: r.Manifest, Namespace: r.Namespace, OCIDigest: ociDigest}
+	seen := digestInput{Name: r.Name, Version: r.Version, Info: r.Info, Chart: r.Chart.Metadata, Manifest: r.Manifest, Namespace: r.Namespace, OCIDigest: ociDigest}
 	if len(r.Config) > 0 {
 		seen.Config = r.Config
 	}
@@ -39,48 +39,58 @@ func (r *revision) digest(ociDigest string) string {
 
 func isTest(hook *releasev1.Hook) bool { return slices.Contains(hook.Events, releasev1.HookTest) }
 
-// describes reports whether a revision is still as the snapshot saw it.
-func describes(snapshot *helmv2.Snapshot, stored *revision) bool {
+// isCurrentSnapshot reports whether a revision is unchanged since the snapshot was taken.
+func isCurrentSnapshot(snapshot *helmv2.Snapshot, stored *revision) bool {
 	return snapshot != nil && stored != nil && snapshot.Digest == stored.digest(snapshot.OCIDigest)
 }
 
-// isOf reports whether a snapshot was taken of a revision, in whatever state. Numbers start again after an uninstall.
-func isOf(snapshot *helmv2.Snapshot, stored *revision) bool {
+// isSnapshotOf reports whether a snapshot was taken of a revision, in whatever state. Numbers start again after an uninstall.
+func isSnapshotOf(snapshot *helmv2.Snapshot, stored *revision) bool {
 	return stored != nil && snapshot.Targets(stored.Name, stored.Namespace, stored.Version) && snapshot.LastDeployed.Unix() == stored.Info.LastDeployed.Unix()
 }
 
-// observe fills a snapshot, but for what Helm's record does not say: the action, the tests and the artifact.
-func observe(snapshot *helmv2.Snapshot, stored *revision) *helmv2.Snapshot {
-	chart, info := stored.Chart.Metadata, stored.Info
-	snapshot.APIVersion, snapshot.Digest = helmv2.CurrentSnapshotAPIVersion, stored.digest(snapshot.OCIDigest)
-	snapshot.Name, snapshot.Namespace, snapshot.Version, snapshot.Status = stored.Name, stored.Namespace, stored.Version, info.Status.String()
-	snapshot.ChartName, snapshot.ChartVersion, snapshot.AppVersion = chart.Name, chart.Version, chart.AppVersion
+// updateSnapshot fills a snapshot from Helm's record. It keeps the action, the tests and the OCI digest, which the
+// record lacks.
+func updateSnapshot(snapshot *helmv2.Snapshot, stored *revision) *helmv2.Snapshot {
+	chart := stored.Chart.Metadata
+	info := stored.Info
+	snapshot.APIVersion = helmv2.CurrentSnapshotAPIVersion
+	snapshot.Digest = stored.digest(snapshot.OCIDigest)
+	snapshot.Name = stored.Name
+	snapshot.Namespace = stored.Namespace
+	snapshot.Version = stored.Version
+	snapshot.Status = info.Status.String()
+	snapshot.ChartName = chart.Name
+	snapshot.ChartVersion = chart.Version
+	snapshot.AppVersion = chart.AppVersion
 	snapshot.ConfigDigest = digestValues(stored.Config)
-	snapshot.FirstDeployed, snapshot.LastDeployed, snapshot.Deleted = metav1.NewTime(info.FirstDeployed), metav1.NewTime(info.LastDeployed), metav1.NewTime(info.Deleted)
+	snapshot.FirstDeployed = metav1.NewTime(info.FirstDeployed)
+	snapshot.LastDeployed = metav1.NewTime(info.LastDeployed)
+	snapshot.Deleted = metav1.NewTime(info.Deleted)
 	return snapshot
 }
 
-// remember adds a revision to the history.
-func (r *reconciliation) remember(stored *revision) *helmv2.Snapshot {
-	snapshot := &helmv2.Snapshot{Action: stored.mark().action}
-	if stored.Chart.Metadata.Version == r.want.Version {
-		snapshot.OCIDigest = r.want.Digest
+// addToHistory adds a revision to the history.
+func (r *reconciliation) addToHistory(stored *revision) *helmv2.Snapshot {
+	snapshot := &helmv2.Snapshot{Action: stored.metadata().action}
+	if stored.Chart.Metadata.Version == r.desired.Version {
+		snapshot.OCIDigest = r.desired.Digest
 	}
-	for _, earlier := range r.status.History { // a version that ends in an artifact's digest is that artifact's
+	for _, earlier := range r.status.History { // the same chart version means the same artifact, since the version ends in its digest
 		if earlier.ChartVersion == stored.Chart.Metadata.Version && snapshot.OCIDigest == "" {
 			snapshot.OCIDigest = earlier.OCIDigest
 		}
 	}
 	r.status.History = slices.DeleteFunc(r.status.History, func(s *helmv2.Snapshot) bool { return s.Version >= stored.Version })
-	r.status.History = slices.Insert(r.status.History, 0, observe(snapshot, stored))
+	r.status.History = slices.Insert(r.status.History, 0, updateSnapshot(snapshot, stored))
 	return snapshot
 }
 
-// refreshHistory follows what Helm has done to the revisions that the history has.
+// refreshHistory updates each snapshot in the history from its revision.
 func (r *reconciliation) refreshHistory() {
 	for _, snapshot := range r.status.History {
-		if stored := r.store.get(snapshot.Version); isOf(snapshot, stored) {
-			observe(snapshot, stored)
+		if stored := r.store.get(snapshot.Version); isSnapshotOf(snapshot, stored) {
+			updateSnapshot(snapshot, stored)
 		}
 	}
 }
@@ -88,10 +98,11 @@ func (r *reconciliation) refreshHistory() {
 // rollbackTarget returns the newest earlier snapshot of a revision that has been deployed, or nil.
 // The status "superseded" does not say so: Helm also gives it to a failed revision whose rollback fails.
 func (r *reconciliation) rollbackTarget(ignoreTests bool) *helmv2.Snapshot {
-	history, latest := r.status.History, r.status.History.Latest()
+	history := r.status.History
+	latest := r.status.History.Latest()
 	neverDeployed := func(snapshot *helmv2.Snapshot) bool {
-		if stored := r.store.get(snapshot.Version); isOf(snapshot, stored) {
-			return stored.endedBadly()
+		if stored := r.store.get(snapshot.Version); isSnapshotOf(snapshot, stored) {
+			return stored.describesFailure()
 		}
 		return slices.ContainsFunc(history, func(older *helmv2.Snapshot) bool {
 			return older.Version < snapshot.Version && older.Status == common.StatusDeployed.String()
@@ -109,7 +120,8 @@ func (r *reconciliation) trimHistory() {
 	}
 }
 
-// trimHistoryTo also drops the failures that Helm has forgotten, which a rollback that keeps failing would pile up.
+// trimHistoryTo keeps the snapshots back to target. It also drops those whose record Helm has deleted, which would
+// pile up while a rollback keeps failing.
 func (r *reconciliation) trimHistoryTo(target *helmv2.Snapshot) {
 	if target == nil {
 		r.status.History.TruncateIgnoringPreviousSnapshots()
@@ -117,7 +129,8 @@ func (r *reconciliation) trimHistoryTo(target *helmv2.Snapshot) {
 	}
 	latest := r.status.History.Latest()
 	r.status.History = slices.DeleteFunc(r.status.History, func(s *helmv2.Snapshot) bool {
-		return s != latest && s != target && (s.Version < target.Version || r.store.get(s.Version) == nil)
+		obsolete := s.Version < target.Version || r.store.get(s.Version) == nil
+		return obsolete && s != latest && s != target
 	})
 }
 

@@ -16,7 +16,7 @@ func TestDigestsAreHelmControllers(t *testing.T) {
 	var stored revision
 	require.NoError(t, json.Unmarshal(text, &stored))
 
-	snapshot := observe(&helmv2.Snapshot{}, &stored)
+	snapshot := updateSnapshot(&helmv2.Snapshot{}, &stored)
 	require.Equal(t, "sha256:1bf6ce31b9bba1277a609fe14fb249955458d3172c3029ea3e8051daf2db5048", snapshot.Digest)
 	require.Equal(t, "sha256:48f499112d5984abe9bc2c5907ad3b7aaa7cd058dd9d47121abcddf551209c30", snapshot.ConfigDigest)
 	require.Equal(t, "sha256:d6fc45c00d94db0633273f612e61bde40bbd1f07b01a94a126b4b565dd1de21d", stored.digest("sha256:abc"))

@@ -16,21 +16,23 @@ import (
 // store is Helm's records of one release, and the driver through which Helm's actions write them.
 type store struct {
 	driver.Driver
-	namespace, name string
+	namespace string
+	name      string
 	// revisions are the records as they were last read, oldest first.
 	revisions []*revision
 
-	// next is the mark for the revision that Helm creates next, and created is that revision's number.
-	next    mark
+	// nextMetadata is for the next revision that Helm creates.
+	nextMetadata revisionMetadata
+	// created is the number of the revision that Helm has created, or 0.
 	created int
 	// remover is the UID of the HelmRelease whose remediation uninstalls the release.
 	remover string
 	// readOnly drops Helm's updates.
 	readOnly bool
-	// hook is the one that Helm has started last.
+	// hook is the last hook that Helm has started.
 	hook releasev1.Hook
-	// refusals are the errors of Helm's last delete.
-	refusals []error
+	// deleteErrors are the errors of Helm's last delete.
+	deleteErrors []error
 }
 
 func (c *connection) openStore(namespace, name string) (*store, error) {
@@ -46,8 +48,8 @@ func (r *reconciliation) open(namespace, name string) (*store, error) {
 	return records, err
 }
 
-func (r *reconciliation) openWanted() (err error) {
-	r.store, err = r.open(r.object.GetStorageNamespace(), r.want.Name)
+func (r *reconciliation) openDesired() (err error) {
+	r.store, err = r.open(r.object.GetStorageNamespace(), r.desired.Name)
 	return err
 }
 
@@ -80,7 +82,7 @@ func asRevision(record release.Releaser) *revision {
 	return (*revision)(stored)
 }
 
-// last returns nil if there is no record, and so does get.
+// last returns the newest revision, or nil if there is none.
 func (s *store) last() *revision {
 	if len(s.revisions) == 0 {
 		return nil
@@ -88,6 +90,7 @@ func (s *store) last() *revision {
 	return s.revisions[len(s.revisions)-1]
 }
 
+// get returns the revision with a number, or nil if there is none.
 func (s *store) get(version int) *revision {
 	if i := slices.IndexFunc(s.revisions, func(r *revision) bool { return r.Version == version }); i >= 0 {
 		return s.revisions[i]
@@ -106,7 +109,7 @@ func (s *store) write(changed *revision) error {
 // Create implements [driver.Driver].
 func (s *store) Create(key string, record release.Releaser) error {
 	created := asRevision(record)
-	created.setMark(s.next)
+	created.setMetadata(s.nextMetadata)
 	// The Helm in helm-controller drops this field as it reads, so it would work out another digest.
 	created.Info.RollbackRevision = 0
 	err := s.Driver.Create(key, record)

@@ -29,12 +29,12 @@ func Survey(targets *target.Resolver) func(context.Context, *stages.Job) (helmsp
 		if err != nil {
 			return helmspec.Setting{}, nil, err
 		}
-		setting, coming, err := r.survey()
+		setting, pending, err := r.survey()
 		if err != nil {
-			err = errors.New("Could not determine release state: " + r.mask(err.Error()))
+			err = errors.New("Could not determine release state: " + r.redact(err.Error()))
 			return setting, nil, stages.Fail(stateErrorReason, err)
 		}
-		return setting, r.cluster.lookup(coming), nil
+		return setting, r.cluster.lookup(pending), nil
 	}
 }
 
@@ -49,24 +49,26 @@ func newSurvey(ctx context.Context, targets *target.Resolver, job *stages.Job) (
 	if err != nil {
 		return nil, err
 	}
-	r.object.Spec = *r.want.spec() // the live one may have gone on to another user
+	r.object.Spec = *r.desired.spec() // use the run's spec, since the live spec may name another user by now
 	cluster, err := targets.ForRelease(ctx, job.Namespace, &r.object.Spec)
 	if errors.As(err, new(*target.Error)) {
 		return nil, stages.Fail(helmspec.UnusableTargetReason, err)
 	} else if err != nil {
 		return nil, err
 	}
-	r.cluster, err = connect(ctx, cluster, permitNothing)
+	r.cluster, err = connect(ctx, cluster, denyWrites)
 	return r, err
 }
 
-// survey also returns the kinds that the chart's CRDs will have added by the time that Flux would template it.
-func (r *reconciliation) survey() (setting helmspec.Setting, coming []schema.GroupVersionKind, err error) {
-	next, err := r.foresee()
+// survey returns the setting for the render, and the kinds that the chart's CRDs will add before Flux would
+// template the chart.
+func (r *reconciliation) survey() (setting helmspec.Setting, pending []schema.GroupVersionKind, err error) {
+	next, err := r.predictStep()
 	if err != nil {
 		return setting, nil, err
 	}
-	if setting = r.deployedSetting(); next != stepSettle {
+	setting = r.deployedSetting()
+	if next != stepInSync {
 		setting = r.settingFor(next)
 	}
 	version, err := r.cluster.discovery.ServerVersion()
@@ -74,47 +76,51 @@ func (r *reconciliation) survey() (setting helmspec.Setting, coming []schema.Gro
 		return setting, nil, fmt.Errorf("could not get server version from Kubernetes: %w", err)
 	}
 	setting.KubeVersion = version.GitVersion
-	if setting.APIVersions, err = action.GetVersionSet(r.cluster.discovery); err != nil {
+	setting.APIVersions, err = action.GetVersionSet(r.cluster.discovery)
+	if err != nil {
 		return setting, nil, err
 	}
 	if setting.Upgrade && r.object.GetUpgrade().PreserveValues {
-		if setting.Preserved, err = r.store.preserved(); err != nil {
+		setting.Preserved, err = r.store.preserved()
+		if err != nil {
 			return setting, nil, err
 		}
 	}
-	if next != stepSettle {
-		coming = r.comingKinds(setting, r.crdPolicy(next))
+	if next != stepInSync {
+		pending = r.pendingKinds(setting, r.crdPolicy(next))
 	}
-	for _, kind := range coming {
+	for _, kind := range pending {
 		setting.APIVersions = append(setting.APIVersions, kind.GroupVersion().String(), apiOf(kind))
 	}
 	setting.APIVersions = slices.Compact(slices.Sorted(slices.Values(setting.APIVersions)))
-	return setting, coming, nil
+	return setting, pending, nil
 }
 
-// foresee returns the attempt that apply will come to, or stepSettle if the deployed revision stays.
-func (r *reconciliation) foresee() (step, error) {
-	if err := r.openWanted(); err != nil {
+// predictStep returns the attempt that the apply stage will make, or stepInSync if the deployed revision stays.
+func (r *reconciliation) predictStep() (step, error) {
+	if err := r.openDesired(); err != nil {
 		return 0, err
 	}
-	if r.moved() {
-		former, err := r.openFormer()
+	if r.targetChanged() {
+		former, err := r.openPrevious()
 		if err != nil {
 			return 0, err
 		}
 		if former != nil && former.namespace == r.store.namespace && former.name == r.store.name {
 			return stepInstall, nil
 		}
-		r.forgetRelease()
+		r.clearReleaseStatus()
 	}
-	r.begin()
-	switch next, last := r.decide(), r.store.last(); {
-	case next == stepSettle, next == stepTest, next == stepExamine:
-		return stepSettle, nil
+	r.initStatus()
+	next := r.decide()
+	last := r.store.last()
+	switch {
+	case next == stepInSync, next == stepTest, next == stepCheckPostRender:
+		return stepInSync, nil
 	case last == nil || last.is(common.StatusUninstalled), next == stepInstall, last.is(common.StatusUninstalling), next == stepUninstall:
 		return stepInstall, nil
 	case next == stepUnlock:
-		return r.resumption(last), nil
+		return r.resumeStep(last), nil
 	}
 	return stepUpgrade, nil
 }
@@ -140,7 +146,8 @@ func (s *store) preserved() (*helmspec.PreservedValues, error) {
 		return nil, err
 	}
 	var values helmspec.PreservedValues
-	if values.Supplied, err = json.Marshal(from.Config); err == nil {
+	values.Supplied, err = json.Marshal(from.Config)
+	if err == nil {
 		values.Computed, err = json.Marshal(computed)
 	}
 	return &values, err
@@ -150,13 +157,14 @@ func apiOf(kind schema.GroupVersionKind) string {
 	return kind.GroupVersion().String() + "/" + kind.Kind
 }
 
-// comingKinds returns none for a chart that is broken, which build reports.
-func (r *reconciliation) comingKinds(setting helmspec.Setting, policy helmv2.CRDsPolicy) (coming []schema.GroupVersionKind) {
-	values, err := r.want.Values()
+// pendingKinds returns the kinds that the chart's CRDs will add. It returns none for a broken chart, which the
+// build stage reports.
+func (r *reconciliation) pendingKinds(setting helmspec.Setting, policy helmv2.CRDsPolicy) (pending []schema.GroupVersionKind) {
+	values, err := r.desired.Values()
 	if err != nil || policy == helmv2.Skip {
 		return nil
 	}
-	prepared, err := r.want.Prepare(setting, values)
+	prepared, err := r.desired.Prepare(setting, values)
 	if err != nil {
 		return nil
 	}
@@ -167,11 +175,12 @@ func (r *reconciliation) comingKinds(setting helmspec.Setting, policy helmv2.CRD
 				hasKind := func(api string) bool { // in any version
 					return strings.HasPrefix(api, kind.Group+"/") && strings.HasSuffix(api, "/"+kind.Kind)
 				}
-				if !slices.Contains(setting.APIVersions, apiOf(kind)) && (policy == helmv2.CreateReplace || !slices.ContainsFunc(setting.APIVersions, hasKind)) {
-					coming = append(coming, kind)
+				willBeApplied := policy == helmv2.CreateReplace || !slices.ContainsFunc(setting.APIVersions, hasKind)
+				if willBeApplied && !slices.Contains(setting.APIVersions, apiOf(kind)) {
+					pending = append(pending, kind)
 				}
 			}
 		}
 	}
-	return coming
+	return pending
 }

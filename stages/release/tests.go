@@ -24,15 +24,17 @@ func (r *reconciliation) test(ctx context.Context) (more bool, err error) {
 		return false, nil
 	}
 	r.tested = true
-	r.showReleased()
-	spec, tests := r.object.GetTest(), action.NewReleaseTesting(r.configuration(ctx, r.store))
-	tests.Namespace, tests.Timeout = r.want.Namespace, spec.GetTimeout(r.object.GetTimeout()).Duration
+	r.markReleased()
+	spec := r.object.GetTest()
+	tests := action.NewReleaseTesting(r.configuration(ctx, r.store))
+	tests.Namespace = r.desired.Namespace
+	tests.Timeout = spec.GetTimeout(r.object.GetTimeout()).Duration
 	tests.Filters = r.testFilters()
 
 	// While tests run, Helm's record lacks the hooks that a filter leaves out. A crash would lose them for good.
 	r.store.readOnly = true
 	began := time.Now()
-	record, cleanUp, failure := tests.Run(r.want.Name)
+	record, cleanUp, failure := tests.Run(r.desired.Name)
 	failure = cmp.Or(failure, cleanUp())
 	r.store.readOnly = false
 	if ctx.Err() != nil {
@@ -44,17 +46,17 @@ func (r *reconciliation) test(ctx context.Context) (more bool, err error) {
 	}
 	for _, hook := range r.selectedTests(tested) {
 		if hook.LastRun.StartedAt.Before(began) {
-			hook.LastRun = releasev1.HookExecution{} // it was not reached, and its result is an earlier one
+			hook.LastRun = releasev1.HookExecution{} // the hook did not run this time, so its result is stale
 		}
 	}
 	if err := r.store.write(tested); err != nil {
 		return false, err
 	}
-	if !isOf(r.status.History.Latest(), r.store.last()) {
+	if !isSnapshotOf(r.status.History.Latest(), r.store.last()) {
 		return false, errors.New("another client has changed the release during its tests")
 	}
 	r.refreshHistory()
-	complete := r.takeTestResults(r.store.last())
+	complete := r.copyTestResults(r.store.last())
 	r.recordTests(failure)
 	return complete, nil
 }
@@ -73,14 +75,17 @@ func (r *reconciliation) testFilters() map[string][]string {
 
 func (r *reconciliation) selectedTests(stored *revision) []*releasev1.Hook {
 	filters := r.testFilters()
-	included, excluded := filters[action.IncludeNameFilter], filters[action.ExcludeNameFilter]
+	included := filters[action.IncludeNameFilter]
+	excluded := filters[action.ExcludeNameFilter]
 	return slices.DeleteFunc(slices.Clone(stored.Hooks), func(hook *releasev1.Hook) bool {
-		return !isTest(hook) || slices.Contains(excluded, hook.Name) || len(included) > 0 && !slices.Contains(included, hook.Name)
+		isIncluded := len(included) == 0 || slices.Contains(included, hook.Name)
+		return !isTest(hook) || !isIncluded || slices.Contains(excluded, hook.Name)
 	})
 }
 
-// takeTestResults copies the results in a record to the newest snapshot, if tests are on and have come to an end.
-func (r *reconciliation) takeTestResults(stored *revision) bool {
+// copyTestResults copies the test results in a record to the newest snapshot, if tests are enabled and have
+// finished. It reports whether it did.
+func (r *reconciliation) copyTestResults(stored *revision) bool {
 	results := map[string]*helmv2.TestHookStatus{}
 	for _, hook := range r.selectedTests(stored) {
 		run := hook.LastRun
@@ -106,8 +111,8 @@ func (r *reconciliation) recordTests(failure error) {
 		r.reportSuccess(helmv2.TestSuccessCondition, helmv2.TestSucceededReason, latest, testsPassed(latest))
 		return
 	}
-	r.reportFailure(helmv2.TestSuccessCondition, helmv2.TestFailedReason, latest, "Helm test failed for "+named(latest), failure)
-	if r.failedItsTests(latest) {
+	r.reportFailure(helmv2.TestSuccessCondition, helmv2.TestFailedReason, latest, "Helm test failed for "+describeRelease(latest), failure)
+	if r.hasBlockingTestFailure(latest) {
 		r.object.GetActiveRemediation().IncrementFailureCount(r.object)
 	}
 }
@@ -117,5 +122,5 @@ func testsPassed(snapshot *helmv2.Snapshot) string {
 	if count := len(snapshot.GetTestHooks()); count > 0 {
 		outcome = phrase.Count(count, "test hook", "test hooks") + " completed successfully"
 	}
-	return fmt.Sprintf("Helm test succeeded for %s: %s", named(snapshot), outcome)
+	return fmt.Sprintf("Helm test succeeded for %s: %s", describeRelease(snapshot), outcome)
 }

@@ -25,47 +25,49 @@ import (
 
 // finalize uninstalls all that a deleted HelmRelease has installed or adopted.
 func (r *reconciliation) finalize(ctx context.Context) error {
-	if err := r.uninstallFormer(ctx); err != nil {
+	if err := r.uninstallPrevious(ctx); err != nil {
 		return err
 	}
-	if err := r.uninstallStrays(ctx); err != nil {
+	if err := r.uninstallOrphans(ctx); err != nil {
 		return err
 	}
-	r.showGone()
+	r.markUninstalled()
 	return nil
 }
 
-// abandon lets a deleted HelmRelease go whose kubeconfig or ServiceAccount went first, as in Flux.
+// abandon finalizes a HelmRelease without uninstalling, because its kubeconfig or ServiceAccount was deleted
+// first. Flux does the same.
 func (r *reconciliation) abandon(why error) {
 	r.applied.Abandoned = kubeobj.InventoryNames(inventoryOf(r.status))
 	if latest := r.status.History.Latest(); latest != nil {
-		message := fmt.Sprintf("Helm %s stays installed: %s", named(latest), why)
-		r.announce(latest, helmv2.UninstallFailedReason, message, true)
+		message := fmt.Sprintf("Helm %s stays installed: %s", describeRelease(latest), why)
+		r.recordEvent(latest, helmv2.UninstallFailedReason, message, true)
 		r.notes = append(r.notes, message)
 	}
-	r.forgetRelease()
-	r.showGone()
+	r.clearReleaseStatus()
+	r.markUninstalled()
 }
 
-func (r *reconciliation) showGone() {
+func (r *reconciliation) markUninstalled() {
 	r.next = helmspec.NextNever
-	r.remove(helmv2.ReleasedCondition, helmv2.TestSuccessCondition, helmv2.RemediatedCondition)
+	r.removeConditions(helmv2.ReleasedCondition, helmv2.TestSuccessCondition, helmv2.RemediatedCondition)
 }
 
-// uninstallFormer uninstalls the release that the status describes.
-func (r *reconciliation) uninstallFormer(ctx context.Context) error {
-	former, err := r.openFormer()
+// uninstallPrevious uninstalls the release that the status describes.
+func (r *reconciliation) uninstallPrevious(ctx context.Context) error {
+	former, err := r.openPrevious()
 	if err == nil && former != nil {
 		_, err = r.uninstallFrom(ctx, former, helmv2.ReleaseActionUninstall)
 	}
 	if err == nil {
-		r.forgetRelease()
+		r.clearReleaseStatus()
 	}
 	return err
 }
 
-// openFormer returns nil if that release is gone, or if an earlier delivery has put its successor in its place.
-func (r *reconciliation) openFormer() (*store, error) {
+// openPrevious opens the release that the status describes. It returns nil if that release is gone, or if an
+// earlier delivery has already replaced it.
+func (r *reconciliation) openPrevious() (*store, error) {
 	latest := r.status.History.Latest()
 	if latest == nil || r.status.StorageNamespace == "" {
 		return nil, nil
@@ -77,16 +79,17 @@ func (r *reconciliation) openFormer() (*store, error) {
 	return former, err
 }
 
-func (r *reconciliation) forgetRelease() {
+func (r *reconciliation) clearReleaseStatus() {
 	r.status.ClearHistory()
 	r.status.ClearFailures()
-	r.status.StorageNamespace, r.status.Inventory = "", nil
-	r.remove(helmv2.TestSuccessCondition, helmv2.RemediatedCondition, helmv2.DriftedCondition)
+	r.status.StorageNamespace = ""
+	r.status.Inventory = nil
+	r.removeConditions(helmv2.TestSuccessCondition, helmv2.RemediatedCondition, helmv2.DriftedCondition)
 }
 
-// uninstallStrays uninstalls the releases that this HelmRelease's runs have made without
-// living to put them in the status, and that the spec no longer asks for.
-func (r *reconciliation) uninstallStrays(ctx context.Context) error {
+// uninstallOrphans uninstalls the releases that the spec no longer asks for, and that a run of this HelmRelease
+// made before it crashed without saving the status.
+func (r *reconciliation) uninstallOrphans(ctx context.Context) error {
 	namespace := r.object.GetStorageNamespace()
 	records := &metav1.PartialObjectMetadataList{}
 	records.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
@@ -98,14 +101,16 @@ func (r *reconciliation) uninstallStrays(ctx context.Context) error {
 	}
 	var names []string
 	for _, record := range records.Items {
-		if name := record.Labels["name"]; !slices.Contains(names, name) && (r.want == nil || name != r.want.Name) {
+		name := record.Labels["name"]
+		isDesired := r.desired != nil && name == r.desired.Name
+		if !isDesired && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
 	for _, name := range names {
-		stray, err := r.open(namespace, name)
-		if err == nil && r.made(stray.last()) {
-			_, err = r.uninstallFrom(ctx, stray, helmv2.ReleaseActionUninstall)
+		orphan, err := r.open(namespace, name)
+		if err == nil && r.owns(orphan.last()) {
+			_, err = r.uninstallFrom(ctx, orphan, helmv2.ReleaseActionUninstall)
 		}
 		if err != nil {
 			return err
@@ -124,8 +129,8 @@ func (r *reconciliation) uninstall(ctx context.Context, why helmv2.ReleaseAction
 		return err
 	}
 	r.refreshHistory()
-	if latest := r.status.History.Latest(); latest != nil && left != nil && left.is(common.StatusUninstalled) && isOf(latest, left) {
-		observe(latest, left).Action = why
+	if latest := r.status.History.Latest(); latest != nil && left != nil && left.is(common.StatusUninstalled) && isSnapshotOf(latest, left) {
+		updateSnapshot(latest, left).Action = why
 	}
 	if last := r.store.last(); failure == nil && last != nil && !last.is(common.StatusUninstalled) {
 		return fmt.Errorf("Helm has not recorded its uninstall of %s", r.store.name)
@@ -133,18 +138,19 @@ func (r *reconciliation) uninstall(ctx context.Context, why helmv2.ReleaseAction
 	return failure
 }
 
-// leaveUninstall neither finishes nor undoes an uninstall. Someone may have stopped it
-// on purpose, or a pre-delete hook may have, with all of the release still running.
-func (r *reconciliation) leaveUninstall() error {
+// unexpectedUninstallError reports an uninstall that the spec does not ask for. The stage neither finishes nor
+// undoes it: a person or a pre-delete hook may have stopped it on purpose, with the whole release still running.
+func (r *reconciliation) unexpectedUninstallError() error {
 	last := r.store.last()
 	return stages.Fail(pendingReason, fmt.Errorf(
 		"Helm %s is in uninstalling state, which the HelmRelease does not ask for: to keep it, run 'helm rollback %s %d -n %s'; to install it anew, run 'helm uninstall %[2]s -n %[4]s'",
-		named(observe(&helmv2.Snapshot{}, last)), last.Name, last.Version, r.store.namespace))
+		describeRelease(updateSnapshot(&helmv2.Snapshot{}, last)), last.Name, last.Version, r.store.namespace))
 }
 
 // uninstallFrom returns the newest revision as Helm has left it, and a [stages.Failure] if Helm fails.
 func (r *reconciliation) uninstallFrom(ctx context.Context, from *store, why helmv2.ReleaseAction) (left *revision, _ error) {
-	spec, last := r.object.GetUninstall(), from.last()
+	spec := r.object.GetUninstall()
+	last := from.last()
 	if last.is(common.StatusUninstalled) && spec.KeepHistory {
 		return last, nil
 	}
@@ -152,29 +158,33 @@ func (r *reconciliation) uninstallFrom(ctx context.Context, from *store, why hel
 		from.remover = string(r.object.UID)
 	}
 	uninstall := action.NewUninstall(r.configuration(ctx, from))
-	uninstall.Timeout, uninstall.WaitStrategy = spec.GetTimeout(r.object.GetTimeout()).Duration, r.waitStrategy(spec.DisableWait)
-	uninstall.DisableHooks, uninstall.KeepHistory, uninstall.DeletionPropagation = spec.DisableHooks, spec.KeepHistory, spec.GetDeletionPropagation()
+	uninstall.Timeout = spec.GetTimeout(r.object.GetTimeout()).Duration
+	uninstall.WaitStrategy = r.waitStrategy(spec.DisableWait)
+	uninstall.DisableHooks = spec.DisableHooks
+	uninstall.KeepHistory = spec.KeepHistory
+	uninstall.DeletionPropagation = spec.GetDeletionPropagation()
 	var response *helmrelease.UninstallReleaseResponse
 	failure := r.checkReadable(ctx, last)
 	if failure == nil {
 		response, failure = uninstall.Run(from.name)
 	}
 	if response != nil {
-		if left = asRevision(response.Release); response.Info != "" {
-			r.notes = append(r.notes, r.mask(strings.Join(strings.Fields(response.Info), " ")))
+		left = asRevision(response.Release)
+		if response.Info != "" {
+			r.notes = append(r.notes, r.redact(strings.Join(strings.Fields(response.Info), " ")))
 		}
 	} else if failure != nil {
-		failure = errors.Join(append([]error{failure}, from.refusals...)...) // Helm tells only its log why it could not delete
+		failure = errors.Join(append([]error{failure}, from.deleteErrors...)...) // Helm only logs why a delete failed
 	}
-	r.recordUninstall(observe(&helmv2.Snapshot{}, last), why, failure)
+	r.recordUninstall(updateSnapshot(&helmv2.Snapshot{}, last), why, failure)
 	if failure != nil {
 		return left, stages.Fail(helmv2.UninstallFailedReason, errors.New(r.actions[len(r.actions)-1].Message))
 	}
 	return left, nil
 }
 
-// checkReadable comes before an uninstall. Helm steps over an object that it cannot
-// read, and still drops its records, so nothing would be left to try again from.
+// checkReadable must pass before an uninstall. Helm skips an object that it cannot read and still deletes its
+// records, which would leave nothing to retry from.
 func (r *reconciliation) checkReadable(ctx context.Context, last *revision) error {
 	if last.is(common.StatusUninstalled) {
 		return nil
@@ -192,17 +202,17 @@ func (r *reconciliation) checkReadable(ctx context.Context, last *revision) erro
 }
 
 func (r *reconciliation) recordUninstall(of *helmv2.Snapshot, why helmv2.ReleaseAction, failure error) {
-	remedy := "Helm uninstall remediation for " + named(of)
+	subject := "Helm uninstall remediation for " + describeRelease(of)
 	switch remediates := why == helmv2.ReleaseActionUninstallRemediation; {
 	case remediates && failure != nil:
-		r.reportFailure(helmv2.RemediatedCondition, helmv2.UninstallFailedReason, of, remedy+" failed", failure)
+		r.reportFailure(helmv2.RemediatedCondition, helmv2.UninstallFailedReason, of, subject+" failed", failure)
 	case remediates:
-		r.reportSuccess(helmv2.RemediatedCondition, helmv2.UninstallSucceededReason, of, remedy+" succeeded")
+		r.reportSuccess(helmv2.RemediatedCondition, helmv2.UninstallSucceededReason, of, subject+" succeeded")
 	case failure != nil:
-		r.reportFailure(helmv2.ReleasedCondition, helmv2.UninstallFailedReason, of, "Helm uninstall failed for "+named(of), failure)
+		r.reportFailure(helmv2.ReleasedCondition, helmv2.UninstallFailedReason, of, "Helm uninstall failed for "+describeRelease(of), failure)
 	default:
-		message := "Helm uninstall succeeded for " + named(of)
-		r.set(helmv2.ReleasedCondition, metav1.ConditionFalse, helmv2.UninstallSucceededReason, message)
-		r.announce(of, helmv2.UninstallSucceededReason, message, false)
+		message := "Helm uninstall succeeded for " + describeRelease(of)
+		r.setCondition(helmv2.ReleasedCondition, metav1.ConditionFalse, helmv2.UninstallSucceededReason, message)
+		r.recordEvent(of, helmv2.UninstallSucceededReason, message, false)
 	}
 }

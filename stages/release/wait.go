@@ -20,10 +20,10 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// The pause between two looks at what is not ready doubles from the first to the last.
+// The interval between two polls doubles from the minimum to the maximum.
 const (
-	firstPause = 50 * time.Millisecond
-	lastPause  = 2 * time.Second
+	minPollInterval = 50 * time.Millisecond
+	maxPollInterval = 2 * time.Second
 )
 
 func (r *reconciliation) waitStrategy(disabled bool) kube.WaitStrategy {
@@ -48,7 +48,7 @@ func (c *helmClient) GetWaiterWithOptions(strategy kube.WaitStrategy, _ ...kube.
 	return waiter{inner, c}, err
 }
 
-// waiter adds what both strategies lack.
+// waiter wraps either wait strategy. It names a failed hook, and does not wait for the deletion of protected objects.
 type waiter struct {
 	kube.Waiter
 	client *helmClient
@@ -66,31 +66,31 @@ func (w waiter) WaitForDelete(resources kube.ResourceList, timeout time.Duration
 	return w.Waiter.WaitForDelete(resources.Filter(w.client.mayDelete), timeout)
 }
 
-// poller is Flux's default strategy. Unlike Helm's watcher, it needs no right but to get
-// the objects, and gives up as soon as one has failed.
+// poller is Flux's default wait strategy. Unlike Helm's watcher, it needs only the right to get the objects, and
+// it stops as soon as an object has failed.
 type poller struct {
 	*helmClient
 	hooksOnly bool
 }
 
 func (p poller) Wait(resources kube.ResourceList, timeout time.Duration) error {
-	return p.await(resources, timeout, p.hooksOnly, p.run.withRules(status.Compute)) // content with a Job that runs
+	return p.await(resources, timeout, p.hooksOnly, p.run.withRules(status.Compute)) // a running Job counts as ready
 }
 
 func (p poller) WaitWithJobs(resources kube.ResourceList, timeout time.Duration) error {
-	return p.await(resources, timeout, p.hooksOnly, p.run.withRules(judgeFinished))
+	return p.await(resources, timeout, p.hooksOnly, p.run.withRules(finishedStatus))
 }
 
 func (p poller) WatchUntilReady(resources kube.ResourceList, timeout time.Duration) error {
-	return p.await(resources, timeout, false, p.run.withRules(judgeHook))
+	return p.await(resources, timeout, false, p.run.withRules(hookStatus))
 }
 
 // WaitForDelete always waits for a hook, since its successor cannot be created before it is gone.
 func (p poller) WaitForDelete(resources kube.ResourceList, timeout time.Duration) error {
-	return p.await(resources, timeout, p.hooksOnly && slices.ContainsFunc(resources, isNoHook), judgeGone)
+	return p.await(resources, timeout, p.hooksOnly && slices.ContainsFunc(resources, isNotHook), deletionStatus)
 }
 
-func (p poller) await(resources kube.ResourceList, timeout time.Duration, skip bool, by judge) error {
+func (p poller) await(resources kube.ResourceList, timeout time.Duration, skip bool, compute statusFunc) error {
 	if skip {
 		return nil
 	}
@@ -98,29 +98,30 @@ func (p poller) await(resources kube.ResourceList, timeout time.Duration, skip b
 	for i, info := range resources {
 		objects[i] = objectOf(info)
 	}
-	return p.run.cluster.await(p.ctx, objects, timeout, by)
+	return p.run.cluster.await(p.ctx, objects, timeout, compute)
 }
 
-// verdict is what was last seen of an object that is waited for.
-type verdict struct {
+// objectStatus is the last status seen for an object.
+type objectStatus struct {
 	object *unstructured.Unstructured
 	status.Result
 }
 
-func (v verdict) hasFailed() bool { return v.Status == status.FailedStatus }
+func (v objectStatus) hasFailed() bool { return v.Status == status.FailedStatus }
 
-// await returns once each object has been current, one has failed, or the time is up. It words its errors as Flux does.
-func (c *connection) await(ctx context.Context, objects kubeobj.Objects, timeout time.Duration, by judge) error {
+// await returns once each object has been current, an object has failed, or the timeout has passed. Its errors
+// have Flux's wording.
+func (c *connection) await(ctx context.Context, objects kubeobj.Objects, timeout time.Duration, compute statusFunc) error {
 	deadline := time.Now().Add(timeout)
-	for pause := firstPause; ; pause = min(2*pause, lastPause) {
-		unready := c.unready(ctx, objects, by)
+	for pause := minPollInterval; ; pause = min(2*pause, maxPollInterval) {
+		unready := c.unready(ctx, objects, compute)
 		switch {
 		case ctx.Err() != nil || len(unready) == 0:
 			return ctx.Err()
-		case slices.ContainsFunc(unready, verdict.hasFailed):
-			return listing("failed early due to stalled resources", slices.DeleteFunc(unready, func(v verdict) bool { return !v.hasFailed() }))
+		case slices.ContainsFunc(unready, objectStatus.hasFailed):
+			return waitError("failed early due to stalled resources", slices.DeleteFunc(unready, func(v objectStatus) bool { return !v.hasFailed() }))
 		case !time.Now().Before(deadline):
-			return listing("timeout waiting for", unready)
+			return waitError("timeout waiting for", unready)
 		}
 		objects = nil
 		for _, seen := range unready {
@@ -133,26 +134,26 @@ func (c *connection) await(ctx context.Context, objects kubeobj.Objects, timeout
 	}
 }
 
-// unready looks at each object once.
-func (c *connection) unready(ctx context.Context, objects kubeobj.Objects, by judge) []verdict {
-	verdicts := make([]verdict, len(objects))
+// unready reads each object once, and returns those that are not current.
+func (c *connection) unready(ctx context.Context, objects kubeobj.Objects, compute statusFunc) []objectStatus {
+	statuses := make([]objectStatus, len(objects))
 	var reads errgroup.Group
 	reads.SetLimit(readConcurrency)
 	for i, object := range objects {
 		reads.Go(func() error {
-			result, err := c.look(ctx, object, by)
+			result, err := c.statusOf(ctx, object, compute)
 			if err != nil {
 				result = &status.Result{Status: status.UnknownStatus, Message: err.Error()}
 			}
-			verdicts[i] = verdict{object, *result}
+			statuses[i] = objectStatus{object, *result}
 			return nil
 		})
 	}
-	_ = reads.Wait() // an error is a verdict: the next look may pass
-	return slices.DeleteFunc(verdicts, func(v verdict) bool { return v.Status == status.CurrentStatus })
+	_ = reads.Wait() // errors became the status Unknown, and the next poll tries again
+	return slices.DeleteFunc(statuses, func(v objectStatus) bool { return v.Status == status.CurrentStatus })
 }
 
-func (c *connection) look(ctx context.Context, object *unstructured.Unstructured, by judge) (*status.Result, error) {
+func (c *connection) statusOf(ctx context.Context, object *unstructured.Unstructured, compute statusFunc) (*status.Result, error) {
 	live := &unstructured.Unstructured{}
 	live.SetGroupVersionKind(object.GroupVersionKind())
 	if err := c.client.Get(ctx, client.ObjectKeyFromObject(object), live); apierrors.IsNotFound(err) || apimeta.IsNoMatchError(err) {
@@ -160,12 +161,12 @@ func (c *connection) look(ctx context.Context, object *unstructured.Unstructured
 	} else if err != nil {
 		return nil, err
 	}
-	return by(ctx, object, live)
+	return compute(ctx, object, live)
 }
 
-func listing(headline string, verdicts []verdict) error {
-	lines := make([]string, len(verdicts))
-	for i, v := range verdicts {
+func waitError(headline string, statuses []objectStatus) error {
+	lines := make([]string, len(statuses))
+	for i, v := range statuses {
 		lines[i] = strings.TrimSuffix(fmt.Sprintf("%s status: '%s': %s", kubeobj.NameOf(v.object), v.Status, v.Message), ": ")
 	}
 	return errors.New(headline + ": [" + strings.Join(lines, ", ") + "]")

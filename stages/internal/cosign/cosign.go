@@ -1,8 +1,7 @@
-// Package cosign checks an OCI artifact's signatures against public keys.
+// Package cosign checks an OCI artifact's signatures against public keys. Start at [Verify].
 //
-// It reads both of cosign's formats: a Sigstore bundle that refers to the
-// artifact, and the older tag that ends in .sig. With a key, Flux consults no
-// transparency log, and neither does this.
+// It reads both of cosign's formats: a Sigstore bundle that refers to the artifact, and the older tag that ends in
+// .sig. Like Flux with a key, it consults no transparency log.
 package cosign
 
 import (
@@ -29,7 +28,7 @@ const (
 	maxClaim = 16 << 20
 )
 
-// ErrUnverified means that the registry answered, and has no signature that will do.
+// ErrUnverified means that the registry answered, and has no valid signature by a trusted key.
 var ErrUnverified = errors.New("no trusted key has signed it")
 
 // claim is a signed statement about artifacts.
@@ -49,9 +48,9 @@ type verifier struct {
 // Verify returns nil only if one of keys has signed a claim that names artifact's digest.
 func Verify(artifact name.Digest, keys []Key, options ...remote.Option) error {
 	v := verifier{artifact, keys, options}
-	manifests, fault := v.referrers()
-	if hasStatus(fault, http.StatusUnauthorized, http.StatusForbidden, http.StatusMethodNotAllowed, http.StatusNotImplemented) {
-		fault = nil // some proxies refuse what they do not know, and the tag can still tell
+	manifests, readErr := v.referrers()
+	if hasStatus(readErr, http.StatusUnauthorized, http.StatusForbidden, http.StatusMethodNotAllowed, http.StatusNotImplemented) {
+		readErr = nil // some proxies refuse the referrers API, and the .sig tag may still have a signature
 	}
 	manifests = slices.Insert(manifests, 0, name.Reference(artifact.Context().Tag(strings.Replace(artifact.DigestStr(), ":", "-", 1)+".sig")))
 	for _, manifest := range manifests {
@@ -60,11 +59,11 @@ func Verify(artifact name.Digest, keys []Key, options ...remote.Option) error {
 			return nil
 		}
 		if !hasStatus(err, http.StatusNotFound) {
-			fault = errors.Join(fault, err)
+			readErr = errors.Join(readErr, err)
 		}
 	}
-	if fault != nil {
-		return fmt.Errorf("reading signatures: %w", fault)
+	if readErr != nil {
+		return fmt.Errorf("reading signatures: %w", readErr)
 	}
 	return ErrUnverified
 }
@@ -74,7 +73,7 @@ func hasStatus(err error, statuses ...int) bool {
 	return ok && slices.Contains(statuses, refusal.StatusCode)
 }
 
-// referrers takes all of them, since not every registry reports their type.
+// referrers returns every manifest that refers to the artifact, since not every registry reports their types.
 func (v verifier) referrers() ([]name.Reference, error) {
 	index, err := remote.Referrers(v.artifact, v.options...)
 	if err != nil {
@@ -91,28 +90,29 @@ func (v verifier) referrers() ([]name.Reference, error) {
 	return manifests, nil
 }
 
-// check reports whether a layer of a manifest vouches for the artifact.
-func (v verifier) check(reference name.Reference) (verified bool, fault error) {
+// check reports whether a layer of a manifest is a trusted signature of the artifact.
+func (v verifier) check(reference name.Reference) (verified bool, readErr error) {
 	descriptor, err := remote.Get(reference, v.options...)
 	if err != nil {
 		return false, err
 	}
 	var manifest v1.Manifest
-	_ = json.Unmarshal(descriptor.Manifest, &manifest) // what is malformed vouches for nothing
+	_ = json.Unmarshal(descriptor.Manifest, &manifest) // a malformed manifest has no signatures
 	for _, layer := range manifest.Layers {
 		isBundle := strings.HasPrefix(string(layer.MediaType), bundleType)
-		if !isBundle && layer.Annotations[signatureAnnotation] == "" || layer.Size > maxClaim {
+		isSignature := isBundle || layer.Annotations[signatureAnnotation] != ""
+		if !isSignature || layer.Size > maxClaim {
 			continue
 		}
 		content, err := v.read(layer)
 		switch {
 		case err != nil:
-			fault = err
+			readErr = err
 		case isBundle && v.trusts(bundleClaim(content)), !isBundle && v.trusts(simpleClaim(content, layer.Annotations[signatureAnnotation])):
 			return true, nil
 		}
 	}
-	return false, fault
+	return false, readErr
 }
 
 func (v verifier) read(descriptor v1.Descriptor) ([]byte, error) {
@@ -131,7 +131,7 @@ func (v verifier) read(descriptor v1.Descriptor) ([]byte, error) {
 // trusts also checks the subject: whoever can push can move a signature to another artifact.
 func (v verifier) trusts(c claim) bool {
 	return slices.Contains(c.subjects, v.artifact.DigestStr()) && slices.ContainsFunc(v.keys, func(key Key) bool {
-		return slices.ContainsFunc(c.signatures, func(signature []byte) bool { return key.signed(c.message, signature) })
+		return slices.ContainsFunc(c.signatures, func(signature []byte) bool { return key.verifies(c.message, signature) })
 	})
 }
 

@@ -29,10 +29,12 @@ func ParseKey(text []byte) (Key, error) {
 	return Key{public}, nil
 }
 
-// signed reports whether the key made signature. Cosign 2 hashes with SHA-256
+// verifies reports whether the key made signature. Cosign 2 hashes with SHA-256
 // for any curve, and cosign 3 with the hash that suits the key.
-func (k Key) signed(message, signature []byte) bool {
-	short, middle, long := sha256.Sum256(message), sha512.Sum384(message), sha512.Sum512(message)
+func (k Key) verifies(message, signature []byte) bool {
+	short := sha256.Sum256(message)
+	middle := sha512.Sum384(message)
+	long := sha512.Sum512(message)
 	switch public := k.public.(type) {
 	case *ecdsa.PublicKey:
 		return ecdsa.VerifyASN1(public, short[:], signature) || ecdsa.VerifyASN1(public, middle[:], signature) || ecdsa.VerifyASN1(public, long[:], signature)

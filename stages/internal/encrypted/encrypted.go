@@ -1,4 +1,4 @@
-// Package encrypted knows where Flux looks for SOPS documents, and in which format.
+// Package encrypted finds SOPS documents where Flux looks for them, and tells their format. Start at [OpenObject].
 package encrypted
 
 import (
@@ -36,7 +36,7 @@ func FormatOf(name string) stages.Format {
 	return stages.FormatBinary
 }
 
-// Is reports whether content bears SOPS' mark for format.
+// Is reports whether content has SOPS' metadata in the given format.
 func Is(content []byte, format stages.Format) bool {
 	mark := `"mac": "ENC[`
 	switch format {
@@ -71,7 +71,8 @@ func openWhole(object *unstructured.Unstructured, open stages.Opener) error {
 	if err != nil {
 		return err
 	}
-	if content, err = open(stages.Encrypted{Content: content, From: stages.FormatJSON, To: stages.FormatJSON}); err != nil {
+	content, err = open(stages.Encrypted{Content: content, From: stages.FormatJSON, To: stages.FormatJSON})
+	if err != nil {
 		return fmt.Errorf("cannot be decrypted: %w", err)
 	}
 	object.Object = nil
@@ -88,7 +89,8 @@ func openData(secret *unstructured.Unstructured, open stages.Opener) error {
 		if err != nil || i < 0 {
 			continue
 		}
-		if content, err = open(stages.Encrypted{Content: content, From: formats[i], To: FormatOf(key)}); err != nil {
+		content, err = open(stages.Encrypted{Content: content, From: formats[i], To: FormatOf(key)})
+		if err != nil {
 			return fmt.Errorf("data.%s cannot be decrypted: %w", key, err)
 		}
 		data[key] = base64.StdEncoding.EncodeToString(content)

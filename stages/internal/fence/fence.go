@@ -1,4 +1,5 @@
-// Package fence keeps an old run from writing to a cluster.
+// Package fence keeps a superseded run from writing to a cluster. A stage calls [Admitted] before it starts, and
+// then writes through the client from [Around], or calls [Still] before each write.
 package fence
 
 import (
@@ -21,8 +22,8 @@ type Owner interface {
 	client.Object
 }
 
-// Admitted returns the live Kustomization if it names this run as the one that
-// may write. The log cannot say so: a restored backup delivers old work again.
+// Admitted returns the live Kustomization if its status names this run as the one that may write. The log cannot
+// decide that, since a restored backup delivers old work again.
 func Admitted(ctx context.Context, cluster client.Reader, job *stages.Job) (*api.Kustomization, stages.Owner, error) {
 	return admitted[*api.Kustomization](ctx, cluster, job)
 }
@@ -37,10 +38,10 @@ func admitted[T Owner](ctx context.Context, cluster client.Reader, job *stages.J
 	if err != nil {
 		return nil, owner, err
 	}
-	live, err := naming[T](ctx, cluster, job, owner.UID)
+	live, err := getAdmitting[T](ctx, cluster, job, owner.UID)
 	switch {
 	case err != nil:
-	case standingOf(live).suspended:
+	case stateOf(live).suspended:
 		err = superseded(live, "is suspended")
 	case live.GetGeneration() != owner.Generation:
 		err = superseded(live, "has changed")
@@ -50,30 +51,30 @@ func admitted[T Owner](ctx context.Context, cluster client.Reader, job *stages.J
 
 // Around returns the client with which an admitted job writes to target.
 func Around(target client.Client, hub client.Reader, job *stages.Job, admitted *api.Kustomization) *Writer {
-	return &Writer{Client: target, versions: map[identity]version{}, admitted: func(ctx context.Context) error {
+	return &Writer{Client: target, versions: map[identity]version{}, checkAdmitted: func(ctx context.Context) error {
 		return Still(ctx, hub, job, admitted)
 	}}
 }
 
-// Still returns an error once a job that was admitted may write no more. A change
-// of the spec does not stop it halfway: a Kustomization may apply itself. It does
-// stop a finalization, since the deletion policy may have become Orphan.
+// Still returns an error once an admitted job may no longer write. A change of the spec does not stop an apply
+// halfway, since a Kustomization may apply itself. It does stop a finalization, since the deletion policy may have
+// become Orphan.
 func Still[T Owner](ctx context.Context, hub client.Reader, job *stages.Job, admitted T) error {
-	live, err := naming[T](ctx, hub, job, admitted.GetUID())
+	live, err := getAdmitting[T](ctx, hub, job, admitted.GetUID())
 	if err == nil && !admitted.GetDeletionTimestamp().IsZero() && live.GetGeneration() != admitted.GetGeneration() {
 		return superseded(live, "has changed")
 	}
 	return err
 }
 
-// naming returns the live owner if its status names the job's run.
-func naming[T Owner](ctx context.Context, cluster client.Reader, job *stages.Job, uid types.UID) (T, error) {
+// getAdmitting returns the live owner if its status names the job's run.
+func getAdmitting[T Owner](ctx context.Context, cluster client.Reader, job *stages.Job, uid types.UID) (T, error) {
 	live, isKustomization := any(&api.Kustomization{}).(T)
 	if !isKustomization {
 		live, _ = any(&api.HelmRelease{}).(T)
 	}
 	err := cluster.Get(ctx, client.ObjectKey{Namespace: job.Namespace, Name: job.Name}, live)
-	switch now := standingOf(live); {
+	switch now := stateOf(live); {
 	case apierrors.IsNotFound(err), err == nil && live.GetUID() != uid:
 		err = superseded(live, "is gone")
 	case err != nil:
@@ -84,18 +85,20 @@ func naming[T Owner](ctx context.Context, cluster client.Reader, job *stages.Job
 	return live, err
 }
 
-// standing is what the fence reads of an owner.
-type standing struct {
-	kind, admittedRun string
-	suspended         bool
+// ownerState is what the fence reads of an owner.
+type ownerState struct {
+	kind        string
+	admittedRun string
+	suspended   bool
 }
 
-func standingOf(owner client.Object) (s standing) {
+func stateOf(owner client.Object) (s ownerState) {
 	switch owner := owner.(type) {
 	case *api.HelmRelease:
-		s = standing{helmv2.HelmReleaseKind, owner.Status.AdmittedRun, owner.Spec.Suspend}
+		s = ownerState{helmv2.HelmReleaseKind, owner.Status.AdmittedRun, owner.Spec.Suspend}
 	case *api.Kustomization:
-		if s = (standing{kind: kustomizev1.KustomizationKind, suspended: owner.Spec.Suspend}); owner.Status.Inventory != nil {
+		s = (ownerState{kind: kustomizev1.KustomizationKind, suspended: owner.Spec.Suspend})
+		if owner.Status.Inventory != nil {
 			s.admittedRun = owner.Status.AdmittedRun
 		}
 	}
@@ -103,5 +106,5 @@ func standingOf(owner client.Object) (s standing) {
 }
 
 func superseded(owner client.Object, why string) error {
-	return fmt.Errorf("%w: the %s %s", stages.ErrSuperseded, standingOf(owner).kind, why)
+	return fmt.Errorf("%w: the %s %s", stages.ErrSuperseded, stateOf(owner).kind, why)
 }

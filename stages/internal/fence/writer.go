@@ -15,30 +15,30 @@ import (
 )
 
 const (
-	// trust is how long one look at the Kustomization covers writes. It is far below a job's lease.
-	trust = time.Second
-	// conditionalTries bounds the race with a controller that writes to an object all the time.
-	conditionalTries = 5
-	// absent is the version of an object that does not exist. An apply that creates
-	// ignores it, and one that finds an object is refused: no object has it.
-	absent = "1"
+	// recheckInterval is how long one check of the Kustomization covers writes. It is far below a job's lease.
+	recheckInterval = time.Second
+	// maxConditionalApplies bounds the race with a controller that writes to an object all the time.
+	maxConditionalApplies = 5
+	// absentVersion is the resourceVersion sent for an object that does not exist. An apply that creates the object
+	// ignores it. If the object exists by then, the apply is refused, since no object has this version.
+	absentVersion = "1"
 )
 
-// Writer is a client for a worker that may stall at any point, and go on after a newer run has written.
+// Writer is a client for a worker that may stall at any point, and resume after a newer run has written.
 //
-// Each write is conditional on a version of its object, and follows a look at
-// the Kustomization that came after that version was read. A newer run was thus
-// admitted after the read, and what it wrote makes the API server refuse ours.
+// Each write is conditional on a version of its object. Between the read of that version and the write, Writer
+// checks that the Kustomization still admits the run. So a newer run can only have been admitted after the read,
+// and if it has changed the object, the API server refuses this write.
 type Writer struct {
 	client.Client
-	// admitted returns an error once another run may write.
-	admitted func(context.Context) error
+	// checkAdmitted returns an error once another run may write.
+	checkAdmitted func(context.Context) error
 
-	mutex    sync.Mutex
-	versions map[identity]version
-	looked   time.Time
-	// unread has the error of each object whose last read failed.
-	unread sync.Map
+	mutex     sync.Mutex
+	versions  map[identity]version
+	checkedAt time.Time
+	// readErrors has the error of each object whose last read failed.
+	readErrors sync.Map
 }
 
 type identity struct {
@@ -52,24 +52,25 @@ type version struct {
 	firstRead       time.Time
 }
 
-// Get notes the version that it reads.
+// Get records the version that it reads.
 func (w *Writer) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
 	id := w.identify(object, key)
 	err := w.Client.Get(ctx, key, object, options...)
-	switch w.unread.Delete(id); {
+	w.readErrors.Delete(id)
+	switch {
 	case err == nil:
-		w.note(id, object.GetUID(), object.GetResourceVersion())
+		w.recordVersion(id, object.GetUID(), object.GetResourceVersion())
 	case apierrors.IsNotFound(err):
-		w.note(id, "", absent)
+		w.recordVersion(id, "", absentVersion)
 	case !apierrors.IsForbidden(err) && !apimeta.IsNoMatchError(err):
-		w.unread.Store(id, err)
+		w.readErrors.Store(id, err)
 	}
 	return err
 }
 
-// Saw notes an object that was read through another client.
+// Saw records the version of an object that was read through another client.
 func (w *Writer) Saw(object client.Object) {
-	w.note(w.identify(object, client.ObjectKeyFromObject(object)), object.GetUID(), object.GetResourceVersion())
+	w.recordVersion(w.identify(object, client.ObjectKeyFromObject(object)), object.GetUID(), object.GetResourceVersion())
 }
 
 // Update relies on the version in object.
@@ -80,8 +81,8 @@ func (w *Writer) Update(ctx context.Context, object client.Object, options ...cl
 	return w.Client.Update(ctx, object, options...)
 }
 
-// Delete removes only the very state that the caller has judged: the object may
-// since have been made again, or have passed to another Kustomization.
+// Delete removes only the version that the caller has read: since then, the object may have been recreated, or
+// taken over by another Kustomization.
 func (w *Writer) Delete(ctx context.Context, object client.Object, options ...client.DeleteOption) error {
 	if _, err := w.permit(ctx, object); err != nil {
 		return err
@@ -92,8 +93,8 @@ func (w *Writer) Delete(ctx context.Context, object client.Object, options ...cl
 
 // Patch makes an apply conditional. Other patches only tidy up metadata.
 func (w *Writer) Patch(ctx context.Context, object client.Object, patch client.Patch, options ...client.PatchOption) error {
-	// ssa takes an object that it could not read for an absent one, and would overwrite what it must leave alone.
-	failed, _ := w.unread.Load(w.identify(object, client.ObjectKeyFromObject(object)))
+	// ssa treats an object that it could not read as absent, and would overwrite an object that it must skip.
+	failed, _ := w.readErrors.Load(w.identify(object, client.ObjectKeyFromObject(object)))
 	if err, unread := failed.(error); unread {
 		return err
 	}
@@ -112,14 +113,15 @@ func (w *Writer) Patch(ctx context.Context, object client.Object, patch client.P
 }
 
 func (w *Writer) applyConditionally(ctx context.Context, object client.Object, patch client.Patch, options []client.PatchOption) (settled bool, err error) {
-	for range conditionalTries {
+	for range maxConditionalApplies {
 		read, err := w.permit(ctx, object)
 		if err != nil {
 			return true, err
 		}
 		object.SetUID(read.uid)
 		object.SetResourceVersion(read.resourceVersion)
-		if err = w.Client.Patch(ctx, object, patch, options...); !apierrors.IsConflict(err) {
+		err = w.Client.Patch(ctx, object, patch, options...)
+		if !apierrors.IsConflict(err) {
 			return true, err
 		}
 		object.SetUID("")
@@ -132,22 +134,23 @@ func (w *Writer) applyConditionally(ctx context.Context, object client.Object, p
 	return false, nil
 }
 
-// permit returns the version that a write to object may replace. One look serves all that was read before it.
+// permit checks the fence, and returns the version that a write to object may replace. One check covers all
+// objects that were read before it.
 func (w *Writer) permit(ctx context.Context, object client.Object) (version, error) {
 	id := w.identify(object, client.ObjectKeyFromObject(object))
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	read := w.versions[id]
-	if now := time.Now(); !w.looked.After(read.firstRead) || now.Sub(w.looked) > trust {
-		if err := w.admitted(ctx); err != nil {
+	if now := time.Now(); !w.checkedAt.After(read.firstRead) || now.Sub(w.checkedAt) > recheckInterval {
+		if err := w.checkAdmitted(ctx); err != nil {
 			return read, err
 		}
-		w.looked = now
+		w.checkedAt = now
 	}
 	return read, nil
 }
 
-func (w *Writer) note(id identity, uid types.UID, resourceVersion string) {
+func (w *Writer) recordVersion(id identity, uid types.UID, resourceVersion string) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	if w.versions[id].resourceVersion != resourceVersion {

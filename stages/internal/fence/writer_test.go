@@ -38,7 +38,7 @@ func TestWriter(t *testing.T) {
 	other := plane.Client
 	writer := func(admitted func(look int) error) *Writer {
 		looks := 0
-		return &Writer{Client: other, versions: map[identity]version{}, admitted: func(context.Context) error {
+		return &Writer{Client: other, versions: map[identity]version{}, checkAdmitted: func(context.Context) error {
 			looks++
 			return admitted(looks)
 		}}

@@ -1,5 +1,5 @@
-// Package protect knows the objects that neither a Kustomization nor a chart may
-// apply or delete, since Sluice or Flux's own objects would not survive it.
+// Package protect lists the objects that neither a Kustomization nor a chart may apply or delete, because that
+// would break Sluice or delete Flux's objects. Start at [Installation].
 package protect
 
 import (
@@ -20,13 +20,14 @@ type Installation struct {
 	// Here is false for any other cluster, in which nothing is protected.
 	Here      bool
 	Namespace string
-	// FluxSources says that source-controller stays in use, and Helm that helm-controller does not.
-	FluxSources, Helm bool
+	// FluxSources is set if source-controller stays in use.
+	FluxSources bool
+	// Helm is set if Sluice replaces helm-controller.
+	Helm bool
 }
 
-// Replaces reports whether object is a part of Flux that Sluice stands in for.
-// A bootstrapped repository holds them. Applying them would take our fields out
-// of the CRDs and start a second reconciler.
+// Replaces reports whether object is a part of Flux that Sluice replaces. A bootstrapped repository holds such
+// objects. Applying them would remove Sluice's fields from the CRDs and start a second reconciler.
 func (i Installation) Replaces(object *unstructured.Unstructured) bool {
 	if !i.Here {
 		return false
@@ -34,13 +35,26 @@ func (i Installation) Replaces(object *unstructured.Unstructured) bool {
 	name := object.GetName()
 	if object.GroupVersionKind().GroupKind() == (schema.GroupKind{Group: "apps", Kind: "Deployment"}) {
 		ofFlux := object.GetNamespace() == i.Namespace || isPartOfFlux(object)
-		return ofFlux && (name == "kustomize-controller" || name == "source-controller" && !i.FluxSources || name == "helm-controller" && i.Helm)
+		return ofFlux && i.replacesController(name)
 	}
-	return ssautil.IsCRD(object) && api.IsServedCRD(name, i.FluxSources) && (name != api.HelmReleaseCRD || i.Helm)
+	leftToHelmController := name == api.HelmReleaseCRD && !i.Helm
+	return ssautil.IsCRD(object) && api.IsServedCRD(name, i.FluxSources) && !leftToHelmController
 }
 
-// WhyVital knows the ways in which removing Flux's own files would end in the
-// deletion of Kustomizations or HelmReleases, and so of workloads. It returns "" for all else.
+func (i Installation) replacesController(name string) bool {
+	switch name {
+	case "kustomize-controller":
+		return true
+	case "source-controller":
+		return !i.FluxSources
+	case "helm-controller":
+		return i.Helm
+	}
+	return false
+}
+
+// WhyVital returns why an object must not be deleted, or "" if it may be. It covers each way in which removing
+// Flux's own files would delete Kustomizations or HelmReleases, and with them the workloads.
 func (i Installation) WhyVital(object *unstructured.Unstructured) string {
 	switch {
 	case !i.Here:

@@ -11,7 +11,7 @@ func NewCondition(text string, variables ...string) (Condition, error) {
 	return Condition{compiled}, err
 }
 
-// Holds evaluates it.
+// Holds evaluates the condition with the given variables.
 func (c Condition) Holds(ctx context.Context, variables map[string]any) (bool, error) {
 	return c.holds(ctx, variables)
 }

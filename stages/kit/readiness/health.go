@@ -14,13 +14,14 @@ import (
 // Rules are spec.healthCheckExprs. An entry with no kind is for its whole group.
 type Rules map[schema.GroupKind]*Rule
 
-// Rule judges the objects of one kind. The first of its clauses that holds decides.
+// Rule computes the status of the objects of one kind. The first clause that is true decides.
 type Rule struct{ clauses []clause }
 
 type clause struct {
 	*expression
-	field, text string
-	verdict     status.Status
+	field   string
+	text    string
+	verdict status.Status
 }
 
 // NewRules compiles spec.healthCheckExprs.
@@ -42,7 +43,8 @@ func NewRules(entries []kustomize.CustomHealthCheck) (Rules, error) {
 				continue
 			}
 			var err error
-			if c.expression, err = newExpression(c.text); err != nil {
+			c.expression, err = newExpression(c.text)
+			if err != nil {
 				return nil, fmt.Errorf("%s: %w", c.field, err)
 			}
 			rule.clauses = append(rule.clauses, c)

@@ -1,5 +1,6 @@
-// Package readiness evaluates the CEL expressions of a Kustomization, with the
-// libraries and variables that Flux gives them.
+// Package readiness evaluates CEL expressions with the libraries and variables that Flux gives them, under a cost
+// limit. Start at [NewRules] for spec.healthCheckExprs, [NewDependency] for a readyExpr, and [NewCondition] for a
+// policy.
 package readiness
 
 import (
@@ -34,7 +35,8 @@ func newExpression(text string, variables ...string) (*expression, error) {
 	}
 	tree, issues := environment.Parse(text)
 	if issues.Err() == nil && len(variables) > 0 {
-		if tree, issues = environment.Check(tree); issues.Err() == nil && !tree.OutputType().IsExactType(cel.BoolType) {
+		tree, issues = environment.Check(tree)
+		if issues.Err() == nil && !tree.OutputType().IsExactType(cel.BoolType) {
 			return nil, fmt.Errorf("the expression gives %s, not bool", tree.OutputType())
 		}
 	}

@@ -1,4 +1,4 @@
-// Package selector matches a Kustomization's targets against objects of a cluster.
+// Package selector converts a Kustomization's targets to the selectors that Flux's ssa package takes. See [From].
 package selector
 
 import (

@@ -15,19 +15,19 @@ type Error struct {
 	// Field is the field of the spec that is at fault.
 	Field string
 	Cause string
-	// Gone marks an object that the field names, and that does not exist.
+	// Gone is set if the field names an object that does not exist.
 	Gone bool
 }
 
 func (e *Error) Error() string { return e.Field + ": " + e.Cause }
 
-func refuse(field, format string, args ...any) error {
+func fieldError(field, format string, args ...any) error {
 	return &Error{Field: field, Cause: fmt.Sprintf(format, args...)}
 }
 
 func checkName(field, name string) error {
 	if faults := validation.IsDNS1123Subdomain(name); len(faults) > 0 {
-		return refuse(field, "%q is no valid name: %s", name, strings.Join(faults, "; "))
+		return fieldError(field, "%q is no valid name: %s", name, strings.Join(faults, "; "))
 	}
 	return nil
 }

@@ -11,9 +11,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Find returns the live object of an entry, or nil if there is none. Entries
-// are recorded before the apply, so one may name what could never exist.
-// Before you act on a nil, use a reader from [Target.Rediscover]: a version that stale discovery lists answers 404, as if the object were gone.
+// Find returns the live object of an inventory entry, or nil if there is none. Entries are recorded before the
+// apply, so an entry may name an object that could never exist.
+//
+// Before you act on a nil, use a reader from [Target.Rediscover]: a version that only stale discovery lists
+// answers 404, as if the object were gone.
 func Find(ctx context.Context, reader client.Client, entry kustomizev1.ResourceRef) (*unstructured.Unstructured, error) {
 	id, err := object.ParseObjMetadata(entry.ID)
 	if err != nil {
@@ -33,7 +35,8 @@ func Find(ctx context.Context, reader client.Client, entry kustomizev1.ResourceR
 	if err != nil {
 		return nil, err
 	}
-	if !isPathSegment(id.Name) || mapping.Scope.Name() == apimeta.RESTScopeNameNamespace && !isPathSegment(id.Namespace) {
+	invalidNamespace := mapping.Scope.Name() == apimeta.RESTScopeNameNamespace && !isPathSegment(id.Namespace)
+	if invalidNamespace || !isPathSegment(id.Name) {
 		return nil, nil
 	}
 	live := &unstructured.Unstructured{}

@@ -26,20 +26,21 @@ const (
 // ServiceAccounts: Flux's generic provider.
 func (r *Resolver) fromConfigMap(ctx context.Context, namespace, name string) (*cluster, error) {
 	if !r.options.WorkloadIdentity {
-		return nil, refuse(configMapField, "it needs --feature-gates=ObjectLevelWorkloadIdentity=true")
+		return nil, fieldError(configMapField, "it needs --feature-gates=ObjectLevelWorkloadIdentity=true")
 	}
 	var settings corev1.ConfigMap
 	if err := r.read(ctx, configMapField, client.ObjectKey{Namespace: namespace, Name: name}, &settings); err != nil {
 		return nil, err
 	}
-	address, accountName := settings.Data[meta.KubeConfigKeyAddress], settings.Data[meta.KubeConfigKeyServiceAccountName]
+	address := settings.Data[meta.KubeConfigKeyAddress]
+	accountName := settings.Data[meta.KubeConfigKeyServiceAccountName]
 	switch provider := settings.Data[meta.KubeConfigKeyProvider]; {
 	case provider != "generic":
-		return nil, refuse(configMapField, "Sluice does not support the provider %q, only generic", provider)
+		return nil, fieldError(configMapField, "Sluice does not support the provider %q, only generic", provider)
 	case !strings.HasPrefix(address, "https://"):
-		return nil, refuse(configMapField, "ConfigMap %s needs an address that starts with https://", name)
+		return nil, fieldError(configMapField, "ConfigMap %s needs an address that starts with https://", name)
 	case accountName == "":
-		return nil, refuse(configMapField, "ConfigMap %s needs a serviceAccountName: Sluice sends its own token nowhere", name)
+		return nil, fieldError(configMapField, "ConfigMap %s needs a serviceAccountName: Sluice sends its own token nowhere", name)
 	}
 	tokens := &accountTokens{issuer: r.own.Client, audiences: strings.Fields(cmp.Or(settings.Data[meta.KubeConfigKeyAudiences], address))}
 	if err := r.read(ctx, configMapField, client.ObjectKey{Namespace: namespace, Name: accountName}, &tokens.account); err != nil {
@@ -57,7 +58,7 @@ func (r *Resolver) fromConfigMap(ctx context.Context, namespace, name string) (*
 		}, nil
 	})
 	if err != nil {
-		return nil, refuse(configMapField, "ConfigMap %s: %v", name, err)
+		return nil, fieldError(configMapField, "ConfigMap %s: %v", name, err)
 	}
 	return remote, nil
 }

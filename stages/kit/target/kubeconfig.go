@@ -24,7 +24,7 @@ func (r *Resolver) remote(ctx context.Context, namespace string, reference *meta
 	case reference.ConfigMapRef != nil:
 		return r.fromConfigMap(ctx, namespace, reference.ConfigMapRef.Name)
 	}
-	return nil, refuse("spec.kubeConfig", "it needs secretRef or configMapRef")
+	return nil, fieldError("spec.kubeConfig", "it needs secretRef or configMapRef")
 }
 
 func (r *Resolver) fromSecret(ctx context.Context, namespace string, reference *meta.SecretKeyReference) (*cluster, error) {
@@ -40,16 +40,16 @@ func (r *Resolver) fromSecret(ctx context.Context, namespace string, reference *
 		if content, found := secret.Data[key]; found {
 			remote, err := r.cluster(namespace, content, func() (*rest.Config, error) { return parseKubeconfig(content) })
 			if err != nil {
-				return nil, refuse(secretField, "the kubeconfig in Secret %s is refused: %v", secret.Name, err)
+				return nil, fieldError(secretField, "the kubeconfig in Secret %s is refused: %v", secret.Name, err)
 			}
 			return remote, nil
 		}
 	}
-	return nil, refuse(secretField, "Secret %s has no key %s", secret.Name, strings.Join(keys, " or "))
+	return nil, fieldError(secretField, "Secret %s has no key %s", secret.Name, strings.Join(keys, " or "))
 }
 
-// cluster returns the one that definition describes. Namespaces share none, even
-// if their definitions are equal: the names in one mean other objects in each.
+// cluster returns the cluster that definition describes. Two namespaces never share a cluster, even with equal
+// definitions, since the same names refer to different objects in each.
 func (r *Resolver) cluster(namespace string, definition []byte, configure func() (*rest.Config, error)) (*cluster, error) {
 	id := fmt.Sprintf("%s/%x", namespace, sha256.Sum256(definition))
 	return cached(&r.mutex, r.clusters, id, func() (*cluster, error) {
@@ -76,7 +76,8 @@ func parseKubeconfig(content []byte) (*rest.Config, error) {
 	return clientcmd.NewNonInteractiveClientConfig(*file, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
 }
 
-// unsafeSettings names what would lend a tenant the programs and files of Sluice's pod.
+// unsafeSettings lists the settings that would give a tenant the programs and files of Sluice's pod, or turn off
+// TLS verification.
 func unsafeSettings(file *clientcmdapi.Config) (faults []string) {
 	const runs, reads = " runs a command", " reads a local file"
 	check := func(set bool, fault string) {

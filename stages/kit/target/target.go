@@ -1,8 +1,8 @@
-// Package target says which cluster a Kustomization acts on, and as whom.
+// Package target resolves which cluster a Kustomization or HelmRelease acts on, and as which user. Start at
+// [Resolver.For]. [ClusterOf] compares the clusters of two specs without reading anything.
 //
-// Whatever is read or written for a Kustomization's objects goes through its
-// [Target]. Sluice's own access is only for the Kustomization itself, and for
-// the Secrets and ConfigMaps that its spec names in its own namespace.
+// Every read and write of a Kustomization's objects goes through its [Target]. Sluice's own access is only for the
+// Kustomization itself, and for the Secrets and ConfigMaps that its spec names in its own namespace.
 package target
 
 import (
@@ -35,9 +35,8 @@ const (
 
 // Target is one identity's access to one cluster. Do not change it: it is shared.
 type Target struct {
-	// Identity is equal for two targets only if they have the same cluster,
-	// credentials and user. It changes with the kubeconfig, so it can key a cache
-	// of what was read. It is no text for people.
+	// Identity is equal for two targets only if they have the same cluster, credentials and user. It changes with the
+	// kubeconfig, so it can be the key of a cache. It is not meant for display.
 	Identity string
 	// Local marks the cluster that Sluice runs in: there is no spec.kubeConfig.
 	Local bool
@@ -55,7 +54,7 @@ type Target struct {
 // Privileged reports whether the target acts with Sluice's own rights.
 func (t *Target) Privileged() bool { return t.Local && t.ServiceAccount.Name == "" }
 
-// Rediscover returns a client that has yet to learn which kinds the cluster serves.
+// Rediscover returns a client with an empty discovery cache.
 func (t *Target) Rediscover() (client.Client, error) {
 	mapper, err := newMapper(t.cluster.config)
 	if err != nil {
@@ -81,12 +80,13 @@ type Resolver struct {
 	scheme  *runtime.Scheme
 	own     *Target
 
-	mutex             sync.Mutex
-	clusters, targets *lru.Cache
+	mutex    sync.Mutex
+	clusters *lru.Cache
+	targets  *lru.Cache
 }
 
-// cluster is an API server as one set of credentials reaches it. Those who are
-// impersonated through them share its discovery.
+// cluster is an API server with one set of credentials. All users that are impersonated with those credentials
+// share its discovery.
 type cluster struct {
 	id     string
 	config *rest.Config
@@ -136,7 +136,8 @@ func (r *Resolver) For(ctx context.Context, namespace string, spec *api.Kustomiz
 // ForRelease is [Resolver.For] for a HelmRelease.
 func (r *Resolver) ForRelease(ctx context.Context, namespace string, spec *helmv2.HelmReleaseSpec) (*Target, error) {
 	var access api.KustomizationSpec
-	access.ServiceAccountName, access.KubeConfig = spec.ServiceAccountName, spec.KubeConfig
+	access.ServiceAccountName = spec.ServiceAccountName
+	access.KubeConfig = spec.KubeConfig
 	return r.For(ctx, namespace, &access)
 }
 
@@ -159,7 +160,8 @@ func (r *Resolver) target(in *cluster, account client.ObjectKey) (*Target, error
 		if account.Name != "" {
 			t.Config.Impersonate = rest.ImpersonationConfig{UserName: "system:serviceaccount:" + account.Namespace + ":" + account.Name}
 		}
-		if t.http, err = rest.HTTPClientFor(t.Config); err != nil {
+		t.http, err = rest.HTTPClientFor(t.Config)
+		if err != nil {
 			return nil, err
 		}
 		t.Client, err = client.NewWithWatch(t.Config, client.Options{Scheme: r.scheme, HTTPClient: t.http, Mapper: in.mapper})
@@ -170,8 +172,8 @@ func (r *Resolver) target(in *cluster, account client.ObjectKey) (*Target, error
 func newCluster(id string, config *rest.Config) (*cluster, error) {
 	config = rest.CopyConfig(config)
 	config.WarningHandlerWithContext = rest.NoWarnings{} // a warning can quote a secret
-	config.QPS = -1                                      // the API server's own flow control knows better
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return echoGuard{next} })
+	config.QPS = -1                                      // leave rate limiting to the API server's flow control
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return redactingTransport{next} })
 	mapper, err := newMapper(config)
 	return &cluster{id: id, config: config, mapper: mapper}, err
 }
@@ -186,7 +188,7 @@ func newMapper(config *rest.Config) (apimeta.RESTMapper, error) {
 	return apiutil.NewDynamicRESTMapper(config, httpClient)
 }
 
-// cached holds the lock while it creates a value, which takes no request.
+// cached returns the value for key, and creates it if needed. It holds the lock meanwhile, so create must send no request.
 func cached[V any](mutex *sync.Mutex, cache *lru.Cache, key string, create func() (*V, error)) (*V, error) {
 	mutex.Lock()
 	defer mutex.Unlock()

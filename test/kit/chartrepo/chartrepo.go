@@ -57,7 +57,9 @@ func Start(options Options) *Repository {
 }
 
 func (r *Repository) serve(w http.ResponseWriter, request *http.Request) {
-	if username, password, _ := request.BasicAuth(); r.options.Username != "" && (username != r.options.Username || password != r.options.Password) {
+	username, password, _ := request.BasicAuth()
+	loggedIn := username == r.options.Username && password == r.options.Password
+	if r.options.Username != "" && !loggedIn {
 		w.Header().Set("WWW-Authenticate", `Basic realm="charts"`)
 		http.Error(w, "who are you?", http.StatusUnauthorized)
 		return
@@ -90,7 +92,8 @@ func (r *Repository) Add(files Files, edits ...func(*Entry)) error {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	others := slices.DeleteFunc(r.entries[entry.Name], func(other Entry) bool { return other.Version == entry.Version })
-	r.entries[entry.Name], r.files[path] = append(others, entry), packed
+	r.entries[entry.Name] = append(others, entry)
+	r.files[path] = packed
 	r.files[IndexFile], err = yaml.Marshal(map[string]any{"apiVersion": "v1", "entries": r.entries})
 	return err
 }

@@ -27,7 +27,8 @@ func New(name, version string, files Files) Files {
 
 // Read returns the chart in a folder.
 func Read(dir string) (Files, error) {
-	files, folder := Files{}, os.DirFS(dir)
+	files := Files{}
+	folder := os.DirFS(dir)
 	return files, fs.WalkDir(folder, ".", func(path string, item fs.DirEntry, err error) error {
 		if err != nil || item.IsDir() {
 			return err

@@ -127,7 +127,8 @@ func (r *Repository) run(stdin string, args ...string) (string, error) {
 	var stderr bytes.Buffer
 	command := exec.Command("git", args...)
 	command.Env = append(Environment(), "GIT_DIR="+r.dir)
-	command.Stdin, command.Stderr = strings.NewReader(stdin), &stderr
+	command.Stdin = strings.NewReader(stdin)
+	command.Stderr = &stderr
 	output, err := command.Output()
 	if err != nil {
 		return "", fmt.Errorf("git %s: %w: %s", strings.Join(args, " "), err, bytes.TrimSpace(stderr.Bytes()))

@@ -34,7 +34,7 @@ type Server struct {
 	root            string
 	backend         http.Handler
 	http            loopback.Server
-	ssh             sshDoor
+	ssh             sshServer
 	downloads, sent atomic.Int64
 }
 

@@ -19,8 +19,8 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 )
 
-// sshDoor serves git-upload-pack to the user git, who has the server's one identity.
-type sshDoor struct {
+// sshServer serves git-upload-pack to the user git, who has the server's one identity.
+type sshServer struct {
 	listener net.Listener
 	identity ed25519.PrivateKey
 	hostKey  ssh.PublicKey
@@ -36,7 +36,8 @@ func (s *Server) startSSH() (err error) {
 	}
 	var signers [3]ssh.Signer
 	for i, key := range []any{identity, known, other} {
-		if signers[i], err = ssh.NewSignerFromKey(key); err != nil {
+		signers[i], err = ssh.NewSignerFromKey(key)
+		if err != nil {
 			return err
 		}
 	}
@@ -48,12 +49,17 @@ func (s *Server) startSSH() (err error) {
 	}}
 	config.AddHostKey(signers[1])
 	config.AddHostKey(signers[2])
-	s.ssh = sshDoor{identity: identity, hostKey: signers[1].PublicKey()}
-	if s.ssh.listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+	s.ssh = sshServer{identity: identity, hostKey: signers[1].PublicKey()}
+	s.ssh.listener, err = net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
 		return err
 	}
 	go func() {
-		for connection, err := s.ssh.listener.Accept(); err == nil; connection, err = s.ssh.listener.Accept() {
+		for {
+			connection, err := s.ssh.listener.Accept()
+			if err != nil {
+				return
+			}
 			go s.serveSSH(connection, config)
 		}
 	}()
@@ -111,12 +117,15 @@ func (s *Server) execute(channel ssh.Channel, line string) {
 
 func (s *Server) uploadPack(channel ssh.Channel, line string) error {
 	path, ok := strings.CutPrefix(line, "git-upload-pack ")
-	if path = strings.Trim(path, "'/"); !ok || !filepath.IsLocal(path) {
+	path = strings.Trim(path, "'/")
+	if !ok || !filepath.IsLocal(path) {
 		return errors.New("only git-upload-pack is served")
 	}
 	command := exec.Command("git", "upload-pack", path)
-	command.Dir, command.Env = s.root, Environment()
-	command.Stdout, command.Stderr = s.counted(channel), channel.Stderr()
+	command.Dir = s.root
+	command.Env = Environment()
+	command.Stdout = s.counted(channel)
+	command.Stderr = channel.Stderr()
 	// With a pipe of our own, Run does not wait for the client to hang up.
 	in, err := command.StdinPipe()
 	if err != nil {

@@ -30,7 +30,7 @@ type Options struct {
 // Registry is go-containerregistry's, in memory.
 type Registry struct {
 	loopback.Server
-	// Admin is the host and port of a second door, which asks for nothing. Tests push there.
+	// Admin is the host and port of a second listener, which needs no login. Tests push to it.
 	Admin string
 
 	options   Options
@@ -44,7 +44,9 @@ func Start(options Options) *Registry {
 	r := &Registry{options: options, admin: loopback.Serve(backend, false, nil)}
 	r.Admin = r.admin.Address()
 	r.Server = loopback.Serve(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if username, password, _ := request.BasicAuth(); options.Username != "" && (username != options.Username || password != options.Password) {
+		username, password, _ := request.BasicAuth()
+		loggedIn := username == options.Username && password == options.Password
+		if options.Username != "" && !loggedIn {
 			w.Header().Set("WWW-Authenticate", `Basic realm="registry"`)
 			http.Error(w, "who are you?", http.StatusUnauthorized)
 			return

@@ -26,7 +26,7 @@ const (
 	SecretKey = "open-sesame"
 )
 
-// Server is MinIO behind two doors that count downloads.
+// Server is MinIO behind two proxies, HTTP and HTTPS, that count downloads.
 type Server struct {
 	Plain, Secure loopback.Server
 	// Client is the administrator's.
@@ -53,18 +53,20 @@ func Start(ctx context.Context, dir string) (*Server, error) {
 		return nil, fmt.Errorf("starting MinIO: %w", err)
 	}
 	backend := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})
-	door := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	front := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodGet && r.URL.RawQuery == "" {
 			s.downloads.Add(1)
 		}
 		backend.ServeHTTP(w, r)
 	})
-	s.Plain, s.Secure = loopback.Serve(door, false, nil), loopback.Serve(door, true, nil)
+	s.Plain = loopback.Serve(front, false, nil)
+	s.Secure = loopback.Serve(front, true, nil)
 	return s, nil
 }
 
 func (s *Server) run(ctx context.Context, dir, address string) (err error) {
-	if s.process, err = loopback.Command(ctx, dir, "minio", "server", "--address", address, "data"); err != nil {
+	s.process, err = loopback.Command(ctx, dir, "minio", "server", "--address", address, "data")
+	if err != nil {
 		return err
 	}
 	s.process.Env = append(s.process.Env, "MINIO_ROOT_USER="+AccessKey, "MINIO_ROOT_PASSWORD="+SecretKey,
@@ -77,14 +79,14 @@ func (s *Server) run(ctx context.Context, dir, address string) (err error) {
 	if err := s.process.Start(); err != nil {
 		return err
 	}
-	var said strings.Builder
-	for lines := bufio.NewScanner(io.TeeReader(output, &said)); lines.Scan(); {
+	var printed strings.Builder
+	for lines := bufio.NewScanner(io.TeeReader(output, &printed)); lines.Scan(); {
 		if strings.Contains(lines.Text(), "API: http://"+address) {
 			go func() { _, _ = io.Copy(io.Discard, output) }()
 			return nil
 		}
 	}
-	return fmt.Errorf("%w: %s", s.process.Wait(), &said)
+	return fmt.Errorf("%w: %s", s.process.Wait(), &printed)
 }
 
 // Close stops the server.

@@ -16,9 +16,9 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
-// explain records what the server refused, and returns err fit for the log: with
-// no secret, and as a [stages.Failure] unless another try may pass.
-func (s *synchronization) explain(reason string, err error) error {
+// recordFailure records which object the server refused. It returns err with secrets masked, and as a
+// [stages.Failure] unless err is transient.
+func (s *synchronization) recordFailure(reason string, err error) error {
 	if errors.Is(err, stages.ErrSuperseded) {
 		return fmt.Errorf("%w: another run was admitted while this one wrote", stages.ErrSuperseded)
 	}
@@ -27,23 +27,23 @@ func (s *synchronization) explain(reason string, err error) error {
 		if refusal, ok := errors.AsType[*apierrors.StatusError](refused); ok {
 			s.applied.Refused = &stages.Refusal{Object: refused.object, Fields: kubeobj.RefusedFields(refusal)}
 		}
-		// Short values only of the refused Secret: masking every "admin" and "true" would garble other errors.
+		// Mask short values only for the refused Secret: masking every "admin" and "true" would garble other errors.
 		for _, object := range s.objects {
 			if kubeobj.NameOf(object) == refused.object {
 				data = append(data, redact.SecretData(object.Object)...)
 			}
 		}
 	}
-	masked := errors.New(s.variables.With(data).Redact(err.Error()))
-	if mayPass(err) {
+	masked := errors.New(s.redactor.With(data).Redact(err.Error()))
+	if isTransient(err) {
 		return masked
 	}
 	return stages.Fail(reason, masked)
 }
 
-// mayPass reports whether err is of the moment. An unknown kind can be: discovery
-// lags a little behind a CRD that has just been established.
-func mayPass(err error) bool {
+// isTransient reports whether a retry may succeed. That includes an unknown kind, since discovery lags behind a
+// CRD that has just been established.
+func isTransient(err error) bool {
 	_, unreachable := errors.AsType[*net.OpError](err)
 	cutOff := utilnet.IsProbableEOF(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || utilnet.IsHTTP2ConnectionLost(err)
 	webhookDown := apierrors.ReasonForError(err) == metav1.StatusReasonInternalError // a field of the wrong type is a 500 with no reason

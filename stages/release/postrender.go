@@ -11,26 +11,28 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// otherShape is the shape of a revision that lacks something which the run's edits would give it.
-const otherShape = "other"
+// otherPostRender labels a revision that lacks some of the run's post-render edits.
+const otherPostRender = "other"
 
-// examine marks another client's revision with its shape, so that this and all later runs know it.
-func (r *reconciliation) examine(ctx context.Context) error {
-	last, shape := r.store.last(), r.want.shape
-	if reflected, err := r.reflects(ctx, last); err != nil {
+// checkPostRender labels another client's revision with whether it has the run's post-render edits, so that no
+// later run checks again.
+func (r *reconciliation) checkPostRender(ctx context.Context) error {
+	last := r.store.last()
+	postRender := r.desired.postRender
+	if reflected, err := r.hasEdits(ctx, last); err != nil {
 		return err
 	} else if !reflected {
-		shape = otherShape
+		postRender = otherPostRender
 	}
-	known := last.mark()
-	known.shape = shape
-	last.setMark(known)
+	known := last.metadata()
+	known.postRender = postRender
+	last.setMetadata(known)
 	return r.store.write(last)
 }
 
-// reflects reports whether a revision has all that post-renderers, commonMetadata and plug-ins did in
+// hasEdits reports whether a revision has all that post-renderers, commonMetadata and plug-ins did in
 // this run. It compares only the fields that they set, since the rest may hold random values.
-func (r *reconciliation) reflects(ctx context.Context, stored *revision) (bool, error) {
+func (r *reconciliation) hasEdits(ctx context.Context, stored *revision) (bool, error) {
 	edits, err := r.readEdits(ctx)
 	if err != nil {
 		return false, err
@@ -44,12 +46,13 @@ func (r *reconciliation) reflects(ctx context.Context, stored *revision) (bool, 
 		return false, err
 	}
 	for i, object := range recorded {
-		id, fields := idOf(object.Unstructured, stored.Namespace), edits.fields[edits.order[i]]
+		id := idOf(object.Unstructured, stored.Namespace)
+		fields := edits.fields[edits.order[i]]
 		wanted, err := kubeobj.DocumentOf(object.Unstructured)
 		if err != nil {
 			return false, err
 		}
-		if !object.CRD && slices.ContainsFunc(fields, func(field string) bool { return !agree(field, wanted, kept[id]) }) {
+		if !object.CRD && slices.ContainsFunc(fields, func(field string) bool { return !fieldMatches(field, wanted, kept[id]) }) {
 			return false, nil
 		}
 		delete(kept, id)
@@ -57,11 +60,12 @@ func (r *reconciliation) reflects(ctx context.Context, stored *revision) (bool, 
 	return !edits.deletes || len(kept) == 0, nil
 }
 
-// agree counts the whole of an object, at the field "", as present or not.
-func agree(field string, wanted, kept map[string]any) bool {
+// fieldMatches compares one field. The field "" stands for the whole object, which only has to exist.
+func fieldMatches(field string, wanted, kept map[string]any) bool {
 	want, _ := jsondoc.ValueAt(wanted, field)
 	got, _ := jsondoc.ValueAt(kept, field)
-	return kept != nil && (field == "" || jsondoc.Equal(want, got))
+	equal := field == "" || jsondoc.Equal(want, got)
+	return kept != nil && equal
 }
 
 // edits is what a run did to the output of the templates.
@@ -73,7 +77,7 @@ type edits struct {
 
 func (r *reconciliation) readEdits(ctx context.Context) (edits, error) {
 	found := edits{fields: map[stages.ObjectID][]string{}}
-	for _, stage := range slices.Concat([]stages.Name{stages.Patch, stages.PostBuild}, r.want.Spec.Plugins.Names()) {
+	for _, stage := range slices.Concat([]stages.Name{stages.Patch, stages.PostBuild}, r.desired.Spec.Plugins.Names()) {
 		trace, err := stages.TraceSlot(stage).Get(ctx, r.job.Payloads)
 		if err != nil {
 			return found, err
@@ -105,7 +109,8 @@ func documentsOf(stored *revision) (map[object.ObjMetadata]map[string]any, error
 	objects, err := readObjects(stored.text())
 	documents := map[object.ObjMetadata]map[string]any{}
 	for _, object := range objects {
-		if documents[idOf(object, stored.Namespace)], err = kubeobj.DocumentOf(object); err != nil {
+		documents[idOf(object, stored.Namespace)], err = kubeobj.DocumentOf(object)
+		if err != nil {
 			break
 		}
 	}

@@ -7,21 +7,21 @@ import (
 	"strings"
 )
 
-// maxRefusal bounds the body of an error that is read.
-const maxRefusal = 1 << 20
+// maxErrorBody bounds the body of an error that is read.
+const maxErrorBody = 1 << 20
 
-// echoGuard takes a request's credential out of the error that answers it. A
-// proxy may quote it, and the error goes into the status and the log.
-type echoGuard struct{ next http.RoundTripper }
+// redactingTransport masks a request's credential in an error response. A proxy may quote the credential, and the
+// error goes into the status and the log.
+type redactingTransport struct{ next http.RoundTripper }
 
-func (g echoGuard) RoundTrip(request *http.Request) (*http.Response, error) {
+func (g redactingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := g.next.RoundTrip(request)
 	_, credential, _ := strings.Cut(request.Header.Get("Authorization"), " ")
 	if err != nil || response.StatusCode < http.StatusBadRequest || credential == "" {
 		return response, err
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxRefusal))
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxErrorBody))
 	if err != nil {
 		return nil, err
 	}

@@ -14,15 +14,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// judge says how far an object that was sent has got. live is nil if it does not exist.
-type judge func(ctx context.Context, sent, live *unstructured.Unstructured) (*status.Result, error)
+// statusFunc computes the status of an object that was applied. live is nil if the object does not exist.
+type statusFunc func(ctx context.Context, sent, live *unstructured.Unstructured) (*status.Result, error)
 
-func result(verdict status.Status, message string) (*status.Result, error) {
-	return &status.Result{Status: verdict, Message: message}, nil
+func result(state status.Status, message string) (*status.Result, error) {
+	return &status.Result{Status: state, Message: message}, nil
 }
 
-// withRules judges an object that exists by spec.healthCheckExprs, or else by otherwise.
-func (r *reconciliation) withRules(otherwise func(live *unstructured.Unstructured) (*status.Result, error)) judge {
+// withRules returns a statusFunc that uses spec.healthCheckExprs, and falls back to otherwise for a kind with no rule.
+func (r *reconciliation) withRules(otherwise func(live *unstructured.Unstructured) (*status.Result, error)) statusFunc {
 	return func(ctx context.Context, sent, live *unstructured.Unstructured) (*status.Result, error) {
 		_, expires, _ := unstructured.NestedFieldNoCopy(sent.Object, "spec", "ttlSecondsAfterFinished")
 		paused, _, _ := unstructured.NestedBool(sent.Object, "spec", "paused")
@@ -42,25 +42,25 @@ func isKind(object *unstructured.Unstructured, kind string) bool {
 	return object.GroupVersionKind().GroupKind().String() == kind
 }
 
-func judgeFinished(live *unstructured.Unstructured) (*status.Result, error) {
+func finishedStatus(live *unstructured.Unstructured) (*status.Result, error) {
 	if ssautil.IsJob(live) {
-		return judgeJob(live)
+		return jobStatus(live)
 	}
 	return status.Compute(live)
 }
 
-// judgeHook waits for the end of a Job or a Pod. To Helm, any other hook is done once it exists.
-func judgeHook(live *unstructured.Unstructured) (*status.Result, error) {
+// hookStatus is current once a Job or a Pod has finished. Helm treats any other hook as done once it exists.
+func hookStatus(live *unstructured.Unstructured) (*status.Result, error) {
 	switch {
 	case ssautil.IsJob(live):
-		return judgeJob(live)
+		return jobStatus(live)
 	case isKind(live, "Pod"):
-		return judgePod(live)
+		return podStatus(live)
 	}
 	return result(status.CurrentStatus, "")
 }
 
-func judgeJob(live *unstructured.Unstructured) (*status.Result, error) {
+func jobStatus(live *unstructured.Unstructured) (*status.Result, error) {
 	var job batchv1.Job
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &job); err != nil {
 		return nil, err
@@ -77,8 +77,8 @@ func judgeJob(live *unstructured.Unstructured) (*status.Result, error) {
 	return result(status.InProgressStatus, fmt.Sprintf("%d active, %d succeeded, %d failed", job.Status.Active, job.Status.Succeeded, job.Status.Failed))
 }
 
-// judgePod leaves out a container's last words, which may hold anything.
-func judgePod(live *unstructured.Unstructured) (*status.Result, error) {
+// podStatus leaves out a container's termination message, which may hold a secret.
+func podStatus(live *unstructured.Unstructured) (*status.Result, error) {
 	var pod corev1.Pod
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &pod); err != nil {
 		return nil, err
@@ -104,7 +104,7 @@ func joinCauses(causes ...string) string {
 	return strings.Join(slices.DeleteFunc(causes, func(cause string) bool { return cause == "" }), ": ")
 }
 
-func judgeGone(_ context.Context, _, live *unstructured.Unstructured) (*status.Result, error) {
+func deletionStatus(_ context.Context, _, live *unstructured.Unstructured) (*status.Result, error) {
 	if live == nil {
 		return result(status.CurrentStatus, "")
 	}

@@ -10,23 +10,23 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
-// mask also knows what is secret in Helm's records, which a rollback, an uninstall or a dry run sends.
-func (r *reconciliation) mask(text string) string {
+// redact masks the run's secrets in text, and those in Helm's records, which a rollback, an uninstall or a dry run sends.
+func (r *reconciliation) redact(text string) string {
 	var data []string
 	for _, records := range r.opened {
 		for _, stored := range records.revisions {
 			objects, _ := readObjects(stored.text()) // what cannot be parsed cannot be sent
-			data = append(data, unnamed(objects, append(secretDataOf(objects), r.formerValues(stored)...))...)
+			data = append(data, withoutPublicValues(objects, append(secretDataOf(objects), r.formerValues(stored)...))...)
 		}
 	}
-	return r.secrets.WithDecrypted(data).Redact(text)
+	return r.redactor.WithDecrypted(data).Redact(text)
 }
 
-// formerValues are a revision's values that the run lacks. Nothing tells any more which of them came from a Secret.
+// formerValues returns a revision's values that the run does not have. Any of them may have come from a Secret.
 func (r *reconciliation) formerValues(stored *revision) []string {
 	former := sets.New(redact.ScalarsOf(stored.Config)...)
-	if r.want != nil {
-		former.Delete(redact.ScalarsOf(r.want.values)...)
+	if r.desired != nil {
+		former.Delete(redact.ScalarsOf(r.desired.values)...)
 	}
 	return former.UnsortedList()
 }
@@ -38,8 +38,8 @@ func secretDataOf(objects kubeobj.Objects) (data []string) {
 	return data
 }
 
-// unnamed leaves out a value that is also in the clear in a name, as a database's user often is.
-func unnamed(objects kubeobj.Objects, values []string) []string {
+// withoutPublicValues leaves out a value that is also in the clear in a name, as a database's user often is.
+func withoutPublicValues(objects kubeobj.Objects, values []string) []string {
 	names := strings.Join(kubeobj.InventoryNames(objects.Inventory()), "\n")
 	return slices.DeleteFunc(values, func(value string) bool { return strings.Contains(names, value) })
 }
