@@ -1,0 +1,23 @@
+package cosign_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice-gitops/sluice/stages/internal/cosign"
+	"github.com/sluice-gitops/sluice/test/kit/registry"
+)
+
+func TestWhatCosignSigns(t *testing.T) {
+	server := startRegistry(t, registry.Options{Referrers: true})
+	pair, err := registry.NewKey(t.Context(), t.TempDir())
+	require.NoError(t, err)
+	key, err := cosign.ParseKey([]byte(pair.Public))
+	require.NoError(t, err)
+	for _, format := range []registry.Format{registry.Bundle, registry.SignatureTag} {
+		artifact := push(t, server)
+		require.NoError(t, server.Sign(t.Context(), "app@"+artifact.DigestStr(), pair, format))
+		require.NoError(t, cosign.Verify(artifact, []cosign.Key{key}), format)
+	}
+}
