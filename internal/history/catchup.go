@@ -14,11 +14,11 @@ import (
 
 const (
 	cursorSubject = "cursor"
-	// layout changes whenever an index that is there must be made again.
+	// layout changes whenever an existing index must be rebuilt.
 	layout = 1
-	// quietEvents is how many events without news may follow the cursor. Each query reads those again.
+	// quietEvents is how many events that add no row may follow the cursor. Each query rereads them.
 	quietEvents = 64
-	// maxRefusals is how often one who may not write looks whether another has.
+	// maxRefusals is how often a reader without write access checks whether a writer has caught up.
 	maxRefusals = 3
 )
 
@@ -30,35 +30,40 @@ type cursor struct {
 	Created time.Time `json:"created"`
 	// Done is the sequence up to which all events are in the index.
 	Done uint64 `json:"done"`
-	// Witness is the newest event that can have left a row, and Digest that event's.
-	Witness uint64 `json:"witness"`
-	Digest  string `json:"digest"`
+	// Newest is the sequence of the newest event that can have a row, and Digest is that event's
+	// digest. They reveal a log that was replaced, as by a restore.
+	Newest uint64 `json:"witness"`
+	Digest string `json:"digest"`
 }
 
-// CatchUp brings the index up to the end of the log. It makes it anew if it is
+// CatchUp brings the index up to the end of the log. It rebuilds an index that is
 // missing or damaged, or was made from a log that has since been replaced.
 func (h *History) CatchUp(ctx context.Context) error { return h.update(ctx, false) }
 
-// Rebuild makes the index anew.
+// Rebuild discards the index, and builds it again from the log.
 func (h *History) Rebuild(ctx context.Context) error { return h.update(ctx, true) }
 
-func (h *History) update(ctx context.Context, anew bool) error {
+func (h *History) update(ctx context.Context, rebuild bool) error {
 	var target uint64
-	for rebuilt, refusals := false, 0; ; {
-		last, err := h.open(ctx, anew)
+	var rebuilt bool
+	var refusals int
+	for {
+		last, err := h.open(ctx, rebuild)
 		if err == nil {
-			rebuilt, anew = rebuilt || anew, false
+			rebuilt = rebuilt || rebuild
+			rebuild = false
 			target = cmp.Or(target, last)
 			err = h.readTo(ctx, min(target, last))
 		}
 		switch {
 		case errors.Is(err, bus.ErrConflict): // another writer is ahead: go on from where it is
-		case errors.Is(err, bus.ErrForbidden) && !anew: // a refusal takes seconds, in which serve may have got there
-			if refusals++; refusals == maxRefusals {
+		case errors.Is(err, bus.ErrForbidden) && !rebuild: // a refusal takes seconds, in which serve may have caught up
+			refusals++
+			if refusals == maxRefusals {
 				return fmt.Errorf("the index is behind the log, and only sluice serve or a NATS user who may write can mend that: %w", err)
 			}
-		case errors.Is(err, store.ErrBadIndex) && !rebuilt && !anew:
-			anew = true
+		case errors.Is(err, store.ErrBadIndex) && !rebuilt && !rebuild:
+			rebuild = true
 		default:
 			return err
 		}
@@ -66,11 +71,13 @@ func (h *History) update(ctx context.Context, anew bool) error {
 }
 
 // open loads the cursor, and returns the log's last sequence.
-func (h *History) open(ctx context.Context, anew bool) (last uint64, err error) {
-	if h.index, err = h.content.Index(ctx, h.bus); err != nil {
+func (h *History) open(ctx context.Context, rebuild bool) (last uint64, err error) {
+	h.index, err = h.content.Index(ctx, h.bus)
+	if err != nil {
 		return 0, err
 	}
-	if h.cursor, err = store.LastRow[cursor](ctx, h.index, cursorSubject); err != nil && !errors.Is(err, store.ErrBadIndex) {
+	h.cursor, err = store.LastRow[cursor](ctx, h.index, cursorSubject)
+	if err != nil && !errors.Is(err, store.ErrBadIndex) {
 		return 0, err
 	}
 	created, last, err := h.bus.Age(ctx)
@@ -78,12 +85,12 @@ func (h *History) open(ctx context.Context, anew bool) (last uint64, err error) 
 		return 0, err
 	}
 	known := h.cursor.Value
-	witness, err := h.event(ctx, bus.Subject(bus.Key{}, "", ""), known.Witness)
+	newest, err := h.event(ctx, bus.Subject(bus.Key{}, "", ""), known.Newest)
 	if err != nil {
 		return 0, err
 	}
-	replaced := witness.Sequence == known.Witness && witness.Digest != known.Digest // a missing one is retention's doing
-	if !anew && known.Layout == layout && known.Created.Equal(created) && known.Witness <= last && !replaced {
+	replaced := newest.Sequence == known.Newest && newest.Digest != known.Digest // retention may have dropped the event
+	if !rebuild && known.Layout == layout && known.Created.Equal(created) && known.Newest <= last && !replaced {
 		return last, nil
 	}
 	if err := h.cursor.Replace(ctx, h.index, cursor{Layout: layout, Epoch: rand.Text(), Created: created}); err != nil {
@@ -95,26 +102,50 @@ func (h *History) open(ctx context.Context, anew bool) (last uint64, err error) 
 // readTo indexes the first and the last event of each run, in the log's order.
 func (h *History) readTo(ctx context.Context, last uint64) error {
 	from, err := h.resume(ctx)
+	if err != nil {
+		return err
+	}
+	// ahead has the next event of each subject, or the zero Entry.
 	subjects := [2]string{starts(bus.Key{}), ends(bus.Key{})}
 	var ahead [2]store.Entry
-	for i := 0; i < len(ahead) && err == nil; i++ {
-		ahead[i], err = h.event(ctx, subjects[i], from)
-	}
-	for err == nil {
-		i := 0
-		if ahead[0].Sequence == 0 || ahead[1].Sequence != 0 && ahead[1].Sequence < ahead[0].Sequence {
-			i = 1
+	for i, subject := range subjects {
+		ahead[i], err = h.event(ctx, subject, from)
+		if err != nil {
+			return err
 		}
+	}
+	for {
+		i := oldestOf(ahead)
 		if ahead[i].Sequence == 0 || ahead[i].Sequence > last {
-			break
+			return h.saveProgress(ctx)
 		}
-		if err = h.note(ctx, ahead[i]); err == nil {
-			h.progress.last, h.progress.events = ahead[i], h.progress.events+1
-			ahead[i], err = h.event(ctx, subjects[i], ahead[i].Sequence+1)
+		if err := h.indexEvent(ctx, ahead[i]); err != nil {
+			return err
+		}
+		h.progress.last = ahead[i]
+		h.progress.events++
+		ahead[i], err = h.event(ctx, subjects[i], ahead[i].Sequence+1)
+		if err != nil {
+			return err
 		}
 	}
-	if known := h.cursor.Value; err != nil || h.progress.events == 0 || h.progress.events < quietEvents && known.Witness <= known.Done {
-		return err
+}
+
+// oldestOf returns the index of the older entry. A zero Entry counts as the newer.
+func oldestOf(entries [2]store.Entry) int {
+	secondIsOlder := entries[1].Sequence != 0 && entries[1].Sequence < entries[0].Sequence
+	if entries[0].Sequence == 0 || secondIsOlder {
+		return 1
+	}
+	return 0
+}
+
+// saveProgress moves the cursor, unless only a few events were read and none added a row.
+func (h *History) saveProgress(ctx context.Context) error {
+	known := h.cursor.Value
+	quiet := h.progress.events < quietEvents && known.Newest <= known.Done
+	if h.progress.events == 0 || quiet {
+		return nil
 	}
 	return h.moveCursor(ctx, h.progress.last, h.progress.last.Sequence)
 }
@@ -138,18 +169,21 @@ func (h *History) resume(ctx context.Context) (uint64, error) {
 	return h.cursor.Value.Done + 1, nil
 }
 
-// announce comes before any row of entry, so that a log which lacks it is noticed even after a crash.
-func (h *History) announce(ctx context.Context, entry store.Entry) error {
-	if h.cursor.Value.Witness >= entry.Sequence {
+// claim records entry in the cursor before any of its rows is written. A log that
+// lacks the entry is then noticed, even after a crash.
+func (h *History) claim(ctx context.Context, entry store.Entry) error {
+	if h.cursor.Value.Newest >= entry.Sequence {
 		return nil
 	}
 	return h.moveCursor(ctx, entry, entry.Sequence-1)
 }
 
-func (h *History) moveCursor(ctx context.Context, witness store.Entry, done uint64) error {
+func (h *History) moveCursor(ctx context.Context, newest store.Entry, done uint64) error {
 	moved := h.cursor.Value
-	if moved.Done = done; witness.Sequence > moved.Witness {
-		moved.Witness, moved.Digest = witness.Sequence, witness.Digest
+	moved.Done = done
+	if newest.Sequence > moved.Newest {
+		moved.Newest = newest.Sequence
+		moved.Digest = newest.Digest
 	}
 	return h.cursor.Replace(ctx, h.index, moved)
 }
@@ -159,40 +193,43 @@ type head struct {
 	Owner    bus.Key `json:"owner"`
 	Event    uint64  `json:"event"`
 	Revision string  `json:"revision,omitempty"`
-	// Rendered and Reached are those of the last [outcome] with news.
+	// Rendered and Reached are from the last [outcome] that changed the index.
 	Rendered string `json:"rendered,omitempty"`
 	Reached  string `json:"reached,omitempty"`
 }
 
-// note indexes one event. The head is written last, so a crash leaves the event to be read again.
-func (h *History) note(ctx context.Context, entry store.Entry) error {
+// indexEvent indexes one event. The head is written last, so a crash leaves the event to be read again.
+func (h *History) indexEvent(ctx context.Context, entry store.Entry) error {
 	row, err := store.LastRow[head](ctx, h.index, h.subject(heads, none, entry.Object, none))
 	if err != nil || row.Value.Event >= entry.Sequence {
 		return err
 	}
-	known, news := row.Value, false
+	known := row.Value
+	changed := false
 	if entry.Revision != "" && entry.Revision != known.Revision {
-		if err := h.announce(ctx, entry); err != nil {
+		if err := h.claim(ctx, entry); err != nil {
 			return err
 		}
-		if err := h.noteRevision(ctx, entry, known.Revision); err != nil {
+		if err := h.indexRevision(ctx, entry, known.Revision); err != nil {
 			return err
 		}
-		known.Revision, news = entry.Revision, true
+		known.Revision = entry.Revision
+		changed = true
 	}
 	if entry.Ended() {
-		changed, err := h.noteObjects(ctx, entry, &known)
+		wrote, err := h.indexObjects(ctx, entry, &known)
 		if err != nil && !store.Lost(err) { // one damaged run must not hide all later ones
 			return err
 		}
-		news = news || changed
+		changed = changed || wrote
 	}
-	if !news {
+	if !changed {
 		return nil
 	}
-	if err := h.announce(ctx, entry); err != nil {
+	if err := h.claim(ctx, entry); err != nil {
 		return err
 	}
-	known.Owner, known.Event = entry.Object, entry.Sequence
+	known.Owner = entry.Object
+	known.Event = entry.Sequence
 	return row.Replace(ctx, h.index, known)
 }

@@ -22,16 +22,16 @@ import (
 
 // The actions that only a history has.
 const (
-	// Present stands for all before the oldest kept run that has the object.
+	// Present means that the object was there in the oldest kept run, and its earlier history is gone.
 	Present diff.Action = "present"
-	// Repair applies an object again that had drifted.
+	// Repair means that a drifted object was applied again.
 	Repair diff.Action = "repair"
-	// LivePatch changes what live patches make of an object, and Release takes them back.
+	// LivePatch means that the live patches of an object changed, and Release that they were reverted.
 	LivePatch diff.Action = "patch"
 	Release   diff.Action = "release"
 )
 
-// cachedRuns lets the changes of one run share the reading of it and of its predecessors.
+// cachedRuns is how many loaded runs a query keeps, since many changes are of the same runs.
 const cachedRuns = 8
 
 // Change is what one run did to one object, against the version that was last applied. Secrets are masked.
@@ -62,7 +62,8 @@ func (h *History) Changes(ctx context.Context, q Query, w Window) (changes []Cha
 		if row.Value.Event <= w.After {
 			break
 		}
-		if row.Value.Event > w.Through || !q.MatchesObject(row.Value.Object.Name) && !q.MatchesObject(row.Value.Shown) || !q.MatchesOwner(row.Value.Owner) {
+		named := q.MatchesObject(row.Value.Object.Name) || q.MatchesObject(row.Value.Shown)
+		if row.Value.Event > w.Through || !named || !q.MatchesOwner(row.Value.Owner) {
 			continue
 		}
 		change, err := reader.change(ctx, row)
@@ -70,13 +71,14 @@ func (h *History) Changes(ctx context.Context, q Query, w Window) (changes []Cha
 			return nil, err
 		}
 		if change != nil {
-			if changes = append(changes, *change); q.full(len(changes)) {
+			changes = append(changes, *change)
+			if q.full(len(changes)) {
 				break
 			}
 		}
 	}
 	slices.Reverse(changes)
-	slices.SortStableFunc(changes, func(a, b Change) int { return a.Time.Compare(b.Time) }) // what is only present comes later than its row
+	slices.SortStableFunc(changes, func(a, b Change) int { return a.Time.Compare(b.Time) }) // a Present change is newer than its row
 	return changes, nil
 }
 
@@ -98,11 +100,13 @@ func (h *History) postings(ctx context.Context, q Query) (stretches []stretch[st
 	if err != nil {
 		return nil, err
 	}
-	from, term := objects, ""
-	if q.Object != "" && !strings.Contains(q.Object, redact.Mask) { // the index goes by the real name
+	from := objects
+	term := ""
+	if q.Object != "" && !strings.Contains(q.Object, redact.Mask) { // the index has only unmasked names
 		term = objectTerm(q.Object)
 	} else if q.File != "" {
-		from, term = patches, q.File
+		from = patches
+		term = q.File
 	}
 	for _, span := range spans {
 		filter := h.subject(from, term, span.owner, "")
@@ -129,19 +133,25 @@ func (r *changeReader) change(ctx context.Context, row store.Row[posting]) (*Cha
 	if err == nil && run == nil && p.Lasts {
 		p, run, err = r.carryOver(ctx, row)
 	}
-	if err != nil || run == nil || !r.query.MatchesRevision(run.last.Revision, run.last.Time) || r.query.Applied && !p.Applied {
+	onlyRendered := r.query.Applied && !p.Applied
+	if err != nil || run == nil || onlyRendered || !r.query.MatchesRevision(run.last.Revision, run.last.Time) {
 		return nil, err
 	}
 	change := &Change{Run: run.last.Run, Owner: p.Owner, Revision: run.last.Revision, Time: run.last.Time, Object: p.Shown, Applied: p.Applied}
 	var was *provenance.Object
 	base, err := r.firstWith(ctx, p, p.Base, p.Run)
+	if err != nil {
+		return nil, err
+	}
 	if base != nil {
 		was = base.objects[p.Object]
 	}
-	if change.Action = p.action(was != nil); err != nil || change.Action == "" || r.query.Applied && change.Action == Present && !writes(ssa.Action(p.Did)) {
-		return nil, err
+	change.Action = p.action(was != nil)
+	onlyPresent := r.query.Applied && change.Action == Present && !writes(ssa.Action(p.Did))
+	if change.Action == "" || onlyPresent {
+		return nil, nil
 	}
-	if told := cmp.Or(run.objects[p.Object], was); told != nil && !r.query.Visible.Passes(told) {
+	if object := cmp.Or(run.objects[p.Object], was); object != nil && !r.query.Visible.Passes(object) {
 		return nil, nil
 	}
 	var selected bool
@@ -154,12 +164,14 @@ func (r *changeReader) change(ctx context.Context, row store.Row[posting]) (*Cha
 
 // action names the row's change, given whether a kept run has its base. It is empty if there is none.
 func (p posting) action(hasBase bool) diff.Action {
-	did, same := ssa.Action(p.Did), p.Version.Hash == p.Base.Hash
+	did := ssa.Action(p.Did)
+	same := p.Version.Hash == p.Base.Hash
+	firstRender := !p.Applied && p.Base.Hash == ""
 	switch {
 	case same && writes(did) && hasBase:
 		return Repair
 	case same && !writes(did) && did != ssa.DeletedAction:
-		return "" // a render that was never applied is taken back
+		return "" // a render that was never applied is reverted
 	case p.Object.Live && p.Version.Hash == "":
 		return Release
 	case p.Object.Live:
@@ -170,21 +182,24 @@ func (p posting) action(hasBase bool) diff.Action {
 		return diff.Prune
 	case hasBase:
 		return diff.Update
-	case did == ssa.CreatedAction || !p.Applied && p.Base.Hash == "":
+	case did == ssa.CreatedAction || firstRender:
 		return diff.Create
 	}
 	return Present
 }
 
-// carryOver moves the row of a dropped run to the oldest kept one in which the object still stood so.
+// carryOver moves the row of a dropped run to the oldest kept run that has the same version of the object.
 func (r *changeReader) carryOver(ctx context.Context, row store.Row[posting]) (posting, *record, error) {
 	p := row.Value
 	next, err := store.NextRow[posting](ctx, r.index, row.Subject, row.Sequence+1)
 	if err != nil {
 		return p, nil, err
 	}
-	run, err := r.firstWith(ctx, p, p.standing(), cmp.Or(next.Value.Run, math.MaxUint64))
-	p.Version, p.Base, p.Applied, p.Did = p.standing(), version{}, true, ""
+	run, err := r.firstWith(ctx, p, p.inCluster(), cmp.Or(next.Value.Run, math.MaxUint64))
+	p.Version = p.inCluster()
+	p.Base = version{}
+	p.Applied = true
+	p.Did = ""
 	return p, run, err
 }
 
@@ -217,7 +232,7 @@ func (r *changeReader) run(ctx context.Context, owner bus.Key, start uint64) (*r
 	run, err := r.read(ctx, last)
 	if errors.Is(err, store.ErrNoPayload) {
 		if _, gone := r.log.Run(ctx, last.Run); errors.Is(gone, store.ErrNoRun) {
-			return nil, nil // retention is dropping it now
+			return nil, nil // retention is dropping the run now
 		}
 	}
 	if err == nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// laterRuns is how many runs a child may take to follow its parent.
+// laterRuns is how many of a child's later runs are searched for one that matches its parent's render.
 const laterRuns = 8
 
 // Family returns the run with the given id and then, parents first, the
@@ -50,7 +50,7 @@ func (h *History) Family(ctx context.Context, id string) ([]*provenance.Run, err
 	})
 }
 
-// Render is the first run of [History.Family].
+// Render returns the run with the given id, without the runs below it.
 func (h *History) Render(ctx context.Context, id string) (*provenance.Run, error) {
 	top, err := h.rendered(ctx, id)
 	if err != nil {
@@ -77,103 +77,60 @@ func (h *History) rendered(ctx context.Context, id string) (*record, error) {
 	return top, nil
 }
 
-// AppliedBefore returns the id of the last run of the same owner that was applied in full before the run id.
-func (h *History) AppliedBefore(ctx context.Context, id string) (string, error) {
-	run, err := h.log.Run(ctx, id)
-	if err != nil {
-		return "", err
+// childRun returns the child's run that belongs to its parent's run. That is the run nearest to the
+// sequence moment with the spec that the parent rendered and, if the two share a source, with the
+// same revision. If there is none, it returns the child's last run before moment, or nil.
+func (h *History) childRun(ctx context.Context, parent *record, object *provenance.Object, key bus.Key, moment uint64) (*record, error) {
+	matches := matcherFor(parent, object)
+	if parent.Spec.Kustomization.KubeConfig != nil || key.Namespace == "" || matches == nil {
+		return nil, nil // the child is not reconciled under this key
 	}
-	first := run.First()
-	applies := h.events(ctx, bus.Subject(first.Object, string(stages.Apply), ""), 1, first.Sequence)
-	for entry, err := range newestFirst([]stretch[store.Entry]{applies}, Query{}) {
-		if err != nil || entry.Outcome == store.Succeeded && entry.Payloads[string(stages.ObjectsSlot)] != "" {
-			return entry.Run, err
-		}
-	}
-	return "", NoRenderError{fmt.Errorf("no kept run of %s was applied before %s", first.Object, first.Run)}
-}
-
-// RunsInCluster returns the runs of a Kustomization or HelmRelease whose objects may be in the cluster:
-// the last that was applied in full, those that have tried since, and the newest.
-func (h *History) RunsInCluster(ctx context.Context, owner bus.Key) (runs []*provenance.Run, err error) {
-	head, err := h.log.Head(ctx, owner)
+	earlier, err := h.lastRendering(ctx, key, moment)
 	if err != nil {
 		return nil, err
 	}
-	entries := []store.Entry{head}
-	applies := h.events(ctx, bus.Subject(owner, string(stages.Apply), ""), 1, head.Sequence+1)
-	for entry, err := range newestFirst([]stretch[store.Entry]{applies}, Query{}) {
-		if err != nil {
-			return nil, err
-		}
-		if entries = append(entries, entry); entry.Outcome == store.Succeeded {
-			break
-		}
-	}
-	seen := map[string]bool{"": true}
-	for _, entry := range entries {
-		if objects := entry.Payloads[string(stages.ObjectsSlot)]; !seen[objects] {
-			standing, err := h.read(ctx, entry)
-			if err != nil {
-				return nil, err
-			}
-			seen[objects], runs = true, append(runs, standing.Run)
-		}
-	}
-	return runs, nil
-}
-
-// childRun returns the child's run that goes with its parent's: the nearest to
-// moment of those with the spec that the parent rendered and, if they share a
-// source, its revision. Failing that it is the child's last run before moment, or nil.
-func (h *History) childRun(ctx context.Context, parent *record, object *provenance.Object, key bus.Key, moment uint64) (*record, error) {
-	follows := following(parent, object)
-	if parent.Spec.Kustomization.KubeConfig != nil || key.Namespace == "" || follows == nil {
-		return nil, nil // it is not reconciled under this key
-	}
-	var standing *record
-	for start, err := range newestFirst([]stretch[store.Entry]{h.events(ctx, starts(key), 1, moment+1)}, Query{}) {
-		if err == nil {
-			standing, err = h.rendering(ctx, start)
-		}
-		if err != nil || standing != nil && follows(standing) {
-			return standing, err
-		}
-		if standing != nil {
-			break
-		}
+	if earlier != nil && matches(earlier) {
+		return earlier, nil
 	}
 	for range laterRuns {
 		start, err := h.event(ctx, starts(key), moment+1)
 		if err != nil || start.Sequence == 0 {
-			return standing, err
+			return earlier, err
 		}
-		if later, err := h.rendering(ctx, start); err != nil || later != nil && follows(later) {
-			return later, err
+		later, err := h.rendering(ctx, start)
+		if err != nil {
+			return nil, err
+		}
+		if later != nil && matches(later) {
+			return later, nil
 		}
 		moment = start.Sequence
 	}
-	return standing, nil
+	return earlier, nil
 }
 
-// following returns the test for a run of object as parent rendered it, or nil if it is not valid.
-func following(parent *record, object *provenance.Object) func(*record) bool {
+// lastRendering returns the owner's newest run that started by moment and has rendered or failed, or nil.
+func (h *History) lastRendering(ctx context.Context, owner bus.Key, moment uint64) (*record, error) {
+	for start, err := range newestFirst([]stretch[store.Entry]{h.events(ctx, starts(owner), 1, moment+1)}, Query{}) {
+		if err != nil {
+			return nil, err
+		}
+		if run, err := h.rendering(ctx, start); run != nil || err != nil {
+			return run, err
+		}
+	}
+	return nil, nil
+}
+
+// matcherFor returns a test of whether a run has the spec that parent rendered for object, or nil if that spec is invalid.
+func matcherFor(parent *record, object *provenance.Object) func(*record) bool {
 	if kubeobj.IsHelmRelease(object.Final) {
 		var declared api.HelmRelease
 		if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Final.Object, &declared) != nil {
 			return nil
 		}
-		// The API server fills in defaults, and none in these fields.
-		written := func(spec helmv2.HelmReleaseSpec) string {
-			return fingerprint([]any{helmv2.HelmRelease{Spec: spec}.GetValues(), spec.PostRenderers, spec.CommonMetadata, spec.ReleaseName, spec.TargetNamespace, spec.ChartRef})
-		}
-		wanted := declared.Spec.HelmReleaseSpec
 		return func(child *record) bool {
-			if child.Spec.Release == nil {
-				return false
-			}
-			had := child.Spec.Release.Spec
-			return written(had) == written(wanted) && (had.Chart == nil || wanted.Chart == nil || had.Chart.Spec.Version == cmp.Or(wanted.Chart.Spec.Version, "*"))
+			return child.Spec.Release != nil && sameRelease(child.Spec.Release.Spec, declared.Spec.HelmReleaseSpec)
 		}
 	}
 	var declared api.Kustomization
@@ -181,9 +138,20 @@ func following(parent *record, object *provenance.Object) func(*record) bool {
 		return nil
 	}
 	return func(child *record) bool {
-		declared.Spec.StrictPatches = child.Spec.Kustomization.StrictPatches // serve --strict sets it
-		return fingerprint(declared.Spec) == fingerprint(child.Spec.Kustomization) && (child.Source != parent.Source || child.last.Revision == parent.last.Revision)
+		spec := declared.Spec
+		spec.StrictPatches = child.Spec.Kustomization.StrictPatches // serve --strict sets the field
+		otherRevision := child.Source == parent.Source && child.last.Revision != parent.last.Revision
+		return !otherRevision && fingerprint(spec) == fingerprint(child.Spec.Kustomization)
 	}
+}
+
+// sameRelease compares the chart's version, and the fields to which the API server adds no defaults.
+func sameRelease(recorded, declared helmv2.HelmReleaseSpec) bool {
+	written := func(spec helmv2.HelmReleaseSpec) string {
+		return fingerprint([]any{helmv2.HelmRelease{Spec: spec}.GetValues(), spec.PostRenderers, spec.CommonMetadata, spec.ReleaseName, spec.TargetNamespace, spec.ChartRef})
+	}
+	sameVersion := recorded.Chart == nil || declared.Chart == nil || recorded.Chart.Spec.Version == cmp.Or(declared.Chart.Spec.Version, "*")
+	return sameVersion && written(recorded) == written(declared)
 }
 
 // rendering returns the run that began with start, or nil if it has neither rendered nor failed.
@@ -192,8 +160,11 @@ func (h *History) rendering(ctx context.Context, start store.Entry) (*record, er
 	if errors.Is(err, store.ErrNoRun) {
 		return nil, nil
 	}
-	if err != nil || run.Last().Outcome != store.Failed && run.Last().Payloads[string(stages.ObjectsSlot)] == "" {
+	if err != nil {
 		return nil, err
+	}
+	if run.Last().Outcome != store.Failed && run.Last().Payloads[string(stages.ObjectsSlot)] == "" {
+		return nil, nil
 	}
 	return h.read(ctx, run.Last())
 }

@@ -3,6 +3,8 @@
 //
 // The index only says where to look. All that a query shows of a change is read
 // from the runs themselves, so it cannot outlive them or disagree with them.
+//
+// Start at [History.Runs] and [History.Changes]. [History.CatchUp] builds the index.
 package history
 
 import (
@@ -17,7 +19,7 @@ import (
 )
 
 // History reads one store. It is not safe for concurrent use, but any number of
-// them, in any processes, can share the store.
+// Histories, in any processes, can share the store.
 type History struct {
 	bus     *bus.Bus
 	log     *store.Log
@@ -39,20 +41,20 @@ func New(b *bus.Bus, content *store.Payloads) *History {
 type table string
 
 const (
-	// heads has, for each owner, what tells a run with news from one without.
+	// heads has, for each owner, what is needed to tell whether its next run changes anything.
 	heads table = "head"
-	// revisions has a row where an owner comes to a revision, and one where it leaves it.
+	// revisions has a row for the run that moves an owner to a revision, and for the run that moves it away.
 	revisions table = "revision"
 	// objects has a row for each run that changed an object.
 	objects table = "object"
-	// patches repeats those rows under the file of each patch that had a part.
+	// patches repeats those rows under the file of each patch that changed the object.
 	patches table = "patch"
 
 	anyTable table = "*"
 )
 
 // subject returns <table>.<term>.<cluster>.<kind>.<namespace>.<name>.<item>. An
-// empty part is a wildcard. The owner is the Kustomization, or other, that the runs are of.
+// empty part is a wildcard. The owner is the object that the runs belong to.
 func (h *History) subject(t table, term string, owner bus.Key, item string) string {
 	parts := []string{string(t)}
 	for _, part := range []string{term, owner.Cluster, owner.Kind, owner.Namespace, owner.Name, item} {

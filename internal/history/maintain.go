@@ -11,9 +11,10 @@ import (
 
 const (
 	sweepInterval = time.Hour
-	// Catching up waits for a breather with no run's end, so that it does not slow a burst of runs, but no longer than patience.
-	breather = time.Second
-	patience = 20 * time.Second
+	// Catching up waits until no run has ended for quietPeriod, so that it does not slow a burst of runs.
+	// It waits no longer than maxDelay.
+	quietPeriod = time.Second
+	maxDelay    = 20 * time.Second
 )
 
 // Maintain keeps the index up to date and swept until ctx ends. A failure goes to
@@ -27,14 +28,14 @@ func (h *History) Maintain(ctx context.Context, report func(error)) error {
 	sweeps := time.NewTicker(sweepInterval)
 	defer sweeps.Stop()
 	for work := h.Sweep; ctx.Err() == nil; {
-		if err := guarded(ctx, work); err != nil && ctx.Err() == nil {
+		if err := recovering(ctx, work); err != nil && ctx.Err() == nil {
 			report(err)
 		}
 		select {
 		case <-ctx.Done():
 		case <-ended:
 			work = h.CatchUp
-			awaitBreather(ctx, ended)
+			awaitQuiet(ctx, ended)
 		case <-sweeps.C:
 			work = h.Sweep
 		}
@@ -42,22 +43,22 @@ func (h *History) Maintain(ctx context.Context, report func(error)) error {
 	return nil
 }
 
-func awaitBreather(ctx context.Context, ended <-chan struct{}) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func awaitQuiet(ctx context.Context, ended <-chan struct{}) {
+	ctx, cancel := context.WithTimeout(ctx, maxDelay)
 	defer cancel()
 	for {
 		select {
 		case <-ended:
 		case <-ctx.Done():
 			return
-		case <-time.After(breather):
+		case <-time.After(quietPeriod):
 			return
 		}
 	}
 }
 
-// guarded keeps a panic over one run's record from stopping the reconciler.
-func guarded(ctx context.Context, work func(context.Context) error) (err error) {
+// recovering keeps a panic over one run's record from stopping the reconciler.
+func recovering(ctx context.Context, work func(context.Context) error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = fmt.Errorf("panic: %v", value)
@@ -79,19 +80,25 @@ func (h *History) Notify(ctx context.Context, owner bus.Key) (ended <-chan struc
 }
 
 // Sweep catches up, and removes the rows of runs that retention has dropped.
-// It keeps the last of them that says what an object or a revision still is.
+// It keeps such a row if that still describes the current state of an object or a revision.
 func (h *History) Sweep(ctx context.Context) error {
 	if err := h.CatchUp(ctx); err != nil {
 		return err
 	}
 	subjects, err := h.index.Subjects(ctx, h.subject(heads, none, bus.Key{}, none))
-	for i := 0; i < len(subjects) && err == nil; i++ {
-		var row store.Row[head]
-		if row, err = store.LastRow[head](ctx, h.index, subjects[i]); err == nil && row.Sequence != 0 {
+	if err != nil {
+		return err
+	}
+	for _, subject := range subjects {
+		row, err := store.LastRow[head](ctx, h.index, subject)
+		if err == nil && row.Sequence != 0 {
 			err = h.sweepOwner(ctx, row)
 		}
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 func (h *History) sweepOwner(ctx context.Context, known store.Row[head]) error {
@@ -103,7 +110,8 @@ func (h *History) sweepOwner(ctx context.Context, known store.Row[head]) error {
 	if oldest.Sequence == 0 {
 		return h.index.Drop(ctx, h.subject(anyTable, "", owner, ""), known.Sequence+1)
 	}
-	keepFrom, count := map[string]uint64{}, map[string]int{}
+	keepFrom := map[string]uint64{}
+	count := map[string]int{}
 	for _, t := range []table{revisions, objects, patches} {
 		for row, err := range h.rows(ctx, h.subject(t, "", owner, "")) {
 			if err != nil {
@@ -112,7 +120,8 @@ func (h *History) sweepOwner(ctx context.Context, known store.Row[head]) error {
 			if row.Value.Event >= oldest.Sequence {
 				break
 			}
-			if count[row.Subject]++; !row.Value.Lasts {
+			count[row.Subject]++
+			if !row.Value.Lasts {
 				keepFrom[row.Subject] = row.Sequence + 1
 			} else if count[row.Subject] > 1 {
 				keepFrom[row.Subject] = row.Sequence

@@ -15,14 +15,17 @@ import (
 
 func (i item) String() string { return fmt.Sprint(i.Name, " ", i.Group, " ", i.Live) }
 
-// objectTerm leaves out the namespace, since a query can.
+// objectTerm leaves out the namespace, since a query may omit it.
 func objectTerm(name string) string { return strings.ToLower(withoutNamespace(name)) }
 
-// noteObjects posts a row for each object that the run, which ended with last, has news of.
-func (h *History) noteObjects(ctx context.Context, last store.Entry, known *head) (news bool, err error) {
+// indexObjects posts a row for each object that a run changed. last is the final event of the run.
+func (h *History) indexObjects(ctx context.Context, last store.Entry, known *head) (changed bool, err error) {
 	outcome, err := h.outcomeOf(ctx, last)
-	if err != nil || outcome.rendered == "" || outcome.rendered == known.Rendered && outcome.reached() == known.Reached && !outcome.wrote() {
+	if err != nil || outcome.rendered == "" {
 		return false, err
+	}
+	if outcome.rendered == known.Rendered && outcome.reached() == known.Reached && !outcome.wrote() {
+		return false, nil
 	}
 	run, err := h.read(ctx, last)
 	if err != nil {
@@ -34,27 +37,30 @@ func (h *History) noteObjects(ctx context.Context, last store.Entry, known *head
 	}
 	for _, object := range slices.SortedFunc(maps.Keys(before), func(a, b item) int { return cmp.Compare(a.String(), b.String()) }) {
 		if before[object].Event >= last.Sequence { // posted before a crash
-			news = true
-		} else if row, differs := run.follow(before[object], object, outcome); differs {
+			changed = true
+		} else if row, differs := run.nextRow(before[object], object, outcome); differs {
 			if err := h.postObject(ctx, last, row); err != nil {
 				return false, err
 			}
-			news = true
+			changed = true
 		}
 	}
-	if news = news || outcome.rendered != known.Rendered; news {
-		known.Rendered, known.Reached = outcome.rendered, outcome.reached()
+	changed = changed || outcome.rendered != known.Rendered
+	if changed {
+		known.Rendered = outcome.rendered
+		known.Reached = outcome.reached()
 	}
-	return news, nil
+	return changed, nil
 }
 
-// objectsOf returns the newest row of each object that the owner has or has had. That of a new one is empty.
+// objectsOf returns the newest row of each object that the owner has or has had. A new object's row is empty.
 func (h *History) objectsOf(ctx context.Context, run *record, outcome outcome) (map[item]posting, error) {
 	subjects, err := h.index.Subjects(ctx, h.subject(objects, "", run.last.Object, ""))
 	if err != nil {
 		return nil, err
 	}
-	rows, named := map[item]posting{}, map[string]bool{}
+	rows := map[item]posting{}
+	named := map[string]bool{}
 	for object := range run.objects {
 		rows[object] = posting{}
 	}
@@ -64,34 +70,38 @@ func (h *History) objectsOf(ctx context.Context, run *record, outcome outcome) (
 			return nil, err
 		}
 		if object := row.Value.Object; row.Sequence != 0 {
-			rows[object], named[object.Name], named[withoutNamespace(object.Name)] = row.Value, true, true
+			rows[object] = row.Value
+			named[object.Name] = true
+			named[withoutNamespace(object.Name)] = true
 		}
 	}
 	for name, action := range outcome.actions {
-		if action == ssa.DeletedAction && !named[name] { // no kept run has rendered it
+		if action == ssa.DeletedAction && !named[name] { // no kept run has rendered the object
 			rows[item{Name: name}] = posting{Shown: run.Redact(run.RedactObjectName(name))}
 		}
 	}
 	return rows, nil
 }
 
-// follow returns the row that comes after before, if the run has anything to add to it.
-func (r *record) follow(before posting, object item, outcome outcome) (row posting, differs bool) {
+// nextRow returns the object's row for this run, and whether that adds anything to the row before.
+func (r *record) nextRow(before posting, object item, outcome outcome) (row posting, differs bool) {
 	if object.Live && !outcome.livePlanned {
 		return row, false
 	}
 	row = posting{
 		Owner: r.last.Object, Run: startOf(r.last), Event: r.last.Sequence, Time: r.last.Time,
-		Object: object, Shown: before.Shown, Base: before.standing(),
+		Object: object, Shown: before.Shown, Base: before.inCluster(),
 	}
 	if found := r.objects[object]; found != nil {
-		row.Shown, row.Version = found.Name(), version{Hash: r.hash(object), Run: row.Run, Files: found.PatchFiles()}
+		row.Shown = found.Name()
+		row.Version = version{Hash: r.hash(object), Run: row.Run, Files: found.PatchFiles()}
 	} else {
 		row.Version.Files = r.deleters()
 	}
-	did, applied := outcome.fate(object, row.Version.Hash != "")
-	row.Did, row.Applied = string(did), applied
-	row.Lasts = row.Version.Hash != "" || row.standing().Hash != ""
+	did, applied := outcome.resultFor(object, row.Version.Hash != "")
+	row.Did = string(did)
+	row.Applied = applied
+	row.Lasts = row.Version.Hash != "" || row.inCluster().Hash != ""
 	switch {
 	case writes(did), row.Version.Hash != before.Version.Hash:
 		return row, true
@@ -101,9 +111,9 @@ func (r *record) follow(before posting, object item, outcome outcome) (row posti
 	return row, applied && row.Version.Hash != row.Base.Hash
 }
 
-// postObject writes the object's own row last, since that is the one that says all are written.
+// postObject writes the object's own row last, since that row marks the others as written.
 func (h *History) postObject(ctx context.Context, last store.Entry, row posting) error {
-	if err := h.announce(ctx, last); err != nil {
+	if err := h.claim(ctx, last); err != nil {
 		return err
 	}
 	copied := row

@@ -18,7 +18,7 @@ import (
 
 // outcome is what an ended run did with its objects, as far as that is known without reading them.
 type outcome struct {
-	// rendered stands for the objects and live patches. It is empty for a run that did not get that far.
+	// rendered is a fingerprint of the objects and live patches. It is empty for a run that did not get that far.
 	rendered string
 	// actions and inventory are by name. They are nil if apply wrote nothing.
 	actions   map[string]ssa.Action
@@ -33,13 +33,14 @@ func (h *History) outcomeOf(ctx context.Context, last store.Entry) (outcome, err
 	if stages.AppliedSlot.Digest(payloads) == "" && stages.ObjectsSlot.Digest(payloads) == "" {
 		return o, nil
 	}
-	// A run that applies no objects is that of a deleted Kustomization.
+	// A run that applies no objects belongs to a deleted Kustomization.
 	o.rendered = fingerprint([]string{stages.ObjectsSlot.Digest(payloads), stages.TraceSlot(stages.LivePlan).Digest(payloads)})
 	if stages.AppliedSlot.Digest(payloads) == "" {
 		return o, nil
 	}
 	applied, err := stages.AppliedSlot.Get(ctx, payloads)
-	o.actions, o.inventory = map[string]ssa.Action{}, map[string]bool{}
+	o.actions = map[string]ssa.Action{}
+	o.inventory = map[string]bool{}
 	for _, action := range applied.Actions {
 		o.actions[action.Object] = ssa.Action(action.Action)
 	}
@@ -63,10 +64,11 @@ func writes(action ssa.Action) bool {
 	return action == ssa.CreatedAction || action == ssa.ConfiguredAction
 }
 
+// holds reports whether the cluster has the rendered object after an action.
 func holds(action ssa.Action) bool { return writes(action) || action == ssa.UnchangedAction }
 
-// fate says what apply did with an object, and whether the cluster is now as the run has it.
-func (o outcome) fate(object item, rendered bool) (did ssa.Action, applied bool) {
+// resultFor says what apply did with an object, and whether the cluster now matches the run.
+func (o outcome) resultFor(object item, rendered bool) (did ssa.Action, applied bool) {
 	if object.Live {
 		return "", o.liveWritten
 	}
@@ -74,10 +76,12 @@ func (o outcome) fate(object item, rendered bool) (did ssa.Action, applied bool)
 	if _, known := o.actions[name]; !known && !o.inventory[name] {
 		name = withoutNamespace(name) // the server drops the namespace of a kind that has none
 	}
-	if did = o.actions[name]; rendered {
+	did = o.actions[name]
+	if rendered {
 		return did, holds(did)
 	}
-	return did, did == ssa.DeletedAction || o.inventory != nil && !o.inventory[name]
+	leftInventory := o.inventory != nil && !o.inventory[name]
+	return did, did == ssa.DeletedAction || leftInventory
 }
 
 // withoutNamespace turns Kind/namespace/name into Kind/name.
@@ -88,7 +92,7 @@ func withoutNamespace(name string) string {
 
 // fingerprint is kept only in sealed rows, so it needs no key.
 func fingerprint[T any](value T) string {
-	encoded, _ := json.Marshal(value) // it came from JSON
+	encoded, _ := json.Marshal(value) // the value was decoded from JSON
 	sum := sha256.Sum256(encoded)
 	return hex.EncodeToString(sum[:12])
 }

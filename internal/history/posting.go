@@ -16,7 +16,7 @@ type posting struct {
 	Run   uint64    `json:"run"`
 	Event uint64    `json:"event"`
 	Time  time.Time `json:"time,omitzero"`
-	// Lasts says that what the row tells is still so after its run, until the subject's next row.
+	// Lasts means that the row stays true after its run, until the subject's next row.
 	Lasts bool `json:"lasts,omitempty"`
 
 	Object item `json:"object,omitzero"`
@@ -25,7 +25,7 @@ type posting struct {
 	// Version is the object as the run had it, and Base as it was last applied before.
 	Version version `json:"version,omitzero"`
 	Base    version `json:"base,omitzero"`
-	// Applied says that Version reached the cluster, and Did what apply calls that.
+	// Applied means that Version reached the cluster. Did is apply's action.
 	Applied bool   `json:"applied,omitempty"`
 	Did     string `json:"did,omitempty"`
 }
@@ -43,19 +43,19 @@ type item struct {
 type version struct {
 	Hash string `json:"hash,omitempty"`
 	Run  uint64 `json:"run,omitempty"`
-	// Files hold the patches that had a part in it.
+	// Files are those of the patches that changed the object.
 	Files []string `json:"files,omitempty"`
 }
 
-// standing returns the version that the cluster has after the row's run.
-func (p posting) standing() version {
+// inCluster returns the version that the cluster has after the row's run.
+func (p posting) inCluster() version {
 	if p.Applied {
 		return p.Version
 	}
 	return p.Base
 }
 
-// post appends a row, unless the subject has that of the same event or a later one.
+// post appends a row, unless the subject has a row of the same event or a later one.
 func (h *History) post(ctx context.Context, subject string, row posting) error {
 	last, err := store.LastRow[posting](ctx, h.index, subject)
 	if err != nil || last.Value.Event >= row.Event {
@@ -69,7 +69,8 @@ func (h *History) rows(ctx context.Context, filter string) iter.Seq2[store.Row[p
 	return func(yield func(store.Row[posting], error) bool) {
 		for from := uint64(1); ; {
 			row, err := store.NextRow[posting](ctx, h.index, filter, from)
-			if row.Sequence == 0 && err == nil || !yield(row, err) || err != nil {
+			exhausted := row.Sequence == 0 && err == nil
+			if exhausted || !yield(row, err) || err != nil {
 				return
 			}
 			from = row.Sequence + 1

@@ -14,7 +14,7 @@ import (
 
 // Query selects runs or changes. A field that is not set selects all.
 type Query struct {
-	// Owner is what the runs are of.
+	// Owner is the object that the runs belong to.
 	Owner bus.Key
 	// Revision is a whole revision, its branch or tag, or four or more digits of its hash.
 	Revision string
@@ -36,14 +36,19 @@ type Query struct {
 	Visible provenance.Filter
 }
 
-// MatchesOwner reports whether the query asks for the runs of owner, and may.
+// MatchesOwner reports whether the query asks for the runs of owner, and is allowed to see them.
 func (q Query) MatchesOwner(owner bus.Key) bool {
-	return q.Owner.Matches(owner) && (q.Allows == nil || q.Allows(owner))
+	if !q.Owner.Matches(owner) {
+		return false
+	}
+	return q.Allows == nil || q.Allows(owner)
 }
 
 // MatchesRevision reports whether a run has the revision and the time that the query asks for.
 func (q Query) MatchesRevision(revision string, moment time.Time) bool {
-	return (q.Revision == "" || matchesRevision(q.Revision, revision)) && !moment.Before(q.Since) && (q.Until.IsZero() || moment.Before(q.Until))
+	hasRevision := q.Revision == "" || matchesRevision(q.Revision, revision)
+	beforeEnd := q.Until.IsZero() || moment.Before(q.Until)
+	return hasRevision && !moment.Before(q.Since) && beforeEnd
 }
 
 func (q Query) full(results int) bool { return q.Limit > 0 && results >= q.Limit }
@@ -52,7 +57,7 @@ func (q Query) full(results int) bool { return q.Limit > 0 && results >= q.Limit
 // Windows that adjoin give each result once.
 type Window struct{ After, Through uint64 }
 
-// Advance returns the window from the end of w to the end of the log. That of the zero Window is the whole log.
+// Advance returns the window from the end of w to the end of the log. For the zero Window, that is the whole log.
 func (h *History) Advance(ctx context.Context, w Window) (Window, error) {
 	_, last, err := h.bus.Age(ctx)
 	return Window{After: min(w.Through, last), Through: last}, err
@@ -86,13 +91,14 @@ func (h *History) selectRuns(ctx context.Context, q Query, stretches []stretch[s
 		}
 		run, err := h.log.Run(ctx, entry.Run)
 		if errors.Is(err, store.ErrNoRun) {
-			continue // retention has just dropped it
+			continue // retention has just dropped the run
 		}
 		if err != nil {
 			return nil, err
 		}
 		if q.MatchesRevision(run.Last().Revision, run.First().Time) {
-			if runs = append(runs, run); q.full(len(runs)) {
+			runs = append(runs, run)
+			if q.full(len(runs)) {
 				break
 			}
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// record is a run, as far as its event last, with its objects.
+// record is a run up to the event last, with its objects by name.
 type record struct {
 	*provenance.Run
 	last    store.Entry
@@ -46,7 +46,7 @@ func (h *History) read(ctx context.Context, last store.Entry) (*record, error) {
 	for _, object := range slices.Concat(run.Rendered(), run.LivePatched()) {
 		identity := object.Identity()
 		name := identity.String()
-		if run.IsRelease() { // apply names it with the release's namespace, which its template may leave out
+		if run.IsRelease() { // apply names the object with the release's namespace, which its template may leave out
 			name = kubeobj.ObjectName(object.Final.GetKind(), object.Namespace(), object.Final.GetName())
 		}
 		r.objects[item{Group: identity.ID.Group, Name: name, Live: object.Final == nil}] = object
@@ -54,7 +54,7 @@ func (h *History) read(ctx context.Context, last store.Entry) (*record, error) {
 	return r, nil
 }
 
-// hash stands for what the run makes of an object. It is empty if the run lacks it.
+// hash is a fingerprint of the run's version of an object. It is empty if the run lacks the object.
 func (r *record) hash(object item) string {
 	switch found := r.objects[object]; {
 	case found == nil:

@@ -9,7 +9,7 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// shortestHash is how many digits of a hash the index goes by, as Git's shortest form has.
+// shortestHash is how many digits of a hash the index uses. Git's shortest form has as many.
 const shortestHash = 4
 
 var (
@@ -17,7 +17,7 @@ var (
 	bareHash       = regexp.MustCompile(`^[0-9a-f]{4,}$`)
 )
 
-// splitRevision parts main@sha1:1f0c… into its name and its hash. Either can be missing.
+// splitRevision splits main@sha1:1f0c… into its name and its hash. Either can be missing.
 func splitRevision(revision string) (name, hash string) {
 	if parts := hashedRevision.FindStringSubmatch(revision); parts != nil {
 		return parts[1], parts[2]
@@ -28,12 +28,14 @@ func splitRevision(revision string) (name, hash string) {
 func matchesRevision(query, revision string) bool {
 	name, hash := splitRevision(revision)
 	if wantName, wantHash := splitRevision(query); wantHash != "" {
-		return strings.HasPrefix(hash, wantHash) && (wantName == "" || wantName == name)
+		hasName := wantName == "" || wantName == name
+		return hasName && strings.HasPrefix(hash, wantHash)
 	}
-	return query == name || bareHash.MatchString(query) && strings.HasPrefix(hash, query)
+	abbreviatesHash := bareHash.MatchString(query) && strings.HasPrefix(hash, query)
+	return query == name || abbreviatesHash
 }
 
-// termsOf returns what a revision is filed under.
+// termsOf returns the terms that a revision is indexed under.
 func termsOf(revision string) (terms []string) {
 	name, hash := splitRevision(revision)
 	if name != "" {
@@ -56,9 +58,10 @@ func termsFor(query string) []string {
 	return termsOf(query)
 }
 
-// noteRevision closes the terms that the owner leaves with entry's run, and opens those that it comes to.
-func (h *History) noteRevision(ctx context.Context, entry store.Entry, before string) error {
-	was, is := termsOf(before), termsOf(entry.Revision)
+// indexRevision posts a row for each term that entry's run moves the owner to, or away from.
+func (h *History) indexRevision(ctx context.Context, entry store.Entry, before string) error {
+	was := termsOf(before)
+	is := termsOf(entry.Revision)
 	for _, term := range slices.Concat(was, is) {
 		if open := slices.Contains(is, term); open != slices.Contains(was, term) {
 			row := posting{Owner: entry.Object, Run: startOf(entry), Event: entry.Sequence, Lasts: open}

@@ -34,7 +34,7 @@ func (s stretch[T]) during(q Query) (_ stretch[T], err error) {
 	return s, err
 }
 
-// seek returns the sequence that parts the values before moment from the rest.
+// seek returns the sequence that separates the values before moment from the rest.
 func (s stretch[T]) seek(moment time.Time) (uint64, error) {
 	for s.from < s.end {
 		middle := s.from + (s.end-s.from)/2
@@ -65,7 +65,8 @@ func (s stretch[T]) descend(yield func(placed[T], error) bool) (more bool) {
 		return true
 	}
 	middle := (first.sequence + 1 + s.end) / 2
-	newer, older := stretch[T]{s.next, middle, s.end}, stretch[T]{s.next, first.sequence + 1, middle}
+	newer := stretch[T]{s.next, middle, s.end}
+	older := stretch[T]{s.next, first.sequence + 1, middle}
 	return newer.descend(yield) && older.descend(yield) && yield(first, nil)
 }
 
@@ -89,7 +90,8 @@ func newestFirst[T any](stretches []stretch[T], q Query) iter.Seq2[T, error] {
 		var err error
 		for i := 0; i < len(stretches) && err == nil; i++ {
 			var s stretch[T]
-			if s, err = stretches[i].during(q); err == nil {
+			s, err = stretches[i].during(q)
+			if err == nil {
 				pull, stop := iter.Pull2(func(yield func(placed[T], error) bool) { s.descend(yield) })
 				defer stop()
 				err = advance(pull)
@@ -100,7 +102,8 @@ func newestFirst[T any](stretches []stretch[T], q Query) iter.Seq2[T, error] {
 			if newest.sequence != yielded && !yield(newest.value, nil) {
 				return
 			}
-			yielded, readers = newest.sequence, readers[:len(readers)-1]
+			yielded = newest.sequence
+			readers = readers[:len(readers)-1]
 			err = advance(newest.pull)
 		}
 		if err != nil {

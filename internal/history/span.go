@@ -19,11 +19,11 @@ type mark struct{ run, row uint64 }
 
 func endless() mark { return mark{math.MaxUint64, math.MaxUint64} }
 
-// readsPerSpan is about what the bisection for a span's newest run takes.
+// readsPerSpan is about how many reads the bisection for a span's newest run takes.
 const readsPerSpan = 10
 
 // spans returns where the query's runs can be. A reader who may see few of them gets a span
-// for each owner, since one span for all would have most of the log read in vain.
+// for each owner, since one span for all would have most of the log read for nothing.
 func (h *History) spans(ctx context.Context, q Query) ([]span, error) {
 	if q.Revision != "" {
 		return h.revisionSpans(ctx, q)
@@ -37,18 +37,19 @@ func (h *History) spans(ctx context.Context, q Query) ([]span, error) {
 		return nil, err
 	}
 	var each []span
-	var admitted, inVain int
+	var matching, wasted int
 	for owner, runs := range counts {
 		if q.MatchesOwner(owner) {
-			each, admitted = append(each, span{owner: owner, end: endless()}), admitted+int(runs)
+			each = append(each, span{owner: owner, end: endless()})
+			matching = matching + int(runs)
 		} else {
-			inVain += int(runs)
+			wasted += int(runs)
 		}
 	}
-	if q.full(admitted) { // the reading stops early
-		inVain = inVain * q.Limit / admitted
+	if q.full(matching) { // the reading stops early
+		wasted = wasted * q.Limit / matching
 	}
-	if inVain > len(each)*readsPerSpan {
+	if wasted > len(each)*readsPerSpan {
 		return each, nil
 	}
 	return whole, nil
@@ -64,9 +65,11 @@ func (h *History) revisionSpans(ctx context.Context, q Query) (spans []span, err
 			if err != nil {
 				return nil, err
 			}
-			owner, here := row.Value.Owner, mark{row.Value.Run, row.Sequence}
+			owner := row.Value.Owner
+			here := mark{row.Value.Run, row.Sequence}
 			if i, found := open[owner]; row.Value.Lasts && q.MatchesOwner(owner) {
-				open[owner], spans = len(spans), append(spans, span{owner, here, endless()})
+				open[owner] = len(spans)
+				spans = append(spans, span{owner, here, endless()})
 			} else if found {
 				spans[i].end = here
 			}

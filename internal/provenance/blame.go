@@ -15,7 +15,7 @@ import (
 
 // Author is the step that set a field.
 type Author struct {
-	// At is the field's own line if a file gave it, and else the setting that did.
+	// At is the field's own line if it comes from a file, or else the line of the setting that set it.
 	At     string          `json:"at"`
 	Source string          `json:"source,omitempty"`
 	Stage  stages.Name     `json:"stage"`
@@ -49,7 +49,7 @@ type Line struct {
 
 // Blame returns the object's final YAML, line by line.
 func (o *Object) Blame() ([]Line, error) {
-	text, err := sigsyaml.Marshal(o.shown(o.fold().root, ""))
+	text, err := sigsyaml.Marshal(o.masked(o.fold().root, ""))
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func (o *Object) Blame() ([]Line, error) {
 	var lines []Line
 	var line Line
 	for text := range strings.Lines(string(text)) {
-		if pointer, starts := starts[len(lines)+1]; starts { // else a long value goes on
+		if pointer, starts := starts[len(lines)+1]; starts { // otherwise the line continues a long value
 			line = Line{Field: pointer, Author: o.AuthorOf(pointer)}
 		}
 		line.Text = strings.TrimSuffix(text, "\n")
@@ -75,12 +75,14 @@ func (o *Object) Blame() ([]Line, error) {
 // pointersByLine notes the innermost field that starts on each line.
 func pointersByLine(node *yaml.Node, pointer string, starts map[int]string) {
 	for i, child := range node.Content {
-		inner, line := pointer+"/"+strconv.Itoa(i), child.Line
+		inner := pointer + "/" + strconv.Itoa(i)
+		line := child.Line
 		if node.Kind == yaml.MappingNode {
 			if i%2 == 0 {
 				continue
 			}
-			inner, line = jsondoc.JoinPointer(pointer, node.Content[i-1].Value), node.Content[i-1].Line
+			inner = jsondoc.JoinPointer(pointer, node.Content[i-1].Value)
+			line = node.Content[i-1].Line
 		}
 		starts[line] = inner
 		pointersByLine(child, inner, starts)
@@ -89,12 +91,14 @@ func pointersByLine(node *yaml.Node, pointer string, starts map[int]string) {
 
 // AuthorOf returns who last set the field at pointer, or else the nearest field above it.
 func (o *Object) AuthorOf(pointer string) Author {
-	f, reached := o.fold().root, ""
+	f := o.fold().root
+	reached := ""
 	for _, key := range jsondoc.SplitPointer(pointer) {
 		if f.child(key) == nil {
 			break
 		}
-		f, reached = f.child(key), jsondoc.JoinPointer(reached, key)
+		f = f.child(key)
+		reached = jsondoc.JoinPointer(reached, key)
 	}
 	last := f.writes[len(f.writes)-1]
 	if o.run.steps[last.step].Kind == stages.StepEncoding && len(f.writes) > 1 {
@@ -115,17 +119,19 @@ func (o *Object) AuthorOf(pointer string) Author {
 	case step.Kind == stages.StepDecryption:
 		author.Written = o.Position(reached).String()
 	case step.Kind == stages.StepHash || step.Kind == stages.StepNameReference:
-		author.place(o.run, o.Position(reached)) // no setting asks for these
+		author.place(o.run, o.Position(reached)) // these steps have no line of their own
 	}
 	return author
 }
 
 func (a *Author) place(run *Run, at stages.Position) {
 	if at != (stages.Position{}) {
-		a.At, a.Source = at.String(), run.Absolute(at).Source
+		a.At = at.String()
+		a.Source = run.Absolute(at).Source
 	}
 }
 
+// StepAuthor returns the step at index as an author.
 func (r *Run) StepAuthor(index int) Author {
 	step := &r.steps[index]
 	author := Author{Stage: step.Stage, Kind: step.Kind, By: cmp.Or(step.Field, unnamed(step.Kind))}
@@ -146,11 +152,15 @@ func (r *Run) StepAuthor(index int) Author {
 	return author
 }
 
-// RemovedBy returns the step that took away the field which change removes, or one above it.
+// RemovedBy returns the step that removed the field which change removes, or a field above it.
 func (o *Object) RemovedBy(change jsondoc.Change) (step int, found bool) {
 	for _, e := range slices.Backward(o.events) {
 		if slices.ContainsFunc(e.Changes, func(c jsondoc.Change) bool {
-			return c.Op == jsondoc.Remove && (strings.HasPrefix(change.Field+"/", c.Field+"/") && !isIndex(c.Field) || jsondoc.Equal(c.From, change.From))
+			if c.Op != jsondoc.Remove {
+				return false
+			}
+			removesAncestor := strings.HasPrefix(change.Field+"/", c.Field+"/") && !isIndex(c.Field)
+			return removesAncestor || jsondoc.Equal(c.From, change.From)
 		}) {
 			return e.step, true
 		}

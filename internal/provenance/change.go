@@ -19,7 +19,7 @@ type Change struct {
 	MovedFrom *int `json:"movedFrom,omitempty"`
 }
 
-func (o *Object) shownEffect(step int, effect stages.Effect) (changes []Change) {
+func (o *Object) maskedEffect(step int, effect stages.Effect) (changes []Change) {
 	switch {
 	case effect.Created != nil:
 		return []Change{{Object: o.Name(), Op: jsondoc.Add}}
@@ -27,20 +27,20 @@ func (o *Object) shownEffect(step int, effect stages.Effect) (changes []Change) 
 		return []Change{{Object: o.Name(), Op: jsondoc.Remove}}
 	}
 	for _, change := range effect.Changes {
-		changes = append(changes, o.shownChange(step, change))
+		changes = append(changes, o.maskedChange(step, change))
 	}
 	return changes
 }
 
-// shownChange returns a recorded change with secrets masked.
-func (o *Object) shownChange(step int, change jsondoc.Change) Change {
+// maskedChange returns a recorded change with secrets masked.
+func (o *Object) maskedChange(step int, change jsondoc.Change) Change {
 	mask := func(value any) any {
 		if value == nil {
 			return nil
 		}
 		f := newField(value, step, change.Field)
 		o.run.maskForPlugin(step, f)
-		return o.shown(f, change.Field)
+		return o.masked(f, change.Field)
 	}
 	shown := Change{Object: o.Name(), Op: change.Op, Field: Redactor{objects: []*Object{o}}.Pointer(change.Field), From: mask(change.From), To: mask(change.To)}
 	if o.run.revealsSecret(&o.run.steps[step], change) {

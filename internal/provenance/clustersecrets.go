@@ -7,23 +7,23 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
-// ClusterSecrets is what is known of the secrets in the cluster, which the run that is
-// compared with it need never have had.
+// ClusterSecrets is what is known of the secrets in a cluster. The run that is compared
+// with the cluster may not have them.
 type ClusterSecrets struct {
-	// Runs are those whose objects may stand there.
+	// Runs are the recorded runs whose objects may be in the cluster.
 	Runs []*Run
-	// Variables are the values that Kustomizations there substitute.
+	// Variables are the values that the cluster's Kustomizations substitute from Secrets.
 	Variables []string
-	// Values are those that charts there have from Secrets. A short one, such as 1, counts only as a whole field.
+	// Values are the values that the cluster's charts take from Secrets. A short value, such as 1, is masked only as a whole field.
 	Values []string
 }
 
 // RedactObjectName masks the name of an object in the cluster.
-func (p ClusterSecrets) RedactObjectName(name string) string {
-	for _, run := range p.Runs {
+func (s ClusterSecrets) RedactObjectName(name string) string {
+	for _, run := range s.Runs {
 		name = run.RedactObjectName(name)
 	}
-	for _, value := range p.Values {
+	for _, value := range s.Values {
 		if redact.Distinctive(value) {
 			name = strings.ReplaceAll(name, value, redact.Mask)
 		}
@@ -32,25 +32,25 @@ func (p ClusterSecrets) RedactObjectName(name string) string {
 }
 
 // Redactor returns the redactor for an object and for its state in the cluster.
-func (p ClusterSecrets) Redactor(o *Object, live map[string]any) Redactor {
-	v := NewRedactor(o)
-	v.variables = redact.New(p.Variables...)
-	noteSecretPatches(newField(live, 0, ""), v.values)
-	values := p.Values
-	for _, run := range p.Runs {
+func (s ClusterSecrets) Redactor(o *Object, live map[string]any) Redactor {
+	redactor := NewRedactor(o)
+	redactor.variables = redact.New(s.Variables...)
+	noteSecretPatches(newField(live, 0, ""), redactor.values)
+	values := s.Values
+	for _, run := range s.Runs {
 		values = slices.Concat(values, run.secretTexts())
 		for _, applied := range run.Find(o.Identity().String()) {
-			v.noteValues(applied)
-			v.applied = append(v.applied, applied)
+			redactor.noteValues(applied)
+			redactor.applied = append(redactor.applied, applied)
 		}
-		v.variables.Add(run.variables.Secrets()...)
+		redactor.variables.Add(run.variables.Secrets()...)
 	}
 	for _, value := range values {
 		if redact.Distinctive(value) {
-			v.variables.Add(value)
+			redactor.variables.Add(value)
 		} else if value != "" {
-			v.short = append(v.short, value)
+			redactor.short = append(redactor.short, value)
 		}
 	}
-	return v
+	return redactor
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
+// DescendsFrom reports whether ancestor is above the run, at any depth.
 func (r *Run) DescendsFrom(ancestor *Run) bool {
 	for above := r.Parent; above != nil; above = above.Parent {
 		if above == ancestor {
@@ -18,14 +19,19 @@ func (r *Run) DescendsFrom(ancestor *Run) bool {
 	return false
 }
 
-// Subtree returns the run with the given [Run.Label], and all below it.
-func Subtree(runs []*Run, label string) (branch []*Run) {
-	for _, run := range runs {
-		if len(branch) == 0 && run.Label() == label || len(branch) > 0 && run.DescendsFrom(branch[0]) {
-			branch = append(branch, run)
+// Subtree returns the run with the given [Run.Label], and all runs below it.
+func Subtree(runs []*Run, label string) []*Run {
+	top := slices.IndexFunc(runs, func(run *Run) bool { return run.Label() == label })
+	if top < 0 {
+		return nil
+	}
+	subtree := []*Run{runs[top]}
+	for _, run := range runs[top+1:] {
+		if run.DescendsFrom(runs[top]) {
+			subtree = append(subtree, run)
 		}
 	}
-	return branch
+	return subtree
 }
 
 // ReleaseOf returns the run of a HelmRelease object, if it is among runs.
@@ -54,7 +60,7 @@ func WithDescendants(top *Run, load ChildLoader) ([]*Run, error) {
 		if parent.IsRelease() {
 			continue
 		}
-		for _, object := range parent.final {
+		for _, object := range parent.rendered {
 			if !kubeobj.IsFluxKustomization(object.Final) && !kubeobj.IsHelmRelease(object.Final) {
 				continue
 			}

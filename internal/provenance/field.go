@@ -16,7 +16,7 @@ type field struct {
 	entries []*field          // non-nil for a list
 	// writes is never empty. For a map or list, later edits inside it do not count.
 	writes []write
-	// removed has what was taken away under each key, until that is put back.
+	// removed has the field that was removed under each key, until the key is set again.
 	removed map[string]removal
 	// secret marks a value that came from a secret variable, or was decrypted.
 	secret bool
@@ -30,9 +30,9 @@ type removal struct {
 // write is one step's setting of a field.
 type write struct {
 	step int
-	// pointer is where the field stood then. List entries move.
+	// pointer is where the field stood at that step. List entries can move later.
 	pointer string
-	// from is the value that it replaced.
+	// from is the value that the write replaced.
 	from any
 }
 
@@ -121,10 +121,11 @@ func (f *field) walk(pointer string, visit func(pointer string, f *field)) {
 	}
 }
 
-// apply makes one recorded change. It returns the field that gave way, and the one that took its place.
+// apply makes one recorded change. It returns the field that was removed or replaced, and the new field.
 func (f *field) apply(change jsondoc.Change, step int) (old, added *field) {
 	keys := jsondoc.SplitPointer(change.Field)
-	parent, pointer := f, ""
+	parent := f
+	pointer := ""
 	for _, key := range keys[:len(keys)-1] {
 		pointer = jsondoc.JoinPointer(pointer, key)
 		if parent.child(key) == nil {
@@ -164,7 +165,7 @@ func (f *field) applyToMap(key string, added *field, step int) {
 }
 
 func (f *field) applyToList(change jsondoc.Change, key string, added *field) {
-	i, _ := strconv.Atoi(key) // the differ wrote it
+	i, _ := strconv.Atoi(key) // jsondoc.Diff wrote the index
 	switch change.Op {
 	case jsondoc.Add:
 		f.entries = slices.Insert(f.entries, i, added)

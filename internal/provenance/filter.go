@@ -2,7 +2,7 @@ package provenance
 
 import "slices"
 
-// Filter says which objects an answer may tell of. The nil Filter passes all.
+// Filter says which objects a reader may see. The nil Filter passes all.
 type Filter func(*Object) bool
 
 // Passes applies the filter to one object.

@@ -18,58 +18,61 @@ type HistoryEntry struct {
 	Diff string `json:"diff,omitempty"`
 }
 
-// History returns all that happened to the object, in order. Patches that
-// selected it and changed nothing are in it too.
+// History returns every step that touched the object, in order. It includes the
+// patches that selected the object and changed nothing.
 func (o *Object) History() []HistoryEntry {
-	episodes, previous := map[int]HistoryEntry{}, ""
+	entries := map[int]HistoryEntry{}
+	previous := ""
 	o.replay(len(o.run.steps), func(e event, root *field) {
-		episode := HistoryEntry{Object: o.Name(), Author: o.run.StepAuthor(e.step), Action: "changed"}
-		text := show.YAML(o.shown(root, ""))
+		entry := HistoryEntry{Object: o.Name(), Author: o.run.StepAuthor(e.step), Action: "changed"}
+		text := show.YAML(o.masked(root, ""))
 		switch {
 		case e.Created != nil:
-			episode.Action = "created"
-			episode.place(o.run, o.Position(""))
+			entry.Action = "created"
+			entry.place(o.run, o.Position(""))
 		case e.Deleted:
-			episode.Action, text = "deleted", ""
+			entry.Action = "deleted"
+			text = ""
 		}
 		for _, change := range e.Changes {
-			episode.Changes = append(episode.Changes, o.shownChange(e.step, change))
+			entry.Changes = append(entry.Changes, o.maskedChange(e.step, change))
 		}
-		episode.Diff, previous = show.Diff(previous, text), text
+		entry.Diff = show.Diff(previous, text)
+		previous = text
 		if o.run.steps[o.CreatedBy()].Kind == stages.StepCluster {
-			episode.Diff = liveDiff(episode)
+			entry.Diff = liveDiff(entry)
 		}
-		episodes[e.step] = episode
+		entries[e.step] = entry
 	})
-	var story []HistoryEntry
+	var history []HistoryEntry
 	for i, step := range o.run.steps {
-		episode, touched := episodes[i]
+		entry, touched := entries[i]
 		switch {
 		case step.Rehearsed:
 		case touched:
-			story = append(story, episode)
+			history = append(history, entry)
 		case step.Patch != nil && !step.Failed && slices.Contains(step.Patch.Matched, o.id):
-			story = append(story, HistoryEntry{Object: o.Name(), Author: o.run.StepAuthor(i), Action: "unchanged"})
+			history = append(history, HistoryEntry{Object: o.Name(), Author: o.run.StepAuthor(i), Action: "unchanged"})
 		}
 	}
-	return story
+	return history
 }
 
 // History returns what the patch did to each object that it selected.
 func (p *Patch) History() []HistoryEntry {
-	var story []HistoryEntry
+	var history []HistoryEntry
 	for _, step := range p.steps {
 		for _, id := range p.run.steps[step].Patch.Matched {
-			if !p.shown.Passes(p.run.known[id]) {
+			if !p.visible.Passes(p.run.allObjects[id]) {
 				continue
 			}
 			author := p.run.StepAuthor(step)
-			for _, episode := range p.run.known[id].History() {
-				if episode.Author == author {
-					story = append(story, episode)
+			for _, entry := range p.run.allObjects[id].History() {
+				if entry.Author == author {
+					history = append(history, entry)
 				}
 			}
 		}
 	}
-	return story
+	return history
 }

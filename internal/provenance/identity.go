@@ -12,8 +12,9 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/schemalock"
 )
 
-// Identity is all that a selector can see of an object, from one step on.
+// Identity is all that a selector can see of an object, unmasked.
 type Identity struct {
+	// Since is the step that gave the object this identity.
 	Since               int
 	ID                  resid.ResId
 	Labels, Annotations map[string]string
@@ -21,10 +22,11 @@ type Identity struct {
 
 func (i Identity) String() string { return kubeobj.ObjectName(i.ID.Kind, i.ID.Namespace, i.ID.Name) }
 
+// IdentityOf returns the identity that a document has from the step since on.
 func IdentityOf(document map[string]any, since int) Identity {
 	metadata, _ := document["metadata"].(map[string]any)
 	group, version := resid.ParseGroupVersion(show.Scalar(document["apiVersion"]))
-	defer schemalock.Share()() // it tells the kind's scope
+	defer schemalock.Share()() // NewGvk reads the schema for the kind's scope
 	gvk := resid.NewGvk(group, version, show.Scalar(document["kind"]))
 	return Identity{
 		Since:       since,
@@ -62,11 +64,14 @@ func (o *Object) Timeline() []Identity {
 	return o.identities
 }
 
+// FirstIdentity returns the identity that the object was created with.
 func (o *Object) FirstIdentity() Identity { return o.Timeline()[0] }
 
+// Identity returns the identity that the object ends with.
 func (o *Object) Identity() Identity { return o.Timeline()[len(o.Timeline())-1] }
 
-// TimelineIndex returns the place in the timeline that holds when step begins, or 0 before the object's creation.
+// TimelineIndex returns the index in [Object.Timeline] of the identity that the object had when a
+// step began. It is 0 for a step before the object's creation.
 func (o *Object) TimelineIndex(step int) int {
 	index := 0
 	for i, identity := range o.Timeline() {
@@ -77,21 +82,23 @@ func (o *Object) TimelineIndex(step int) int {
 	return index
 }
 
+// IdentityAt returns the identity that the object had when a step began.
 func (o *Object) IdentityAt(step int) Identity { return o.Timeline()[o.TimelineIndex(step)] }
 
-// ClusterKey is equal for objects that the API server takes for the same.
+// ClusterKey is equal for objects that the API server treats as the same.
 type ClusterKey struct {
 	Cluster, Group, Kind, Namespace, Name string
-	// Hook sets a chart's hook apart from the lasting object that it may also have.
+	// Hook tells a chart's hook from a regular object of the same name.
 	Hook bool
 }
 
+// ClusterKey returns the object's unmasked key in its cluster.
 func (o *Object) ClusterKey() ClusterKey {
 	id := o.Identity().ID
 	return ClusterKey{o.run.Cluster, id.Group, id.Kind, o.Namespace(), id.Name, o.IsHook()}
 }
 
-// HasFluxMarker reports whether one of Flux's keys, as a label or an annotation, has one of values.
+// HasFluxMarker reports whether the label or annotation [FluxGroup]+key has one of values.
 func (o *Object) HasFluxMarker(key string, values ...string) bool {
 	return slices.ContainsFunc(values, func(value string) bool {
 		return strings.EqualFold(o.Identity().Annotations[FluxGroup+key], value) || strings.EqualFold(o.Identity().Labels[FluxGroup+key], value)
@@ -103,6 +110,7 @@ func (o *Object) IsLeftAlone() bool {
 	return o.HasFluxMarker("/ssa", kustomizev1.IfNotPresentValue, kustomizev1.IgnoreValue) || o.HasFluxMarker("/reconcile", kustomizev1.DisabledValue)
 }
 
+// FluxGroup is the API group of a Flux Kustomization, and the prefix of its labels and annotations.
 const FluxGroup = "kustomize.toolkit.fluxcd.io"
 
 func texts(value any) map[string]string {

@@ -10,19 +10,19 @@ import (
 
 // LivePatched returns the objects of the cluster that the run's live patches changed.
 func (r *Run) LivePatched() []*Object {
-	return slices.DeleteFunc(slices.Clone(r.known), func(o *Object) bool {
+	return slices.DeleteFunc(slices.Clone(r.allObjects), func(o *Object) bool {
 		return r.steps[o.CreatedBy()].Kind != stages.StepCluster || len(o.events) == 1
 	})
 }
 
 // liveDiff shows only the fields that change. The rest of an object from the cluster
 // is someone else's, and may hold secrets that this run does not know.
-func liveDiff(episode HistoryEntry) string {
-	if len(episode.Changes) == 0 {
-		return show.Diff("", "# "+episode.Object+", as the cluster had it\n")
+func liveDiff(entry HistoryEntry) string {
+	if len(entry.Changes) == 0 {
+		return show.Diff("", "# "+entry.Object+", as the cluster had it\n")
 	}
 	var before, after string
-	for _, change := range episode.Changes {
+	for _, change := range entry.Changes {
 		field := jsondoc.FieldName(change.Field)
 		if change.Op != jsondoc.Add {
 			before += show.YAML(map[string]any{field: change.From})
@@ -49,7 +49,7 @@ func (o *Object) LiveChanges() map[string]*LiveChange {
 	changes := map[string]*LiveChange{}
 	for _, e := range o.events {
 		for _, change := range e.Changes {
-			changes[change.Field] = &LiveChange{Change: o.shownChange(e.step, change), Value: change.To, Step: e.step}
+			changes[change.Field] = &LiveChange{Change: o.maskedChange(e.step, change), Value: change.To, Step: e.step}
 		}
 	}
 	return changes

@@ -22,13 +22,13 @@ type sourceFile struct {
 }
 
 func parseSource(text string) *sourceFile {
-	documents, _ := yamlpos.Documents(text) // what does not parse has no lines to give
+	documents, _ := yamlpos.Documents(text) // invalid YAML has no documents
 	return &sourceFile{lines: strings.Split(text, "\n"), documents: documents}
 }
 
 func (r *Run) source(file string) *sourceFile {
 	if r.files[file] == nil {
-		content, _ := r.read(file) // read keeps the error
+		content, _ := r.read(file) // Run.Err reports the error
 		text, _ := filetree.Text(content)
 		r.files[file] = parseSource(text)
 	}
@@ -53,17 +53,17 @@ func find(documents []*yaml.Node, wanted Identity) *yaml.Node {
 	return nil
 }
 
-// spot is where a field was written.
-type spot struct {
+// location is where a field was written.
+type location struct {
 	// start is where the text's first line stands, and is zero if that is unknown.
 	start stages.Position
 	file  *sourceFile
-	// node is nil if the text does not spell the field out.
+	// node is nil if the text does not have the field.
 	node *yaml.Node
 	line int
 }
 
-func (s spot) position(line int) stages.Position {
+func (s location) position(line int) stages.Position {
 	if s.start.Line == 0 || line == 0 {
 		return stages.Position{}
 	}
@@ -71,11 +71,12 @@ func (s spot) position(line int) stages.Position {
 	return s.start
 }
 
-// into moves the spot down to one key. It keeps its line if there is no such key.
-func (s *spot) into(key string) {
+// into moves the location down to one key. It keeps its line if there is no such key.
+func (s *location) into(key string) {
 	isList := s.node != nil && s.node.Kind == yaml.SequenceNode
 	child, line := yamlpos.Child(s.node, key)
-	if s.node = child; child != nil {
+	s.node = child
+	if child != nil {
 		s.line = line
 	}
 	if child != nil && isList {
@@ -84,7 +85,7 @@ func (s *spot) into(key string) {
 }
 
 // locate finds the field at pointer in the file or patch that w took it from.
-func (o *Object) locate(pointer string, w write) spot {
+func (o *Object) locate(pointer string, w write) location {
 	step := &o.run.steps[w.step]
 	switch {
 	case step.Patch != nil && step.Patch.Type == stages.JSON6902:
@@ -92,10 +93,11 @@ func (o *Object) locate(pointer string, w write) spot {
 	case step.Patch != nil:
 		return o.locateInMerge(w, pointer)
 	case step.Kind != stages.StepResource:
-		return spot{}
+		return location{}
 	}
-	found := spot{start: stages.At(step.File, 1), file: o.run.source(step.File)}
-	if found.node = find(found.file.documents, o.FirstIdentity()); found.node != nil {
+	found := location{start: stages.At(step.File, 1), file: o.run.source(step.File)}
+	found.node = find(found.file.documents, o.FirstIdentity())
+	if found.node != nil {
 		found.line = found.node.Line
 	}
 	for _, key := range jsondoc.SplitPointer(w.pointer) {
@@ -104,7 +106,7 @@ func (o *Object) locate(pointer string, w write) spot {
 	return found
 }
 
-// mergeDocument returns the document of a strategic merge patch that landed on the object.
+// mergeDocument returns the document of a strategic merge patch that applied to the object.
 func (o *Object) mergeDocument(file *sourceFile, step int) *yaml.Node {
 	documents := slices.DeleteFunc(slices.Clone(file.documents), func(document *yaml.Node) bool { return document.Kind != yaml.MappingNode })
 	if len(documents) == 1 {
@@ -118,11 +120,12 @@ func (o *Object) mergeDocument(file *sourceFile, step int) *yaml.Node {
 	return nil
 }
 
-func (o *Object) locateInMerge(w write, pointer string) spot {
+func (o *Object) locateInMerge(w write, pointer string) location {
 	patch := o.run.steps[w.step].Patch
-	found := spot{start: patch.TextAt, file: parseSource(patch.Text)}
+	found := location{start: patch.TextAt, file: parseSource(patch.Text)}
 	found.node = o.mergeDocument(found.file, w.step)
-	current, then := o.fold().root, jsondoc.SplitPointer(w.pointer)
+	current := o.fold().root
+	then := jsondoc.SplitPointer(w.pointer)
 	for i, key := range jsondoc.SplitPointer(pointer) {
 		current = current.child(key)
 		if found.node != nil && found.node.Kind == yaml.SequenceNode && i < len(then) && current != nil {
@@ -144,8 +147,8 @@ func entryLike(list *yaml.Node, value any) string {
 }
 
 // locateInOperations finds the last operation of a JSON 6902 patch that covers pointer.
-func locateInOperations(patch *stages.PatchUse, pointer string) spot {
-	found := spot{start: patch.TextAt, file: parseSource(patch.Text)}
+func locateInOperations(patch *stages.PatchUse, pointer string) location {
+	found := location{start: patch.TextAt, file: parseSource(patch.Text)}
 	keys := jsondoc.SplitPointer(pointer)
 	for _, operation := range slices.Backward(operationsOf(found.file)) {
 		path := jsondoc.SplitPointer(yamlpos.Text(operation, "path"))
@@ -184,11 +187,13 @@ func decode(node *yaml.Node) any {
 	return wrapped["value"]
 }
 
-// Position returns where the field at pointer was last set, or else where its object was.
+// Position returns where the field at pointer was last set. If that is not known, it returns
+// the position of the nearest field above it, or of the object.
 func (o *Object) Position(pointer string) stages.Position {
 	f := o.fold().root.at(pointer)
 	if f == nil {
-		f, pointer = o.fold().root, ""
+		f = o.fold().root
+		pointer = ""
 	}
 	w := o.author(f)
 	found := o.locate(pointer, w)

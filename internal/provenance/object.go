@@ -3,19 +3,17 @@ package provenance
 import (
 	"cmp"
 	"iter"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
 // Object is the history of one object in one run.
 type Object struct {
-	// Final is nil for an object that did not last to the end of the run.
+	// Final is nil for an object that was deleted, or whose run failed, or that only a live patch touched.
 	Final *unstructured.Unstructured
 
 	run *Run
@@ -23,7 +21,7 @@ type Object struct {
 	// events starts with the object's creation.
 	events []event
 
-	// These are worked out when first needed.
+	// These are computed when first needed.
 	identities       []Identity
 	folded           *fold
 	patchesOfSecrets map[string]bool
@@ -32,20 +30,6 @@ type Object struct {
 type event struct {
 	step int
 	*stages.Effect
-}
-
-// fold is an object's events laid over one another.
-type fold struct {
-	root       *field
-	overwrites []Overwrite
-	// decrypted has each value that was decrypted into the object, or derived from one, as JSON.
-	decrypted map[string]bool
-}
-
-// Overwrite is a field that a patch set or removed, and a later step undid.
-type Overwrite struct {
-	Patch, By int
-	Pointer   string
 }
 
 // Name returns the object's last Kind/namespace/name.
@@ -79,7 +63,7 @@ func (o *Object) Value(pointer string) (value any, found bool) {
 }
 
 // YAML returns the object's final text, with secrets masked.
-func (o *Object) YAML() string { return show.YAML(o.shown(o.fold().root, "")) }
+func (o *Object) YAML() string { return show.YAML(o.masked(o.fold().root, "")) }
 
 // SetBy returns the step that chose the final value at the JSON pointer, which the object must have.
 func (o *Object) SetBy(pointer string) (step int) { return o.author(o.fold().root.at(pointer)).step }
@@ -101,6 +85,7 @@ func (o *Object) Overwrites() []Overwrite { return o.fold().overwrites }
 // ID returns the number that the run's steps know the object by.
 func (o *Object) ID() stages.ObjectID { return o.id }
 
+// CreatedBy returns the step that loaded or generated the object.
 func (o *Object) CreatedBy() int { return o.events[0].step }
 
 // DeletedBy returns the step that removed the object, if one did.
@@ -115,96 +100,14 @@ func (o *Object) File() string {
 	return cmp.Or(step.File, step.At.Path())
 }
 
-func (o *Object) fold() *fold {
-	if o.folded == nil {
-		o.folded = o.replay(len(o.run.steps), nil)
-	}
-	return o.folded
-}
-
-// before returns the object as it stood when step began.
-func (o *Object) before(step int) *field { return o.replay(step, nil).root }
-
-// replay lays the events before the step end over one another, and shows each result to visit.
-func (o *Object) replay(end int, visit func(event, *field)) *fold {
-	result := &fold{root: newField(o.events[0].Created, o.CreatedBy(), ""), decrypted: map[string]bool{}}
-	o.run.maskForPlugin(o.CreatedBy(), result.root)
-	result.markSecretValues(o.events[0].Values)
-	for _, e := range o.events {
-		if e.step >= end {
-			break
-		}
-		for _, change := range e.Changes {
-			o.applyChange(result, change, e.step)
-		}
-		if visit != nil {
-			visit(e, result.root)
-		}
-	}
-	return result
-}
-
-func (o *Object) applyChange(result *fold, change jsondoc.Change, step int) {
-	undo := func(patch int, pointer string) {
-		if patch != step && o.run.steps[patch].Patch != nil && !IsDerivation(&o.run.steps[step]) {
-			result.overwrites = append(result.overwrites, Overwrite{Patch: patch, By: step, Pointer: pointer})
-		}
-	}
-	if change.Op == jsondoc.Add {
-		holder, rest := result.root, change.Field
-		for _, key := range jsondoc.SplitPointer(change.Field) {
-			rest = rest[len(jsondoc.JoinPointer("", key)):]
-			if gone, removed := holder.removed[key]; removed && gone.old.at(rest) != nil {
-				undo(gone.step, change.Field)
-				if rest == "" {
-					delete(holder.removed, key)
-				}
-			}
-			if holder = holder.child(key); holder == nil {
-				break
-			}
-		}
-	}
-	old, added := result.root.apply(change, step)
-	if old != nil {
-		old.walk(change.Field, func(pointer string, f *field) {
-			if f.isLeaf() {
-				undo(o.author(f).step, pointer)
-			}
-		})
-	}
-	if added != nil {
-		if o.run.revealsSecret(&o.run.steps[step], change) {
-			added.walk("", func(_ string, below *field) { below.secret = true })
-		}
-		o.run.maskForPlugin(step, added)
-		result.markDecrypted(&o.run.steps[step], old, added)
-	}
-}
-
-// author returns the write that chose a field's value. Later ones may have derived from it.
-func (o *Object) author(f *field) write {
-	for _, w := range slices.Backward(f.writes[1:]) {
-		if !IsDerivation(&o.run.steps[w.step]) {
-			return w
-		}
-	}
-	return f.writes[0]
-}
-
-// IsDerivation reports whether a step works a value out from the one before, so that the earlier one still counts.
-func IsDerivation(step *stages.Step) bool {
-	return slices.Contains([]stages.StepKind{
-		stages.StepNamePrefix, stages.StepNameSuffix, stages.StepHash, stages.StepNameReference,
-		stages.StepVars, stages.StepEncoding, stages.StepDecryption, stages.StepSubstitution,
-	}, step.Kind)
-}
-
+// NamesOf returns the distinct masked names of objects, in order.
 func NamesOf(objects []*Object) []string {
-	names, named := []string{}, map[string]bool{}
+	names := []string{}
+	named := map[string]bool{}
 	for _, o := range objects {
 		if name := o.Name(); !named[name] {
-			names, named[name] = append(names, name), true
+			names = append(names, name)
+			named[name] = true
 		}
 	}
 	return names

@@ -15,8 +15,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
 
-// Origins returns where the fields of a rendered Flux Kustomization or
-// HelmRelease were written, for the run that it starts, whose source is named source.
+// Origins returns where the fields of a rendered Flux Kustomization or HelmRelease were written.
+// source names the source of that object's own run.
 func (o *Object) Origins(source string) stages.Origins {
 	root := o.fold().root
 	var variables []string
@@ -40,7 +40,7 @@ func decidingFields() map[string]string {
 }
 
 // SpecPointers lists the fields of a Kustomization whose origins a run can use.
-// has says whether it has an entry of a list.
+// has reports whether the Kustomization has the list entry at a JSON pointer.
 func SpecPointers(variables []string, has func(entry string) bool) []string {
 	pointers := []string{""}
 	for _, name := range []string{"path", "sourceRef", "dependsOn", "targetNamespace", "namePrefix", "nameSuffix", "buildMetadata", "commonMetadata", "postBuild"} {
@@ -57,23 +57,29 @@ func SpecPointers(variables []string, has func(entry string) bool) []string {
 	return pointers
 }
 
-// OriginsOf is [Object.Origins] for a Kustomization that is made from o. written
-// has, for each of its [SpecPointers], the pointer in o.
+// OriginsOf is [Object.Origins] for a Kustomization that is made from o, as a member is from its
+// Fleet. written maps each of the Kustomization's [SpecPointers] to the pointer in o.
 func (o *Object) OriginsOf(source string, written map[string]string) stages.Origins {
-	origins, root := stages.Origins{}, o.fold().root
+	origins := stages.Origins{}
+	root := o.fold().root
 	for wanted, pointer := range written {
 		f := root.at(pointer)
 		if f == nil {
 			continue
 		}
 		var decidedBy string
-		if keys := jsondoc.SplitPointer(wanted); len(keys) == 3 || len(keys) == 6 && keys[1] == "postRenderers" {
+		keys := jsondoc.SplitPointer(wanted)
+		isSpecEntry := len(keys) == 3
+		isRendererEntry := len(keys) == 6 && keys[1] == "postRenderers"
+		if isSpecEntry || isRendererEntry {
 			decidedBy = decidingFields()[keys[len(keys)-2]]
 		}
 		origin := o.origin(pointer, o.author(cmp.Or(f.at(decidedBy), f)), decidedBy)
-		origin.At, origin.Text = o.run.RelativeTo(source, origin.At), o.run.RelativeTo(source, origin.Text)
+		origin.At = o.run.RelativeTo(source, origin.At)
+		origin.Text = o.run.RelativeTo(source, origin.Text)
 		origin.Unresolved = o.run.hasUnknownVariables() && f.child("target") != nil && len(VariablesIn(f.child("target").value())) > 0
-		origin.Secret = origin.Secret || o.IsSecret(pointer) || strings.HasPrefix(wanted, "/spec/values/") && o.holdsDecrypted(f)
+		isDecryptedValue := strings.HasPrefix(wanted, "/spec/values/") && o.holdsDecrypted(f)
+		origin.Secret = origin.Secret || isDecryptedValue || o.IsSecret(pointer)
 		origins[wanted] = origin
 	}
 	whole := origins[""]
@@ -82,15 +88,15 @@ func (o *Object) OriginsOf(source string, written map[string]string) stages.Orig
 	return origins
 }
 
-// secretValues returns those of the run's secrets that stand in the object's secret fields.
+// secretValues returns the run's secrets that occur in the object's secret fields.
 func (o *Object) secretValues() (values []string) {
 	o.fold().root.walk("", func(_ string, f *field) {
 		scalar := show.Scalar(f.scalar)
-		if scalar == "" || !f.secret && !o.holdsDecrypted(f) {
+		if scalar == "" || !o.isTainted(f) {
 			return
 		}
 		within := slices.DeleteFunc(o.run.secretCandidates(), func(value string) bool { return value == "" || !strings.Contains(scalar, value) })
-		if len(within) == 0 { // it was worked out from one
+		if len(within) == 0 { // the value was derived from a secret
 			within = []string{scalar}
 		}
 		values = append(values, within...)
@@ -108,7 +114,7 @@ func (r *Run) secretCandidates() []string {
 	return values
 }
 
-// origin locates the field at pointer, given the write of the field inside it that decides who wrote it.
+// origin locates the field at pointer. w is the write of its subfield inside, which decides who the author is.
 func (o *Object) origin(pointer string, w write, inside string) stages.Origin {
 	step := &o.run.steps[w.step]
 	if step.Kind == stages.StepInheritance {
@@ -136,7 +142,8 @@ func (r *Run) RelativeTo(source string, at stages.Position) stages.Position {
 	if at.File == "" {
 		return stages.Position{}
 	}
-	if at = r.Absolute(at); at.Source == source {
+	at = r.Absolute(at)
+	if at.Source == source {
 		at.Source = ""
 	}
 	return at
@@ -171,24 +178,27 @@ func (o *Object) TextOrigin(source, pointer, content string) stages.Origin {
 	if f := o.fold().root.at(pointer); f != nil {
 		w := o.author(f)
 		found := o.locate(pointer, w)
-		if start = found.position(yamlpos.BlockLine(found.node)); o.run.steps[w.step].Kind == stages.StepGenerator {
+		start = found.position(yamlpos.BlockLine(found.node))
+		if o.run.steps[w.step].Kind == stages.StepGenerator {
 			start = o.run.fileWith(content)
 		}
 	}
 	return stages.Origin{At: o.run.RelativeTo(source, o.Position(pointer)), Text: o.run.RelativeTo(source, start)}
 }
 
-// fileWith finds the file that a generator has read, if only one of the tree has that content.
+// fileWith finds the file that a generator has read, if exactly one file in the tree has that content.
 func (r *Run) fileWith(content string) (start stages.Position) {
 	for _, file := range r.tree.Files {
 		if file.Size != int64(len(content)) {
 			continue
 		}
-		if own, _ := r.read(file.Path); string(own) == content && start.File != "" {
-			return stages.Position{}
-		} else if string(own) == content {
-			start = stages.At(file.Path, 1)
+		if own, _ := r.read(file.Path); string(own) != content {
+			continue
 		}
+		if start.File != "" {
+			return stages.Position{}
+		}
+		start = stages.At(file.Path, 1)
 	}
 	return start
 }

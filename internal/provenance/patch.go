@@ -28,9 +28,9 @@ type Patch struct {
 	Matched []string `json:"matched"`
 	Changes []Change `json:"changes"`
 
-	run   *Run
-	steps []int
-	shown Filter
+	run     *Run
+	steps   []int
+	visible Filter
 }
 
 // Verdict is what became of a patch in a run.
@@ -63,15 +63,18 @@ func (p *Patch) AtStep(step int) *Patch {
 	return &single
 }
 
+// Use returns what [Patch.Step] recorded of the patch.
 func (p *Patch) Use() *stages.PatchUse { return p.Step().Patch }
 
-// Patches lists the run's patches, with the verdicts that the run alone gives.
+// Patches lists the run's patches, with the verdicts that this run alone can give.
+// Package findings settles those that depend on other runs.
 func (r *Run) Patches() []*Patch {
 	type place struct {
 		at          stages.Position
 		field, file string
 	}
-	patches, known := []*Patch{}, map[place]*Patch{}
+	patches := []*Patch{}
+	known := map[place]*Patch{}
 	for i := range r.steps {
 		step := &r.steps[i]
 		if step.Patch == nil || step.Rehearsed {
@@ -96,11 +99,12 @@ func (r *Run) Patches() []*Patch {
 	return patches
 }
 
+// MatchedObjects returns the objects that the patch selected, once for each of its steps.
 func (p *Patch) MatchedObjects() []*Object {
 	var objects []*Object
 	for _, step := range p.steps {
 		for _, id := range p.run.steps[step].Patch.Matched {
-			objects = append(objects, p.run.known[id])
+			objects = append(objects, p.run.allObjects[id])
 		}
 	}
 	return objects
@@ -110,15 +114,15 @@ func (p *Patch) MatchedObjects() []*Object {
 func (p *Patch) VisitEffects(visit func(o *Object, step int, effect stages.Effect)) {
 	for _, step := range p.steps {
 		for _, effect := range p.run.steps[step].Effects {
-			visit(p.run.known[effect.Object], step, effect)
+			visit(p.run.allObjects[effect.Object], step, effect)
 		}
 	}
 }
 
 func (p *Patch) collectChanges() {
 	p.VisitEffects(func(o *Object, step int, effect stages.Effect) {
-		if p.shown.Passes(o) {
-			p.Changes = append(p.Changes, o.shownEffect(step, effect)...)
+		if p.visible.Passes(o) {
+			p.Changes = append(p.Changes, o.maskedEffect(step, effect)...)
 		}
 	})
 }
@@ -148,13 +152,15 @@ func (p *Patch) ownVerdict() Verdict {
 func (p *Patch) Verdicts() map[string]Verdict {
 	verdicts := map[string]Verdict{}
 	for _, name := range p.Matched {
-		if verdicts[name] = Unchanged; p.Verdict == Failed {
+		verdicts[name] = Unchanged
+		if p.Verdict == Failed {
 			verdicts[name] = Failed
 		}
 	}
 	p.VisitEffects(func(o *Object, step int, effect stages.Effect) {
 		if name := o.Name(); verdicts[name] == Unchanged || verdicts[name] == Overridden {
-			if verdicts[name] = Overridden; o.keeps(step, effect) {
+			verdicts[name] = Overridden
+			if o.keeps(step, effect) {
 				verdicts[name] = Applied
 			}
 		}
@@ -169,7 +175,8 @@ func (o *Object) keeps(step int, effect stages.Effect) bool {
 	}
 	kept := false
 	o.fold().root.walk("", func(_ string, f *field) {
-		kept = kept || f.isLeaf() && o.author(f).step == step
+		setByPatch := f.isLeaf() && o.author(f).step == step
+		kept = kept || setByPatch
 		for _, gone := range f.removed {
 			kept = kept || gone.step == step
 		}
@@ -177,10 +184,10 @@ func (o *Object) keeps(step int, effect stages.Effect) bool {
 	if kept {
 		return true
 	}
-	// Entries that were taken from a list, or put in another order, leave no mark.
+	// Entries that were removed from a list or reordered leave no trace in the fold.
 	unmarked := func(c jsondoc.Change) bool { return c.Op == jsondoc.Remove && isIndex(c.Field) }
-	moved := func(c jsondoc.Change) bool { return c.Op != jsondoc.Move }
-	return slices.ContainsFunc(effect.Changes, unmarked) || !slices.ContainsFunc(effect.Changes, moved)
+	notMoved := func(c jsondoc.Change) bool { return c.Op != jsondoc.Move }
+	return slices.ContainsFunc(effect.Changes, unmarked) || !slices.ContainsFunc(effect.Changes, notMoved)
 }
 
 func isIndex(pointer string) bool {
@@ -211,10 +218,11 @@ func (r *Run) IsPatchAt(index int, file string, line int) bool {
 	return line == 0 || inEntry
 }
 
-// Filtered returns a copy of the patch whose Changes and Story are of the objects that pass.
+// Filtered returns a copy of the patch whose Changes and History cover only the objects that pass.
 func (p *Patch) Filtered(shown Filter) *Patch {
 	narrowed := *p
-	narrowed.shown, narrowed.Changes = shown, []Change{}
+	narrowed.visible = shown
+	narrowed.Changes = []Change{}
 	narrowed.collectChanges()
 	return &narrowed
 }
@@ -249,7 +257,7 @@ func (o *Object) PatchFiles() (files []string) {
 
 // DeletingPatchFiles is [Object.PatchFiles] for the patches that deleted an object.
 func (r *Run) DeletingPatchFiles() (files []string) {
-	for _, o := range r.known {
+	for _, o := range r.allObjects {
 		if step, deleted := o.DeletedBy(); deleted {
 			files = withPatchFiles(files, &r.steps[step])
 		}

@@ -1,7 +1,6 @@
 package provenance
 
 import (
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,119 +10,159 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
-// Redactor masks secrets in other states of an object, which have no record of their own.
+// Redactor masks secrets in states of an object that have no record of their own, such as its state in the cluster.
 type Redactor struct {
+	// objects are the recorded versions of the object.
 	objects []*Object
-	values  map[string]bool
-	// These are for a state in the cluster: the object in the runs that may have
-	// left it so, and the variables and a chart's short values that may stand in it.
-	applied   []*Object
+	// values has their secret values, as JSON.
+	values map[string]bool
+
+	// The rest is set only for a state in the cluster.
+
+	// applied has the object in each run that may have written that state.
+	applied []*Object
+	// variables masks the secrets that may occur anywhere within a value.
 	variables redact.Redactor
-	short     []string
+	// short has the secrets that are masked only as a whole value.
+	short []string
 }
 
+// NewRedactor returns a redactor for the given versions of one object. It ignores nil ones.
 func NewRedactor(objects ...*Object) Redactor {
-	v := Redactor{objects: slices.DeleteFunc(objects, func(o *Object) bool { return o == nil }), values: map[string]bool{}}
-	for _, o := range v.objects {
-		v.noteValues(o)
+	r := Redactor{objects: slices.DeleteFunc(objects, func(o *Object) bool { return o == nil }), values: map[string]bool{}}
+	for _, o := range r.objects {
+		r.noteValues(o)
 	}
-	return v
+	return r
 }
 
-func (v Redactor) noteValues(o *Object) {
+func (r Redactor) noteValues(o *Object) {
 	o.fold().root.walk("", func(_ string, f *field) {
-		if f.secret || o.holdsDecrypted(f) {
-			v.values[show.JSON(f.value())] = true
+		if o.isTainted(f) {
+			r.values[show.JSON(f.value())] = true
 		}
 	})
 }
 
-func (v Redactor) Text(name string) string {
-	for _, o := range v.objects {
+// Text applies [Run.RedactNames] of each version's run.
+func (r Redactor) Text(name string) string {
+	for _, o := range r.objects {
 		name = o.run.RedactNames(name)
 	}
 	return name
 }
 
-// redactKey masks a key of the map at pointer. One that only the cluster has may
-// be from another value of the secret that a key beside it is from.
-func (v Redactor) redactKey(pointer, key string) string {
-	recorded, besideSecret := false, false
-	for _, o := range v.objects {
-		if holder := o.fold().root.at(pointer); holder != nil {
-			recorded = recorded || holder.child(key) != nil
-			besideSecret = besideSecret || !recorded && slices.ContainsFunc(slices.Sorted(maps.Keys(holder.fields)), func(other string) bool { return v.Text(other) != other })
-		}
+// redactKey masks a key of the map at pointer. A key that only the cluster has is masked whole if
+// a recorded key beside it holds a secret, since it may hold an earlier value of that secret.
+func (r Redactor) redactKey(pointer, key string) string {
+	if slices.ContainsFunc(r.objects, func(o *Object) bool { return o.fold().root.at(pointer).child(key) != nil }) {
+		return r.Text(key)
 	}
-	if besideSecret && !recorded && !strings.Contains(key, "${") {
+	if r.hasSecretKey(pointer) && !strings.Contains(key, "${") {
 		return redact.Mask
 	}
-	if !recorded {
-		key = v.redactLiveKey(key)
-	}
-	return v.Text(key)
+	return r.Text(r.redactLiveKey(key))
 }
 
-// Pointer goes key by key, since a pointer escapes slashes.
-func (v Redactor) Pointer(pointer string) (shown string) {
+// hasSecretKey reports whether a recorded key of the map at pointer holds a secret.
+func (r Redactor) hasSecretKey(pointer string) bool {
+	for _, o := range r.objects {
+		holder := o.fold().root.at(pointer)
+		if holder == nil {
+			continue
+		}
+		for key := range holder.fields {
+			if r.Text(key) != key {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Pointer masks the secrets in a JSON pointer. It works key by key, since a pointer escapes slashes.
+func (r Redactor) Pointer(pointer string) (shown string) {
 	reached := ""
 	for _, key := range jsondoc.SplitPointer(pointer) {
-		shown, reached = jsondoc.JoinPointer(shown, v.redactKey(reached, key)), jsondoc.JoinPointer(reached, key)
+		shown = jsondoc.JoinPointer(shown, r.redactKey(reached, key))
+		reached = jsondoc.JoinPointer(reached, key)
 	}
 	return shown
 }
 
 // Value returns value, which stands at pointer, with secrets masked.
-func (v Redactor) Value(value any, pointer string) any {
-	_, isMap := value.(map[string]any)
-	hidden := len(v.values) > 0 && v.values[show.JSON(value)] || slices.ContainsFunc(v.objects, func(o *Object) bool {
-		f, scalar := o.fold().root.at(pointer), show.Scalar(value)
-		unrecorded := len(v.objects) == 1 && (f == nil || !jsondoc.Equal(f.scalar, value)) // it is in the cluster only
-		return f != nil && (f.secret || o.holdsDecrypted(f)) || !isMap && o.holdsSecret(pointer) || o.isSecretPatch(pointer, value) ||
-			unrecorded && (o.run.variablesMask.Redact(scalar) != scalar || v.hidesLive(value, pointer))
-	})
-	if (hidden || show.Scalar(value) != "" && v.mayHaveBeenDecrypted(pointer)) && value != nil {
+func (r Redactor) Value(value any, pointer string) any {
+	if value != nil && r.hides(value, pointer) {
 		return redact.Mask
 	}
 	switch value := value.(type) {
 	case map[string]any:
 		fields := make(map[string]any, len(value))
 		for key, child := range value {
-			fields[v.redactKey(pointer, key)] = v.Value(child, jsondoc.JoinPointer(pointer, key))
+			fields[r.redactKey(pointer, key)] = r.Value(child, jsondoc.JoinPointer(pointer, key))
 		}
 		return fields
 	case []any:
 		entries := make([]any, len(value))
 		for i, entry := range value {
-			entries[i] = v.Value(entry, pointer+"/"+strconv.Itoa(i))
+			entries[i] = r.Value(entry, pointer+"/"+strconv.Itoa(i))
 		}
 		return entries
 	}
 	return value
 }
 
+// hides reports whether the whole value at pointer must be masked.
+func (r Redactor) hides(value any, pointer string) bool {
+	if len(r.values) > 0 && r.values[show.JSON(value)] {
+		return true
+	}
+	if slices.ContainsFunc(r.objects, func(o *Object) bool { return r.isSecretIn(o, value, pointer) }) {
+		return true
+	}
+	return show.Scalar(value) != "" && r.mayHaveBeenDecrypted(pointer)
+}
+
+// isSecretIn reports whether the record of o makes the value at pointer a secret.
+func (r Redactor) isSecretIn(o *Object, value any, pointer string) bool {
+	f := o.fold().root.at(pointer)
+	_, isMap := value.(map[string]any)
+	tainted := f != nil && o.isTainted(f)
+	isSecretData := !isMap && o.holdsSecret(pointer)
+	if tainted || isSecretData || o.isSecretPatch(pointer, value) {
+		return true
+	}
+	recorded := f != nil && jsondoc.Equal(f.scalar, value)
+	if recorded || len(r.objects) != 1 {
+		return false
+	}
+	// Only the cluster has the value.
+	scalar := show.Scalar(value)
+	return o.run.variablesMask.Redact(scalar) != scalar || r.hidesLive(value, pointer)
+}
+
 // mayHaveBeenDecrypted reports whether a field that only the cluster has is in an
-// object with decrypted values. It may be one that Git no longer has.
-func (v Redactor) mayHaveBeenDecrypted(pointer string) bool {
+// object with decrypted values. The field may be a secret that Git no longer has.
+func (r Redactor) mayHaveBeenDecrypted(pointer string) bool {
 	return !strings.HasPrefix(pointer, "/metadata/") &&
-		slices.ContainsFunc(v.objects, func(o *Object) bool { return len(o.fold().decrypted) > 0 }) &&
-		!slices.ContainsFunc(v.objects, func(o *Object) bool { return o.fold().root.at(pointer) != nil })
+		slices.ContainsFunc(r.objects, func(o *Object) bool { return len(o.fold().decrypted) > 0 }) &&
+		!slices.ContainsFunc(r.objects, func(o *Object) bool { return o.fold().root.at(pointer) != nil })
 }
 
 // hidesLive reports whether a value that only the cluster has may be a secret.
-func (v Redactor) hidesLive(value any, pointer string) bool {
-	return v.variables.Redact(show.Scalar(value)) != show.Scalar(value) || slices.Contains(v.short, show.Scalar(value)) || slices.ContainsFunc(v.applied, func(o *Object) bool {
+func (r Redactor) hidesLive(value any, pointer string) bool {
+	return r.variables.Redact(show.Scalar(value)) != show.Scalar(value) || slices.Contains(r.short, show.Scalar(value)) || slices.ContainsFunc(r.applied, func(o *Object) bool {
 		f := o.fold().root.at(pointer)
-		return f != nil && (f.secret || o.holdsDecrypted(f))
+		return f != nil && o.isTainted(f)
 	})
 }
 
 // redactLiveKey masks a key that only the cluster has.
-func (v Redactor) redactLiveKey(key string) string {
-	for _, o := range v.applied {
+func (r Redactor) redactLiveKey(key string) string {
+	for _, o := range r.applied {
 		key = o.run.RedactNames(key)
 	}
-	for _, secret := range v.variables.Secrets() {
+	for _, secret := range r.variables.Secrets() {
 		if redact.Distinctive(secret) {
 			key = strings.ReplaceAll(key, secret, redact.Mask)
 		}

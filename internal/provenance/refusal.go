@@ -14,24 +14,24 @@ import (
 // BlameFields says who wrote the fields that the API server refused, which it
 // names as spec.ports[0].port or .spec.containers[name="app"].image.
 func (o *Object) BlameFields(fields []string) string {
-	var culprits []string
+	var causes []string
 	for _, name := range fields {
 		pointer, whole := o.Resolve(name)
 		if pointer == "" {
 			continue
 		}
-		culprit := jsondoc.FieldName(pointer) + " was set by " + o.newestAuthorIn(pointer).String()
+		cause := jsondoc.FieldName(pointer) + " was set by " + o.newestAuthorIn(pointer).String()
 		if remover, removed := o.fold().root.at(pointer).removerOf(name); !whole && removed {
-			culprit = strings.TrimPrefix(name, ".") + " was removed by " + o.run.StepAuthor(remover).String()
+			cause = strings.TrimPrefix(name, ".") + " was removed by " + o.run.StepAuthor(remover).String()
 		}
-		if !slices.Contains(culprits, culprit) {
-			culprits = append(culprits, culprit)
+		if !slices.Contains(causes, cause) {
+			causes = append(causes, cause)
 		}
 	}
-	return o.run.RedactNames(strings.Join(culprits, "; "))
+	return o.run.RedactNames(strings.Join(causes, "; "))
 }
 
-// removerOf returns the step that took away the last key of a field's name.
+// removerOf returns the step that removed the last key of a field's name.
 func (f *field) removerOf(name string) (step int, removed bool) {
 	gone, removed := f.removed[name[strings.LastIndex(name, ".")+1:]]
 	return gone.step, removed
@@ -39,10 +39,12 @@ func (f *field) removerOf(name string) (step int, removed bool) {
 
 // newestAuthorIn prefers a patch inside the field: the server often names a whole map for one bad value.
 func (o *Object) newestAuthorIn(pointer string) Author {
-	newest, chosen := -1, pointer
+	newest := -1
+	chosen := pointer
 	o.fold().root.at(pointer).walk(pointer, func(inner string, f *field) {
 		if w := o.author(f); f.isLeaf() && w.step > newest && o.run.steps[w.step].Patch != nil {
-			newest, chosen = w.step, inner
+			newest = w.step
+			chosen = inner
 		}
 	})
 	if author := o.AuthorOf(chosen); newest < 0 || author.Kind == stages.StepPatch {
@@ -56,15 +58,18 @@ var (
 	keyValue  = regexp.MustCompile(`([\w-]+)=("[^"]*"|[^,]*)`)
 )
 
-// Resolve follows a field's name as far as the object goes, and reports whether that is all the way.
+// Resolve turns a field's name, such as spec.ports[0].port, into a JSON pointer. It stops at the
+// last field that the object has, and reports whether it has used the whole name.
 func (o *Object) Resolve(name string) (pointer string, whole bool) {
 	f := o.fold().root
 	for name = strings.TrimPrefix(name, "."); name != ""; name = strings.TrimPrefix(name, ".") {
 		key, length := f.keyAtStartOf(name)
-		if f = f.child(key); f == nil {
+		f = f.child(key)
+		if f == nil {
 			return pointer, false
 		}
-		pointer, name = jsondoc.JoinPointer(pointer, key), name[length:]
+		pointer = jsondoc.JoinPointer(pointer, key)
+		name = name[length:]
 	}
 	return pointer, true
 }
@@ -84,7 +89,9 @@ func (f *field) keyAtStartOf(name string) (key string, length int) {
 	}
 	// A key can hold dots, so take the longest that fits.
 	for known := range f.fields {
-		if rest, fits := strings.CutPrefix(name, known); fits && (rest == "" || rest[0] == '.' || rest[0] == '[') && len(known) > len(key) {
+		rest, fits := strings.CutPrefix(name, known)
+		endsAtBoundary := rest == "" || rest[0] == '.' || rest[0] == '['
+		if fits && endsAtBoundary && len(known) > len(key) {
 			key = known
 		}
 	}

@@ -19,29 +19,32 @@ var (
 func patchesSecret(patch, kind string) bool {
 	selects := kind == "Secret"
 	if regexp.QuoteMeta(kind) != kind {
-		selects, _ = regexp.MatchString("^(?:"+kind+")$", "Secret") // kustomize refuses one that is invalid
+		selects, _ = regexp.MatchString("^(?:"+kind+")$", "Secret") // kustomize refuses an invalid pattern
 	}
-	return selects || mentionsStringData.MatchString(patch) || mentionsSecretKind.MatchString(patch) && mentionsData.MatchString(patch)
+	hasSecretData := mentionsSecretKind.MatchString(patch) && mentionsData.MatchString(patch)
+	return selects || hasSecretData || mentionsStringData.MatchString(patch)
 }
 
-// noteSecretPatches adds to found the texts of such patches in a Kustomization or a
+// noteSecretPatches adds to found the text of each patch of a Secret in a Kustomization or a
 // HelmRelease. What they will match is not known here, so a target of no kind may be a Secret.
 func noteSecretPatches(root *field, found map[string]bool) {
 	root.walk("", func(_ string, entry *field) {
 		if entry.child("patch") == nil {
 			return
 		}
-		patch, kind := entry.child("patch").value(), ""
+		patch := entry.child("patch").value()
+		kind := ""
 		if f := entry.at("/target/kind"); f != nil {
 			kind = show.Scalar(f.scalar)
 		}
-		if patchesSecret(show.Scalar(patch), kind) || kind == "" && pathIntoData.MatchString(show.Scalar(patch)) {
+		mayHitSecret := kind == "" && pathIntoData.MatchString(show.Scalar(patch))
+		if mayHitSecret || patchesSecret(show.Scalar(patch), kind) {
 			found[show.JSON(patch)] = true
 		}
 	})
 }
 
-// secretPatches returns those that the object has carried at any step, as JSON.
+// secretPatches returns the patches of Secrets that the object has held at any step, as JSON.
 func (o *Object) secretPatches() map[string]bool {
 	if o.patchesOfSecrets == nil {
 		o.patchesOfSecrets = map[string]bool{}
@@ -50,7 +53,7 @@ func (o *Object) secretPatches() map[string]bool {
 	return o.patchesOfSecrets
 }
 
-// isSecretPatch goes by the value, since a change to a patch's text comes without its target.
+// isSecretPatch compares the value, since a change to a patch's text comes without its target.
 func (o *Object) isSecretPatch(pointer string, value any) bool {
 	return strings.HasSuffix(pointer, "/patch") && o.secretPatches()[show.JSON(value)]
 }

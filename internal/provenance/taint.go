@@ -1,7 +1,6 @@
 package provenance
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,9 +10,6 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
-
-// A value is masked for where it came from, not for what it looks like: a
-// Secret whose user name is "grafana" must not hide every object of that name.
 
 // inheritSecrecy marks the inline variables that a parent filled from a secret.
 func (r *Run) inheritSecrecy() {
@@ -42,7 +38,8 @@ func (r *Run) carriesSecret(step *stages.Step, change jsondoc.Change) bool {
 	if step.Patch != nil && step.Patch.Secret {
 		return change.To != nil
 	}
-	copies := step.Kind == stages.StepReplacements || step.Kind == stages.StepVars || step.Patch != nil && copyOperation.MatchString(step.Patch.Text)
+	patchCopies := step.Patch != nil && copyOperation.MatchString(step.Patch.Text)
+	copies := patchCopies || step.Kind == stages.StepReplacements || step.Kind == stages.StepVars
 	return copies && r.dataOfSecrets().Redact(show.JSON(change.To)) != show.JSON(change.To)
 }
 
@@ -51,7 +48,7 @@ func (r *Run) dataOfSecrets() *redact.Redactor {
 		return r.secretData
 	}
 	r.secretData = &redact.Redactor{}
-	for _, o := range r.known {
+	for _, o := range r.allObjects {
 		note := func(pointer string, value any) {
 			newField(value, 0, pointer).walk(pointer, func(inner string, f *field) {
 				if isSecretField(inner) {
@@ -69,66 +66,56 @@ func (r *Run) dataOfSecrets() *redact.Redactor {
 	return r.secretData
 }
 
-// RedactNames masks, in a name or a message, the secret variables that the run put
-// where messages quote them: in an object's metadata, or in a key. It also masks
-// a Secret's data that has parsed as a key.
-func (r *Run) RedactNames(message string) string {
-	if r.secretNames == nil {
-		r.secretNames = new(redact.New().With(slices.DeleteFunc(slices.Clone(r.Spec.Origins[""].Secrets), func(value string) bool { return !redact.Distinctive(value) })))
-		for _, step := range r.steps {
-			for i := 0; step.Kind == stages.StepSubstitution && i < len(step.Effects); i++ {
-				r.noteSecretNames(step.Effects[i].Changes)
-			}
-		}
-		r.secretNames = new(r.secretNames.With(r.namesFromSecretValues()))
-		r.noteNamesFromPlugins()
-		r.noteSecretKeys()
+// revealsSecret reports whether a change puts a secret variable's value in a field.
+func (r *Run) revealsSecret(step *stages.Step, change jsondoc.Change) bool {
+	if r.carriesSecret(step, change) {
+		return true
 	}
-	return r.secretNames.Redact(message)
+	live := step.Patch != nil && step.Patch.Live
+	if step.Kind != stages.StepSubstitution && !live {
+		return false
+	}
+	if change.Op == jsondoc.Add || live { // no earlier text names the variable
+		return r.variablesMask.Redact(show.JSON(change.To)) != show.JSON(change.To)
+	}
+	return slices.ContainsFunc(VariablesIn(change.From), func(name string) bool { return r.variables.Values[name].Secret })
 }
 
-func (r *Run) noteSecretKeys() {
-	var keys []string
-	for _, o := range r.known {
-		for i := 0; o.holdsSecret("/data") && i < len(o.events); i++ {
-			keys = append(keys, redact.SecretKeys("", o.events[i].Created)...)
-			for _, change := range o.events[i].Changes {
-				keys = append(keys, redact.SecretKeys(change.Field, change.To)...)
-			}
-		}
+// markDecrypted marks as secret what a step has decrypted, or has derived from such a value.
+func (f *fold) markDecrypted(step *stages.Step, old, added *field) {
+	derived := old != nil && old.secret && IsDerivation(step)
+	if step.Kind != stages.StepDecryption && !step.Decrypted && !derived {
+		return
 	}
-	r.secretNames = new(r.secretNames.WithDecrypted(keys))
+	added.walk("", func(_ string, below *field) {
+		if below.isLeaf() {
+			below.secret = true
+			f.decrypted[show.JSON(below.value())] = true
+		}
+	})
 }
 
-// RedactObjectName masks the name of an object that the run need not render. One that
-// fits a masked name of the run's may be from another value of the same secret.
-func (r *Run) RedactObjectName(name string) string {
-	if r.maskedNames == nil {
-		r.maskedNames = map[string]*regexp.Regexp{}
-		for _, o := range r.final {
-			if shown := o.Name(); strings.Contains(shown, redact.Mask) {
-				r.maskedNames[shown] = regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(shown), regexp.QuoteMeta(redact.Mask), ".*") + "$")
-			}
-		}
+// isTainted reports whether a field's value came from a secret variable or was decrypted.
+func (o *Object) isTainted(f *field) bool { return f.secret || o.holdsDecrypted(f) }
+
+// holdsDecrypted reports whether a leaf has a decrypted value. It compares the
+// value, since a change's earlier side has no marks, and a replacement copies values.
+func (o *Object) holdsDecrypted(leaf *field) bool {
+	if len(o.run.decrypted)+len(o.events[0].Values) == 0 || !leaf.isLeaf() {
+		return false
 	}
-	for _, shown := range slices.Sorted(maps.Keys(r.maskedNames)) {
-		if r.maskedNames[shown].MatchString(name) {
-			return shown
-		}
-	}
-	return r.RedactNames(name)
+	scalar := show.Scalar(leaf.value())
+	return o.fold().decrypted[show.JSON(leaf.value())] ||
+		slices.ContainsFunc(o.run.decrypted, func(value string) bool { return redact.Distinctive(value) && strings.Contains(scalar, value) })
 }
 
-func (r *Run) noteSecretNames(changes []jsondoc.Change) {
-	for _, change := range changes {
-		names := VariablesIn(change.Field)
-		if strings.HasPrefix(change.Field, "/metadata/") {
-			names = append(names, VariablesIn(change.From)...)
-		}
-		for _, name := range names {
-			if variable := r.variables.Values[name]; variable.Secret {
-				r.secretNames.Add(variable.Value)
-			}
-		}
-	}
+// holdsSecret reports whether the field at pointer is a Secret's data.
+func (o *Object) holdsSecret(pointer string) bool {
+	return slices.ContainsFunc(o.Timeline(), func(i Identity) bool { return i.ID.Kind == "Secret" }) && isSecretField(pointer)
+}
+
+// isSecretField reports whether pointer leads to the data of a Secret.
+func isSecretField(pointer string) bool {
+	return pointer == "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration" ||
+		strings.HasPrefix(pointer+"/", "/data/") || strings.HasPrefix(pointer+"/", "/stringData/")
 }

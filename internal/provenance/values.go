@@ -14,23 +14,24 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
-// Value is one value of a HelmRelease that is not its chart's own, with a secret one masked.
+// Value is one value that a HelmRelease sets over its chart's defaults. A secret value is masked.
 type Value struct {
 	// Path is a JSON pointer into the values.
 	Path  string `json:"path"`
 	Value any    `json:"value"`
-	// Layer had the last word on it, and At is where that was written.
+	// Layer is the last source of values that set it, and At is where.
 	Layer  string `json:"layer"`
 	At     string `json:"at"`
 	Source string `json:"source,omitempty"`
 }
 
-// Values returns the values that the run laid over its chart's, by path.
+// Values returns the values that the run set over its chart's defaults, by path.
 func (r *Run) Values() (values []Value) {
 	for _, supplied := range r.values {
 		value := Value{Path: r.RedactNames(supplied.Path), Value: supplied.Value, Layer: supplied.Layer}
 		if supplied.At.File != "" {
-			value.At, value.Source = supplied.At.String(), r.Absolute(supplied.At).Source
+			value.At = supplied.At.String()
+			value.Source = r.Absolute(supplied.At).Source
 		}
 		if supplied.Secret {
 			value.Value = redact.Mask
@@ -52,9 +53,11 @@ func (o *Object) creditValues(author *Author, pointer string) {
 		}
 		for _, path := range use.Paths {
 			i, _ := slices.BinarySearchFunc(o.run.values, path, func(value stages.Value, path string) int { return strings.Compare(value.Path, path) })
-			credit, at := jsondoc.FieldName(path)+" from "+use.Layer, o.run.values[i].At
+			credit := jsondoc.FieldName(path) + " from " + use.Layer
+			at := o.run.values[i].At
 			if at.File != "" {
-				credit, author.Written = credit+" at "+at.String(), cmp.Or(author.Written, at.String())
+				credit = credit + " at " + at.String()
+				author.Written = cmp.Or(author.Written, at.String())
 			}
 			credits = append(credits, credit)
 		}
@@ -85,7 +88,7 @@ func (r *Run) secretTexts() []string {
 	return texts
 }
 
-// SecretLookups names the Secrets that the run's chart has asked for. With no name, it has asked for a list.
+// SecretLookups names the Secrets that the run's chart has asked for. An empty name stands for a list.
 func (r *Run) SecretLookups() (names []types.NamespacedName) {
 	for _, answer := range r.answers.Lookups {
 		var asked [4]string // apiVersion, kind, namespace and name
@@ -94,24 +97,4 @@ func (r *Run) SecretLookups() (names []types.NamespacedName) {
 		}
 	}
 	return names
-}
-
-// namesFromSecretValues returns the secret values that stand in an object's name or namespace, where
-// messages quote them, and the keys that were made from one.
-func (r *Run) namesFromSecretValues() (texts []string) {
-	for _, o := range r.known {
-		for _, use := range o.events[0].Values {
-			if keys := jsondoc.SplitPointer(use.Field); use.Key {
-				texts = append(texts, keys[len(keys)-1])
-			}
-			if !use.Secret || use.Field != "/metadata/name" && use.Field != "/metadata/namespace" {
-				continue
-			}
-			name, _ := jsondoc.ValueAt(o.events[0].Created, use.Field)
-			texts = append(texts, slices.DeleteFunc(r.secretTexts(), func(secret string) bool {
-				return !redact.Distinctive(secret) || !strings.Contains(show.Scalar(name), secret)
-			})...)
-		}
-	}
-	return texts
 }

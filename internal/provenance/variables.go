@@ -25,7 +25,7 @@ func VariablesIn(value any) []string {
 	return names
 }
 
-// ExpandVariables puts the run's plain variables in text.
+// ExpandVariables substitutes the run's variables in text, except for the secret ones.
 func (r *Run) ExpandVariables(text string) string {
 	return os.Expand(text, func(name string) string {
 		if variable, defined := r.variables.Values[name]; defined && !variable.Secret {

@@ -21,7 +21,7 @@ type ObjectBlame struct {
 	Values []provenance.Value `json:"values,omitempty"`
 }
 
-// Blame takes Kind/namespace/name or Kind/name.
+// Blame returns the blame of the objects that query names, as Kind/namespace/name or Kind/name.
 func (s Scope) Blame(query string) (blame Blame, err error) {
 	objects, err := s.find(query)
 	if err != nil {
@@ -37,7 +37,8 @@ func (s Scope) Blame(query string) (blame Blame, err error) {
 		}
 		found := ObjectBlame{Object: object.Name(), Run: object.Run().Label(), Lines: lines}
 		if release := provenance.ReleaseOf(s.Records(), object); release != nil {
-			found.Chart, found.Values = release.Chart(), release.Values()
+			found.Chart = release.Chart()
+			found.Values = release.Values()
 		}
 		blame.Objects = append(blame.Objects, found)
 	}

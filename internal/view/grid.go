@@ -13,7 +13,7 @@ type Grid struct {
 	Error  string             `json:"error,omitempty"`
 	Chart  string             `json:"chart,omitempty"`
 	Values []provenance.Value `json:"values,omitempty"`
-	// Objects are those rendered, and then Others those that a patch deleted, or changed in the cluster.
+	// Objects names the rendered objects. Others names those that a patch deleted, or changed in the cluster.
 	Objects  []string           `json:"objects"`
 	Others   []string           `json:"others"`
 	Patches  []Column           `json:"patches"`
@@ -23,18 +23,19 @@ type Grid struct {
 // Column is one patch of a [Grid].
 type Column struct {
 	*provenance.Patch
-	// Cells has its verdict on each object that it selected.
+	// Cells has the patch's verdict for each object that it selected.
 	Cells map[string]provenance.Verdict `json:"cells"`
 }
 
-// Grid returns that of the scope's first run.
+// Grid returns the grid of the scope's first run.
 func (s Scope) Grid() Grid {
 	run := s.Runs[0]
 	grid := Grid{Error: run.Error, Chart: run.Chart, Values: run.Values, Objects: []string{}, Others: []string{}, Patches: []Column{}, Findings: run.Findings}
 	listed := map[string]bool{}
 	list := func(names *[]string, name string) {
 		if !listed[name] {
-			listed[name], *names = true, append(*names, name)
+			listed[name] = true
+			*names = append(*names, name)
 		}
 	}
 	for _, object := range run.Run.Rendered() {
@@ -49,15 +50,16 @@ func (s Scope) Grid() Grid {
 	return grid
 }
 
-// Cell tells what the patch at an index of the [Grid] did to one object.
+// Cell says what the patch at an index of the [Grid] did to one object.
 func (s Scope) Cell(index int, object string) (Explanation, error) {
 	run := s.Runs[0]
 	if index < 0 || index >= len(run.Patches) || !slices.Contains(run.Patches[index].Matched, object) {
 		return Explanation{}, NotFoundf("%s has no patch %d that selects %s", run.Run.Label(), index, object)
 	}
-	story := patchStory(run, run.Patches[index], func(o *provenance.Object) bool { return o.Name() == object && s.Visible.Passes(o) })
-	if story.Patch.Matched = []string{object}; len(story.Steps) == 0 && story.Patch.Verdict != provenance.Failed {
+	explanation := explainPatch(run, run.Patches[index], func(o *provenance.Object) bool { return o.Name() == object && s.Visible.Passes(o) })
+	explanation.Patch.Matched = []string{object}
+	if len(explanation.Steps) == 0 && explanation.Patch.Verdict != provenance.Failed {
 		return Explanation{}, HiddenError{object}
 	}
-	return story, run.Run.Err()
+	return explanation, run.Run.Err()
 }

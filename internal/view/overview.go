@@ -6,13 +6,13 @@ import (
 	"github.com/sluice-gitops/sluice/bus"
 )
 
-// Overview is how all Kustomizations, HelmReleases and Fleets stand.
+// Overview is the state of all Kustomizations, HelmReleases and Fleets.
 type Overview struct {
 	// Version is equal for equal overviews.
 	Version string `json:"version"`
 	// Checkout is the path that is rendered, and is empty in a cluster.
 	Checkout string `json:"checkout,omitempty"`
-	// Error is why a checkout could not be rendered anew.
+	// Error is why a checkout could not be rendered again.
 	Error  string  `json:"error,omitempty"`
 	Owners []Owner `json:"owners"`
 }
@@ -30,7 +30,7 @@ const (
 	Skipped     State = "skipped"
 )
 
-// Owner is what runs are of, or a Fleet.
+// Owner is a Kustomization, a HelmRelease or a Fleet.
 type Owner struct {
 	bus.Key
 	// Parent is the owner that made this one.
@@ -40,7 +40,7 @@ type Owner struct {
 	Reason   string `json:"reason,omitempty"`
 	Message  string `json:"message,omitempty"`
 	Revision string `json:"revision,omitempty"`
-	// Run is the newest that has ended.
+	// Run is the id of the newest run that has ended.
 	Run     string `json:"run,omitempty"`
 	Objects int    `json:"objects"`
 
@@ -50,19 +50,19 @@ type Owner struct {
 	Rollback     *api.Rollback  `json:"rollback,omitempty"`
 	Fleet        *fleet.Status  `json:"fleet,omitempty"`
 
-	// Inventory returns the names of its objects, which the run Applied has rendered.
+	// Inventory returns the names of the owner's objects. Applied is the id of the run that rendered them.
 	Inventory func() []string `json:"-"`
 	Applied   string          `json:"-"`
 }
 
-// Matches are the objects whose names hold a text.
+// Matches are the objects whose names contain a text.
 type Matches struct {
 	Objects []Match `json:"objects"`
 	// More says that some were left out.
 	More bool `json:"more,omitempty"`
 }
 
-// Match is an object, and where to ask about it.
+// Match is an object, with the owner and the run that rendered it.
 type Match struct {
 	Object string  `json:"object"`
 	Owner  bus.Key `json:"owner"`

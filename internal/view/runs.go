@@ -1,5 +1,6 @@
 // Package view makes the documents that commands print as JSON, and that the web API serves.
 // Their fields are a contract with scripts. Secrets in them are masked.
+// Start at [Scope] for questions about a render, and at [Listing] for the log.
 package view
 
 import (
@@ -48,13 +49,15 @@ type Summary struct {
 
 // Summarize returns the summary of a run as far as it has got.
 func Summarize(run store.Run) Summary {
-	first, last := run.First(), run.Last()
+	first := run.First()
+	last := run.Last()
 	summary := Summary{
 		ID: first.Run, Object: first.Object, Trigger: first.Reason, Started: first.Time,
 		Revision: last.Revision, Stage: last.Stage, Message: last.Message,
 	}
 	if last.Ended() {
-		summary.Outcome, summary.Took = last.Outcome, last.Time.Sub(first.Time)
+		summary.Outcome = last.Outcome
+		summary.Took = last.Time.Sub(first.Time)
 	} else {
 		summary.WaitsFor = last.Next
 	}

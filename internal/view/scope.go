@@ -10,7 +10,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 )
 
-// Scope is the part of a report that a question is put to.
+// Scope is the part of a report that a reader asks about.
 type Scope struct {
 	*findings.Report
 	// Within, if set, names the one run to look in.
@@ -22,7 +22,7 @@ type Scope struct {
 // NotFoundError means that the runs lack what was asked for.
 type NotFoundError struct{ error }
 
-// NotFoundf returns an [AbsentError].
+// NotFoundf returns an [NotFoundError].
 func NotFoundf(format string, args ...any) error { return NotFoundError{fmt.Errorf(format, args...)} }
 
 // HiddenError means that the reader may not see an object.
@@ -43,14 +43,15 @@ func (s Scope) find(query string) ([]*provenance.Object, error) {
 			named := run.Run.Find(query)
 			found = append(found, named...)
 			for _, object := range run.Run.Rendered() {
-				if names = append(names, object.Name()); len(named) == 0 && object.Name() == query { // a part of it is masked
+				names = append(names, object.Name())
+				if len(named) == 0 && object.Name() == query { // the query holds a masked part of the name
 					found = append(found, object)
 				}
 			}
 		}
 	}
-	if lasting := slices.DeleteFunc(slices.Clone(found), func(o *provenance.Object) bool { return o.Final == nil }); len(lasting) > 0 {
-		found = lasting
+	if rendered := slices.DeleteFunc(slices.Clone(found), func(o *provenance.Object) bool { return o.Final == nil }); len(rendered) > 0 {
+		found = rendered
 	}
 	switch shown := s.Visible.Of(found); {
 	case len(shown) > 0:

@@ -22,25 +22,25 @@ const keptVersions = 20
 // Checkout is the [Records] of sluice ui: the newest render of a folder, and those before it that differed.
 type Checkout struct {
 	signal
-	// turns has room for one, since a run works things out as it is read.
-	turns
+	// turns has room for one, since a run is not safe for concurrent use.
+	semaphore
 	previewer *preview.Previewer
 	options   preview.Options
 
 	overview atomic.Pointer[view.Overview]
 	newest   *findings.Report
-	// versions has each owner's, oldest first.
+	// versions has each owner's renders, oldest first.
 	versions map[bus.Key][]*version
 }
 
-// NewCheckout returns one that is empty until [Checkout.Render].
+// NewCheckout returns a Checkout that is empty until [Checkout.Render].
 func NewCheckout(previewer *preview.Previewer, options preview.Options) *Checkout {
-	c := &Checkout{turns: make(turns, 1), previewer: previewer, options: options}
+	c := &Checkout{semaphore: make(semaphore, 1), previewer: previewer, options: options}
 	c.overview.Store(&view.Overview{Checkout: options.Path})
 	return c
 }
 
-// Render reads the folder anew. After an error, the last render stays. Calls must not overlap.
+// Render reads the folder again. After an error, the last render stays. Calls must not overlap.
 func (c *Checkout) Render(ctx context.Context) error {
 	defer c.notify()
 	err := c.render(ctx)
@@ -70,16 +70,19 @@ func (c *Checkout) render(ctx context.Context) error {
 		return err
 	}
 	defer done()
-	overview, versions := view.Overview{Checkout: c.options.Path}, map[bus.Key][]*version{}
+	overview := view.Overview{Checkout: c.options.Path}
+	versions := map[bus.Key][]*version{}
 	for _, run := range report.Runs {
 		next, err := newVersion(run, events[run.Run.ID])
 		if err != nil {
 			return err
 		}
 		key := keyOf(run.Run)
-		versions[key], overview.Owners = next.after(c.versions[key]), append(overview.Owners, next.owner())
+		versions[key] = next.after(c.versions[key])
+		overview.Owners = append(overview.Owners, next.owner())
 	}
-	c.newest, c.versions = report, versions
+	c.newest = report
+	c.versions = versions
 	c.overview.Store(&overview)
 	return nil
 }
@@ -156,7 +159,8 @@ func (c *Checkout) Changes(_ context.Context, query history.Query) (changes []hi
 		var before *version
 		for _, v := range versions {
 			if v.Error == "" && !v.Skipped && query.MatchesOwner(key) && !query.Applied {
-				changes, before = append(changes, v.changesSince(before, query)...), v
+				changes = append(changes, v.changesSince(before, query)...)
+				before = v
 			}
 		}
 	}

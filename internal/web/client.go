@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/provenance/diff"
@@ -24,7 +25,7 @@ type Client struct {
 func NewClient(address, token string) (*Client, error) {
 	root, err := url.Parse(address)
 	switch {
-	case err != nil || root.Host == "" || root.Scheme != "http" && root.Scheme != "https":
+	case err != nil || root.Host == "" || !slices.Contains([]string{"http", "https"}, root.Scheme):
 		return nil, errors.New("want a URL such as https://sluice.example.com")
 	case token != "" && root.Scheme == "http" && !IsLoopback(root.Host):
 		return nil, errors.New("a token would cross the network in the clear: use https, or kubectl port-forward")
@@ -59,7 +60,7 @@ func (c *Client) Explain(ctx context.Context, id, subject, within string) (view.
 	return get[view.Explanations](ctx, c, url.Values{"subject": {subject}, "in": {within}, "below": {"true"}}, "runs", url.PathEscape(id), "explain")
 }
 
-// Diff compares two runs, or one with that before it.
+// Diff compares two runs, or one run with the run applied before it.
 func (c *Client) Diff(ctx context.Context, ids ...string) (diff.Comparison, error) {
 	parameters := url.Values{"below": {"true"}, "from": ids[:len(ids)-1]}
 	comparison, err := get[view.Comparison](ctx, c, parameters, "runs", url.PathEscape(ids[len(ids)-1]), "diff")
@@ -84,10 +85,13 @@ func get[Document any](ctx context.Context, c *Client, parameters url.Values, ro
 	defer response.Body.Close()
 	body := json.NewDecoder(response.Body)
 	body.UseNumber()
+	if response.StatusCode == http.StatusOK {
+		if err := body.Decode(&document); err == nil {
+			return document, nil
+		}
+	}
 	var failed failure
-	if response.StatusCode == http.StatusOK && body.Decode(&document) == nil {
-		return document, nil
-	} else if body.Decode(&failed) == nil && failed.Error != "" {
+	if err := body.Decode(&failed); err == nil && failed.Error != "" {
 		return document, errors.New(failed.Error)
 	}
 	return document, fmt.Errorf("%s answered %s, and not as the API of sluice does", c.root.Redacted(), response.Status)

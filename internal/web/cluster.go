@@ -28,7 +28,7 @@ const concurrentReads = 4
 // Cluster is the [Records] of sluice serve: the objects' status, and the log.
 type Cluster struct {
 	signal
-	turns
+	semaphore
 	objects client.Reader
 	engine  *engine.Engine
 	scope   controller.Scope
@@ -36,7 +36,7 @@ type Cluster struct {
 
 // NewCluster reads from the controllers' cache, and so costs the API server nothing.
 func NewCluster(ctx context.Context, objects cache.Cache, runs *engine.Engine, scope controller.Scope) (*Cluster, error) {
-	c := &Cluster{turns: make(turns, concurrentReads), objects: objects, engine: runs, scope: scope}
+	c := &Cluster{semaphore: make(semaphore, concurrentReads), objects: objects, engine: runs, scope: scope}
 	kinds := []client.Object{&api.Kustomization{}, &fleet.Fleet{}}
 	if scope.Helm {
 		kinds = append(kinds, &api.HelmRelease{})
@@ -76,7 +76,7 @@ func owners[Object any](objects []Object, ownerOf func(*Object) view.Owner) []vi
 	return all
 }
 
-// history returns one for a single request.
+// history returns a History for a single request.
 func (c *Cluster) history() *history.History { return history.New(c.engine.Bus, c.engine.Content) }
 
 // Runs implements [Records].
@@ -115,14 +115,14 @@ func (c *Cluster) Report(ctx context.Context, id string, below bool, allows func
 	if err != nil {
 		return nil, err
 	}
-	report, err := findings.Explain(concealed(runs, allows), findings.Options{Partial: true})
+	report, err := findings.Explain(hideForbidden(runs, allows), findings.Options{Partial: true})
 	if err == nil && !below {
 		report.Runs = report.Runs[:1]
 	}
 	return report, err
 }
 
-// renders reads the runs below also if only they can give a patch its verdict.
+// renders returns the run id. It adds the runs below if asked to, or if a patch's verdict depends on them.
 func (c *Cluster) renders(ctx context.Context, id string, below bool) ([]*provenance.Run, error) {
 	past := c.history()
 	if !below {
@@ -134,11 +134,13 @@ func (c *Cluster) renders(ctx context.Context, id string, below bool) ([]*proven
 	return past.Family(ctx, id)
 }
 
-// concealed leaves of a forbidden run only what its parent says of it, which is its name.
-func concealed(family []*provenance.Run, allows func(bus.Key) bool) []*provenance.Run {
-	runs, hidden := []*provenance.Run{family[0]}, map[*provenance.Run]bool{}
+// hideForbidden reduces each forbidden run to its name, which its parent's render shows anyway.
+func hideForbidden(family []*provenance.Run, allows func(bus.Key) bool) []*provenance.Run {
+	runs := []*provenance.Run{family[0]}
+	hidden := map[*provenance.Run]bool{}
 	for _, run := range family[1:] {
-		if hidden[run] = !allows(keyOf(run)); hidden[run] {
+		hidden[run] = !allows(keyOf(run))
+		if hidden[run] {
 			*run = provenance.Run{Name: run.Name, Kind: run.Kind, Parent: run.Parent, Skipped: true}
 		}
 		if !hidden[run] || !hidden[run.Parent] {
@@ -148,6 +150,10 @@ func concealed(family []*provenance.Run, allows func(bus.Key) bool) []*provenanc
 	return runs
 }
 
+// mayMatchBelow reports whether a step is a patch that matched nothing here, but reaches other runs.
 func mayMatchBelow(step stages.Step) bool {
-	return step.Patch != nil && len(step.Patch.Matched) == 0 && (step.Patch.Recursive || step.Patch.Charts)
+	if step.Patch == nil || len(step.Patch.Matched) > 0 {
+		return false
+	}
+	return step.Patch.Recursive || step.Patch.Charts
 }

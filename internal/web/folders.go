@@ -37,11 +37,13 @@ func WatchFolders(ctx context.Context, roots []string) (<-chan struct{}, error) 
 				return
 			case event := <-watcher.Events:
 				if event.Has(fsnotify.Create) {
-					_ = watchBelow(watcher, event.Name) // it may be gone again
+					_ = watchBelow(watcher, event.Name) // the folder may be gone already
 				}
-				quiet, ready = time.After(editPause), nil
+				quiet = time.After(editPause)
+				ready = nil
 			case <-watcher.Errors: // events were lost
-				quiet, ready = time.After(editPause), nil
+				quiet = time.After(editPause)
+				ready = nil
 			case <-quiet:
 				ready = edits
 			case ready <- struct{}{}:
@@ -55,7 +57,7 @@ func WatchFolders(ctx context.Context, roots []string) (<-chan struct{}, error) 
 func watchBelow(watcher *fsnotify.Watcher, root string) error {
 	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		switch {
-		case err != nil || !entry.IsDir(): // the render says what it cannot read
+		case err != nil || !entry.IsDir(): // the render reports unreadable files
 			return nil
 		case entry.Name() == ".git":
 			return fs.SkipDir

@@ -19,24 +19,24 @@ import (
 
 const (
 	// trustFor is how long a revoked token or right may go on working.
-	trustFor     = 30 * time.Second
-	rememberFor  = time.Hour
-	keptTokens   = 4096
-	keptVerdicts = 32 << 10
+	trustFor      = 30 * time.Second
+	rememberFor   = time.Hour
+	keptTokens    = 4096
+	keptDecisions = 32 << 10
 	// reviewsPerSecond keeps callers with no valid token from loading the API server through Sluice.
 	reviewsPerSecond = 20
 )
 
-// Guard asks the API server whose a token is, and what its owner may read.
+// Guard asks the API server who owns a token, and what that user may read.
 type Guard struct {
-	cluster         client.Client
-	users, verdicts *cache.LRUExpireCache
-	reviews         *rate.Limiter
+	cluster          client.Client
+	users, decisions *cache.LRUExpireCache
+	reviews          *rate.Limiter
 }
 
 // NewGuard takes a client that may create TokenReviews and SubjectAccessReviews.
 func NewGuard(cluster client.Client) *Guard {
-	return &Guard{cluster, cache.NewLRUExpireCache(keptTokens), cache.NewLRUExpireCache(keptVerdicts), rate.NewLimiter(reviewsPerSecond, 2*reviewsPerSecond)}
+	return &Guard{cluster, cache.NewLRUExpireCache(keptTokens), cache.NewLRUExpireCache(keptDecisions), rate.NewLimiter(reviewsPerSecond, 2*reviewsPerSecond)}
 }
 
 // user is the owner of a token, which is kept only as a hash.
@@ -47,7 +47,7 @@ type user struct {
 	reviewed time.Time
 }
 
-// identify returns a reader who may see all if there is no guard.
+// identify returns the request's reader. With no guard, that reader may see everything.
 func (g *Guard) identify(r *http.Request) (*reader, error) {
 	found := &reader{guard: g, ctx: r.Context(), kinds: map[schema.GroupKind]*apimeta.RESTMapping{}}
 	if g == nil {
@@ -55,7 +55,7 @@ func (g *Guard) identify(r *http.Request) (*reader, error) {
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") || token == "" {
-		return nil, refusal{http.StatusUnauthorized, "a Kubernetes token is needed"}
+		return nil, statusError{http.StatusUnauthorized, "a Kubernetes token is needed"}
 	}
 	var err error
 	found.user, err = g.userOf(r.Context(), token)
@@ -67,8 +67,11 @@ func (g *Guard) userOf(ctx context.Context, token string) (user, error) {
 	kept, _ := g.users.Get(hash)
 	known, _ := kept.(user)
 	if time.Since(known.reviewed) > trustFor {
-		if !known.accepted && !g.reviews.Allow() { // so that strangers cannot lock out those who have signed in
-			return user{}, refusal{http.StatusTooManyRequests, "too many new tokens at once: try again"}
+		// Accepted tokens bypass the limit, so that strangers cannot lock out users who have signed in.
+		if !known.accepted {
+			if allowed := g.reviews.Allow(); !allowed {
+				return user{}, statusError{http.StatusTooManyRequests, "too many new tokens at once: try again"}
+			}
 		}
 		review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}
 		if err := g.cluster.Create(ctx, review); err != nil {
@@ -78,7 +81,7 @@ func (g *Guard) userOf(ctx context.Context, token string) (user, error) {
 		g.users.Add(hash, known, rememberFor)
 	}
 	if !known.accepted {
-		return user{}, refusal{http.StatusUnauthorized, "the cluster does not accept this token"}
+		return user{}, statusError{http.StatusUnauthorized, "the cluster does not accept this token"}
 	}
 	return known, nil
 }
@@ -91,7 +94,7 @@ func (g *Guard) grants(ctx context.Context, u user, wanted right) (bool, error) 
 		token [sha256.Size]byte
 		right
 	}{u.token, wanted}
-	if kept, found := g.verdicts.Get(key); found {
+	if kept, found := g.decisions.Get(key); found {
 		return kept == true, nil
 	}
 	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
@@ -106,6 +109,6 @@ func (g *Guard) grants(ctx context.Context, u user, wanted right) (bool, error) 
 	if err := g.cluster.Create(ctx, review); err != nil {
 		return false, fmt.Errorf("checking the token's rights: %w", err)
 	}
-	g.verdicts.Add(key, review.Status.Allowed, trustFor)
+	g.decisions.Add(key, review.Status.Allowed, trustFor)
 	return review.Status.Allowed, nil
 }

@@ -30,7 +30,7 @@ func TestStrangersCannotLockOutWhoeverHasSignedIn(t *testing.T) {
 		token  string
 		status int
 	}{{"first", http.StatusUnauthorized}, {"second", http.StatusTooManyRequests}} {
-		var refused refusal
+		var refused statusError
 		_, err := guard.userOf(t.Context(), guess.token)
 		require.ErrorAs(t, err, &refused)
 		require.Equal(t, guess.status, refused.status)

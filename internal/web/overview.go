@@ -16,13 +16,13 @@ import (
 const (
 	// longestPoll is below the idle timeout of common proxies.
 	longestPoll = 25 * time.Second
-	// pollPause makes one answer of a burst of changes.
+	// pollPause merges a burst of changes into one answer.
 	pollPause  = 250 * time.Millisecond
 	maxMatches = 50
 )
 
-// overview waits while the version is that of the parameter after. Since a version is a hash
-// of what this reader sees, it holds across replicas, and tells nothing of others' objects.
+// overview waits while its version equals the parameter "after". Since a version is a hash
+// of what this reader sees, it holds across replicas, and reveals nothing about other users' objects.
 func (c call) overview() (view.Overview, error) {
 	expired := time.After(longestPoll)
 	for {
@@ -48,7 +48,7 @@ func (c call) overview() (view.Overview, error) {
 
 func (c call) visible() (view.Overview, error) {
 	overview, err := c.records.Overview(c.Context())
-	overview.Owners = slices.DeleteFunc(append([]view.Owner{}, overview.Owners...), func(owner view.Owner) bool { return !c.reader.lists(owner.Key) })
+	overview.Owners = slices.DeleteFunc(append([]view.Owner{}, overview.Owners...), func(owner view.Owner) bool { return !c.reader.mayList(owner.Key) })
 	slices.SortFunc(overview.Owners, func(a, b view.Owner) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Cluster, b.Cluster))
 	})
@@ -56,9 +56,10 @@ func (c call) visible() (view.Overview, error) {
 }
 
 func (c call) objects() (view.Matches, error) {
-	found, words := view.Matches{Objects: []view.Match{}}, strings.Fields(strings.ToLower(c.FormValue("q")))
+	found := view.Matches{Objects: []view.Match{}}
+	words := strings.Fields(strings.ToLower(c.FormValue("q")))
 	if len(words) == 0 {
-		return found, refusal{http.StatusBadRequest, "q: give a part of an object's name"}
+		return found, statusError{http.StatusBadRequest, "q: give a part of an object's name"}
 	}
 	overview, err := c.visible()
 	for _, owner := range overview.Owners {
@@ -70,7 +71,8 @@ func (c call) objects() (view.Matches, error) {
 			if slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(lower, word) }) {
 				continue
 			}
-			if found.More = len(found.Objects) == maxMatches; found.More {
+			found.More = len(found.Objects) == maxMatches
+			if found.More {
 				return found, err
 			}
 			found.Objects = append(found.Objects, view.Match{Object: name, Owner: owner.Key, Run: owner.Applied})

@@ -22,11 +22,15 @@ import (
 func kustomizationOwner(k *api.Kustomization) view.Owner {
 	status := &k.Status
 	owner := newOwner(kustomizev1.KustomizationKind, k, status.Conditions, status.RunStatus, k.Spec.Suspend)
-	owner.Revision, owner.Deletions, owner.Rollback = cmp.Or(status.LastAppliedRevision, status.LastAttemptedRevision), status.Deletions, status.Rollback
+	owner.Revision = cmp.Or(status.LastAppliedRevision, status.LastAttemptedRevision)
+	owner.Deletions = status.Deletions
+	owner.Rollback = status.Rollback
 	entries := cmp.Or(status.Inventory, &kustomizev1.ResourceInventory{}).Entries
-	owner.Objects, owner.Inventory = len(entries), func() []string { return kubeobj.InventoryNames(entries) }
+	owner.Objects = len(entries)
+	owner.Inventory = func() []string { return kubeobj.InventoryNames(entries) }
 	if member := k.Spec.Member; member != nil {
-		owner.Key, owner.Parent = controller.RunKey(k), localKey(fleet.Kind, k.Namespace, member.Fleet)
+		owner.Key = controller.RunKey(k)
+		owner.Parent = localKey(fleet.Kind, k.Namespace, member.Fleet)
 	}
 	return owner
 }
@@ -35,7 +39,8 @@ func releaseOwner(release *api.HelmRelease) view.Owner {
 	status := &release.Status
 	owner := newOwner(helmv2.HelmReleaseKind, release, status.Conditions, status.RunStatus, release.Spec.Suspend)
 	entries := cmp.Or(status.Inventory, &helmv2.ResourceInventory{}).Entries
-	owner.Revision, owner.Objects = status.LastAttemptedRevision, len(entries)
+	owner.Revision = status.LastAttemptedRevision
+	owner.Objects = len(entries)
 	owner.Inventory = func() []string {
 		references := make([]kustomizev1.ResourceRef, len(entries))
 		for i, entry := range entries {
@@ -48,7 +53,8 @@ func releaseOwner(release *api.HelmRelease) view.Owner {
 
 func fleetOwner(f *fleet.Fleet) view.Owner {
 	owner := newOwner(fleet.Kind, f, f.Status.Conditions, api.RunStatus{}, false)
-	owner.Revision, owner.Fleet = f.Status.Rollout.Revision, &f.Status
+	owner.Revision = f.Status.Rollout.Revision
+	owner.Fleet = &f.Status
 	if owner.Reason == string(fleet.Paused) || owner.Reason == string(fleet.AwaitingApproval) {
 		owner.State = view.Waiting
 	}

@@ -34,7 +34,7 @@ func encodeQuery(q history.Query) url.Values {
 	return values
 }
 
-// parseQuery turns the limit 0, which is none, into one past maxRows.
+// parseQuery turns the limit 0, which means no limit, into one past maxRows.
 func parseQuery(values url.Values) (q history.Query, err error) {
 	q.Limit = 20
 	texts := textsOf(&q)

@@ -3,7 +3,6 @@ package web
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -21,7 +20,7 @@ import (
 
 // reader says what the sender of one request may see.
 type reader struct {
-	// guard is nil if that is all.
+	// guard is nil if the reader may see everything.
 	guard *Guard
 	ctx   context.Context
 	user  user
@@ -31,20 +30,22 @@ type reader struct {
 	err error
 }
 
-// lists reports whether the reader may see an owner in the overview.
-func (r *reader) lists(owner bus.Key) bool { return r.may("list", kindOf(owner), owner.Namespace, "") }
+// mayList reports whether the reader may see an owner in the overview.
+func (r *reader) mayList(owner bus.Key) bool {
+	return r.may("list", kindOf(owner), owner.Namespace, "")
+}
 
-// gets reports whether the reader may see an owner's runs.
-func (r *reader) gets(owner bus.Key) bool {
+// mayGet reports whether the reader may see an owner's runs.
+func (r *reader) mayGet(owner bus.Key) bool {
 	return r.may("get", kindOf(owner), owner.Namespace, owner.Name)
 }
 
-// reveals reports whether the reader may see an object's content. This cluster's
-// rules say nothing of another's objects, so those go with the kubeconfig that reaches them.
-func (r *reader) reveals(o *provenance.Object) bool {
+// maySee reports whether the reader may see an object's content. This cluster's
+// RBAC does not cover a remote cluster's objects, so those need the right to read its kubeconfig.
+func (r *reader) maySee(o *provenance.Object) bool {
 	if config := kubeConfigOf(o.Run()); config != nil {
 		namespace, _, _ := strings.Cut(o.Run().Name, "/")
-		var name string // with no Secret of its own, it takes the right to all of the namespace's
+		var name string // without a secretRef, the reader must be able to get every Secret in the namespace
 		if config.SecretRef != nil {
 			name = config.SecretRef.Name
 		}
@@ -68,18 +69,24 @@ func (r *reader) may(verb string, kind schema.GroupKind, namespace, name string)
 	}
 	mapping := r.mappingOf(kind)
 	if mapping.Scope.Name() == apimeta.RESTScopeNameRoot {
-		namespace = "" // a Role there would else grant it
+		namespace = "" // a Role there would otherwise grant the right
 	}
-	group, resource := kind.Group, mapping.Resource.Resource
-	return slices.ContainsFunc([]right{{verb, group, resource, "", ""}, {verb, group, resource, namespace, ""}, {verb, group, resource, namespace, name}}, func(wanted right) (granted bool) {
-		if r.err == nil {
-			granted, r.err = r.guard.grants(r.ctx, r.user, wanted)
+	group := kind.Group
+	resource := mapping.Resource.Resource
+	for _, wanted := range []right{{verb, group, resource, "", ""}, {verb, group, resource, namespace, ""}, {verb, group, resource, namespace, name}} {
+		if r.err != nil {
+			return false
 		}
-		return granted
-	})
+		var granted bool
+		granted, r.err = r.guard.grants(r.ctx, r.user, wanted)
+		if granted {
+			return true
+		}
+	}
+	return false
 }
 
-// mappingOf takes a kind that the cluster lacks to have no namespace, which is the stricter guess.
+// mappingOf treats a kind that the cluster lacks as cluster-scoped, which is the stricter guess.
 func (r *reader) mappingOf(kind schema.GroupKind) *apimeta.RESTMapping {
 	if known := r.kinds[kind]; known != nil {
 		return known

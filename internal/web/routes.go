@@ -25,7 +25,7 @@ type routes struct {
 	stopping <-chan struct{}
 }
 
-// call is one request, from a reader who is known.
+// call is one request, from an identified reader.
 type call struct {
 	*routes
 	*http.Request
@@ -48,10 +48,11 @@ func (rs *routes) register(mux *http.ServeMux) {
 		mux.Handle("GET "+apiRoot+pattern, handler)
 	}
 	mux.HandleFunc("GET /api/", func(w http.ResponseWriter, _ *http.Request) {
-		fail(w, refusal{http.StatusNotFound, "the API has no such route"})
+		fail(w, statusError{http.StatusNotFound, "the API has no such route"})
 	})
 }
 
+// answer returns a handler that identifies the reader, calls find, and sends its result as JSON.
 func answer[Document any](rs *routes, find func(call) (Document, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), answerTimeout)
@@ -63,7 +64,7 @@ func answer[Document any](rs *routes, find func(call) (Document, error)) http.Ha
 			return
 		}
 		document, err := find(call{rs, r, reader})
-		if reader.err != nil { // what it could not check is missing from the answer
+		if reader.err != nil { // the answer would lack whatever could not be checked
 			err = reader.err
 		}
 		if err != nil {
@@ -74,6 +75,7 @@ func answer[Document any](rs *routes, find func(call) (Document, error)) http.Ha
 	}
 }
 
+// inTurn makes find wait for [Records.Borrow].
 func inTurn[Document any](find func(call) (Document, error)) func(call) (Document, error) {
 	return func(c call) (none Document, err error) {
 		done, err := c.records.Borrow(c.Context())
@@ -85,13 +87,13 @@ func inTurn[Document any](find func(call) (Document, error)) func(call) (Documen
 	}
 }
 
-// refusal is an error with its HTTP status.
-type refusal struct {
+// statusError is an error with its HTTP status.
+type statusError struct {
 	status int
 	why    string
 }
 
-func (r refusal) Error() string { return r.why }
+func (r statusError) Error() string { return r.why }
 
 // failure is the body of every answer but 200.
 type failure struct {
@@ -107,7 +109,7 @@ func fail(w http.ResponseWriter, err error) {
 }
 
 func statusOf(err error) int {
-	var refused refusal
+	var refused statusError
 	switch {
 	case errors.As(err, &refused):
 		return refused.status

@@ -25,12 +25,13 @@ func (c call) changes() (view.Listing, error) {
 func list[Row any](c call, find func(context.Context, history.Query) ([]Row, error)) ([]Row, error) {
 	query, err := parseQuery(c.URL.Query())
 	if err != nil {
-		return nil, refusal{http.StatusBadRequest, err.Error()}
+		return nil, statusError{http.StatusBadRequest, err.Error()}
 	}
-	query.Allows, query.Visible = c.reader.gets, c.reader.reveals
+	query.Allows = c.reader.mayGet
+	query.Visible = c.reader.maySee
 	rows, err := find(c.Context(), query)
 	if err == nil && len(rows) > maxRows {
-		err = refusal{http.StatusBadRequest, fmt.Sprintf("more than %d match: narrow the query, or give a limit", maxRows)}
+		err = statusError{http.StatusBadRequest, fmt.Sprintf("more than %d match: narrow the query, or give a limit", maxRows)}
 	}
 	return rows, err
 }
@@ -45,7 +46,7 @@ func (c call) run() (view.Run, error) {
 
 func (c call) readable(id string) (store.Run, error) {
 	run, err := c.records.Run(c.Context(), id)
-	if err == nil && !c.reader.gets(run.First().Object) {
+	if err == nil && !c.reader.mayGet(run.First().Object) {
 		return nil, view.HiddenError{Object: "the object of run " + id}
 	}
 	return run, err
@@ -56,8 +57,8 @@ func (c call) scope(id string) (view.Scope, error) {
 	if _, err := c.readable(id); err != nil {
 		return view.Scope{}, err
 	}
-	report, err := c.records.Report(c.Context(), id, c.FormValue("below") == "true", c.reader.gets)
-	return view.Scope{Report: report, Within: c.FormValue("in"), Visible: c.reader.reveals}, err
+	report, err := c.records.Report(c.Context(), id, c.FormValue("below") == "true", c.reader.mayGet)
+	return view.Scope{Report: report, Within: c.FormValue("in"), Visible: c.reader.maySee}, err
 }
 
 func (c call) grid() (view.Grid, error) {
@@ -71,7 +72,7 @@ func (c call) grid() (view.Grid, error) {
 func (c call) cell() (view.Explanation, error) {
 	index, err := strconv.Atoi(c.PathValue("index"))
 	if err != nil {
-		return view.Explanation{}, refusal{http.StatusBadRequest, "a patch is named by its index, from 0"}
+		return view.Explanation{}, statusError{http.StatusBadRequest, "a patch is named by its index, from 0"}
 	}
 	scope, err := c.scope(c.PathValue("id"))
 	if err != nil {
@@ -100,7 +101,8 @@ func (c call) explain() (view.Explanations, error) {
 }
 
 func (c call) diff() (comparison view.Comparison, err error) {
-	comparison.From, comparison.To = c.FormValue("from"), c.PathValue("id")
+	comparison.From = c.FormValue("from")
+	comparison.To = c.PathValue("id")
 	after, err := c.scope(comparison.To)
 	if err == nil && comparison.From == "" {
 		comparison.From, err = c.records.Before(c.Context(), comparison.To)

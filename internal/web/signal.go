@@ -30,11 +30,11 @@ func (s *signal) notify() {
 	}
 }
 
-// turns lets as many work at once as it has room for.
-type turns chan struct{}
+// semaphore is a semaphore: its capacity is the number of requests that may read at once.
+type semaphore chan struct{}
 
 // Borrow implements [Records].
-func (t turns) Borrow(ctx context.Context) (done func(), err error) {
+func (t semaphore) Borrow(ctx context.Context) (done func(), err error) {
 	select {
 	case t <- struct{}{}:
 		return func() { <-t }, nil

@@ -35,7 +35,8 @@ func newVersion(report *findings.RunReport, events store.Run) (*version, error) 
 	}
 	id, err := fingerprint(report)
 	for i := range events {
-		events[i].Run, events[i].Object = id, keyOf(report.Run)
+		events[i].Run = id
+		events[i].Object = keyOf(report.Run)
 	}
 	return &version{id, report, events}, err
 }
@@ -43,7 +44,7 @@ func newVersion(report *findings.RunReport, events store.Run) (*version, error) 
 // after returns the owner's versions with v as the newest.
 func (v *version) after(earlier []*version) []*version {
 	if len(earlier) > 0 && earlier[len(earlier)-1].id == v.id {
-		v.events = earlier[len(earlier)-1].events // they tell when it came to be so
+		v.events = earlier[len(earlier)-1].events // keep the time at which this version first appeared
 	}
 	others := slices.DeleteFunc(slices.Clone(earlier), func(other *version) bool { return other.id == v.id })
 	return append(others[max(len(others)+1-keptVersions, 0):], v)
@@ -73,7 +74,7 @@ func (v *version) owner() view.Owner {
 	return owner
 }
 
-// objects returns those that were rendered, by name. v may be nil.
+// objects returns the rendered objects by name. v may be nil.
 func (v *version) objects() map[string]*provenance.Object {
 	objects := map[string]*provenance.Object{}
 	if v != nil {
@@ -84,9 +85,11 @@ func (v *version) objects() map[string]*provenance.Object {
 	return objects
 }
 
-// changesSince takes nil for the oldest version.
+// changesSince lists the changes from before, which is nil for the oldest version.
 func (v *version) changesSince(before *version, query history.Query) (changes []history.Change) {
-	last, was, is := v.events.Last(), before.objects(), v.objects()
+	last := v.events.Last()
+	was := before.objects()
+	is := v.objects()
 	both := maps.Clone(was)
 	maps.Copy(both, is)
 	for _, name := range slices.Sorted(maps.Keys(both)) {
@@ -103,7 +106,9 @@ func (v *version) changesSince(before *version, query history.Query) (changes []
 			change.Action = diff.Prune
 		}
 		var inFocus bool
-		if change.Attribution, inFocus = diff.Attribute(v.Run, was[name], is[name], query.Focus); inFocus && (change.Action != "" || len(change.Fields) > 0) {
+		change.Attribution, inFocus = diff.Attribute(v.Run, was[name], is[name], query.Focus)
+		differs := change.Action != "" || len(change.Fields) > 0
+		if inFocus && differs {
 			change.Action = cmp.Or(change.Action, diff.Update)
 			changes = append(changes, change)
 		}

@@ -1,5 +1,5 @@
 // Package web serves a read-only page, and the JSON API behind it, for a cluster or
-// a checkout. docs/guides/web.md specifies the API.
+// a checkout. docs/guides/web.md specifies the API. Start at [Handler].
 package web
 
 import (
@@ -22,7 +22,7 @@ import (
 
 // Records is what the page shows: a [Cluster] or a [Checkout].
 type Records interface {
-	// Changed returns a channel that is closed once the overview may be another.
+	// Changed returns a channel that is closed once the overview may have changed.
 	Changed() <-chan struct{}
 	Overview(context.Context) (view.Overview, error)
 
@@ -32,7 +32,7 @@ type Records interface {
 	Changes(context.Context, history.Query) ([]history.Change, error)
 	Run(ctx context.Context, id string) (store.Run, error)
 	// Report has the run id first. With below, those of its Kustomizations and HelmReleases follow.
-	// One that allows refuses counts as skipped, so that no finding tells of it.
+	// A run that allows rejects counts as skipped, so that no finding reveals its content.
 	Report(ctx context.Context, id string, below bool, allows func(bus.Key) bool) (*findings.Report, error)
 	// Before returns the id of the run that this one is compared with by default.
 	Before(ctx context.Context, id string) (string, error)
@@ -46,9 +46,9 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
 // Handler serves the page and its API until ctx ends. With a guard, the API needs a token.
-// Without one, it answers only under a name of loopback, so that no site can point a name of its own here.
+// Without one, it answers only under a loopback name, which prevents DNS rebinding.
 func Handler(ctx context.Context, records Records, guard *Guard) http.Handler {
-	files, _ := fs.Sub(page, "page") // it is embedded above
+	files, _ := fs.Sub(page, "page") // the folder is embedded above
 	mux := http.NewServeMux()
 	mux.Handle("GET /", http.FileServerFS(files))
 	(&routes{records: records, guard: guard, stopping: ctx.Done()}).register(mux)
@@ -61,18 +61,21 @@ func Handler(ctx context.Context, records Records, guard *Guard) http.Handler {
 		header.Set("Referrer-Policy", "no-referrer")
 		header.Set("Cache-Control", "no-store")
 		if guard == nil && !IsLoopback(r.Host) {
-			fail(w, refusal{http.StatusMisdirectedRequest, "with no token, this page answers only as localhost or a loopback address"})
+			fail(w, statusError{http.StatusMisdirectedRequest, "with no token, this page answers only as localhost or a loopback address"})
 			return
 		}
 		compressed.ServeHTTP(w, r)
 	})
 }
 
-// IsLoopback reports whether a host, with or without a port, is this machine under a name that no DNS can move.
+// IsLoopback reports whether a host, with or without a port, is this machine under a name that DNS cannot change.
 func IsLoopback(host string) bool {
 	if name, _, err := net.SplitHostPort(host); err == nil {
 		host = name
 	}
 	address, err := netip.ParseAddr(strings.Trim(host, "[]"))
-	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
+	if err != nil {
+		return strings.EqualFold(host, "localhost")
+	}
+	return address.IsLoopback()
 }

@@ -10,18 +10,18 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
-// Focus narrows an [Account]. The zero Focus takes in all.
+// Focus narrows an [Attribution]. The zero Focus selects everything.
 type Focus struct {
 	// Field is a JSON pointer.
 	Field string
-	// File and Line name a patch, as for [Patch.Covers].
+	// File and Line name a patch, as for [provenance.Patch.Covers].
 	File string
 	Line int
 }
 
-// Attribution is how an object differs between two runs, and who is behind that. Secrets are masked.
+// Attribution is how an object differs between two runs, and which steps caused that. Secrets are masked.
 type Attribution struct {
-	// Cause says why the object comes or goes, and By which step did that, if one did.
+	// Cause says why the object was created or removed. By is the step that did so, if there is one.
 	Cause  string             `json:"cause,omitempty"`
 	By     *provenance.Author `json:"by,omitempty"`
 	Fields []FieldChange      `json:"fields,omitempty"`
@@ -39,32 +39,35 @@ type FieldChange struct {
 	Cause string            `json:"cause"`
 }
 
-// Attribute tells how the run's object is differs from was, of an earlier run.
-// Either can be nil. The fields of an object that comes or goes are listed only
-// under a focus. It reports false if nothing is in focus.
-func Attribute(r *provenance.Run, was, is *provenance.Object, focus Focus) (account Attribution, inFocus bool) {
+// Attribute says how an object of the run r differs from its version in an earlier run. was or is
+// may be nil: the fields of a created or removed object are then listed only under a focus.
+// It reports false if nothing is in focus.
+func Attribute(r *provenance.Run, was, is *provenance.Object, focus Focus) (attribution Attribution, inFocus bool) {
 	if live := cmp.Or(is, was); live != nil && live.Final == nil {
-		account.Fields = liveChanges(was, is, focus)
-		return account, len(account.Fields) > 0 || focus == Focus{}
+		attribution.Fields = liveChanges(was, is, focus)
+		return attribution, len(attribution.Fields) > 0 || focus == Focus{}
 	}
 	switch {
 	case was == nil && is != nil:
 		author := is.AuthorOf("")
-		account.By, account.Cause = &author, "from "+author.String()
+		attribution.By = &author
+		attribution.Cause = "from " + author.String()
 	case was != nil && is == nil && r.Complete():
-		account.Cause = was.Run().RedactNames(WhyGone(r, was.FirstIdentity().String(), was.File()))
+		attribution.Cause = was.Run().RedactNames(WhyGone(r, was.FirstIdentity().String(), was.File()))
 		for _, gone := range r.Find(was.FirstIdentity().String()) {
 			if step, deleted := gone.DeletedBy(); deleted {
-				account.By, inFocus = new(r.StepAuthor(step)), focus.Field == "" && focus.hasPatch(r, step)
+				attribution.By = new(r.StepAuthor(step))
+				inFocus = focus.Field == "" && focus.hasPatch(r, step)
 			}
 		}
 	case was != nil && is == nil:
-		account.Cause = "its " + was.Run().OwnerKind() + " is being deleted"
+		attribution.Cause = "its " + was.Run().OwnerKind() + " is being deleted"
 	}
-	if focus != (Focus{}) || was != nil && is != nil {
-		account.Fields = fieldChanges(was, is, focus)
+	inBoth := was != nil && is != nil
+	if inBoth || focus != (Focus{}) {
+		attribution.Fields = fieldChanges(was, is, focus)
 	}
-	return account, inFocus || len(account.Fields) > 0 || focus == Focus{}
+	return attribution, inFocus || len(attribution.Fields) > 0 || focus == Focus{}
 }
 
 func fieldChanges(was, is *provenance.Object, focus Focus) (fields []FieldChange) {
@@ -93,7 +96,7 @@ func fieldChanges(was, is *provenance.Object, focus Focus) (fields []FieldChange
 	return fields
 }
 
-// byLeaf splits the adding or removal of a map or list, whose fields can have different authors.
+// byLeaf splits the addition or removal of a map or list, whose fields can have different authors.
 func byLeaf(change jsondoc.Change) (leaves []jsondoc.Change) {
 	switch change.Op {
 	case jsondoc.Add:
@@ -126,11 +129,12 @@ func walkLeaves(pointer string, value any, visit func(pointer string, leaf any))
 }
 
 // credit names the author of change, which is a part of whole. It reports whether
-// the patch in focus made the change, or had set the value that gave way.
+// the patch in focus made the change, or had set the old value.
 func (f *FieldChange) credit(change, whole jsondoc.Change, was, is *provenance.Object, focus Focus) (patched bool) {
 	patched = change.Op != jsondoc.Add && isPatchedAt(was, change.Field, focus)
 	if change.Op != jsondoc.Remove {
-		f.By, f.Cause = is.AuthorOf(change.Field), causeOf(is, change, was)
+		f.By = is.AuthorOf(change.Field)
+		f.Cause = causeOf(is, change, was)
 		return patched || isPatchedAt(is, change.Field, focus)
 	}
 	if is != nil {

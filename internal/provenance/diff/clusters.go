@@ -7,13 +7,19 @@ import (
 	"github.com/sluice-gitops/sluice/internal/provenance"
 )
 
-// CompareClusters returns how what the Fleets among runs give the cluster to differs from what they give from.
+// CompareClusters returns how the objects that the Fleets among runs render for the cluster to differ
+// from those for the cluster from. It renames the runs of from until it returns.
 func CompareClusters(runs []*provenance.Run, from, to string) Comparison {
-	before, after := membersOf(runs, from), membersOf(runs, to)
-	// Objects are compared within a cluster, and runs by name. So, for a while, one side takes the other's.
+	before := membersOf(runs, from)
+	after := membersOf(runs, to)
+	// Objects are compared within a cluster, and runs by name. So one side borrows the other's names.
 	for _, run := range before {
-		name, cluster := run.Name, run.Cluster
-		defer func() { run.Name, run.Cluster = name, cluster }()
+		name := run.Name
+		cluster := run.Cluster
+		defer func() {
+			run.Name = name
+			run.Cluster = cluster
+		}()
 		if namespace, isThere := strings.CutSuffix(cluster, "/"+from); isThere {
 			run.Cluster = namespace + "/" + to
 		}
@@ -26,7 +32,8 @@ func CompareClusters(runs []*provenance.Run, from, to string) Comparison {
 	for i := range comparison.Differences { // neither is applied over the other, so nothing is refused or left behind
 		switch difference := &comparison.Differences[i]; difference.Action {
 		case Refuse, Recreate:
-			difference.Action, difference.Cause = Update, ""
+			difference.Action = Update
+			difference.Cause = ""
 		case Orphan:
 			difference.Action = Prune
 		}

@@ -3,17 +3,11 @@
 package diff
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
-	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
-	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
 // Action is what a change of the repository does to an object in the cluster.
@@ -25,7 +19,7 @@ const (
 	Update Action = "update"
 	// Recreate deletes the object and creates it again, since an immutable field changes under force.
 	Recreate Action = "replace"
-	// Refuse means that the API server would turn the change down.
+	// Refuse means that the API server would refuse the change.
 	Refuse Action = "refused"
 	Prune  Action = "delete"
 	// Orphan leaves an object in the cluster that is no longer rendered.
@@ -38,7 +32,7 @@ type Difference struct {
 	Run     string `json:"run"`
 	Cluster string `json:"cluster,omitempty"`
 	Action  Action `json:"action"`
-	// Cause says why the object comes, goes, is replaced or is refused.
+	// Cause says why the object is created, removed, replaced or refused.
 	Cause   string         `json:"cause,omitempty"`
 	Changes []CausedChange `json:"changes,omitempty"`
 	// Diff is a unified diff of the object's YAML, with secrets masked.
@@ -60,25 +54,28 @@ type Comparison struct {
 // Compare returns how the objects of the runs after differ from those before.
 // A run that is incomplete on either side is left out, with all below it.
 func Compare(before, after []*provenance.Run) Comparison {
-	return CompareFiltered(provenance.Filter(nil), before, after)
+	return CompareFiltered(nil, before, after)
 }
 
 // CompareFiltered is [Compare] for the objects that pass.
-func CompareFiltered(f provenance.Filter, before, after []*provenance.Run) Comparison {
+func CompareFiltered(filter provenance.Filter, before, after []*provenance.Run) Comparison {
 	comparison := Comparison{Differences: []Difference{}, Skipped: []string{}}
 	incomplete := map[string]bool{}
 	for _, run := range slices.Concat(before, after) {
 		if !run.Complete() && !incomplete[run.Label()] {
-			incomplete[run.Label()], comparison.Skipped = true, append(comparison.Skipped, run.Label())
+			incomplete[run.Label()] = true
+			comparison.Skipped = append(comparison.Skipped, run.Label())
 		}
 	}
-	was, is := f.Of(comparedObjects(before, incomplete)), f.Of(comparedObjects(after, incomplete))
-	previous, current := byClusterKey(was), byClusterKey(is)
+	was := filter.Of(comparedObjects(before, incomplete))
+	is := filter.Of(comparedObjects(after, incomplete))
+	previous := byClusterKey(was)
+	current := byClusterKey(is)
 	pairRenamedHooks(was, is, previous, current)
 	for _, o := range is {
 		old := previous[o.ClusterKey()]
 		switch {
-		case current[o.ClusterKey()] != o:
+		case current[o.ClusterKey()] != o: // an earlier run renders the same object
 		case old == nil:
 			comparison.Differences = append(comparison.Differences, Creation(o))
 		case !jsondoc.Equal(old.Document(), o.Document()):
@@ -93,7 +90,8 @@ func CompareFiltered(f provenance.Filter, before, after []*provenance.Run) Compa
 	return comparison
 }
 
-// pairRenamedHooks files a hook under both of its names, since many have a random one or the revision's number.
+// pairRenamedHooks pairs a hook with its earlier version under another name. Many hooks have a random
+// suffix or the revision's number in their name.
 func pairRenamedHooks(was, is []*provenance.Object, previous, current map[provenance.ClusterKey]*provenance.Object) {
 	for _, o := range is {
 		if !o.IsHook() || previous[o.ClusterKey()] != nil {
@@ -103,7 +101,8 @@ func pairRenamedHooks(was, is []*provenance.Object, previous, current map[proven
 			return old.IsHook() && current[old.ClusterKey()] == nil && old.Run().Label() == o.Run().Label() && old.Run().Cluster == o.Run().Cluster &&
 				old.File() == o.File() && old.Identity().ID.Kind == o.Identity().ID.Kind
 		}); i >= 0 {
-			previous[o.ClusterKey()], current[was[i].ClusterKey()] = was[i], o
+			previous[o.ClusterKey()] = was[i]
+			current[was[i].ClusterKey()] = o
 		}
 	}
 }
@@ -139,148 +138,4 @@ func Creation(o *provenance.Object) Difference {
 	difference.Cause = "from " + o.AuthorOf("").String()
 	difference.Diff = show.Diff("", o.YAML())
 	return difference
-}
-
-func betweenRenders(o *provenance.Object, old *provenance.Object) Difference {
-	difference := newUpdate(o, old.Document(), o.Document(), old, provenance.NewRedactor(o, old))
-	if field := immutableChange(old, difference.Changes); field != "" && !o.IsHook() { // Helm makes a hook anew
-		difference.MarkImmutable(o, jsondoc.FieldName(field)+" is immutable")
-	}
-	return difference
-}
-
-// FromCluster describes the change from the object in the cluster to what applying this one would leave.
-func FromCluster(o *provenance.Object, live, applied map[string]any, present provenance.ClusterSecrets) Difference {
-	return newUpdate(o, live, applied, nil, present.Redactor(o, live))
-}
-
-// MarkImmutable notes that the difference changes an immutable field of o.
-func (d *Difference) MarkImmutable(o *provenance.Object, why string) {
-	if d.Action, d.Cause = Refuse, why+", and force is off"; o.Run().IsRelease() {
-		d.Cause = why + ", so the upgrade would fail"
-		return
-	}
-	if o.Run().Spec.Kustomization.Force || o.HasFluxMarker("/force", "enabled") {
-		d.Action, d.Cause = Recreate, why+", so force deletes the object and creates it again"
-	}
-}
-
-func newUpdate(o *provenance.Object, before, after map[string]any, old *provenance.Object, redactor provenance.Redactor) Difference {
-	difference := newDifference(o, Update)
-	shownAfter := redactor.Value(after, "")
-	for _, change := range jsondoc.Diff(before, after) {
-		shown := provenance.Change{Object: o.Name(), Op: change.Op, Field: redactor.Pointer(change.Field), From: redactor.Value(change.From, change.Field), To: redactor.Value(change.To, change.Field)}
-		if change.Op == jsondoc.Replace && shown.To == redact.Mask {
-			markChanged(shownAfter, change.Field)
-		}
-		difference.Changes = append(difference.Changes, CausedChange{Change: shown, Cause: causeOf(o, change, old)})
-	}
-	difference.Diff = show.Diff(show.YAML(redactor.Value(before, "")), show.YAML(shownAfter))
-	return difference
-}
-
-// markChanged annotates the masked value at pointer, so that a diff shows a line for it.
-func markChanged(document any, pointer string) {
-	const changed = redact.Mask + " (changed)"
-	if value, _ := jsondoc.ValueAt(document, pointer); value != redact.Mask {
-		return
-	}
-	split := strings.LastIndex(pointer, "/")
-	key := jsondoc.SplitPointer(pointer[split:])[0]
-	parent, _ := jsondoc.ValueAt(document, pointer[:split])
-	switch parent := parent.(type) {
-	case map[string]any:
-		parent[key] = changed
-	case []any:
-		index, _ := strconv.Atoi(key) // ValueAt has found the entry
-		parent[index] = changed
-	}
-}
-
-func causeOf(o *provenance.Object, change jsondoc.Change, old *provenance.Object) string {
-	if change.Op != jsondoc.Remove {
-		if !o.Has(change.Field) {
-			return "set by the API server"
-		}
-		cause := o.AuthorOf(change.Field)
-		if old != nil && cause.Kind == stages.StepResource && old.AuthorOf(change.Field).Kind != stages.StepResource && change.Op == jsondoc.Replace {
-			return fmt.Sprintf("set by %s, and no longer by %s", cause, old.AuthorOf(change.Field))
-		}
-		return "set by " + cause.String()
-	}
-	if step, removed := o.RemovedBy(change); removed {
-		return "removed by " + o.Run().StepAuthor(step).String()
-	}
-	if old == nil {
-		return "no longer rendered"
-	}
-	return "no longer set by " + old.AuthorOf(change.Field).String()
-}
-
-// removal describes an object of an earlier render that the runs after lack.
-func removal(o *provenance.Object, after []*provenance.Run) Difference {
-	difference := newDifference(o, Prune)
-	difference.Diff = show.Diff(o.YAML(), "")
-	difference.Cause = "its " + o.Run().OwnerKind() + " " + o.Run().Name + " is gone"
-	if successor := successorIn(o.Run(), after); successor != nil {
-		difference.Cause = WhyGone(successor, o.FirstIdentity().String(), o.File())
-	}
-	if !prunes(o.Run(), after) || IsKept(o) {
-		difference.Action = Orphan
-	}
-	return difference
-}
-
-// IsKept reports whether the object stays in the cluster when it is no longer rendered.
-func IsKept(o *provenance.Object) bool {
-	if o.Run().IsRelease() {
-		return o.IsHook() || o.IsChartCRD() || strings.EqualFold(o.Identity().Annotations[helmspec.KeepAnnotation], "keep")
-	}
-	return o.HasFluxMarker("/prune", "disabled")
-}
-
-func successorIn(r *provenance.Run, after []*provenance.Run) *provenance.Run {
-	if i := slices.IndexFunc(after, func(run *provenance.Run) bool { return run.Label() == r.Label() && run.Cluster == r.Cluster }); i >= 0 {
-		return after[i]
-	}
-	return nil
-}
-
-// prunes reports whether what r no longer renders is deleted. If r itself is gone, its parent must delete it first.
-func prunes(r *provenance.Run, after []*provenance.Run) bool {
-	if successor := successorIn(r, after); successor != nil {
-		return successor.Spec.Kustomization.Prune || successor.Spec.Plain || successor.IsRelease()
-	}
-	spec := r.Spec.Kustomization
-	if release := r.Spec.Release; release != nil {
-		spec.Prune, spec.Suspend = true, release.Spec.Suspend
-	}
-	deletes := spec.DeletionPolicy == "Delete" || spec.DeletionPolicy == "WaitForTermination" || spec.DeletionPolicy != "Orphan" && spec.Prune
-	if r.Parent == nil || !deletes || spec.Suspend {
-		return deletes && !spec.Suspend || r.Spec.Plain
-	}
-	kept := slices.ContainsFunc(r.Parent.Find(r.OwnerKind()+"/"+r.Name), IsKept)
-	return !kept && prunes(r.Parent, after)
-}
-
-// WhyGone says why the run does not render an object, which came from file if that is known.
-func WhyGone(r *provenance.Run, name, file string) string {
-	if found := r.Find(name); len(found) > 0 {
-		o := found[0]
-		if step, deleted := o.DeletedBy(); deleted {
-			return "deleted by " + r.StepAuthor(step).String()
-		}
-		return "now named " + o.Name() + " by " + o.AuthorOf("/metadata/name").String()
-	}
-	switch {
-	case file == "":
-		return "no longer rendered"
-	case r.IsRelease():
-		return "the chart " + r.Chart() + " does not render it, as " + file + " did"
-	case !r.Tree().HasFile(file):
-		return file + " is gone"
-	case slices.ContainsFunc(r.Steps(), func(step stages.Step) bool { return step.File == file || step.At.Path() == file }):
-		return "no longer in " + file
-	}
-	return "the build no longer loads " + file
 }

@@ -10,16 +10,20 @@ import (
 // differ, with secrets masked. They need not be complete. A change with no
 // field adds or removes a whole object.
 func FirstDivergence(then, now *provenance.Run) (provenance.Change, bool) {
-	was, is := survivors(then), survivors(now)
+	was := survivors(then)
+	is := survivors(now)
 	for i := range max(len(was), len(is)) {
+		inBoth := i < min(len(was), len(is))
+		misaligned := !inBoth || was[i].Name() != is[i].Name()
 		switch {
-		case i >= len(is) || i < len(was) && len(was) > len(is) && was[i].Name() != is[i].Name():
+		case misaligned && len(was) > len(is):
 			return provenance.Change{Object: was[i].Name(), Op: jsondoc.Remove}, true
-		case i >= len(was) || len(is) > len(was) && was[i].Name() != is[i].Name():
+		case misaligned && len(is) > len(was):
 			return provenance.Change{Object: is[i].Name(), Op: jsondoc.Add}, true
 		}
 		if changes := jsondoc.Diff(finalDocument(was[i]), finalDocument(is[i])); len(changes) > 0 {
-			first, redactor := changes[0], provenance.NewRedactor(was[i], is[i])
+			first := changes[0]
+			redactor := provenance.NewRedactor(was[i], is[i])
 			return provenance.Change{
 				Object: was[i].Name(), Op: first.Op, Field: redactor.Text(first.Field),
 				From: redactor.Value(first.From, first.Field), To: redactor.Value(first.To, first.Field),
@@ -39,7 +43,7 @@ func survivors(r *provenance.Run) (objects []*provenance.Object) {
 	return objects
 }
 
-// finalDocument prefers what went to apply to what the trace says of it.
+// finalDocument returns the object as it went to apply or, for an incomplete run, as the trace leaves it.
 func finalDocument(o *provenance.Object) map[string]any {
 	if o.Final != nil {
 		if document, err := jsondoc.Document([]byte(show.JSON(o.Final.Object))); err == nil {

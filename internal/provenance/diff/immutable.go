@@ -7,7 +7,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/provenance"
 )
 
-// immutableFields are the built-in kinds' fields that cannot change, as far as a repository is likely to try.
+// immutableFields lists the immutable fields of a built-in kind that a repository is likely to change.
 func immutableFields(old *provenance.Object) []string {
 	kind := old.Identity().ID.Kind
 	if immutable, _ := old.Value("/immutable"); immutable == true {
@@ -31,6 +31,7 @@ func immutableFields(old *provenance.Object) []string {
 	}[kind]
 }
 
+// immutableChange returns the first immutable field that changes touch, or "".
 func immutableChange(old *provenance.Object, changes []CausedChange) string {
 	if group := old.Identity().ID.Group; strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io") {
 		return ""
@@ -41,4 +42,19 @@ func immutableChange(old *provenance.Object, changes []CausedChange) string {
 		}
 	}
 	return ""
+}
+
+// MarkImmutable notes that the difference changes an immutable field of o.
+func (d *Difference) MarkImmutable(o *provenance.Object, why string) {
+	switch {
+	case o.Run().IsRelease():
+		d.Action = Refuse
+		d.Cause = why + ", so the upgrade would fail"
+	case o.Run().Spec.Kustomization.Force || o.HasFluxMarker("/force", "enabled"):
+		d.Action = Recreate
+		d.Cause = why + ", so force deletes the object and creates it again"
+	default:
+		d.Action = Refuse
+		d.Cause = why + ", and force is off"
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fluxcd/pkg/apis/kustomize"
 	"sigs.k8s.io/kustomize/kyaml/resid"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
@@ -14,12 +15,12 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
-// explainAbsence covers a target that nothing in the repository comes close to.
+// explainAbsence explains a target that nothing in the repository comes close to.
 func (a *analysis) explainAbsence(uses []*provenance.Patch, s selector, nearest *candidate) Finding {
 	patch := uses[0]
 	target := cmp.Or(patch.Use().Missing, patch.Use().Target)
 	var near string
-	if nearest != nil && nearest.presence == inReach && len(nearest.mismatches) == 1 && (s.has(nameField) || nearest.mismatches[0].field != kindField) {
+	if nearest != nil && nearest.isWorthNaming(s) {
 		near = fmt.Sprintf("; the nearest is %s, which %s", nearest.timeline[nearest.now], nearest.mismatches[0].why)
 	}
 	if patch.Run().IsRelease() {
@@ -40,7 +41,7 @@ func (a *analysis) explainAbsence(uses []*provenance.Patch, s selector, nearest 
 	if finding, found := explainEmptyFiles(patch, detail); found {
 		return finding
 	}
-	if release := likelyRelease(uses, target.Kind, target.Name); release != nil && !a.isRendered(release) && (strings.Contains(target.Name, release.Identity().ID.Name) || !holdsKind(patch.Run(), target.Kind)) {
+	if release := a.suspectedRelease(uses, target); release != nil {
 		return Finding{
 			Detail: fmt.Sprintf("%s. It may be chart output of %s, which a Kustomization's patches do not reach", detail, release.Name()),
 			Fix:    "move the patch to spec.postRenderers of " + release.Name() + ", or set a chart value",
@@ -54,6 +55,27 @@ func (a *analysis) explainAbsence(uses []*provenance.Patch, s selector, nearest 
 		finding.Fix = `if the object is in the cluster, move the patch to the Flux Kustomization's spec.patches with "live: true"; if not, remove it`
 	}
 	return finding
+}
+
+// isWorthNaming reports whether an unrelated object still helps the reader: it is in reach, and differs in one field only.
+func (c *candidate) isWorthNaming(s selector) bool {
+	if c.presence != inReach || len(c.mismatches) != 1 {
+		return false
+	}
+	return s.has(nameField) || c.mismatches[0].field != kindField
+}
+
+// suspectedRelease returns a HelmRelease whose chart was not rendered and may hold the target, or nil.
+func (a *analysis) suspectedRelease(uses []*provenance.Patch, target *kustomize.Selector) *provenance.Object {
+	release := likelyRelease(uses, target.Kind, target.Name)
+	if release == nil || a.isRendered(release) {
+		return nil
+	}
+	namedAfterRelease := strings.Contains(target.Name, release.Identity().ID.Name)
+	if namedAfterRelease || !holdsKind(uses[0].Run(), target.Kind) {
+		return release
+	}
+	return nil
 }
 
 // unrenderedChild names a Flux Kustomization of the run whose objects are not known, if there is one.
@@ -96,7 +118,7 @@ func likelyRelease(uses []*provenance.Patch, kind, name string) *provenance.Obje
 	return likeliest
 }
 
-// explainEmptyFiles blames the files that the patch's own kustomization lists, and that hold nothing.
+// explainEmptyFiles names the empty files that the patch's own kustomization lists, if there are any.
 func explainEmptyFiles(patch *provenance.Patch, detail string) (Finding, bool) {
 	var empty []string
 	for i := range patch.Run().Steps()[:patch.Steps()[0]] {
@@ -108,9 +130,10 @@ func explainEmptyFiles(patch *provenance.Patch, detail string) (Finding, bool) {
 		return Finding{}, false
 	}
 	finding := Finding{Detail: detail + ", and there are no objects in " + show.List(empty), Fix: "put the object there, or remove the patch"}
-	// Flux's own instructions say to commit these empty, with their patches, before bootstrap.
+	// Flux's own instructions say to commit these files empty, with their patches, before bootstrap.
 	if slices.ContainsFunc(empty, func(file string) bool { return strings.HasPrefix(path.Base(file), "gotk-") }) {
-		finding.Severity, finding.Fix = stages.Note, `nothing, if "flux bootstrap" has yet to fill those files`
+		finding.Severity = stages.Note
+		finding.Fix = `nothing, if "flux bootstrap" has yet to fill those files`
 	}
 	return finding, true
 }

@@ -16,7 +16,7 @@ type presence int
 
 const (
 	inReach    presence = iota
-	deleted             // an earlier step took it away
+	deleted             // an earlier step deleted it
 	notYet              // a later step loads it
 	outside             // the patch's base cannot see it
 	below               // a nested Kustomization renders it
@@ -33,7 +33,7 @@ func (p presence) distance() int {
 type candidate struct {
 	patch    *provenance.Patch
 	presence presence
-	// object is nil for an unbuilt one, which has a file instead.
+	// object is nil if the presence is unbuilt. file is set then.
 	object *provenance.Object
 	file   string
 	// timeline[now] is the object as the patch saw it, or would have.
@@ -44,7 +44,7 @@ type candidate struct {
 	distance   int
 }
 
-// candidates lists all that the patch could have been meant for, nearest places first.
+// candidates lists the objects that the patch could have been meant for, nearest places first.
 func (a *analysis) candidates(patch *provenance.Patch, everywhere bool) []candidate {
 	var found []candidate
 	at := patch.Steps()[0]
@@ -67,12 +67,14 @@ func (a *analysis) candidates(patch *provenance.Patch, everywhere bool) []candid
 		return found
 	}
 	for _, run := range a.runs {
+		if run == patch.Run() {
+			continue
+		}
 		presence := inOtherRun
 		if run.DescendsFrom(patch.Run()) {
 			presence = below
 		}
-		for i := 0; run != patch.Run() && i < len(run.Rendered()); i++ {
-			o := run.Rendered()[i]
+		for _, o := range run.Rendered() {
 			found = append(found, candidate{patch: patch, presence: presence, object: o, timeline: o.Timeline(), now: o.TimelineIndex(patchTime(run, patch.Use()))})
 		}
 	}
@@ -84,16 +86,16 @@ func (a *analysis) candidates(patch *provenance.Patch, everywhere bool) []candid
 
 func sameLevel(a, b *stages.Step) bool { return slices.Equal(a.Within, b.Within) }
 
-// patchTime returns the step before which use would run, were it in this run's spec.patches.
-func patchTime(r *provenance.Run, use *stages.PatchUse) int {
+// patchTime returns the step before which use would run, if it were in this run's spec.patches.
+func patchTime(run *provenance.Run, use *stages.PatchUse) int {
 	later := []stages.Name{stages.Namespace, stages.PostBuild}
 	if use.AfterNamespace {
 		later = later[1:]
 	}
-	if i := slices.IndexFunc(r.Steps(), func(step stages.Step) bool { return slices.Contains(later, step.Stage) }); i >= 0 {
+	if i := slices.IndexFunc(run.Steps(), func(step stages.Step) bool { return slices.Contains(later, step.Stage) }); i >= 0 {
 		return i
 	}
-	return len(r.Steps())
+	return len(run.Steps())
 }
 
 // maxUnbuiltFiles bounds the search of the source for one patch.
@@ -102,11 +104,12 @@ const maxUnbuiltFiles = 500
 // unbuiltCandidates lists the objects in files that the run did not load, in and below the folders that it did.
 func unbuiltCandidates(patch *provenance.Patch) []candidate {
 	run := patch.Run()
-	loaded, folders := map[string]bool{}, map[string]bool{rootDir(run): true}
+	loaded := map[string]bool{}
+	folders := map[string]bool{rootDir(run): true}
 	for _, step := range run.Steps() {
 		loaded[step.File] = true
 		for _, inclusion := range step.Within {
-			if remote, _ := filetree.SplitRemote(inclusion.Dir); remote == "" { // nobody here can list a file in a remote base
+			if remote, _ := filetree.SplitRemote(inclusion.Dir); remote == "" { // the user cannot add a file to a remote base
 				folders[inclusion.Dir] = true
 			}
 		}
@@ -118,7 +121,8 @@ func unbuiltCandidates(patch *provenance.Patch) []candidate {
 			if loaded[file.Path] || !mayHoldObjects(file.Path) || searched == maxUnbuiltFiles {
 				continue
 			}
-			loaded[file.Path], searched = true, searched+1
+			loaded[file.Path] = true
+			searched = searched + 1
 			for _, document := range run.Documents(file.Path) {
 				if fields, _ := document.(map[string]any); fields["kind"] != nil && fields["metadata"] != nil {
 					found = append(found, candidate{patch: patch, presence: unbuilt, file: file.Path, timeline: []provenance.Identity{provenance.IdentityOf(fields, 0)}})
@@ -131,18 +135,19 @@ func unbuiltCandidates(patch *provenance.Patch) []candidate {
 
 func mayHoldObjects(file string) bool {
 	extension := strings.ToLower(path.Ext(file))
-	return (extension == ".yaml" || extension == ".yml" || extension == ".json") && !strings.HasPrefix(strings.ToLower(path.Base(file)), "kustomization.")
+	isManifest := extension == ".yaml" || extension == ".yml" || extension == ".json"
+	return isManifest && !strings.HasPrefix(strings.ToLower(path.Base(file)), "kustomization.")
 }
 
 // rootDir returns the folder of the run's root kustomization.
-func rootDir(r *provenance.Run) string {
-	return path.Clean(strings.TrimLeft(r.Spec.Kustomization.Path, "/"))
+func rootDir(run *provenance.Run) string {
+	return path.Clean(strings.TrimLeft(run.Spec.Kustomization.Path, "/"))
 }
 
 // kustomizationIn returns the kustomization file of dir, or "" if it has none.
-func kustomizationIn(r *provenance.Run, dir string) string {
+func kustomizationIn(run *provenance.Run, dir string) string {
 	for _, name := range []string{"kustomization.yaml", "kustomization.yml", "Kustomization"} {
-		if file := path.Join(dir, name); r.Tree().HasFile(file) {
+		if file := path.Join(dir, name); run.Tree().HasFile(file) {
 			return file
 		}
 	}

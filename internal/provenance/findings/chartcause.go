@@ -2,7 +2,6 @@ package findings
 
 import (
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,33 +13,14 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
-// reaches reports whether the patch is handed on to a run below its own.
-func reaches(p *provenance.Patch, run *provenance.Run) bool {
-	use := p.Use()
-	if run.IsRelease() {
-		return use.Charts && (run.Parent == p.Run() || use.Recursive && run.DescendsFrom(p.Run()))
-	}
-	return use.Recursive && run.DescendsFrom(p.Run())
-}
-
-// reachEdit returns the fields that the patch lacks to reach a run below its own, and the same in words.
-func reachEdit(p *provenance.Patch, run *provenance.Run) (edit Edit, words string) {
-	edit = Edit{}
-	if run.IsRelease() && !p.Use().Charts {
-		edit["charts"] = "true"
-	}
-	if (!run.IsRelease() || run.Parent != p.Run()) && !p.Use().Recursive {
-		edit["recursive"] = "true"
-	}
-	return edit, `add "` + strings.Join(slices.Sorted(maps.Keys(edit)), `: true" and "`) + `: true" to this patch`
-}
-
-// explainChartSlip knows what Helm does to names and namespaces that a post-renderer cannot see.
-func (c *candidate) explainChartSlip(m *mismatch, now provenance.Identity) bool {
+// explainChartMistake explains a mismatch that comes from how Helm sets names and namespaces.
+// It fills in m, and reports whether it could.
+func (c *candidate) explainChartMistake(m *mismatch, now provenance.Identity) bool {
 	if c.object == nil || !c.object.Run().IsRelease() {
 		return false
 	}
-	run, installed := c.object.Run(), now
+	run := c.object.Run()
+	installed := now
 	installed.ID.Namespace = run.ReleaseNamespace()
 	switch {
 	case m.field == namespaceField && now.ID.Namespace == "" && !now.ID.IsClusterScoped() && m.holds(installed):
@@ -54,7 +34,7 @@ func (c *candidate) explainChartSlip(m *mismatch, now provenance.Identity) bool 
 	return true
 }
 
-// explainUnseen covers the objects of a chart that Helm keeps from post-renderers.
+// explainUnseen explains an object of a chart that Helm does not pass to post-renderers.
 func (c *candidate) explainUnseen() (why, action string) {
 	if c.object.IsChartCRD() {
 		return "is in " + c.object.File() + ", and post-renderers do not see a crds folder", "take the CRD from a Kustomization, and set spec.install.crds to Skip"
@@ -63,28 +43,28 @@ func (c *candidate) explainUnseen() (why, action string) {
 		"set spec.postRenderStrategy to " + string(helmv2.PostRenderStrategyCombined)
 }
 
-// explainNotInChart covers a post-renderer's target that nothing comes close to.
+// explainNotInChart explains a post-renderer's target that nothing comes close to.
 func explainNotInChart(run *provenance.Run, kind, nearest string) Finding {
 	finding := Finding{Detail: "the chart " + run.Chart() + " renders no such object" + nearest, Fix: "correct the target, or remove the patch"}
-	if silent := silentTemplates(run, kind); len(silent) > 0 {
-		finding.Detail += fmt.Sprintf(". Its %s would come from %s, but not with these values", kind, show.List(silent))
+	if empty := emptyTemplates(run, kind); len(empty) > 0 {
+		finding.Detail += fmt.Sprintf(". Its %s would come from %s, but not with these values", kind, show.List(empty))
 		finding.Fix = "set the value that turns it on, or remove the patch"
 	}
 	return finding
 }
 
-// silentTemplates lists the chart's templates that spell out kind, and gave no object.
-func silentTemplates(r *provenance.Run, kind string) (files []string) {
-	spelt := regexp.MustCompile(`^kind: *"?` + regexp.QuoteMeta(kind) + `"?\s*$`)
-	for _, file := range r.Tree().Files {
+// emptyTemplates lists the chart's templates that declare the kind, but rendered no object.
+func emptyTemplates(run *provenance.Run, kind string) (files []string) {
+	declaration := regexp.MustCompile(`^kind: *"?` + regexp.QuoteMeta(kind) + `"?\s*$`)
+	for _, file := range run.Tree().Files {
 		_, within, _ := strings.Cut(file.Path, "/")
-		rendered := slices.ContainsFunc(r.Steps(), func(step stages.Step) bool {
+		rendered := slices.ContainsFunc(run.Steps(), func(step stages.Step) bool {
 			return len(step.Effects) > 0 && strings.HasSuffix(step.Template, "/"+within)
 		})
 		if kind == "" || rendered || !strings.Contains(file.Path, "/templates/") {
 			continue
 		}
-		if slices.ContainsFunc(r.Lines(file.Path), spelt.MatchString) {
+		if slices.ContainsFunc(run.Lines(file.Path), declaration.MatchString) {
 			files = append(files, within)
 		}
 	}

@@ -15,22 +15,24 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
 
-// loss is what a patch took from one place without being asked to.
+// loss is what a patch removed from one place without saying so.
 type loss struct {
 	// whole is the list or map that was replaced, or "" for a side effect.
 	whole string
-	// lost names what is gone, and grave says that some of it had content and a name.
-	lost  []string
-	grave bool
+	// lost names the removed fields and entries.
+	lost []string
+	// severe means that one of them had content and a name.
+	severe bool
 }
 
-// findLosses reports lists and maps that a patch replaced whole, and fields that it dropped unasked.
+// findLosses reports lists and maps that a patch replaced whole, and fields that it dropped without mentioning them.
 func (a *analysis) findLosses(patch *provenance.Patch) {
 	patch.VisitEffects(func(o *provenance.Object, step int, effect stages.Effect) {
 		if !slices.ContainsFunc(effect.Changes, func(c jsondoc.Change) bool { return c.Op == jsondoc.Remove || c.Op == jsondoc.Replace }) {
 			return
 		}
-		before, after := o.DocumentBefore(step), o.DocumentBefore(step+1)
+		before := o.DocumentBefore(step)
+		after := o.DocumentBefore(step + 1)
 		var losses []loss
 		if patch.Type == stages.JSON6902 {
 			losses = lostToOperations(patch.Use(), before, after)
@@ -45,12 +47,13 @@ func (a *analysis) findLosses(patch *provenance.Patch) {
 
 func (l loss) finding(patch *provenance.Patch, o *provenance.Object) Finding {
 	finding := Finding{Code: stages.PatchReplacesWhole, Severity: stages.Note}
-	if l.grave {
+	if l.severe {
 		finding.Severity = stages.Warning
 	}
 	switch whole := jsondoc.FieldName(l.whole); {
 	case l.whole == "":
-		finding.Code, finding.Title = stages.PatchSideEffect, "patch removes a field that it does not mention"
+		finding.Code = stages.PatchSideEffect
+		finding.Title = "patch removes a field that it does not mention"
 		finding.Detail = fmt.Sprintf("%s loses %s: a strategic merge drops blank values, and list entries that share a key", o.Name(), show.List(l.lost))
 		finding.Fix = "write this as a JSON 6902 patch, which touches only its paths"
 	case patch.Type == stages.JSON6902:
@@ -91,7 +94,7 @@ func lostToOperations(use *stages.PatchUse, before, after map[string]any) []loss
 		}
 		if l := missing(pointer, was, now); len(l.lost) > 0 {
 			l.whole = pointer
-			l.grave = true
+			l.severe = true
 			losses = append(losses, l)
 		}
 	}
@@ -110,13 +113,14 @@ func lostToMerge(pointer string, body, before, after any) (losses []loss) {
 		}
 		return nil
 	}
-	pairUp(pointer, before, func(name, key string, was any) {
+	visitChildren(pointer, before, func(name, key string, was any) {
 		written, mentioned := counterpart(body, key, was)
 		now, kept := survivor(before, after, key, was)
+		explicit := written == nil || hasDirective(written)
 		switch {
-		case mentioned && (written == nil || hasDirective(written)):
+		case mentioned && explicit:
 		case !kept && !mentioned && sameShape(before, after):
-			losses = append(losses, loss{lost: []string{name}, grave: was != nil})
+			losses = append(losses, loss{lost: []string{name}, severe: was != nil})
 		case kept && !jsondoc.Equal(was, now):
 			losses = append(losses, lostToMerge(jsondoc.JoinPointer(pointer, key), written, was, now)...)
 		}
@@ -127,24 +131,28 @@ func lostToMerge(pointer string, body, before, after any) (losses []loss) {
 // missing lists the entries and fields of before that after lacks.
 func missing(pointer string, before, after any) (l loss) {
 	entries, _ := before.([]any)
-	pairUp(pointer, before, func(name, key string, was any) {
+	visitChildren(pointer, before, func(name, key string, was any) {
 		now, kept := survivor(before, after, key, was)
 		if kept {
 			inner := missing(jsondoc.JoinPointer(pointer, key), was, now)
-			l.lost, l.grave = append(l.lost, inner.lost...), l.grave || inner.grave
+			l.lost = append(l.lost, inner.lost...)
+			l.severe = l.severe || inner.severe
 			return
 		}
 		// Swapping a list of plain values, or of nameless entries, for another is what a patch is for.
 		replacements, _ := after.([]any)
 		_, isMap := was.(map[string]any)
-		named := entries == nil || jsondoc.SameEntry(was, was) && len(replacements) < len(entries) || isMap && pointer == "/spec/patches"
-		l.lost, l.grave = append(l.lost, name), l.grave || named
+		keyedListShrank := jsondoc.SameEntry(was, was) && len(replacements) < len(entries)
+		isChildPatch := isMap && pointer == "/spec/patches"
+		named := entries == nil || keyedListShrank || isChildPatch
+		l.lost = append(l.lost, name)
+		l.severe = l.severe || named
 	})
 	return l
 }
 
-// pairUp calls visit with the name, key and value of each child of a map or list.
-func pairUp(pointer string, value any, visit func(name, key string, child any)) {
+// visitChildren calls visit with the name, key and value of each child of a map or list.
+func visitChildren(pointer string, value any, visit func(name, key string, child any)) {
 	switch value := value.(type) {
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
@@ -161,7 +169,7 @@ func pairUp(pointer string, value any, visit func(name, key string, child any)) 
 	}
 }
 
-// counterpart finds in holder what stands for the child with this key and value.
+// counterpart finds the child of holder that has this key in a map, or that matches value in a list.
 func counterpart(holder any, key string, value any) (any, bool) {
 	entries, isList := holder.([]any)
 	if !isList {
@@ -183,12 +191,15 @@ func survivor(before, after any, key string, was any) (now any, kept bool) {
 		return len(slices.DeleteFunc(slices.Clone(entries), func(entry any) bool { return !jsondoc.SameEntry(entry, was) }))
 	}
 	now, kept = counterpart(after, key, was)
-	return now, kept && (jsondoc.Equal(now, was) || alike(after) >= alike(before))
+	if !kept {
+		return now, false
+	}
+	return now, jsondoc.Equal(now, was) || alike(after) >= alike(before)
 }
 
 func sameShape(a, b any) bool { return fmt.Sprintf("%T", a) == fmt.Sprintf("%T", b) }
 
-// hasDirective reports whether a part of a patch asks for a deletion or replacement in so many words.
+// hasDirective reports whether a part of a patch has "$patch: delete" or "$patch: replace".
 func hasDirective(body any) bool {
 	if entries, isList := body.([]any); isList {
 		return slices.ContainsFunc(entries, func(entry any) bool {

@@ -53,15 +53,17 @@ func selectorOf(use *stages.PatchUse) selector {
 		target = use.Missing
 	}
 	for _, c := range targetFields(target) {
+		isPairs := c.field == labelField || c.field == annotationField
 		switch {
-		case c.field == labelField || c.field == annotationField:
+		case isPairs:
 			c.holds = matchPairs(c)
 		case s.named:
 			c.holds = matchExactly(c)
 		default:
 			c.holds = matchPattern(c)
 		}
-		if c.want != "" || s.named && c.field != labelField && c.field != annotationField {
+		comparesEmpty := s.named && !isPairs
+		if c.want != "" || comparesEmpty {
 			s.criteria = append(s.criteria, c)
 		}
 	}
@@ -119,18 +121,20 @@ func (s selector) has(field string) bool {
 }
 
 // accepts reports whether c holds for an object at one place in its timeline.
-// Kustomize also goes by an object's first name and namespace, and for a patch
-// with no target by any that it has had.
+// Kustomize also matches an object's original name and namespace. A patch
+// with no target matches any name that the object has had.
 func (s selector) accepts(c criterion, timeline []provenance.Identity, now int) bool {
+	isName := c.field == nameField || c.field == namespaceField
+	isID := isName || c.field == kindField
 	switch {
 	case c.holds(timeline[now]):
 		return true
 	case s.final:
 		return false
-	case s.named && (c.field == nameField || c.field == namespaceField || c.field == kindField):
+	case s.named && isID:
 		return slices.ContainsFunc(timeline[:now], c.holds)
 	}
-	return (c.field == nameField || c.field == namespaceField) && c.holds(timeline[0])
+	return isName && c.holds(timeline[0])
 }
 
 func (s selector) matches(timeline []provenance.Identity, now int) bool {

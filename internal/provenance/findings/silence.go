@@ -8,7 +8,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/provenance"
 )
 
-// ignoreComment is "# sluice:ignore", and the codes that it is for, if not all.
+// ignoreComment matches "# sluice:ignore" and its optional list of codes.
 var ignoreComment = regexp.MustCompile(`#\s*sluice:ignore\b((?:[ ,]+[a-z]+(?:-[a-z0-9]+)+)*)`)
 
 // silenced reports whether a comment on the finding's line, or alone on the line above, turns it off.
@@ -21,7 +21,8 @@ func (a *analysis) silenced(finding Finding) bool {
 	lines := a.runs[holder].Lines(at.File)
 	for n := max(at.Line-1, 1); n <= min(at.Line, len(lines)); n++ {
 		match := ignoreComment.FindStringSubmatch(lines[n-1])
-		if match == nil || n < at.Line && !strings.HasPrefix(strings.TrimSpace(lines[n-1]), "#") {
+		applies := n == at.Line || strings.HasPrefix(strings.TrimSpace(lines[n-1]), "#")
+		if match == nil || !applies {
 			continue
 		}
 		codes := strings.Fields(strings.ReplaceAll(match[1], ",", " "))

@@ -18,6 +18,12 @@ type fluxKey struct {
 	values []string
 }
 
+// accepts also accepts a value with a variable, which cannot be judged.
+func (k fluxKey) accepts(value string) bool {
+	isKnown := slices.ContainsFunc(k.values, func(known string) bool { return strings.EqualFold(known, value) })
+	return k.values == nil || isKnown || len(provenance.VariablesIn(value)) > 0
+}
+
 func fluxKeys() []fluxKey {
 	switches := []string{"disabled", "enabled"}
 	return []fluxKey{
@@ -40,23 +46,23 @@ func misspelling(key, value string) (Finding, bool) {
 		return finding, false
 	}
 	for _, known := range fluxKeys() {
-		sameValue := func(v string) bool { return strings.EqualFold(v, value) }
 		switch {
-		case key == known.key && (known.values == nil || slices.ContainsFunc(known.values, sameValue) || len(provenance.VariablesIn(value)) > 0):
+		case key == known.key && known.accepts(value):
 			return finding, false
 		case key == known.key:
 			finding.Detail = fmt.Sprintf("%s does not know the value %q, and does nothing", key, value)
 			finding.Fix = "use one of " + strings.Join(known.values, ", ")
 			return finding, true
 		case nearKey(key, known.key):
-			finding.Detail, finding.Fix = fmt.Sprintf("%s means nothing to Flux, which reads %s", key, known.key), "write "+known.key
+			finding.Detail = fmt.Sprintf("Flux does not know %s; it reads %s", key, known.key)
+			finding.Fix = "write " + known.key
 			return finding, true
 		}
 	}
 	return finding, false
 }
 
-// nearKey allows a slip of the pen, and parts of the domain that are missing or out of order.
+// nearKey allows a typo, and parts of the domain that are missing or out of order.
 func nearKey(key, known string) bool {
 	domain, name, _ := strings.Cut(strings.ToLower(key), "/")
 	knownDomain, knownName, _ := strings.Cut(strings.ToLower(known), "/")
@@ -72,6 +78,7 @@ func nearKey(key, known string) bool {
 	return !foreign || nearSpelling(domain, knownDomain)
 }
 
+// findMisspeltIn reports an object's misspelt Flux annotations and labels.
 func (a *analysis) findMisspeltIn(o *provenance.Object) {
 	for field, pairs := range [...]map[string]string{o.Identity().Annotations, o.Identity().Labels} {
 		for _, key := range slices.Sorted(maps.Keys(pairs)) {
@@ -83,7 +90,7 @@ func (a *analysis) findMisspeltIn(o *provenance.Object) {
 	}
 }
 
-// findMisspeltInPatch covers a patch that landed nowhere, so that no object shows its keys.
+// findMisspeltInPatch checks the keys of a patch that matched nothing, since no object has them.
 func (a *analysis) findMisspeltInPatch(patch *provenance.Patch) {
 	if len(patch.Matched) > 0 {
 		return

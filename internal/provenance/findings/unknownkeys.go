@@ -15,7 +15,7 @@ import (
 )
 
 // findUnknownKeys reports the keys of a Flux Kustomization's or a rendered
-// HelmRelease's spec that its CRD lacks. In a target, a misspelt one widens the selection.
+// HelmRelease's spec that its CRD lacks. In a target, a misspelt key widens the selection.
 func (a *analysis) findUnknownKeys(o *provenance.Object) {
 	var current api.KustomizationSpec
 	var beta struct {
@@ -32,7 +32,7 @@ func (a *analysis) findUnknownKeys(o *provenance.Object) {
 	case strings.Contains(o.Final.GetAPIVersion(), "beta"):
 		spec = &beta
 	}
-	unknown, _ := sigsjson.UnmarshalStrict([]byte(show.JSON(o.Final.Object["spec"])), spec, sigsjson.DisallowUnknownFields) // its own run reports wrong types
+	unknown, _ := sigsjson.UnmarshalStrict([]byte(show.JSON(o.Final.Object["spec"])), spec, sigsjson.DisallowUnknownFields) // the object's own run reports wrong types
 	for _, err := range unknown {
 		if key, ok := errors.AsType[sigsjson.FieldError](err); ok {
 			pointer, _ := o.Resolve("spec." + key.FieldPath())

@@ -18,12 +18,15 @@ type patchKey struct {
 	at     stages.Position
 	file   string
 	target kustomize.Selector
-	// declared stands in for at, if no file accounts for a patch that is carried into charts.
+	// declared stands in for at, for a chart patch whose file is not known.
 	declared string
 }
 
 func keyOf(p *provenance.Patch) patchKey {
-	switch use, at := p.Use(), p.Step().At; { // in a chart, it may have been given a target
+	use := p.Use()
+	at := p.Step().At
+	// The key of a chart patch has no target, since Sluice may have added one.
+	switch {
 	case use.Charts && at.File != "":
 		return patchKey{at: p.Run().Absolute(at)}
 	case use.Charts && use.InheritedFrom != nil:
@@ -45,12 +48,15 @@ func (a *analysis) judge(patch *provenance.Patch) {
 		patch.Verdict = provenance.Unmatched
 		a.explainUnmatched(patch, uses, stages.Warning, false)
 		if report := a.reports[patch.Run()]; patch.Run().Spec.Kustomization.StrictPatches && report.Error == "" {
-			report.Objects, report.Error = kubeobj.Objects{}, "patches are strict, and "+provenance.DescribeStep(patch.Step())+" matches nothing in any run that it reaches"
+			report.Objects = kubeobj.Objects{}
+			report.Error = "patches are strict, and " + provenance.DescribeStep(patch.Step()) + " matches nothing in any run that it reaches"
 		}
 	case patch.Verdict == provenance.Unmatched && !patch.Use().MayIdle():
 		severity := stages.Warning
 		inComponent := slices.ContainsFunc(patch.Step().Within, func(i stages.Inclusion) bool { return i.Component })
-		if (matchesElsewhere || a.Partial && inComponent) && !patch.Run().Spec.Kustomization.StrictPatches {
+		mayMatchUnseen := a.Partial && inComponent
+		isShared := matchesElsewhere || mayMatchUnseen
+		if isShared && !patch.Run().Spec.Kustomization.StrictPatches {
 			severity = stages.Note
 		}
 		a.explainUnmatched(patch, []*provenance.Patch{patch}, severity, matchesElsewhere || severity == stages.Note)
@@ -62,8 +68,9 @@ func (a *analysis) allTried(uses []*provenance.Patch) bool {
 	first := uses[0]
 	top := first.Run()
 	if first.Use().Injected || first.Use().InheritedFrom != nil {
-		if top = top.Parent; top == nil {
-			return !a.Partial // only its parent's runs could tell
+		top = top.Parent
+		if top == nil {
+			return !a.Partial // without the parent, the other uses are not known
 		}
 	}
 	return !slices.ContainsFunc(a.runs, func(run *provenance.Run) bool {
@@ -74,17 +81,22 @@ func (a *analysis) allTried(uses []*provenance.Patch) bool {
 		case reaches(first, run):
 			return !carries || !run.Complete()
 		}
-		return (carries || run.Parent == top && run.Kind == first.Run().Kind) && !run.Complete()
+		isSibling := run.Parent == top && run.Kind == first.Run().Kind
+		mayCarry := carries || isSibling
+		return mayCarry && !run.Complete()
 	})
 }
 
-// explainFailure adds to a patch's error what only the rest of the build can tell.
+// explainFailure reports why the object that a failed patch names was missing.
 func (a *analysis) explainFailure(patch *provenance.Patch) {
 	for _, step := range patch.Steps() {
 		if missing := patch.Run().Step(step).Patch.Missing; missing != nil && !patch.Use().MayMiss() {
 			finding := a.findCause([]*provenance.Patch{patch.AtStep(step)}, true)
-			finding.Code, finding.Severity, finding.Title = stages.PatchFailed, stages.Warning, "patch names an object that is not there"
-			finding.Position, finding.Target = patch.Step().At, provenance.DescribeTarget(missing)
+			finding.Code = stages.PatchFailed
+			finding.Severity = stages.Warning
+			finding.Title = "patch names an object that is not there"
+			finding.Position = patch.Step().At
+			finding.Target = provenance.DescribeTarget(missing)
 			a.add(patch.Run(), finding)
 		}
 	}
@@ -92,13 +104,17 @@ func (a *analysis) explainFailure(patch *provenance.Patch) {
 
 func (a *analysis) explainUnmatched(patch *provenance.Patch, uses []*provenance.Patch, severity stages.Severity, shared bool) {
 	finding := a.findCause(uses, !shared)
-	finding.Code, finding.Severity, finding.Title = stages.PatchUnmatched, cmp.Or(finding.Severity, severity), "patch matches nothing"
-	finding.Position, finding.Target = patch.Step().At, patch.Target
+	finding.Code = stages.PatchUnmatched
+	finding.Severity = cmp.Or(finding.Severity, severity)
+	finding.Title = "patch matches nothing"
+	finding.Position = patch.Step().At
+	finding.Target = patch.Target
 	switch {
 	case shared:
 		finding.Title = "shared patch matches nothing in some of its uses"
 		finding.Detail, _, _ = strings.Cut(finding.Detail, ". ")
-		finding.Fix, finding.Edits = "nothing, if it is meant only for the others", nil
+		finding.Fix = "nothing, if it is meant only for the others"
+		finding.Edits = nil
 		if severity == stages.Warning {
 			finding.Fix = "patches are strict, so leave the base or component out of this Kustomization, or split it"
 		}

@@ -3,6 +3,7 @@ package provenance
 import (
 	"slices"
 
+	"github.com/fluxcd/pkg/apis/kustomize"
 	"github.com/fluxcd/pkg/apis/meta"
 
 	"github.com/sluice-gitops/sluice/stages"
@@ -11,7 +12,7 @@ import (
 // WhySecret says why the run's record holds secrets, or returns "" if it has none
 // that Sluice knows as such. What the run loaded and later dropped counts too.
 func (r *Run) WhySecret() string {
-	if len(r.decrypted) > len(r.Spec.Origins[""].Secrets) || slices.ContainsFunc(r.known, (*Object).wasEncrypted) {
+	if len(r.decrypted) > len(r.Spec.Origins[""].Secrets) || slices.ContainsFunc(r.allObjects, (*Object).wasEncrypted) {
 		return "it has a SOPS document"
 	}
 	for _, variable := range r.variables.Values {
@@ -27,7 +28,7 @@ func (r *Run) WhySecret() string {
 			return "its spec has a variable from a Secret"
 		}
 	}
-	for _, o := range r.known {
+	for _, o := range r.allObjects {
 		if o.holdsSecret("/data") {
 			return "it has a Secret"
 		}
@@ -41,7 +42,7 @@ func (r *Run) WhySecret() string {
 	return ""
 }
 
-// hasSecretValues goes by the spec, since a run that failed has no trace of its values.
+// hasSecretValues checks the spec too, since a run that failed has no trace of its values.
 func (r *Run) hasSecretValues() bool {
 	if r.Spec.Release == nil {
 		return false
@@ -55,12 +56,21 @@ func (o *Object) wasEncrypted() bool { return o.fold().root.at("/sops/mac") != n
 // patchesSecrets also counts a patch that matched nothing, or never ran.
 func (r *Run) patchesSecrets() bool {
 	for _, patch := range r.Spec.Kustomization.Patches {
-		if patchesSecret(patch.Patch.Patch, "") || patch.Target != nil && patchesSecret("", patch.Target.Kind) {
+		if patchesSecret(patch.Patch.Patch, kindOf(patch.Target)) {
 			return true
 		}
 	}
 	return slices.ContainsFunc(r.steps, func(step stages.Step) bool {
-		patch := step.Patch
-		return patch != nil && (step.Decrypted || patchesSecret(patch.Text, "") || patch.Target != nil && patchesSecret("", patch.Target.Kind))
+		if step.Patch == nil {
+			return false
+		}
+		return step.Decrypted || patchesSecret(step.Patch.Text, kindOf(step.Patch.Target))
 	})
+}
+
+func kindOf(target *kustomize.Selector) string {
+	if target == nil {
+		return ""
+	}
+	return target.Kind
 }

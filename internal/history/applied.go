@@ -1,0 +1,60 @@
+package history
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/store"
+)
+
+// AppliedBefore returns the id of the last run of the same owner that was applied in full before the run id.
+func (h *History) AppliedBefore(ctx context.Context, id string) (string, error) {
+	run, err := h.log.Run(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	first := run.First()
+	applies := h.events(ctx, bus.Subject(first.Object, string(stages.Apply), ""), 1, first.Sequence)
+	for entry, err := range newestFirst([]stretch[store.Entry]{applies}, Query{}) {
+		applied := entry.Outcome == store.Succeeded && entry.Payloads[string(stages.ObjectsSlot)] != ""
+		if err != nil || applied {
+			return entry.Run, err
+		}
+	}
+	return "", NoRenderError{fmt.Errorf("no kept run of %s was applied before %s", first.Object, first.Run)}
+}
+
+// RunsInCluster returns the runs of a Kustomization or HelmRelease whose objects may be in the cluster:
+// the last that was applied in full, those that tried to apply since, and the newest.
+func (h *History) RunsInCluster(ctx context.Context, owner bus.Key) (runs []*provenance.Run, err error) {
+	head, err := h.log.Head(ctx, owner)
+	if err != nil {
+		return nil, err
+	}
+	entries := []store.Entry{head}
+	applies := h.events(ctx, bus.Subject(owner, string(stages.Apply), ""), 1, head.Sequence+1)
+	for entry, err := range newestFirst([]stretch[store.Entry]{applies}, Query{}) {
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, entry)
+		if entry.Outcome == store.Succeeded {
+			break
+		}
+	}
+	seen := map[string]bool{"": true}
+	for _, entry := range entries {
+		if objects := entry.Payloads[string(stages.ObjectsSlot)]; !seen[objects] {
+			run, err := h.read(ctx, entry)
+			if err != nil {
+				return nil, err
+			}
+			seen[objects] = true
+			runs = append(runs, run.Run)
+		}
+	}
+	return runs, nil
+}

@@ -1,0 +1,112 @@
+package findings
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+)
+
+// Options say which part of the tree of Kustomizations the runs cover.
+type Options struct {
+	// Partial says that the runs are one branch of a larger tree. A patch that
+	// other branches can share is then not blamed for matching nothing in this one.
+	Partial bool
+}
+
+// analysis is one call of Explain.
+type analysis struct {
+	Options
+	runs    []*provenance.Run
+	reports map[*provenance.Run]*RunReport
+	// shared groups the patches of all runs by where they were written.
+	shared map[patchKey][]*provenance.Patch
+	found  map[findingKey]bool
+}
+
+// findingKey is equal for findings that a run reports only once.
+type findingKey struct {
+	run         *provenance.Run
+	at, message string
+}
+
+// Explain settles the verdict of every patch in the runs, and collects their findings.
+// Each parent must come before its children.
+func Explain(runs []*provenance.Run, options Options) (*Report, error) {
+	a := &analysis{Options: options, runs: runs, reports: map[*provenance.Run]*RunReport{}, shared: map[patchKey][]*provenance.Patch{}, found: map[findingKey]bool{}}
+	report := &Report{Runs: []*RunReport{}}
+	for _, run := range runs {
+		report.Runs = append(report.Runs, a.begin(run))
+	}
+	a.runChecks(checks())
+	for _, run := range runs {
+		if run.Err() != nil {
+			return nil, run.Err()
+		}
+	}
+	return report, nil
+}
+
+// begin starts the run's report, with the findings that its stages recorded.
+func (a *analysis) begin(run *provenance.Run) *RunReport {
+	report := &RunReport{
+		Name: run.Name, Kind: run.OwnerKind(), Source: run.Source, Cluster: run.Cluster,
+		Error: run.Error, Skipped: run.Skipped, Chart: run.Chart(), Values: run.Values(), Run: run,
+		Objects: append(kubeobj.Objects{}, run.Objects...), Patches: run.Patches(), Findings: []Finding{}, Plugins: run.Plugins(),
+	}
+	if run.Error != "" {
+		report.Objects = kubeobj.Objects{}
+	}
+	if run.Parent != nil {
+		report.Parent = run.Parent.Name
+	}
+	a.reports[run] = report
+	for _, patch := range report.Patches {
+		a.shared[keyOf(patch)] = append(a.shared[keyOf(patch)], patch)
+	}
+	for _, note := range run.Notes {
+		a.add(run, Finding{Code: note.Code, Severity: note.Severity, Position: positionOf(run, note), Title: cmp.Or(note.Title, noteTitle(note.Code)), Detail: note.Message, Fix: note.Fix})
+	}
+	return report
+}
+
+// add masks the secrets in a finding and lists it under run, unless it is silenced or is listed already.
+func (a *analysis) add(run *provenance.Run, finding Finding) {
+	finding.Position = run.Absolute(finding.Position)
+	if a.silenced(finding) {
+		return
+	}
+	finding.At = finding.Position.String()
+	finding.Source = finding.Position.Source
+	quoted := run
+	if finding.quotes != nil {
+		quoted = finding.quotes.Run()
+	}
+	finding.quotes = nil
+	redact := func(text string) string {
+		if quoted != run {
+			text = quoted.RedactFinding(text)
+		}
+		return run.RedactFinding(text)
+	}
+	for _, text := range []*string{&finding.Title, &finding.Target, &finding.Detail, &finding.Fix} {
+		*text = redact(*text)
+	}
+	finding.Edits = slices.DeleteFunc(finding.Edits, func(edit Edit) bool { return redact(show.JSON(edit)) != show.JSON(edit) })
+	finding.Message = finding.Title
+	if finding.Detail != "" {
+		finding.Message += ": " + finding.Detail
+	}
+	if key := (findingKey{run, finding.At, finding.Message}); !a.found[key] {
+		a.found[key] = true
+		a.reports[run].Findings = append(a.reports[run].Findings, finding)
+	}
+}
+
+// addForPatch adds a finding at the patch's list entry.
+func (a *analysis) addForPatch(patch *provenance.Patch, finding Finding) {
+	finding.Position = patch.Step().At
+	a.add(patch.Run(), finding)
+}
