@@ -154,6 +154,11 @@ func TestGitProxy(t *testing.T) {
 			require.Len(t, f.Fetch(t, source).Files, 1)
 			require.Positive(t, proxy.Connections())
 
+			before := proxy.Connections()
+			f.SecretData["proxy"]["address"] = strings.Replace(proxy.URL, "socks5:", "socks5h:", 1)
+			f.Fetch(t, source)
+			require.Greater(t, proxy.Connections(), before)
+
 			f.SecretData["proxy"]["password"] = "barley"
 			_, err := f.Try(t, source)
 			require.ErrorContains(t, err, "authentication failed")

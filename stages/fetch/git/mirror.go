@@ -149,8 +149,8 @@ func (s *mirrorPool) overLimit() bool {
 	size := int64(0)
 	objects := 0
 	for _, m := range s.idle {
-		size = size + m.spool.Size
-		objects = objects + len(m.index)
+		size += m.spool.Size
+		objects += len(m.index)
 	}
 	return len(s.idle) > maxIdleMirrors || size > maxIdleBytes || objects > maxIdleObjects
 }
