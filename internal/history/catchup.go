@@ -60,7 +60,7 @@ func (h *History) update(ctx context.Context, rebuild bool) error {
 		case errors.Is(err, bus.ErrForbidden) && !rebuild: // a refusal takes seconds, in which serve may have caught up
 			refusals++
 			if refusals == maxRefusals {
-				return fmt.Errorf("the index is behind the log, and only sluice serve or a NATS user who may write can mend that: %w", err)
+				return fmt.Errorf("the index is behind the log, and only sluice serve or a NATS user with write access can update it: %w", err)
 			}
 		case errors.Is(err, store.ErrBadIndex) && !rebuilt && !rebuild:
 			rebuild = true

@@ -41,7 +41,7 @@ func (h *History) spans(ctx context.Context, q Query) ([]span, error) {
 	for owner, runs := range counts {
 		if q.MatchesOwner(owner) {
 			each = append(each, span{owner: owner, end: endless()})
-			matching = matching + int(runs)
+			matching += int(runs)
 		} else {
 			wasted += int(runs)
 		}

@@ -22,7 +22,7 @@ const keptVersions = 20
 // Checkout is the [Records] of sluice ui: the newest render of a folder, and those before it that differed.
 type Checkout struct {
 	signal
-	// turns has room for one, since a run is not safe for concurrent use.
+	// The semaphore has room for one, since a run is not safe for concurrent use.
 	semaphore
 	previewer *preview.Previewer
 	options   preview.Options

@@ -30,7 +30,7 @@ func (s *signal) notify() {
 	}
 }
 
-// semaphore is a semaphore: its capacity is the number of requests that may read at once.
+// semaphore lets as many requests read at once as it has capacity.
 type semaphore chan struct{}
 
 // Borrow implements [Records].

@@ -122,7 +122,7 @@ func unbuiltCandidates(patch *provenance.Patch) []candidate {
 				continue
 			}
 			loaded[file.Path] = true
-			searched = searched + 1
+			searched++
 			for _, document := range run.Documents(file.Path) {
 				if fields, _ := document.(map[string]any); fields["kind"] != nil && fields["metadata"] != nil {
 					found = append(found, candidate{patch: patch, presence: unbuilt, file: file.Path, timeline: []provenance.Identity{provenance.IdentityOf(fields, 0)}})

@@ -39,7 +39,7 @@ func (c *candidate) measure(s selector) {
 		if !s.accepts(criterion, c.timeline, c.now) {
 			m := c.explainMismatch(s, criterion)
 			c.mismatches = append(c.mismatches, m)
-			c.distance = c.distance + m.distance
+			c.distance += m.distance
 		}
 	}
 }
