@@ -84,7 +84,7 @@ func (r *Render) reuse(built *builtBase, within []stages.Inclusion) *accumulator
 	shift := r.nextID - built.acc.first
 	for _, step := range built.steps {
 		step.Within = slices.Concat(within, step.Within)
-		step.Sees = step.Sees + shift
+		step.Sees += shift
 		step.Effects = slices.Clone(step.Effects)
 		for i := range step.Effects {
 			step.Effects[i].Object += shift
