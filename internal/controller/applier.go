@@ -2,131 +2,139 @@ package controller
 
 import (
 	"cmp"
+	"fmt"
+	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// appliers is what the controllers of Kustomizations and of HelmReleases share.
-type appliers struct {
-	access
-	options Options
-	// origins holds, by a parent's render, where it says that its children were written.
-	origins *lru.Cache
-	// watched are the kinds of applier that the cluster had when this process started.
-	watched []string
-}
-
-// applier is what a Kustomization and a HelmRelease have in common. Its pointers lead into the object's status.
-type applier struct {
-	client.Object
-	kind      string
-	source    kindName
-	dependsOn []api.Dependency
-
-	runs               *api.RunStatus
-	conditions         *[]metav1.Condition
-	observedGeneration *int64
-	handledRequest     *string
-}
-
-// kindName names an object of one of Flux's kinds.
-type kindName struct {
-	kind string
+// Ref names an object of one of Flux's kinds.
+type Ref struct {
+	Kind string
 	client.ObjectKey
 }
 
-// String returns Kind/namespace/name.
-func (n kindName) String() string { return kubeobj.ObjectName(n.kind, n.Namespace, n.Name) }
+// NewRef returns the reference to an object.
+func NewRef(kind, namespace, name string) Ref {
+	return Ref{Kind: kind, ObjectKey: client.ObjectKey{Namespace: namespace, Name: name}}
+}
 
-func ofKind(kind string, names ...kindName) (keys []client.ObjectKey) {
-	for _, name := range names {
-		if name.kind == kind {
-			keys = append(keys, name.ObjectKey)
+// String returns Kind/namespace/name.
+func (r Ref) String() string { return kubeobj.ObjectName(r.Kind, r.Namespace, r.Name) }
+
+// ParseKey reads a namespace/name.
+func ParseKey(text string) client.ObjectKey {
+	namespace, name, _ := strings.Cut(text, "/")
+	return client.ObjectKey{Namespace: namespace, Name: name}
+}
+
+// KeysOfKind returns the names of the references that are of kind.
+func KeysOfKind(kind string, refs ...Ref) (keys []client.ObjectKey) {
+	for _, ref := range refs {
+		if ref.Kind == kind {
+			keys = append(keys, ref.ObjectKey)
 		}
 	}
 	return keys
 }
 
-// newApplier returns an empty object of kind.
-func newApplier(kind string) client.Object {
+// Applier is what a Kustomization and a HelmRelease have in common. Its pointers lead into the object's status.
+type Applier struct {
+	Object Object
+	Ref    Ref
+	// Source has the artifact that is rendered.
+	Source    Ref
+	DependsOn []api.Dependency
+	Suspended bool
+
+	Runs               *api.RunStatus
+	ObservedGeneration *int64
+	HandledRequest     *string
+}
+
+// NewApplier returns an empty HelmRelease for that kind, and else an empty Kustomization.
+func NewApplier(kind string) Object {
 	if kind == helmv2.HelmReleaseKind {
 		return &api.HelmRelease{}
 	}
 	return &api.Kustomization{}
 }
 
-func newApplierList(kind string) client.ObjectList {
+// NewApplierList is [NewApplier] for a list.
+func NewApplierList(kind string) client.ObjectList {
 	if kind == helmv2.HelmReleaseKind {
 		return &api.HelmReleaseList{}
 	}
 	return &api.KustomizationList{}
 }
 
-// applierOf returns the zero value for an object of another kind.
-func applierOf(object client.Object) applier {
+// ApplierOf returns the zero value for an object of another kind.
+func ApplierOf(object client.Object) Applier {
 	switch object := object.(type) {
 	case *api.Kustomization:
-		status := &object.Status
-		return applier{
-			object, kustomizev1.KustomizationKind, kindName{object.Spec.SourceRef.Kind, sourceOf(object)}, object.Spec.DependsOn,
-			&status.RunStatus, &status.Conditions, &status.ObservedGeneration, &status.LastHandledReconcileAt,
+		return Applier{
+			Object:             object,
+			Ref:                NewRef(kustomizev1.KustomizationKind, object.Namespace, object.Name),
+			Source:             SourceOf(object.Namespace, &object.Spec),
+			DependsOn:          object.Spec.DependsOn,
+			Suspended:          object.Spec.Suspend,
+			Runs:               &object.Status.RunStatus,
+			ObservedGeneration: &object.Status.ObservedGeneration,
+			HandledRequest:     &object.Status.LastHandledReconcileAt,
 		}
 	case *api.HelmRelease:
-		status := &object.Status
-		return applier{
-			object, helmv2.HelmReleaseKind, chartOf(object), object.Spec.DependsOn,
-			&status.RunStatus, &status.Conditions, &status.ObservedGeneration, &status.LastHandledReconcileAt,
+		return Applier{
+			Object:             object,
+			Ref:                NewRef(helmv2.HelmReleaseKind, object.Namespace, object.Name),
+			Source:             ChartOf(object),
+			DependsOn:          object.Spec.DependsOn,
+			Suspended:          object.Spec.Suspend,
+			Runs:               &object.Status.RunStatus,
+			ObservedGeneration: &object.Status.ObservedGeneration,
+			HandledRequest:     &object.Status.LastHandledReconcileAt,
 		}
 	}
-	return applier{}
+	return Applier{}
 }
 
-// chartOf names the source whose artifact is a release's chart. For spec.chart, that is the HelmChart made from it.
-func chartOf(release *api.HelmRelease) kindName {
+// SourceOf names the source of a Kustomization in namespace.
+func SourceOf(namespace string, spec *api.KustomizationSpec) Ref {
+	return NewRef(spec.SourceRef.Kind, cmp.Or(spec.SourceRef.Namespace, namespace), spec.SourceRef.Name)
+}
+
+// ChartOf names the source whose artifact is a release's chart. For spec.chart, that is the HelmChart made from it.
+func ChartOf(release *api.HelmRelease) Ref {
 	switch spec := release.Spec; {
 	case spec.ChartRef != nil:
-		return kindName{spec.ChartRef.Kind, client.ObjectKey{Namespace: cmp.Or(spec.ChartRef.Namespace, release.Namespace), Name: spec.ChartRef.Name}}
+		return NewRef(spec.ChartRef.Kind, cmp.Or(spec.ChartRef.Namespace, release.Namespace), spec.ChartRef.Name)
 	case spec.Chart != nil:
 		name := helmv2.HelmRelease{ObjectMeta: release.ObjectMeta}.GetHelmChartName()
-		return kindName{sourcev1.HelmChartKind, client.ObjectKey{Namespace: spec.Chart.GetNamespace(release.Namespace), Name: name}}
+		return NewRef(sourcev1.HelmChartKind, spec.Chart.GetNamespace(release.Namespace), name)
 	}
-	return kindName{}
+	return Ref{}
 }
 
-func (a applier) name() kindName { return kindName{a.kind, client.ObjectKeyFromObject(a)} }
-
-func (a applier) state() conditions { return conditions{a.conditions, a.GetGeneration()} }
-
-// showObstacle reports whether the obstacle calls for another look after a while.
-func (a applier) showObstacle(blocked *obstacle) (retry bool) {
-	if blocked.reason == meta.ProgressingReason {
-		a.state().progressing(inProgress, blocked.message)
-		return false
+// Dependencies resolves spec.dependsOn, in order.
+func (a Applier) Dependencies() []Ref {
+	refs := make([]Ref, len(a.DependsOn))
+	for i, dependency := range a.DependsOn {
+		refs[i] = NewRef(cmp.Or(dependency.Kind, a.Ref.Kind), cmp.Or(dependency.Namespace, a.Ref.Namespace), dependency.Name)
 	}
-	*a.handledRequest = ownerOf(a).RequestedAt
-	if blocked.stalls() {
-		a.state().stalled(blocked.reason, blocked.message)
-		*a.observedGeneration = a.GetGeneration()
-		return false
-	}
-	a.state().failed(blocked.reason, blocked.message)
-	return true
+	return refs
 }
 
-// showSuspended keeps a Ready object ready for its dependents, as Flux does.
-func (a applier) showSuspended() {
-	a.state().suspended()
-	*a.handledRequest = ownerOf(a).RequestedAt
-	if a.state().isReady() {
-		*a.observedGeneration = a.GetGeneration()
+// CheckSourceAccess refuses a source in another namespace than its user's, if the options forbid that.
+func (o Options) CheckSourceAccess(namespace string, source Ref) error {
+	if !o.NoCrossNamespaceRefs || source.Namespace == namespace {
+		return nil
 	}
+	message := fmt.Sprintf("can't access '%s', cross-namespace references have been blocked", source)
+	return &decision.NotReadyError{Reason: decision.AccessDeniedReason, Message: message, Stalled: true}
 }

@@ -1,82 +1,96 @@
 package controller
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/fluxcd/pkg/apis/meta"
-	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	"github.com/fluxcd/pkg/runtime/conditions"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
-// conditions edits a status' conditions in the name of one generation.
-type conditions struct {
-	list       *[]metav1.Condition
-	generation int64
-}
+// InProgress is the message of the Ready condition while a run is under way.
+const InProgress = "Reconciliation in progress"
 
 // maxConditionText is a little under what the CRDs allow.
 const maxConditionText = 32000
 
-func (c conditions) set(kind string, status metav1.ConditionStatus, reason, message string) {
-	apimeta.SetStatusCondition(c.list, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: phrase.Clip(message, maxConditionText), ObservedGeneration: c.generation})
+// Object is an object whose status has conditions.
+type Object interface {
+	client.Object
+	GetConditions() []metav1.Condition
+	SetConditions([]metav1.Condition)
 }
 
-func (c conditions) remove(kinds ...string) {
-	for _, kind := range kinds {
-		apimeta.RemoveStatusCondition(c.list, kind)
+// Conditions edits an object's conditions, and keeps Ready, Reconciling and Stalled consistent.
+type Conditions struct{ object conditions.Setter }
+
+// ConditionsOf returns an editor that speaks of the object's present generation.
+func ConditionsOf(object Object) Conditions { return Conditions{object} }
+
+// ConditionsAt returns an editor that speaks of the generation which a run was for.
+func ConditionsAt(object Object, generation int64) Conditions {
+	return Conditions{atGeneration{object, generation}}
+}
+
+type atGeneration struct {
+	Object
+	generation int64
+}
+
+func (o atGeneration) GetGeneration() int64 { return o.generation }
+
+// Set adds or replaces one condition.
+func (c Conditions) Set(conditionType string, status metav1.ConditionStatus, reason, message string) {
+	conditions.Set(c.object, &metav1.Condition{Type: conditionType, Status: status, Reason: reason, Message: phrase.Clip(message, maxConditionText)})
+}
+
+// Delete removes conditions.
+func (c Conditions) Delete(conditionTypes ...string) {
+	for _, conditionType := range conditionTypes {
+		conditions.Delete(c.object, conditionType)
 	}
 }
 
-func (c conditions) isReady() bool {
-	return apimeta.IsStatusConditionTrue(*c.list, meta.ReadyCondition)
+// MarkProgressing sets the messages of Ready and of Reconciling.
+func (c Conditions) MarkProgressing(ready, step string) {
+	c.Set(meta.ReadyCondition, metav1.ConditionUnknown, meta.ProgressingReason, ready)
+	conditions.MarkReconciling(c.object, meta.ProgressingReason, "%s", step)
 }
 
-func (c conditions) progressing(ready, step string) {
-	c.remove(meta.StalledCondition)
-	c.set(meta.ReadyCondition, metav1.ConditionUnknown, meta.ProgressingReason, ready)
-	c.set(meta.ReconcilingCondition, metav1.ConditionTrue, meta.ProgressingReason, step)
+// MarkReady is for a run that has succeeded.
+func (c Conditions) MarkReady(reason, message string) {
+	c.Delete(meta.StalledCondition, meta.ReconcilingCondition)
+	c.Set(meta.ReadyCondition, metav1.ConditionTrue, reason, message)
 }
 
-func (c conditions) succeeded(reason, message string) {
-	c.remove(meta.StalledCondition, meta.ReconcilingCondition)
-	c.set(meta.ReadyCondition, metav1.ConditionTrue, reason, message)
+// MarkFailed is for what will be tried again.
+func (c Conditions) MarkFailed(reason, message string) {
+	c.Set(meta.ReadyCondition, metav1.ConditionFalse, reason, message)
+	conditions.MarkReconciling(c.object, meta.ProgressingWithRetryReason, "Reconciliation will be tried again")
 }
 
-// failed is for what will be tried again.
-func (c conditions) failed(reason, message string) {
-	c.remove(meta.StalledCondition)
-	c.set(meta.ReadyCondition, metav1.ConditionFalse, reason, message)
-	c.set(meta.ReconcilingCondition, metav1.ConditionTrue, meta.ProgressingWithRetryReason, "Reconciliation will be tried again")
+// MarkStalled is for what only a change of the spec can mend.
+func (c Conditions) MarkStalled(reason, message string) {
+	c.Set(meta.ReadyCondition, metav1.ConditionFalse, reason, message)
+	conditions.MarkStalled(c.object, reason, "%s", phrase.Clip(message, maxConditionText))
 }
 
-// stalled is for what only a change of the spec can mend.
-func (c conditions) stalled(reason, message string) {
-	c.remove(meta.ReconcilingCondition)
-	c.set(meta.ReadyCondition, metav1.ConditionFalse, reason, message)
-	c.set(meta.StalledCondition, metav1.ConditionTrue, reason, message)
-}
-
-// suspended takes back what was said of a run that will not go on.
-func (c conditions) suspended() {
-	c.remove(meta.ReconcilingCondition)
-	if apimeta.IsStatusConditionPresentAndEqual(*c.list, meta.ReadyCondition, metav1.ConditionUnknown) {
-		c.set(meta.ReadyCondition, metav1.ConditionUnknown, meta.SuspendedReason, "Reconciliation was suspended before it finished")
+// MarkSuspended takes back what was said of a run that will not go on.
+func (c Conditions) MarkSuspended() {
+	c.Delete(meta.ReconcilingCondition)
+	if Ready(c.object).Status == metav1.ConditionUnknown {
+		c.Set(meta.ReadyCondition, metav1.ConditionUnknown, meta.SuspendedReason, "Reconciliation was suspended before it finished")
 	}
 }
 
-// settle orders the conditions as Flux does, and forgets the transitions that
-// one reconcile made and took back. An unchanged status then needs no write.
-func settle(edited, saved []metav1.Condition) {
-	for i := range edited {
-		if before := apimeta.FindStatusCondition(saved, edited[i].Type); before != nil && before.Status == edited[i].Status {
-			edited[i].LastTransitionTime = before.LastTransitionTime
-		}
+// Ready returns the Ready condition, or the zero value.
+func Ready(object conditions.Getter) metav1.Condition {
+	if ready := conditions.Get(object, meta.ReadyCondition); ready != nil {
+		return *ready
 	}
-	rising := []string{meta.ReadyCondition, meta.ReconcilingCondition, meta.StalledCondition}
-	slices.SortFunc(edited, func(a, b metav1.Condition) int {
-		return cmp.Or(cmp.Compare(slices.Index(rising, b.Type), slices.Index(rising, a.Type)), cmp.Compare(a.Type, b.Type))
-	})
+	return metav1.Condition{}
 }
+
+// IsReady reports whether the Ready condition is True.
+func IsReady(object conditions.Getter) bool { return conditions.IsTrue(object, meta.ReadyCondition) }

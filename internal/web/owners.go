@@ -79,7 +79,7 @@ func newOwner(kind string, object client.Object, conditions []metav1.Condition, 
 	case ready.Status == metav1.ConditionFalse:
 		owner.State = view.Failed
 	}
-	name, applied := controller.ParentOf(object)
+	name, applied := kubeobj.ParentOf(object)
 	if parent := localKey(kustomizev1.KustomizationKind, name.Namespace, name.Name); applied && parent != owner.Key {
 		owner.Parent = parent
 	}

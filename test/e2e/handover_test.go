@@ -217,3 +217,26 @@ func TestAnApplyThatFailsHalfwayForgetsNothing(t *testing.T) {
 	team.wantInventory(team.awaitReady("app"), "NS_a__ConfigMap")
 	team.wantConfigMaps("a=1")
 }
+
+func TestAMoveToASuspendedKustomizationLosesNothing(t *testing.T) {
+	team := newTeam(t, shared, files{
+		"from/a.yaml": configMap("a", "1"), "from/c.yaml": configMap("c", "1"), "from/x.yaml": configMap("x", "1"), "to/b.yaml": configMap("b", "1"),
+	})
+	team.create(kustomization("from"))
+	team.create(kustomization("to"))
+	team.awaitReady("from")
+	team.awaitReady("to")
+	wantOwner := team.keeps("x")
+	team.patch(team.kustomization("to"), "spec: {suspend: true}")
+	team.awaitReady("to")
+
+	t.Log("a commit that leaves its files alone is pruned as usual")
+	team.push(nil, "from/c.yaml")
+	team.wantInventory(team.awaitPruned("from"), "NS_a__ConfigMap", "NS_x__ConfigMap")
+
+	team.push(files{"to/x.yaml": configMap("x", "1")}, "from/x.yaml")
+	require.Equal(t, []string{team.expand("NS/to")}, team.awaitHeld("from", "ConfigMap/NS/x").Status.Deletions.WaitsFor)
+	team.patch(team.kustomization("to"), "spec: {suspend: false}")
+	wantOwner("to")
+	team.wantInventory(team.awaitPruned("from"), "NS_a__ConfigMap")
+}

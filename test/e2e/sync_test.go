@@ -207,3 +207,15 @@ func TestAnInventoryThatEtcdCannotHoldFailsTheRun(t *testing.T) {
 	team.push(files{"app/many.yaml": many.String()})
 	team.wantInventory(team.awaitNotReady("app", meta.ReconciliationFailedReason, "an inventory of 201 objects"), "NS_a__ConfigMap")
 }
+
+func TestAKustomizationThatRendersNothingBecomesReady(t *testing.T) {
+	team := newTeam(t, shared, files{"bare/.gitkeep": "", "listless/kustomization.yaml": "resources: []\n"})
+	for _, name := range []string{"bare", "listless"} {
+		team.create(kustomization(name))
+		team.wantInventory(team.awaitReady(name))
+	}
+	team.push(files{"README.md": "Nothing reads this."})
+	team.wantInventory(team.awaitReady("bare"))
+	team.push(files{"bare/a.yaml": configMap("a", "1")})
+	team.wantInventory(team.awaitReady("bare"), "NS_a__ConfigMap")
+}

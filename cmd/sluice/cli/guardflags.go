@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/pflag"
 
-	"github.com/sluice-gitops/sluice/internal/controller/guard"
+	"github.com/sluice-gitops/sluice/internal/controller/prune"
 )
 
 // guardFlags say which deletions wait for approval.
@@ -28,6 +28,6 @@ func (f *guardFlags) check() error {
 	return nil
 }
 
-func (f *guardFlags) policy() guard.Policy {
-	return guard.Policy{Off: !f.on, Share: f.share, Large: f.large}
+func (f *guardFlags) policy() prune.Policy {
+	return prune.Policy{Off: !f.on, Share: f.share, Large: f.large}
 }

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/kustomization"
 )
 
 func newRollbackCommand() *cobra.Command {
@@ -45,7 +45,7 @@ func rollBack(ctx context.Context, out io.Writer, flags *storeFlags, id string) 
 	if err != nil {
 		return err
 	}
-	render, err := controller.RenderOf(run)
+	render, err := kustomization.RenderOf(run)
 	if err != nil {
 		return fmt.Errorf("cannot roll back to run %s: %w", run.First().Run, err)
 	}

@@ -174,5 +174,5 @@ func (o *serveOptions) watcher(ctx context.Context, runs *engine.Engine, hub hub
 	if err != nil {
 		return nil, err
 	}
-	return mgr, errors.Join(o.keep.add(mgr, runs, logger), addIndexer(mgr, runs, logger), controller.FailUnserved(mgr, runs, o.plugins.settings(), o.sources.scope))
+	return mgr, errors.Join(o.keep.add(mgr, runs, logger), addIndexer(mgr, runs, logger))
 }

@@ -18,6 +18,8 @@ import (
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/notify"
+	"github.com/sluice-gitops/sluice/internal/controller/setup"
+	"github.com/sluice-gitops/sluice/internal/controller/source"
 	"github.com/sluice-gitops/sluice/internal/controller/webhook"
 )
 
@@ -69,19 +71,19 @@ func (f *sourceFlags) watch(ctx context.Context, mgr manager.Manager, runs *engi
 	}
 	options.Scope, options.Events = f.scope, notify.NewRecorder(ctx, core.Events(""), mgr.GetScheme(), f.eventsAddr)
 	if f.storageAddr != "" {
-		bound, err := addServer(ctx, mgr, "storage", f.storageAddr, controller.Artifacts(mgr, runs, options))
+		bound, err := addServer(ctx, mgr, "storage", f.storageAddr, source.Handler(controller.NewEnv(mgr, runs, options)))
 		if err != nil {
 			return err
 		}
 		options.StorageURL = f.storageURL(bound)
 	}
 	if f.webhookAddr != "" {
-		hooks := webhook.Handler(client.WithFieldOwner(mgr.GetClient(), "sluice"), mgr.GetAPIReader())
+		hooks := webhook.Handler(client.WithFieldOwner(mgr.GetClient(), controller.FieldManager), mgr.GetAPIReader())
 		if _, err := addServer(ctx, mgr, "webhook", f.webhookAddr, hooks); err != nil {
 			return err
 		}
 	}
-	return controller.Watch(ctx, mgr, runs, options)
+	return setup.Controllers(ctx, mgr, controller.NewEnv(mgr, runs, options))
 }
 
 // storageURL follows source-controller: no host means localhost, and 0.0.0.0 this machine's name.

@@ -63,8 +63,8 @@ type Desired struct {
 	Ignore    []kustomizev1.IgnoreRule
 }
 
-// Suspects reports whether Confirm has anything to look at.
-func (w *Watcher) Suspects(name types.NamespacedName) bool { return len(w.suspected(name)) > 0 }
+// HasSuspects reports whether Confirm has anything to look at.
+func (w *Watcher) HasSuspects(name types.NamespacedName) bool { return len(w.suspected(name)) > 0 }
 
 func (w *Watcher) suspected(name types.NamespacedName) map[*watched]*suspicion {
 	w.mu.Lock()

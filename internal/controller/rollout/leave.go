@@ -20,8 +20,8 @@ import (
 // commit changes their Secrets one by one, and each alone would be a minority.
 const settleFor = 10 * time.Second
 
-// Dismissal is a member to delete, and what becomes of its workloads.
-type Dismissal struct {
+// Removal is a member to delete, and what becomes of its workloads.
+type Removal struct {
 	Member         *api.Kustomization
 	DeletionPolicy string
 }
@@ -31,14 +31,14 @@ func Dissolve(f *fleet.Fleet, members map[string]*api.Kustomization) Step {
 	step := Step{Status: *f.Status.DeepCopy(), Message: phrase.Count(len(members), "cluster has", "clusters have") + " yet to leave"}
 	step.Status.Phase, step.Status.Wave, step.Status.Clusters, step.Status.RemovalCode, step.Status.Departure = fleet.Progressing, "", nil, "", nil
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		step.dismiss(members[name], DeletionPolicy(f))
+		step.remove(members[name], DeletionPolicy(f))
 	}
 	return step
 }
 
-// SeeOff adds the members of clusters that are no longer selected. They go under the policy
+// AddRemovals adds the members of clusters that are no longer selected. They go under the policy
 // of today, not that of their last rollout. With guarded, a majority waits for approval.
-func (s *Step) SeeOff(f *fleet.Fleet, clusters []Cluster, members map[string]*api.Kustomization, guarded bool, now time.Time) {
+func (s *Step) AddRemovals(f *fleet.Fleet, clusters []Cluster, members map[string]*api.Kustomization, guarded bool, now time.Time) {
 	names, secrets := map[string]bool{}, map[string]bool{}
 	for _, cluster := range clusters {
 		names[cluster.Name], secrets[cluster.Secret] = true, true
@@ -47,18 +47,18 @@ func (s *Step) SeeOff(f *fleet.Fleet, clusters []Cluster, members map[string]*ap
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		switch member := members[name]; {
 		case names[name] && isLeaving(member): // it is back, and gets a new member
-			s.Dismiss = append(s.Dismiss, Dismissal{member, kustomizev1.DeletionPolicyOrphan})
+			s.Remove = append(s.Remove, Removal{member, kustomizev1.DeletionPolicyOrphan})
 		case names[name]:
 		case secrets[secretOf(member)]: // it has only changed its name
-			s.dismiss(member, kustomizev1.DeletionPolicyOrphan)
+			s.remove(member, kustomizev1.DeletionPolicyOrphan)
 		case isLeaving(member):
-			s.dismiss(member, DeletionPolicy(f))
+			s.remove(member, DeletionPolicy(f))
 		case IsPaused(f):
 			s.showLeaving(member, fleet.Held, "the Fleet is paused")
 		case deletesWorkloads(f):
 			emptied = append(emptied, member)
 		default:
-			s.dismiss(member, DeletionPolicy(f))
+			s.remove(member, DeletionPolicy(f))
 		}
 	}
 	var state fleet.State
@@ -73,7 +73,7 @@ func (s *Step) SeeOff(f *fleet.Fleet, clusters []Cluster, members map[string]*ap
 	}
 	for _, member := range emptied {
 		if state == "" {
-			s.dismiss(member, DeletionPolicy(f))
+			s.remove(member, DeletionPolicy(f))
 		} else {
 			s.showLeaving(member, state, message)
 		}
@@ -88,8 +88,8 @@ func (s *Step) hasSettled(saved *fleet.Departure, code string, now time.Time) bo
 	return s.Wait == 0
 }
 
-func (s *Step) dismiss(member *api.Kustomization, policy string) {
-	s.Dismiss = append(s.Dismiss, Dismissal{member, policy})
+func (s *Step) remove(member *api.Kustomization, policy string) {
+	s.Remove = append(s.Remove, Removal{member, policy})
 	s.showLeaving(member, fleet.Leaving, troubleOf(member))
 }
 

@@ -26,8 +26,8 @@ type Step struct {
 	Message string
 	// Write holds the members whose turn it is, as they should be.
 	Write []*api.Kustomization
-	// Dismiss holds the members that go.
-	Dismiss []Dismissal
+	// Remove holds the members that go.
+	Remove []Removal
 	// Wait, if set, is when the next step is due without any change.
 	Wait time.Duration
 }

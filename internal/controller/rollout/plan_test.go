@@ -192,19 +192,19 @@ func TestClustersThatLeaveOneByOneCountTogether(t *testing.T) {
 	began := time.Now()
 	selecting := func(clusters int, after time.Duration) Step {
 		step := Step{}
-		step.SeeOff(w.fleet, w.clusters[:clusters], w.members, true, began.Add(after))
+		step.AddRemovals(w.fleet, w.clusters[:clusters], w.members, true, began.Add(after))
 		w.fleet.Status = step.Status
 		return step
 	}
-	require.Empty(t, selecting(4, 0).Dismiss)
-	require.Empty(t, selecting(3, settleFor-time.Second).Dismiss)
+	require.Empty(t, selecting(4, 0).Remove)
+	require.Empty(t, selecting(3, settleFor-time.Second).Remove)
 	waiting := selecting(3, settleFor)
-	require.Empty(t, waiting.Dismiss, "the second has started the wait anew")
+	require.Empty(t, waiting.Remove, "the second has started the wait anew")
 	require.Equal(t, settleFor-time.Second, waiting.Wait)
-	require.Len(t, selecting(3, 2*settleFor).Dismiss, 2)
+	require.Len(t, selecting(3, 2*settleFor).Remove, 2)
 
 	require.NotEmpty(t, selecting(2, 2*settleFor).Status.RemovalCode)
-	require.Empty(t, selecting(2, time.Hour).Dismiss)
+	require.Empty(t, selecting(2, time.Hour).Remove)
 }
 
 func TestMetadataThatNoMemberMayHaveIsRefused(t *testing.T) {

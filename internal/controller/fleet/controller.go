@@ -1,0 +1,168 @@
+// Package fleet reconciles Fleets. A Fleet starts no run: it gives each cluster a
+// Kustomization, its member, and moves that to a new rollout when its turn comes.
+//
+// Package rollout decides whose turn it is. Start at [Controller.Reconcile].
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fluxcd/pkg/apis/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/sluice-gitops/sluice/api"
+	fleetv1 "github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/rollout"
+	"github.com/sluice-gitops/sluice/internal/controller/source"
+)
+
+const invalidFleetReason = "InvalidFleet"
+
+// Controller reconciles Fleets.
+type Controller struct {
+	env *controller.Env
+	// clusterAPI is nil if the cluster does not serve Cluster API.
+	clusterAPI *clusterAPI
+}
+
+// Reconcile implements [reconcile.Reconciler].
+func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	f := &fleetv1.Fleet{}
+	if err := c.env.Live.Get(ctx, request.NamespacedName, f); err != nil || !c.env.Options.Scope.Selects(f) {
+		return controller.Requeue(ctx, 0, client.IgnoreNotFound(err))
+	}
+	wait, err := c.reconcile(ctx, f)
+	return controller.Requeue(ctx, wait, err)
+}
+
+func (c *Controller) reconcile(ctx context.Context, f *fleetv1.Fleet) (time.Duration, error) {
+	members, err := Members(ctx, c.env, client.ObjectKeyFromObject(f))
+	if err == nil {
+		err = c.adoptMembers(ctx, f, members)
+	}
+	switch {
+	case err != nil:
+		return 0, err
+	case controller.IsDeleted(f) && len(members) == 0:
+		return 0, c.finalize(ctx, f)
+	case controller.IsDeleted(f):
+		return 0, c.act(ctx, f, rollout.Dissolve(f, members))
+	}
+	if err := c.env.AddFinalizer(ctx, f); err != nil {
+		return 0, err
+	}
+	next, err := c.plan(ctx, f, members)
+	if notReady, ok := errors.AsType[*decision.NotReadyError](err); ok {
+		return c.block(ctx, f, notReady)
+	}
+	if err != nil {
+		return 0, err
+	}
+	if f.Annotations[fleetv1.RollbackAnnotation] != next.Status.Rollout.ID { // or the return of that rollout would revive it
+		if err := c.env.RemoveAnnotation(ctx, f, fleetv1.RollbackAnnotation); err != nil {
+			return 0, err
+		}
+	}
+	return next.Wait, c.act(ctx, f, next)
+}
+
+// plan observes the source and the clusters, and returns the step that is due, or a [decision.NotReadyError].
+func (c *Controller) plan(ctx context.Context, f *fleetv1.Fleet, members map[string]*api.Kustomization) (rollout.Step, error) {
+	artifact, err := c.artifactOf(ctx, f)
+	if err != nil {
+		return rollout.Step{}, err
+	}
+	all, err := c.clustersIn(ctx, f.Namespace)
+	if err != nil {
+		return rollout.Step{}, err
+	}
+	clusters, err := rollout.Select(f, all)
+	if err != nil {
+		return rollout.Step{}, invalid(err.Error())
+	}
+	next, err := rollout.Next(f, clusters, members, rollout.New(f, *artifact))
+	if err != nil {
+		return rollout.Step{}, invalid(err.Error())
+	}
+	next.AddRemovals(f, clusters, members, !c.env.Options.Guard.Off, time.Now())
+	for _, member := range next.Write {
+		existing := &api.Kustomization{}
+		if c.env.Client.Get(ctx, client.ObjectKeyFromObject(member), existing) == nil && !isMemberOf(existing, f) {
+			return rollout.Step{}, invalid(fmt.Sprintf("the Kustomization %s exists, and is not this Fleet's", member.Name))
+		}
+	}
+	return next, nil
+}
+
+func invalid(message string) error {
+	return &decision.NotReadyError{Reason: invalidFleetReason, Message: message, Stalled: true}
+}
+
+func sourceOf(f *fleetv1.Fleet) controller.Ref {
+	return controller.SourceOf(f.Namespace, &f.Spec.Template.Spec)
+}
+
+func (c *Controller) artifactOf(ctx context.Context, f *fleetv1.Fleet) (*meta.Artifact, error) {
+	ref := sourceOf(f)
+	if err := c.env.Options.CheckSourceAccess(f.Namespace, ref); err != nil {
+		return nil, err
+	}
+	view, err := source.Get(ctx, c.env, ref)
+	if client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	if err != nil || view.GetArtifact() == nil {
+		return nil, decision.NotReady(meta.ArtifactFailedReason, source.MissingPrefix+"'%s' not found, or it has no artifact yet", ref)
+	}
+	return view.GetArtifact(), nil
+}
+
+// act saves the status first: a member must not move to a rollout that a restart would know nothing of.
+func (c *Controller) act(ctx context.Context, f *fleetv1.Fleet, next rollout.Step) error {
+	status := c.newStatus(f)
+	f.Status = *next.Status.DeepCopy()
+	markPhase(f, next.Message)
+	if err := status.Save(ctx); err != nil {
+		return err
+	}
+	var errs []error
+	for _, member := range next.Write {
+		errs = append(errs, c.writeMember(ctx, f, member))
+	}
+	for _, removal := range next.Remove {
+		errs = append(errs, client.IgnoreNotFound(c.removeMember(ctx, f, removal)))
+	}
+	return errors.Join(errs...)
+}
+
+func (c *Controller) block(ctx context.Context, f *fleetv1.Fleet, notReady *decision.NotReadyError) (wait time.Duration, err error) {
+	status := c.newStatus(f)
+	f.Status.ObservedGeneration = f.Generation
+	if notReady.Stalled {
+		controller.ConditionsOf(f).MarkStalled(notReady.Reason, notReady.Message)
+	} else {
+		controller.ConditionsOf(f).MarkFailed(notReady.Reason, notReady.Message)
+	}
+	if notReady.Reason == meta.DependencyNotReadyReason {
+		wait = firstListWait
+	}
+	return wait, status.Save(ctx)
+}
+
+// finalize ends the deletion of a Fleet. It asks the API server, since the cache may lack a
+// new member, which would then apply for good. That member's arrival in the cache leads to another reconcile.
+func (c *Controller) finalize(ctx context.Context, f *fleetv1.Fleet) error {
+	var labelled api.KustomizationList
+	err := c.env.Live.List(ctx, &labelled, client.InNamespace(f.Namespace), client.MatchingLabels{rollout.FleetLabel: f.Name})
+	if err != nil || slices.ContainsFunc(labelled.Items, func(k api.Kustomization) bool { return isMemberOf(&k, f) }) {
+		return err
+	}
+	return c.env.RemoveFinalizer(ctx, f)
+}

@@ -1,0 +1,72 @@
+package fleet
+
+import (
+	"context"
+
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/sluice-gitops/sluice/api"
+	fleetv1 "github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/rollout"
+	"github.com/sluice-gitops/sluice/internal/controller/source"
+)
+
+// byFleet indexes members by their Fleet.
+const byFleet = "fleet"
+
+// Register adds the controller to mgr.
+func Register(ctx context.Context, mgr manager.Manager, env *controller.Env) error {
+	if _, err := env.Index(ctx, mgr, &api.Kustomization{}, byFleet, fleetOf); err != nil {
+		return err
+	}
+	owningFleet := func(_ context.Context, member client.Object) []reconcile.Request {
+		return controller.Requests(fleetOf(member)...)
+	}
+	fleetsBeside := func(ctx context.Context, object client.Object) []reconcile.Request {
+		return env.ListRequests(ctx, &fleetv1.FleetList{}, client.InNamespace(object.GetNamespace()))
+	}
+	fleetsOfCluster := func(ctx context.Context, secret client.Object) []reconcile.Request {
+		if _, isCluster := rollout.ClusterOf(secret); !isCluster {
+			return nil
+		}
+		return fleetsBeside(ctx, secret)
+	}
+	edited := predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}, predicate.LabelChangedPredicate{})
+	control := controller.NewBuilder(mgr, fleetv1.Kind).
+		For(&fleetv1.Fleet{}, builder.WithPredicates(edited)).
+		Watches(&api.Kustomization{}, handler.EnqueueRequestsFromMapFunc(owningFleet)).
+		WatchesMetadata(controller.MetadataOf(controller.SecretKind), handler.EnqueueRequestsFromMapFunc(fleetsOfCluster))
+	for _, kind := range controller.ServedSourceKinds(mgr) {
+		users, err := env.Index(ctx, mgr, &fleetv1.Fleet{}, controller.BySource+kind.Name, func(object client.Object) []client.ObjectKey {
+			f, _ := object.(*fleetv1.Fleet)
+			return controller.KeysOfKind(kind.Name, sourceOf(f))
+		})
+		if err != nil {
+			return err
+		}
+		control.Watches(kind.New(), handler.EnqueueRequestsFromMapFunc(users), source.OnNewOffer(env))
+	}
+	clusters, err := findClusterAPI(mgr)
+	if err != nil {
+		return err
+	}
+	if clusters != nil {
+		control.WatchesRawSource(clusters.watchLabels(fleetsBeside))
+	}
+	return control.Complete(&Controller{env: env, clusterAPI: clusters})
+}
+
+// fleetOf names the Fleet of a Kustomization that is a member.
+func fleetOf(object client.Object) []client.ObjectKey {
+	k, _ := object.(*api.Kustomization)
+	if k.Spec.Member == nil {
+		return nil
+	}
+	return []client.ObjectKey{{Namespace: k.Namespace, Name: k.Spec.Member.Fleet}}
+}

@@ -1,0 +1,52 @@
+package fleet
+
+import (
+	"context"
+
+	eventv1 "github.com/fluxcd/pkg/apis/event/v1beta1"
+	"github.com/fluxcd/pkg/apis/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sluice-gitops/sluice/api"
+	fleetv1 "github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/internal/controller"
+)
+
+func (c *Controller) newStatus(f *fleetv1.Fleet) *controller.Status[*fleetv1.Fleet] {
+	return controller.NewStatus(c.env, f, func(_ context.Context, before *fleetv1.Fleet) error {
+		emitEvents(c.env, before, f)
+		return nil
+	})
+}
+
+func markPhase(f *fleetv1.Fleet, message string) {
+	state := controller.ConditionsOf(f)
+	reason := string(f.Status.Phase)
+	f.Status.ObservedGeneration = f.Generation
+	switch f.Status.Phase {
+	case fleetv1.Complete:
+		state.MarkReady(reason, message)
+	case fleetv1.Halted, fleetv1.RolledBack:
+		state.MarkStalled(reason, message)
+	default:
+		state.MarkProgressing(message, message)
+		state.Set(meta.ReadyCondition, metav1.ConditionUnknown, reason, message)
+	}
+}
+
+// emitEvents emits the Events for what the status has gained since before.
+func emitEvents(env *controller.Env, before, f *fleetv1.Fleet) {
+	events := env.EventsFor(f, fleetv1.Group).WithMetadata(map[string]string{eventv1.MetaRevisionKey: f.Status.Rollout.Revision})
+	ready := controller.Ready(f)
+	if code := f.Status.RemovalCode; code != "" && code != before.Status.RemovalCode {
+		events.Warning(api.DeletionsHeldCondition, ready.Message)
+	}
+	moved := controller.Ready(before).Reason != ready.Reason || before.Status.Wave != f.Status.Wave || before.Status.Rollout.ID != f.Status.Rollout.ID
+	switch {
+	case !moved:
+	case ready.Status == metav1.ConditionFalse && ready.Reason != meta.ArtifactFailedReason:
+		events.Warning(ready.Reason, ready.Message)
+	default:
+		events.Normal(ready.Reason, ready.Message)
+	}
+}

@@ -1,0 +1,133 @@
+package helmrelease
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+	"github.com/sluice-gitops/sluice/store"
+)
+
+// blockedPause is the time between looks at what keeps a release from running. Most such things also lead to a reconcile when they change.
+const blockedPause = 30 * time.Second
+
+// Act implements [reconciler.Kind].
+func (r *reconciliation) Act(ctx context.Context, next decision.Decision, seen decision.Observation, d *details) (time.Duration, error) {
+	last, err := resultOf(ctx, r.object, r.run)
+	if err != nil {
+		return 0, err
+	}
+	if seen.Schedule != nil {
+		markOutcome(r.object, r.run, last) // a reason to block that has since gone may have covered it
+	}
+	self := controller.ApplierOf(r.object)
+	switch next.Action {
+	case decision.Wait:
+		markProgress(r.object, r.run, last)
+		return 0, nil
+	case decision.Idle:
+		return 0, nil
+	case decision.Block:
+		return reconciler.Block(ctx, self, r.run, next, blockedPause)
+	case decision.Suspend:
+		return 0, reconciler.Suspend(ctx, self, r.run)
+	case decision.Finalize:
+		return 0, r.finalize(ctx)
+	case decision.Start:
+		return 0, r.start(ctx, next.Trigger, *d.inputs, last)
+	case decision.Admit:
+		return 0, r.admit(ctx, last)
+	}
+	return 0, fmt.Errorf("a HelmRelease has no action %q", next.Action)
+}
+
+// start saves the status before it starts the run, since the old run is never folded again.
+func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, inputs runInputs, last result) error {
+	if err := r.run.Supersede(ctx, trigger.Message()); err != nil {
+		return err
+	}
+	self := controller.ApplierOf(r.object)
+	plan, err := reconciler.NewPlan(ctx, self, r.run, controller.KeyOf(self.Ref), inputs.payloads, trigger)
+	if err != nil {
+		return err
+	}
+	plan.Route = stages.Route(inputs.work)
+	plan.Revision = inputs.revision
+	plan.AfterQuiet = wasQuiet(r.run, last)
+	markStart(r.object, trigger)
+	if err := r.status.Save(ctx); err != nil {
+		return err
+	}
+	owner := controller.OwnerOf(r.object)
+	if rendered, found := r.run.Render(); found && trigger.Repeats() && last.inSync && !owner.Deleting {
+		reusing := plan.Reusing(rendered)
+		reusing.Reuses = cmp.Or(r.run.First().Reuses, reusing.Reuses)
+		if err := r.run.StartNext(ctx, reusing, owner); !store.Lost(err) {
+			return err
+		}
+	}
+	if err := r.putFromEarlierRuns(ctx, plan.Inputs, trigger, last); err != nil {
+		return err
+	}
+	return r.run.StartNext(ctx, plan, owner)
+}
+
+// putFromEarlierRuns adds the inputs that come from other runs, whose change starts no run.
+func (r *reconciliation) putFromEarlierRuns(ctx context.Context, inputs *stages.Payloads, trigger decision.Trigger, last result) error {
+	triesAgain := trigger == decision.Retry || trigger == decision.ReleaseChanged
+	if triesAgain && !last.inSync {
+		if err := stages.RetriesSlot.Put(ctx, inputs, last.retries+1); err != nil {
+			return err
+		}
+	}
+	if controller.IsDeleted(r.object) {
+		return nil
+	}
+	// While the inputs stay the same, so do a template's random values. A forced upgrade draws them anew.
+	sameInputs := trigger.Repeats() || slices.Contains([]decision.Trigger{decision.Requested, decision.Resumed, decision.ReleaseChanged}, trigger)
+	if sameInputs && !helmv2.ShouldHandleForceRequest(r.object.Flux()) {
+		for _, slot := range []stages.Slot[helmspec.Answers]{stages.EarlierAnswersSlot, stages.AnswersSlot} {
+			_, found, err := controller.Payload(ctx, r.run, slot)
+			if err != nil {
+				return err
+			}
+			if found {
+				stages.EarlierAnswersSlot.Refer(inputs, slot.Digest(r.run.Payloads()))
+			}
+		}
+	}
+	return r.c.origins.Put(ctx, inputs, controller.ApplierOf(r.object), r.run)
+}
+
+func (r *reconciliation) admit(ctx context.Context, last result) error {
+	r.object.Status.AdmittedRun = r.run.ID()
+	markProgress(r.object, r.run, last)
+	if err := r.status.Save(ctx); err != nil {
+		return err
+	}
+	return reconciler.OpenGate(ctx, controller.ApplierOf(r.object), r.run, r.c.env.Engine.NewPayloads())
+}
+
+func (r *reconciliation) finalize(ctx context.Context) error {
+	if err := r.run.Supersede(ctx, decision.Deleted.Message()); err != nil {
+		return err
+	}
+	if !r.object.Spec.Suspend {
+		if err := removeChart(ctx, r.c.env, r.object); err != nil {
+			return err
+		}
+	}
+	if err := r.status.Save(ctx); err != nil { // for its Events
+		return err
+	}
+	return r.c.env.RemoveFinalizer(ctx, r.object)
+}

@@ -1,0 +1,78 @@
+// Package helmrelease reconciles HelmReleases, with the loop of package reconciler.
+//
+// observe.go gathers the facts that package decision asks for, and act.go carries its decisions out.
+// What to do with the Helm release itself is decided by the apply stage, whose result fold.go puts in the status.
+package helmrelease
+
+import (
+	"context"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
+)
+
+// Controller reconciles HelmReleases.
+type Controller struct {
+	env          *controller.Env
+	dependencies reconciler.Dependencies
+	origins      reconciler.Origins
+}
+
+// reconciliation is one reconcile of one HelmRelease.
+type reconciliation struct {
+	c      *Controller
+	object *api.HelmRelease
+	// run is the object's newest run.
+	run    *controller.Run
+	status *controller.Status[*api.HelmRelease]
+}
+
+// Register adds the controller to mgr.
+func Register(ctx context.Context, mgr manager.Manager, env *controller.Env, origins reconciler.Origins) error {
+	c := &Controller{env: env, dependencies: reconciler.NewDependencies(mgr, env), origins: origins}
+	control, err := reconciler.NewBuilder(ctx, mgr, env, reconciler.Watches{
+		Kind:          helmv2.HelmReleaseKind,
+		Dependencies:  c.dependencies,
+		SourceChanged: onNewChart(env),
+		References:    referencesOf,
+	})
+	if err != nil {
+		return err
+	}
+	return control.Complete(c)
+}
+
+func referencesOf(object client.Object) []controller.Reference {
+	release, _ := object.(*api.HelmRelease)
+	references := controller.KubeConfigReferences(release.Spec.KubeConfig)
+	for _, from := range release.Spec.ValuesFrom {
+		references = append(references, controller.Reference{Kind: from.Kind, Name: from.Name})
+	}
+	return references
+}
+
+// Reconcile implements [reconcile.Reconciler].
+func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	run, err := c.env.NewestRun(ctx, controller.KeyOf(controller.Ref{Kind: helmv2.HelmReleaseKind, ObjectKey: request.NamespacedName}))
+	if err != nil {
+		return controller.Requeue(ctx, 0, err)
+	}
+	object := &api.HelmRelease{}
+	err = c.env.Live.Get(ctx, request.NamespacedName, object)
+	if claimed, err := reconciler.Claim(ctx, c.env, object, err, run); !claimed {
+		return controller.Requeue(ctx, 0, err)
+	}
+
+	r := &reconciliation{c: c, object: object, run: run}
+	r.status = controller.NewStatus(c.env, object, func(ctx context.Context, before *api.HelmRelease) error {
+		return emitEvents(ctx, c.env, before, object, run)
+	})
+	wait, err := reconciler.Reconcile(ctx, r, run, r.status)
+	return controller.Requeue(ctx, wait, err)
+}

@@ -1,0 +1,49 @@
+package helmrelease
+
+import (
+	"cmp"
+	"context"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	eventv1 "github.com/fluxcd/pkg/apis/event/v1beta1"
+	"github.com/fluxcd/pkg/apis/meta"
+	"github.com/fluxcd/pkg/runtime/conditions"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
+	"github.com/sluice-gitops/sluice/stages"
+)
+
+// emitEvents emits the Events for what the status has gained since before.
+func emitEvents(ctx context.Context, env *controller.Env, before, release *api.HelmRelease, run *controller.Run) error {
+	events := env.EventsFor(release, helmv2.GroupVersion.Group)
+	warned := false
+	if release.Status.LastReleasingRun != before.Status.LastReleasingRun {
+		released, _, err := controller.Payload(ctx, run, stages.ReleasedSlot)
+		if err != nil {
+			return err
+		}
+		for _, action := range released.Actions {
+			if action.Warning {
+				events.WithMetadata(action.Annotations).Warning(action.Reason, action.Message)
+				warned = true
+			} else {
+				events.WithMetadata(action.Annotations).Normal(action.Reason, action.Message)
+			}
+		}
+	}
+	events = events.WithMetadata(map[string]string{eventv1.MetaRevisionKey: cmp.Or(run.Last().Revision, release.Status.LastAttemptedRevision)})
+	reconciler.EmitWarnings(events, before.Status.Warnings, release.Status.Warnings)
+	if conditions.IsFalse(release, meta.HealthyCondition) && !conditions.IsFalse(before, meta.HealthyCondition) {
+		events.Warning(conditions.GetReason(release, meta.HealthyCondition), conditions.GetMessage(release, meta.HealthyCondition))
+	}
+	switch failure, isNew := controller.NewFailure(before, release); {
+	case !isNew || warned:
+	case failure.Reason == meta.DependencyNotReadyReason:
+		events.Normal(failure.Reason, failure.Message)
+	default:
+		events.Warning(failure.Reason, failure.Message)
+	}
+	return nil
+}

@@ -1,0 +1,191 @@
+package kustomization
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fluxcd/pkg/ssa"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/drift"
+	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
+	"github.com/sluice-gitops/sluice/internal/controller/rollout"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
+)
+
+// Act implements [reconciler.Kind].
+func (r *reconciliation) Act(ctx context.Context, next decision.Decision, seen decision.Observation, d *details) (time.Duration, error) {
+	if err := r.recordObserved(ctx, seen, d); err != nil {
+		return 0, err
+	}
+	wait, err := r.carryOut(ctx, next, seen, d)
+	if err != nil || next.Action == decision.Start || next.Action == decision.SkipApply {
+		return wait, err
+	}
+	return decision.Sooner(wait, r.c.monitorCluster(r.object, r.status.Saved(), r.run)), nil
+}
+
+// recordObserved puts in the status what was observed, whatever the decision is.
+func (r *reconciliation) recordObserved(ctx context.Context, seen decision.Observation, d *details) error {
+	if seen.Pruning != nil && d.pruning != nil {
+		markPruning(ctx, r.object, r.run, *d.pruning)
+	}
+	if seen.Schedule != nil {
+		markOutcome(r.object, r.run) // a reason to block that has since gone may have covered it
+	}
+	if seen.Inputs == nil || seen.Inputs.NotReady != nil {
+		return nil
+	}
+	r.object.Status.Rollback = d.inputs.rollback
+	if d.inputs.rollback != nil || seen.Deleting {
+		return nil
+	}
+	// Otherwise the return of an old revision would revive a rollback that has ended.
+	return r.c.env.RemoveAnnotation(ctx, r.object, api.RollbackAnnotation)
+}
+
+func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, seen decision.Observation, d *details) (time.Duration, error) {
+	self := controller.ApplierOf(r.object)
+	switch next.Action {
+	case decision.Wait:
+		return markProgress(r.object, r.run), nil
+	case decision.Idle:
+		if seen.Cluster != nil {
+			r.c.markProbe(r.object, r.status.Saved())
+		}
+		return 0, nil
+	case decision.Block:
+		var retryAfter time.Duration
+		if interval := r.object.Spec.GetRetryInterval(); interval > 0 {
+			retryAfter = max(interval, decision.ShortestInterval)
+		}
+		wait, err := reconciler.Block(ctx, self, r.run, next, retryAfter)
+		return decision.Sooner(wait, r.c.dependencies.PollAfter(self, next.NotReady)), err
+	case decision.Suspend:
+		return 0, reconciler.Suspend(ctx, self, r.run)
+	case decision.Finalize:
+		return 0, r.finalize(ctx)
+	case decision.Start:
+		return r.start(ctx, next.Trigger, *d.inputs, d.drift)
+	case decision.AwaitCluster:
+		return r.awaitCluster(*seen.Cluster), nil
+	case decision.AwaitPeers:
+		return decision.Sooner(pollAfter(r.run.Last().Time), markProgress(r.object, r.run)), nil
+	case decision.Refuse:
+		return 0, r.run.Refuse(ctx, next.Refusal)
+	case decision.SkipApply:
+		return 0, r.skipApply(ctx)
+	case decision.Admit:
+		return r.admit(ctx, d.admission)
+	}
+	return 0, fmt.Errorf("a Kustomization has no action %q", next.Action)
+}
+
+// start saves the status before it starts the run, since the old run is never folded again.
+func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, inputs runInputs, drifted driftCheck) (time.Duration, error) {
+	if err := r.run.Supersede(ctx, trigger.Message()); err != nil {
+		return 0, err
+	}
+	plan, err := r.c.newPlan(ctx, r.object, r.run, trigger, inputs)
+	if err == nil && trigger == decision.Drift {
+		plan.Message = r.run.Redact(ctx, drifted.describe())
+		err = drift.Slot.Put(ctx, plan.Inputs, drifted.drifts)
+	}
+	if err != nil {
+		return 0, err
+	}
+	markStart(r.object, plan.Revision, trigger)
+	if err := r.status.Save(ctx); err != nil {
+		return 0, err
+	}
+	wait := quietFor
+	if r.object.Spec.Member != nil && slices.Contains(plan.Route, stages.Build) {
+		wait, err = r.c.shared.start(ctx, r.c.env, r.object, r.run, plan)
+	} else {
+		err = r.run.StartNext(ctx, plan, controller.OwnerOf(r.object))
+	}
+	if err == nil && trigger == decision.Drift {
+		r.c.drift.Repairing(client.ObjectKeyFromObject(r.object), drifted.drifts)
+	}
+	return wait, err
+}
+
+// admit writes the status first. The status names the run, which fences out all older runs. Its inventory gains the
+// rendered objects, so whatever apply creates can be pruned even if the process and the log are lost halfway.
+func (r *reconciliation) admit(ctx context.Context, admitted admission) (time.Duration, error) {
+	outputs := r.c.env.Engine.NewPayloads()
+	err := stages.ClearanceSlot.Put(ctx, outputs, admitted.clearance)
+	if err == nil && admitted.deletions != nil {
+		err = stages.DeletionsSlot.Put(ctx, outputs, admitted.deletions)
+	}
+	if err != nil {
+		return 0, err
+	}
+	before := r.object.Status.DeepCopy()
+	markAdmitted(r.object, r.run, admitted.objects, admitted.deletions)
+	wait := markProgress(r.object, r.run)
+	err = r.status.Save(ctx)
+	if isTooLarge(err) {
+		entries := len(r.object.Status.Inventory.Entries)
+		r.object.Status = *before
+		return 0, r.run.Refuse(ctx, fmt.Sprintf("the cluster cannot store a status with an inventory of %d objects: split the Kustomization", entries))
+	}
+	if err != nil {
+		return 0, err
+	}
+	return wait, reconciler.OpenGate(ctx, controller.ApplierOf(r.object), r.run, outputs)
+}
+
+// isTooLarge knows etcd's two refusals by their text, which is all that the API server passes on.
+func isTooLarge(err error) bool {
+	if err == nil {
+		return false
+	}
+	return apierrors.IsRequestEntityTooLargeError(err) ||
+		strings.Contains(err.Error(), "request is too large") || strings.Contains(err.Error(), "message larger than max")
+}
+
+// skipApply has one event stand for the gate and apply. The run needs no admission, so it costs one write of the status.
+func (r *reconciliation) skipApply(ctx context.Context) error {
+	applied := stages.Applied{Inventory: r.object.Status.Inventory.Entries}
+	for _, name := range kubeobj.InventoryNames(applied.Inventory) {
+		applied.Actions = append(applied.Actions, stages.ObjectAction{Object: name, Action: ssa.UnchangedAction.String()})
+	}
+	outputs := r.c.env.Engine.NewPayloads()
+	if err := stages.AppliedSlot.Put(ctx, outputs, applied); err != nil {
+		return err
+	}
+	return r.run.PassThrough(ctx, stages.Apply, outputs, phrase.Count(len(applied.Inventory), "object", "objects")+" unchanged, by the watch")
+}
+
+func (r *reconciliation) awaitCluster(cluster decision.Cluster) time.Duration {
+	if cluster.MissedTurn {
+		controller.ConditionsOf(r.object).MarkFailed(rollout.UnreachableReason, "the cluster did not answer at its turn, and is asked again when the rollout goes on")
+		return probePause
+	}
+	wait := markProgress(r.object, r.run)
+	r.c.markProbe(r.object, r.status.Saved())
+	return decision.Sooner(probePause, wait)
+}
+
+func (r *reconciliation) finalize(ctx context.Context) error {
+	if err := r.run.Supersede(ctx, decision.Deleted.Message()); err != nil {
+		return err
+	}
+	if err := r.status.Save(ctx); err != nil { // for its Events
+		return err
+	}
+	if err := emitAbandoned(ctx, r.c.env, r.object, r.run); err != nil {
+		return err
+	}
+	return r.c.env.RemoveFinalizer(ctx, r.object)
+}

@@ -1,0 +1,87 @@
+package kustomization
+
+import (
+	"context"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/prune"
+	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
+)
+
+// details is what the actions need beside a [decision.Observation]. Each part is set when its fact is observed.
+type details struct {
+	// inputs is gathered once, and serves all the actions of a reconcile.
+	inputs *runInputs
+	// admission goes with [decision.AdmissionFact], and pruning with [decision.PruningFact].
+	admission admission
+	pruning   *prune.Plan
+	drift     driftCheck
+}
+
+// Fold implements [reconciler.Kind].
+func (r *reconciliation) Fold(ctx context.Context) (decision.State, error) {
+	err := r.c.fold(ctx, r.object, r.run)
+	state := reconciler.StateOf(controller.ApplierOf(r.object), r.run, ownsRun(r.object, r.run))
+	state.NeedsCleanup = prune.DeletesObjects(r.object)
+	state.Remote = r.object.Spec.Member != nil
+	state.Unreachable = isUnreachable(r.status.Saved())
+	state.Run.Applied = hasApplied(r.run)
+	return state, err
+}
+
+// Prepare implements [reconciler.Kind].
+func (r *reconciliation) Prepare(ctx context.Context, fact decision.Fact, d *details) error {
+	switch fact {
+	case decision.ClusterFact:
+		r.c.refreshProbe(r.object, r.run, recently())
+	case decision.DriftFact:
+		d.drift = r.c.watchDrift(ctx, r.object, r.run)
+	}
+	return nil
+}
+
+// Observe implements [reconciler.Kind].
+func (r *reconciliation) Observe(ctx context.Context, fact decision.Fact, seen *decision.Observation, d *details) (err error) {
+	switch fact {
+	case decision.InputsFact:
+		if d.inputs == nil {
+			d.inputs = new(gatherInputs(ctx, r.c.env, r.object, r.run))
+		}
+		seen.Inputs, err = reconciler.InputsOf(controller.ApplierOf(r.object), r.run, d.inputs.payloads, d.inputs.err)
+		if err == nil {
+			seen.Inputs.Rollback = d.inputs.rollback != nil
+		}
+	case decision.DependenciesFact:
+		seen.Dependencies, err = r.c.dependencies.Observe(ctx, controller.ApplierOf(r.object), lagsBehind(r.object, d.inputs.sourceRevision))
+	case decision.ClusterFact:
+		seen.Cluster, err = r.c.observeCluster(ctx, r.status.Saved(), r.run, d.inputs.rollback != nil)
+	case decision.AdmissionFact:
+		d.admission, err = r.c.observeAdmission(ctx, r.object, r.run, d.inputs.sourceRevision)
+		seen.Admission = &d.admission.Admission
+	case decision.PruningFact:
+		d.pruning, seen.Pruning, err = r.c.observePruning(ctx, r.object, r.run, d.inputs.sourceRevision)
+	case decision.DriftFact:
+		d.drift, seen.Drift = r.c.observeDrift(ctx, r.object, r.run, d.drift)
+	case decision.ScheduleFact:
+		now := time.Now()
+		schedule := decision.Schedule{Interval: r.object.Spec.Interval.Duration, RetryInterval: r.object.Spec.GetRetryInterval()}
+		fullCheck := r.c.baselines.get(client.ObjectKeyFromObject(r.object)).nextFullCheck(r.run, schedule.Interval, now)
+		seen.Schedule = new(schedule.Next(r.run.Last().Event, now).Or(fullCheck))
+	}
+	return err
+}
+
+// lagsBehind returns the test that a dependency with the same source must pass: it has applied the very revision that k is about to.
+func lagsBehind(k *api.Kustomization, revision string) func(*api.Kustomization) bool {
+	return func(dependency *api.Kustomization) bool {
+		// During a rollback, or while k waits for its wave, the revisions differ for long. That must not stop k from maintaining what it has.
+		mayDiffer := dependency.Status.Rollback != nil || k.Spec.Member != nil
+		onlyMaintains := mayDiffer && k.Status.LastAppliedRevision == revision
+		return prune.ShareSource(dependency, k) && dependency.Status.LastAppliedRevision != revision && !onlyMaintains
+	}
+}

@@ -1,0 +1,60 @@
+package kustomization
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
+	"github.com/sluice-gitops/sluice/stages"
+)
+
+// newPlan returns the run that follows previous. It adds the inputs that come from other runs, whose change starts no run.
+func (c *Controller) newPlan(ctx context.Context, k *api.Kustomization, previous *controller.Run, trigger decision.Trigger, inputs runInputs) (engine.Plan, error) {
+	plan, err := reconciler.NewPlan(ctx, controller.ApplierOf(k), previous, controller.RunKey(k), inputs.payloads, trigger)
+	if err != nil {
+		return plan, err
+	}
+	plan.Revision = inputs.revision
+	plan.AfterQuiet = wasQuiet(ctx, previous)
+	switch {
+	case inputs.rollback != nil:
+		plan.Reuses = inputs.rollback.Run
+	case controller.IsDeleted(k):
+	case k.Spec.Member != nil:
+		err = putFleetOrigins(ctx, c.env, k, plan.Inputs)
+	default:
+		err = c.origins.Put(ctx, plan.Inputs, controller.ApplierOf(k), previous)
+	}
+	if err := errors.Join(err, carryClaims(ctx, k, previous, plan.Inputs)); err != nil {
+		return plan, err
+	}
+	work := inputs.work
+	work.LivePatches = work.LivePatches || len(k.Status.LivePatched) > 0 || stages.ClaimsSlot.IsSet(plan.Inputs)
+	plan.Route = stages.Route(work)
+
+	rendered, hasRender := previous.Render()
+	trusted := c.baselines.get(client.ObjectKeyFromObject(k)).isTrusted(k, time.Now())
+	if trigger == decision.SourceChanged && work.Render && hasRender && trusted && !isRollback(previous) {
+		plan, _, err = c.env.Engine.ReuseIfUnaffected(ctx, plan, rendered)
+	}
+	return plan, err
+}
+
+// carryClaims hands the previous run's live patches on to the next, whatever became of that run.
+func carryClaims(ctx context.Context, k *api.Kustomization, previous *controller.Run, inputs *stages.Payloads) error {
+	if previous.Owner.UID != k.UID {
+		return nil
+	}
+	claims, _, err := controller.Payload(ctx, previous, stages.ClaimsSlot)
+	if len(claims) > 0 {
+		stages.ClaimsSlot.Refer(inputs, stages.ClaimsSlot.Digest(previous.Payloads()))
+	}
+	return err
+}

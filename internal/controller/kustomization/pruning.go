@@ -1,0 +1,179 @@
+package kustomization
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fluxcd/pkg/ssa"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/prune"
+	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
+)
+
+// A wait for other Kustomizations looks again at pauses that grow between these.
+const (
+	firstPoll = 25 * time.Millisecond
+	lastPoll  = 5 * time.Second
+)
+
+func pollAfter(waitingSince time.Time) time.Duration {
+	return min(max(time.Since(waitingSince)/4, firstPoll), lastPoll)
+}
+
+func (c *Controller) planPrune(ctx context.Context, k *api.Kustomization, run *controller.Run, render *prune.Render, sourceRevision string) (prune.Plan, error) {
+	cluster := newSnapshot(ctx, c, k, run)
+	plan := prune.NewPlan(cluster, prune.Request{
+		Self:           k,
+		Render:         render,
+		Run:            prune.Run{ID: run.ID(), Started: run.First().Time, Applied: hasApplied(run), Cause: causeOf(k, run)},
+		SourceRevision: sourceRevision,
+		Policy:         c.env.Options.Guard,
+		Now:            time.Now(),
+	})
+	if cluster.err != nil {
+		return prune.Plan{}, cluster.err
+	}
+	return plan, nil
+}
+
+// causeOf names the change that the run brings.
+func causeOf(k *api.Kustomization, run *controller.Run) string {
+	switch first := run.First(); {
+	case isRollback(run):
+		return "the rollback to run " + first.Reuses
+	case first.Revision != k.Status.LastAppliedRevision:
+		return "revision " + first.Revision
+	case k.Generation != k.Status.ObservedGeneration:
+		return "a change of the spec"
+	}
+	return "a change of variables or remote bases"
+}
+
+// observePruning plans again for a run that has applied, and says whether another run has more to do.
+// The plan is nil if the log has lost the render.
+func (c *Controller) observePruning(ctx context.Context, k *api.Kustomization, run *controller.Run, sourceRevision string) (*prune.Plan, *decision.Followup, error) {
+	render, err := c.renders.last(ctx, k)
+	if render == nil {
+		return nil, &decision.Followup{}, err
+	}
+	plan, err := c.planPrune(ctx, k, run, render, sourceRevision)
+	if err != nil {
+		return nil, nil, err
+	}
+	next := &decision.Followup{}
+	next.Trigger, err = c.unfinishedBusiness(ctx, run, plan)
+	if plan.Peers.IsUnderWay() {
+		next.After = pollAfter(run.Last().Time)
+	}
+	return &plan, next, err
+}
+
+// unfinishedBusiness finds deletions that have become due since the run, and objects that have changed hands.
+func (c *Controller) unfinishedBusiness(ctx context.Context, run *controller.Run, plan prune.Plan) (decision.Trigger, error) {
+	cleared, hasClearance, clearanceErr := controller.Payload(ctx, run, stages.ClearanceSlot)
+	applied, _, appliedErr := controller.Payload(ctx, run, stages.AppliedSlot)
+	if err := errors.Join(clearanceErr, appliedErr); err != nil {
+		return "", err
+	}
+	if hasClearance && slices.ContainsFunc(plan.Delete, func(id string) bool { return !slices.Contains(cleared.Delete, id) }) {
+		return decision.DeletionsDue, nil
+	}
+	rivals := plan.Contested.ByObject()
+	for id, owner := range applied.Yielded {
+		if !slices.Contains(rivals[id], owner) { // the run left the object to a Kustomization that no longer wants it
+			return decision.Handover, nil
+		}
+	}
+	for _, group := range plan.Deletions.In(api.DeletionMoving) {
+		if taken, err := c.wasTakenOver(ctx, run, group); taken || err != nil {
+			return decision.Handover, err
+		}
+	}
+	return "", nil
+}
+
+// wasTakenOver reports whether the new owner has written an object of the group since the run was admitted.
+func (c *Controller) wasTakenOver(ctx context.Context, run *controller.Run, group api.DeletionGroup) (bool, error) {
+	entry, err := c.env.Engine.Log.Last(ctx, c.env.RunKeyOf(ctx, refTo(controller.ParseKey(group.To))), string(stages.Apply))
+	if admitted, _ := run.Events.Stage(string(stages.Gate)); err != nil || entry.Sequence < admitted.Sequence {
+		return false, err
+	}
+	applied, _, err := controller.Payload(ctx, c.env.RunOf(entry), stages.AppliedSlot)
+	return slices.ContainsFunc(applied.Actions, func(action stages.ObjectAction) bool {
+		return action.Action == ssa.ConfiguredAction.String() && slices.Contains(group.Objects, action.Object)
+	}), err
+}
+
+// markPruning shows the objects that are not deleted yet, and those that others render too.
+func markPruning(ctx context.Context, k *api.Kustomization, run *controller.Run, plan prune.Plan) {
+	k.Status.Deletions = plan.Deletions
+	markContested(ctx, k, run, plan.Contested.ByRival())
+	markHeld(k)
+}
+
+func markContested(ctx context.Context, k *api.Kustomization, run *controller.Run, byRival map[string][]string) {
+	status := &k.Status
+	status.Rivals = slices.Sorted(maps.Keys(byRival))
+	status.Warnings = slices.DeleteFunc(status.Warnings, isContestedWarning)
+	if len(byRival) == 0 {
+		return
+	}
+	var sentences []string
+	for _, rival := range status.Rivals {
+		sentences = append(sentences, fmt.Sprintf("%s also renders %s", rival, strings.Join(byRival[rival], ", ")))
+	}
+	more := status.MoreWarnings
+	reconciler.SetWarnings(&status.RunStatus, slices.Insert(status.Warnings, 0, api.Warning{
+		Code:    string(stages.ObjectContested),
+		Message: controller.Clip(run.Redact(ctx, strings.Join(sentences, "; "))),
+		Fix:     "render each object once; until then, only the Kustomization in its labels applies it",
+	}))
+	status.MoreWarnings += more
+}
+
+func isContestedWarning(warning api.Warning) bool {
+	return warning.Code == string(stages.ObjectContested)
+}
+
+func heldGroups(k *api.Kustomization) []api.DeletionGroup {
+	return k.Status.Deletions.In(api.DeletionHeld, api.DeletionUndecided)
+}
+
+func countObjects(groups []api.DeletionGroup) (count int) {
+	for _, group := range groups {
+		count += len(group.Objects)
+	}
+	return count
+}
+
+func markHeld(k *api.Kustomization) {
+	held := heldGroups(k)
+	if len(held) == 0 {
+		controller.ConditionsOf(k).Delete(api.DeletionsHeldCondition)
+		return
+	}
+	var sentences []string
+	for _, group := range held {
+		const shown = 5
+		objects := strings.Join(group.Objects[:min(len(group.Objects), shown)], ", ")
+		if more := len(group.Objects) - shown; more > 0 {
+			objects += fmt.Sprintf(" and %d more", more)
+		}
+		sentences = append(sentences, fmt.Sprintf("%s, dropped by %s: %s", objects, group.Cause, group.Reason))
+	}
+	message := fmt.Sprintf("%s held. %s. To go ahead: sluice approve %s --code %s", phrase.Count(countObjects(held), "deletion is", "deletions are"),
+		controller.Clip(strings.Join(sentences, "; ")), client.ObjectKeyFromObject(k), k.Status.Deletions.Approval)
+	controller.ConditionsOf(k).Set(api.DeletionsHeldCondition, metav1.ConditionTrue, string(held[0].State), message)
+}

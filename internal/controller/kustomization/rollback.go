@@ -1,0 +1,126 @@
+package kustomization
+
+import (
+	"context"
+	"errors"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/source"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/target"
+	"github.com/sluice-gitops/sluice/store"
+)
+
+// rollbackFailedReason is the reason of the Ready condition while a rollback is not possible.
+const rollbackFailedReason = "RollbackFailed"
+
+// ErrNotApplied means that a run is no target for a rollback. A render that was
+// refused must not reach the cluster that way.
+var ErrNotApplied = errors.New("it did not apply a render")
+
+func isRollback(run *controller.Run) bool { return stages.RollbackSlot.IsSet(run.Inputs()) }
+
+// RenderOf returns the event that holds what a rollback to the run would apply.
+func RenderOf(recorded store.Run) (store.Entry, error) {
+	applied, _ := recorded.Stage(string(stages.Apply))
+	render, found := (&controller.Run{Events: recorded}).Render()
+	if applied.Outcome != store.Succeeded || !found || render.Payloads[string(stages.ObjectsSlot)] == "" {
+		return store.Entry{}, ErrNotApplied
+	}
+	return render, nil
+}
+
+// requestedRollback returns the rollback that is in force, or nil. It goes by the
+// source's status alone, so it needs neither the source's server nor its files.
+func requestedRollback(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run) (*api.Rollback, error) {
+	member := k.Spec.Member
+	if member != nil && member.BackTo != "" {
+		if isRollback(newest) && newest.Owner.Generation == k.Generation {
+			return &api.Rollback{Run: newest.First().Reuses, While: member.Revision}, nil
+		}
+		good, err := lastHealthyRun(ctx, env, k, member.BackTo)
+		return &api.Rollback{Run: good, While: member.Revision}, err
+	}
+	text, found := k.Annotations[api.RollbackAnnotation]
+	if !found {
+		return nil, nil
+	}
+	requested, valid := api.ParseRollback(text)
+	if !valid {
+		return nil, decision.NotReady(rollbackFailedReason, "the annotation %s must read 'RUN while REVISION', not %q", api.RollbackAnnotation, controller.Clip(text))
+	}
+	revision := requested.While
+	if member != nil {
+		revision = member.Revision // a commit reaches a member only in its wave
+	} else {
+		view, err := source.Get(ctx, env, controller.SourceOf(k.Namespace, &k.Spec))
+		if client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+		if err == nil && view.GetArtifact() != nil {
+			revision = view.GetArtifact().Revision
+		}
+	}
+	if revision != requested.While {
+		return nil, nil
+	}
+	return &requested, nil
+}
+
+// addRollback makes the inputs those of the recorded render.
+func (in *runInputs) addRollback(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run) error {
+	in.sourceRevision = in.rollback.While
+	if err := checkTarget(ctx, env, k); err != nil {
+		return err
+	}
+	id := in.rollback.Run
+	render, err := findRender(ctx, env, k, newest, id)
+	if err != nil {
+		return err
+	}
+	in.payloads = engine.Plan{Inputs: in.payloads}.Reusing(render).Inputs
+	spec, err := stages.SpecSlot.Get(ctx, in.payloads)
+	if store.Lost(err) {
+		return cannotRollBack(k, id, err)
+	}
+	if err != nil {
+		return err
+	}
+	then := &spec.Kustomization
+	sameCluster := target.ClusterOf(k.Namespace, then.KubeConfig) == target.ClusterOf(k.Namespace, k.Spec.KubeConfig)
+	if !sameCluster || then.ServiceAccountName != k.Spec.ServiceAccountName {
+		return cannotRollBack(k, id, errors.New("it had another spec.kubeConfig or spec.serviceAccountName"))
+	}
+	in.revision = render.Revision
+	in.work = applying(then)
+	return errors.Join(stages.RollbackSlot.Put(ctx, in.payloads, id), env.PutCredentials(ctx, in.payloads, k.Namespace, credentialsOf(k)))
+}
+
+// findRender returns the event with the render of run id.
+func findRender(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run, id string) (store.Entry, error) {
+	if isRollback(newest) && newest.First().Reuses == id {
+		return newest.First(), nil // retention may drop the run itself while the rollback lasts
+	}
+	recorded, err := env.Engine.Log.Run(ctx, id)
+	if err != nil && !errors.Is(err, store.ErrNoRun) {
+		return store.Entry{}, err
+	}
+	if err != nil || recorded.First().Object != controller.RunKey(k) || recorded.First().Run != id {
+		return store.Entry{}, cannotRollBack(k, id, errors.New("the log has no such run of this Kustomization"))
+	}
+	render, err := RenderOf(recorded)
+	if err != nil {
+		return store.Entry{}, cannotRollBack(k, id, err)
+	}
+	return render, nil
+}
+
+func cannotRollBack(k *api.Kustomization, id string, why error) error {
+	return decision.NotReady(rollbackFailedReason, "cannot roll back to run %s: %v. To go on with the source: sluice rollback --release %s",
+		id, why, client.ObjectKeyFromObject(k))
+}

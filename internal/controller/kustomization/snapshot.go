@@ -1,0 +1,192 @@
+package kustomization
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/fleet"
+	"github.com/sluice-gitops/sluice/internal/controller/prune"
+	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+	"github.com/sluice-gitops/sluice/store"
+)
+
+// snapshot answers one prune plan's questions from the cache and the log, as the plan asks them.
+type snapshot struct {
+	ctx context.Context
+	c   *Controller
+	// self and run are what is being planned for.
+	self *api.Kustomization
+	run  *controller.Run
+
+	renders map[types.UID]*prune.Render
+	applied map[types.UID]bool
+	// err is the first failure to answer. A plan that was made in spite of one must be discarded.
+	err error
+}
+
+func newSnapshot(ctx context.Context, c *Controller, self *api.Kustomization, run *controller.Run) *snapshot {
+	return &snapshot{ctx: ctx, c: c, self: self, run: run, renders: map[types.UID]*prune.Render{}, applied: map[types.UID]bool{}}
+}
+
+func (s *snapshot) fail(err error) { s.err = cmp.Or(s.err, err) }
+
+func (s *snapshot) list(filters ...client.ListOption) []*api.Kustomization {
+	var list api.KustomizationList
+	s.fail(s.c.env.Client.List(s.ctx, &list, append(filters, client.UnsafeDisableDeepCopy)...))
+	found := make([]*api.Kustomization, len(list.Items))
+	for i := range list.Items {
+		found[i] = &list.Items[i]
+	}
+	return found
+}
+
+func (s *snapshot) Kustomizations() []*api.Kustomization { return s.list() }
+
+func (s *snapshot) Claimants(claim prune.Claim) []*api.Kustomization {
+	return s.list(client.MatchingFields{byClaim: claim.String()})
+}
+
+func (s *snapshot) Kustomization(name types.NamespacedName) *api.Kustomization {
+	k := &api.Kustomization{}
+	if err := s.c.env.Client.Get(s.ctx, name, k, client.UnsafeDisableDeepCopy); err != nil {
+		s.fail(client.IgnoreNotFound(err))
+		return nil
+	}
+	return k
+}
+
+func (s *snapshot) LiveGeneration(name types.NamespacedName) int64 {
+	live := &api.Kustomization{}
+	s.fail(client.IgnoreNotFound(s.c.env.GetLive(s.ctx, name, live)))
+	return live.Generation
+}
+
+func (s *snapshot) FleetMembers(name types.NamespacedName) []*api.Kustomization {
+	members, err := fleet.Members(s.ctx, s.c.env, name)
+	s.fail(err)
+	return slices.Collect(maps.Values(members))
+}
+
+func (s *snapshot) InScope(k *api.Kustomization) bool { return s.c.env.Options.Scope.Selects(k) }
+
+func (s *snapshot) LastRender(k *api.Kustomization) *prune.Render {
+	render, known := s.renders[k.UID]
+	if !known {
+		var err error
+		render, err = s.c.renders.last(s.ctx, k)
+		s.fail(err)
+		s.renders[k.UID] = render
+	}
+	return render
+}
+
+func (s *snapshot) CachedRender(k *api.Kustomization) *prune.Render { return s.c.renders.cached(k) }
+
+func (s *snapshot) newestRun(k *api.Kustomization) *controller.Run {
+	run, err := s.c.env.NewestRun(s.ctx, controller.RunKey(k))
+	if err != nil {
+		s.fail(err)
+		return s.c.env.RunOf(store.Entry{})
+	}
+	return run
+}
+
+func (s *snapshot) NewestRun(k *api.Kustomization) prune.PeerRun {
+	run := s.newestRun(k)
+	return prune.PeerRun{
+		UID:         run.Owner.UID,
+		Generation:  run.Owner.Generation,
+		Revision:    run.First().Revision,
+		IsRetry:     run.Trigger() == decision.Retry,
+		Failed:      run.Failed(),
+		PassedGate:  run.Passed(stages.Gate),
+		PassedApply: run.Passed(stages.Apply),
+	}
+}
+
+func (s *snapshot) LacksInputs(k *api.Kustomization) bool {
+	err := gatherInputs(s.ctx, s.c.env, k.DeepCopy(), s.newestRun(k)).err
+	if notReady, ok := errors.AsType[*decision.NotReadyError](err); ok {
+		return !notReady.InProgress()
+	}
+	s.fail(err)
+	return false
+}
+
+func (s *snapshot) HasApplied(k *api.Kustomization) bool {
+	if _, known := s.applied[k.UID]; !known {
+		entry, err := s.c.env.Engine.Log.Last(s.ctx, controller.RunKey(k), string(stages.Apply))
+		s.fail(err)
+		s.applied[k.UID] = entry.Run == k.Status.AdmittedRun && entry.Outcome == store.Succeeded
+	}
+	return s.applied[k.UID]
+}
+
+func (s *snapshot) Admitted(k *api.Kustomization) prune.RunStart {
+	events, err := s.c.env.Engine.Log.Run(s.ctx, k.Status.AdmittedRun)
+	if err != nil {
+		if !errors.Is(err, store.ErrNoRun) {
+			s.fail(err)
+		}
+		return prune.RunStart{}
+	}
+	return runStart(events.First(), s.c.env.Engine.Payloads(events.Last()))
+}
+
+func (s *snapshot) FilesRead(k *api.Kustomization) filetree.Reads {
+	entry, err := s.c.env.Engine.Log.LastCallFor(s.ctx, controller.RunKey(k), string(stages.Gate))
+	s.fail(err)
+	reads, _, err := controller.Payload(s.ctx, s.c.env.RunOf(entry), stages.ReadsSlot)
+	s.fail(err)
+	return reads
+}
+
+func (s *snapshot) ChangedFiles(from, to string) ([]filetree.Change, bool) {
+	if from == "" || to == "" {
+		return nil, false
+	}
+	content := s.run.Payloads().Content
+	before, beforeErr := stages.GetTree(s.ctx, content, from)
+	after, afterErr := stages.GetTree(s.ctx, content, to)
+	if err := errors.Join(beforeErr, afterErr); err != nil {
+		if !store.Lost(err) {
+			s.fail(err)
+		}
+		return nil, false
+	}
+	return filetree.Compare(before, after), true
+}
+
+// PatchedOut only explains, so its failure does not hold up the plan.
+func (s *snapshot) PatchedOut() (found []prune.PatchedOut) {
+	defer controller.RecoverAndLog(s.ctx)
+	recorded, err := reconciler.LoadRecord(s.ctx, s.c.env, client.ObjectKeyFromObject(s.self), s.run.Last())
+	if err != nil {
+		log.FromContext(s.ctx).Error(err, "cannot tell what took objects out of a render")
+		return nil
+	}
+	loaded := map[stages.ObjectID]*unstructured.Unstructured{}
+	for _, step := range recorded.Steps() {
+		for _, effect := range step.Effects {
+			if effect.Created != nil {
+				loaded[effect.Object] = &unstructured.Unstructured{Object: effect.Created}
+			} else if object := loaded[effect.Object]; effect.Deleted && object != nil && step.Patch != nil {
+				found = append(found, prune.PatchedOut{Kind: object.GetKind(), Name: object.GetName(), By: "the patch " + stages.Where(step.At, step.Field)})
+			}
+		}
+	}
+	return found
+}

@@ -1,0 +1,95 @@
+package prune
+
+import (
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+)
+
+// sourceChange is what happened to the source's files since the stale objects were last
+// rendered. It tells whether they can have moved to a Kustomization that is stuck, and
+// so cannot show by a render. It asks the snapshot only when there is such a peer.
+type sourceChange struct {
+	planner planner
+	// files reports false if the earlier tree is unknown.
+	files func() ([]filetree.Change, bool)
+	// unread reports whether a manifest was written that no current render has read.
+	unread func() bool
+}
+
+func (p planner) newSourceChange(previous RunStart, stale []*staleObject, peers []peer) sourceChange {
+	files := sync.OnceValues(func() ([]filetree.Change, bool) {
+		if slices.ContainsFunc(stale, mayHaveLeftEarlier) {
+			return nil, false
+		}
+		return p.snapshot.ChangedFiles(previous.Tree, p.Render.Tree)
+	})
+	unread := sync.OnceValue(func() bool {
+		changes, known := files()
+		changes = slices.DeleteFunc(slices.Clone(changes), func(change filetree.Change) bool { return change.Removed || !isManifest(change.Path) })
+		for _, other := range peers {
+			if len(changes) > 0 && ShareSource(other.object, p.Self) && p.isCurrent(other.object, other.render) {
+				reads := p.snapshot.FilesRead(other.object)
+				changes = slices.DeleteFunc(changes, func(change filetree.Change) bool { return slices.Contains(reads.Files, change.Path) })
+			}
+		}
+		return !known || len(changes) > 0
+	})
+	return sourceChange{planner: p, files: files, unread: unread}
+}
+
+// mayHaveLeftEarlier reports whether the last admitted run says nothing of when an object left. An object
+// that was moving may have left any number of runs ago, and so may the objects of a child.
+func mayHaveLeftEarlier(object *staleObject) bool {
+	return object.State == api.DeletionMoving || object.ID.GroupKind == kustomizationKind()
+}
+
+// mayGiveObjectsTo reports whether a stale object can have moved to a peer that has no current render.
+func (c sourceChange) mayGiveObjectsTo(other peer) bool {
+	p := c.planner
+	if !c.reaches(other.object) || p.isCurrent(other.object, other.render) {
+		return false
+	}
+	reads := p.snapshot.FilesRead(other.object)
+	mayRead := func(change filetree.Change) bool {
+		isBelow := func(dir string) bool { return isInFolder(change.Path, dir) }
+		return slices.Contains(reads.Files, change.Path) || slices.ContainsFunc(reads.Listings, isBelow) || isBelow(other.object.Spec.Path)
+	}
+	respecified := other.render != nil && other.render.key != renderKey(other.object)
+	if respecified && other.object.Spec.Suspend {
+		return true
+	}
+	if other.render != nil && !respecified {
+		sinceRender, known := p.snapshot.ChangedFiles(other.render.Tree, p.Render.Tree)
+		if known && !slices.ContainsFunc(sinceRender, mayRead) {
+			return false // its last render is as good as a current one
+		}
+	}
+	// The peer may have come to read other files since its last render, or to render a new child that does.
+	changes, _ := c.files()
+	return slices.ContainsFunc(changes, mayRead) || c.unread()
+}
+
+// hasUnreadManifests reports whether a stale object can have moved to a child that parent has yet to apply.
+func (c sourceChange) hasUnreadManifests(parent *api.Kustomization) bool {
+	return c.reaches(parent) && c.unread()
+}
+
+// reaches reports whether k, or a child of it, can apply the changed files to the cluster of the stale objects.
+func (c sourceChange) reaches(k *api.Kustomization) bool {
+	cluster := clusterOf(k)
+	sameCluster := cluster.IsLocal() || cluster == clusterOf(c.planner.Self)
+	return sameCluster && shareRevisions(k, c.planner.Self)
+}
+
+func isManifest(file string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(file))
+}
+
+func isInFolder(file, dir string) bool {
+	return strings.HasPrefix("/"+file, strings.TrimSuffix(path.Join("/", dir), "/")+"/")
+}

@@ -1,0 +1,135 @@
+package prune
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/fluxcd/cli-utils/pkg/object"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Policy is the guard's settings.
+type Policy struct {
+	// Off holds nothing, as in Flux.
+	Off bool
+	// Share is the percentage of a large inventory that one run may delete.
+	Share int
+	// Large is the least size of such an inventory.
+	Large int
+}
+
+// Removal is an object that a run would delete.
+type Removal struct {
+	ID object.ObjMetadata
+	// Takes is what a Kustomization, and each one below it, would delete in turn.
+	Takes []Loss
+	// Unseen marks a Kustomization of another cluster, or a Fleet that deletes its workloads.
+	Unseen bool
+}
+
+// isRenamed reports whether r is a Kustomization all of whose objects pass to others.
+func (r Removal) isRenamed() bool {
+	return len(r.Takes) > 0 && r.Takes[0].OutOf > 0 && len(r.Takes[0].IDs) == 0
+}
+
+// Loss is the part of one Kustomization's inventory that would be deleted.
+type Loss struct {
+	// Owner is its namespace/name.
+	Owner string
+	IDs   []object.ObjMetadata
+	OutOf int
+}
+
+// Inventory is what objects are removed from.
+type Inventory struct {
+	Size int
+	// Emptied says that all its objects are deleted or move. It then counts as large.
+	Emptied bool
+}
+
+// Judge returns, for each removal from an inventory, why it is held, or "". The run renders those of rendered.
+func (p Policy) Judge(removals []Removal, from Inventory, rendered []object.ObjMetadata) []string {
+	reasons := make([]string, len(removals))
+	if p.Off {
+		return reasons
+	}
+	successors := map[object.ObjMetadata]bool{}
+	for _, id := range rendered {
+		if stem, generated := withoutHash(id); generated {
+			successors[stem] = true
+		}
+	}
+	var counted []int
+	taken, below := 0, 0
+	for i, removal := range removals {
+		if stem, generated := withoutHash(removal.ID); generated && successors[stem] || removal.isRenamed() {
+			from.Emptied = false
+			continue
+		}
+		counted = append(counted, i)
+		for _, loss := range removal.Takes {
+			taken, below = taken+len(loss.IDs), below+loss.OutOf
+		}
+	}
+	if from.Size == 1 && len(rendered) > 0 {
+		from.Size++ // to rename a sole object is no worse than to rename one of two
+	}
+	bulk := cmp.Or(p.tooMany(len(counted), from, "the inventory"),
+		p.tooMany(len(counted)+taken, Inventory{Size: from.Size + below}, "the inventory and those below it"))
+	for _, i := range counted {
+		reasons[i] = cmp.Or(bulk, p.judgeOne(removals[i]))
+	}
+	return reasons
+}
+
+func (p Policy) judgeOne(removal Removal) string {
+	if isPrecious(removal.ID) {
+		return "it would delete a " + removal.ID.GroupKind.Kind
+	}
+	if removal.Unseen {
+		return "it would delete all that a " + removal.ID.GroupKind.Kind + " manages in other clusters"
+	}
+	for _, loss := range removal.Takes {
+		if reason := p.tooMany(len(loss.IDs), Inventory{Size: loss.OutOf, Emptied: true}, "the inventory of "+loss.Owner); reason != "" {
+			return reason
+		}
+		if i := slices.IndexFunc(loss.IDs, isPrecious); i >= 0 {
+			return fmt.Sprintf("it would delete a %s that %s manages", loss.IDs[i].GroupKind.Kind, loss.Owner)
+		}
+	}
+	return ""
+}
+
+func (p Policy) tooMany(deleted int, from Inventory, name string) string {
+	switch {
+	case deleted == 0:
+	case deleted >= from.Size:
+		return "it would delete all of " + name
+	case (from.Emptied || from.Size >= p.Large) && deleted*100 > from.Size*p.Share:
+		return fmt.Sprintf("it would delete %d of the %d objects of %s, more than %d%%", deleted, from.Size, name, p.Share)
+	}
+	return ""
+}
+
+// isPrecious knows the kinds that take other objects, or data, with them.
+func isPrecious(id object.ObjMetadata) bool {
+	switch id.GroupKind {
+	case schema.GroupKind{Kind: "Namespace"}, schema.GroupKind{Kind: "PersistentVolumeClaim"},
+		schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}:
+		return true
+	}
+	return false
+}
+
+// hashSuffix is what kustomize's generators append to a name, in their alphabet.
+var hashSuffix = regexp.MustCompile(`-[2456789bcdfghkmt]{10}$`)
+
+// withoutHash returns what the versions of one generated ConfigMap or Secret have
+// in common. To replace one version with the next is an edit, not a loss.
+func withoutHash(id object.ObjMetadata) (stem object.ObjMetadata, generated bool) {
+	stem = id
+	stem.Name = hashSuffix.ReplaceAllString(id.Name, "")
+	return stem, stem != id && (id.GroupKind == schema.GroupKind{Kind: "ConfigMap"} || id.GroupKind == schema.GroupKind{Kind: "Secret"})
+}

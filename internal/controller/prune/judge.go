@@ -1,0 +1,88 @@
+package prune
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
+)
+
+// judge gives each open object its state, and returns the status without its groups.
+//
+// Each reopened set is judged on its own. Together with what later commits have
+// dropped, a row of ordinary prunes would look like a single large one.
+func (p planner) judge(stale, open []*staleObject, peers *peerState) api.Deletions {
+	sets := map[hold][]*staleObject{}
+	var tightest hold
+	for _, object := range open {
+		sets[object.reopened] = append(sets[object.reopened], object)
+		isTighter := tightest == hold{} || object.reopened.kept < tightest.kept
+		if object.reopened != (hold{}) && isTighter {
+			tightest = object.reopened
+		}
+	}
+	from := p.removedFrom(stale, open, tightest)
+	deletions := api.Deletions{OutOf: from.Size, Emptied: from.Emptied}
+	if len(open) > 0 {
+		deletions.WaitsFor = slices.Sorted(maps.Keys(peers.awaited))
+	}
+	for was, set := range sets {
+		p.judgeSet(set, p.removedFrom(stale, set, was), peers.progress, deletions.WaitsFor)
+	}
+	return deletions
+}
+
+// removedFrom describes the inventory that a set of stale objects was part of.
+func (p planner) removedFrom(stale, set []*staleObject, was hold) Inventory {
+	saved := p.Self.Status.Deletions
+	size := len(InventoryOf(p.Self))
+	from := Inventory{Size: size - countListed(stale), Emptied: len(stale) == size}
+	listed := countListed(set)
+	onlyRemembered := len(set) == 0 && saved != nil
+	switch {
+	case was != hold{}:
+		from.Size = min(len(set)+was.kept, from.Size+listed)
+	case listed > 0 || onlyRemembered:
+		from.Size = max(saved.OutOf, len(set)) // the inventory has since gained what the run added
+	default:
+		return from
+	}
+	from.Emptied = from.Emptied || saved.Emptied
+	return from
+}
+
+func countListed(objects []*staleObject) (count int) {
+	for _, object := range objects {
+		if object.listed {
+			count++
+		}
+	}
+	return count
+}
+
+func (p planner) judgeSet(set []*staleObject, from Inventory, peers Progress, awaited []string) {
+	removals := make([]Removal, len(set))
+	for i, object := range set {
+		removals[i] = object.Removal
+	}
+	reasons := p.Policy.Judge(removals, from, slices.Collect(maps.Keys(p.Render.objects)))
+	for i, object := range set {
+		switch {
+		case peers.IsUnderWay():
+			object.setState(api.DeletionWaiting, "it may have moved to a Kustomization that is about to take it")
+		case peers == Stuck:
+			reason := "it may have moved to a Kustomization that cannot take it yet: " + strings.Join(awaited, ", ")
+			object.setState(api.DeletionUndecided, phrase.Clip(reason, maxText))
+		case reasons[i] != "":
+			object.setState(api.DeletionHeld, reasons[i])
+			if !p.Run.Applied {
+				object.Unchecked = true
+				object.Kept = from.Size - len(set)
+			}
+		default:
+			object.setState(api.DeletionDue, "")
+		}
+	}
+}

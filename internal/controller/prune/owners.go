@@ -1,0 +1,124 @@
+package prune
+
+import (
+	"cmp"
+	"slices"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/sluice-gitops/sluice/api"
+	fleetv1 "github.com/sluice-gitops/sluice/api/fleet"
+)
+
+// claimants returns the other Kustomizations that manage an object, and whose last render has it, as far as is known.
+func (p planner) claimants(claim Claim) (found []peer) {
+	for _, k := range p.snapshot.Claimants(claim) {
+		if k.UID == p.Self.UID || isDeleted(k) {
+			continue
+		}
+		if render := p.snapshot.LastRender(k); render == nil || render.objects[claim.ID] {
+			found = append(found, peer{object: k, render: render})
+		}
+	}
+	return found
+}
+
+// newOwner returns a Kustomization that renders the object and is not going away, or nil.
+func (p planner) newOwner(peers *peerState, claim Claim, going map[types.NamespacedName]bool) *api.Kustomization {
+	candidates := p.claimants(claim)
+	for _, other := range peers.rendered {
+		if other.render.objects[claim.ID] && clusterOf(other.object) == claim.Cluster {
+			candidates = append(candidates, other)
+		}
+	}
+	candidates = slices.DeleteFunc(candidates, func(other peer) bool { return going[keyOf(other.object)] })
+	if len(candidates) == 0 {
+		return nil
+	}
+	return slices.MinFunc(candidates, func(a, b peer) int { return cmp.Compare(keyOf(a.object).String(), keyOf(b.object).String()) }).object
+}
+
+// addGoing adds a Kustomization that would be deleted to going, and the descendants that would be deleted with it.
+func (p planner) addGoing(peers *peerState, claim Claim, going map[types.NamespacedName]bool) {
+	name := types.NamespacedName{Namespace: claim.ID.Namespace, Name: claim.ID.Name}
+	child := peers.all[name]
+	if !claim.Cluster.IsLocal() || child == nil || going[name] {
+		return
+	}
+	going[name] = true
+	if !DeletesObjects(child) {
+		return
+	}
+	for _, id := range InventoryOf(child) {
+		below := Claim{Cluster: clusterOf(child), ID: id}
+		if id.GroupKind == kustomizationKind() && p.newOwner(peers, below, going) == nil {
+			p.addGoing(peers, below, going)
+		}
+	}
+}
+
+// takeover is an object that passes from a Kustomization that would be deleted to another.
+type takeover struct {
+	owner *api.Kustomization
+	id    ID
+}
+
+// removal works out all that would be deleted with an object, and what would pass to others.
+// Going has the Kustomizations that would be deleted, and counted gains each once its objects are listed.
+func (p planner) removal(peers *peerState, claim Claim, going, counted map[types.NamespacedName]bool) (Removal, []takeover) {
+	removal := Removal{ID: claim.ID}
+	name := types.NamespacedName{Namespace: claim.ID.Namespace, Name: claim.ID.Name}
+	isFleet := claim.ID.GroupKind == fleetv1.GroupVersion().WithKind(fleetv1.Kind).GroupKind()
+	switch {
+	case !isFleet && claim.ID.GroupKind != kustomizationKind():
+		return removal, nil
+	case !claim.Cluster.IsLocal():
+		removal.Unseen = true
+		return removal, nil
+	case isFleet:
+		removal.Unseen = slices.ContainsFunc(p.snapshot.FleetMembers(name), DeletesObjects)
+		return removal, nil
+	}
+	child := peers.all[name]
+	if child == nil || counted[name] || !DeletesObjects(child) {
+		return removal, nil
+	}
+	counted[name] = true
+	inventory := InventoryOf(child)
+	loss := Loss{Owner: name.String(), OutOf: len(inventory)}
+	var takeovers []takeover
+	for _, id := range inventory {
+		managed := Claim{Cluster: clusterOf(child), ID: id}
+		if owner := p.newOwner(peers, managed, going); owner != nil {
+			takeovers = append(takeovers, takeover{owner: owner, id: id})
+			continue
+		}
+		below, more := p.removal(peers, managed, going, counted)
+		takeovers = append(takeovers, more...)
+		loss.IDs = append(loss.IDs, id)
+		removal.Takes = append(removal.Takes, below.Takes...)
+		removal.Unseen = removal.Unseen || below.Unseen
+	}
+	removal.Takes = slices.Insert(removal.Takes, 0, loss)
+	return removal, takeovers
+}
+
+// awaitTakeover keeps a child until the new owner of one of its objects has applied that object.
+// In between, no inventory would have the object, and a commit that drops it would orphan it.
+func (p planner) awaitTakeover(peers *peerState, pending takeover) {
+	owner := pending.owner
+	applied := apimeta.IsStatusConditionTrue(owner.Status.Conditions, meta.ReadyCondition) || p.snapshot.HasApplied(owner)
+	entry := pending.id.String()
+	listed := owner.Status.Inventory != nil &&
+		slices.ContainsFunc(owner.Status.Inventory.Entries, func(other kustomizev1.ResourceRef) bool { return other.ID == entry })
+	switch {
+	case applied && listed:
+	case isFailing(owner) || owner.Spec.Suspend:
+		p.await(peers, owner, Stuck, true)
+	default:
+		p.await(peers, owner, Applying, true)
+	}
+}

@@ -1,0 +1,157 @@
+package prune
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
+)
+
+// maxText bounds a reason or a cause in the status.
+const maxText = 700
+
+// Request describes the run to plan for. It waits at the gate, or has applied.
+type Request struct {
+	// Self is the Kustomization whose run it is.
+	Self   *api.Kustomization
+	Render *Render
+	Run    Run
+	// SourceRevision is the revision that the source offers. During a rollback the render is of another.
+	SourceRevision string
+	Policy         Policy
+	Now            time.Time
+}
+
+// Run identifies the run of a [Request].
+type Run struct {
+	ID      string
+	Started time.Time
+	Applied bool
+	// Cause names the change that the run brings, such as "revision main@sha1:…".
+	Cause string
+}
+
+// Plan says what becomes of the objects that a run no longer renders, or that others render too.
+type Plan struct {
+	// Delete has the inventory ids of the objects that may be deleted now.
+	Delete []string
+	// Deletions is for the status. It is nil for an ordinary prune, which needs no memory.
+	Deletions *api.Deletions
+	Contested Contested
+	// Peers is the progress of the slowest Kustomization that the plan depends on.
+	// A run must not leave the gate while that is [Rendering].
+	Peers Progress
+}
+
+// NewPlan plans the deletions of a run.
+func NewPlan(snapshot Snapshot, request Request) Plan {
+	p := planner{snapshot: snapshot, Request: request}
+	plan := Plan{Contested: p.contested()}
+	if !request.Run.Applied && !p.timedOut() && p.anyRendering(plan.Contested) {
+		plan.Peers = Rendering
+		return plan
+	}
+	stale := p.staleObjects()
+	if len(stale) == 0 {
+		return plan
+	}
+	peers := p.surveyPeers(stale)
+	open := p.findMoves(peers, stale)
+	if isDeleted(request.Self) {
+		// Someone deleted it on purpose, or its parent's plan has judged all this.
+		for _, object := range stale {
+			if object.State != api.DeletionMoving {
+				plan.Delete = append(plan.Delete, object.ID.String())
+			}
+		}
+		return plan
+	}
+	deletions := p.judge(stale, open, peers)
+	p.addCauses(stale)
+	approve(stale, request.Self.Annotations[api.ApproveAnnotation])
+	due := slices.DeleteFunc(slices.Clone(stale), func(o *staleObject) bool { return o.State != api.DeletionDue })
+	if !peers.progress.IsUnderWay() { // an approval may be older than the commit that moves the object
+		for _, object := range due {
+			plan.Delete = append(plan.Delete, object.ID.String())
+		}
+	}
+	if len(open)+len(due) > 0 {
+		plan.Peers = peers.progress
+	}
+	if slices.ContainsFunc(stale, (*staleObject).needsRemembering) {
+		deletions.Approval = approvalCode(stale)
+		deletions.Groups = group(stale)
+		plan.Deletions = &deletions
+	}
+	return plan
+}
+
+// planner holds the arguments of [NewPlan]. Nothing changes it.
+type planner struct {
+	Request
+	snapshot Snapshot
+}
+
+// timedOut reports whether the run has waited for others as long as it may.
+func (p planner) timedOut() bool { return p.Now.Sub(p.Run.Started) > p.Self.Spec.GetTimeout() }
+
+// findMoves marks the stale objects that another Kustomization renders, works out what
+// would go with each of the rest, and returns those that are yet to be judged.
+// An object that was held or approved stays so: on its own, it would look harmless.
+func (p planner) findMoves(peers *peerState, stale []*staleObject) (open []*staleObject) {
+	going := map[types.NamespacedName]bool{keyOf(p.Self): true}
+	// A first pass finds all the Kustomizations that would be deleted, since none of them can take an object over.
+	for _, object := range stale {
+		claim := Claim{Cluster: clusterOf(p.Self), ID: object.ID}
+		if object.ID.GroupKind == kustomizationKind() && p.newOwner(peers, claim, going) == nil {
+			p.addGoing(peers, claim, going)
+		}
+	}
+	counted := map[types.NamespacedName]bool{keyOf(p.Self): true}
+	for _, object := range stale {
+		claim := Claim{Cluster: clusterOf(p.Self), ID: object.ID}
+		if owner := p.newOwner(peers, claim, going); owner != nil {
+			object.To = keyOf(owner).String()
+			object.State = api.DeletionMoving
+			object.Reason = object.To + " renders it now"
+			continue
+		}
+		var takeovers []takeover
+		object.Removal, takeovers = p.removal(peers, claim, going, counted)
+		for _, pending := range takeovers {
+			p.awaitTakeover(peers, pending)
+		}
+		staysHeld := object.State == api.DeletionHeld && !p.Policy.Off
+		if object.State != api.DeletionDue && !staysHeld {
+			open = append(open, object)
+		}
+	}
+	return open
+}
+
+// addCauses says what took each newly stale object out of the render.
+func (p planner) addCauses(stale []*staleObject) {
+	var patchedOut []PatchedOut
+	if slices.ContainsFunc(stale, func(o *staleObject) bool { return !o.listed && o.State != api.DeletionDue }) {
+		patchedOut = p.snapshot.PatchedOut()
+	}
+	for _, object := range stale {
+		if object.listed {
+			continue
+		}
+		object.Cause = p.Run.Cause
+		object.Run = p.Run.ID
+		// The object never got its prefix, suffix or hash, so the longest name within its own is the best guess.
+		longest := 0
+		for _, patched := range patchedOut {
+			if patched.Kind == object.ID.GroupKind.Kind && len(patched.Name) > longest && strings.Contains(object.ID.Name, patched.Name) {
+				object.Cause = phrase.Clip(patched.By+", in "+p.Run.Cause, maxText)
+				longest = len(patched.Name)
+			}
+		}
+	}
+}

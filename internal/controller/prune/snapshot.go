@@ -1,0 +1,97 @@
+package prune
+
+import (
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+	"github.com/sluice-gitops/sluice/stages/kit/target"
+)
+
+// Snapshot is what a plan may ask about the cluster and the log. Most plans need
+// few answers, so a controller gathers each when it is first asked for. If one
+// cannot be had, the controller discards the plan. Returned objects must not be changed.
+type Snapshot interface {
+	// Kustomizations returns all of the cluster's.
+	Kustomizations() []*api.Kustomization
+	// Kustomization returns nil if there is none of that name.
+	Kustomization(name types.NamespacedName) *api.Kustomization
+	// LiveGeneration is the generation that the API server has now, or 0. The other answers may lag behind it.
+	LiveGeneration(name types.NamespacedName) int64
+	// Claimants returns the Kustomizations whose [Claims] have the claim.
+	Claimants(claim Claim) []*api.Kustomization
+	// FleetMembers returns the Kustomizations that a Fleet has made.
+	FleetMembers(fleet types.NamespacedName) []*api.Kustomization
+	// InScope reports whether this controller reconciles k.
+	InScope(k *api.Kustomization) bool
+
+	// LastRender returns k's newest complete render, or nil.
+	LastRender(k *api.Kustomization) *Render
+	// CachedRender is a cheap LastRender that may return an older render, or nil.
+	CachedRender(k *api.Kustomization) *Render
+	// NewestRun describes k's newest run, rendered or not.
+	NewestRun(k *api.Kustomization) PeerRun
+	// LacksInputs reports whether k cannot start a run, for want of something that is not on its way.
+	LacksInputs(k *api.Kustomization) bool
+	// HasApplied reports whether the run that k's status has admitted has applied.
+	HasApplied(k *api.Kustomization) bool
+	// Admitted describes the run that k's status has admitted. It is zero if the log lacks that run.
+	Admitted(k *api.Kustomization) RunStart
+
+	// FilesRead lists what k's last render read of its source.
+	FilesRead(k *api.Kustomization) filetree.Reads
+	// ChangedFiles compares two trees. It reports false if either is unknown.
+	ChangedFiles(from, to string) (changes []filetree.Change, known bool)
+	// PatchedOut lists the objects that a patch deleted from the run being planned.
+	PatchedOut() []PatchedOut
+}
+
+// PeerRun is the newest run of a Kustomization.
+type PeerRun struct {
+	UID        types.UID
+	Generation int64
+	Revision   string
+
+	IsRetry     bool
+	Failed      bool
+	PassedGate  bool
+	PassedApply bool
+}
+
+// RunStart is where a run stands in the log and in the source.
+type RunStart struct {
+	// Sequence orders the events of all runs.
+	Sequence uint64
+	Revision string
+	// Tree is the digest of the source's files.
+	Tree string
+}
+
+// PatchedOut is an object that a patch deleted from a render, by the name that it was loaded with.
+type PatchedOut struct {
+	Kind string
+	Name string
+	// By describes the patch.
+	By string
+}
+
+// Claim is an object in a cluster.
+type Claim struct {
+	Cluster target.ClusterRef
+	ID      ID
+}
+
+// String returns a text that differs wherever the values do, for use in an index.
+func (c Claim) String() string { return c.Cluster.String() + " " + c.ID.String() }
+
+// Claims returns the objects that k manages, except those that its status lists as stale.
+func Claims(k *api.Kustomization) (claims []Claim) {
+	cluster := clusterOf(k)
+	stale := k.Status.Deletions.Fates()
+	for _, id := range InventoryOf(k) {
+		if _, isStale := stale[nameOf(id)]; !isStale {
+			claims = append(claims, Claim{Cluster: cluster, ID: id})
+		}
+	}
+	return claims
+}

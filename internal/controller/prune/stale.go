@@ -1,0 +1,147 @@
+package prune
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/sluice-gitops/sluice/api"
+)
+
+// maxTakes bounds what one group of the status lists of other inventories.
+const maxTakes = 200
+
+// staleObject is an object of the inventory that is no longer rendered.
+type staleObject struct {
+	Removal
+	api.DeletionFate
+	// listed says that the status has it already.
+	listed bool
+	// reopened is the hold that it has come out of, to be judged again.
+	reopened hold
+}
+
+// hold tells apart the sets of objects that were held at different gates.
+type hold struct {
+	reason string
+	kept   int
+}
+
+func (o *staleObject) setState(state api.DeletionState, reason string) {
+	o.DeletionFate = api.DeletionFate{State: state, Reason: reason, Cause: o.Cause, Run: o.Run}
+}
+
+// needsRemembering is false for an object that is pruned at once, with no approval.
+func (o *staleObject) needsRemembering() bool {
+	return o.listed || o.State != api.DeletionDue || o.Reason != ""
+}
+
+// takes names the objects that would be deleted with o.
+func (o *staleObject) takes() (names []string) {
+	for _, loss := range o.Takes {
+		for _, id := range loss.IDs {
+			names = append(names, nameOf(id))
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// staleObjects returns each with the state that the status remembers for it.
+func (p planner) staleObjects() (stale []*staleObject) {
+	if !p.Self.Spec.Prune && !isDeleted(p.Self) {
+		return nil
+	}
+	saved := p.Self.Status.Deletions.Fates()
+	inventory := InventoryOf(p.Self)
+	// An inventory also lists what a failed apply never created. If an apply has since dropped such
+	// objects, they had made a held set look larger than it is, and the rest of the set is judged again.
+	reopen := lostUnchecked(saved, inventory)
+	for _, id := range inventory {
+		if p.Render.objects[id] {
+			continue
+		}
+		object := &staleObject{Removal: Removal{ID: id}}
+		object.DeletionFate, object.listed = saved[nameOf(id)]
+		switch {
+		case object.Unchecked && reopen:
+			object.reopened = hold{reason: object.Reason, kept: object.Kept}
+			object.setState(api.DeletionWaiting, "")
+		case object.Unchecked && p.Run.Applied:
+			object.setState(object.State, object.Reason) // it is checked now
+		}
+		stale = append(stale, object)
+	}
+	return stale
+}
+
+// lostUnchecked reports whether the status lists an unchecked object that has left the inventory.
+func lostUnchecked(saved map[string]api.DeletionFate, inventory []ID) bool {
+	missing := 0
+	for _, fate := range saved {
+		if fate.Unchecked {
+			missing++
+		}
+	}
+	for _, id := range inventory {
+		if saved[nameOf(id)].Unchecked {
+			missing--
+		}
+	}
+	return missing > 0
+}
+
+// approve releases what the annotation names, by a code or by an object's name.
+func approve(stale []*staleObject, annotation string) {
+	approvals := strings.FieldsFunc(annotation, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	all := slices.Contains(approvals, approvalCode(stale))
+	for _, object := range stale {
+		approved := all || slices.Contains(approvals, nameOf(object.ID))
+		if approved && object.State.NeedsApproval() {
+			object.setState(api.DeletionDue, "approved")
+		}
+	}
+}
+
+// approvalCode is a digest of what is held, and since which run, so that it releases no other set, now or later.
+func approvalCode(stale []*staleObject) string {
+	var lines []string
+	for _, object := range stale {
+		if object.State.NeedsApproval() {
+			lines = append(lines, fmt.Sprintln(object.ID, object.Run, object.takes()))
+		}
+	}
+	if len(lines) == 0 {
+		return ""
+	}
+	slices.Sort(lines)
+	sum := sha256.Sum256([]byte(strings.Join(lines, "")))
+	return hex.EncodeToString(sum[:8])
+}
+
+// group lists the objects by their fate, for the status.
+func group(stale []*staleObject) (groups []api.DeletionGroup) {
+	for _, object := range stale {
+		i := slices.IndexFunc(groups, func(group api.DeletionGroup) bool { return group.DeletionFate == object.DeletionFate })
+		if i < 0 {
+			i = len(groups)
+			groups = append(groups, api.DeletionGroup{DeletionFate: object.DeletionFate})
+		}
+		takes := object.takes()
+		fits := min(len(takes), maxTakes-len(groups[i].Takes))
+		groups[i].Objects = append(groups[i].Objects, nameOf(object.ID))
+		groups[i].Takes = append(groups[i].Takes, takes[:fits]...)
+		groups[i].MoreTakes += len(takes) - fits
+	}
+	for _, group := range groups {
+		slices.Sort(group.Objects)
+	}
+	slices.SortFunc(groups, func(a, b api.DeletionGroup) int {
+		return cmp.Or(cmp.Compare(a.State, b.State), cmp.Compare(a.Objects[0], b.Objects[0]))
+	})
+	return groups
+}

@@ -1,0 +1,93 @@
+package reconciler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/fluxcd/pkg/apis/meta"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/store"
+)
+
+// Suspend ends the run of a suspended object. A Ready object stays ready for its dependents, as in Flux.
+func Suspend(ctx context.Context, self controller.Applier, run *controller.Run) error {
+	controller.ConditionsOf(self.Object).MarkSuspended()
+	*self.HandledRequest = controller.OwnerOf(self.Object).RequestedAt
+	if controller.IsReady(self.Object) {
+		*self.ObservedGeneration = self.Object.GetGeneration()
+	}
+	return run.Supersede(ctx, "the "+self.Ref.Kind+" is suspended")
+}
+
+// Block shows why an object cannot go on. It returns retryAfter if that may change with no event to announce it.
+func Block(ctx context.Context, self controller.Applier, run *controller.Run, next decision.Decision, retryAfter time.Duration) (time.Duration, error) {
+	var wait time.Duration
+	state := controller.ConditionsOf(self.Object)
+	switch notReady := next.NotReady; {
+	case notReady.InProgress():
+		state.MarkProgressing(controller.InProgress, notReady.Message)
+	case notReady.Stalled:
+		state.MarkStalled(notReady.Reason, notReady.Message)
+		*self.HandledRequest = controller.OwnerOf(self.Object).RequestedAt
+		*self.ObservedGeneration = self.Object.GetGeneration()
+	default:
+		state.MarkFailed(notReady.Reason, notReady.Message)
+		*self.HandledRequest = controller.OwnerOf(self.Object).RequestedAt
+		wait = retryAfter
+	}
+	if !next.Supersede {
+		return wait, nil
+	}
+	return wait, run.Supersede(ctx, next.NotReady.Message)
+}
+
+// NewPlan returns the plan of the run that follows previous. It has a copy of inputs, so that a start may add to them.
+func NewPlan(ctx context.Context, self controller.Applier, previous *controller.Run, key bus.Key, inputs *stages.Payloads, trigger decision.Trigger) (engine.Plan, error) {
+	owner := controller.OwnerOf(self.Object)
+	if trigger == decision.SpecChanged && previous.Owner.Generation == owner.Generation && !owner.Deleting {
+		before, _, beforeErr := controller.Payload(ctx, previous, stages.SpecSlot)
+		now, nowErr := stages.SpecSlot.Get(ctx, inputs)
+		if err := errors.Join(beforeErr, nowErr); err != nil {
+			return engine.Plan{}, err
+		}
+		if !slices.EqualFunc(before.Plugins, now.Plugins, func(a, b stages.Plugin) bool { return a.Name == b.Name && a.Digest == b.Digest }) {
+			trigger = decision.PluginsChanged
+		}
+	}
+	return engine.Plan{Object: key, Inputs: stages.NewPayloads(inputs.Content, inputs.Digests), Reason: string(trigger), Message: trigger.Message()}, nil
+}
+
+// OpenGate lets a run go on to apply. It follows the write of a status that admits the run, which fences out all older runs.
+func OpenGate(ctx context.Context, self controller.Applier, run *controller.Run, outputs *stages.Payloads) error {
+	if self.Runs.AdmittedRun != run.ID() {
+		return run.Refuse(ctx, "the cluster's "+self.Ref.Kind+" CRD drops status.admittedRun: run 'sluice install'")
+	}
+	return run.PassThrough(ctx, stages.Gate, outputs, "admitted")
+}
+
+// MarkFinished records in the status that a run has succeeded or failed.
+func MarkFinished(status *api.RunStatus, run *controller.Run, quiet bool) {
+	status.LastFinishedRun = run.ID()
+	status.ChainHead = run.Last().Digest
+	status.LastingHead = run.Last().Digest
+	if quiet {
+		status.LastingHead = cmp.Or(run.First().Anchor, run.First().Previous)
+	}
+}
+
+// ReadyReason returns Flux's reason for the event that ended a run.
+func ReadyReason(last store.Entry) string {
+	if last.Outcome == store.Succeeded {
+		return meta.ReconciliationSucceededReason
+	}
+	return cmp.Or(last.Reason, stages.Describe(stages.Name(last.Stage)).FailureReason)
+}

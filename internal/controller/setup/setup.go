@@ -1,0 +1,29 @@
+// Package setup adds all the controllers to a manager. Start at [Controllers].
+package setup
+
+import (
+	"context"
+	"errors"
+
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/fleet"
+	"github.com/sluice-gitops/sluice/internal/controller/helmrelease"
+	"github.com/sluice-gitops/sluice/internal/controller/kustomization"
+	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
+	"github.com/sluice-gitops/sluice/internal/controller/source"
+)
+
+// Controllers adds the controllers that are in the scope of env to mgr.
+func Controllers(ctx context.Context, mgr manager.Manager, env *controller.Env) error {
+	origins := reconciler.NewOrigins(env)
+	err := errors.Join(source.Register(ctx, mgr, env), fleet.Register(ctx, mgr, env), kustomization.Register(ctx, mgr, env, origins))
+	if err == nil && env.Options.Scope.Helm {
+		err = helmrelease.Register(ctx, mgr, env, origins)
+	}
+	if err == nil && len(env.Options.Plugins) > 0 {
+		err = mgr.Add(newWatchdog(env))
+	}
+	return err
+}
