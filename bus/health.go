@@ -38,8 +38,8 @@ func (h *connHealth) refusalSince(moment time.Time) error {
 	return h.refusal
 }
 
-// TroubledSince reports whether NATS has been unreachable, or has left a call unanswered, since moment.
-func (b *Bus) TroubledSince(moment time.Time) bool {
+// HadOutageSince reports whether NATS has been unreachable, or has left a call unanswered, since moment.
+func (b *Bus) HadOutageSince(moment time.Time) bool {
 	if !b.Connected() {
 		return true
 	}

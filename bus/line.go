@@ -44,8 +44,8 @@ func Dial(url, inbox string, options ...Option) (*Line, error) {
 // Close closes a line that came from [Dial].
 func (l *Line) Close() { l.conn.Close() }
 
-// Trouble returns why the line is down, or nil.
-func (l *Line) Trouble() error {
+// ConnErr returns why the line is down, or nil.
+func (l *Line) ConnErr() error {
 	if l.conn.IsConnected() {
 		return nil
 	}

@@ -93,6 +93,6 @@ func TestDialOutlastsAServerThatIsNotThere(t *testing.T) {
 	line, err := bus.Dial("nats://agent:sesame@"+listener.Addr().String(), "inbox")
 	require.NoError(t, err)
 	defer line.Close()
-	require.ErrorContains(t, line.Trouble(), "out of reach")
-	require.NotContains(t, line.Trouble().Error(), "sesame")
+	require.ErrorContains(t, line.ConnErr(), "out of reach")
+	require.NotContains(t, line.ConnErr().Error(), "sesame")
 }

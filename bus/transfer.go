@@ -13,7 +13,7 @@ import (
 // by programs that are upgraded separately from this one:
 //
 //   - call.go marks chunks with headers, for agents.
-//   - job.go uses subjects and offsets, for plug-in processes. docs/stages.md documents it.
+//   - job.go uses subjects and offsets, for plug-in processes. docs/guides/plugins.md documents it.
 const (
 	// MaxTransfer is the largest request or reply, in bytes.
 	MaxTransfer = 512 << 20

@@ -75,7 +75,7 @@ func TestAWriteWhoseAnswerIsLostIsNoConflict(t *testing.T) {
 	extent, err := b.Extent(t.Context())
 	require.NoError(t, err)
 	require.Equal(t, bus.Extent{Events: 1, Payloads: 1, Last: 1}, extent)
-	require.True(t, b.TroubledSince(began))
+	require.True(t, b.HadOutageSince(began))
 
 	lose.Store(true)
 	_, err = b.Append(t.Context(), named("app"), "start", "fetch", 0, []byte("another's came first"))

@@ -19,7 +19,7 @@ const AppendWindow = 10 * time.Second
 // payloads, so a sweep may delete those that were already stored.
 type pendingContent struct {
 	*payloadCache
-	// unstored has the values that were put, by digest. It is nil unless writes are deferred: see [Engine.Sketch].
+	// unstored has the values that were put, by digest. It is nil unless writes are deferred: see [Engine.NewDeferredPayloads].
 	unstored map[string][]byte
 	// firstSweep is the state of the sweep before the first put.
 	firstSweep atomic.Pointer[store.Sweep]
@@ -119,9 +119,9 @@ func (e *Engine) protect(ctx context.Context, payloads *stages.Payloads, sweep s
 	return errors.Join(failure, err)
 }
 
-// Sketch is like [Engine.NewPayloads], for the inputs of a run that may never start. The values stay
+// NewDeferredPayloads is like [Engine.NewPayloads], for the inputs of a run that may never start. The values stay
 // in memory until an event names them. The result is not safe for concurrent use.
-func (e *Engine) Sketch() *stages.Payloads {
+func (e *Engine) NewDeferredPayloads() *stages.Payloads {
 	return stages.NewPayloads(&pendingContent{payloadCache: e.payloadCache, unstored: map[string][]byte{}}, nil)
 }
 

@@ -133,8 +133,8 @@ type PatchUse struct {
 	Deferred bool `json:"deferred,omitempty"`
 }
 
-// MayIdle reports whether it is normal for the patch to match nothing in some run.
-func (p *PatchUse) MayIdle() bool { return p.MayMiss() || p.Injected || p.Deferred }
+// MayMatchNothing reports whether it is normal for the patch to match nothing in some run.
+func (p *PatchUse) MayMatchNothing() bool { return p.MayMiss() || p.Injected || p.Deferred }
 
 // MayMiss reports whether the patch, if it has no target, may name an object that is not there.
 func (p *PatchUse) MayMiss() bool { return p.Optional || p.Recursive || p.Charts }

@@ -76,8 +76,8 @@ func RetireFolderKey(dir string) (string, error) {
 	return retired, os.Rename(path, retired)
 }
 
-// NoteHostKeys records, for [HostLacksKey], which keys the process that hosts a data folder reads with.
-func NoteHostKeys(dir string, key Key) error {
+// RecordHostKeys records, for [HostLacksKey], which keys the process that hosts a data folder reads with.
+func RecordHostKeys(dir string, key Key) error {
 	var ids []byte
 	for _, reader := range key.ring() {
 		ids = fmt.Appendln(ids, reader.ID)

@@ -50,8 +50,8 @@ func (p *Payloads) reportFailure(ctx context.Context, digest string, err error) 
 	return fmt.Errorf("payload %s: %w", digest, err)
 }
 
-// LastUpkeep returns when [Payloads.NoteUpkeep] was last called on this store, or the zero time.
-func (p *Payloads) LastUpkeep(ctx context.Context) (time.Time, error) {
+// LastRetention returns when [Payloads.RecordRetention] was last called on this store, or the zero time.
+func (p *Payloads) LastRetention(ctx context.Context) (time.Time, error) {
 	entry, err := p.bus.Payload(ctx, upkeepNotice)
 	if errors.Is(err, bus.ErrNoEntry) {
 		err = nil
@@ -59,7 +59,7 @@ func (p *Payloads) LastUpkeep(ctx context.Context) (time.Time, error) {
 	return entry.Written, err
 }
 
-// NoteUpkeep records that retention has just completed a pass over the whole store.
-func (p *Payloads) NoteUpkeep(ctx context.Context) error {
+// RecordRetention records that retention has just completed a pass over the whole store.
+func (p *Payloads) RecordRetention(ctx context.Context) error {
 	return p.bus.PutPayload(ctx, upkeepNotice, nil)
 }

@@ -133,7 +133,7 @@ func (p *Patch) ownVerdict() Verdict {
 		return Failed
 	case p.Use().Deferred:
 		return Deferred
-	case len(p.Matched) == 0 && p.Use().MayIdle():
+	case len(p.Matched) == 0 && p.Use().MayMatchNothing():
 		return Idle
 	case len(p.Matched) == 0:
 		return Unmatched

@@ -61,7 +61,7 @@ func parseQuery(values url.Values) (q history.Query, err error) {
 		}
 	}
 	if q.Field != "" && q.Field[0] != '/' {
-		return q, fmt.Errorf("field: %q is no JSON pointer", q.Field)
+		return q, fmt.Errorf("field: %q is not a JSON pointer", q.Field)
 	}
 	q.Limit = min(cmp.Or(q.Limit, maxRows+1), maxRows+1)
 	return q, nil

@@ -39,7 +39,7 @@ func (s *synchronization) skipProtected(stale kubeobj.Objects) kubeobj.Objects {
 // that is not being deleted keeps itself and its source.
 func (s *synchronization) protectionReason(object *unstructured.Unstructured, dropsItself bool) string {
 	active := s.kustomization.DeletionTimestamp.IsZero()
-	switch why := s.installation().WhyVital(object); {
+	switch why := s.installation().WhyProtected(object); {
 	case why != "" || !s.target.Local:
 		return why
 	case active && s.isItself(object):

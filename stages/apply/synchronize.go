@@ -67,7 +67,7 @@ func (s *synchronization) run(ctx context.Context) error {
 	if !s.deleting && !s.kustomization.Spec.Prune {
 		return nil
 	}
-	stale := kubeobj.UniteInventories(current, recorded)[len(current):]
+	stale := kubeobj.MergeInventories(current, recorded)[len(current):]
 	deleted, remaining, err := s.prune(ctx, stale)
 	s.applied.Inventory = append(s.applied.Inventory, remaining...)
 	if err != nil {
@@ -120,7 +120,7 @@ func (s *synchronization) apply(ctx context.Context) ([]kustomizev1.ResourceRef,
 	if err != nil {
 		s.recordPartialWrites()
 	}
-	return kubeobj.UniteInventories(sent, notSent.Inventory()), err
+	return kubeobj.MergeInventories(sent, notSent.Inventory()), err
 }
 
 // recordPartialWrites adds the writes of the stage that failed, which ssa leaves out of its changes.

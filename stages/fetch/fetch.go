@@ -37,10 +37,10 @@ type Stage struct {
 	// nil where there is no cluster.
 	PullSecrets func(ctx context.Context, namespace, serviceAccount string) ([]string, error)
 
-	cache session.Cache
-	git   git.Client
-	helm  helm.Client
-	scout kustomize.Scout
+	cache      session.Cache
+	git        git.Client
+	helm       helm.Client
+	prefetcher kustomize.Prefetcher
 }
 
 // Run reads [stages.SourceSlot], and fills [stages.TreeSlot] and [stages.SourceDetailsSlot].
@@ -57,7 +57,7 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	if err != nil || stages.SpecSlot.Digest(job.Payloads) == "" {
 		return result, err
 	}
-	pinned, err := s.scout.Pin(ctx, job.Payloads, remoteFetcher{s, job})
+	pinned, err := s.prefetcher.Pin(ctx, job.Payloads, remoteFetcher{s, job})
 	if len(pinned.Pins) > 0 {
 		result.Summary += ", " + phrase.Count(len(pinned.Pins), "remote", "remotes") + " pinned"
 	}

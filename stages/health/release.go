@@ -31,7 +31,7 @@ func (s *Release) Run(ctx context.Context, job *stages.Job) (stages.Result, erro
 		return stages.Result{}, err
 	}
 	release := &helmv2.HelmRelease{Spec: spec.Release.Spec}
-	if !released.Awaited(release.Spec) {
+	if !released.NeedsHealthCheck(release.Spec) {
 		return stages.Result{Summary: "not checked"}, nil
 	}
 	checks, err := releaseChecks(ctx, job, release)

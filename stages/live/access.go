@@ -45,7 +45,7 @@ func runAdmitted(ctx context.Context, targets *target.Resolver, job *stages.Job,
 	if err == nil {
 		bounded, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		result, err = do(bounded, kustomization, fence.Around(fresh, targets.Own().Client, job, kustomization))
+		result, err = do(bounded, kustomization, fence.NewWriter(fresh, targets.Own().Client, job, kustomization))
 	}
 	unusable, isUnusable := errors.AsType[*target.Error](err)
 	credentialsGone := isUnusable && unusable.Gone

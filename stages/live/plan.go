@@ -284,7 +284,7 @@ func (p *planner) withPatchLocations(uses []stages.Step, err error) error {
 
 func (p *planner) checkStrictPatches() error {
 	for _, step := range p.trace.Steps {
-		if p.spec.Kustomization.StrictPatches && step.Patch != nil && !step.Patch.MayIdle() && len(step.Patch.Matched) == 0 {
+		if p.spec.Kustomization.StrictPatches && step.Patch != nil && !step.Patch.MayMatchNothing() && len(step.Patch.Matched) == 0 {
 			return stages.Fail(stages.UnmatchedReason, fmt.Errorf("patches are strict, and %s matches nothing in the cluster", stages.Where(step.At, step.Field)))
 		}
 	}

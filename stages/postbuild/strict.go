@@ -21,7 +21,7 @@ func refuseUnmatched(ctx context.Context, payloads *stages.Payloads) error {
 			return err
 		}
 		for _, step := range trace.Steps {
-			if step.Patch == nil || step.Patch.MayIdle() {
+			if step.Patch == nil || step.Patch.MayMatchNothing() {
 				continue
 			}
 			name := stages.Where(step.At, step.Field)

@@ -106,7 +106,7 @@ func (c *helmClient) GetPodList(string, metav1.ListOptions) (*corev1.PodList, er
 }
 
 func (c *helmClient) mayDelete(info *resource.Info) bool {
-	why := c.run.installation.WhyVital(objectOf(info))
+	why := c.run.installation.WhyProtected(objectOf(info))
 	if why != "" {
 		c.run.skip(&c.run.applied.Unpruned, objectOf(info), why)
 	}

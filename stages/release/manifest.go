@@ -119,7 +119,7 @@ func (r *reconciliation) updateInventory(ctx context.Context) error {
 		}
 	}
 	r.status.Inventory = &helmv2.ResourceInventory{Entries: []helmv2.ResourceRef{}}
-	for _, entry := range kubeobj.UniteInventories(objects.Inventory()) {
+	for _, entry := range kubeobj.MergeInventories(objects.Inventory()) {
 		r.status.Inventory.Entries = append(r.status.Inventory.Entries, helmv2.ResourceRef(entry))
 	}
 	return nil

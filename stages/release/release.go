@@ -76,7 +76,7 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	working, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
 	permit := func() error {
-		err := fence.Still(working, hub, job, live)
+		err := fence.Check(working, hub, job, live)
 		if err != nil {
 			interrupt(err) // otherwise Helm would treat the refused write as a failure of the chart
 		}

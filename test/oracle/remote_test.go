@@ -107,7 +107,7 @@ func TestRemotesEqualKustomizes(t *testing.T) {
 		"a cycle of URLs":                {"resources: [$REPO//loop]", "cycle"},
 		"a cycle of folders":             {"resources: [$REPO//upward]", "cycle"},
 		"a folder with no kustomization": {"resources: [$REPO//bare]", "has no kustomization.yaml"},
-		"a missing tag":                  {"\nresources: ['$REPO?ref=v9']", `root/kustomization.yaml:2: resources[0]: it is no file`},
+		"a missing tag":                  {"\nresources: ['$REPO?ref=v9']", `root/kustomization.yaml:2: resources[0]: it is not a file`},
 		"a missing file":                 {"resources: [$WEB/gone.yaml]", "404"},
 		"a broken file":                  {"resources: [$WEB/deep/down/b.yaml]", "/deep/down/b.yaml:1: invalid YAML"},
 	} {

@@ -89,7 +89,7 @@ func (o *agentOptions) run(ctx context.Context, logger *zap.Logger) error {
 	}
 	defer line.Close()
 	go wait.UntilWithContext(ctx, func(context.Context) {
-		if err := line.Trouble(); err != nil {
+		if err := line.ConnErr(); err != nil {
 			logger.Warn("cannot hear the hub", zap.Error(err))
 		}
 	}, lineCheck)

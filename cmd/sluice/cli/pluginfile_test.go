@@ -54,7 +54,7 @@ func TestAFaultInThePluginFileIsPlaced(t *testing.T) {
 		policies + "{name: b, expression: 'object.a =='}":        "line 5: the policy b: ERROR",
 		policies + "{name: b, expression: 'item.a == 1'}":        "undeclared reference to 'item'",
 		policies + "{name: b, expression: '1 + 1'}":              "not bool",
-		policies + "{name: b, expression: 'true', kinds: ['*']}": `"*" is no kind`,
+		policies + "{name: b, expression: 'true', kinds: ['*']}": `"*" is not a kind`,
 		policies + "{name: b}":                                   "it needs an expression",
 		policies + "{name: b, expression: 'true', action: deny}": "action is refuse, warn or note",
 		policies + "{name: b, expression: 'true', each: [spec]}": "no JSON pointer",

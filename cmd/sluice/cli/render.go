@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/kit/plainyaml"
 )
 
 func newRenderCommand(compiled []plugin.Plugin) *cobra.Command {
@@ -52,7 +52,6 @@ func limitsTheRender(code stages.Code) bool {
 }
 
 func (s *session) printObjects() error {
-	var yaml plainyaml.Printer
 	out := bufio.NewWriterSize(s.console.stdout.out, 64<<10)
 	for _, run := range s.Runs {
 		comment := "# " + run.Kind + ": " + strings.ReplaceAll(printable(run.Name), "\n", " ") + "\n"

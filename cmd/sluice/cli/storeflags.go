@@ -70,7 +70,7 @@ func (f *storeFlags) host(ctx context.Context) (*bus.Bus, store.Key, error) {
 	}
 	key, err := f.hostKey(ctx, hosted)
 	if err == nil {
-		err = store.NoteHostKeys(f.dataDir, key)
+		err = store.RecordHostKeys(f.dataDir, key)
 	}
 	if err != nil {
 		hosted.Close()

@@ -107,7 +107,7 @@ func foldReleased(release *api.HelmRelease, run *controller.Run, last result) {
 }
 
 func watchesHealth(release *api.HelmRelease, run *controller.Run, last result) bool {
-	return last.inSync && run.Includes(stages.Health) && last.released.Awaited(release.Spec.HelmReleaseSpec)
+	return last.inSync && run.Includes(stages.Health) && last.released.NeedsHealthCheck(release.Spec.HelmReleaseSpec)
 }
 
 // foldWarnings explains the run's render, unless that is the last render over again.

@@ -93,7 +93,7 @@ func foldEarlierRuns(ctx context.Context, env *controller.Env, k *api.Kustomizat
 // markAdmitted is what the gate does to the status.
 func markAdmitted(k *api.Kustomization, run *controller.Run, objects kubeobj.Objects, deletions *api.Deletions) {
 	inventory := cmp.Or(k.Status.Inventory, &kustomizev1.ResourceInventory{})
-	k.Status.Inventory = &kustomizev1.ResourceInventory{Entries: kubeobj.UniteInventories(inventory.Entries, objects.Inventory())}
+	k.Status.Inventory = &kustomizev1.ResourceInventory{Entries: kubeobj.MergeInventories(inventory.Entries, objects.Inventory())}
 	k.Status.AdmittedRun = run.ID()
 	k.Status.Deletions = deletions
 }
@@ -115,7 +115,7 @@ func foldRun(ctx context.Context, k *api.Kustomization, run *controller.Run) err
 		return err
 	}
 	if hasResult {
-		status.Inventory = &kustomizev1.ResourceInventory{Entries: kubeobj.UniteInventories(applied.Inventory)}
+		status.Inventory = &kustomizev1.ResourceInventory{Entries: kubeobj.MergeInventories(applied.Inventory)}
 		if changedObjects(applied) {
 			status.LastChangingRun = run.ID()
 		}

@@ -41,7 +41,7 @@ type runInputs struct {
 
 // gatherInputs is the one place where a run's inputs are read. Newest is the object's newest run.
 func gatherInputs(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run) runInputs {
-	in := runInputs{payloads: env.Engine.Sketch(), work: stages.Work{Apply: true}}
+	in := runInputs{payloads: env.Engine.NewDeferredPayloads(), work: stages.Work{Apply: true}}
 	in.err = errors.Join(stages.OwnerSlot.Put(ctx, in.payloads, controller.OwnerOf(k)), putAgent(ctx, env, k, in.payloads))
 	if in.err != nil || controller.IsDeleted(k) {
 		return in // deleting needs only the inventory: the source may be long gone

@@ -275,7 +275,7 @@ func (c *cluster) act(o *owner, next decision.Decision, plan prune.Plan) bool {
 		}
 	case decision.Admit:
 		inventory := cmp.Or(o.Status.Inventory, &kustomizev1.ResourceInventory{})
-		o.Status.Inventory = &kustomizev1.ResourceInventory{Entries: kubeobj.UniteInventories(inventory.Entries, o.run.objects.Inventory())}
+		o.Status.Inventory = &kustomizev1.ResourceInventory{Entries: kubeobj.MergeInventories(inventory.Entries, o.run.objects.Inventory())}
 		o.Status.Deletions = plan.Deletions
 		o.markReady(metav1.ConditionUnknown)
 		o.admitted = o.run.RunStart

@@ -197,7 +197,7 @@ func TestPlan(t *testing.T) {
 				c.owners["b"].Spec.KubeConfig = kubeConfig("")
 				c.commit(func(r revision) { r.move("a4", "b") })
 				// The model has one cluster, so a must apply before b does.
-				for _, name := range []string{"root", "root", "b", "b", "a", "a", "a", "a", "a"} {
+				for _, name := range []string{"root", "root", "b", "b", "root", "root", "a", "a", "a", "a"} {
 					c.step(name, false)
 				}
 			},

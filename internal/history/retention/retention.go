@@ -72,7 +72,7 @@ func (k *Keeper) Run(ctx context.Context, trimEvery, collectEvery time.Duration,
 }
 
 func (k *Keeper) keepUp(ctx context.Context, collectEvery time.Duration, logger *zap.Logger) error {
-	last, err := k.Engine.Content.LastUpkeep(ctx)
+	last, err := k.Engine.Content.LastRetention(ctx)
 	if err != nil || time.Since(last) < collectEvery || time.Since(k.collected) < collectEvery {
 		return errors.Join(err, k.logTrim(ctx, logger))
 	}
@@ -81,7 +81,7 @@ func (k *Keeper) keepUp(ctx context.Context, collectEvery time.Duration, logger 
 	if err := errors.Join(k.logTrim(ctx, logger), k.logCollect(ctx, logger)); err != nil {
 		return err
 	}
-	return k.Engine.Content.NoteUpkeep(ctx)
+	return k.Engine.Content.RecordRetention(ctx)
 }
 
 func (k *Keeper) logTrim(ctx context.Context, logger *zap.Logger) error {

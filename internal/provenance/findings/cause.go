@@ -72,7 +72,7 @@ func (c *candidate) explain(s selector) Finding {
 	actions = append(actions, c.fixSelector(s, edit)...)
 
 	subject := c.timeline[c.now].String()
-	if c.presence == inReach && c.patch.Use().MayIdle() {
+	if c.presence == inReach && c.patch.Use().MayMatchNothing() {
 		subject += " (in " + c.patch.Run().Label() + ")"
 	}
 	finding := Finding{Detail: subject + " " + strings.Join(reasons, ". It also "), Fix: strings.Join(actions, " and ")}

@@ -12,7 +12,7 @@ import (
 func noteTitle(code stages.Code) string {
 	return cmp.Or(map[stages.Code]string{
 		stages.LiveValuesLost:   "the values from before a live patch are lost",
-		stages.KeyUnknown:       "a key means nothing",
+		stages.KeyUnknown:       "unknown field",
 		stages.VariableUnknown:  "variables are left as written",
 		stages.SOPSEncrypted:    "an object stays encrypted",
 		stages.SourceAssumed:    "the checkout stands in for a source",

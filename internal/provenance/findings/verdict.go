@@ -51,7 +51,7 @@ func (a *analysis) judge(patch *provenance.Patch) {
 			report.Objects = kubeobj.Objects{}
 			report.Error = "patches are strict, and " + provenance.DescribeStep(patch.Step()) + " matches nothing in any run that it reaches"
 		}
-	case patch.Verdict == provenance.Unmatched && !patch.Use().MayIdle():
+	case patch.Verdict == provenance.Unmatched && !patch.Use().MayMatchNothing():
 		severity := stages.Warning
 		inComponent := slices.ContainsFunc(patch.Step().Within, func(i stages.Inclusion) bool { return i.Component })
 		mayMatchUnseen := a.Partial && inComponent
@@ -118,7 +118,7 @@ func (a *analysis) explainUnmatched(patch *provenance.Patch, uses []*provenance.
 		if severity == stages.Warning {
 			finding.Fix = "patches are strict, so leave the base or component out of this Kustomization, or split it"
 		}
-	case patch.Use().MayIdle():
+	case patch.Use().MayMatchNothing():
 		finding.Injected = patch.Use().Injected
 		finding.Title = "patch matches nothing in any run that it reaches"
 	}

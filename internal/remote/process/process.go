@@ -16,7 +16,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// maxReply is the size limit that docs/stages.md promises.
+// maxReply is the size limit that docs/guides/plugins.md promises.
 const maxReply = 128 << 20
 
 // Plugin is the plug-in that listens on sluice.plugin.NAME.jobs.
@@ -41,7 +41,7 @@ func (p Plugin) Run(ctx context.Context, request plugin.Request) (plugin.Respons
 	}
 	root := "sluice.plugin." + string(p.Name)
 	encoded, err = p.Line.OfferJob(ctx, root, encoded, maxReply)
-	if connErr := p.Line.Trouble(); err != nil && connErr != nil {
+	if connErr := p.Line.ConnErr(); err != nil && connErr != nil {
 		return plugin.Response{}, connErr
 	}
 	if errors.Is(err, bus.ErrNoListener) {

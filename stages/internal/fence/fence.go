@@ -1,5 +1,5 @@
 // Package fence keeps a superseded run from writing to a cluster. A stage calls [Admitted] before it starts, and
-// then writes through the client from [Around], or calls [Still] before each write.
+// then writes through the client from [NewWriter], or calls [Check] before each write.
 package fence
 
 import (
@@ -49,17 +49,17 @@ func admitted[T Owner](ctx context.Context, cluster client.Reader, job *stages.J
 	return live, owner, err
 }
 
-// Around returns the client with which an admitted job writes to target.
-func Around(target client.Client, hub client.Reader, job *stages.Job, admitted *api.Kustomization) *Writer {
+// NewWriter returns the client with which an admitted job writes to target.
+func NewWriter(target client.Client, hub client.Reader, job *stages.Job, admitted *api.Kustomization) *Writer {
 	return &Writer{Client: target, versions: map[identity]version{}, checkAdmitted: func(ctx context.Context) error {
-		return Still(ctx, hub, job, admitted)
+		return Check(ctx, hub, job, admitted)
 	}}
 }
 
-// Still returns an error once an admitted job may no longer write. A change of the spec does not stop an apply
+// Check returns an error once an admitted job may no longer write. A change of the spec does not stop an apply
 // halfway, since a Kustomization may apply itself. It does stop a finalization, since the deletion policy may have
 // become Orphan.
-func Still[T Owner](ctx context.Context, hub client.Reader, job *stages.Job, admitted T) error {
+func Check[T Owner](ctx context.Context, hub client.Reader, job *stages.Job, admitted T) error {
 	live, err := getAdmitting[T](ctx, hub, job, admitted.GetUID())
 	if err == nil && !admitted.GetDeletionTimestamp().IsZero() && live.GetGeneration() != admitted.GetGeneration() {
 		return superseded(live, "has changed")

@@ -30,7 +30,7 @@ func TestAChangedSpecStopsOnlyAFinalization(t *testing.T) {
 	require.NoError(t, cluster.Status().Update(ctx, owner))
 	admitThenChangeTo := func(policy string) *Writer {
 		require.NoError(t, cluster.Get(ctx, client.ObjectKeyFromObject(owner), owner))
-		writer := Around(cluster, cluster, job, owner.DeepCopy())
+		writer := NewWriter(cluster, cluster, job, owner.DeepCopy())
 		owner.Spec.DeletionPolicy = policy
 		require.NoError(t, cluster.Update(ctx, owner))
 		return writer

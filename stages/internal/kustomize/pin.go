@@ -18,7 +18,7 @@ import (
 // MaxRemotes bounds the repositories and files by URL of one run.
 const MaxRemotes = 256
 
-// Network downloads and clones for a [Scout]. Names have the form that [filetree.Remotes] describes.
+// Network downloads and clones for a [Prefetcher]. Names have the form that [filetree.Remotes] describes.
 // An error is a [stages.Failure] if a retry cannot help.
 type Network interface {
 	Download(ctx context.Context, url string) (Download, error)
@@ -75,7 +75,7 @@ func (w *remoteWalk) fetch(l link) error {
 	case fileErr == nil:
 		return w.pinFile(l.entry, file) // the build will say what is wrong with it
 	case noSuchFile:
-		return fmt.Errorf("it is no file (%s), and as a repository: %w", fileErr.Error(), baseErr)
+		return fmt.Errorf("it is not a file (%s), and as a repository: %w", fileErr.Error(), baseErr)
 	}
 	return fmt.Errorf("%w; as a repository: %s", fileErr, baseErr.Error())
 }

@@ -14,15 +14,15 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 )
 
-// The sizes of a [Scout]'s caches.
+// The sizes of a [Prefetcher]'s caches.
 const (
 	cachedTrees = 16
 	cachedFiles = 50_000
 )
 
-// Scout runs before a build, and fetches what the kustomizations name by URL. It caches what it has
+// Prefetcher runs before a build, and fetches what the kustomizations name by URL. It caches what it has
 // parsed by digest, so a run with no remote is cheap.
-type Scout struct {
+type Prefetcher struct {
 	once sync.Once
 	// trees maps a digest to a tree, and files maps a fileKey to links. local has the runs with no remote.
 	trees, files, local *lru.Cache
@@ -35,7 +35,7 @@ type fileKey struct {
 
 // Pin fetches the run's remotes, if it has any, and fills [stages.RemotesSlot]. It leaves any other
 // error in the kustomizations for the build to report.
-func (s *Scout) Pin(ctx context.Context, payloads *stages.Payloads, network Network) (filetree.Remotes, error) {
+func (s *Prefetcher) Pin(ctx context.Context, payloads *stages.Payloads, network Network) (filetree.Remotes, error) {
 	s.once.Do(func() {
 		s.trees = lru.New(cachedTrees)
 		s.files = lru.New(cachedFiles)
@@ -83,7 +83,7 @@ func cached[T any](cache *lru.Cache, key lru.Key, read func() (T, error)) (T, er
 // remoteWalk is the walk through one run's kustomizations.
 type remoteWalk struct {
 	*Render
-	prefetcher *Scout
+	prefetcher *Prefetcher
 	network    Network
 	visited    map[visit]bool
 	// cloned holds the names of the repositories that are pinned.

@@ -53,9 +53,9 @@ func (i Installation) replacesController(name string) bool {
 	return false
 }
 
-// WhyVital returns why an object must not be deleted, or "" if it may be. It covers each way in which removing
+// WhyProtected returns why an object must not be deleted, or "" if it may be. It covers each way in which removing
 // Flux's own files would delete Kustomizations or HelmReleases, and with them the workloads.
-func (i Installation) WhyVital(object *unstructured.Unstructured) string {
+func (i Installation) WhyProtected(object *unstructured.Unstructured) string {
 	switch {
 	case !i.Here:
 	case i.Replaces(object):

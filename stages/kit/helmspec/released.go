@@ -42,9 +42,9 @@ const (
 	NextNever ReleaseNext = "never"
 )
 
-// Awaited reports whether the health stage waits for the release's objects. It does if the release is
+// NeedsHealthCheck reports whether the health stage waits for the release's objects. It does if the release is
 // in sync, and its last action does not have disableWait.
-func (r Released) Awaited(spec helmv2.HelmReleaseSpec) bool {
+func (r Released) NeedsHealthCheck(spec helmv2.HelmReleaseSpec) bool {
 	release := helmv2.HelmRelease{Spec: spec}
 	disabled := release.GetUpgrade().DisableWait
 	latest := r.Status.History.Latest()

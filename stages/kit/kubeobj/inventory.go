@@ -16,8 +16,8 @@ func (o Objects) Inventory() []kustomizev1.ResourceRef {
 	return entries
 }
 
-// UniteInventories returns the union of inventories. For a duplicate, the first entry wins.
-func UniteInventories(inventories ...[]kustomizev1.ResourceRef) []kustomizev1.ResourceRef {
+// MergeInventories returns the union of inventories. For a duplicate, the first entry wins.
+func MergeInventories(inventories ...[]kustomizev1.ResourceRef) []kustomizev1.ResourceRef {
 	united := []kustomizev1.ResourceRef{}
 	seen := map[string]bool{}
 	for _, entry := range slices.Concat(inventories...) {

@@ -34,7 +34,6 @@ func BenchmarkConversions(b *testing.B) {
 	node := kyaml.MustParse(benchDeployment)
 	var object map[string]any
 	require.NoError(b, yaml.Unmarshal([]byte(benchDeployment), &object))
-	var printer Printer
 	for _, conversion := range []struct {
 		name string
 		run  func() (ok bool)
@@ -49,8 +48,6 @@ func BenchmarkConversions(b *testing.B) {
 			return ok
 		}},
 		{"value to node/library", func() bool { return succeeded(kyaml.FromMap(object)) }},
-		{"value to text/plainyaml", func() bool { return succeeded(printer.Marshal(object)) }},
-		{"value to text/library", func() bool { return succeeded(yaml.Marshal(object)) }},
 	} {
 		b.Run(conversion.name, func(b *testing.B) {
 			b.ReportAllocs()

@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
-	"sigs.k8s.io/yaml"
 )
 
 func FuzzShortcutsGiveTheLibrarysResult(f *testing.F) {
@@ -28,10 +27,6 @@ func FuzzShortcutsGiveTheLibrarysResult(f *testing.F) {
 		require.Equal(t, string(want), string(got))
 
 		require.NoError(t, json.Unmarshal(got, &document))
-		want, wantErr := yaml.Marshal(document)
-		got, err = new(Printer).Marshal(document)
-		require.Equal(t, wantErr, err)
-		require.Equal(t, string(want), string(got))
 		if node, ok := Node(document); ok {
 			built, err := kyaml.FromMap(document)
 			require.NoError(t, err)

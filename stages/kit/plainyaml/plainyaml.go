@@ -1,5 +1,5 @@
-// Package plainyaml converts simple values between YAML nodes, JSON values and YAML text, without the
-// round trips through text that the libraries make. Start at [Document], [Node] or [Printer].
+// Package plainyaml converts simple values between YAML nodes and JSON values, without the round trips
+// through text that the libraries make. Start at [Document] or [Node].
 //
 // Each function returns exactly the library's result, or reports false for a value that is not simple.
 // The caller then uses the library. BenchmarkConversions measures the gain.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
-	"sigs.k8s.io/yaml"
 )
 
 // maker makes up values near the edges of what is taken.
@@ -81,19 +80,10 @@ func TestEachShortcutGivesTheLibrarysResult(t *testing.T) {
 	if testing.Short() {
 		rounds /= 10
 	}
-	var printer Printer
-	var printed, built, read int
+	var built, read int
 	for seed := range uint64(rounds) {
 		m := maker{rand.New(rand.NewPCG(seed, 0))}
 		object := m.object(3)
-		want, wantErr := yaml.Marshal(object)
-		got, err := printer.Marshal(object)
-		require.Equal(t, wantErr, err)
-		require.Equal(t, string(want), string(got))
-		if printer.fields(object, 0) {
-			printed++
-		}
-
 		encoded, err := json.Marshal(object)
 		require.NoError(t, err)
 		require.NoError(t, json.Unmarshal(encoded, &object))
@@ -116,5 +106,5 @@ func TestEachShortcutGivesTheLibrarysResult(t *testing.T) {
 			require.Equal(t, string(want), string(got))
 		}
 	}
-	require.Greater(t, min(printed, built, read), rounds/3)
+	require.Greater(t, min(built, read), rounds/3)
 }

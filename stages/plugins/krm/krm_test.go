@@ -67,8 +67,8 @@ func TestFaults(t *testing.T) {
 	t.Setenv("CREDENTIAL", "not given")
 	for script, want := range map[string]string{
 		"cat; echo $SLUICE_NAMESPACE/$SLUICE_NAME $GIVEN $CREDENTIAL >&2; exit 3": "exit status 3: shop/app given",
-		"true":            "its output is no ResourceList",
-		"echo kind: List": "its output is no ResourceList",
+		"true":            "its output is not a ResourceList",
+		"echo kind: List": "its output is not a ResourceList",
 		"exec yes":        "its output is over the limit of 128 MiB",
 	} {
 		function := shell(script)

@@ -52,10 +52,10 @@ func readResponse(output []byte, request plugin.Request) (response plugin.Respon
 	}
 	var list resourceList
 	if err := json.Unmarshal(output, &list); err != nil {
-		return response, fmt.Errorf("its output is no ResourceList: %w", err)
+		return response, fmt.Errorf("its output is not a ResourceList: %w", err)
 	}
 	if list.Kind != listKind {
-		return response, errors.New("its output is no ResourceList")
+		return response, errors.New("its output is not a ResourceList")
 	}
 	response.Objects = append(kubeobj.Objects{}, list.Items...)
 	dropFileAnnotations(response.Objects, request.Objects)

@@ -64,7 +64,7 @@ func Compile(spec Spec) (Policy, error) {
 	}
 	for _, pointer := range append([]string{cmp.Or(spec.Field, "/")}, spec.Each...) {
 		if !strings.HasPrefix(pointer, "/") {
-			return Policy{}, fmt.Errorf("%q is no JSON pointer, such as /spec/replicas", pointer)
+			return Policy{}, fmt.Errorf("%q is not a JSON pointer, such as /spec/replicas", pointer)
 		}
 	}
 	if spec.Expression == "" {
@@ -74,7 +74,7 @@ func Compile(spec Spec) (Policy, error) {
 		return Policy{}, errors.New("kinds is empty; leave it out for all")
 	}
 	if i := slices.IndexFunc(spec.Kinds, func(kind string) bool { return !kindName.MatchString(kind) }); i >= 0 {
-		return Policy{}, fmt.Errorf("%q is no kind, such as Deployment", spec.Kinds[i])
+		return Policy{}, fmt.Errorf("%q is not a kind, such as Deployment", spec.Kinds[i])
 	}
 	variables := []string{"object", "run"}
 	if len(spec.Each) > 0 {
