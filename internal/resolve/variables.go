@@ -34,7 +34,8 @@ func Variables(postBuild *kustomizev1.PostBuild, read VariableReader) (stages.Va
 			return variables, fmt.Errorf("substitute from '%s' error: %w", from, err)
 		}
 		for name, variable := range data {
-			variable.From, variable.Secret = from, variable.Secret || reference.Kind == "Secret"
+			variable.From = from
+			variable.Secret = variable.Secret || reference.Kind == "Secret"
 			set(name, variable)
 		}
 	}

@@ -42,18 +42,22 @@ type cluster struct {
 // withCluster calls use with a cluster for a fleet of n, and removes it again.
 func (b *bench) withCluster(ctx context.Context, n int, use func(*cluster) error) (err error) {
 	c := &cluster{}
-	if c.dir, err = b.scratch(); err != nil {
+	c.dir, err = b.scratch()
+	if err != nil {
 		return err
 	}
-	if c.ControlPlane, err = controlplane.Start(c.dir); err != nil {
+	c.ControlPlane, err = controlplane.Start(c.dir)
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, c.Stop()) }()
-	if c.git, err = gitserver.Start(gitserver.Options{}); err != nil {
+	c.git, err = gitserver.Start(gitserver.Options{})
+	if err != nil {
 		return err
 	}
 	defer c.git.Close()
-	if c.repository, err = c.git.Create("fleet"); err != nil {
+	c.repository, err = c.git.Create("fleet")
+	if err != nil {
 		return err
 	}
 	if output, err := c.program(b.sluice).Run(ctx, "install"); err != nil {

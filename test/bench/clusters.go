@@ -50,7 +50,8 @@ func (b *bench) measureClusters(ctx context.Context) error {
 
 // addRemotes returns the names that the clusters' members will have.
 func (c *cluster) addRemotes(ctx context.Context, r *remotes, names []string) (members []string, err error) {
-	if r.transport, err = rest.TransportFor(c.Config); err != nil {
+	r.transport, err = rest.TransportFor(c.Config)
+	if err != nil {
 		return nil, err
 	}
 	r.server, err = url.Parse(c.Config.Host)
@@ -58,7 +59,8 @@ func (c *cluster) addRemotes(ctx context.Context, r *remotes, names []string) (m
 		secret := &corev1.Secret{Data: map[string][]byte{}, ObjectMeta: metav1.ObjectMeta{
 			Namespace: home, Name: names[i], Labels: map[string]string{"sluice.gitops/cluster": "", "region": strconv.Itoa(i % regions)},
 		}}
-		if secret.Data["value"], err = r.add(names[i]); err == nil {
+		secret.Data["value"], err = r.add(names[i])
+		if err == nil {
 			err = c.Client.Create(ctx, secret)
 		}
 		members = append(members, "shop."+names[i])

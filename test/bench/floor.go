@@ -18,7 +18,8 @@ import (
 // floor times the API server with no reconciler, as it takes only the writes that each sync needs.
 func (b *bench) floor(ctx context.Context) (took syncs, err error) {
 	err = b.withCluster(ctx, b.size, func(c *cluster) error {
-		names, objects := appNames(b.size), map[string]*api.Kustomization{}
+		names := appNames(b.size)
+		objects := map[string]*api.Kustomization{}
 		for _, name := range names {
 			objects[name] = &api.Kustomization{}
 			if err := yaml.Unmarshal([]byte(kustomization(name, "overlays/"+name, "")), objects[name]); err != nil {

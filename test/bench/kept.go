@@ -57,7 +57,8 @@ func (b *bench) restart(ctx context.Context, c *cluster, running controllers) (s
 	}
 	began := time.Now()
 	started, err := b.startSluice(ctx, c)
-	if copy(running, started); err != nil {
+	copy(running, started)
+	if err != nil {
 		return 0, 0, err
 	}
 	request := asked.Annotations[meta.ReconcileRequestAnnotation]

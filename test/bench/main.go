@@ -54,12 +54,14 @@ func run() (err error) {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if b.dir, err = os.MkdirTemp("", "sluice-bench-"); err != nil {
+	b.dir, err = os.MkdirTemp("", "sluice-bench-")
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(b.dir)) }()
 	if b.sluice == "" {
-		if b.sluice, err = program.Build(ctx, b.dir); err != nil {
+		b.sluice, err = program.Build(ctx, b.dir)
+		if err != nil {
 			return err
 		}
 	}

@@ -38,7 +38,8 @@ func (b *bench) withNATS(ctx context.Context, use func(*natsServer) error) error
 	host, port, _ := net.SplitHostPort(address)
 	_, monitorPort, _ := net.SplitHostPort(monitor)
 	var err error
-	if n.Server, err = (program.Program{Binary: binary}).Start(ctx, "--jetstream", "--store_dir", dir, "--addr", host, "--port", port, "--http_port", monitorPort); err != nil {
+	n.Server, err = (program.Program{Binary: binary}).Start(ctx, "--jetstream", "--store_dir", dir, "--addr", host, "--port", port, "--http_port", monitorPort)
+	if err != nil {
 		return err
 	}
 	defer func() { _ = n.Stop(syscall.SIGTERM) }() // its work has been measured
@@ -79,7 +80,8 @@ func (n *natsServer) load(ctx context.Context) (l load, err error) {
 func (b *bench) measureBus(ctx context.Context) error {
 	return b.withNATS(ctx, func(n *natsServer) error {
 		return b.withFleet(ctx, b.size, b.serving(n.flags()...), func(c *cluster, _ controllers) error {
-			names, runs := appNames(b.size), int64(b.size)
+			names := appNames(b.size)
+			runs := int64(b.size)
 			for _, step := range []struct {
 				run  string
 				sync func() (seconds, error)

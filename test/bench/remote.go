@@ -50,7 +50,8 @@ func (r *remotes) add(name string) ([]byte, error) {
 			return nil
 		},
 	})
-	endpoint.EnableHTTP2, endpoint.Config.ErrorLog = true, quiet
+	endpoint.EnableHTTP2 = true
+	endpoint.Config.ErrorLog = quiet
 	endpoint.Config.ConnState = func(_ net.Conn, state http.ConnState) {
 		r.connections.Add(map[http.ConnState]int64{http.StateNew: 1, http.StateClosed: -1}[state])
 	}

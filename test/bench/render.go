@@ -42,10 +42,12 @@ func (b *bench) compareRender(ctx context.Context) error {
 	compare(&b.table, "render of the fleet", ours.took, theirs.took, "flux build --recursive")
 
 	const objects = 2000
-	if dir, err = b.write(large(objects)); err != nil {
+	dir, err = b.write(large(objects))
+	if err != nil {
 		return err
 	}
-	if ours, err = measure(ctx, dir, objects, b.sluice, "render", "."); err != nil {
+	ours, err = measure(ctx, dir, objects, b.sluice, "render", ".")
+	if err != nil {
 		return err
 	}
 	theirs, err = measure(ctx, dir, objects, "kustomize", "build", ".")
@@ -67,7 +69,9 @@ func measure(ctx context.Context, dir string, objects int, program string, args 
 	for range tries {
 		var output, remarks bytes.Buffer
 		command := exec.CommandContext(ctx, program, args...)
-		command.Dir, command.Stdout, command.Stderr = dir, &output, &remarks
+		command.Dir = dir
+		command.Stdout = &output
+		command.Stderr = &remarks
 		command.Env = []string{"KUBECONFIG=" + os.DevNull}
 		began := time.Now()
 		if err := command.Run(); err != nil {

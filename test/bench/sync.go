@@ -26,7 +26,8 @@ func (b *bench) compareSync(ctx context.Context) error {
 	}
 	var theirs syncs
 	if b.flux != "" {
-		if theirs, err = b.sync(ctx, b.size, b.startFlux); err != nil {
+		theirs, err = b.sync(ctx, b.size, b.startFlux)
+		if err != nil {
 			return err
 		}
 	}
@@ -75,7 +76,8 @@ func (b *bench) sync(ctx context.Context, n int, start starter) (took syncs, err
 				return err
 			},
 			func() (err error) {
-				if took.base, err = c.push(ctx, names, "base/config.yaml", configMap("web", "second")); err == nil {
+				took.base, err = c.push(ctx, names, "base/config.yaml", configMap("web", "second"))
+				if err == nil {
 					took.peak, err = running.peakMemory()
 				}
 				return err

@@ -39,9 +39,11 @@ func (s size) String() string {
 
 // compare adds a row with the ratio of other to ours. An other of 0 was not measured.
 func compare[A amount](t *table, work string, ours, other A, remark string) {
-	theirs, ratio := "", ""
+	theirs := ""
+	ratio := ""
 	if other > 0 {
-		theirs, ratio = other.String(), fmt.Sprintf("%.1f×", float64(other)/float64(ours))
+		theirs = other.String()
+		ratio = fmt.Sprintf("%.1f×", float64(other)/float64(ours))
 	}
 	t.rows = append(t.rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s", work, ours, theirs, ratio, remark))
 }

@@ -47,7 +47,8 @@ func (b *bench) timeBuilds(ctx context.Context, n *natsServer, workers int) (sec
 	for core := range workers {
 		serve := []string{"--cpu-list", strconv.Itoa(core), b.sluice, "serve", "--stages", "build,patch,namespace,postbuild"}
 		server, err := program.Program{Binary: "taskset"}.Start(ctx, append(serve, n.flags()...)...)
-		if running = append(running, server); err == nil {
+		running = append(running, server)
+		if err == nil {
 			_, err = server.AwaitLine("serving")
 		}
 		if err != nil {

@@ -34,10 +34,12 @@ func run() (err error) {
 
 	d := &demo{out: os.Stdout, dataDir: filepath.Join(dir, "data")}
 	fmt.Fprintln(d.out, "==> Starting kube-apiserver, etcd, a Git server and sluice serve")
-	if d.sluice.Binary, err = program.Build(ctx, dir); err != nil {
+	d.sluice.Binary, err = program.Build(ctx, dir)
+	if err != nil {
 		return err
 	}
-	if d.cluster, err = controlplane.Start(dir); err != nil {
+	d.cluster, err = controlplane.Start(dir)
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.cluster.Stop()) }()
@@ -46,7 +48,8 @@ func run() (err error) {
 		return err
 	}
 	defer git.Close()
-	if d.repository, err = git.Create("shop"); err != nil {
+	d.repository, err = git.Create("shop")
+	if err != nil {
 		return err
 	}
 	d.sluice.Kubeconfig = d.cluster.Kubeconfig

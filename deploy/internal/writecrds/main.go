@@ -42,7 +42,8 @@ func regroup(crd *unstructured.Unstructured, name string, to schema.GroupVersion
 	spec, _ := crd.Object["spec"].(map[string]any)
 	versions, _ := spec["versions"].([]any)
 	version, _ := versions[0].(map[string]any)
-	spec["group"], version["name"] = to.Group, to.Version
+	spec["group"] = to.Group
+	version["name"] = to.Version
 	crd.SetName(name)
 }
 

@@ -18,15 +18,15 @@ const (
 )
 
 // repairs has, for each object, how often it was repaired with no long rest between.
-type repairs map[string]streak
+type repairs map[string]repairSeries
 
-type streak struct {
+type repairSeries struct {
 	count int
 	last  time.Time
 	drift Drift
 }
 
-func (s streak) pause() time.Duration {
+func (s repairSeries) pause() time.Duration {
 	if s.count < freeRepairs {
 		return 0
 	}
@@ -38,7 +38,8 @@ func (s streak) pause() time.Duration {
 func (w *Watcher) Pause(name types.NamespacedName, drifts []Drift) time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	o, now := w.owners[name], time.Now()
+	o := w.owners[name]
+	now := time.Now()
 	if o == nil {
 		return 0
 	}
@@ -58,13 +59,13 @@ func (w *Watcher) Repairing(name types.NamespacedName, drifts []Drift) {
 	for _, drift := range drifts {
 		drift.forget()
 		if o := w.owners[name]; o != nil {
-			o.repairs[drift.Object] = streak{count: o.repairs[drift.Object].count + 1, last: time.Now(), drift: drift}
+			o.repairs[drift.Object] = repairSeries{count: o.repairs[drift.Object].count + 1, last: time.Now(), drift: drift}
 		}
 	}
 }
 
 func (o *owner) expire(now time.Time) {
-	maps.DeleteFunc(o.repairs, func(_ string, s streak) bool { return now.Sub(s.last) > fightWindow })
+	maps.DeleteFunc(o.repairs, func(_ string, s repairSeries) bool { return now.Sub(s.last) > fightWindow })
 }
 
 // Fights returns the last drift of each object that keeps being changed back.

@@ -49,7 +49,8 @@ func (d Drift) String() string {
 	const shown = 5
 	separator := ": "
 	for _, field := range d.Fields[:min(len(d.Fields), shown)] {
-		sentence, separator = sentence+separator+jsondoc.FieldName(field), ", "
+		sentence = sentence + separator + jsondoc.FieldName(field)
+		separator = ", "
 	}
 	return sentence
 }
@@ -96,7 +97,8 @@ func (w *Watcher) Confirm(ctx context.Context, name types.NamespacedName, cluste
 		live := &unstructured.Unstructured{}
 		live.SetGroupVersionKind(object.id.GroupKind.WithVersion(object.reference.Version))
 		err := cluster.Get(ctx, client.ObjectKey{Namespace: object.id.Namespace, Name: object.id.Name}, live)
-		if drift.Deleted = apierrors.IsNotFound(err); err != nil && !drift.Deleted {
+		drift.Deleted = apierrors.IsNotFound(err)
+		if err != nil && !drift.Deleted {
 			unread = err
 			continue
 		}
@@ -105,7 +107,10 @@ func (w *Watcher) Confirm(ctx context.Context, name types.NamespacedName, cluste
 			drifted = !drift.Deleted && !patchHolds(live, object.reference, desired.Claims)
 		} else if want != nil {
 			drift.Fields = driftedFields(types.NamespacedName{Namespace: name.Namespace, Name: desired.OwnerName}, want, live, seen.lost, desired.Ignore)
-			drifted = drift.Deleted && shouldExist(want) || !drift.Deleted && len(drift.Fields) > 0
+			drifted = len(drift.Fields) > 0
+			if drift.Deleted {
+				drifted = shouldExist(want)
+			}
 		}
 		if drifted {
 			drifts = append(drifts, drift)

@@ -42,8 +42,8 @@ func applied(object metav1.Object) *fieldpath.Set {
 	return &fieldpath.Set{}
 }
 
-// foreign returns the fields that other managers have set, but for the status.
-func foreign(object metav1.Object) *fieldpath.Set {
+// foreignFields returns the fields that other managers have set, but for the status.
+func foreignFields(object metav1.Object) *fieldpath.Set {
 	all := &fieldpath.Set{}
 	for _, entry := range object.GetManagedFields() {
 		if !isApplier(entry) && entry.Subresource != "status" {
@@ -78,7 +78,8 @@ func follow(object any, path fieldpath.Path) (pointer string, leaf any) {
 	for _, element := range path {
 		key := keyFor(object, element)
 		var found bool
-		if object, found = jsondoc.Child(object, key); !found {
+		object, found = jsondoc.Child(object, key)
+		if !found {
 			return "", nil
 		}
 		pointer = jsondoc.JoinPointer(pointer, key)

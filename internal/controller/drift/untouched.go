@@ -20,7 +20,7 @@ func (w *Watcher) Untouched(name types.NamespacedName, checked, applied time.Tim
 	untouched := map[kustomizev1.ResourceRef]bool{}
 	if o := w.owners[name]; o != nil {
 		for _, object := range o.objects {
-			if object.caughtUp && !object.patched && object.suspicion == nil && object.stream.troubled.Before(checked) && object.appliedBy(applied) {
+			if object.caughtUp && !object.patched && object.suspicion == nil && object.stream.failedAt.Before(checked) && object.appliedBy(applied) {
 				untouched[object.reference] = true
 			}
 		}
@@ -36,13 +36,13 @@ func (o *watched) appliedBy(then time.Time) bool {
 	})
 }
 
-// failureNotice tells of each request that fails. An informer tries again after a 429 or a refused connection, and tells no one.
-type failureNotice struct {
+// failureReporter tells of each request that fails. An informer tries again after a 429 or a refused connection, and tells no one.
+type failureReporter struct {
 	next   http.RoundTripper
 	failed func()
 }
 
-func (n failureNotice) RoundTrip(request *http.Request) (*http.Response, error) {
+func (n failureReporter) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := n.next.RoundTrip(request)
 	if err != nil || response.StatusCode == http.StatusTooManyRequests {
 		n.failed()

@@ -4,6 +4,8 @@
 // It watches metadata only. The API server moves a field to whoever changes it,
 // so a field that leaves the applier's managedFields has drifted, and one that
 // Git does not set was never among them.
+//
+// Start at [Watcher.Watch]. An event makes an object a suspect, and [Watcher.Confirm] reads the suspects to find real drift.
 package drift
 
 import (
@@ -50,18 +52,18 @@ type Scope struct {
 
 // Watcher keeps the watches of all Kustomizations.
 type Watcher struct {
-	ctx  context.Context
-	wake func(types.NamespacedName)
+	ctx     context.Context
+	enqueue func(types.NamespacedName)
 
 	mu      sync.Mutex
 	streams map[streamKey]*stream
 	owners  map[types.NamespacedName]*owner
 }
 
-// New returns a watcher that lasts as long as ctx, and calls wake for a
+// New returns a watcher that lasts as long as ctx, and calls enqueue for a
 // Kustomization whose objects may have drifted.
-func New(ctx context.Context, wake func(types.NamespacedName)) *Watcher {
-	return &Watcher{ctx: ctx, wake: wake, streams: map[streamKey]*stream{}, owners: map[types.NamespacedName]*owner{}}
+func New(ctx context.Context, enqueue func(types.NamespacedName)) *Watcher {
+	return &Watcher{ctx: ctx, enqueue: enqueue, streams: map[streamKey]*stream{}, owners: map[types.NamespacedName]*owner{}}
 }
 
 // streamKey names one watch. The name is set for an object that has no owner labels to select it by.
@@ -75,10 +77,10 @@ type stream struct {
 	informer cache.SharedIndexInformer
 	stop     context.CancelFunc
 	done     <-chan struct{}
-	// interested has the owners of each object, by the informer's key.
-	interested map[string]map[*owner]*watched
-	// troubled is when it last failed, and may have missed something.
-	troubled time.Time
+	// subscribers has the owners of each object, by the informer's key.
+	subscribers map[string]map[*owner]*watched
+	// failedAt is when it last failed, and may have missed something.
+	failedAt time.Time
 }
 
 // owner is one Kustomization.
@@ -86,7 +88,7 @@ type owner struct {
 	name    types.NamespacedName
 	objects map[watchedKey]*watched
 	repairs repairs
-	// wanted is a scope that keepUp has yet to take up.
+	// wanted is a scope that syncWatches has yet to take up.
 	wanted    *Scope
 	resolving bool
 }
@@ -128,12 +130,12 @@ func (w *Watcher) Watch(name types.NamespacedName, scope Scope) {
 	o.wanted = &scope
 	if !o.resolving {
 		o.resolving = true
-		go w.keepUp(o)
+		go w.syncWatches(o)
 	}
 }
 
-// keepUp brings the watches in line with the owner's newest scope.
-func (w *Watcher) keepUp(o *owner) {
+// syncWatches brings the watches in line with the owner's newest scope.
+func (w *Watcher) syncWatches(o *owner) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for o.wanted != nil {
@@ -188,16 +190,19 @@ func (w *Watcher) Forget(name types.NamespacedName) {
 }
 
 func (s Scope) resolve() (map[watchedKey]*watched, error) {
-	wanted, mappings := map[watchedKey]*watched{}, map[schema.GroupVersionKind]*apimeta.RESTMapping{}
+	wanted := map[watchedKey]*watched{}
+	mappings := map[schema.GroupVersionKind]*apimeta.RESTMapping{}
 	for i, reference := range slices.Concat(s.Rendered, s.Patched) {
 		id, err := object.ParseObjMetadata(reference.ID)
 		kind := id.GroupKind.WithVersion(reference.Version)
 		if _, asked := mappings[kind]; !asked && err == nil {
-			if mappings[kind], err = s.Cluster.Mapper.RESTMapping(id.GroupKind, reference.Version); err != nil && !apimeta.IsNoMatchError(err) {
+			mappings[kind], err = s.Cluster.Mapper.RESTMapping(id.GroupKind, reference.Version)
+			if err != nil && !apimeta.IsNoMatchError(err) {
 				return nil, err
 			}
 		}
-		mapping, patched := mappings[kind], i >= len(s.Rendered)
+		mapping := mappings[kind]
+		patched := i >= len(s.Rendered)
 		if mapping == nil {
 			continue
 		}
@@ -224,35 +229,37 @@ func (w *Watcher) subscribe(o *owner, key watchedKey, object *watched, cluster C
 		}
 		w.streams[key.stream] = opened
 	}
-	object.stream, o.objects[key] = w.streams[key.stream], object
-	if object.stream.interested[key.key] == nil {
-		object.stream.interested[key.key] = map[*owner]*watched{}
+	object.stream = w.streams[key.stream]
+	o.objects[key] = object
+	if object.stream.subscribers[key.key] == nil {
+		object.stream.subscribers[key.key] = map[*owner]*watched{}
 	}
-	object.stream.interested[key.key][o] = object
+	object.stream.subscribers[key.key][o] = object
 	return nil
 }
 
 func (w *Watcher) unsubscribe(o *owner, key watchedKey) {
 	s := w.streams[key.stream]
 	delete(o.objects, key)
-	if delete(s.interested[key.key], o); len(s.interested[key.key]) == 0 {
-		delete(s.interested, key.key)
+	delete(s.subscribers[key.key], o)
+	if len(s.subscribers[key.key]) == 0 {
+		delete(s.subscribers, key.key)
 	}
-	if len(s.interested) == 0 {
+	if len(s.subscribers) == 0 {
 		s.stop()
 		delete(w.streams, key.stream)
 	}
 }
 
 func (w *Watcher) open(key streamKey, cluster Cluster) (*stream, error) {
-	s := &stream{interested: map[string]map[*owner]*watched{}}
-	troubled := func() {
+	s := &stream{subscribers: map[string]map[*owner]*watched{}}
+	recordFailure := func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		s.troubled = time.Now()
+		s.failedAt = time.Now()
 	}
 	config := rest.CopyConfig(cluster.Config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return failureNotice{next, troubled} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return failureReporter{next, recordFailure} })
 	client, err := metadata.NewForConfig(config)
 	if err != nil {
 		return nil, err
@@ -267,17 +274,17 @@ func (w *Watcher) open(key streamKey, cluster Cluster) (*stream, error) {
 	if _, err := s.informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
 		AddFunc: func(object any, initial bool) {
 			if !initial {
-				w.notice(s, nil, object)
+				w.handleEvent(s, nil, object)
 			}
 		},
-		UpdateFunc: func(before, after any) { w.notice(s, before, after) },
-		DeleteFunc: func(object any) { w.notice(s, object, nil) },
+		UpdateFunc: func(before, after any) { w.handleEvent(s, before, after) },
+		DeleteFunc: func(object any) { w.handleEvent(s, object, nil) },
 	}); err != nil {
 		return nil, err
 	}
 	var once sync.Once // the informer goes on trying, in case the right is granted
 	if err := s.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, _ *cache.Reflector, err error) {
-		troubled()
+		recordFailure()
 		if apierrors.IsForbidden(err) {
 			once.Do(func() {
 				klog.FromContext(ctx).Info("cannot watch for drift, which waits for the interval", "cause", err)
@@ -287,7 +294,8 @@ func (w *Watcher) open(key streamKey, cluster Cluster) (*stream, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(w.ctx)
-	s.stop, s.done = stop, ctx.Done()
+	s.stop = stop
+	s.done = ctx.Done()
 	go s.informer.RunWithContext(ctx)
 	return s, nil
 }

@@ -60,8 +60,8 @@ func deliver(ctx context.Context, address string, event *corev1.Event) error {
 	if err != nil {
 		return err
 	}
-	passing := func(err error) bool { return !errors.Is(err, errRefused) && ctx.Err() == nil }
-	return retry.OnError(wait.Backoff{Steps: 4, Duration: 250 * time.Millisecond, Factor: 4}, passing, func() error { return post(ctx, address, body) })
+	isTransient := func(err error) bool { return !errors.Is(err, errRefused) && ctx.Err() == nil }
+	return retry.OnError(wait.Backoff{Steps: 4, Duration: 250 * time.Millisecond, Factor: 4}, isTransient, func() error { return post(ctx, address, body) })
 }
 
 func post(ctx context.Context, address string, body []byte) error {

@@ -22,8 +22,9 @@ type sourceChange struct {
 }
 
 func (p planner) newSourceChange(previous RunStart, stale []*staleObject, peers []peer) sourceChange {
+	leftEarlier := slices.ContainsFunc(stale, mayHaveLeftEarlier)
 	files := sync.OnceValues(func() ([]filetree.Change, bool) {
-		if slices.ContainsFunc(stale, mayHaveLeftEarlier) {
+		if leftEarlier {
 			return nil, false
 		}
 		return p.snapshot.ChangedFiles(previous.Tree, p.Render.Tree)

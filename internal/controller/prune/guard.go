@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// Policy is the guard's settings.
+// Policy is the settings of the delete guard, which tells the deletions that a person should look at first from the ordinary ones.
 type Policy struct {
 	// Off holds nothing, as in Flux.
 	Off bool
@@ -62,15 +62,19 @@ func (p Policy) Judge(removals []Removal, from Inventory, rendered []object.ObjM
 		}
 	}
 	var counted []int
-	taken, below := 0, 0
+	taken := 0
+	below := 0
 	for i, removal := range removals {
-		if stem, generated := withoutHash(removal.ID); generated && successors[stem] || removal.isRenamed() {
+		stem, generated := withoutHash(removal.ID)
+		hasSuccessor := generated && successors[stem]
+		if hasSuccessor || removal.isRenamed() {
 			from.Emptied = false
 			continue
 		}
 		counted = append(counted, i)
 		for _, loss := range removal.Takes {
-			taken, below = taken+len(loss.IDs), below+loss.OutOf
+			taken = taken + len(loss.IDs)
+			below = below + loss.OutOf
 		}
 	}
 	if from.Size == 1 && len(rendered) > 0 {
@@ -85,7 +89,7 @@ func (p Policy) Judge(removals []Removal, from Inventory, rendered []object.ObjM
 }
 
 func (p Policy) judgeOne(removal Removal) string {
-	if isPrecious(removal.ID) {
+	if takesMoreWithIt(removal.ID) {
 		return "it would delete a " + removal.ID.GroupKind.Kind
 	}
 	if removal.Unseen {
@@ -95,7 +99,7 @@ func (p Policy) judgeOne(removal Removal) string {
 		if reason := p.tooMany(len(loss.IDs), Inventory{Size: loss.OutOf, Emptied: true}, "the inventory of "+loss.Owner); reason != "" {
 			return reason
 		}
-		if i := slices.IndexFunc(loss.IDs, isPrecious); i >= 0 {
+		if i := slices.IndexFunc(loss.IDs, takesMoreWithIt); i >= 0 {
 			return fmt.Sprintf("it would delete a %s that %s manages", loss.IDs[i].GroupKind.Kind, loss.Owner)
 		}
 	}
@@ -103,18 +107,19 @@ func (p Policy) judgeOne(removal Removal) string {
 }
 
 func (p Policy) tooMany(deleted int, from Inventory, name string) string {
+	isLarge := from.Emptied || from.Size >= p.Large
 	switch {
 	case deleted == 0:
 	case deleted >= from.Size:
 		return "it would delete all of " + name
-	case (from.Emptied || from.Size >= p.Large) && deleted*100 > from.Size*p.Share:
+	case isLarge && deleted*100 > from.Size*p.Share:
 		return fmt.Sprintf("it would delete %d of the %d objects of %s, more than %d%%", deleted, from.Size, name, p.Share)
 	}
 	return ""
 }
 
-// isPrecious knows the kinds that take other objects, or data, with them.
-func isPrecious(id object.ObjMetadata) bool {
+// takesMoreWithIt knows the kinds that take other objects, or data, with them.
+func takesMoreWithIt(id object.ObjMetadata) bool {
 	switch id.GroupKind {
 	case schema.GroupKind{Kind: "Namespace"}, schema.GroupKind{Kind: "PersistentVolumeClaim"},
 		schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}:
@@ -131,5 +136,6 @@ var hashSuffix = regexp.MustCompile(`-[2456789bcdfghkmt]{10}$`)
 func withoutHash(id object.ObjMetadata) (stem object.ObjMetadata, generated bool) {
 	stem = id
 	stem.Name = hashSuffix.ReplaceAllString(id.Name, "")
-	return stem, stem != id && (id.GroupKind == schema.GroupKind{Kind: "ConfigMap"} || id.GroupKind == schema.GroupKind{Kind: "Secret"})
+	hasGenerator := id.GroupKind == schema.GroupKind{Kind: "ConfigMap"} || id.GroupKind == schema.GroupKind{Kind: "Secret"}
+	return stem, hasGenerator && stem != id
 }

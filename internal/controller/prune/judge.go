@@ -26,7 +26,7 @@ func (p planner) judge(stale, open []*staleObject, peers *peerState) api.Deletio
 	from := p.removedFrom(stale, open, tightest)
 	deletions := api.Deletions{OutOf: from.Size, Emptied: from.Emptied}
 	if len(open) > 0 {
-		deletions.WaitsFor = slices.Sorted(maps.Keys(peers.awaited))
+		deletions.WaitsFor = peers.waitsFor()
 	}
 	for was, set := range sets {
 		p.judgeSet(set, p.removedFrom(stale, set, was), peers.progress, deletions.WaitsFor)

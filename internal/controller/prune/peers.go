@@ -1,6 +1,7 @@
 package prune
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -42,6 +43,19 @@ type peerState struct {
 	progress Progress
 	// awaited names the peers that have not settled, and that this change may concern.
 	awaited map[string]bool
+	// leaving names the stuck peers that would be awaited if they were not about to be pruned.
+	leaving []string
+}
+
+// waitsFor returns the names that the status must remember. While peers are under way,
+// one of them may yet adopt a peer that seems to be leaving.
+func (s *peerState) waitsFor() []string {
+	names := slices.Collect(maps.Keys(s.awaited))
+	if s.progress.IsUnderWay() {
+		names = append(names, s.leaving...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 type peer struct {
@@ -168,7 +182,11 @@ func (p planner) await(state *peerState, k *api.Kustomization, progress Progress
 		return false
 	}
 	if progress == Stuck {
-		if !concerned || p.Policy.Off || p.isLeaving(k, state) {
+		if !concerned || p.Policy.Off {
+			return false
+		}
+		if p.isLeaving(k, state) {
+			state.leaving = append(state.leaving, keyOf(k).String())
 			return false
 		}
 	}

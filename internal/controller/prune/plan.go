@@ -120,6 +120,9 @@ func (p planner) findMoves(peers *peerState, stale []*staleObject) (open []*stal
 			object.Reason = object.To + " renders it now"
 			continue
 		}
+		if object.State == api.DeletionMoving { // its new owner has dropped it too
+			object.setState(api.DeletionWaiting, "")
+		}
 		var takeovers []takeover
 		object.Removal, takeovers = p.removal(peers, claim, going, counted)
 		for _, pending := range takeovers {

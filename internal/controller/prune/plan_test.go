@@ -7,6 +7,7 @@ import (
 
 	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
@@ -176,6 +177,22 @@ func TestPlan(t *testing.T) {
 				})
 			},
 			states: states{"r2": api.DeletionUndecided},
+		},
+		"deletes with its owner an object whose move came to nothing": {
+			play: func(c *cluster) {
+				c.policy.Off = true
+				c.commit(func(r revision) { r.move("a4", "b") })
+				for _, name := range []string{"root", "root", "b", "b", "a", "a", "a", "a"} {
+					c.step(name, false)
+				}
+				require.Equal(t, states{"a4": api.DeletionMoving}, c.states())
+				c.commit(func(r revision) { r.remove("a4") })
+				c.owners["a"].DeletionTimestamp = new(metav1.Now())
+				c.suspend("root", true)
+				c.step("b", false)
+				c.step("b", false)
+			},
+			deleted: []string{"a1", "a2", "a3", "a4"},
 		},
 		"finishes the move when the peer resumes": {
 			play: func(c *cluster) {

@@ -1,5 +1,3 @@
-// Package rollout decides what each cluster of a Fleet gets, and whose turn it
-// is. It reads and writes nothing, so a preview and the controller agree.
 package rollout
 
 import (
@@ -64,7 +62,9 @@ func Select(f *fleet.Fleet, all []Cluster) ([]Cluster, error) {
 		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Secret, b.Secret))
 	})
 	for i := 1; i < len(selected); i++ {
-		if a, b := selected[i-1], selected[i]; a.Name == b.Name {
+		a := selected[i-1]
+		b := selected[i]
+		if a.Name == b.Name {
 			return nil, fmt.Errorf("the Secrets %s and %s both stand for the cluster %s", a.Secret, b.Secret, a.Name)
 		}
 	}

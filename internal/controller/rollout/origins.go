@@ -28,7 +28,8 @@ func Origins(member *api.Kustomization, written *provenance.Object, source strin
 		_, found := jsondoc.Child(spec[keys[1]], keys[2])
 		return found
 	}
-	origins, pointers := stages.Origins{}, map[string]string{}
+	origins := stages.Origins{}
+	pointers := map[string]string{}
 	for _, pointer := range provenance.SpecPointers(variables, has) {
 		pointers[pointer] = inFleet(member.Spec.Member, pointer)
 		origins[pointer] = stages.Origin{At: stages.Position{Object: kubeobj.ObjectName(fleet.Kind, member.Namespace, member.Spec.Member.Fleet), Field: pointers[pointer]}}

@@ -57,7 +57,8 @@ func MayCatchUp(f *fleet.Fleet, member *api.Membership) bool {
 		return status.LastGood != nil && member.Rollout == status.LastGood.ID
 	}
 	retries := slices.ContainsFunc(status.Clusters, func(c fleet.ClusterStatus) bool { return c.Name == member.Cluster && c.State == fleet.Failed })
-	return retries || !IsPaused(f) && slices.Contains([]fleet.Phase{fleet.Progressing, fleet.AwaitingApproval, fleet.Complete}, status.Phase)
+	goesOn := !IsPaused(f) && slices.Contains([]fleet.Phase{fleet.Progressing, fleet.AwaitingApproval, fleet.Complete}, status.Phase)
+	return retries || goesOn
 }
 
 func shorten(text string) string { return phrase.Clip(text, maxMessage) }

@@ -13,15 +13,17 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
-	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 )
 
 const (
@@ -48,7 +50,8 @@ func Handler(sources client.Client, secrets client.Reader) http.Handler {
 }
 
 func (h receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	ctx, earliestRefusal := r.Context(), time.After(refusalTime)
+	ctx := r.Context()
+	earliestRefusal := time.After(refusalTime)
 	source, token, refusal := h.find(ctx, r.PathValue("kind"), client.ObjectKey{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")})
 	mac := hmac.New(sha256.New, token)
 	if _, err := io.Copy(mac, http.MaxBytesReader(w, r.Body, maxBody)); err != nil {
@@ -74,20 +77,12 @@ func (h receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h receiver) find(ctx context.Context, kind string, name client.ObjectKey) (source client.Object, token []byte, err error) {
-	switch strings.ToLower(kind) {
-	case "gitrepository":
-		source = &sourcev1.GitRepository{}
-	case "ocirepository":
-		source = &sourcev1.OCIRepository{}
-	case "bucket":
-		source = &sourcev1.Bucket{}
-	case "helmrepository":
-		source = &sourcev1.HelmRepository{}
-	case "helmchart":
-		source = &sourcev1.HelmChart{}
-	default:
-		return nil, nil, errors.New("the kind is none of gitrepository, ocirepository, bucket, helmrepository, helmchart")
+	kinds := sourcespec.Kinds()
+	i := slices.IndexFunc(kinds, func(known sourcespec.Kind) bool { return !known.External && strings.EqualFold(known.Name, kind) })
+	if i < 0 {
+		return nil, nil, errors.New("the path names no kind of source that Sluice fetches")
 	}
+	source = kinds[i].New()
 	if err := h.sources.Get(ctx, name, source); err != nil {
 		return nil, nil, err
 	}
@@ -99,7 +94,8 @@ func (h receiver) find(ctx context.Context, kind string, name client.ObjectKey) 
 	if err := h.secrets.Get(ctx, client.ObjectKey{Namespace: source.GetNamespace(), Name: secretName}, &secret); err != nil {
 		return nil, nil, err
 	}
-	if token = secret.Data[tokenKey]; len(token) == 0 {
+	token = secret.Data[tokenKey]
+	if len(token) == 0 {
 		return nil, nil, fmt.Errorf("the Secret %s has no %s", secretName, tokenKey)
 	}
 	return source, token, nil

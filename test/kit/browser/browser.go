@@ -116,7 +116,8 @@ func (tab *Tab) Type(keys string) {
 	tab.t.Helper()
 	for _, key := range keys {
 		events := kb.Encode(key)
-		press, release := *events[0], *events[len(events)-1]
+		press := *events[0]
+		release := *events[len(events)-1]
 		press.Text = string(key)
 		for _, event := range []input.DispatchKeyEventParams{press, release} {
 			_, err := chromedp.Call(tab.ctx, input.DispatchKeyEvent, event)

@@ -46,7 +46,8 @@ func Start(dir string) (*ControlPlane, error) {
 		return nil, err
 	}
 	plane := &ControlPlane{Kubeconfig: filepath.Join(dir, "kubeconfig"), environment: environment, stop: stop}
-	if plane.Config, err = environment.Start(); err != nil {
+	plane.Config, err = environment.Start()
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the control plane: %w", err), stop())
 	}
 	if err := plane.connect(); err != nil {
@@ -63,7 +64,8 @@ func (p *ControlPlane) connect() (err error) {
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), sourcev1.AddToScheme(scheme), api.AddToScheme(scheme), fleet.AddToScheme(scheme)); err != nil {
 		return err
 	}
-	if p.Client, err = client.NewWithWatch(p.Config, client.Options{Scheme: scheme}); err != nil {
+	p.Client, err = client.NewWithWatch(p.Config, client.Options{Scheme: scheme})
+	if err != nil {
 		return err
 	}
 	return os.WriteFile(p.Kubeconfig, p.environment.KubeConfig, 0o600)

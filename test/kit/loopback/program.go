@@ -21,6 +21,7 @@ func Command(ctx context.Context, home, program string, args ...string) (*exec.C
 	command := exec.CommandContext(ctx, path, args...)
 	// Go uses no proxy for loopback, and nothing can listen on port 0.
 	const nowhere = "http://127.0.0.1:0"
-	command.Dir, command.Env = home, []string{"HOME=" + home, "HTTP_PROXY=" + nowhere, "HTTPS_PROXY=" + nowhere}
+	command.Dir = home
+	command.Env = []string{"HOME=" + home, "HTTP_PROXY=" + nowhere, "HTTPS_PROXY=" + nowhere}
 	return command, nil
 }

@@ -31,7 +31,8 @@ func StartProxy(username, password string) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	if proxy.listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+	proxy.listener, err = net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
 		return nil, err
 	}
 	proxy.URL = "socks5://" + proxy.listener.Addr().String()

@@ -43,7 +43,8 @@ func New(ctx context.Context, dir string, settings ...string) (*Cluster, error) 
 	if err != nil {
 		return nil, err
 	}
-	clients, routes := addresses[:Size], addresses[Size:]
+	clients := addresses[:Size]
+	routes := addresses[Size:]
 	cluster := &Cluster{}
 	for i := range Size {
 		name := fmt.Sprintf("n%d", i)
@@ -105,11 +106,13 @@ func freeAddresses(count int) (addresses []string, err error) {
 	const lowest, span, tries = 12000, 20000, 100
 	for range tries {
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", lowest+rand.N(span))); err != nil {
+		listener, err = net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", lowest+rand.N(span)))
+		if err != nil {
 			continue
 		}
 		defer listener.Close()
-		if addresses = append(addresses, listener.Addr().String()); len(addresses) == count {
+		addresses = append(addresses, listener.Addr().String())
+		if len(addresses) == count {
 			return addresses, nil
 		}
 	}

@@ -59,7 +59,8 @@ func (n *Node) AwaitLeader(ctx context.Context) error {
 }
 
 func (n *Node) await(ctx context.Context, text string) error {
-	server, found := n.server, make(chan error, 1)
+	server := n.server
+	found := make(chan error, 1)
 	go func() {
 		_, err := server.AwaitLine(text)
 		found <- err

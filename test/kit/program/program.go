@@ -79,7 +79,10 @@ func (p Program) Start(ctx context.Context, args ...string) (*Server, error) {
 			server.update(func() { server.lines = append(server.lines, lines.Text()) })
 		}
 		exit := command.Wait()
-		server.update(func() { server.ended, server.exit = true, exit })
+		server.update(func() {
+			server.ended = true
+			server.exit = exit
+		})
 	}()
 	return server, nil
 }

@@ -40,12 +40,15 @@ const optionalComponent = "optional"
 func (g *generator) addFile() string {
 	object := fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s}\n", g.name("added"))
 	dir := pick(g, path.Dir(g.anyFile()), path.Join(".", g.files.Kustomization().Spec.Path), g.name("elsewhere"))
-	name, content := path.Join(dir, pick(g, "", "", "below/"), g.name("added")+pick(g, ".yaml", ".yaml", ".md")), object
+	name := path.Join(dir, pick(g, "", "", "below/"), g.name("added")+pick(g, ".yaml", ".yaml", ".md"))
+	content := object
 	switch {
 	case g.chance(15):
-		name, content = path.Join(path.Dir(name), pick(g, "kustomization.yaml", "Kustomization")), "namePrefix: added-\n"
+		name = path.Join(path.Dir(name), pick(g, "kustomization.yaml", "Kustomization"))
+		content = "namePrefix: added-\n"
 	case g.chance(20):
-		name, content = optionalComponent+"/kustomization.yaml", "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\nnameSuffix: -optional\n"
+		name = optionalComponent + "/kustomization.yaml"
+		content = "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\nnameSuffix: -optional\n"
 	case g.chance(10):
 		name = optionalComponent + "/logo.png" // Flux leaves it out, but not its folder
 	}
@@ -96,7 +99,8 @@ func (g *generator) changeSpec() string {
 	case 1:
 		k.Spec.Path = path.Dir(g.anyFile())
 	case 2:
-		k.Spec.Components, k.Spec.IgnoreMissingComponents = append(k.Spec.Components, "../"+optionalComponent), true
+		k.Spec.Components = append(k.Spec.Components, "../"+optionalComponent)
+		k.Spec.IgnoreMissingComponents = true
 	case 3:
 		k.Spec.BuildMetadata = sometimes(g, 70, []kustomizev1.BuildMetadataOption{"originAnnotations"})
 	default:

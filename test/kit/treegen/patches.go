@@ -32,7 +32,8 @@ func (l *level) addPatches() {
 
 func (l *level) maybeInFile(patch types.Patch) types.Patch {
 	if l.chance(50) {
-		patch.Path, patch.Patch = l.file("patch", ".yaml", patch.Patch), ""
+		patch.Path = l.file("patch", ".yaml", patch.Patch)
+		patch.Patch = ""
 	}
 	return patch
 }

@@ -8,7 +8,8 @@ import (
 )
 
 func (l *level) addTransformers() {
-	g, k := l.generator, &l.kustomization
+	g := l.generator
+	k := &l.kustomization
 	k.Namespace = sometimes(g, 30, pick(g, "prod", "team", "default"))
 	k.NamePrefix = sometimes(g, 25, pick(g, "a-", "b-"))
 	k.NameSuffix = sometimes(g, 20, pick(g, "-v1", "-v2"))

@@ -29,7 +29,11 @@ type Removal struct {
 // Dissolve returns the step of a Fleet that is being deleted.
 func Dissolve(f *fleet.Fleet, members map[string]*api.Kustomization) Step {
 	step := Step{Status: *f.Status.DeepCopy(), Message: phrase.Count(len(members), "cluster has", "clusters have") + " yet to leave"}
-	step.Status.Phase, step.Status.Wave, step.Status.Clusters, step.Status.RemovalCode, step.Status.Departure = fleet.Progressing, "", nil, "", nil
+	step.Status.Phase = fleet.Progressing
+	step.Status.Wave = ""
+	step.Status.Clusters = nil
+	step.Status.RemovalCode = ""
+	step.Status.Departure = nil
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		step.remove(members[name], DeletionPolicy(f))
 	}
@@ -39,9 +43,11 @@ func Dissolve(f *fleet.Fleet, members map[string]*api.Kustomization) Step {
 // AddRemovals adds the members of clusters that are no longer selected. They go under the policy
 // of today, not that of their last rollout. With guarded, a majority waits for approval.
 func (s *Step) AddRemovals(f *fleet.Fleet, clusters []Cluster, members map[string]*api.Kustomization, guarded bool, now time.Time) {
-	names, secrets := map[string]bool{}, map[string]bool{}
+	names := map[string]bool{}
+	secrets := map[string]bool{}
 	for _, cluster := range clusters {
-		names[cluster.Name], secrets[cluster.Secret] = true, true
+		names[cluster.Name] = true
+		secrets[cluster.Secret] = true
 	}
 	var emptied []*api.Kustomization
 	for _, name := range slices.Sorted(maps.Keys(members)) {
@@ -54,7 +60,7 @@ func (s *Step) AddRemovals(f *fleet.Fleet, clusters []Cluster, members map[strin
 		case isLeaving(member):
 			s.remove(member, DeletionPolicy(f))
 		case IsPaused(f):
-			s.showLeaving(member, fleet.Held, "the Fleet is paused")
+			s.markLeaving(member, fleet.Held, "the Fleet is paused")
 		case deletesWorkloads(f):
 			emptied = append(emptied, member)
 		default:
@@ -66,34 +72,41 @@ func (s *Step) AddRemovals(f *fleet.Fleet, clusters []Cluster, members map[strin
 	switch code := removalCode(emptied); {
 	case !guarded || len(emptied) == 0 || f.Annotations[fleet.RemoveAnnotation] == code:
 	case 2*len(emptied) > len(members):
-		s.Status.RemovalCode, state, message = code, fleet.Held, "its workloads would be deleted"
+		s.Status.RemovalCode = code
+		state = fleet.Held
+		message = "its workloads would be deleted"
 		s.Message += fmt.Sprintf("; %d of %d are no longer selected. To delete their workloads: sluice fleet remove %s/%s", len(emptied), len(members), f.Namespace, f.Name)
-	case !s.hasSettled(f.Status.Departure, code, now):
-		state, message = fleet.Leaving, fmt.Sprintf("its workloads go once no other cluster has left for %s", settleFor)
+	default:
+		s.Status.Departure = departureOf(f.Status.Departure, code, now)
+		s.Wait = max(settleFor-now.Sub(s.Status.Departure.Since.Time), 0)
+		if s.Wait > 0 {
+			state = fleet.Leaving
+			message = fmt.Sprintf("its workloads go once no other cluster has left for %s", settleFor)
+		}
 	}
 	for _, member := range emptied {
 		if state == "" {
 			s.remove(member, DeletionPolicy(f))
 		} else {
-			s.showLeaving(member, state, message)
+			s.markLeaving(member, state, message)
 		}
 	}
 }
 
-func (s *Step) hasSettled(saved *fleet.Departure, code string, now time.Time) bool {
-	if s.Status.Departure = saved; saved == nil || saved.Code != code {
-		s.Status.Departure = &fleet.Departure{Code: code, Since: metav1.NewTime(now)}
+// departureOf says since when the same clusters have been leaving.
+func departureOf(saved *fleet.Departure, code string, now time.Time) *fleet.Departure {
+	if saved != nil && saved.Code == code {
+		return saved
 	}
-	s.Wait = max(settleFor-now.Sub(s.Status.Departure.Since.Time), 0)
-	return s.Wait == 0
+	return &fleet.Departure{Code: code, Since: metav1.NewTime(now)}
 }
 
 func (s *Step) remove(member *api.Kustomization, policy string) {
 	s.Remove = append(s.Remove, Removal{member, policy})
-	s.showLeaving(member, fleet.Leaving, troubleOf(member))
+	s.markLeaving(member, fleet.Leaving, failureOf(member))
 }
 
-func (s *Step) showLeaving(member *api.Kustomization, state fleet.State, message string) {
+func (s *Step) markLeaving(member *api.Kustomization, state fleet.State, message string) {
 	s.Status.Clusters = append(s.Status.Clusters, fleet.ClusterStatus{
 		Name: member.Spec.Member.Cluster, State: state, Revision: member.Status.LastAppliedRevision, Message: message,
 	})
@@ -108,8 +121,8 @@ func secretOf(member *api.Kustomization) string {
 	return ""
 }
 
-// troubleOf returns why a member is not Ready, if it has failed.
-func troubleOf(member *api.Kustomization) string {
+// failureOf returns why a member is not Ready, if it has failed.
+func failureOf(member *api.Kustomization) string {
 	if apimeta.IsStatusConditionFalse(member.Status.Conditions, meta.ReadyCondition) {
 		return shorten(apimeta.FindStatusCondition(member.Status.Conditions, meta.ReadyCondition).Message)
 	}
@@ -118,7 +131,10 @@ func troubleOf(member *api.Kustomization) string {
 
 func deletesWorkloads(f *fleet.Fleet) bool {
 	policy := DeletionPolicy(f)
-	return policy != kustomizev1.DeletionPolicyOrphan && (policy != kustomizev1.DeletionPolicyMirrorPrune || f.Spec.Template.Spec.Prune)
+	if policy == kustomizev1.DeletionPolicyMirrorPrune {
+		return f.Spec.Template.Spec.Prune
+	}
+	return policy != kustomizev1.DeletionPolicyOrphan
 }
 
 // removalCode names the very objects, so that it releases no later members of the same clusters.

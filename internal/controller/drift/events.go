@@ -9,8 +9,8 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
-// notice takes one event of a watch. Before is nil for a creation, and after for a deletion.
-func (w *Watcher) notice(s *stream, before, after any) {
+// handleEvent takes one event of a watch. Before is nil for a creation, and after for a deletion.
+func (w *Watcher) handleEvent(s *stream, before, after any) {
 	subject := after
 	if subject == nil {
 		subject = before
@@ -27,13 +27,15 @@ func (w *Watcher) notice(s *stream, before, after any) {
 		seen.manager = editor(was, is, seen.lost)
 		if !onlyStatusChanged(was, is) {
 			// A field that was changed and changed back is no longer ours, yet needed no repair.
-			seen.lost = seen.lost.Union(foreign(was)).Union(foreign(is))
+			seen.lost = seen.lost.Union(foreignFields(was)).Union(foreignFields(is))
 		}
 	}
+	lostFields := is == nil || !seen.lost.Empty()
+	edited := was == nil || is == nil || !onlyStatusChanged(was, is)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for o, object := range s.interested[key] {
-		if is == nil || !seen.lost.Empty() || object.patched && (was == nil || !onlyStatusChanged(was, is)) {
+	for o, object := range s.subscribers[key] {
+		if patchTouched := object.patched && edited; lostFields || patchTouched {
 			w.suspect(o, object, seen)
 		}
 	}
@@ -53,7 +55,7 @@ func (w *Watcher) suspect(o *owner, object *watched, seen suspicion) {
 		}
 	}
 	object.suspicion = &seen
-	w.wake(o.name)
+	w.enqueue(o.name)
 }
 
 // catchUp covers the time before objects were watched, as when Sluice was not
@@ -68,12 +70,14 @@ func (w *Watcher) catchUp(o *owner, s *stream, objects []*watched, since time.Ti
 	defer w.mu.Unlock()
 	for _, object := range objects {
 		object.caughtUp = true
-		seen, live := suspicion{lost: &fieldpath.Set{}}, object.current()
+		seen := suspicion{lost: &fieldpath.Set{}}
+		live := object.current()
 		if live != nil && !object.patched {
 			// What others took from us, if anything, is among their own fields.
 			for _, entry := range live.GetManagedFields() {
 				if !isApplier(entry) && entry.Subresource != "status" && entry.Time != nil && !entry.Time.Time.Before(since.Truncate(time.Second)) {
-					seen.manager, seen.lost = entry.Manager, seen.lost.Union(fieldsOf(entry))
+					seen.manager = entry.Manager
+					seen.lost = seen.lost.Union(fieldsOf(entry))
 				}
 			}
 			if seen.lost.Empty() {

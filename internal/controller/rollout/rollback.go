@@ -1,0 +1,39 @@
+package rollout
+
+import (
+	"fmt"
+
+	"github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
+)
+
+// rollBack sends every cluster that has left the last good rollout back to it, all at once.
+func (s *Step) rollBack(all wave) {
+	good := s.Status.LastGood
+	var moved wave
+	for _, e := range all.entries {
+		e.State = fleet.Pending
+		e.Message = ""
+		if e.member != nil && e.member.Spec.Member.Rollout != good.ID {
+			moved.entries = append(moved.entries, e)
+		}
+	}
+	for _, e := range moved.entries {
+		if e.member.Spec.Member.BackTo == good.ID {
+			e.State, e.Message = stateOf(e.member, "")
+			continue
+		}
+		e.wanted.Spec.Member.BackTo = good.ID
+		e.State = fleet.Updating
+		s.Write = append(s.Write, e.wanted)
+	}
+	s.Status.Phase = fleet.RolledBack
+	if len(moved.in(fleet.Updating)) > 0 {
+		s.Status.Phase = fleet.RollingBack
+	}
+	s.Message = fmt.Sprintf("%d of %s back from %s to %s%s", len(moved.in(fleet.Healthy)), phrase.Count(len(moved.entries), "cluster", "clusters"),
+		s.Status.Rollout.Revision, good.Revision, leftBehind(moved))
+	if failed := moved.in(fleet.Failed); len(failed) > 0 {
+		s.Message += fmt.Sprintf(", %d failed. %s: %s", len(failed), failed[0].Name, failed[0].Message)
+	}
+}
