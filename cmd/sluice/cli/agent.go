@@ -10,12 +10,11 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/kube"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/workers"
 	"github.com/sluice-gitops/sluice/internal/remote/agent"
-	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/health"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
@@ -24,7 +23,8 @@ const lineCheck = 10 * time.Second
 
 type agentOptions struct {
 	natsURL, cluster, keyFile string
-	serviceAccount, logLevel  string
+	serviceAccount            string
+	logLevel                  logLevelFlag
 	nats                      natsFlags
 	apply                     applyFlags
 }
@@ -39,7 +39,7 @@ to NATS. It gets that cluster's rendered objects, and can read nothing else.`,
 		Example: `  sluice agent --nats tls://nats.example.com:4222 --cluster fleets/edge-1 --key-file /etc/sluice/key`,
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			logger, err := newServeLogger(command.ErrOrStderr(), options.logLevel)
+			logger, err := options.logLevel.logger(command.ErrOrStderr())
 			if err != nil {
 				return err
 			}
@@ -51,7 +51,7 @@ to NATS. It gets that cluster's rendered objects, and can read nothing else.`,
 	flags.StringVar(&options.cluster, "cluster", "", "work for the cluster that the hub knows as `NAMESPACE/NAME`")
 	flags.StringVar(&options.keyFile, "key-file", "", "read this cluster's key, which is also in its Secret on the hub, from `FILE`")
 	flags.StringVar(&options.serviceAccount, "default-service-account", "", "act as the ServiceAccount `NAME` where a Fleet names none")
-	flags.StringVar(&options.logLevel, "log-level", "info", "log at `LEVEL` and above: debug, info, warn or error")
+	options.logLevel.register(flags)
 	options.nats.register(flags)
 	options.apply.register(flags)
 	return command
@@ -73,7 +73,7 @@ func (o *agentOptions) run(ctx context.Context, logger *zap.Logger) error {
 	if err != nil {
 		return fmt.Errorf("reading the agent's key: %w", err)
 	}
-	config, _, err := connectCluster()
+	config, _, err := kube.Connect()
 	if err != nil {
 		return err
 	}
@@ -94,9 +94,6 @@ func (o *agentOptions) run(ctx context.Context, logger *zap.Logger) error {
 		}
 	}, lineCheck)
 	logger.Info("waiting for work", zap.String("subjects", address.Inbound()+".>"))
-	return agent.Agent{Address: address, Key: key, Logger: logger, Stage: func(name stages.Name, hub client.Reader) stages.Stage {
-		applier := o.apply.stage(targets)
-		applier.Hub = hub
-		return map[stages.Name]stages.Stage{stages.Apply: applier, stages.Health: &health.Stage{Targets: targets}}[name]
-	}}.Run(ctx, line)
+	stage := workers.ForAgent(workers.Cluster{Targets: targets, Namespace: kube.RuntimeNamespace(), Apply: o.apply.ApplyOptions})
+	return agent.Agent{Address: address, Key: key, Logger: logger, Stage: stage}.Run(ctx, line)
 }

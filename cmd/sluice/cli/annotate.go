@@ -11,8 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/kube"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -24,22 +23,9 @@ type steered[T client.Object] struct {
 	client client.Client
 }
 
-// connectAsUser returns a client that knows Sluice's kinds.
-func connectAsUser() (client.WithWatch, error) {
-	config, _, err := connectCluster()
-	if err != nil {
-		return nil, err
-	}
-	scheme, err := controller.NewScheme()
-	if err != nil {
-		return nil, err
-	}
-	return client.NewWithWatch(config, client.Options{Scheme: scheme, FieldOwner: api.CommandFieldManager})
-}
-
 // steer reads the object called name into object.
 func steer[T client.Object](ctx context.Context, name client.ObjectKey, object T) (steered[T], error) {
-	connected, err := connectAsUser()
+	connected, err := kube.ConnectAsUser()
 	if err != nil {
 		return steered[T]{}, err
 	}

@@ -1,26 +1,20 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/sluice-gitops/sluice/stages/apply"
-	"github.com/sluice-gitops/sluice/stages/kit/target"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/workers"
 )
 
 // applyFlags are Flux's flags for server-side apply.
-type applyFlags struct {
-	overrideManagers []string
-	earlyKinds       []schema.GroupKind
-}
+type applyFlags struct{ workers.ApplyOptions }
 
 func (f *applyFlags) register(flags *pflag.FlagSet) {
-	flags.StringArrayVar(&f.overrideManagers, "override-manager", nil, "undo the edits of the field manager `NAME`, as those of kubectl; repeat it for more")
+	flags.StringArrayVar(&f.OverrideManagers, "override-manager", nil, "revert edits by the field manager `NAME`, as is done for kubectl's; repeatable")
 	flags.Func("custom-apply-stage-kinds", "apply the kinds in `LIST`, such as rbac.authorization.k8s.io/Role, before other objects", f.addKinds)
 }
 
@@ -28,19 +22,13 @@ func (f *applyFlags) addKinds(list string) error {
 	for entry := range strings.SplitSeq(list, ",") {
 		group, kind, qualified := strings.Cut(strings.TrimSpace(entry), "/")
 		if !qualified {
-			group, kind = "", group
+			kind = group
+			group = ""
 		}
 		if kind == "" || strings.Contains(kind, "/") {
 			return fmt.Errorf("%q is neither group/Kind nor Kind", entry)
 		}
-		f.earlyKinds = append(f.earlyKinds, schema.GroupKind{Group: group, Kind: kind})
+		f.EarlyKinds = append(f.EarlyKinds, schema.GroupKind{Group: group, Kind: kind})
 	}
 	return nil
 }
-
-func (f *applyFlags) stage(targets *target.Resolver) *apply.Stage {
-	return &apply.Stage{Targets: targets, Namespace: runtimeNamespace(), OverrideManagers: f.overrideManagers, EarlyKinds: f.earlyKinds}
-}
-
-// runtimeNamespace is the one that Sluice itself runs in.
-func runtimeNamespace() string { return cmp.Or(os.Getenv("RUNTIME_NAMESPACE"), "flux-system") }

@@ -89,13 +89,13 @@ func refuseEmpty(flags *pflag.FlagSet) (err error) {
 func (f *recordFlags) openBundle(messages *printer) (reader *bundle.Reader, err error) {
 	var options bundle.Options
 	if f.signer != "" {
-		if options.Signer, err = parseNamed("signer", f.signer, bundle.ParseSigner); err != nil {
+		if options.Signer, err = parseFlagFile("signer", f.signer, bundle.ParseSigner); err != nil {
 			return nil, err
 		}
 	}
 	if f.ageKey != "" {
 		parse := func(text []byte) ([]age.Identity, error) { return age.ParseIdentities(bytes.NewReader(text)) }
-		if options.Identities, err = parseNamed("bundle-key", f.ageKey, parse); err != nil {
+		if options.Identities, err = parseFlagFile("bundle-key", f.ageKey, parse); err != nil {
 			return nil, err
 		}
 	}
@@ -106,8 +106,8 @@ func (f *recordFlags) openBundle(messages *printer) (reader *bundle.Reader, err 
 	return reader, err
 }
 
-// parseNamed parses the file that a flag names.
-func parseNamed[T any](flag, path string, parse func([]byte) (T, error)) (value T, err error) {
+// parseFlagFile parses the file that a flag names.
+func parseFlagFile[T any](flag, path string, parse func([]byte) (T, error)) (value T, err error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return value, usagef("--%s: %w", flag, err)

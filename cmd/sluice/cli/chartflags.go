@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"runtime"
 
 	"github.com/spf13/pflag"
 	helmaction "helm.sh/helm/v4/pkg/action"
@@ -10,10 +9,7 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
-	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/preview"
-	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/lookup"
 )
 
 // chartFlags say whether a checkout's HelmReleases are rendered, and for what cluster.
@@ -53,8 +49,4 @@ func (f *chartFlags) askCluster(config *rest.Config) error {
 	served, err := helmaction.GetVersionSet(server)
 	f.kubeVersion, f.apiVersions = cmp.Or(f.kubeVersion, running.GitVersion), append(f.apiVersions, served...)
 	return err
-}
-
-func offlineLookupWorker() engine.Worker {
-	return engine.Worker{Name: stages.Lookup, Stage: lookup.Stage{}, Concurrency: runtime.GOMAXPROCS(0)}
 }

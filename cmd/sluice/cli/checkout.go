@@ -7,18 +7,17 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/go-git/go-git/v5"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/workers"
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/preview"
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
-	"github.com/sluice-gitops/sluice/stages/fetch"
 )
 
 // checkoutFlags are the flags of every command that renders a checkout.
@@ -51,7 +50,7 @@ func (f *checkoutFlags) register(command *cobra.Command) {
 	flags.BoolVar(&f.strict, "strict", false, "fail a run that has a patch which matches nothing")
 	f.charts.register(flags)
 	f.gates.register(flags)
-	f.plugins.registerOffline(flags)
+	f.plugins.registerForCheckout(flags)
 }
 
 // options checks the call, and says what to render.
@@ -190,27 +189,48 @@ func (f *checkoutFlags) withCheckout(command *cobra.Command, s *session, path st
 	})
 }
 
-// withPreviewer gives s its options and its previewer, for as long as use takes.
+// withPreviewer sets the options and the previewer of s, and closes the previewer when use returns.
 func (f *checkoutFlags) withPreviewer(ctx context.Context, s *session, path string, use func() error) (err error) {
-	if s.options, err = f.options(path); err != nil {
-		return err
-	}
-	unwrapper, err := ageKeyWorker(f.ageKeys)
+	s.options, err = f.options(path)
 	if err != nil {
 		return err
 	}
-	plugins, err := f.plugins.offlineWorkers()
+	ageKeys, err := f.readAgeKeys()
 	if err != nil {
 		return err
 	}
-	defer f.plugins.close()
-	s.options.Plugins = f.plugins.settings()
-	fetcher := &fetch.Stage{Folders: true, UserCredentials: true, KeepIndexes: true}
-	if s.previewer, err = preview.Start(ctx, slices.Concat(renderWorkers(fetcher), plugins, []engine.Worker{unwrapper, offlineLookupWorker()})); err != nil {
+	plugins, err := f.plugins.loadForCheckout()
+	if err != nil {
+		return err
+	}
+	var line *bus.Line
+	if f.plugins.natsURL != "" {
+		line, err = bus.Dial(f.plugins.natsURL, "_INBOX")
+		if err != nil {
+			return usagef("--plugin-nats: %w", err)
+		}
+		defer line.Close()
+	}
+	s.options.Plugins = plugins.Settings()
+	s.previewer, err = preview.Start(ctx, append(workers.ForCheckout(ageKeys), plugins.Workers(line)...))
+	if err != nil {
 		return err
 	}
 	defer s.previewer.Close()
 	return use()
+}
+
+// readAgeKeys returns the contents of the files of --age-key-file, by name.
+func (f *checkoutFlags) readAgeKeys() (map[string][]byte, error) {
+	contents := map[string][]byte{}
+	for _, file := range f.ageKeys {
+		content, err := os.ReadFile(file)
+		if err != nil {
+			return nil, usagef("--age-key-file: %w", err)
+		}
+		contents[file] = content
+	}
+	return contents, nil
 }
 
 func (s *session) render(ctx context.Context, options preview.Options) (*findings.Report, error) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api/plugin"
 	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/kube"
 	"github.com/sluice-gitops/sluice/internal/preview"
 	"github.com/sluice-gitops/sluice/internal/preview/dryrun"
 	"github.com/sluice-gitops/sluice/internal/provenance"
@@ -170,7 +171,7 @@ func moved(options preview.Options, root string) preview.Options {
 
 // clusterComparer connects to the cluster, and lets the render read its variables there.
 func clusterComparer(ctx context.Context, checkout *checkoutFlags) (func(*session) (diff.Comparison, error), error) {
-	config, cluster, err := connectCluster()
+	config, cluster, err := kube.Connect()
 	if err == nil {
 		err = checkout.charts.askCluster(config)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/workers"
 	"github.com/sluice-gitops/sluice/internal/history/audit"
 	"github.com/sluice-gitops/sluice/internal/history/bundle"
 	"github.com/sluice-gitops/sluice/internal/history/replay"
@@ -91,7 +92,7 @@ func (o *exportOptions) check(ids []string) (err error) {
 		}
 		o.recipients = append(o.recipients, recipient)
 	}
-	o.key, err = parseNamed("signing-key", o.signing, bundle.ParseSigningKey)
+	o.key, err = parseFlagFile("signing-key", o.signing, bundle.ParseSigningKey)
 	return err
 }
 
@@ -105,7 +106,7 @@ func (o *exportOptions) export(ctx context.Context, ids []string) (exported, err
 	if err != nil {
 		return exported{}, err
 	}
-	export, err := opened.Export(ctx, replay.New(opened.Content, pureWorkers()), runs, o.toHead)
+	export, err := opened.Export(ctx, replay.New(opened.Content, workers.ForReplay()), runs, o.toHead)
 	if err != nil {
 		return exported{}, err
 	}

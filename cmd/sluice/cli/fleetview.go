@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/kube"
 )
 
 // fleetView prints one Fleet, or all if its name is empty.
@@ -35,7 +36,7 @@ type fleetSummary struct {
 }
 
 func (v fleetView) run(ctx context.Context, follow bool) error {
-	connected, err := connectAsUser()
+	connected, err := kube.ConnectAsUser()
 	if err != nil {
 		return err
 	}

@@ -1,14 +1,11 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/kube"
 	"github.com/sluice-gitops/sluice/internal/install"
 )
 
@@ -24,7 +21,7 @@ existing CRDs are upgraded in place and keep their objects. It is safe to run ag
   sluice install --flux-sources`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			_, cluster, err := connectCluster()
+			_, cluster, err := kube.Connect()
 			if err != nil {
 				return err
 			}
@@ -37,18 +34,4 @@ existing CRDs are upgraded in place and keep their objects. It is safe to run ag
 	}
 	command.Flags().BoolVar(&fluxSources, "flux-sources", false, "leave the CRDs of the sources to Flux")
 	return command
-}
-
-// connectCluster finds the cluster as kubectl does, or else uses the pod's own.
-func connectCluster() (*rest.Config, client.Client, error) {
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, nil, errors.New("no cluster is configured: set $KUBECONFIG to a kubeconfig file")
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("reading the kubeconfig: %w", err)
-	}
-	config.QPS = -1 // the API server's own flow control knows better
-	cluster, err := client.New(config, client.Options{})
-	return config, cluster, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/workers"
 	"github.com/sluice-gitops/sluice/internal/history/audit"
 	"github.com/sluice-gitops/sluice/internal/history/replay"
 	"github.com/sluice-gitops/sluice/store"
@@ -77,7 +78,7 @@ func (o *replayOptions) open(ctx context.Context, c *console) (*recordedRuns, er
 		return nil, err
 	}
 	log := store.NewLog(opened.Bus)
-	return &recordedRuns{replay.New(opened.Content, pureWorkers()), audit.Runs(ctx, log, bus.Key{}), log.Run, opened.Bus.Close}, nil
+	return &recordedRuns{replay.New(opened.Content, workers.ForReplay()), audit.Runs(ctx, log, bus.Key{}), log.Run, opened.Bus.Close}, nil
 }
 
 func (o *replayOptions) openBundle(c *console) (*recordedRuns, error) {
@@ -102,7 +103,7 @@ func (o *replayOptions) openBundle(c *console) (*recordedRuns, error) {
 		}
 		return nil, fmt.Errorf("the bundle %s has no run %q; sluice verify --bundle lists its runs", o.record.bundle, id)
 	}
-	return &recordedRuns{replay.New(reader, pureWorkers()), all, find, reader.Close}, nil
+	return &recordedRuns{replay.New(reader, workers.ForReplay()), all, find, reader.Close}, nil
 }
 
 // replay lets go of the store before it prints, so that a pager cannot keep serve out of its data folder.
@@ -163,7 +164,7 @@ func (r *recordedRuns) try(ctx context.Context, id, file string) (replay.Trial, 
 	if object := run.First().Object; object.Kind == helmv2.HelmReleaseKind {
 		return replay.Trial{}, usagef("--with takes a Kustomization, and run %s is of %s; sluice diff --run %[1]s PATH --charts compares it with a checkout", id, object)
 	}
-	spec, err := parseNamed("with", file, func(content []byte) (api.KustomizationSpec, error) {
+	spec, err := parseFlagFile("with", file, func(content []byte) (api.KustomizationSpec, error) {
 		return replay.ReadKustomization(content, run.First().Object)
 	})
 	if err != nil {

@@ -28,7 +28,7 @@ func newStoreCommand() *cobra.Command {
 
 type trimOptions struct {
 	store  storeFlags
-	kept   policyFlags
+	kept   retentionFlags
 	dryRun bool
 }
 

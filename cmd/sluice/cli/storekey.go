@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/kube"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -69,7 +70,7 @@ func readKeySecret(reference string) (store.Key, error) {
 	if namespace == "" || name == "" || strings.Contains(name, "/") {
 		return store.Key{}, usagef("--key-secret: want NAMESPACE/NAME, not %q", reference)
 	}
-	_, cluster, err := connectCluster()
+	_, cluster, err := kube.Connect()
 	if err != nil {
 		return store.Key{}, fmt.Errorf("--key-secret: %w", err)
 	}

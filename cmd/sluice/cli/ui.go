@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/server"
 	"github.com/sluice-gitops/sluice/internal/web"
 )
 
@@ -42,11 +43,11 @@ renders again whenever a file is saved, and the page follows.`,
 func (s *session) servePage(ctx context.Context, address string) error {
 	running, ctx := errgroup.WithContext(ctx)
 	records := web.NewCheckout(s.previewer, s.options)
-	server, err := newHTTPServer(ctx, "page", "--listen", address, web.Handler(ctx, records, nil))
+	page, err := server.Listen(ctx, "page", "--listen", address, web.Handler(ctx, records, nil))
 	if err != nil {
 		return err
 	}
-	defer server.Listener.Close()
+	defer page.Listener.Close()
 	edits, err := web.WatchFolders(ctx, append(slices.Collect(maps.Values(s.options.Folders)), s.options.Root))
 	if err == nil {
 		err = records.Render(ctx)
@@ -54,8 +55,8 @@ func (s *session) servePage(ctx context.Context, address string) error {
 	if err != nil {
 		return err
 	}
-	s.console.stderr.line(plain("Open http://%s/", server.Listener.Addr()))
-	running.Go(func() error { return server.Start(ctx) })
+	s.console.stderr.line(plain("Open http://%s/", page.Listener.Addr()))
+	running.Go(func() error { return page.Start(ctx) })
 	for range edits {
 		if err := records.Render(ctx); err != nil && ctx.Err() == nil {
 			s.console.stderr.line(red("error"), plain(": %s", err))

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/kube"
 	"github.com/sluice-gitops/sluice/internal/history/audit"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 	"github.com/sluice-gitops/sluice/store"
@@ -127,11 +128,11 @@ func (o *verifyOptions) readHeads(ctx context.Context) (audit.Heads, error) {
 	if !o.cluster {
 		return heads, nil
 	}
-	_, cluster, err := connectCluster()
+	_, cluster, err := kube.Connect()
 	if err != nil {
 		return heads, err
 	}
-	for name, kind := range applierKinds() {
+	for name, kind := range kube.ApplierKinds() {
 		if cmp.Or(o.owner.Kind, name) != name {
 			continue
 		}

@@ -19,8 +19,8 @@ func loadPlugins(t *testing.T, text string, compiled ...plugin.Plugin) (stages.P
 	f, flags := pluginFlags{compiled: compiled}, pflag.NewFlagSet("", pflag.ContinueOnError)
 	f.register(flags)
 	require.NoError(t, flags.Set("plugins", path))
-	err := f.load()
-	return f.settings(), err
+	set, err := f.load()
+	return set.Settings(), err
 }
 
 func compiledPlugin(name, version string) plugin.Plugin {
@@ -43,6 +43,8 @@ func TestAFaultInThePluginFileIsPlaced(t *testing.T) {
 		"plugins:\n- {name: p}":                                  "line 2: p needs exactly one of",
 		"plugins:\n- {name: p, go: true, process: true}":         "line 2: p needs exactly one of",
 		"plugins:\n- {name: a.b, go: true}":                      "must be lower-case words",
+		"plugins:\n- {name: watch, go: true}":                    "one of Sluice's own stages",
+		"plugins:\n- {name: live-plan, go: true}":                "one of Sluice's own stages",
 		"plugins:\n- {name: gate, go: true}":                     "one of Sluice's own stages",
 		"plugins:\n- {name: p, go: true}\n- {name: p, go: true}": "line 3: p comes twice",
 		"plugins:\n- {name: built, process: true}":               `needs "go: true"`,
@@ -57,7 +59,7 @@ func TestAFaultInThePluginFileIsPlaced(t *testing.T) {
 		policies + "{name: b, expression: 'true', kinds: ['*']}": `"*" is not a kind`,
 		policies + "{name: b}":                                   "it needs an expression",
 		policies + "{name: b, expression: 'true', action: deny}": "action is refuse, warn or note",
-		policies + "{name: b, expression: 'true', each: [spec]}": "no JSON pointer",
+		policies + "{name: b, expression: 'true', each: [spec]}": "not a JSON pointer",
 	} {
 		_, err := loadPlugins(t, text, compiledPlugin("built", ""))
 		require.ErrorContains(t, err, "plugins.yaml: ", text)

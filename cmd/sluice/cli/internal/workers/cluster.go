@@ -1,0 +1,91 @@
+package workers
+
+import (
+	"context"
+	"maps"
+	"path"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/internal/remote/agent"
+	"github.com/sluice-gitops/sluice/stages/apply"
+	"github.com/sluice-gitops/sluice/stages/keys"
+	"github.com/sluice-gitops/sluice/stages/kit/target"
+)
+
+// Cluster is what the stages of serve and of an agent work with.
+type Cluster struct {
+	// Client reads Secrets and ServiceAccounts. A stage with [stages.SecretAccess] or more needs it.
+	Client client.Reader
+	// Targets and Agents reach the clusters that specs lead to. A stage with [stages.TargetAccess] needs them.
+	Targets *target.Resolver
+	Agents  *agent.Hub
+
+	// Namespace is where Sluice itself runs.
+	Namespace string
+	// FluxSources says that Flux's source-controller reconciles the sources.
+	FluxSources bool
+	Apply       ApplyOptions
+	SOPS        SOPSOptions
+}
+
+// ApplyOptions are Flux's settings for server-side apply.
+type ApplyOptions struct {
+	// OverrideManagers are the field managers whose edits an apply undoes.
+	OverrideManagers []string
+	// EarlyKinds are applied before other objects.
+	EarlyKinds []schema.GroupKind
+}
+
+// SOPSOptions say which keys the keys stage has besides those that a Kustomization names.
+type SOPSOptions struct {
+	// AgeSecret names a Secret in Sluice's namespace, for a spec.decryption with no secretRef.
+	AgeSecret string
+	// OwnIdentity allows the use of Vault and cloud KMS with the process's own credentials.
+	OwnIdentity bool
+}
+
+func (c *Cluster) applyStage() *apply.Stage {
+	return &apply.Stage{
+		Targets:          c.Targets,
+		Namespace:        c.Namespace,
+		FluxSources:      c.FluxSources,
+		OverrideManagers: c.Apply.OverrideManagers,
+		EarlyKinds:       c.Apply.EarlyKinds,
+	}
+}
+
+func (c *Cluster) secretData(ctx context.Context, namespace, name string) (map[string][]byte, error) {
+	var secret corev1.Secret
+	err := c.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &secret)
+	return secret.Data, err
+}
+
+// pullSecrets returns the names of a ServiceAccount's image pull Secrets.
+func (c *Cluster) pullSecrets(ctx context.Context, namespace, name string) ([]string, error) {
+	var account corev1.ServiceAccount
+	if err := c.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &account); err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, secret := range account.ImagePullSecrets {
+		names = append(names, secret.Name)
+	}
+	return names, nil
+}
+
+// keyring returns the data of the Secret that decryption names, or else the age keys of the default Secret.
+func (c *Cluster) keyring(ctx context.Context, namespace string, decryption *kustomizev1.Decryption) (map[string][]byte, error) {
+	if decryption.SecretRef != nil {
+		return c.secretData(ctx, namespace, decryption.SecretRef.Name)
+	}
+	if c.SOPS.AgeSecret == "" {
+		return nil, nil
+	}
+	data, err := c.secretData(ctx, c.Namespace, c.SOPS.AgeSecret)
+	maps.DeleteFunc(data, func(name string, _ []byte) bool { return path.Ext(name) != keys.AgeSuffix })
+	return data, err
+}

@@ -1,0 +1,139 @@
+// Package workers binds the name of each built-in stage to its implementation.
+//
+// Start at [constructors], which has one entry for each stage in [stages.Builtins] except the gate.
+// [ForCluster], [ForCheckout] and [ForReplay] choose from it by what that table says of each stage.
+package workers
+
+import (
+	"context"
+	"runtime"
+	"time"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/internal/controller/archive"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/build"
+	"github.com/sluice-gitops/sluice/stages/fetch"
+	"github.com/sluice-gitops/sluice/stages/health"
+	"github.com/sluice-gitops/sluice/stages/keys"
+	"github.com/sluice-gitops/sluice/stages/live"
+	"github.com/sluice-gitops/sluice/stages/lookup"
+	"github.com/sluice-gitops/sluice/stages/namespace"
+	"github.com/sluice-gitops/sluice/stages/patch"
+	"github.com/sluice-gitops/sluice/stages/postbuild"
+	"github.com/sluice-gitops/sluice/stages/release"
+)
+
+const (
+	// ioConcurrency is above the core count, for the stages that mostly wait for the network.
+	ioConcurrency    = 8
+	applyConcurrency = 16
+	// healthConcurrency is high because a health check only waits, often for other runs.
+	healthConcurrency = 1024
+
+	// A HelmRelease's job stops counting towards its worker's concurrency after these times, so that
+	// Helm's wait for hooks, or a cluster that does not answer, does not block the queue.
+	applyAsideAfter  = time.Second
+	lookupAsideAfter = 5 * time.Second
+	// maxAside is how many such jobs a worker runs.
+	maxAside = 256
+)
+
+// env is what a stage can depend on.
+type env struct {
+	// cluster is nil for a checkout and for a replay.
+	cluster *Cluster
+	// ageKeys are the age identities that decrypt a checkout.
+	ageKeys map[string][]byte
+	// bases caches kustomize bases between builds. It is nil for a replay.
+	bases *build.Bases
+}
+
+// constructors returns the table of workers. A constructor leaves the worker's name empty.
+func constructors() map[stages.Name]func(env) engine.Worker {
+	return map[stages.Name]func(env) engine.Worker{
+		stages.Fetch:  fetchWorker,
+		stages.Keys:   keysWorker,
+		stages.Lookup: lookupWorker,
+		stages.Build: func(e env) engine.Worker {
+			return cpuBound(stages.ByKind{Kustomization: build.Stage{Decrypt: keys.Decrypt, Bases: e.bases}, HelmRelease: build.Chart{}})
+		},
+		stages.Patch: func(env) engine.Worker {
+			return cpuBound(stages.ByKind{Kustomization: patch.Stage{Decrypt: keys.Decrypt}, HelmRelease: patch.PostRenderers{}})
+		},
+		stages.Namespace: func(env) engine.Worker {
+			return cpuBound(namespace.Stage{})
+		},
+		stages.PostBuild: func(env) engine.Worker {
+			return cpuBound(stages.ByKind{Kustomization: postbuild.Stage{Decrypt: keys.Decrypt}, HelmRelease: postbuild.Release{}})
+		},
+		stages.Apply: applyWorker,
+		stages.LivePlan: func(e env) engine.Worker {
+			return engine.Worker{Stage: live.Plan{Targets: e.cluster.Targets}, Concurrency: applyConcurrency}
+		},
+		stages.LiveWrite: func(e env) engine.Worker {
+			return engine.Worker{Stage: live.Write{Targets: e.cluster.Targets}, Concurrency: applyConcurrency}
+		},
+		stages.Health: healthWorker,
+	}
+}
+
+func cpuBound(stage stages.Stage) engine.Worker {
+	return engine.Worker{Stage: stage, Concurrency: runtime.GOMAXPROCS(0)}
+}
+
+func fetchWorker(e env) engine.Worker {
+	if e.cluster == nil {
+		return engine.Worker{Stage: &fetch.Stage{Folders: true, UserCredentials: true, KeepIndexes: true}, Concurrency: ioConcurrency}
+	}
+	// Folders stays off: no object in a cluster may read this machine's disk.
+	fetcher := &fetch.Stage{Secrets: e.cluster.secretData, PullSecrets: e.cluster.pullSecrets}
+	return engine.Worker{Stage: archive.Measuring(fetcher), Concurrency: ioConcurrency}
+}
+
+func keysWorker(e env) engine.Worker {
+	if e.cluster == nil {
+		keyring := func(context.Context, string, *kustomizev1.Decryption) (map[string][]byte, error) {
+			return e.ageKeys, nil
+		}
+		return engine.Worker{Stage: &keys.Stage{Keyring: keyring}, Concurrency: ioConcurrency}
+	}
+	return engine.Worker{Stage: &keys.Stage{Keyring: e.cluster.keyring, OwnIdentity: e.cluster.SOPS.OwnIdentity}, Concurrency: ioConcurrency}
+}
+
+func lookupWorker(e env) engine.Worker {
+	if e.cluster == nil {
+		return cpuBound(lookup.Stage{})
+	}
+	return engine.Worker{
+		Stage:       lookup.Stage{Survey: release.Survey(e.cluster.Targets)},
+		Concurrency: ioConcurrency,
+		Aside:       engine.Aside{Kind: helmv2.HelmReleaseKind, After: lookupAsideAfter, Limit: maxAside},
+	}
+}
+
+func applyWorker(e env) engine.Worker {
+	cluster := e.cluster
+	return engine.Worker{
+		Stage: stages.ByKind{
+			Kustomization: cluster.Agents.Relay(stages.Apply, cluster.applyStage()),
+			HelmRelease:   &release.Stage{Targets: cluster.Targets, Namespace: cluster.Namespace, FluxSources: cluster.FluxSources},
+		},
+		Concurrency: applyConcurrency,
+		Aside:       engine.Aside{Kind: helmv2.HelmReleaseKind, After: applyAsideAfter, Limit: maxAside},
+	}
+}
+
+func healthWorker(e env) engine.Worker {
+	cluster := e.cluster
+	return engine.Worker{
+		Stage: stages.ByKind{
+			Kustomization: cluster.Agents.Relay(stages.Health, &health.Stage{Targets: cluster.Targets}),
+			HelmRelease:   &health.Release{Targets: cluster.Targets},
+		},
+		Concurrency: healthConcurrency,
+	}
+}

@@ -1,0 +1,68 @@
+package workers
+
+import (
+	"slices"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/build"
+	"github.com/sluice-gitops/sluice/stages/health"
+	"github.com/sluice-gitops/sluice/stages/keys"
+)
+
+// ForCluster returns the workers of serve for the given roles. They serve HelmReleases with or
+// without --helm, which only says whether the controller starts their runs.
+func ForCluster(cluster Cluster, roles Roles) []engine.Worker {
+	e := env{cluster: &cluster, bases: &build.Bases{}}
+	return e.workers(func(stage stages.Builtin) bool { return roles.Has(stage.Role) })
+}
+
+// ForCheckout returns the workers that render a checkout with no cluster.
+// They decrypt with ageKeys, the contents of age identity files by name, and ask no key service.
+func ForCheckout(ageKeys map[string][]byte) []engine.Worker {
+	e := env{ageKeys: map[string][]byte{}, bases: &build.Bases{}}
+	for name, content := range ageKeys {
+		e.ageKeys[name+keys.AgeSuffix] = content
+	}
+	return e.workers(renders)
+}
+
+// ForReplay returns the workers of the render stages that read only their run's payloads, in order.
+func ForReplay() []engine.Worker {
+	return env{}.workers(func(stage stages.Builtin) bool { return renders(stage) && stage.Access == stages.NoAccess })
+}
+
+// ForAgent returns the value of [agent.Agent.Stage]: the stages that a hub relays to an agent.
+func ForAgent(cluster Cluster) func(stages.Name, client.Reader) stages.Stage {
+	return func(name stages.Name, hub client.Reader) stages.Stage {
+		switch name {
+		case stages.Apply:
+			stage := cluster.applyStage()
+			stage.Hub = hub
+			return stage
+		case stages.Health:
+			return &health.Stage{Targets: cluster.Targets}
+		default:
+			return nil
+		}
+	}
+}
+
+func renders(stage stages.Builtin) bool { return slices.Contains(stages.Rendering(nil), stage.Name) }
+
+// workers constructs the workers of the wanted stages, in the order of the table of stages.
+func (e env) workers(wanted func(stages.Builtin) bool) []engine.Worker {
+	table := constructors()
+	var workers []engine.Worker
+	for _, stage := range stages.Builtins() {
+		if !wanted(stage) {
+			continue
+		}
+		worker := table[stage.Name](e)
+		worker.Name = stage.Name
+		workers = append(workers, worker)
+	}
+	return workers
+}
