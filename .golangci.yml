@@ -132,7 +132,7 @@ linters:
         - pattern: ^(fmt\.Print(f|ln)?|print(ln)?)$
           msg: write to the command's own output, so that results and messages stay apart
         - pattern: ^t\.Skip(f|Now)?$
-          msg: a test that cannot run must fail
+          msg: a test that cannot run must fail; only suite.NeedsPrograms leaves one out, under -short
     gocognit:
       min-complexity: 30
     modernize:

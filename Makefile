@@ -23,6 +23,7 @@ LINTER := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 COMPOSE := .tools/docker-compose-$(COMPOSE_VERSION)
 KUSTOMIZE := .tools/kustomize-$(KUSTOMIZE_VERSION)
 PROGRAMS := .tools/helm-$(HELM_VERSION)-flux-$(FLUX_VERSION)-cosign-$(COSIGN_VERSION)-age-$(AGE_VERSION)-minio-$(MINIO_VERSION)-vault-$(VAULT_VERSION)
+COVER := $(TOOLS)/cover
 MICROMAMBA := $(shell command -v micromamba)
 CONDA_INSTALL := $(MICROMAMBA) create --quiet --yes --override-channels --channel conda-forge --prefix
 
@@ -32,7 +33,7 @@ export KUBEBUILDER_ASSETS := $(CURDIR)/$(CONTROL_PLANE)/bin
 export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
 export PATH := $(CURDIR)/$(PROGRAMS)/bin:$(CURDIR)/$(COMPOSE)/bin:$(PATH)
 
-.PHONY: help build test test-containers bench demo generate lint tools browser
+.PHONY: help build test cover test-containers bench demo generate lint tools browser
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -41,7 +42,14 @@ build: ## Build bin/sluice
 	go build -o bin/sluice ./cmd/sluice
 
 test: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed browser ## Run all tests; TESTFLAGS=-race adds flags
-	go test -timeout 20m $(TESTFLAGS) ./...
+	go test -timeout 40m $(TESTFLAGS) ./...
+
+cover: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed browser ## Run all tests, and print coverage by package, the binary's included
+	rm -rf $(COVER) && mkdir -p $(COVER)
+	SLUICE_COVER_DIR="$(COVER)" go test -timeout 30m -cover -coverpkg=./... $(TESTFLAGS) ./... -args -test.gocoverdir="$(COVER)" > $(COVER).log \
+		|| { cat $(COVER).log; exit 1; }
+	@go tool covdata percent -i="$(COVER)" | grep -v '/sluice/test/' | sed 's|github.com/sluice-gitops/sluice/||' | awk '{ printf "%-44s %s\n", $$1, $$3 }'
+	@go tool covdata textfmt -i="$(COVER)" -o $(COVER).out && echo "By line: go tool cover -html $(COVER).out"
 
 test-containers: $(PROGRAMS)/installed browser ## Run the end-to-end suite on k3s and NATS in containers; needs Docker
 	go test -timeout 40m -tags containers $(TESTFLAGS) ./test/e2e

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/test/kit/natscluster"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 func connect(t *testing.T, url string, options ...bus.Option) *bus.Bus {
@@ -27,6 +28,7 @@ func connect(t *testing.T, url string, options ...bus.Option) *bus.Bus {
 
 func startCluster(t *testing.T) *natscluster.Cluster {
 	t.Helper()
+	suite.NeedsPrograms(t)
 	t.Parallel()
 	cluster, err := natscluster.Start(t.Context(), t.TempDir())
 	require.NoError(t, err)
@@ -58,6 +60,7 @@ func leaderOf(t *testing.T, cluster *natscluster.Cluster, name string) *natsclus
 }
 
 func TestProcessesThatStartBeforeTheClusterReplicateEverything(t *testing.T) {
+	suite.NeedsPrograms(t)
 	t.Parallel()
 	cluster, err := natscluster.New(t.Context(), t.TempDir())
 	require.NoError(t, err)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/test/kit/natscluster"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 // secured is the cluster of deploy/nats/permissions.conf. test/e2e shows each role at its work.
@@ -27,6 +28,7 @@ type secured struct {
 }
 
 func TestPermissions(t *testing.T) {
+	suite.NeedsPrograms(t)
 	t.Parallel()
 	cluster, err := natscluster.StartSecure(t.Context(), t.TempDir())
 	require.NoError(t, err)

@@ -17,6 +17,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
 	"github.com/sluice-gitops/sluice/test/kit/natscluster"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 const trail stages.Slot[string] = "trail"
@@ -175,6 +176,7 @@ func TestDeliveriesThatReachNoOneUseUpNoAttempts(t *testing.T) {
 }
 
 func TestARunOutlastsAllOfNATSGoingDown(t *testing.T) {
+	suite.NeedsPrograms(t)
 	t.Parallel()
 	cluster, err := natscluster.Start(t.Context(), t.TempDir())
 	require.NoError(t, err)

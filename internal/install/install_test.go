@@ -14,6 +14,7 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/install"
 	"github.com/sluice-gitops/sluice/test/kit/controlplane"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 const kustomization = `
@@ -32,6 +33,7 @@ spec:
 `
 
 func TestInstall(t *testing.T) {
+	suite.NeedsPrograms(t)
 	plane, err := controlplane.Start(t.TempDir())
 	must(t, err)
 	t.Cleanup(func() { must(t, plane.Stop()) })

@@ -17,6 +17,7 @@ import (
 	"github.com/sluice-gitops/sluice/test/kit/registry"
 	"github.com/sluice-gitops/sluice/test/kit/rendertest"
 	"github.com/sluice-gitops/sluice/test/kit/s3"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 const app = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: app\ndata:\n  key: value\n"
@@ -100,6 +101,7 @@ func TestGitSources(t *testing.T) {
 }
 
 func TestOCISource(t *testing.T) {
+	suite.NeedsPrograms(t)
 	server := registry.Start(registry.Options{Username: "reader", Password: "sesame"})
 	defer server.Close()
 	_, err := server.Push(t.Context(), "team/app:latest", folderWith(t, "app.yaml", app))
@@ -112,6 +114,7 @@ func TestOCISource(t *testing.T) {
 }
 
 func TestBucketSource(t *testing.T) {
+	suite.NeedsPrograms(t)
 	server, err := s3.Start(t.Context(), t.TempDir())
 	require.NoError(t, err)
 	defer server.Close()

@@ -28,11 +28,13 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 	"github.com/sluice-gitops/sluice/test/kit/controlplane"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 // TestApply covers what only the stage's own inputs and outputs show. What a
 // user sees of it is in test/e2e.
 func TestApply(t *testing.T) {
+	suite.NeedsPrograms(t)
 	plane, err := controlplane.Start(t.TempDir())
 	must(t, err)
 	t.Cleanup(func() { must(t, plane.Stop()) })

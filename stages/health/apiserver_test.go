@@ -19,6 +19,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 	"github.com/sluice-gitops/sluice/test/kit/controlplane"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 // watchHook calls onWatch when the API server has accepted a watch.
@@ -36,6 +37,7 @@ func (h watchHook) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func TestWaiting(t *testing.T) {
+	suite.NeedsPrograms(t)
 	plane, err := controlplane.Start(t.TempDir())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, plane.Stop()) })

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/keys"
 	"github.com/sluice-gitops/sluice/test/kit/loopback"
 	"github.com/sluice-gitops/sluice/test/kit/sopstest"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 // startVault runs a real Vault in development mode, and returns its address.
@@ -38,6 +39,7 @@ func startVault(t *testing.T, token string) string {
 }
 
 func TestVaultTransit(t *testing.T) {
+	suite.NeedsPrograms(t)
 	token := rand.Text()
 	address := startVault(t, token)
 	admin, err := vault.NewClient(&vault.Config{Address: address})

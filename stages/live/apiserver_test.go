@@ -18,6 +18,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 	"github.com/sluice-gitops/sluice/stages/live"
 	"github.com/sluice-gitops/sluice/test/kit/controlplane"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 const (
@@ -112,6 +113,7 @@ func (f *fixture) edit(key, value string) {
 }
 
 func TestLivePatches(t *testing.T) {
+	suite.NeedsPrograms(t)
 	plane, err := controlplane.Start(t.TempDir())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, plane.Stop()) })

@@ -43,11 +43,15 @@ import (
 	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
 	"github.com/sluice-gitops/sluice/test/kit/controlplane"
 	"github.com/sluice-gitops/sluice/test/kit/loopback"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 var plane *controlplane.ControlPlane
 
 func TestMain(m *testing.M) {
+	if suite.IsShort() {
+		return
+	}
 	dir, err := os.MkdirTemp("", "release")
 	if err == nil {
 		plane, err = controlplane.Start(dir)

@@ -29,7 +29,8 @@ func (b *bench) measureKeptRuns(ctx context.Context) error {
 		_, err := c.createAll(ctx, names)
 		for runs := 2; runs <= 10*fewRuns && err == nil; runs++ {
 			many.commit, err = c.push(ctx, names, overlayFile(0), overlay(0, runs+1))
-			if err == nil && (runs == fewRuns || runs == 10*fewRuns) {
+			measured := runs == fewRuns || runs == 10*fewRuns
+			if err == nil && measured {
 				many.restart, many.peak, err = b.restart(ctx, c, running)
 				many.stored, _ = sizeOf(c.dataDir()) // a file that NATS has just replaced is no loss
 			}

@@ -17,6 +17,7 @@ import (
 	"github.com/sluice-gitops/sluice/test/kit/controlplane"
 	"github.com/sluice-gitops/sluice/test/kit/gitserver"
 	"github.com/sluice-gitops/sluice/test/kit/program"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 const gitUser, gitPassword = "reader", "git-password"
@@ -32,6 +33,9 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	if suite.IsShort() {
+		return
+	}
 	if err := runTests(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -27,6 +27,7 @@ import (
 	"github.com/sluice-gitops/sluice/test/kit/gitserver"
 	"github.com/sluice-gitops/sluice/test/kit/natscluster"
 	"github.com/sluice-gitops/sluice/test/kit/program"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 // namespace holds the Fleet on the hub, and its workloads in every cluster.
@@ -53,6 +54,7 @@ type layout struct {
 }
 
 func startLayout(t *testing.T) *layout {
+	suite.NeedsPrograms(t)
 	l := &layout{t: t, clusters: []*cluster{{name: "hub"}, {name: "remote"}, {name: "edge"}}}
 	l.startServers()
 	hub, edge := l.clusters[0], l.clusters[2]

@@ -16,6 +16,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/build"
 	"github.com/sluice-gitops/sluice/store"
 	"github.com/sluice-gitops/sluice/test/kit/sopstest"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
 
@@ -37,7 +38,7 @@ func TestRandomEdits(t *testing.T) {
 		return sopstest.File(t, "password="+password+"\n", stages.FormatDotenv, master)
 	}
 	r, trees := newRig(t, identity), *seeds
-	if testing.Short() {
+	if suite.FewerSeeds() {
 		trees = min(trees, shortSeeds)
 	}
 	var bases build.Bases // the trees share it, and name their folders alike

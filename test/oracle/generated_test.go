@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/preview"
 	"github.com/sluice-gitops/sluice/test/kit/rendertest"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
 
@@ -24,7 +25,7 @@ const shortSeeds = 10
 
 func TestGeneratedTrees(t *testing.T) {
 	trees := *seeds
-	if testing.Short() {
+	if suite.FewerSeeds() {
 		trees = min(trees, shortSeeds)
 	}
 	dir := *keep

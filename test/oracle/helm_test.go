@@ -25,6 +25,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/schemalock"
 	"github.com/sluice-gitops/sluice/test/kit/rendertest"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
 
@@ -45,6 +46,7 @@ func ownChart(t *testing.T) string {
 
 // Each chart is rendered with its own values, and with each file that chart-testing would try.
 func TestChartsEqualHelmTemplate(t *testing.T) {
+	suite.NeedsPrograms(t)
 	dirs := []string{ownChart(t)}
 	if *charts != "" {
 		dirs = append(dirs, folders(t, "", *charts)...)

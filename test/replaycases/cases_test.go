@@ -25,6 +25,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/test/kit/program"
 	"github.com/sluice-gitops/sluice/test/kit/rendertest"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
 
@@ -84,6 +85,7 @@ func (c renderCase) record(t *testing.T, recorder *rendertest.Recorder) {
 }
 
 func TestReplayIsByteExactElsewhere(t *testing.T) {
+	suite.NeedsPrograms(t)
 	cases, data, elsewhere := loadCases(t), filepath.Join(t.TempDir(), "data"), t.TempDir()
 	recorder := rendertest.Record(t, data)
 	// rendered has the case of each run that reached build.

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/test/kit/controlplane"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 // shedFirst answers the first request as an overloaded API server does.
@@ -30,6 +31,7 @@ func (s shedFirst) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func TestAWatchThatBackedOffVouchesOnlyForLaterChecks(t *testing.T) {
+	suite.NeedsPrograms(t)
 	plane, err := controlplane.Start(t.TempDir())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, plane.Stop()) })

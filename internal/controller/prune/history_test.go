@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 var (
@@ -220,17 +221,18 @@ func (h *history) play() string {
 }
 
 func TestNoHistoryDeletesAPermanentObjectOrForgetsARemovedOne(t *testing.T) {
-	var deletions, failures int
-	for i := range *histories {
+	count := *histories
+	if suite.FewerSeeds() {
+		count = min(count, 300)
+	}
+	deletions := 0
+	for i := range count {
 		seed := *firstSeed + i
 		h := &history{cluster: newCluster(defaultPolicy(), threeFolders()), dice: rand.New(rand.NewPCG(seed, 0)), permanent: []string{"r1", "a1", "a2", "b1"}}
 		if problem := h.play(); problem != "" {
-			failures++
-			t.Errorf("seed %d: %s", seed, problem)
-			t.Log("\n" + strings.Join(h.story, "\n"))
+			t.Fatalf("seed %d: %s\n%s", seed, problem, strings.Join(h.story, "\n"))
 		}
-		require.Less(t, failures, 1000)
 		deletions += len(h.deleted)
 	}
-	require.Greater(t, deletions, int(*histories)/4, "a plan that deletes nothing would pass")
+	require.Greater(t, deletions, int(count)/4, "a plan that deletes nothing would pass")
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/test/kit/controlplane"
 	"github.com/sluice-gitops/sluice/test/kit/rendertest"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
 
@@ -91,6 +92,7 @@ func configMap(metadata, data string) string {
 }
 
 func TestAgainstAnAPIServer(t *testing.T) {
+	suite.NeedsPrograms(t)
 	plane, err := controlplane.Start(t.TempDir())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, plane.Stop()) })

@@ -20,9 +20,11 @@ import (
 	"github.com/sluice-gitops/sluice/test/kit/fetchtest"
 	"github.com/sluice-gitops/sluice/test/kit/loopback"
 	"github.com/sluice-gitops/sluice/test/kit/s3"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 func TestBucket(t *testing.T) {
+	suite.NeedsPrograms(t)
 	server, err := s3.Start(t.Context(), t.TempDir())
 	require.NoError(t, err)
 	t.Cleanup(server.Close)

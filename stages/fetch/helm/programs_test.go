@@ -14,9 +14,11 @@ import (
 	"github.com/sluice-gitops/sluice/test/kit/fetchtest"
 	"github.com/sluice-gitops/sluice/test/kit/loopback"
 	"github.com/sluice-gitops/sluice/test/kit/registry"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 func TestPackagingAFolderAsHelmDoes(t *testing.T) {
+	suite.NeedsPrograms(t)
 	chart := chartrepo.New("shop", "1.0.0", chartrepo.Files{
 		".helmignore": "ci/\n*.bak\n/top.txt\n", "values.yaml": "\ufeffsize: small # a comment\n", "values.schema.json": "{}",
 		"templates/a.yaml": "a", "templates/a.yaml.bak": "old", "templates/.hidden": "", "ci/deep/values.yaml": "", "top.txt": "", "files/top.txt": "kept",
@@ -44,6 +46,7 @@ func TestPackagingAFolderAsHelmDoes(t *testing.T) {
 }
 
 func TestChartInARegistry(t *testing.T) {
+	suite.NeedsPrograms(t)
 	images, f := fetchtest.StartRegistry(t, registry.Options{TLS: true, Username: "reader", Password: "sesame"}), fetchtest.New()
 	digest, err := chartrepo.Push(t.Context(), images, "charts", shop("1.0.0"))
 	require.NoError(t, err)

@@ -10,9 +10,11 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 	"github.com/sluice-gitops/sluice/test/kit/fetchtest"
 	"github.com/sluice-gitops/sluice/test/kit/registry"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 func TestWhatFluxPushes(t *testing.T) {
+	suite.NeedsPrograms(t)
 	server := fetchtest.StartRegistry(t, registry.Options{})
 	digest, err := server.Push(t.Context(), "team/app:latest", fetchtest.WriteFolder(t, map[string]string{"apps/a.yaml": "a", "README.md": "read"}))
 	require.NoError(t, err)
@@ -32,6 +34,7 @@ func TestWhatFluxPushes(t *testing.T) {
 }
 
 func TestCosign(t *testing.T) {
+	suite.NeedsPrograms(t)
 	trusted, err := registry.NewKey(t.Context(), t.TempDir())
 	require.NoError(t, err)
 	stranger, err := registry.NewKey(t.Context(), t.TempDir())

@@ -16,6 +16,7 @@ import (
 	"github.com/sluice-gitops/sluice/test/kit/fetchtest"
 	"github.com/sluice-gitops/sluice/test/kit/loopback"
 	"github.com/sluice-gitops/sluice/test/kit/registry"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 // inFrontOf returns a source for a TLS door to a registry, at which intercept may answer first.
@@ -54,6 +55,7 @@ func TestWhatRegistriesAnswer(t *testing.T) {
 	})
 	t.Run("pages without end", func(t *testing.T) { fetchtest.New().Refused(t, paged(true), "ReadOperationFailed", "over 1000 pages") })
 	t.Run("a refusal to list referrers is no signature", func(t *testing.T) {
+		suite.NeedsPrograms(t)
 		key, err := registry.NewKey(t.Context(), t.TempDir())
 		require.NoError(t, err)
 		f, source := fetchtest.New(), inFrontOf(t, backend, func(w http.ResponseWriter, r *http.Request) bool {

@@ -7,9 +7,11 @@ import (
 
 	"github.com/sluice-gitops/sluice/stages/internal/cosign"
 	"github.com/sluice-gitops/sluice/test/kit/registry"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 func TestWhatCosignSigns(t *testing.T) {
+	suite.NeedsPrograms(t)
 	server := startRegistry(t, registry.Options{Referrers: true})
 	pair, err := registry.NewKey(t.Context(), t.TempDir())
 	require.NoError(t, err)

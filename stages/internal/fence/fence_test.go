@@ -12,9 +12,11 @@ import (
 	"github.com/sluice-gitops/sluice/internal/install"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/test/kit/controlplane"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 func TestAChangedSpecStopsOnlyAFinalization(t *testing.T) {
+	suite.NeedsPrograms(t)
 	plane, err := controlplane.Start(t.TempDir())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, plane.Stop()) })

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/test/kit/controlplane"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 func configMap(name, value string) *unstructured.Unstructured {
@@ -32,6 +33,7 @@ func read(t *testing.T, with client.Client, name string) string {
 }
 
 func TestWriter(t *testing.T) {
+	suite.NeedsPrograms(t)
 	plane, err := controlplane.Start(t.TempDir())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, plane.Stop()) })

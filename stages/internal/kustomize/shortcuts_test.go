@@ -18,6 +18,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/schemalock"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
 
@@ -38,7 +39,7 @@ type patchSample struct {
 func eachSample(t *testing.T, try func(sample)) {
 	defer schemalock.Share()()
 	seeds := uint64(60)
-	if testing.Short() {
+	if suite.FewerSeeds() {
 		seeds = 12
 	}
 	for seed := range seeds {

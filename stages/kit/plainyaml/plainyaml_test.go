@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 // maker makes up values near the edges of what is taken.
@@ -77,7 +79,7 @@ func forgetPlaces(node *kyaml.Node) *kyaml.Node {
 
 func TestEachShortcutGivesTheLibrarysResult(t *testing.T) {
 	rounds := 50_000
-	if testing.Short() {
+	if suite.FewerSeeds() {
 		rounds /= 10
 	}
 	var built, read int

@@ -8,9 +8,11 @@ import (
 	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
 	"github.com/sluice-gitops/sluice/test/kit/loopback"
 	"github.com/sluice-gitops/sluice/test/kit/registry"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 func TestHelmReadsWhatIsPublished(t *testing.T) {
+	suite.NeedsPrograms(t)
 	repository, server := chartrepo.Start(chartrepo.Options{Username: "reader", Password: "sesame"}), registry.Start(registry.Options{})
 	t.Cleanup(repository.Close)
 	t.Cleanup(server.Close)

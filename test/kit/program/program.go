@@ -13,10 +13,19 @@ import (
 	"syscall"
 )
 
+const module = "github.com/sluice-gitops/sluice"
+
+// coverVariable names the folder in which the binary records its coverage. make cover sets it.
+const coverVariable = "SLUICE_COVER_DIR"
+
 // Build compiles sluice into dir, and returns its path.
 func Build(ctx context.Context, dir string) (string, error) {
 	binary := filepath.Join(dir, "sluice")
-	output, err := exec.CommandContext(ctx, "go", "build", "-ldflags=-w", "-o", binary, "github.com/sluice-gitops/sluice/cmd/sluice").CombinedOutput()
+	args := []string{"build", "-ldflags=-w", "-o", binary}
+	if os.Getenv(coverVariable) != "" {
+		args = append(args, "-cover", "-coverpkg="+module+"/...")
+	}
+	output, err := exec.CommandContext(ctx, "go", append(args, module+"/cmd/sluice")...).CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("building sluice: %w\n%s", err, output)
 	}
@@ -41,6 +50,9 @@ func (p Program) Run(ctx context.Context, args ...string) (string, error) {
 func (p Program) Command(ctx context.Context, args ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, p.Binary, args...)
 	command.Env = append([]string{"KUBECONFIG=" + p.Kubeconfig}, p.Env...)
+	if dir := os.Getenv(coverVariable); dir != "" {
+		command.Env = append(command.Env, "GOCOVERDIR="+dir)
+	}
 	return command
 }
 
