@@ -170,6 +170,20 @@ func (s *snapshot) ChangedFiles(from, to string) ([]filetree.Change, bool) {
 	return filetree.Compare(before, after), true
 }
 
+func (s *snapshot) Words(digest, file string) []string {
+	content := s.run.Payloads().Content
+	tree, err := stages.GetTree(s.ctx, content, digest)
+	var data []byte
+	if err == nil {
+		data, err = tree.Read(s.ctx, content, file)
+	}
+	if !store.Lost(err) {
+		s.fail(err)
+	}
+	text, _ := filetree.Text(data) // bytes that are not text name nothing
+	return prune.WordsIn(text)
+}
+
 // PatchedOut only explains, so its failure does not hold up the plan.
 func (s *snapshot) PatchedOut() (found []prune.PatchedOut) {
 	defer controller.RecoverAndLog(s.ctx)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
@@ -15,6 +16,7 @@ import (
 // so cannot show by a render. It asks the snapshot only when there is such a peer.
 type sourceChange struct {
 	planner planner
+	stale   []*staleObject
 	// files reports false if the earlier tree is unknown.
 	files func() ([]filetree.Change, bool)
 	// unread reports whether a manifest was written that no current render has read.
@@ -40,7 +42,7 @@ func (p planner) newSourceChange(previous RunStart, stale []*staleObject, peers 
 		}
 		return !known || len(changes) > 0
 	})
-	return sourceChange{planner: p, files: files, unread: unread}
+	return sourceChange{planner: p, stale: stale, files: files, unread: unread}
 }
 
 // mayHaveLeftEarlier reports whether the last admitted run says nothing of when an object left. An object
@@ -66,13 +68,32 @@ func (c sourceChange) mayGiveObjectsTo(other peer) bool {
 	}
 	if other.render != nil && !respecified {
 		sinceRender, known := p.snapshot.ChangedFiles(other.render.Tree, p.Render.Tree)
-		if known && !slices.ContainsFunc(sinceRender, mayRead) {
+		unseen := slices.DeleteFunc(slices.Clone(sinceRender), func(change filetree.Change) bool { return !mayRead(change) })
+		if known && len(unseen) == 0 {
 			return false // its last render is as good as a current one
+		}
+		if slices.ContainsFunc(unseen, c.namesStaleObject) {
+			return true // an earlier commit may have copied the object there
 		}
 	}
 	// The peer may have come to read other files since its last render, or to render a new child that does.
 	changes, _ := c.files()
 	return slices.ContainsFunc(changes, mayRead) || c.unread()
+}
+
+func (c sourceChange) namesStaleObject(change filetree.Change) bool {
+	if change.Removed {
+		return false
+	}
+	words := c.planner.snapshot.Words(c.planner.Render.Tree, change.Path)
+	return slices.ContainsFunc(c.stale, func(o *staleObject) bool {
+		return slices.Contains(words, o.ID.GroupKind.Kind) && slices.Contains(words, o.ID.Name)
+	})
+}
+
+// WordsIn splits a manifest, which need not be valid YAML, into the words that could be kinds or names.
+func WordsIn(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,"'{}[]`, r) })
 }
 
 // hasUnreadManifests reports whether a stale object can have moved to a child that parent has yet to apply.

@@ -194,6 +194,22 @@ func TestPlan(t *testing.T) {
 			},
 			deleted: []string{"a1", "a2", "a3", "a4"},
 		},
+		"waits for a suspended peer to which an earlier commit copied the object": {
+			play: func(c *cluster) {
+				c.suspend("b", true)
+				commit(c, func(r revision) { r.add("b", "a4") })
+				commit(c, func(r revision) { r.edit("a", func(f *folder) { f.objects = f.objects[:3] }) })
+			},
+			states: states{"a4": api.DeletionUndecided},
+		},
+		"does not wait for a suspended peer that gained other objects earlier": {
+			play: func(c *cluster) {
+				c.suspend("b", true)
+				commit(c, func(r revision) { r.add("b", "b4") })
+				commit(c, func(r revision) { r.remove("a4") })
+			},
+			deleted: []string{"a4"},
+		},
 		"finishes the move when the peer resumes": {
 			play: func(c *cluster) {
 				c.suspend("b", true)

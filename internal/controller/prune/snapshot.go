@@ -42,6 +42,8 @@ type Snapshot interface {
 	FilesRead(k *api.Kustomization) filetree.Reads
 	// ChangedFiles compares two trees. It reports false if either is unknown.
 	ChangedFiles(from, to string) (changes []filetree.Change, known bool)
+	// Words returns the words in a file of a tree, as [WordsIn] finds them.
+	Words(tree, file string) []string
 	// PatchedOut lists the objects that a patch deleted from the run being planned.
 	PatchedOut() []PatchedOut
 }

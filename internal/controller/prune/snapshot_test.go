@@ -2,7 +2,10 @@ package prune_test
 
 import (
 	"cmp"
+	"fmt"
+	"path"
 	"slices"
+	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -67,3 +70,8 @@ func (c *cluster) ChangedFiles(from, to string) ([]filetree.Change, bool) {
 }
 
 func (c *cluster) PatchedOut() []prune.PatchedOut { return nil }
+
+func (c *cluster) Words(_, file string) []string {
+	object := manifest(strings.TrimSuffix(path.Base(file), ".yaml"))
+	return prune.WordsIn(fmt.Sprintf("{kind: %s, metadata: {name: %q}}", object.GetKind(), object.GetName()))
+}
