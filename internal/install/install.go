@@ -1,4 +1,4 @@
-// Package install puts Sluice's CRDs in a cluster, and checks those that are there.
+// Package install puts Sluice's CRDs in a cluster, and checks the installed ones. Start at [CRDs] and [Check].
 package install
 
 import (
@@ -27,11 +27,11 @@ const (
 	establishPoll    = 50 * time.Millisecond
 )
 
-// CRDs applies them, and returns their names once they are established.
+// CRDs applies the CRDs, and returns their names once they are established.
 // It upgrades Flux's own CRDs in place, and keeps their objects. With
-// fluxSources it leaves those of the sources to Flux.
+// fluxSources it leaves the CRDs of the sources to Flux.
 func CRDs(ctx context.Context, cluster client.Client, fluxSources bool) ([]string, error) {
-	crds, err := definitions(fluxSources)
+	crds, err := embeddedCRDs(fluxSources)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +46,7 @@ func CRDs(ctx context.Context, cluster client.Client, fluxSources bool) ([]strin
 }
 
 func install(ctx context.Context, cluster client.Client, crd *unstructured.Unstructured) error {
-	installed, err := read(ctx, cluster, crd)
+	installed, err := readInstalled(ctx, cluster, crd)
 	if err == nil {
 		err = keepOtherVersions(crd, installed)
 	}
@@ -59,10 +59,10 @@ func install(ctx context.Context, cluster client.Client, crd *unstructured.Unstr
 	return awaitEstablished(ctx, cluster, crd)
 }
 
-// Check says what to do if the cluster's CRDs are missing, or would drop a
-// field that this build reads or writes. Without helm, that of HelmRelease may be Flux's, or missing.
+// Check returns an error if a CRD is missing from the cluster, or lacks a field that this build reads
+// or writes. It checks the CRD of HelmRelease only if helm is set.
 func Check(ctx context.Context, cluster client.Reader, fluxSources, helm bool) error {
-	crds, err := definitions(fluxSources)
+	crds, err := embeddedCRDs(fluxSources)
 	if err != nil {
 		return err
 	}
@@ -70,11 +70,11 @@ func Check(ctx context.Context, cluster client.Reader, fluxSources, helm bool) e
 		if crd.GetName() == api.HelmReleaseCRD && !helm {
 			continue
 		}
-		wanted, err := typed(crd)
+		wanted, err := toTypedCRD(crd)
 		if err != nil {
 			return err
 		}
-		installed, err := read(ctx, cluster, crd)
+		installed, err := readInstalled(ctx, cluster, crd)
 		if apierrors.IsNotFound(err) {
 			return fmt.Errorf("the cluster has no CRD %s: run 'sluice install'", crd.GetName())
 		}
@@ -90,7 +90,7 @@ func Check(ctx context.Context, cluster client.Reader, fluxSources, helm bool) e
 
 func awaitEstablished(ctx context.Context, cluster client.Reader, crd *unstructured.Unstructured) error {
 	return wait.PollUntilContextTimeout(ctx, establishPoll, establishTimeout, true, func(ctx context.Context) (bool, error) {
-		installed, err := read(ctx, cluster, crd)
+		installed, err := readInstalled(ctx, cluster, crd)
 		if err != nil {
 			return false, err
 		}
@@ -103,7 +103,7 @@ func awaitEstablished(ctx context.Context, cluster client.Reader, crd *unstructu
 	})
 }
 
-func definitions(fluxSources bool) ([]*unstructured.Unstructured, error) {
+func embeddedCRDs(fluxSources bool) ([]*unstructured.Unstructured, error) {
 	paths, err := fs.Glob(deploy.CRDs, "crds/*.yaml")
 	if err != nil {
 		return nil, err
@@ -121,16 +121,16 @@ func definitions(fluxSources bool) ([]*unstructured.Unstructured, error) {
 	return slices.DeleteFunc(crds, func(crd *unstructured.Unstructured) bool { return !api.IsServedCRD(crd.GetName(), fluxSources) }), nil
 }
 
-func read(ctx context.Context, cluster client.Reader, crd *unstructured.Unstructured) (*apiextensionsv1.CustomResourceDefinition, error) {
+func readInstalled(ctx context.Context, cluster client.Reader, crd *unstructured.Unstructured) (*apiextensionsv1.CustomResourceDefinition, error) {
 	installed := &unstructured.Unstructured{}
 	installed.SetGroupVersionKind(crd.GroupVersionKind())
 	if err := cluster.Get(ctx, client.ObjectKeyFromObject(crd), installed); err != nil {
 		return nil, err
 	}
-	return typed(installed)
+	return toTypedCRD(installed)
 }
 
-func typed(crd *unstructured.Unstructured) (*apiextensionsv1.CustomResourceDefinition, error) {
+func toTypedCRD(crd *unstructured.Unstructured) (*apiextensionsv1.CustomResourceDefinition, error) {
 	result := &apiextensionsv1.CustomResourceDefinition{}
 	return result, runtime.DefaultUnstructuredConverter.FromUnstructured(crd.Object, result)
 }

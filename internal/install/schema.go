@@ -12,7 +12,7 @@ import (
 // keepOtherVersions adds to crd the versions that only installed has, such as
 // v1beta2. Objects may be stored in them, and repositories may still name them.
 func keepOtherVersions(crd *unstructured.Unstructured, installed *apiextensionsv1.CustomResourceDefinition) error {
-	wanted, err := typed(crd)
+	wanted, err := toTypedCRD(crd)
 	if err != nil {
 		return err
 	}

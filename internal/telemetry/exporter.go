@@ -17,15 +17,16 @@ import (
 // ExporterFromEnvironment returns the exporter that the OTEL_* variables ask
 // for. It returns nil unless they name an endpoint.
 func ExporterFromEnvironment(ctx context.Context) (sdktrace.SpanExporter, error) {
-	endpoint, exporter := otlpSetting("ENDPOINT"), strings.ToLower(setting("OTEL_TRACES_EXPORTER"))
+	endpoint := otlpSetting("ENDPOINT")
+	exporter := strings.ToLower(setting("OTEL_TRACES_EXPORTER"))
 	if endpoint == "" || exporter == "none" || strings.EqualFold(setting("OTEL_SDK_DISABLED"), "true") {
 		return nil, nil
 	}
 	if exporter != "" && exporter != "otlp" {
 		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER: %q is neither otlp nor none", exporter)
 	}
-	// The library would take localhost in its place. It is not quoted, as it may hold a password.
-	if parsed, err := url.Parse(endpoint); err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+	// The library would fall back to localhost. The error does not quote the endpoint, which may hold a password.
+	if !isHTTPURL(endpoint) {
 		return nil, errors.New("the endpoint in OTEL_EXPORTER_OTLP_TRACES_ENDPOINT or OTEL_EXPORTER_OTLP_ENDPOINT must be an http:// or https:// URL")
 	}
 	switch protocol := strings.ToLower(otlpSetting("PROTOCOL")); protocol {
@@ -38,9 +39,17 @@ func ExporterFromEnvironment(ctx context.Context) (sdktrace.SpanExporter, error)
 	}
 }
 
-// otlpSetting prefers the variable for traces to the one for all signals.
+// otlpSetting prefers the variable for traces to the variable for all signals.
 func otlpSetting(name string) string {
 	return cmp.Or(setting("OTEL_EXPORTER_OTLP_TRACES_"+name), setting("OTEL_EXPORTER_OTLP_"+name))
 }
 
 func setting(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+
+func isHTTPURL(address string) bool {
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Hostname() == "" {
+		return false
+	}
+	return parsed.Scheme == "http" || parsed.Scheme == "https"
+}

@@ -7,28 +7,28 @@ import (
 	"go.opentelemetry.io/otel/trace"
 )
 
-// place is a span's position in the log. Its ids follow from that, so processes
-// agree on them with nothing passed along. The run's own span has no stage.
-type place struct{ run, stage string }
+// spanPosition is a span's position in the log. The span's ids are derived from it, so all
+// processes agree on them without propagating a context. The run's own span has no stage.
+type spanPosition struct{ run, stage string }
 
-type placeKey struct{}
+type spanPositionKey struct{}
 
-func (p place) into(ctx context.Context) context.Context {
-	return context.WithValue(ctx, placeKey{}, p)
+func (p spanPosition) addTo(ctx context.Context) context.Context {
+	return context.WithValue(ctx, spanPositionKey{}, p)
 }
 
-// derivedIDs gives a span the ids of the place in its context.
+// derivedIDs gives a span the ids of the position in its context.
 type derivedIDs struct{}
 
 func (d derivedIDs) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {
-	at, _ := ctx.Value(placeKey{}).(place)
+	at, _ := ctx.Value(spanPositionKey{}).(spanPosition)
 	sum := sha256.Sum256([]byte(at.run))
 	id := trace.TraceID(sum[:16])
 	return id, d.NewSpanID(ctx, id)
 }
 
 func (derivedIDs) NewSpanID(ctx context.Context, _ trace.TraceID) trace.SpanID {
-	at, _ := ctx.Value(placeKey{}).(place)
+	at, _ := ctx.Value(spanPositionKey{}).(spanPosition)
 	sum := sha256.Sum256([]byte(at.run + "/" + at.stage))
 	return trace.SpanID(sum[:8])
 }

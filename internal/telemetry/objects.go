@@ -56,7 +56,7 @@ func (o *Objects) forget(id objectID) {
 	o.durations.DeleteLabelValues(id.kind, id.name, id.namespace)
 }
 
-// observe ignores a run that has outlived its object, whose series nothing would remove.
+// observe ignores a run whose object is deleted, because nothing would remove its series.
 func (o *Objects) observe(id objectID, took time.Duration) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()

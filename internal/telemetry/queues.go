@@ -10,17 +10,17 @@ import (
 	"github.com/sluice-gitops/sluice/bus"
 )
 
-// lookupTimeout is well below Prometheus' own 10 seconds, so that a slow NATS costs only these series.
+// lookupTimeout is well below Prometheus' own 10 seconds, so that a slow NATS does not fail the whole scrape.
 const lookupTimeout = 3 * time.Second
 
-// Queues collects the depth of queues, which it asks of NATS at each scrape.
+// Queues collects the depth of queues, which it reads from NATS at each scrape.
 type Queues struct {
 	bus               *bus.Bus
 	stages            []string
 	waiting, inFlight *prometheus.Desc
 }
 
-// NewQueues returns a collector for the queues of stages, each of which it must get once.
+// NewQueues returns a collector for the queues of stages. The list must have no duplicates.
 func NewQueues(b *bus.Bus, stages []string) *Queues {
 	return &Queues{
 		bus: b, stages: stages,

@@ -2,6 +2,9 @@
 //
 // A process reports the stages whose outcomes it appended. An outcome is
 // appended once, so the sum over all processes counts each once.
+//
+// Start at [Stages] for the metrics of stages, [Objects] for Flux's metrics of each object,
+// [Queues] for queue depths, and [Traces].
 package telemetry
 
 import (
@@ -64,7 +67,8 @@ func (s *Stages) Record(head, entry store.Entry) {
 // byWorker is false for the gate, and for a stage that was superseded from outside.
 func byWorker(entry store.Entry) bool { return entry.Attempt > 0 }
 
-// waitBefore may compare two machines' clocks, so it stops at zero.
+// waitBefore returns how long entry's stage waited for a worker. The times may come from two machines'
+// clocks, so a negative wait counts as zero.
 func waitBefore(head, entry store.Entry) time.Duration {
 	wait := entry.Time.Sub(head.Time)
 	if byWorker(entry) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 )
 
 // state is what the metrics say of one object.
@@ -27,7 +28,7 @@ type state struct {
 	sourceName, url, endpoint, bucketName string
 }
 
-func stateOf(object client.Object) (s state) {
+func stateOf(object client.Object) state {
 	switch object := object.(type) {
 	case *api.Kustomization:
 		return state{
@@ -41,24 +42,33 @@ func stateOf(object client.Object) (s state) {
 			kind: fleet.GroupVersion().WithKind(fleet.Kind), ready: readiness(object.Status.Conditions),
 			suspended: object.Spec.Paused, revision: object.Status.Rollout.Revision, sourceName: object.Spec.Template.Spec.SourceRef.Name,
 		}
+	case sourcespec.Object:
+		return sourceState(object)
+	}
+	return state{}
+}
+
+func sourceState(object sourcespec.Object) state {
+	view := sourcespec.ViewOf(object)
+	s := state{kind: sourcev1.GroupVersion.WithKind(view.Kind.Name), ready: readiness(object.GetConditions()), suspended: view.Suspended}
+	if artifact := object.GetArtifact(); artifact != nil {
+		s.revision = artifact.Revision
+	}
+	// Flux gives some kinds labels of their own.
+	switch object := object.(type) {
 	case *sourcev1.GitRepository:
-		s = sourceState(sourcev1.GitRepositoryKind, object.Status.Conditions, object.Status.Artifact)
-		s.suspended, s.url = object.Spec.Suspend, withoutCredentials(object.Spec.URL)
+		s.url = withoutCredentials(object.Spec.URL)
 	case *sourcev1.OCIRepository:
-		s = sourceState(sourcev1.OCIRepositoryKind, object.Status.Conditions, object.Status.Artifact)
-		s.suspended, s.url = object.Spec.Suspend, withoutCredentials(object.Spec.URL)
+		s.url = withoutCredentials(object.Spec.URL)
 	case *sourcev1.HelmRepository:
-		s = sourceState(sourcev1.HelmRepositoryKind, object.Status.Conditions, object.Status.Artifact)
-		s.suspended, s.url = object.Spec.Suspend, withoutCredentials(object.Spec.URL)
+		s.url = withoutCredentials(object.Spec.URL)
 		if object.Spec.Type == sourcev1.HelmRepositoryTypeOCI { // it has no status, and flux get calls it ready
 			s.ready = metav1.ConditionTrue
 		}
 	case *sourcev1.HelmChart:
-		s = sourceState(sourcev1.HelmChartKind, object.Status.Conditions, object.Status.Artifact)
-		s.suspended, s.sourceName = object.Spec.Suspend, object.Spec.SourceRef.Name
+		s.sourceName = object.Spec.SourceRef.Name
 	case *sourcev1.Bucket:
-		s = sourceState(sourcev1.BucketKind, object.Status.Conditions, object.Status.Artifact)
-		s.suspended, s.bucketName = object.Spec.Suspend, object.Spec.BucketName
+		s.bucketName = object.Spec.BucketName
 		s.endpoint = strings.TrimPrefix(withoutCredentials("//"+object.Spec.Endpoint), "//")
 	}
 	return s
@@ -73,14 +83,6 @@ func releaseState(release *api.HelmRelease) state {
 		s.sourceName = spec.Chart.Spec.SourceRef.Name
 	} else if spec.ChartRef != nil {
 		s.sourceName = spec.ChartRef.Name
-	}
-	return s
-}
-
-func sourceState(kind string, conditions []metav1.Condition, artifact *meta.Artifact) state {
-	s := state{kind: sourcev1.GroupVersion.WithKind(kind), ready: readiness(conditions)}
-	if artifact != nil {
-		s.revision = artifact.Revision
 	}
 	return s
 }

@@ -16,14 +16,14 @@ import (
 )
 
 // Traces exports a trace for each run. A stage's span comes from the process
-// that recorded its outcome, and the run's from the one that ended it.
+// that recorded its outcome, and the run's span from the process that ended the run.
 type Traces struct {
 	log      *store.Log
 	provider *sdktrace.TracerProvider
 	tracer   trace.Tracer
 }
 
-// NewTraces sends spans to exporter in the background, and drops those that it cannot take.
+// NewTraces sends spans to exporter in the background, and drops spans when the queue is full.
 func NewTraces(ctx context.Context, log *store.Log, exporter sdktrace.SpanExporter) (*Traces, error) {
 	writer := engine.ThisWriter()
 	process, err := resource.New(ctx,
@@ -41,12 +41,12 @@ func (t *Traces) Record(ctx context.Context, head, entry store.Entry) error {
 	if entry.Stage == store.Start {
 		return nil
 	}
-	// A parent that is never ended is never sent. It has the sampler decide as it does for the real one.
-	within, parent := t.startRun(ctx, entry)
-	_, span := t.tracer.Start(place{entry.Run, entry.Stage}.into(within), entry.Stage,
+	// This parent is never ended, so it is never exported. It makes the sampler decide as for the run's real span.
+	runCtx, parent := t.startRun(ctx, entry)
+	_, span := t.tracer.Start(spanPosition{entry.Run, entry.Stage}.addTo(runCtx), entry.Stage,
 		trace.WithTimestamp(entry.Time.Add(-entry.Took)),
 		trace.WithAttributes(attribute.Int("sluice.attempt", entry.Attempt), attribute.Float64("sluice.wait_seconds", waitBefore(head, entry).Seconds())))
-	end(span, entry)
+	endSpan(span, entry)
 	if !entry.Ended() || !parent.IsRecording() {
 		return nil
 	}
@@ -57,16 +57,16 @@ func (t *Traces) Record(ctx context.Context, head, entry store.Entry) error {
 		return err
 	}
 	_, span = t.startRun(ctx, entry, trace.WithTimestamp(run.First().Time), trace.WithAttributes(attribute.String("sluice.trigger", run.First().Reason)))
-	end(span, entry)
+	endSpan(span, entry)
 	return nil
 }
 
 func (t *Traces) startRun(ctx context.Context, entry store.Entry, options ...trace.SpanStartOption) (context.Context, trace.Span) {
-	return t.tracer.Start(place{run: entry.Run}.into(ctx), "reconcile "+entry.Object.Kind, append(options, trace.WithNewRoot())...)
+	return t.tracer.Start(spanPosition{run: entry.Run}.addTo(ctx), "reconcile "+entry.Object.Kind, append(options, trace.WithNewRoot())...)
 }
 
-// end takes only what the event holds, which is free of secrets.
-func end(span trace.Span, entry store.Entry) {
+// endSpan sets attributes only from the event, which holds no secrets.
+func endSpan(span trace.Span, entry store.Entry) {
 	span.SetAttributes(
 		attribute.String("sluice.run", entry.Run),
 		attribute.String("sluice.cluster", entry.Object.Cluster),
@@ -83,5 +83,5 @@ func end(span trace.Span, entry store.Entry) {
 	span.End(trace.WithTimestamp(entry.Time))
 }
 
-// Close sends the spans that still wait.
+// Close sends the remaining spans.
 func (t *Traces) Close(ctx context.Context) error { return t.provider.Shutdown(ctx) }

@@ -3,7 +3,6 @@ package telemetry
 import (
 	"context"
 
-	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/labels"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -15,6 +14,7 @@ import (
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -23,7 +23,11 @@ import (
 func (o *Objects) Watch(ctx context.Context, informers cache.Informers, scope controller.Scope, log *store.Log, logger *zap.Logger) error {
 	kinds := []client.Object{&api.Kustomization{}, &fleet.Fleet{}}
 	if !scope.FluxSources {
-		kinds = append(kinds, &sourcev1.GitRepository{}, &sourcev1.OCIRepository{}, &sourcev1.Bucket{}, &sourcev1.HelmRepository{}, &sourcev1.HelmChart{})
+		for _, kind := range sourcespec.Kinds() {
+			if !kind.External {
+				kinds = append(kinds, kind.New())
+			}
+		}
 	}
 	if scope.Helm {
 		kinds = append(kinds, &api.HelmRelease{})
@@ -74,7 +78,7 @@ func (o *Objects) handler(selector labels.Selector) toolscache.ResourceEventHand
 	}
 }
 
-// timeRun leaves out the gate, since Flux does not count the wait for a dependency either.
+// timeRun records a run's duration. It leaves out the gate, because Flux does not count the wait for a dependency either.
 func (o *Objects) timeRun(ctx context.Context, log *store.Log, last store.Entry) error {
 	run, err := log.Run(ctx, last.Run)
 	if err != nil {

@@ -18,8 +18,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
-// lineCheck is how often an agent says that it cannot reach NATS.
-const lineCheck = 10 * time.Second
+// connectionCheckInterval is how often an agent logs that it cannot reach NATS.
+const connectionCheckInterval = 10 * time.Second
 
 type agentOptions struct {
 	natsURL, cluster, keyFile string
@@ -33,9 +33,9 @@ func newAgentCommand() *cobra.Command {
 	var options agentOptions
 	command := &cobra.Command{
 		Use:   "agent",
-		Short: "Apply a hub's work in the cluster of $KUBECONFIG, which the hub cannot reach",
-		Long: `Run the apply and health stages for one cluster of a Fleet. The agent dials out
-to NATS. It gets that cluster's rendered objects, and can read nothing else.`,
+		Short: "Apply a Fleet's objects in the cluster of $KUBECONFIG, for a hub that cannot reach it",
+		Long: `Run the apply and health stages for one cluster of a Fleet. The agent connects out
+to NATS. It receives that cluster's rendered objects, and can read nothing else.`,
 		Example: `  sluice agent --nats tls://nats.example.com:4222 --cluster fleets/edge-1 --key-file /etc/sluice/key`,
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -47,10 +47,10 @@ to NATS. It gets that cluster's rendered objects, and can read nothing else.`,
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&options.natsURL, "nats", "", "dial the hub's NATS servers at `URL`")
+	flags.StringVar(&options.natsURL, "nats", "", "connect to the hub's NATS servers at `URL`")
 	flags.StringVar(&options.cluster, "cluster", "", "work for the cluster that the hub knows as `NAMESPACE/NAME`")
 	flags.StringVar(&options.keyFile, "key-file", "", "read this cluster's key, which is also in its Secret on the hub, from `FILE`")
-	flags.StringVar(&options.serviceAccount, "default-service-account", "", "act as the ServiceAccount `NAME` where a Fleet names none")
+	flags.StringVar(&options.serviceAccount, "default-service-account", "", "impersonate the ServiceAccount `NAME` if a Fleet names none")
 	options.logLevel.register(flags)
 	options.nats.register(flags)
 	options.apply.register(flags)
@@ -82,17 +82,17 @@ func (o *agentOptions) run(ctx context.Context, logger *zap.Logger) error {
 		return err
 	}
 	address := agent.Address{Namespace: namespace, Cluster: name}
-	report := func(err error) { logger.Warn("trouble with NATS", zap.Error(err)) }
+	report := func(err error) { logger.Warn("NATS connection error", zap.Error(err)) }
 	line, err := bus.Dial(o.natsURL, address.Inbound()+".inbox", access, bus.Reporting(report))
 	if err != nil {
-		return blameURL(err)
+		return badURLAsUsageError(err)
 	}
 	defer line.Close()
 	go wait.UntilWithContext(ctx, func(context.Context) {
 		if err := line.ConnErr(); err != nil {
-			logger.Warn("cannot hear the hub", zap.Error(err))
+			logger.Warn("cannot reach the hub", zap.Error(err))
 		}
-	}, lineCheck)
+	}, connectionCheckInterval)
 	logger.Info("waiting for work", zap.String("subjects", address.Inbound()+".>"))
 	stage := workers.ForAgent(workers.Cluster{Targets: targets, Namespace: kube.RuntimeNamespace(), Apply: o.apply.ApplyOptions})
 	return agent.Agent{Address: address, Key: key, Logger: logger, Stage: stage}.Run(ctx, line)

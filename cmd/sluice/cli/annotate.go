@@ -15,25 +15,24 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// steered is an object that the user asks something of. A request is an
-// annotation, written with the user's own credentials, so Kubernetes RBAC
-// decides who may make it and the API server's audit log says who did.
-type steered[T client.Object] struct {
+// annotator makes requests of one object. A request is an annotation that is written with the user's own
+// credentials, so Kubernetes RBAC decides who may make it, and the API server's audit log records who did.
+type annotator[T client.Object] struct {
 	object T
 	client client.Client
 }
 
-// steer reads the object called name into object.
-func steer[T client.Object](ctx context.Context, name client.ObjectKey, object T) (steered[T], error) {
-	connected, err := kube.ConnectAsUser()
+// newAnnotator connects to the cluster, and reads the named object into object.
+func newAnnotator[T client.Object](ctx context.Context, name client.ObjectKey, object T) (annotator[T], error) {
+	cluster, err := kube.ConnectAsUser()
 	if err != nil {
-		return steered[T]{}, err
+		return annotator[T]{}, err
 	}
-	return steered[T]{object, connected}, connected.Get(ctx, name, object)
+	return annotator[T]{object, cluster}, cluster.Get(ctx, name, object)
 }
 
 // annotate sets annotations, and removes those whose value is "".
-func (s steered[T]) annotate(ctx context.Context, values map[string]string) error {
+func (s annotator[T]) annotate(ctx context.Context, values map[string]string) error {
 	before, _ := s.object.DeepCopyObject().(client.Object)
 	annotations := labels.Merge(s.object.GetAnnotations(), values)
 	maps.DeleteFunc(annotations, func(key, _ string) bool {
@@ -44,7 +43,7 @@ func (s steered[T]) annotate(ctx context.Context, values map[string]string) erro
 	return s.client.Patch(ctx, s.object, client.MergeFrom(before))
 }
 
-// kustomizationNamed takes NAMESPACE/NAME, or the id of one of its runs.
+// kustomizationNamed returns the Kustomization that text names, as NAMESPACE/NAME or by the id of one of its runs.
 func (f *storeFlags) kustomizationNamed(ctx context.Context, text string) (client.ObjectKey, error) {
 	if namespace, name, found := strings.Cut(strings.TrimPrefix(text, kustomizev1.KustomizationKind+"/"), "/"); found {
 		return client.ObjectKey{Namespace: namespace, Name: name}, nil
@@ -56,19 +55,20 @@ func (f *storeFlags) kustomizationNamed(ctx context.Context, text string) (clien
 	return name, err
 }
 
+// kustomizationRun returns a run and its Kustomization. It fails for a run of another kind.
 func (f *storeFlags) kustomizationRun(ctx context.Context, id string) (store.Run, client.ObjectKey, error) {
-	visited, err := f.visit(ctx)
+	events, err := f.visit(ctx)
 	if err != nil {
 		return nil, client.ObjectKey{}, err
 	}
-	defer visited.Close()
-	run, err := store.NewLog(visited).Run(ctx, id)
+	defer events.Close()
+	run, err := store.NewLog(events).Run(ctx, id)
 	if err != nil {
 		return nil, client.ObjectKey{}, err
 	}
 	object := run.First().Object
 	if object.Kind == helmv2.HelmReleaseKind {
-		err = fmt.Errorf("run %s is of %s, and this is for Kustomizations: to take a release back, revert the commit or roll back the Kustomization that holds it", run.First().Run, object)
+		err = fmt.Errorf("run %s is of %s, and this is for Kustomizations: to roll a release back, revert the commit or roll back the Kustomization that holds it", run.First().Run, object)
 	} else if object.Kind != kustomizev1.KustomizationKind {
 		err = fmt.Errorf("run %s is of %s, not of a Kustomization", run.First().Run, object)
 	}

@@ -3,11 +3,11 @@ package cli
 import (
 	"context"
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 )
 
 type approveOptions struct {
@@ -20,29 +20,29 @@ func newApproveCommand() *cobra.Command {
 	var options approveOptions
 	command := &cobra.Command{
 		Use:   "approve NAMESPACE/NAME | ID",
-		Short: "Release the deletions that a Kustomization holds",
-		Long: `List the deletions that a Kustomization holds, and release exactly those.
-Name it, or one of its runs. You need the right to get and patch it.`,
+		Short: "Approve the deletions that a Kustomization holds",
+		Long: `List the deletions that a Kustomization holds, and approve exactly those.
+Name the Kustomization, or one of its runs. You need permission to get and patch it.`,
 		Example: `  sluice approve flux-system/apps --dry-run
   sluice approve flux-system/apps --code 5f1c09ab7e32d410`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			return options.run(command.Context(), command.OutOrStdout(), args[0])
+			return options.run(command.Context(), newConsole(command).Stdout, args[0])
 		},
 	}
 	options.store.register(command.Flags())
-	command.Flags().StringVar(&options.code, "code", "", "refuse unless the held set is still the one with this approval `CODE`")
+	command.Flags().StringVar(&options.code, "code", "", "approve only if the held deletions still have this approval `CODE`")
 	command.Flags().BoolVar(&options.dryRun, "dry-run", false, "only list what is held")
 	return command
 }
 
-func (o *approveOptions) run(ctx context.Context, out io.Writer, named string) error {
+func (o *approveOptions) run(ctx context.Context, out *output.Printer, named string) error {
 	name, err := o.store.kustomizationNamed(ctx, named)
 	if err != nil {
 		return err
 	}
 	k := &api.Kustomization{}
-	steering, err := steer(ctx, name, k)
+	requests, err := newAnnotator(ctx, name, k)
 	if err != nil {
 		return err
 	}
@@ -55,29 +55,15 @@ func (o *approveOptions) run(ctx context.Context, out io.Writer, named string) e
 		return fmt.Errorf("%s now holds another set, whose code is %s: look at it with --dry-run", name, code)
 	}
 	for _, group := range held {
-		writeHeld(out, group)
+		out.HeldDeletions(group)
 	}
 	if o.dryRun {
-		_, err := fmt.Fprintf(out, "To delete these: sluice approve %s --code %s\n", name, printable(code))
+		out.Linef("To delete these: sluice approve %s --code %s", name, code)
+		return out.Err()
+	}
+	if err := requests.annotate(ctx, map[string]string{api.ApproveAnnotation: code}); err != nil {
 		return err
 	}
-	if err := steering.annotate(ctx, map[string]string{api.ApproveAnnotation: code}); err != nil {
-		return err
-	}
-	_, err = fmt.Fprintf(out, "Approved, with the code %s. They are deleted when serve next looks at %s.\n", printable(code), name)
-	return err
-}
-
-func writeHeld(out io.Writer, group api.DeletionGroup) {
-	fmt.Fprintf(out, "dropped by    %s (run %s)\nheld because  %s\n", printable(group.Cause), printable(group.Run), printable(group.Reason))
-	for _, object := range group.Objects {
-		fmt.Fprintf(out, "  %s\n", printable(object))
-	}
-	for _, object := range group.Takes {
-		fmt.Fprintf(out, "    and with it %s\n", printable(object))
-	}
-	if group.MoreTakes > 0 {
-		fmt.Fprintf(out, "    and %d more\n", group.MoreTakes)
-	}
-	fmt.Fprintln(out)
+	out.Linef("Approved, with the code %s. The objects are deleted when the controller next reconciles %s.", code, name)
+	return out.Err()
 }

@@ -14,28 +14,30 @@ import (
 
 // chartFlags say whether a checkout's HelmReleases are rendered, and for what cluster.
 type chartFlags struct {
-	follow      bool
+	enabled     bool
 	kubeVersion string
 	apiVersions []string
 }
 
 func (f *chartFlags) register(flags *pflag.FlagSet) {
-	flags.BoolVar(&f.follow, "charts", false, "also render the charts of HelmReleases")
+	flags.BoolVar(&f.enabled, "charts", false, "also render the charts of HelmReleases")
 	flags.StringVar(&f.kubeVersion, "kube-version", "", "the Kubernetes `VERSION` that charts see (default: that of Sluice's client)")
-	flags.StringSliceVar(&f.apiVersions, "api-versions", nil, "a `LIST` of group/version or group/version/Kind that charts see beside the built-in groups; repeatable")
+	flags.StringSliceVar(&f.apiVersions, "api-versions", nil, "a `LIST` of group/version or group/version/Kind that charts see besides the built-in groups; repeatable")
 }
 
 func (f *chartFlags) apply(options *preview.Options) error {
 	if _, err := version.ParseGeneric(f.kubeVersion); err != nil && f.kubeVersion != "" {
 		return usagef("--kube-version %s: want a version such as 1.34.0", f.kubeVersion)
 	}
-	options.Charts, options.KubeVersion, options.APIVersions = f.follow, f.kubeVersion, f.apiVersions
+	options.Charts = f.enabled
+	options.KubeVersion = f.kubeVersion
+	options.APIVersions = f.apiVersions
 	return nil
 }
 
-// askCluster fills in the flags that were not given.
-func (f *chartFlags) askCluster(config *rest.Config) error {
-	if !f.follow {
+// discover adds the cluster's API versions, and takes its Kubernetes version unless the flag is given.
+func (f *chartFlags) discover(config *rest.Config) error {
+	if !f.enabled {
 		return nil
 	}
 	server, err := discovery.NewDiscoveryClientForConfig(config)
@@ -47,6 +49,7 @@ func (f *chartFlags) askCluster(config *rest.Config) error {
 		return err
 	}
 	served, err := helmaction.GetVersionSet(server)
-	f.kubeVersion, f.apiVersions = cmp.Or(f.kubeVersion, running.GitVersion), append(f.apiVersions, served...)
+	f.kubeVersion = cmp.Or(f.kubeVersion, running.GitVersion)
+	f.apiVersions = append(f.apiVersions, served...)
 	return err
 }

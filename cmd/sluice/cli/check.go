@@ -9,15 +9,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
 func newCheckCommand(compiled []plugin.Plugin) *cobra.Command {
 	checkout := checkoutFlags{plugins: pluginFlags{compiled: compiled}}
 	command := &cobra.Command{
 		Use:   "check (PATH | --run ID)",
-		Short: "Report patches that match nothing, and other surprises",
+		Short: "Report patches that match nothing, and other likely mistakes",
 		Long: `Check renders PATH and reports all findings. It exits with 1 if a run fails or
 there is a warning. To silence a finding, use --ignore, or put the comment
 "# sluice:ignore CODE" on or above its line.`,
@@ -26,75 +26,39 @@ there is a warning. To silence a finding, use --ignore, or put the comment
 		Args: checkout.recorded.pathOrRun(0),
 	}
 	checkout.registerWithRun(command)
-	output := outputFlag(command, "text", "json", "sarif", "github")
+	format := outputFlag(command, output.Text, output.JSON, output.SARIF, output.GitHub)
 	ignored := command.Flags().StringArray("ignore", nil, "silence findings by `CODE`, by FILE[:LINE], where FILE can be a folder or a glob, or by CODE@FILE[:LINE]; repeatable")
 	notes := command.Flags().Bool("notes", true, "report notes as well as warnings")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		return checkout.withRuns(command, args, func(s *session) error {
-			findings := slices.DeleteFunc(gather(s.Report), func(finding *gathered) bool {
-				return finding.Severity == stages.Note && !*notes || slices.ContainsFunc(*ignored, finding.silencedBy)
+			found := slices.DeleteFunc(output.UniqueFindings(s.Report), func(finding *output.Finding) bool {
+				if finding.Severity == stages.Note && !*notes {
+					return true
+				}
+				return slices.ContainsFunc(*ignored, func(rule string) bool { return silences(rule, finding) })
 			})
-			err := s.printFindings(findings, output.value)
-			if slices.ContainsFunc(findings, func(finding *gathered) bool { return finding.Severity == stages.Warning }) && err == nil {
-				err = errReported
+			if err := s.console.Check(s.Report, found, s.options, *format); err != nil {
+				return err
 			}
-			return err
+			if slices.ContainsFunc(found, func(finding *output.Finding) bool { return finding.Severity == stages.Warning }) {
+				return errReported
+			}
+			return nil
 		})
 	}
 	return command
 }
 
-// silencedBy reports whether a value of --ignore covers the finding.
-func (g *gathered) silencedBy(rule string) bool {
-	if place, forCode := strings.CutPrefix(rule, string(g.Code)+"@"); forCode {
-		rule = place
+// silences reports whether rule, a value of --ignore, covers the finding.
+func silences(rule string, finding *output.Finding) bool {
+	code := string(finding.Code)
+	place := strings.TrimPrefix(rule, code+"@")
+	if place == code {
+		return true
 	}
-	file, line, hasLine := strings.Cut(rule, ":")
-	matches := doublestar.MatchUnvalidated(path.Join(file, "**"), g.Position.File)
-	return rule == string(g.Code) || matches && (!hasLine || strings.HasSuffix(g.At, ":"+line))
-}
-
-type checkDocument struct {
-	Findings []*gathered `json:"findings"`
-	Failures []failedRun `json:"failures"`
-}
-
-type failedRun struct {
-	Run   string `json:"run"`
-	Error string `json:"error"`
-}
-
-func (s *session) printFindings(findings []*gathered, format string) error {
-	out := s.console.stdout
-	switch format {
-	case "json":
-		document := checkDocument{Findings: findings, Failures: []failedRun{}}
-		for _, run := range s.Runs {
-			if run.Error != "" {
-				document.Failures = append(document.Failures, failedRun{Run: run.Run.Label(), Error: run.Error})
-			}
-		}
-		return out.json(document)
-	case "sarif":
-		return out.json(sarif(s.annotations(findings)))
-	case "github":
-		for _, a := range s.annotations(findings) {
-			out.write(a.workflowCommand())
-		}
-		return out.err
+	file, line, hasLine := strings.Cut(place, ":")
+	if hasLine && !strings.HasSuffix(finding.At, ":"+line) {
+		return false
 	}
-	warnings, patches := 0, 0
-	for _, finding := range findings {
-		out.finding(finding.Finding, finding.Runs...)
-		out.line()
-		if finding.Severity == stages.Warning {
-			warnings++
-		}
-	}
-	for _, run := range s.Runs {
-		patches += len(run.Patches)
-	}
-	s.console.stderr.line(plain("%s and %s, from %s in %s", phrase.Count(warnings, "warning", "warnings"), phrase.Count(len(findings)-warnings, "note", "notes"),
-		phrase.Count(patches, "patch", "patches"), phrase.Count(len(s.Runs), "run", "runs")))
-	return out.err
+	return doublestar.MatchUnvalidated(path.Join(file, "**"), finding.Position.File)
 }

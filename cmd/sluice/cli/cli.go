@@ -1,4 +1,8 @@
-// Package cli is the sluice command, for a main of your own to call.
+// Package cli is the sluice command. Call [Main] from your own main to build it with Go plug-ins.
+//
+// Each command is in the file of its name, and newRootCommand lists them all. This package parses flags
+// and calls the packages that do the work. Below it, internal/output prints results, internal/server
+// assembles serve, internal/workers binds the stages, and internal/pluginconfig reads the plug-in file.
 package cli
 
 import (
@@ -12,21 +16,22 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 	"github.com/sluice-gitops/sluice/engine"
 )
 
 // Exit statuses besides 0.
 const (
-	exitFailed    = 1
-	exitWrongCall = 2
+	exitFailed = 1
+	exitUsage  = 2
 )
 
-// usageError is a wrong call that only a command's own code can see.
+// usageError is an error in the arguments or flags that cobra cannot detect.
 type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// errReported fails a command that has already said why.
+// errReported fails a command that has already printed the reason.
 var errReported = errors.New("reported")
 
 // Main runs the command in os.Args, and exits. The plugins are stages of every
@@ -36,30 +41,30 @@ func Main(plugins ...plugin.Plugin) { os.Exit(run(plugins)) }
 func run(plugins []plugin.Plugin) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal kills
+	context.AfterFunc(ctx, stop) // a second signal kills the process
 
 	root := newRootCommand(plugins...)
-	called := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { called = true }
+	parsed := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
 	command, err := root.ExecuteContextC(ctx)
-	_, wrongCall := errors.AsType[usageError](err)
+	_, isUsageError := errors.AsType[usageError](err)
 	switch {
 	case err == nil:
 		return 0
 	case errors.Is(err, errReported):
 		return exitFailed
-	case wrongCall || !called:
-		root.PrintErrf("sluice: %s\nRun '%s --help' for usage.\n", printable(err.Error()), command.CommandPath())
-		return exitWrongCall
+	case isUsageError || !parsed:
+		root.PrintErrf("sluice: %s\nRun '%s --help' for usage.\n", output.Printable(err.Error()), command.CommandPath())
+		return exitUsage
 	}
-	root.PrintErrf("sluice: %s\n", printable(err.Error()))
+	root.PrintErrf("sluice: %s\n", output.Printable(err.Error()))
 	return exitFailed
 }
 
 func newRootCommand(plugins ...plugin.Plugin) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "sluice",
-		Short: "Reconcile Flux repositories, and say why each object looks as it does",
+		Short: "Reconcile Flux repositories, and explain where each rendered field comes from",
 		Example: `  sluice check clusters/production
   sluice ui clusters/production
   sluice serve --listen 127.0.0.1:9440`,
@@ -70,7 +75,10 @@ func newRootCommand(plugins ...plugin.Plugin) *cobra.Command {
 	root.AddCommand(newRenderCommand(plugins), newTreeCommand(plugins), newExplainCommand(plugins), newBlameCommand(plugins), newCheckCommand(plugins), newDiffCommand(plugins))
 	root.AddCommand(newInstallCommand(), newServeCommand(plugins), newLogCommand(), newRollbackCommand(), newApproveCommand())
 	root.AddCommand(newFleetCommand(), newAgentCommand(), newUICommand(plugins), newVersionCommand())
-	root.AddCommand(auditCommands()...)
-	root.AddCommand(newStoreCommand())
+	root.AddCommand(newReplayCommand(), newExportCommand(), newVerifyCommand(), newStoreCommand())
 	return root
+}
+
+func newConsole(command *cobra.Command) *output.Console {
+	return output.NewConsole(command.OutOrStdout(), command.ErrOrStderr())
 }

@@ -8,20 +8,14 @@ import (
 	"path/filepath"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
-	"github.com/sluice-gitops/sluice/bus"
-	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/kube"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 	"github.com/sluice-gitops/sluice/internal/preview"
-	"github.com/sluice-gitops/sluice/internal/preview/dryrun"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/internal/web"
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
-	"github.com/sluice-gitops/sluice/store"
 )
 
 func newDiffCommand(compiled []plugin.Plugin) *cobra.Command {
@@ -29,16 +23,16 @@ func newDiffCommand(compiled []plugin.Plugin) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "diff (PATH | --run ID [--run ID | PATH])",
 		Short: "Compare rendered objects with another Git ref, a recorded run, or the cluster",
-		Long: `Diff renders PATH and shows how its objects differ, each change with its cause:
-from those of a Git ref, or from the cluster of $KUBECONFIG, by server-side dry
-run. Secret values are masked.
+		Long: `Diff renders PATH and compares its objects with those of a Git ref, or with the
+cluster of $KUBECONFIG by server-side dry run. It shows each change with its
+cause. Secret values are masked.
 
-With --run twice, it shows what changes from the first run to the second. With
---run and PATH, what changes from the run to the checkout. With --run alone, what
-that run changed since the last one that was applied before it.
+With --run twice, it shows the changes from the first run to the second. With
+--run and PATH, it compares the run with the checkout. With --run alone, it
+compares the previous applied run with that run.
 
-With --fleet-cluster twice, it shows how what Fleets give the second cluster
-differs from what they give the first.`,
+With --fleet-cluster twice, it compares the objects that Fleets render for the
+first cluster with those for the second.`,
 		Example: `  sluice diff clusters/production --ref origin/main -o markdown
   sluice diff clusters/production --cluster
   sluice diff hub --fleet-cluster paris --fleet-cluster tokyo
@@ -47,56 +41,78 @@ differs from what they give the first.`,
 	}
 	checkout.registerWithRun(command)
 	checkout.server.register(command.Flags())
-	output := outputFlag(command, "text", "json", "markdown")
+	format := outputFlag(command, output.Text, output.JSON, output.Markdown)
 	ref := command.Flags().String("ref", "HEAD", "the Git `revision` to compare with")
 	withCluster := command.Flags().Bool("cluster", false, "compare with the cluster instead")
 	exitCode := command.Flags().Bool("exit-code", false, "exit with 1 if anything differs, or could not be compared")
-	command.RunE = func(command *cobra.Command, args []string) (err error) {
-		ctx, runs := command.Context(), checkout.recorded.ids
-		compare := func(s *session) (diff.Comparison, error) { return s.compareWithRef(ctx, *ref) }
-		switch sides := len(args) + len(runs); {
-		case sides == 0:
-			return usagef("give PATH or --run ID")
-		case command.Flags().Changed("ref") && *withCluster:
-			return usagef("give --ref or --cluster, not both")
-		case command.Flags().Changed("ref") && len(runs) > 0:
-			return usagef("give --ref or --run, not both")
-		case checkout.server.given() && *withCluster:
-			return usagef("give --server or --cluster, not both")
-		case sides > 2 || sides == 2 && *withCluster:
-			return usagef("diff compares two of PATH, --run ID and --cluster, and this call names more")
-		case len(checkout.fleetClusters) > 1 && !command.Flags().Changed("ref") && !*withCluster && len(runs) == 0:
-			if len(checkout.fleetClusters) > 2 {
-				return usagef("diff compares two clusters; with --ref, it compares each of any number with that revision")
-			}
-			compare = func(s *session) (diff.Comparison, error) {
-				return diff.CompareClusters(s.Records(), s.options.FleetClusters[0].Name, s.options.FleetClusters[1].Name), nil
-			}
-		case *withCluster:
-			if compare, err = clusterComparer(ctx, &checkout); err != nil {
-				return err
-			}
-		case len(runs) > 0:
-			compare = func(s *session) (diff.Comparison, error) { return s.compareWithRun(ctx, runs[0], sides == 1) }
+	command.RunE = func(command *cobra.Command, args []string) error {
+		against := diffTarget{ref: *ref, refGiven: command.Flags().Changed("ref"), cluster: *withCluster}
+		compare, err := against.comparer(command.Context(), &checkout, len(args))
+		if err != nil {
+			return err
 		}
-		return question[diff.Comparison]{
-			ofRuns: func(s *session) (diff.Comparison, error) {
-				s.printNotes(stages.ClusterAssumed) // a misspelt name would otherwise pass for a cluster with no overrides
+		return query[diff.Comparison]{
+			local: func(s *session) (diff.Comparison, error) {
+				s.printNotes(stages.ClusterAssumed) // a misspelt name would otherwise look like a cluster with no overrides
 				return compare(s)
 			},
-			ofServer: func(ctx context.Context, server *web.Client, runs []string) (diff.Comparison, error) {
+			remote: func(ctx context.Context, server *web.Client, runs []string) (diff.Comparison, error) {
 				return server.Diff(ctx, runs...)
 			},
-			show: func(c *console, comparison diff.Comparison) error {
-				err := c.comparison(comparison, output.value)
+			print: func(c *output.Console, comparison diff.Comparison) error {
+				err := c.Comparison(comparison, *format)
 				if err == nil && *exitCode && len(comparison.Differences)+len(comparison.Skipped) > 0 {
 					err = errReported
 				}
 				return err
 			},
-		}.ask(command, &checkout, args)
+		}.run(command, &checkout, args)
 	}
 	return command
+}
+
+// comparer compares the runs of a session with the other side of a diff.
+type comparer func(*session) (diff.Comparison, error)
+
+// diffTarget is the flags --ref and --cluster.
+type diffTarget struct {
+	ref      string
+	refGiven bool
+	cluster  bool
+}
+
+// comparer validates the combination of flags and the number of paths, and returns the comparison that they ask for.
+func (t diffTarget) comparer(ctx context.Context, checkout *checkoutFlags, paths int) (comparer, error) {
+	runs := checkout.recorded.ids
+	sides := paths + len(runs)
+	maxSides := 2
+	if t.cluster {
+		maxSides = 1
+	}
+	switch {
+	case sides == 0:
+		return nil, usagef("give PATH or --run ID")
+	case t.refGiven && t.cluster:
+		return nil, usagef("give --ref or --cluster, not both")
+	case t.refGiven && len(runs) > 0:
+		return nil, usagef("give --ref or --run, not both")
+	case checkout.server.given() && t.cluster:
+		return nil, usagef("give --server or --cluster, not both")
+	case sides > maxSides:
+		return nil, usagef("diff compares two of PATH, --run ID and --cluster, but more were given")
+	case t.cluster:
+		return clusterComparer(ctx, checkout)
+	case len(runs) > 0:
+		return func(s *session) (diff.Comparison, error) { return s.compareWithRun(ctx, runs[0], sides == 1) }, nil
+	case t.refGiven || len(checkout.fleetClusters) < 2:
+		return func(s *session) (diff.Comparison, error) { return s.compareWithRef(ctx, t.ref) }, nil
+	case len(checkout.fleetClusters) > 2:
+		return nil, usagef("diff compares two clusters; with --ref, it compares each of any number with that revision")
+	}
+	return func(s *session) (diff.Comparison, error) {
+		clusters := s.options.FleetClusters
+		return diff.CompareClusters(s.Records(), clusters[0].Name, clusters[1].Name), nil
+	}, nil
 }
 
 func (s *session) compareWithRef(ctx context.Context, ref string) (diff.Comparison, error) {
@@ -111,7 +127,7 @@ func (s *session) compareWithRef(ctx context.Context, ref string) (diff.Comparis
 	if _, err := os.Stat(filepath.Join(scratch, s.options.Path)); errors.Is(err, os.ErrNotExist) {
 		return diff.Compare(nil, s.Records()), nil
 	}
-	before, err := s.render(ctx, moved(s.options, scratch))
+	before, err := s.render(ctx, withRoot(s.options, scratch))
 	if err != nil {
 		return diff.Comparison{}, err
 	}
@@ -119,10 +135,11 @@ func (s *session) compareWithRef(ctx context.Context, ref string) (diff.Comparis
 	return diff.Compare(before.Records(), s.Records()), nil
 }
 
-// compareWithRun compares the session's runs with the run id or, if told to, with the one applied before that.
-func (s *session) compareWithRun(ctx context.Context, id string, predecessor bool) (comparison diff.Comparison, err error) {
-	if predecessor {
-		if id, err = s.history.AppliedBefore(ctx, id); err != nil {
+// compareWithRun compares the session's runs with the run id, or with the run that was applied before it.
+func (s *session) compareWithRun(ctx context.Context, id string, usePredecessor bool) (comparison diff.Comparison, err error) {
+	if usePredecessor {
+		id, err = s.history.AppliedBefore(ctx, id)
+		if err != nil {
 			return comparison, err
 		}
 	}
@@ -133,7 +150,8 @@ func (s *session) compareWithRun(ctx context.Context, id string, predecessor boo
 	s.noteFailures(before, "in run "+id)
 	after := s.Records()
 	if s.previewer != nil { // a checkout can hold more than the run's own Kustomization
-		if after = provenance.Subtree(after, before[0].Label()); len(after) == 0 {
+		after = provenance.Subtree(after, before[0].Label())
+		if len(after) == 0 {
 			return comparison, fmt.Errorf("%s does not render %s of run %s", s.options.Path, subjectOf(before[0]), id)
 		}
 	}
@@ -142,7 +160,7 @@ func (s *session) compareWithRun(ctx context.Context, id string, predecessor boo
 
 func subjectOf(run *provenance.Run) string {
 	if run.IsRelease() {
-		return "the HelmRelease " + run.Name + " (which takes --charts)"
+		return "the HelmRelease " + run.Name + " (which needs --charts)"
 	}
 	return "the Kustomization " + run.Name
 }
@@ -150,14 +168,13 @@ func subjectOf(run *provenance.Run) string {
 func (s *session) noteFailures(runs []*provenance.Run, when string) {
 	for _, run := range runs {
 		if run.Error != "" {
-			s.console.stderr.line(cyan("note"), bold(": "+run.Label()+" fails "+when))
-			s.console.stderr.labelled("why", run.Error)
+			s.console.Stderr.Note(run.Label()+" fails "+when, run.Error)
 		}
 	}
 }
 
-// moved returns the options for a copy of the checkout at root.
-func moved(options preview.Options, root string) preview.Options {
+// withRoot returns the options for a copy of the checkout at root.
+func withRoot(options preview.Options, root string) preview.Options {
 	folders := map[string]string{}
 	for source, folder := range options.Folders {
 		if relative, err := filepath.Rel(options.Root, folder); err == nil && filepath.IsLocal(relative) {
@@ -165,45 +182,8 @@ func moved(options preview.Options, root string) preview.Options {
 		}
 		folders[source] = folder
 	}
-	options.Root, options.Folders, options.Strict = root, folders, false
+	options.Root = root
+	options.Folders = folders
+	options.Strict = false
 	return options
-}
-
-// clusterComparer connects to the cluster, and lets the render read its variables there.
-func clusterComparer(ctx context.Context, checkout *checkoutFlags) (func(*session) (diff.Comparison, error), error) {
-	config, cluster, err := kube.Connect()
-	if err == nil {
-		err = checkout.charts.askCluster(config)
-	}
-	if err != nil {
-		return nil, err
-	}
-	var unreadable error
-	known := map[string]*unstructured.Unstructured{}
-	checkout.cluster = func(kind, namespace, name string) *unstructured.Unstructured {
-		key := kubeobj.ObjectName(kind, namespace, name)
-		if _, asked := known[key]; !asked {
-			known[key] = &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": kind}}
-			if err := cluster.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, known[key]); err != nil {
-				if known[key] = nil; client.IgnoreNotFound(err) != nil {
-					unreadable = fmt.Errorf("reading variables from %s: %w", key, err)
-				}
-			}
-		}
-		return known[key]
-	}
-	return func(s *session) (diff.Comparison, error) {
-		if unreadable != nil {
-			return diff.Comparison{}, unreadable
-		}
-		progress := s.console.progress("asking the cluster")
-		defer progress.clear()
-		var standing dryrun.RunLoader
-		if s.history != nil {
-			standing = func(ctx context.Context, kind string, name client.ObjectKey) ([]*provenance.Run, error) {
-				return s.history.RunsInCluster(ctx, bus.Key{Cluster: store.LocalCluster, Kind: kind, Namespace: name.Namespace, Name: name.Name})
-			}
-		}
-		return dryrun.Compare(ctx, cluster, s.Records(), standing, progress.show)
-	}, nil
 }

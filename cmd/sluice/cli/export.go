@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"filippo.io/age"
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/workers"
 	"github.com/sluice-gitops/sluice/internal/history/audit"
 	"github.com/sluice-gitops/sluice/internal/history/bundle"
@@ -25,7 +27,7 @@ type exportOptions struct {
 	all, toHead   bool
 	file, signing string
 	recipientKeys []string
-	output        *choice
+	format        *output.Format
 
 	key        ed25519.PrivateKey
 	recipients []*age.X25519Recipient
@@ -35,27 +37,27 @@ func newExportCommand() *cobra.Command {
 	var options exportOptions
 	command := &cobra.Command{
 		Use:   "export [ID...] --to FILE --signing-key FILE",
-		Short: "Write chosen runs as one signed file that replays anywhere",
-		Long: `Export writes runs as a bundle: their events, the chain between them, and all
-that a replay reads. It prints what the bundle reveals.
+		Short: "Write selected runs to a signed bundle that can be replayed anywhere",
+		Long: `Export writes runs as a bundle: their events, the hash chain between them, and
+everything that a replay reads. It prints what the bundle reveals.
 
-Runs that touch a Secret, a secret variable or SOPS are sealed: for --recipient,
-or else for a new key, which goes to FILE.key.`,
+Runs that touch a Secret, a secret variable or SOPS are sealed (encrypted) for
+--recipient, or else for a new key that is written to FILE.key.`,
 		Example: `  openssl genpkey -algorithm ed25519 -out signer.key
   sluice export 41 57 --to incident.sluice --signing-key signer.key
   sluice export -k flux-system/apps --since 2026-03 --until 2026-03 --to march.sluice --signing-key signer.key`,
 	}
 	flags := command.Flags()
 	options.store.register(flags)
-	flags.StringVarP(&options.filters.owner, "kustomization", "k", "", "the runs of this Kustomization, as `[namespace/]name`")
-	flags.StringVar(&options.filters.since, "since", "", "the runs that started from `TIME` on: a month (2026-03), a day, a time, or a duration ago (90m, 7d)")
-	flags.StringVar(&options.filters.until, "until", "", "the runs that started up to `TIME`; a month or a day is included whole")
-	flags.BoolVar(&options.all, "all", false, "every kept run")
-	flags.BoolVar(&options.toHead, "to-head", false, "carry each chain on to its newest event, so that it can be held against status.chainHead")
+	flags.StringVarP(&options.filters.owner, "kustomization", "k", "", "export the runs of this Kustomization, as `[namespace/]name`")
+	flags.StringVar(&options.filters.since, "since", "", "export the runs that started from `TIME` on: a month (2026-03), a day, a time, or a duration ago (90m, 7d)")
+	flags.StringVar(&options.filters.until, "until", "", "export the runs that started up to `TIME`; a month or a day is included whole")
+	flags.BoolVar(&options.all, "all", false, "export every kept run")
+	flags.BoolVar(&options.toHead, "to-head", false, "extend each chain to its newest event, so that it can be compared with status.chainHead")
 	flags.StringVar(&options.file, "to", "", "write the bundle to `FILE`, which must not exist")
 	flags.StringVar(&options.signing, "signing-key", "", "sign with the Ed25519 private key in `FILE`")
 	flags.StringArrayVar(&options.recipientKeys, "recipient", nil, "seal for this age public `KEY`, in place of a new one; repeatable")
-	options.output = outputFlag(command, "text", "json")
+	options.format = outputFlag(command, output.Text, output.JSON)
 	command.RunE = func(command *cobra.Command, ids []string) error {
 		if err := refuseEmpty(flags); err != nil {
 			return err
@@ -67,15 +69,16 @@ or else for a new key, which goes to FILE.key.`,
 		if err != nil {
 			return err
 		}
-		return newConsole(command).exported(written, options.output.value)
+		return newConsole(command).Export(written, *options.format)
 	}
 	return command
 }
 
 func (o *exportOptions) check(ids []string) (err error) {
 	filtered := o.filters.owner+o.filters.since+o.filters.until != ""
+	selections := slices.DeleteFunc([]bool{len(ids) > 0, filtered, o.all}, func(given bool) bool { return !given })
 	switch {
-	case len(ids) > 0 && (filtered || o.all) || o.all == filtered && len(ids) == 0:
+	case len(selections) != 1:
 		return usagef("choose the runs in one way: by ID, with --kustomization, --since and --until, or with --all")
 	case o.file == "":
 		return usagef("give --to FILE")
@@ -88,7 +91,7 @@ func (o *exportOptions) check(ids []string) (err error) {
 	for _, key := range o.recipientKeys {
 		recipient, err := age.ParseX25519Recipient(key)
 		if err != nil {
-			return usagef("--recipient: want an age public key, which starts with age1") // the error would quote a private one
+			return usagef("--recipient: want an age public key, which starts with age1") // the error could quote a private key
 		}
 		o.recipients = append(o.recipients, recipient)
 	}
@@ -96,21 +99,21 @@ func (o *exportOptions) check(ids []string) (err error) {
 	return err
 }
 
-func (o *exportOptions) export(ctx context.Context, ids []string) (exported, error) {
+func (o *exportOptions) export(ctx context.Context, ids []string) (output.Exported, error) {
 	opened, err := openAudited(ctx, &o.store)
 	if err != nil {
-		return exported{}, err
+		return output.Exported{}, err
 	}
 	defer opened.Bus.Close()
-	runs, err := o.choose(ctx, store.NewLog(opened.Bus), ids)
+	runs, err := o.selectRuns(ctx, store.NewLog(opened.Bus), ids)
 	if err != nil {
-		return exported{}, err
+		return output.Exported{}, err
 	}
 	export, err := opened.Export(ctx, replay.New(opened.Content, workers.ForReplay()), runs, o.toHead)
 	if err != nil {
-		return exported{}, err
+		return output.Exported{}, err
 	}
-	written := exported{File: o.file}
+	written := output.Exported{File: o.file}
 	if !export.NeedsKey() {
 		o.recipients = nil
 	} else if len(o.recipients) == 0 {
@@ -123,11 +126,11 @@ func (o *exportOptions) export(ctx context.Context, ids []string) (exported, err
 	if err != nil && written.KeyFile != "" {
 		err = errors.Join(err, os.Remove(written.KeyFile))
 	}
-	written.bundleSummary = summarizeBundle(manifest)
+	written.BundleSummary = output.SummarizeBundle(manifest)
 	return written, err
 }
 
-func (o *exportOptions) choose(ctx context.Context, log *store.Log, ids []string) (runs []store.Run, err error) {
+func (o *exportOptions) selectRuns(ctx context.Context, log *store.Log, ids []string) (runs []store.Run, err error) {
 	for _, id := range ids {
 		run, err := log.Run(ctx, id)
 		if err != nil {
@@ -150,7 +153,9 @@ func (o *exportOptions) choose(ctx context.Context, log *store.Log, ids []string
 		if err != nil {
 			return nil, err
 		}
-		if started := run.First().Time; !started.Before(since) && (until.IsZero() || started.Before(until)) {
+		started := run.First().Time
+		beforeEnd := until.IsZero() || started.Before(until)
+		if !started.Before(since) && beforeEnd {
 			runs = append(runs, run)
 		}
 	}
@@ -174,7 +179,7 @@ func (o *exportOptions) makeKey(path string) error {
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-// write leaves a whole bundle or none.
+// write creates the bundle atomically.
 func (o *exportOptions) write(ctx context.Context, export *audit.Export) (bundle.Manifest, error) {
 	file, err := renameio.NewPendingFile(o.file)
 	if err != nil {

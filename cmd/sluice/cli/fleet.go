@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 	"github.com/sluice-gitops/sluice/internal/controller/rollout"
 )
 
@@ -19,29 +20,30 @@ func newFleetCommand() *cobra.Command {
 	var watch bool
 	command := &cobra.Command{
 		Use:   "fleet [NAMESPACE/NAME]",
-		Short: "Show the clusters of Fleets against their revisions and waves",
+		Short: "Show the wave, state and revision of each cluster of a Fleet",
 		Example: `  sluice fleet
   sluice fleet fleets/shop --watch
   sluice fleet approve fleets/shop`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	output := outputFlag(command, "text", "json")
+	format := outputFlag(command, output.Text, output.JSON)
 	command.Flags().BoolVarP(&watch, "watch", "w", false, "show each change, until interrupted")
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
-		view := fleetView{out: newConsole(command).stdout, json: output.value == "json"}
+		var name client.ObjectKey
 		if len(args) > 0 {
-			if view.name, err = fleetName(args[0]); err != nil {
+			name, err = fleetName(args[0])
+			if err != nil {
 				return err
 			}
 		}
-		return view.run(command.Context(), watch)
+		return listFleets(command.Context(), newConsole(command).Stdout, name, *format, watch)
 	}
 	command.AddCommand(
-		newFleetRequest("pause", "Let no further cluster be updated", pauseFleet),
+		newFleetRequest("pause", "Stop the rollout from updating more clusters", pauseFleet),
 		newFleetRequest("resume", "End a pause or a rollback", resumeFleet),
-		newFleetRequest("approve", "Let the wave that waits for approval start", approveWave),
-		newFleetRequest("rollback", "Take the rollout back, to the last good render of each cluster", rollBackFleet),
-		newFleetRequest("remove", "Delete the workloads of the clusters that are held from leaving", removeClusters),
+		newFleetRequest("approve", "Start the wave that waits for approval", approveWave),
+		newFleetRequest("rollback", "Roll each cluster back to its last good render", rollBackFleet),
+		newFleetRequest("remove", "Approve the removal of held clusters, which deletes their workloads", removeClusters),
 	)
 	return command
 }
@@ -54,51 +56,51 @@ func fleetName(text string) (client.ObjectKey, error) {
 	return client.ObjectKey{Namespace: namespace, Name: name}, nil
 }
 
-// fleetRequest returns the annotations that ask something of a Fleet, and what to tell the user.
-type fleetRequest func(*fleet.Fleet) (annotations map[string]string, said string, err error)
+// fleetRequest returns the annotations that make a request of a Fleet, and a message for the user.
+type fleetRequest func(*fleet.Fleet) (annotations map[string]string, message string, err error)
 
 func newFleetRequest(verb, short string, request fleetRequest) *cobra.Command {
 	return &cobra.Command{
 		Use: verb + " NAMESPACE/NAME", Short: short, Example: "  sluice fleet " + verb + " fleets/shop",
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			said, err := request.make(command.Context(), args[0])
+			message, err := request.send(command.Context(), args[0])
 			if err == nil {
-				newConsole(command).stdout.line(plain("%s %s", args[0], said))
+				newConsole(command).Stdout.Linef("%s %s", args[0], message)
 			}
 			return err
 		},
 	}
 }
 
-func (request fleetRequest) make(ctx context.Context, named string) (string, error) {
+func (request fleetRequest) send(ctx context.Context, named string) (string, error) {
 	name, err := fleetName(named)
 	if err != nil {
 		return "", err
 	}
-	steering, err := steer(ctx, name, &fleet.Fleet{})
+	requests, err := newAnnotator(ctx, name, &fleet.Fleet{})
 	if err != nil {
 		return "", err
 	}
-	annotations, said, err := request(steering.object)
+	annotations, message, err := request(requests.object)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
-	return said, steering.annotate(ctx, annotations)
+	return message, requests.annotate(ctx, annotations)
 }
 
 func pauseFleet(*fleet.Fleet) (map[string]string, string, error) {
-	return map[string]string{fleet.PausedAnnotation: "true"}, "is paused. Clusters that have begun will finish.", nil
+	return map[string]string{fleet.PausedAnnotation: "true"}, "is paused. Clusters that are being updated will finish.", nil
 }
 
 func resumeFleet(f *fleet.Fleet) (map[string]string, string, error) {
 	if f.Spec.Paused {
-		return nil, "", errors.New("spec.paused pauses it: change that where the Fleet is written")
+		return nil, "", errors.New("spec.paused is set: change it in the Fleet's manifest")
 	}
 	if f.Spec.RollbackOnFailure && f.Status.Rollout.Failed && f.Status.LastGood != nil {
-		return nil, "", errors.New("spec.rollbackOnFailure has taken this rollout back: push a fix, or turn that off")
+		return nil, "", errors.New("spec.rollbackOnFailure has rolled this rollout back: push a fix, or turn that field off")
 	}
-	return map[string]string{fleet.PausedAnnotation: "", fleet.RollbackAnnotation: ""}, "goes on with " + f.Status.Rollout.Revision + ".", nil
+	return map[string]string{fleet.PausedAnnotation: "", fleet.RollbackAnnotation: ""}, "resumes the rollout of " + f.Status.Rollout.Revision + ".", nil
 }
 
 func approveWave(f *fleet.Fleet) (map[string]string, string, error) {
@@ -111,7 +113,7 @@ func approveWave(f *fleet.Fleet) (map[string]string, string, error) {
 			approvals = append(approvals, earlier)
 		}
 	}
-	return map[string]string{fleet.ApproveAnnotation: strings.Join(approvals, ",")}, fmt.Sprintf("may bring %s to wave %s.", f.Status.Rollout.Revision, f.Status.Wave), nil
+	return map[string]string{fleet.ApproveAnnotation: strings.Join(approvals, ",")}, fmt.Sprintf("will roll out %s to wave %s.", f.Status.Rollout.Revision, f.Status.Wave), nil
 }
 
 func rollBackFleet(f *fleet.Fleet) (map[string]string, string, error) {
@@ -119,15 +121,15 @@ func rollBackFleet(f *fleet.Fleet) (map[string]string, string, error) {
 		return nil, "", errors.New("no earlier rollout reached every wave, so there is none to go back to")
 	}
 	if ready := apimeta.FindStatusCondition(f.Status.Conditions, meta.ReadyCondition); ready != nil && ready.Reason != string(f.Status.Phase) {
-		return nil, "", errors.New("no cluster can move until this is mended: " + ready.Message)
+		return nil, "", errors.New("no cluster can be rolled back until this is fixed: " + ready.Message)
 	}
-	said := fmt.Sprintf("goes back from %s to %s, until the next revision or change of its template.", f.Status.Rollout.Revision, f.Status.LastGood.Revision)
-	return map[string]string{fleet.RollbackAnnotation: f.Status.Rollout.ID}, said, nil
+	message := fmt.Sprintf("rolls back from %s to %s, until the next revision or change of its template.", f.Status.Rollout.Revision, f.Status.LastGood.Revision)
+	return map[string]string{fleet.RollbackAnnotation: f.Status.Rollout.ID}, message, nil
 }
 
 func removeClusters(f *fleet.Fleet) (map[string]string, string, error) {
 	if f.Status.RemovalCode == "" {
-		return nil, "", errors.New("no cluster waits for approval to leave")
+		return nil, "", errors.New("no cluster waits for approval of its removal")
 	}
 	var names []string
 	for _, cluster := range f.Status.Clusters {

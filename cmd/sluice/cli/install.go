@@ -13,7 +13,7 @@ func newInstallCommand() *cobra.Command {
 	var fluxSources bool
 	command := &cobra.Command{
 		Use:   "install",
-		Short: "Put the CRDs in the cluster of $KUBECONFIG",
+		Short: "Install or upgrade the CRDs in the cluster of $KUBECONFIG",
 		Long: `Install applies the CRDs of Kustomization, HelmRelease and their sources, and
 waits until the cluster serves them. They are Flux's, with optional fields added:
 existing CRDs are upgraded in place and keep their objects. It is safe to run again.`,

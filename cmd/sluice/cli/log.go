@@ -2,13 +2,12 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
-	"io"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/view"
 	"github.com/sluice-gitops/sluice/internal/web"
@@ -19,14 +18,14 @@ type logOptions struct {
 	store   storeFlags
 	server  serverFlag
 	filters logFilters
-	output  string
+	format  output.Format
 	follow  bool
 	reindex bool
 	// notWithServer names the flags of the store.
 	notWithServer []string
 
 	query   history.Query
-	console *console
+	console *output.Console
 	// client is set with --server.
 	client *web.Client
 }
@@ -55,26 +54,28 @@ It works whether or not serve is running. Only changes and --revision need the k
 	flags.VisitAll(func(flag *pflag.Flag) { options.notWithServer = append(options.notWithServer, flag.Name) })
 	options.server.register(flags)
 	options.filters.register(flags)
-	flags.StringVarP(&options.output, "output", "o", "text", "print `FORMAT`: text or json")
-	flags.BoolVarP(&options.follow, "follow", "f", false, "go on, and print each run or change as its run ends")
-	flags.BoolVar(&options.reindex, "reindex", false, "make the index anew from the log first")
+	flags.StringVarP((*string)(&options.format), "output", "o", "text", "print `FORMAT`: text or json")
+	flags.BoolVarP(&options.follow, "follow", "f", false, "keep running, and print each run or change when its run ends")
+	flags.BoolVar(&options.reindex, "reindex", false, "rebuild the index from the log first")
 	return command
 }
 
 func (o *logOptions) run(command *cobra.Command, args []string) (err error) {
 	ctx := command.Context()
-	if o.output != "text" && o.output != "json" {
-		return usagef("--output must be text or json, not %q", o.output)
+	if o.format != output.Text && o.format != output.JSON {
+		return usagef("--output must be text or json, not %q", o.format)
 	}
-	if o.query, err = o.filters.query(); err != nil {
+	o.query, err = o.filters.query()
+	if err != nil {
 		return err
 	}
-	if o.client, err = o.server.connect(append(o.notWithServer, "follow", "reindex")); err != nil {
+	o.client, err = o.server.connect(append(o.notWithServer, "follow", "reindex"))
+	if err != nil {
 		return err
 	}
 	o.console = newConsole(command)
 	if len(args) > 0 {
-		if o.follow || o.reindex || o.filters.narrow() {
+		if o.follow || o.reindex || o.filters.isSet() {
 			return usagef("give an ID, or filters, --follow and --reindex, not both")
 		}
 		return o.showRun(ctx, args[0])
@@ -83,35 +84,35 @@ func (o *logOptions) run(command *cobra.Command, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	if found.cut(o.query.Limit) {
-		o.console.stderr.line(faint("There are earlier ones; --limit shows more."))
+	found, hasMore := newest(found, o.query.Limit)
+	if hasMore {
+		o.console.Stderr.Hint("There are earlier entries; --limit shows more.")
 	}
 	if o.follow {
 		return o.followFrom(ctx, found, window)
 	}
-	if o.output == "text" && o.filters.narrow() && len(found.Runs)+len(found.Changes) == 0 {
-		o.console.stderr.line(faint("Nothing in the kept runs matches."))
+	if o.format == output.Text && o.filters.isSet() && len(found.Runs)+len(found.Changes) == 0 {
+		o.console.Stderr.Hint("Nothing in the kept runs matches.")
 	}
-	return found.write(o.console.stdout, o.output)
+	return o.console.Stdout.Listing(found, o.format)
 }
 
-// read lets go of the store before anything is printed, so that a pager cannot
-// keep serve out of its data folder.
-func (o *logOptions) read(ctx context.Context) (found listing, window history.Window, err error) {
+// read closes the store before anything is printed, so that a waiting pager cannot keep the data folder locked.
+func (o *logOptions) read(ctx context.Context) (found view.Listing, window history.Window, err error) {
 	query := o.query
 	if query.Limit > 0 {
 		query.Limit++ // to learn whether there are more
 	}
 	if o.client != nil {
 		answer, err := o.client.Log(ctx, query, o.filters.wantChanges())
-		return listing(answer), window, err
+		return answer, window, err
 	}
-	visited, err := o.store.visit(ctx)
+	events, err := o.store.visit(ctx)
 	if err != nil {
 		return found, window, err
 	}
-	defer visited.Close()
-	past, err := o.open(ctx, visited)
+	defer events.Close()
+	past, err := o.open(ctx, events)
 	if err == nil && o.reindex {
 		err = past.Rebuild(ctx)
 	}
@@ -125,7 +126,7 @@ func (o *logOptions) read(ctx context.Context) (found listing, window history.Wi
 	return found, window, err
 }
 
-// open asks for the key only if the query needs the index.
+// open reads the key only if the query needs the index.
 func (o *logOptions) open(ctx context.Context, b *bus.Bus) (*history.History, error) {
 	if !o.filters.wantChanges() && o.query.Revision == "" && !o.reindex {
 		return history.New(b, nil), nil
@@ -144,40 +145,41 @@ func openHistory(ctx context.Context, flags *storeFlags, b *bus.Bus) (*history.H
 
 type runLister func(context.Context, history.Query, history.Window) ([]store.Run, error)
 
-func (o *logOptions) list(ctx context.Context, past *history.History, runs runLister, query history.Query, window history.Window) (listing, error) {
+func (o *logOptions) list(ctx context.Context, past *history.History, listRuns runLister, query history.Query, window history.Window) (view.Listing, error) {
 	if o.filters.wantChanges() {
 		changes, err := past.Changes(ctx, query, window)
-		return listing(view.ListChanges(changes)), err
+		return view.ListChanges(changes), err
 	}
-	found, err := runs(ctx, query, window)
-	return listing(view.ListRuns(found)), err
+	found, err := listRuns(ctx, query, window)
+	return view.ListRuns(found), err
 }
 
 func (o *logOptions) showRun(ctx context.Context, id string) error {
 	run, err := o.readRun(ctx, id)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case o.output == "json":
-		return writeLogJSON(o.console.stdout.out, view.ShowRun(run))
 	}
-	return writeRunEvents(o.console.stdout.out, run)
+	return o.console.Stdout.Run(run, o.format)
 }
 
 func (o *logOptions) readRun(ctx context.Context, id string) (store.Run, error) {
 	if o.client != nil {
 		return o.client.Run(ctx, id)
 	}
-	visited, err := o.store.visit(ctx)
+	events, err := o.store.visit(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer visited.Close()
-	return store.NewLog(visited).Run(ctx, id)
+	defer events.Close()
+	return store.NewLog(events).Run(ctx, id)
 }
 
-func writeLogJSON[T any](out io.Writer, value T) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
+// newest returns the last limit entries of listing, or all for 0, and whether it left any out.
+func newest(listing view.Listing, limit int) (_ view.Listing, hasMore bool) {
+	if limit == 0 || len(listing.Runs)+len(listing.Changes) <= limit {
+		return listing, false
+	}
+	listing.Runs = listing.Runs[max(len(listing.Runs)-limit, 0):]
+	listing.Changes = listing.Changes[max(len(listing.Changes)-limit, 0):]
+	return listing, true
 }

@@ -40,7 +40,7 @@ func (f *logFilters) register(flags *pflag.FlagSet) {
 	f.own.StringVar(&f.object, "object", "", "list the changes of one object, as `Kind/[namespace/]name`")
 	f.own.StringVar(&f.field, "field", "", "list the changes of one `field`, as spec.replicas or /spec/replicas")
 	f.own.StringVar(&f.patch, "patch", "", "list the changes that the patches at `FILE[:LINE]` made")
-	f.own.IntVarP(&f.limit, "limit", "n", 20, "list the newest `N`; with --since, all unless this is given")
+	f.own.IntVarP(&f.limit, "limit", "n", 20, "list the newest `N`; with --since, the default is all")
 	flags.AddFlagSet(f.own)
 }
 
@@ -48,36 +48,41 @@ func (f *logFilters) wantChanges() bool {
 	return f.changes || f.applied || f.object+f.field+f.patch != ""
 }
 
-// narrow reports whether any filter is set.
-func (f *logFilters) narrow() bool {
+// isSet reports whether any filter is set.
+func (f *logFilters) isSet() bool {
 	return f.wantChanges() || f.owner+f.kind+f.cluster+f.revision+f.since+f.until != ""
 }
 
+var objectName = regexp.MustCompile(`^[^/]+(/[^/]+){1,2}$`)
+
 func (f *logFilters) query() (q history.Query, err error) {
 	f.own.VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed && flag.Value.String() == "" { // an unset shell variable must not select all
+		if flag.Changed && flag.Value.String() == "" { // an unset shell variable must not select everything
 			err = usagef("--%s is empty", flag.Name)
 		}
 	})
-	switch parts := strings.Split(f.object, "/"); {
+	switch {
 	case err != nil:
 		return q, err
 	case f.limit < 1:
 		return q, usagef("--limit must be 1 or more")
-	case f.object != "" && (len(parts) < 2 || len(parts) > 3 || strings.Contains("/"+f.object+"/", "//")):
+	case f.object != "" && !objectName.MatchString(f.object):
 		return q, usagef("--object %s: want Kind/namespace/name or Kind/name", f.object)
 	}
 	q = history.Query{Revision: f.revision, Object: f.object, Applied: f.applied, Limit: f.limit}
 	if f.since != "" && !f.own.Changed("limit") {
 		q.Limit = 0
 	}
-	if q.Owner, err = f.ownerKey(); err != nil {
+	q.Owner, err = f.ownerKey()
+	if err != nil {
 		return q, err
 	}
-	if q.Field, err = fieldPointer(f.field); err != nil {
+	q.Field, err = fieldPointer(f.field)
+	if err != nil {
 		return q, usagef("--field %s: %w", f.field, err)
 	}
-	if q.File, q.Line, err = patchPlace(f.patch); err != nil {
+	q.File, q.Line, err = patchPlace(f.patch)
+	if err != nil {
 		return q, usagef("--patch %s: %w", f.patch, err)
 	}
 	q.Since, q.Until, err = f.period(time.Now())
@@ -93,16 +98,19 @@ func (f *logFilters) ownerKey() (bus.Key, error) {
 		if namespace == "" || name == "" || strings.Contains(name, "/") {
 			return key, usagef("--kustomization %s: want namespace/name or name", f.owner)
 		}
-		key.Namespace, key.Name = namespace, name
+		key.Namespace = namespace
+		key.Name = name
 	}
 	return key, nil
 }
 
 func (f *logFilters) period(now time.Time) (since, until time.Time, err error) {
-	if since, _, err = parseMoment(f.since, now); err != nil {
+	since, _, err = parseMoment(f.since, now)
+	if err != nil {
 		return since, until, usagef("--since %s: %w", f.since, err)
 	}
-	if _, until, err = parseMoment(f.until, now); err != nil {
+	_, until, err = parseMoment(f.until, now)
+	if err != nil {
 		return since, until, usagef("--until %s: %w", f.until, err)
 	}
 	if f.until != "" && !since.Before(until) {
@@ -113,7 +121,7 @@ func (f *logFilters) period(now time.Time) (since, until time.Time, err error) {
 
 var daysAgo = regexp.MustCompile(`^(\d{1,5})([dw])$`)
 
-// parseMoment returns the start and the end of what text names, in now's zone unless it has one.
+// parseMoment returns the start and the end of the period that text names. A time with no zone is in now's zone.
 func parseMoment(text string, now time.Time) (start, end time.Time, err error) {
 	if text == "" {
 		return start, end, nil
@@ -149,7 +157,8 @@ func fieldPointer(field string) (pointer string, err error) {
 		if key == nil {
 			return "", errors.New("want a form such as spec.containers[0].image, metadata.labels[example.com/team] or /spec/replicas")
 		}
-		pointer, field = jsondoc.JoinPointer(pointer, key[1]+key[2]), field[len(key[0]):]
+		pointer = jsondoc.JoinPointer(pointer, key[1]+key[2])
+		field = field[len(key[0]):]
 	}
 	return pointer, nil
 }
@@ -159,7 +168,9 @@ func patchPlace(place string) (file string, line int, err error) {
 		return "", 0, nil
 	}
 	file, number, hasLine := strings.Cut(place, ":")
-	if line, _ = strconv.Atoi(number); file == "" || hasLine && line < 1 {
+	line, _ = strconv.Atoi(number)
+	badLine := hasLine && line < 1
+	if file == "" || badLine {
 		return "", 0, errors.New("want FILE or FILE:LINE")
 	}
 	return path.Clean(file), line, nil

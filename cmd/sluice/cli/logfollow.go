@@ -7,36 +7,39 @@ import (
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/internal/view"
 )
 
-// reachInterval is how often a follower looks whether a server has come or gone.
-const reachInterval = 200 * time.Millisecond
+// pollInterval is how often --follow checks whether serve has started or stopped.
+const pollInterval = 200 * time.Millisecond
 
-// followFrom prints found, and then all that comes after window, until ctx ends.
-// It never hosts a data folder: nothing can be appended while nobody else does.
-func (o *logOptions) followFrom(ctx context.Context, found listing, window history.Window) error {
-	if err := found.stream(o.console.stdout, o.output, true); err != nil {
+// followFrom prints found, and then everything after window, until ctx ends. It connects again whenever
+// serve restarts. It never hosts the data folder itself, because nothing is appended while serve is stopped.
+func (o *logOptions) followFrom(ctx context.Context, found view.Listing, window history.Window) error {
+	if err := o.console.Stdout.ListingPart(found, o.format, true); err != nil {
 		return err
 	}
 	o.query.Limit = 0
-	for told := false; ctx.Err() == nil; pause(ctx, reachInterval) {
+	waiting := false
+	for ; ctx.Err() == nil; sleep(ctx, pollInterval) {
 		attached, err := o.attach(ctx)
 		if err != nil {
-			if !told && ctx.Err() == nil {
-				o.console.stderr.line(faint("Waiting for sluice serve."))
+			if !waiting && ctx.Err() == nil {
+				o.console.Stderr.Hint("Waiting for sluice serve.")
 			}
-			told = true
+			waiting = true
 			continue
 		}
-		told = false
-		err = o.followOn(ctx, attached, &window)
-		pause(ctx, reachInterval) // a server that stops refuses requests before it hangs up
-		stayed := attached.Connected() && !errors.Is(err, context.Canceled)
-		if attached.Close(); stayed && ctx.Err() == nil {
+		waiting = false
+		err = o.followConnection(ctx, attached, &window)
+		sleep(ctx, pollInterval) // a server that is stopping refuses requests before it disconnects
+		disconnected := !attached.Connected() || errors.Is(err, context.Canceled)
+		attached.Close()
+		if !disconnected && ctx.Err() == nil {
 			return err
 		}
 	}
-	return o.console.stdout.err
+	return o.console.Stdout.Err()
 }
 
 func (o *logOptions) attach(ctx context.Context) (*bus.Bus, error) {
@@ -46,13 +49,14 @@ func (o *logOptions) attach(ctx context.Context) (*bus.Bus, error) {
 	return bus.Attach(ctx, o.store.dataDir)
 }
 
-// followOn moves window along until the connection is lost. A serve that starts again has another address.
-func (o *logOptions) followOn(ctx context.Context, attached *bus.Bus, window *history.Window) error {
+// followConnection prints new entries and advances window, until the connection is lost.
+// It does not wait for a reconnect, because a restarted serve has another address.
+func (o *logOptions) followConnection(ctx context.Context, attached *bus.Bus, window *history.Window) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
 		for ctx.Err() == nil && attached.Connected() {
-			pause(ctx, reachInterval)
+			sleep(ctx, pollInterval)
 		}
 		cancel()
 	}()
@@ -75,7 +79,7 @@ func (o *logOptions) followOn(ctx context.Context, attached *bus.Bus, window *hi
 			return err
 		}
 		*window = next
-		if err := found.stream(o.console.stdout, o.output, false); err != nil {
+		if err := o.console.Stdout.ListingPart(found, o.format, false); err != nil {
 			return err
 		}
 		select {
@@ -86,7 +90,7 @@ func (o *logOptions) followOn(ctx context.Context, attached *bus.Bus, window *hi
 	}
 }
 
-func pause(ctx context.Context, length time.Duration) {
+func sleep(ctx context.Context, length time.Duration) {
 	select {
 	case <-ctx.Done():
 	case <-time.After(length):

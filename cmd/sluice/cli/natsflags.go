@@ -11,10 +11,10 @@ import (
 	"github.com/sluice-gitops/sluice/bus"
 )
 
-// passwordVariable holds the password of --nats-user. No flag does, since any user can list a process's flags.
+// passwordVariable holds the password of --nats-user. It is not a flag, because any user can read a process's flags.
 const passwordVariable = "SLUICE_NATS_PASSWORD"
 
-// natsFlags say how to get into the servers of --nats.
+// natsFlags say how to authenticate to the servers of --nats.
 type natsFlags struct {
 	access       bus.Access
 	passwordFile string
@@ -24,8 +24,8 @@ type natsFlags struct {
 
 func (f *natsFlags) register(flags *pflag.FlagSet) {
 	f.flags = flags
-	flags.StringVar(&f.access.CAFile, "nats-ca-file", "", "speak TLS to NATS, and trust only the certificates in `FILE`")
-	flags.StringVar(&f.access.CertFile, "nats-cert-file", "", "show NATS the client certificate in `FILE`")
+	flags.StringVar(&f.access.CAFile, "nats-ca-file", "", "use TLS for NATS, and trust only the certificates in `FILE`")
+	flags.StringVar(&f.access.CertFile, "nats-cert-file", "", "authenticate to NATS with the client certificate in `FILE`")
 	flags.StringVar(&f.access.KeyFile, "nats-key-file", "", "read the client certificate's private key from `FILE`")
 	flags.StringVar(&f.access.CredsFile, "nats-creds-file", "", "log in to NATS with the JWT and seed in `FILE`")
 	flags.StringVar(&f.access.User, "nats-user", "", "log in to NATS as `NAME`, with --nats-password-file or $"+passwordVariable)
@@ -58,7 +58,7 @@ func (f *natsFlags) check(url string) (err error) {
 	return nil
 }
 
-// option reads the password.
+// option returns the credentials, with the password read from its file or variable.
 func (f *natsFlags) option() (bus.Option, error) {
 	access := f.access
 	switch {
@@ -67,19 +67,21 @@ func (f *natsFlags) option() (bus.Option, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--nats-password-file: %w", err)
 		}
-		if access.Password = strings.TrimRight(string(content), "\r\n"); access.Password == "" {
+		access.Password = strings.TrimRight(string(content), "\r\n")
+		if access.Password == "" {
 			return nil, fmt.Errorf("--nats-password-file: %s is empty", f.passwordFile)
 		}
 	case access.User != "":
-		if access.Password = os.Getenv(passwordVariable); access.Password == "" {
+		access.Password = os.Getenv(passwordVariable)
+		if access.Password == "" {
 			return nil, usagef("--nats-user needs --nats-password-file or $%s", passwordVariable)
 		}
 	}
 	return bus.WithAccess(access), nil
 }
 
-// blameURL makes a wrong call of a list of servers that cannot be read.
-func blameURL(err error) error {
+// badURLAsUsageError makes a malformed --nats a usage error, and returns any other error unchanged.
+func badURLAsUsageError(err error) error {
 	if errors.Is(err, bus.ErrBadURL) {
 		return usagef("--nats: %w", err)
 	}

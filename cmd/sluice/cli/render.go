@@ -1,15 +1,12 @@
 package cli
 
 import (
-	"bufio"
-	"errors"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/yaml"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 	"github.com/sluice-gitops/sluice/stages"
 )
 
@@ -26,18 +23,18 @@ cluster. With -o json it also prints what each patch did, and all findings.`,
 		Args: cobra.ExactArgs(1),
 	}
 	checkout.register(command)
-	output := outputFlag(command, "yaml", "json")
+	format := outputFlag(command, output.YAML, output.JSON)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		return checkout.withReport(command, args[0], func(s *session) error {
-			if output.value == "json" {
-				return s.console.stdout.json(s.Report)
+			if *format == output.JSON {
+				return s.console.Stdout.JSON(s.Report)
 			}
-			if err := s.printObjects(); err != nil {
+			if err := s.console.Stdout.Objects(s.Report); err != nil {
 				return err
 			}
-			for _, finding := range gather(s.Report) {
-				if finding.Severity == stages.Warning || limitsTheRender(finding.Code) {
-					s.console.stderr.finding(finding.Finding)
+			for _, finding := range output.UniqueFindings(s.Report) {
+				if finding.Severity == stages.Warning || meansIncompleteRender(finding.Code) {
+					s.console.Stderr.Finding(finding.Finding)
 				}
 			}
 			return nil
@@ -46,26 +43,10 @@ cluster. With -o json it also prints what each patch did, and all findings.`,
 	return command
 }
 
-// limitsTheRender reports whether a note says that the output is less than a cluster would get.
-func limitsTheRender(code stages.Code) bool {
-	return slices.Contains([]stages.Code{stages.RunSkipped, stages.SourceAssumed, stages.VariableUnknown, stages.SOPSEncrypted, stages.FleetUnrendered, stages.ClusterAssumed, stages.ValuesUnknown, stages.LookupUnanswered}, code)
-}
-
-func (s *session) printObjects() error {
-	out := bufio.NewWriterSize(s.console.stdout.out, 64<<10)
-	for _, run := range s.Runs {
-		comment := "# " + run.Kind + ": " + strings.ReplaceAll(printable(run.Name), "\n", " ") + "\n"
-		if run.Run.Spec.Plain {
-			comment = ""
-		}
-		for _, object := range run.Objects {
-			text, err := yaml.Marshal(object.Object)
-			if err != nil {
-				return errors.Join(err, out.Flush())
-			}
-			_, _ = out.WriteString("---\n" + comment) // Flush reports the first failure
-			_, _ = out.Write(text)
-		}
-	}
-	return out.Flush()
+// meansIncompleteRender reports whether a note says that a cluster could get other objects than those printed.
+func meansIncompleteRender(code stages.Code) bool {
+	return slices.Contains([]stages.Code{
+		stages.RunSkipped, stages.SourceAssumed, stages.VariableUnknown, stages.SOPSEncrypted,
+		stages.FleetUnrendered, stages.ClusterAssumed, stages.ValuesUnknown, stages.LookupUnanswered,
+	}, code)
 }

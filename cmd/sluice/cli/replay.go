@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/workers"
 	"github.com/sluice-gitops/sluice/internal/history/audit"
 	"github.com/sluice-gitops/sluice/internal/history/replay"
@@ -22,7 +23,7 @@ type replayOptions struct {
 	record recordFlags
 	all    bool
 	with   string
-	output *choice
+	format *output.Format
 }
 
 func newReplayCommand() *cobra.Command {
@@ -44,11 +45,12 @@ how objects, verdicts and findings would differ.`,
 	options.record.register(command.Flags(), true)
 	command.Flags().BoolVar(&options.all, "all", false, "replay every kept run")
 	command.Flags().StringVar(&options.with, "with", "", "try the changed Kustomization in `FILE` on the run")
-	options.output = outputFlag(command, "text", "json")
+	options.format = outputFlag(command, output.Text, output.JSON)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		switch err := options.record.check(command.Flags()); {
-		case err != nil:
+		if err := options.record.check(command.Flags()); err != nil {
 			return err
+		}
+		switch {
 		case options.all == (len(args) == 1):
 			return usagef("give the ID of a run, or --all")
 		case options.all && options.with != "":
@@ -61,15 +63,15 @@ how objects, verdicts and findings would differ.`,
 	return command
 }
 
-// recordedRuns is a store or a bundle, as replay reads it.
-type recordedRuns struct {
+// runSource is a store or a bundle, as replay reads it.
+type runSource struct {
 	*replay.Replayer
 	all   iter.Seq2[store.Run, error]
 	find  func(ctx context.Context, id string) (store.Run, error)
 	close func()
 }
 
-func (o *replayOptions) open(ctx context.Context, c *console) (*recordedRuns, error) {
+func (o *replayOptions) open(ctx context.Context, c *output.Console) (*runSource, error) {
 	if o.record.bundle != "" {
 		return o.openBundle(c)
 	}
@@ -78,11 +80,11 @@ func (o *replayOptions) open(ctx context.Context, c *console) (*recordedRuns, er
 		return nil, err
 	}
 	log := store.NewLog(opened.Bus)
-	return &recordedRuns{replay.New(opened.Content, workers.ForReplay()), audit.Runs(ctx, log, bus.Key{}), log.Run, opened.Bus.Close}, nil
+	return &runSource{replay.New(opened.Content, workers.ForReplay()), audit.Runs(ctx, log, bus.Key{}), log.Run, opened.Bus.Close}, nil
 }
 
-func (o *replayOptions) openBundle(c *console) (*recordedRuns, error) {
-	reader, err := o.record.openBundle(c.stderr)
+func (o *replayOptions) openBundle(c *output.Console) (*runSource, error) {
+	reader, err := o.record.openBundle(c.Stderr)
 	if err != nil {
 		return nil, err
 	}
@@ -92,22 +94,33 @@ func (o *replayOptions) openBundle(c *console) (*recordedRuns, error) {
 		return nil, fmt.Errorf("bundle %s: %w", o.record.bundle, err)
 	}
 	all := func(yield func(store.Run, error) bool) {
-		for i := 0; i < len(runs) && yield(runs[i], nil); i++ {
+		for _, run := range runs {
+			if !yield(run, nil) {
+				return
+			}
 		}
 	}
 	find := func(_ context.Context, id string) (store.Run, error) {
 		for _, run := range runs {
-			if known := run.First().Run; strings.HasPrefix(known, id+"-") || strings.Contains(id, "-") && strings.HasPrefix(known, id) {
+			if abbreviates(id, run.First().Run) {
 				return run, nil
 			}
 		}
 		return nil, fmt.Errorf("the bundle %s has no run %q; sluice verify --bundle lists its runs", o.record.bundle, id)
 	}
-	return &recordedRuns{replay.New(reader, workers.ForReplay()), all, find, reader.Close}, nil
+	return &runSource{replay.New(reader, workers.ForReplay()), all, find, reader.Close}, nil
 }
 
-// replay lets go of the store before it prints, so that a pager cannot keep serve out of its data folder.
-func (o *replayOptions) replay(ctx context.Context, c *console, ids []string) error {
+// abbreviates reports whether id is the number before the dash of a run's full id, or a longer prefix of it.
+func abbreviates(id, full string) bool {
+	if !strings.Contains(id, "-") {
+		id += "-"
+	}
+	return strings.HasPrefix(full, id)
+}
+
+// replay closes the store before it prints, so that a waiting pager cannot keep the data folder locked.
+func (o *replayOptions) replay(ctx context.Context, c *output.Console, ids []string) error {
 	recorded, err := o.open(ctx, c)
 	if err != nil {
 		return err
@@ -115,15 +128,23 @@ func (o *replayOptions) replay(ctx context.Context, c *console, ids []string) er
 	if !o.all {
 		recorded.all = func(yield func(store.Run, error) bool) { yield(recorded.find(ctx, ids[0])) }
 	}
-	results, err := recorded.replayAll(ctx, c.progress("replaying"))
-	if recorded.close(); err != nil {
+	results, err := recorded.replayAll(ctx, c.Progress("replaying"))
+	recorded.close()
+	if err != nil {
 		return err
 	}
-	return c.replays(replays{Runs: results, Renders: recorded.Renders()}, o.output.value, o.all)
+	replays := output.Replays{Runs: results, Renders: recorded.Renders()}
+	if err := c.Replays(replays, *o.format, o.all); err != nil {
+		return err
+	}
+	if replays.Failed() {
+		return errReported
+	}
+	return nil
 }
 
-func (r *recordedRuns) replayAll(ctx context.Context, progress *progress) ([]replay.Result, error) {
-	defer progress.clear()
+func (r *runSource) replayAll(ctx context.Context, progress *output.Progress) ([]replay.Result, error) {
+	defer progress.Clear()
 	results := []replay.Result{}
 	for run, err := range r.all {
 		if err != nil {
@@ -139,24 +160,31 @@ func (r *recordedRuns) replayAll(ctx context.Context, progress *progress) ([]rep
 			}
 		}
 		results = append(results, result)
-		progress.show(len(results), len(results))
+		progress.Show(len(results), len(results))
 	}
 	return results, nil
 }
 
-func (o *replayOptions) try(ctx context.Context, c *console, id string) error {
+func (o *replayOptions) try(ctx context.Context, c *output.Console, id string) error {
 	recorded, err := o.open(ctx, c)
 	if err != nil {
 		return err
 	}
 	trial, err := recorded.try(ctx, id, o.with)
-	if recorded.close(); err != nil {
+	recorded.close()
+	if err != nil {
 		return err
 	}
-	return c.trial(trial, o.output.value)
+	if err := c.Trial(trial, *o.format); err != nil {
+		return err
+	}
+	if trial.Errors.Now != "" {
+		return errReported
+	}
+	return nil
 }
 
-func (r *recordedRuns) try(ctx context.Context, id, file string) (replay.Trial, error) {
+func (r *runSource) try(ctx context.Context, id, file string) (replay.Trial, error) {
 	run, err := r.find(ctx, id)
 	if err != nil {
 		return replay.Trial{}, err

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 	"github.com/sluice-gitops/sluice/internal/controller/kustomization"
 )
 
@@ -20,11 +21,11 @@ func newRollbackCommand() *cobra.Command {
 	var release bool
 	command := &cobra.Command{
 		Use:   "rollback ID | --release NAMESPACE/NAME",
-		Short: "Apply the render of an earlier run again, and hold it",
-		Long: `Have serve apply the render of the run ID again, as a new run. It holds until
-the source has another revision, or until --release.
+		Short: "Apply the render of an earlier run again, until the source changes",
+		Long: `Make the controller apply the render of the run ID again, as a new run. The
+rollback lasts until the source has another revision, or until --release.
 
-You need the right to get and patch the Kustomization, and to get its source.`,
+You need permission to get and patch the Kustomization, and to get its source.`,
 		Example: `  sluice rollback 41-9c1d03be
   sluice rollback --release flux-system/apps`,
 		Args: cobra.ExactArgs(1),
@@ -36,7 +37,7 @@ You need the right to get and patch the Kustomization, and to get its source.`,
 		},
 	}
 	flags.register(command.Flags())
-	command.Flags().BoolVar(&release, "release", false, "end the hold, and go on with the source")
+	command.Flags().BoolVar(&release, "release", false, "end the rollback, and follow the source again")
 	return command
 }
 
@@ -50,22 +51,23 @@ func rollBack(ctx context.Context, out io.Writer, flags *storeFlags, id string) 
 		return fmt.Errorf("cannot roll back to run %s: %w", run.First().Run, err)
 	}
 	k := &api.Kustomization{}
-	steering, err := steer(ctx, name, k)
+	requests, err := newAnnotator(ctx, name, k)
 	if err != nil {
 		return err
 	}
 	if k.Spec.Suspend {
 		return fmt.Errorf("%s is suspended, so nothing would be applied: resume it first", name)
 	}
-	asked := api.Rollback{Run: run.First().Run}
-	if asked.While, err = sourceRevision(ctx, steering.client, k); err != nil {
+	rollback := api.Rollback{Run: run.First().Run}
+	rollback.While, err = sourceRevision(ctx, requests.client, k)
+	if err != nil {
 		return err
 	}
-	if err := steering.annotate(ctx, map[string]string{api.RollbackAnnotation: asked.String()}); err != nil {
+	if err := requests.annotate(ctx, map[string]string{api.RollbackAnnotation: rollback.String()}); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(out, "%s rolls back to run %s (%s).\nThat holds while its source is at %s, or until: sluice rollback --release %[1]s\n",
-		name, asked.Run, printable(render.Revision), printable(cmp.Or(asked.While, "no revision")))
+	_, err = fmt.Fprintf(out, "%s rolls back to run %s (%s).\nThe rollback lasts while its source is at %s, or until: sluice rollback --release %[1]s\n",
+		name, rollback.Run, output.Printable(render.Revision), output.Printable(cmp.Or(rollback.While, "no revision")))
 	return err
 }
 
@@ -75,21 +77,21 @@ func releaseRollback(ctx context.Context, out io.Writer, flags *storeFlags, name
 		return err
 	}
 	k := &api.Kustomization{}
-	steering, err := steer(ctx, name, k)
+	requests, err := newAnnotator(ctx, name, k)
 	if err != nil {
 		return err
 	}
 	if _, held := k.Annotations[api.RollbackAnnotation]; !held {
 		return fmt.Errorf("%s is not rolled back", name)
 	}
-	if err := steering.annotate(ctx, map[string]string{api.RollbackAnnotation: ""}); err != nil {
+	if err := requests.annotate(ctx, map[string]string{api.RollbackAnnotation: ""}); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintf(out, "%s follows its source again.\n", name)
 	return err
 }
 
-// sourceRevision is "" for a source that is gone, or has no artifact. A Fleet's member has its rollout's.
+// sourceRevision returns "" if the source is missing or has no artifact. For a Fleet's member, it returns the rollout's revision.
 func sourceRevision(ctx context.Context, reader client.Reader, k *api.Kustomization) (string, error) {
 	if k.Spec.Member != nil {
 		return k.Spec.Member.Revision, nil

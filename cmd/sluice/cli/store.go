@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/history/retention"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
@@ -38,7 +39,7 @@ func newTrimCommand() *cobra.Command {
 		Use:   "trim",
 		Short: "Drop old and quiet runs, and the payloads that no kept run needs",
 		Long: `Drop old and quiet runs, and the payloads that no kept run needs.
-It cannot know the limits that serve has, so give both --keep-days and --keep-runs.`,
+Trim cannot see the limits that serve runs with, so give both --keep-days and --keep-runs.`,
 		Example: "  sluice store trim --keep-days 400 --keep-runs 20000 --dry-run",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -46,14 +47,14 @@ It cannot know the limits that serve has, so give both --keep-days and --keep-ru
 				return err
 			}
 			if flags := command.Flags(); !flags.Changed("keep-days") || !flags.Changed("keep-runs") {
-				return usagef("give both --keep-days and --keep-runs, as serve has them: what is dropped is gone for good")
+				return usagef("give both --keep-days and --keep-runs, with the values that serve uses: dropped runs cannot be recovered")
 			}
 			return options.trim(command.Context(), command)
 		},
 	}
 	options.store.register(command.Flags())
 	options.kept.register(command.Flags(), retention.Policy{})
-	command.Flags().BoolVar(&options.dryRun, "dry-run", false, "say what would be dropped, and drop nothing")
+	command.Flags().BoolVar(&options.dryRun, "dry-run", false, "print what would be dropped, and drop nothing")
 	return command
 }
 
@@ -73,14 +74,15 @@ func (o *trimOptions) trim(ctx context.Context, command *cobra.Command) error {
 	}
 	keeper := &retention.Keeper{Engine: runs, Policy: o.kept.policy(), DryRun: o.dryRun}
 	trimmed, trimErr := keeper.Trim(ctx, time.Now())
-	total, out := 0, command.OutOrStdout()
-	for _, one := range trimmed {
-		fmt.Fprintf(out, "%s: %d old, %d quiet\n", printable(one.Object.String()), one.Old, one.Quiet)
-		total += one.Old + one.Quiet
+	total := 0
+	out := command.OutOrStdout()
+	for _, dropped := range trimmed {
+		fmt.Fprintf(out, "%s: %d old, %d quiet\n", output.Printable(dropped.Object.String()), dropped.Old, dropped.Quiet)
+		total += dropped.Old + dropped.Quiet
 	}
 	collected, err := keeper.Collect(ctx)
 	for _, digest := range collected.Lost {
-		command.PrintErrf("warning: a kept run needs the payload %s, which is missing or damaged\n", printable(digest))
+		command.PrintErrf("warning: a kept run needs the payload %s, which is missing or damaged\n", output.Printable(digest))
 	}
 	verb := "dropped"
 	if o.dryRun {

@@ -15,11 +15,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// A backup that meets retention waits for it to finish, and starts again.
+// If retention drops data during a backup, the backup waits and starts again.
 const (
 	backupAttempts = 6
 	backupPause    = 5 * time.Second
@@ -29,7 +30,7 @@ func newBackupCommand() *cobra.Command {
 	var flags storeFlags
 	command := &cobra.Command{
 		Use:     "backup FILE",
-		Short:   "Write the log and its sealed payloads to a new file, without the key",
+		Short:   "Write the log and its encrypted payloads to a new file, without the key",
 		Example: "  sluice store backup sluice.backup --data-dir /var/lib/sluice",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -113,7 +114,7 @@ func restoreBackup(ctx context.Context, flags *storeFlags, path string) (store.C
 	if err != nil {
 		return store.Contents{}, err
 	}
-	events, err := flags.occupy(ctx)
+	events, err := flags.openExclusive(ctx)
 	if err != nil {
 		return store.Contents{}, err
 	}
@@ -121,8 +122,8 @@ func restoreBackup(ctx context.Context, flags *storeFlags, path string) (store.C
 	return backup.Contents, backup.Restore(ctx, events)
 }
 
-// occupy opens the store, and has a data folder to itself.
-func (f *storeFlags) occupy(ctx context.Context) (*bus.Bus, error) {
+// openExclusive opens the store. It locks a data folder against all other processes.
+func (f *storeFlags) openExclusive(ctx context.Context) (*bus.Bus, error) {
 	if f.natsURL != "" {
 		return f.connect(ctx)
 	}
@@ -133,6 +134,6 @@ func printContents(command *cobra.Command, verb string, contents store.Contents)
 	fmt.Fprintf(command.OutOrStdout(), "%s %s and %s\n", verb, phrase.Count(contents.Events, "event", "events"), phrase.Count(contents.Payloads, "payload", "payloads"))
 	if len(contents.Keys) > 0 {
 		ids := strings.Join(slices.Sorted(maps.Keys(contents.Keys)), ", ")
-		command.PrintErrf("note: the payloads are sealed with key %s, which a backup does not hold\n", printable(ids))
+		command.PrintErrf("note: the payloads are sealed with key %s, which a backup does not hold\n", output.Printable(ids))
 	}
 }

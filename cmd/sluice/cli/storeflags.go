@@ -17,7 +17,7 @@ import (
 // maxReplicas is JetStream's limit.
 const maxReplicas = 5
 
-// storeFlags say where the log is: in a data folder, or on outside NATS servers.
+// storeFlags say where the log is: in a data folder, or on external NATS servers.
 type storeFlags struct {
 	dataDir      string
 	natsURL      string
@@ -31,19 +31,19 @@ type storeFlags struct {
 	flags *pflag.FlagSet
 }
 
-// register adds the flags of a command that visits the store.
+// register adds the flags of a command that opens an existing store.
 func (f *storeFlags) register(flags *pflag.FlagSet) {
 	f.flags = flags
 	flags.StringVar(&f.dataDir, "data-dir", "", "keep the log in `DIR`, with an embedded NATS server (default $XDG_STATE_HOME/sluice, or ~/.local/state/sluice)")
 	flags.StringVar(&f.natsURL, "nats", "", "keep the log on the NATS servers at `URL`, in place of a data folder")
 	f.nats.register(flags)
 	flags.IntVar(&f.replicas, "nats-replicas", 0, "keep `N` copies of the streams that sluice creates (default: 3 on a NATS cluster, else 1)")
-	flags.StringVar(&f.keyFile, "key-file", "", "seal payloads with the 32 or more random bytes in `FILE` (default: the data folder's own key)")
-	flags.StringVar(&f.keySecret, "key-secret", "", "take the sealing key from the entry \"key\" of the Secret `NAMESPACE/NAME`; its other entries are keys that only read")
-	flags.StringArrayVar(&f.readKeyFiles, "read-key-file", nil, "also read what was sealed with the key in `FILE`, during a rotation; may be repeated")
+	flags.StringVar(&f.keyFile, "key-file", "", "read the sealing key, 32 or more random bytes, from `FILE` (default: the data folder's own key)")
+	flags.StringVar(&f.keySecret, "key-secret", "", "take the sealing key from the entry \"key\" of the Secret `NAMESPACE/NAME`; its other entries are used only to decrypt")
+	flags.StringArrayVar(&f.readKeyFiles, "read-key-file", nil, "also decrypt with the key in `FILE`, during a rotation; repeatable")
 }
 
-// registerHost adds the flags of the command that hosts the store.
+// registerHost adds the flags of serve, which hosts the store.
 func (f *storeFlags) registerHost(flags *pflag.FlagSet) {
 	f.register(flags)
 	f.sync = syncInterval(bus.DefaultSyncInterval)
@@ -60,7 +60,7 @@ func (f *storeFlags) host(ctx context.Context) (*bus.Bus, store.Key, error) {
 		if err != nil {
 			return nil, store.Key{}, err
 		}
-		report := func(err error) { ctrllog.Log.Error(err, "trouble with NATS") } // serve's logger stands behind it
+		report := func(err error) { ctrllog.Log.Error(err, "NATS connection error") } // ctrllog writes to serve's logger
 		connected, err := f.connect(ctx, bus.Waiting(), bus.Reporting(report))
 		return connected, key, err
 	}
@@ -96,7 +96,7 @@ func (f *storeFlags) connect(ctx context.Context, options ...bus.Option) (*bus.B
 		return nil, err
 	}
 	connected, err := bus.Connect(ctx, f.natsURL, append(options, access, bus.WithReplicas(f.replicas))...)
-	return connected, blameURL(err)
+	return connected, badURLAsUsageError(err)
 }
 
 // resolve refuses flags that do not go together, and fills in the default folder.
@@ -110,8 +110,9 @@ func (f *storeFlags) resolve() (err error) {
 	if err := f.nats.check(f.natsURL); err != nil {
 		return err
 	}
+	validReplicas := f.replicas >= 1 && f.replicas <= maxReplicas
 	switch {
-	case f.flags.Changed("nats-replicas") && (f.replicas < 1 || f.replicas > maxReplicas):
+	case f.flags.Changed("nats-replicas") && !validReplicas:
 		return usagef("--nats-replicas: want 1 to %d", maxReplicas)
 	case f.keyFile != "" && f.keySecret != "":
 		return usagef("give --key-file or --key-secret, not both")

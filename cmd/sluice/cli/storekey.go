@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// sealingEntry is the entry of --key-secret that seals. Any other only reads.
+	// sealingEntry is the entry of --key-secret that encrypts. The other entries only decrypt.
 	sealingEntry     = "key"
 	keySecretTimeout = 30 * time.Second
 )
@@ -53,7 +53,7 @@ func (f *storeFlags) sealingKey() (store.Key, error) {
 	return key, err
 }
 
-// hostKey is key for serve, which gives a data folder with no payloads a key of its own.
+// hostKey returns the sealing key for serve. It first creates one in a data folder that has no payloads yet.
 func (f *storeFlags) hostKey(ctx context.Context, hosted *bus.Bus) (store.Key, error) {
 	extent, err := hosted.Extent(ctx)
 	if err == nil && extent.Payloads == 0 && f.keyFile == "" && f.keySecret == "" {
@@ -82,7 +82,8 @@ func readKeySecret(reference string) (store.Key, error) {
 	}
 	keys := map[string]store.Key{}
 	for entry, value := range secret.Data {
-		if keys[entry], err = store.NewKey(value); err != nil {
+		keys[entry], err = store.NewKey(value)
+		if err != nil {
 			return store.Key{}, fmt.Errorf("entry %q of the Secret %s: %w", entry, reference, err)
 		}
 	}

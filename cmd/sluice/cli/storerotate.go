@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -16,10 +17,10 @@ func newRotateKeyCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "rotate-key",
 		Short: "Move all payloads to a new sealing key",
-		Long: `Move all payloads from the keys that only read to the key that seals.
-Restart every serve with both keys first: one that lacks the new key could open nothing.
-A data folder that keeps its own key gets a new one; stop serve first.
-If it is interrupted, run it again.`,
+		Long: `Move all payloads from the old keys to the current sealing key.
+First restart every serve with both keys: a process without the new key cannot read moved payloads.
+If the data folder holds its own key, stop serve first. The command then creates the new key.
+If the command is interrupted, run it again.`,
 		Example: `  sluice store rotate-key --data-dir /var/lib/sluice
   sluice store rotate-key --nats nats://nats:4222 --key-file new.key --read-key-file old.key`,
 		Args: cobra.NoArgs,
@@ -34,7 +35,7 @@ If it is interrupted, run it again.`,
 				return err
 			}
 			if flags.natsURL == "" && !events.Embedded() && store.HostLacksKey(flags.dataDir, key) {
-				return fmt.Errorf("serve is running without the key %s, and could open nothing afterwards: stop it, or restart it with both keys first", key.ID)
+				return fmt.Errorf("serve is running without the key %s, and could not read the payloads afterwards: stop it, or restart it with both keys first", key.ID)
 			}
 			if flags.keyFile != "" || flags.keySecret != "" || len(flags.readKeyFiles) > 0 {
 				return rewrapStore(command, events, key)
@@ -63,7 +64,7 @@ func renewFolderKey(command *cobra.Command, events *bus.Bus, key store.Key, dir 
 	}
 	retired, err := store.RetireFolderKey(dir)
 	if err == nil {
-		command.PrintErrf("note: the old key is now %s; only earlier backups need it\n", printable(retired))
+		command.PrintErrf("note: the old key is now %s; only earlier backups need it\n", output.Printable(retired))
 	}
 	return err
 }
@@ -78,7 +79,7 @@ func rewrapStore(command *cobra.Command, events *bus.Bus, key store.Key) error {
 	}
 	rotation, err := payloads.Rewrap(command.Context())
 	for _, name := range rotation.Damaged {
-		command.PrintErrf("warning: %s is damaged, and was left as it is\n", printable(name))
+		command.PrintErrf("warning: %s is damaged, and was left as it is\n", output.Printable(name))
 	}
 	if err != nil {
 		return fmt.Errorf("%w; keep both keys, and run this again", err)

@@ -19,7 +19,7 @@ func newUICommand(compiled []plugin.Plugin) *cobra.Command {
 		Use:   "ui PATH",
 		Short: "Show a checkout's runs, patches and objects on a web page",
 		Long: `UI renders PATH, and serves the page that sluice serve has for a cluster. It
-renders again whenever a file is saved, and the page follows.`,
+renders again whenever a file is saved, and updates the page.`,
 		Example: `  sluice ui clusters/production
   sluice ui clusters/production --charts --listen 127.0.0.1:0`,
 		Args: cobra.ExactArgs(1),
@@ -33,7 +33,7 @@ renders again whenever a file is saved, and the page follows.`,
 		s := &session{console: newConsole(command)}
 		err := checkout.withPreviewer(command.Context(), s, args[0], func() error { return s.servePage(command.Context(), *address) })
 		if command.Context().Err() != nil {
-			return nil // told to stop
+			return nil // stopped by a signal
 		}
 		return err
 	}
@@ -55,11 +55,11 @@ func (s *session) servePage(ctx context.Context, address string) error {
 	if err != nil {
 		return err
 	}
-	s.console.stderr.line(plain("Open http://%s/", page.Listener.Addr()))
+	s.console.Stderr.Linef("Open http://%s/", page.Listener.Addr())
 	running.Go(func() error { return page.Start(ctx) })
 	for range edits {
 		if err := records.Render(ctx); err != nil && ctx.Err() == nil {
-			s.console.stderr.line(red("error"), plain(": %s", err))
+			s.console.Stderr.Problem(err)
 		}
 	}
 	return running.Wait()

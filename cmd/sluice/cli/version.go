@@ -5,11 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// buildVersions are those that decide what a binary renders, and which logs it reads.
+// buildVersions are the versions that decide what a binary renders, and which logs it reads.
 type buildVersions struct {
 	Sluice    string `json:"sluice"`
 	Kustomize string `json:"kustomize"`
@@ -25,15 +26,16 @@ func newVersionCommand() *cobra.Command {
 		Example: "  sluice version -o json",
 		Args:    cobra.NoArgs,
 	}
-	output := outputFlag(command, "text", "json")
+	format := outputFlag(command, output.Text, output.JSON)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		out, writer := newConsole(command).stdout, engine.ThisWriter()
+		out := newConsole(command).Stdout
+		writer := engine.ThisWriter()
 		v := buildVersions{writer.Sluice, writer.Kustomize, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, store.Format}
-		if output.value == "json" {
-			return out.json(v)
+		if *format == output.JSON {
+			return out.JSON(v)
 		}
-		out.line(plain("sluice %s (kustomize/api %s, log format %d, %s, %s)", v.Sluice, v.Kustomize, v.LogFormat, v.Go, v.Platform))
-		return out.err
+		out.Linef("sluice %s (kustomize/api %s, log format %d, %s, %s)", v.Sluice, v.Kustomize, v.LogFormat, v.Go, v.Platform)
+		return out.Err()
 	}
 	return command
 }

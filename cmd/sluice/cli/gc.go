@@ -7,12 +7,13 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/schemalock"
 )
 
-// ballastSize is how much more garbage a command may leave between two collections.
+// ballastSize is how much the ballast raises the heap size at which the collector runs.
 const ballastSize = 128 << 20
 
-// hurry readies the process for a command that renders once and exits.
-func hurry() (done func()) {
-	go func() { schemalock.Share()() }() // the first build would wait for the schema's parse
+// tuneForOneRender prepares the process for a command that renders once and exits. It starts to parse
+// the OpenAPI schema, and keeps a GC ballast until done is called, unless the user has tuned the collector.
+func tuneForOneRender() (done func()) {
+	go func() { schemalock.Share()() }() // otherwise the first build waits for it
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return func() {}
 	}

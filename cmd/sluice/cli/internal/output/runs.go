@@ -1,13 +1,11 @@
-package cli
+package output
 
 import (
-	"cmp"
+	"encoding/json"
 	"fmt"
 	"io"
 	"regexp"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/view"
@@ -36,9 +34,9 @@ func ownerName(owner bus.Key) string {
 	return owner.String()
 }
 
-func writeRunTable(out io.Writer, runs []view.Summary, headed bool) error {
+func writeRunTable(out io.Writer, runs []view.Summary, withHeader bool) error {
 	var rows [][]string
-	if headed {
+	if withHeader {
 		rows = append(rows, []string{"ID", "OBJECT", "REVISION", "TRIGGER", "OUTCOME", "STARTED", "TOOK"})
 	}
 	for _, run := range runs {
@@ -47,7 +45,11 @@ func writeRunTable(out io.Writer, runs []view.Summary, headed bool) error {
 	return writeColumns(out, rows)
 }
 
-func writeRunEvents(out io.Writer, run store.Run) error {
+// Run prints the events of one run.
+func (p *Printer) Run(run store.Run, format Format) error {
+	if format == JSON {
+		return writeLogJSON(p.out, view.ShowRun(run))
+	}
 	summary := view.Summarize(run)
 	rows := [][]string{
 		{"run", summary.ID},
@@ -67,39 +69,12 @@ func writeRunEvents(out io.Writer, run store.Run) error {
 		}
 		rows = append(rows, []string{clockTime(event.Time), event.Stage, string(event.Outcome), briefDuration(event.Took), detail})
 	}
-	return writeColumns(out, rows)
+	return writeColumns(p.out, rows)
 }
 
-// writeColumns aligns rows. The lines of a row's last cell stay in its column,
-// and no cell can pass for another row.
-func writeColumns(out io.Writer, rows [][]string) error {
-	var text strings.Builder
-	for _, row := range rows {
-		for i, cell := range row {
-			cell = strings.ReplaceAll(printable(cmp.Or(cell, "-")), "\t", " ")
-			if i < len(row)-1 {
-				text.WriteString(strings.ReplaceAll(cell, "\n", `\n`) + "\t")
-			} else {
-				text.WriteString(strings.ReplaceAll(cell, "\n", "\n"+strings.Repeat("\t", i)))
-			}
-		}
-		text.WriteByte('\n')
-	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	if _, err := io.WriteString(table, text.String()); err != nil {
-		return err
-	}
-	return table.Flush()
-}
-
-func clockTime(moment time.Time) string { return moment.Local().Format(time.DateTime) }
-
-func briefDuration(took time.Duration) string {
-	switch {
-	case took == 0:
-		return ""
-	case took < time.Second:
-		return max(took.Round(time.Millisecond), time.Millisecond).String()
-	}
-	return took.Round(100 * time.Millisecond).String()
+// writeLogJSON differs from [Printer.JSON] in that it escapes HTML characters, as the web API does.
+func writeLogJSON[T any](out io.Writer, value T) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
 }

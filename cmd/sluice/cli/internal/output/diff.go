@@ -1,4 +1,4 @@
-package cli
+package output
 
 import (
 	"fmt"
@@ -13,23 +13,24 @@ import (
 // maxMarkdown keeps a report within the 65,536 characters of a GitHub comment.
 const maxMarkdown = 60_000
 
-func (c *console) comparison(comparison diff.Comparison, format string) error {
+// Comparison prints the differences between two sets of objects.
+func (c *Console) Comparison(comparison diff.Comparison, format Format) error {
 	switch format {
-	case "json":
-		return c.stdout.json(comparison)
-	case "markdown":
-		c.stdout.write(markdown(comparison))
+	case JSON:
+		return c.Stdout.JSON(comparison)
+	case Markdown:
+		c.Stdout.write(markdown(comparison))
 		return nil
 	}
 	for _, difference := range comparison.Differences {
-		c.stdout.line(action(difference.Action), bold(" "+difference.Object), faint(" in "+difference.Run))
+		c.Stdout.line(action(difference.Action), bold(" "+difference.Object), faint(" in "+difference.Run))
 		for _, cause := range causes(difference) {
-			c.stdout.labelled("why", cause)
+			c.Stdout.labelled("why", cause)
 		}
-		c.stdout.diff(difference.Diff)
-		c.stdout.line()
+		c.Stdout.diff(difference.Diff)
+		c.Stdout.line()
 	}
-	c.stderr.line(plain("%s", tally(comparison)))
+	c.Stderr.line(plain("%s", summarizeComparison(comparison)))
 	return nil
 }
 
@@ -63,7 +64,7 @@ func causes(difference diff.Difference) []string {
 	return sentences
 }
 
-func tally(comparison diff.Comparison) string {
+func summarizeComparison(comparison diff.Comparison) string {
 	counts := map[diff.Action]int{}
 	for _, difference := range comparison.Differences {
 		counts[difference.Action]++
@@ -84,20 +85,22 @@ func tally(comparison diff.Comparison) string {
 	return summary
 }
 
-// markdown writes the repository's text only inside HTML elements and fences, where it stays text.
+// markdown returns a report for a pull request. Text from the repository goes only into HTML elements
+// and code fences, where it is not read as Markdown.
 func markdown(comparison diff.Comparison) string {
-	inert := func(text string) string { return html.EscapeString(strings.ReplaceAll(printable(text), "\n", " ")) }
+	escape := func(text string) string { return html.EscapeString(strings.ReplaceAll(Printable(text), "\n", " ")) }
 	var page strings.Builder
-	fmt.Fprintf(&page, "### Rendered changes\n\n<p>%s</p>\n", inert(tally(comparison)))
+	fmt.Fprintf(&page, "### Rendered changes\n\n<p>%s</p>\n", escape(summarizeComparison(comparison)))
 	for i, difference := range comparison.Differences {
 		var reasons strings.Builder
 		for _, cause := range causes(difference) {
-			fmt.Fprintf(&reasons, "<li><code>%s</code></li>\n", inert(cause))
+			fmt.Fprintf(&reasons, "<li><code>%s</code></li>\n", escape(cause))
 		}
-		section := fmt.Sprintf("\n<details><summary><b>%s</b> <code>%s</code> in <code>%s</code></summary>\n<ul>\n", difference.Action, inert(difference.Object), inert(difference.Run))
+		section := fmt.Sprintf("\n<details><summary><b>%s</b> <code>%s</code> in <code>%s</code></summary>\n<ul>\n", difference.Action, escape(difference.Object), escape(difference.Run))
 		section += reasons.String() + "</ul>\n"
-		if diff := fenced(printable(difference.Diff)); difference.Diff != "" && page.Len()+len(diff) < maxMarkdown/2 {
-			section += diff
+		hunks := fenced(Printable(difference.Diff))
+		if difference.Diff != "" && page.Len()+len(hunks) < maxMarkdown/2 {
+			section += hunks
 		} else if difference.Diff != "" {
 			section += "<p>The diff is left out for its size.</p>\n"
 		}

@@ -1,4 +1,4 @@
-package cli
+package output
 
 import (
 	"strings"
@@ -15,8 +15,8 @@ const (
 	revealedByKey    = "with the key, of each sealed run: the same, with Secrets' data, secret variables, and the data keys of the SOPS documents that it opened"
 )
 
-// bundleSummary is a bundle's manifest without its digests.
-type bundleSummary struct {
+// BundleSummary is a bundle's manifest without its digests.
+type BundleSummary struct {
 	Created time.Time `json:"created"`
 	// Signer is the fingerprint of the public key.
 	Signer     string       `json:"signer"`
@@ -24,44 +24,46 @@ type bundleSummary struct {
 	Runs       []bundle.Run `json:"runs"`
 }
 
-func summarizeBundle(manifest bundle.Manifest) bundleSummary {
-	return bundleSummary{Created: manifest.Created, Signer: bundle.Fingerprint(manifest.Signer), Recipients: manifest.Recipients, Runs: manifest.Runs}
+// SummarizeBundle returns the summary of a bundle's manifest.
+func SummarizeBundle(manifest bundle.Manifest) BundleSummary {
+	return BundleSummary{Created: manifest.Created, Signer: bundle.Fingerprint(manifest.Signer), Recipients: manifest.Recipients, Runs: manifest.Runs}
 }
 
-// exported is the output of sluice export.
-type exported struct {
+// Exported is the output of sluice export.
+type Exported struct {
 	File    string `json:"file"`
 	KeyFile string `json:"keyFile,omitempty"`
-	bundleSummary
+	BundleSummary
 	Reveals []string `json:"reveals"`
 }
 
-func (c *console) exported(written exported, format string) error {
+// Export prints what a new bundle holds, and to whom it reveals what.
+func (c *Console) Export(written Exported, format Format) error {
 	written.Reveals = []string{revealedByEvents, revealedByRuns}
 	if len(written.Recipients) > 0 {
 		written.Reveals = append(written.Reveals, revealedByKey)
 	}
-	if format == "json" {
-		return c.stdout.json(written)
+	if format == JSON {
+		return c.Stdout.JSON(written)
 	}
-	if err := c.stdout.bundleRuns(written.Runs); err != nil {
+	if err := c.Stdout.bundleRuns(written.Runs); err != nil {
 		return err
 	}
-	c.stdout.line(green("wrote"), bold(" "+written.File), plain(" with %s", phrase.Count(len(written.Runs), "run", "runs")))
-	c.stdout.labelled("signer", written.Signer)
-	c.stdout.labelled("reveals", strings.Join(written.Reveals, "\n"))
+	c.Stdout.line(green("wrote"), bold(" "+written.File), plain(" with %s", phrase.Count(len(written.Runs), "run", "runs")))
+	c.Stdout.labelled("signer", written.Signer)
+	c.Stdout.labelled("reveals", strings.Join(written.Reveals, "\n"))
 	switch {
 	case written.KeyFile != "":
-		c.stdout.labelled("key", written.KeyFile+" opens the sealed runs. It is as secret as they are: do not send it with the bundle")
+		c.Stdout.labelled("key", written.KeyFile+" opens the sealed runs. It is as secret as they are: do not send it with the bundle")
 	case len(written.Recipients) > 0:
-		c.stdout.labelled("key", "the sealed runs open for "+strings.Join(written.Recipients, ", "))
+		c.Stdout.labelled("key", "the sealed runs open for "+strings.Join(written.Recipients, ", "))
 	default:
-		c.stdout.labelled("key", "no run needs one")
+		c.Stdout.labelled("key", "no run needs one")
 	}
-	return c.stdout.err
+	return c.Stdout.err
 }
 
-func (p *printer) bundleRuns(runs []bundle.Run) error {
+func (p *Printer) bundleRuns(runs []bundle.Run) error {
 	rows := [][]string{{"RUN", "OBJECT", "NEEDS THE KEY"}}
 	for _, run := range runs {
 		needs := "no"

@@ -1,9 +1,9 @@
-package cli
+package output
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/sluice-gitops/sluice/internal/history/replay"
@@ -13,41 +13,47 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
-// replays is the output of sluice replay.
-type replays struct {
+// Replays is the output of sluice replay.
+type Replays struct {
 	Runs []replay.Result `json:"runs"`
-	// Renders is how many it took, since runs with an equal record share one.
+	// Renders is the number of renders. Runs with equal records share one.
 	Renders int `json:"renders"`
 }
 
-// replays prints only the runs that need attention if brief is set.
-func (c *console) replays(all replays, format string, brief bool) (err error) {
+// Failed reports whether any run differs from its record, or could not be read.
+func (r Replays) Failed() bool { return slices.ContainsFunc(r.Runs, replayFailed) }
+
+func replayFailed(result replay.Result) bool {
+	return result.Verdict == replay.Differs || result.Verdict == replay.Unreadable
+}
+
+// Replays prints the result of sluice replay. With brief, the text has only the failed runs and a summary.
+func (c *Console) Replays(all Replays, format Format, brief bool) error {
+	if format == JSON {
+		return c.Stdout.JSON(all)
+	}
 	counts := map[replay.Verdict]int{}
 	for _, result := range all.Runs {
 		counts[result.Verdict]++
-		if format == "text" && (!brief || result.Verdict == replay.Differs || result.Verdict == replay.Unreadable) {
-			c.stdout.replayed(result)
+		if !brief || replayFailed(result) {
+			c.Stdout.replayed(result)
 		}
 	}
-	if format == "json" {
-		err = c.stdout.json(all)
-	} else if brief {
-		c.stdout.line(plain("%s: %d same, %d different, %d unreadable, %d with nothing to render. It took %s.",
+	if brief {
+		c.Stdout.Linef("%s: %d same, %d different, %d unreadable, %d with nothing to render. It took %s.",
 			phrase.Count(len(all.Runs), "run", "runs"), counts[replay.Same], counts[replay.Differs], counts[replay.Unreadable], counts[replay.Nothing],
-			phrase.Count(all.Renders, "render", "renders")))
+			phrase.Count(all.Renders, "render", "renders"))
 	}
-	if err = cmp.Or(err, c.stdout.err); counts[replay.Differs]+counts[replay.Unreadable] > 0 {
-		return cmp.Or(err, errReported)
-	}
-	return err
+	return c.Stdout.err
 }
 
-func (p *printer) replayed(result replay.Result) {
+func (p *Printer) replayed(result replay.Result) {
 	verdict := map[replay.Verdict]span{
 		replay.Same: green("same"), replay.Differs: red("differs"), replay.Unreadable: red("unreadable"), replay.Nothing: cyan("nothing to render"),
 	}[result.Verdict]
 	p.line(verdict, bold(": run "+result.Run+" of "+result.Object.String()), faint(" "+result.Revision))
-	if p.labelled("why", result.Why); len(result.Stages) == 0 {
+	p.labelled("why", result.Why)
+	if len(result.Stages) == 0 {
 		return
 	}
 	if result.Reuses != "" {
@@ -61,7 +67,7 @@ func (p *printer) replayed(result replay.Result) {
 	}
 	p.labelled("same", strings.Join(same, ", "))
 	if last := result.Stages[len(result.Stages)-1]; result.Difference != nil {
-		p.divergence(*result.Difference)
+		p.replayDifference(*result.Difference)
 	} else if last.Error != "" {
 		p.labelled("fails", "in "+last.Name+", as it did: "+last.Error)
 	}
@@ -76,7 +82,7 @@ func (p *printer) replayed(result replay.Result) {
 	p.labelled("now", versions(result.Now))
 }
 
-func (p *printer) divergence(difference replay.Difference) {
+func (p *Printer) replayDifference(difference replay.Difference) {
 	p.labelled("stage", difference.Stage)
 	switch change := difference.Change; {
 	case difference.Errors != nil:
@@ -97,51 +103,38 @@ func (p *printer) divergence(difference replay.Difference) {
 	}
 }
 
-func valueOrAbsent(value any, absent bool) string {
-	if absent {
-		return "absent"
-	}
-	encoded, _ := json.Marshal(value) // it was decoded from JSON
-	return string(encoded)
-}
-
 func versions(of replay.Versions) string {
 	return fmt.Sprintf("sluice %s, kustomize %s", cmp.Or(of.Sluice, "unknown"), cmp.Or(of.Kustomize, "unknown"))
 }
 
-// trial fails the command if the changed render fails.
-func (c *console) trial(trial replay.Trial, format string) (err error) {
-	if format == "json" {
-		err = c.stdout.json(trial)
-	} else {
-		err = c.trialText(trial)
+// Trial prints the result of sluice replay --with.
+func (c *Console) Trial(trial replay.Trial, format Format) error {
+	if format == JSON {
+		return c.Stdout.JSON(trial)
 	}
-	if err = cmp.Or(err, c.stdout.err); trial.Errors.Now != "" {
-		return cmp.Or(err, errReported)
-	}
-	return err
+	return cmp.Or(c.trialText(trial), c.Stdout.err)
 }
 
-func (c *console) trialText(trial replay.Trial) error {
+func (c *Console) trialText(trial replay.Trial) error {
 	for _, note := range trial.Notes {
-		c.stderr.line(cyan("note"), plain(": %s", note))
+		c.Stderr.line(cyan("note"), plain(": %s", note))
 	}
 	if trial.Errors.Then != "" && trial.Errors.Now == "" {
-		c.stdout.line(green("mended"), bold(": the render no longer fails"))
-		c.stdout.labelled("was", trial.Errors.Then)
+		c.Stdout.line(green("mended"), bold(": the render no longer fails"))
+		c.Stdout.labelled("was", trial.Errors.Then)
 	}
 	for _, change := range trial.Verdicts {
-		c.stdout.line(yellow("patch"), bold(" "+change.At), plain(": %s, was %s", cmp.Or(change.Now, "absent"), cmp.Or(change.Then, "absent")))
+		c.Stdout.line(yellow("patch"), bold(" "+change.At), plain(": %s, was %s", cmp.Or(change.Now, "absent"), cmp.Or(change.Then, "absent")))
 	}
 	for _, finding := range trial.Mended {
-		c.stdout.line(green("mended"), bold(": "+finding.Title+"  ").padded(placeColumn-len("mended")), plain("%s", finding.At))
+		c.Stdout.line(green("mended"), bold(": "+finding.Title+"  ").padded(placeColumn-len("mended")), plain("%s", finding.At))
 	}
 	for _, finding := range trial.Findings {
-		c.stdout.finding(finding)
+		c.Stdout.Finding(finding)
 	}
 	if trial.Errors.Now != "" {
-		c.stderr.failure(&findings.RunReport{Name: "the changed render", Error: trial.Errors.Now})
+		c.Stderr.Failure(&findings.RunReport{Name: "the changed render", Error: trial.Errors.Now})
 		return nil
 	}
-	return c.comparison(diff.Comparison{Differences: trial.Differences}, "text")
+	return c.Comparison(diff.Comparison{Differences: trial.Differences}, Text)
 }

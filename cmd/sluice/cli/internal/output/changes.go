@@ -1,8 +1,9 @@
-package cli
+package output
 
 import (
 	"cmp"
 	"encoding/json"
+	"io"
 	"strings"
 
 	"github.com/sluice-gitops/sluice/internal/history"
@@ -15,52 +16,45 @@ import (
 // longestValue is how many characters of a value the text shows. JSON has them all.
 const longestValue = 80
 
-// listing prints what a query of the log found.
-type listing view.Listing
-
-// cut keeps the newest limit, or all for 0, and reports whether there were more.
-func (l *listing) cut(limit int) bool {
-	if limit == 0 || len(l.Runs)+len(l.Changes) <= limit {
-		return false
+// Listing prints the runs or the changes that a query of the log found.
+func (p *Printer) Listing(listing view.Listing, format Format) error {
+	if format == JSON {
+		return writeLogJSON(p.out, listing)
 	}
-	l.Runs, l.Changes = l.Runs[max(len(l.Runs)-limit, 0):], l.Changes[max(len(l.Changes)-limit, 0):]
-	return true
+	return p.ListingPart(listing, format, true)
 }
 
-func (l listing) write(out *printer, format string) error {
-	if format == "json" {
-		return writeLogJSON(out.out, l)
+// ListingPart prints one part of a listing that is being followed. In JSON, each run or change is one line.
+func (p *Printer) ListingPart(listing view.Listing, format Format, first bool) error {
+	if format == JSON {
+		return cmp.Or(writeJSONLines(p.out, listing.Runs), writeJSONLines(p.out, listing.Changes))
 	}
-	return l.stream(out, format, true)
-}
-
-// stream prints one part of an endless listing. In JSON, each run or change is a line.
-func (l listing) stream(out *printer, format string, first bool) (err error) {
-	switch encoder := json.NewEncoder(out.out); {
-	case format == "json":
-		for _, run := range l.Runs {
-			err = cmp.Or(err, encoder.Encode(run))
-		}
-		for _, change := range l.Changes {
-			err = cmp.Or(err, encoder.Encode(change))
-		}
-		return err
-	case l.Runs != nil:
-		return writeRunTable(out.out, l.Runs, first)
+	if listing.Runs != nil {
+		return writeRunTable(p.out, listing.Runs, first)
 	}
-	for i, change := range l.Changes {
-		if i == 0 || change.Run != l.Changes[i-1].Run {
+	for i, change := range listing.Changes {
+		if i == 0 || change.Run != listing.Changes[i-1].Run {
 			if i > 0 || !first {
-				out.line()
+				p.line()
 			}
-			out.line(bold(oneLine(change.Run)), plain("  %s  %s  %s", clockTime(change.Time), oneLine(ownerName(change.Owner)), oneLine(briefRevision(change.Revision))))
+			p.line(bold(oneLine(change.Run)), plain("  %s  %s  %s", clockTime(change.Time), oneLine(ownerName(change.Owner)), oneLine(briefRevision(change.Revision))))
 		}
-		out.change(change)
+		p.change(change)
 	}
-	return out.err
+	return p.err
 }
 
-func (p *printer) change(change history.Change) {
+func writeJSONLines[T any](out io.Writer, values []T) error {
+	encoder := json.NewEncoder(out)
+	for _, value := range values {
+		if err := encoder.Encode(value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Printer) change(change history.Change) {
 	state := faint("  applied")
 	if !change.Applied {
 		state = yellow("  only rendered")
@@ -70,14 +64,16 @@ func (p *printer) change(change history.Change) {
 		p.line(faint("    " + oneLine(change.Cause) + inStage(change.By)))
 	}
 	for _, field := range change.Fields {
-		from, to := briefValue(field.From), briefValue(field.To)
+		from := briefValue(field.From)
+		to := briefValue(field.To)
 		switch field.Op {
 		case jsondoc.Add:
 			from = "(none)"
 		case jsondoc.Remove:
 			to = "(none)"
 		case jsondoc.Move:
-			from, to = "(elsewhere in its list)", "(here)"
+			from = "(elsewhere in its list)"
+			to = "(here)"
 		case jsondoc.Replace:
 		}
 		p.line(plain("    "), cyan(oneLine(jsondoc.FieldName(field.Field))), plain(": %s → %s", from, to), faint("  "+oneLine(field.Cause)+inStage(&field.By)))
@@ -90,9 +86,6 @@ func inStage(by *provenance.Author) string {
 	}
 	return ", in " + string(by.Stage)
 }
-
-// oneLine keeps a name from passing for another line.
-func oneLine(text string) string { return strings.ReplaceAll(text, "\n", `\n`) }
 
 func briefValue(value any) string {
 	if value == redact.Mask {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -16,15 +15,16 @@ import (
 type recordedFlags struct {
 	ids   []string
 	store storeFlags
-	// alone says that --run stands in for PATH.
-	alone bool
-	// forCheckout and forStore name the flags that mean something for only one of the two.
+	// replacesPath is true if --run is given instead of PATH.
+	replacesPath bool
+	// forCheckout and forStore name the flags that apply only to a checkout, and only to the store.
 	forCheckout, forStore []string
 }
 
 // registerWithRun is register for a command that also takes --run.
 func (f *checkoutFlags) registerWithRun(command *cobra.Command) {
-	flags, r := command.Flags(), &f.recorded
+	flags := command.Flags()
+	r := &f.recorded
 	f.register(command)
 	flags.VisitAll(func(flag *pflag.Flag) { r.forCheckout = append(r.forCheckout, flag.Name) })
 	r.store.register(flags)
@@ -36,7 +36,7 @@ func (f *checkoutFlags) registerWithRun(command *cobra.Command) {
 	flags.StringArrayVar(&r.ids, "run", nil, "read the recorded run `ID`, and the Kustomizations and HelmReleases below it as they were then")
 }
 
-// pathOrRun wants PATH or one --run, beside a number of other arguments. With any of those, PATH can be left out.
+// pathOrRun accepts PATH or one --run, and that many other arguments. If there are others, PATH is optional.
 func (r *recordedFlags) pathOrRun(others int) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		switch {
@@ -47,15 +47,15 @@ func (r *recordedFlags) pathOrRun(others int) cobra.PositionalArgs {
 		case len(args) > others:
 			return usagef("give PATH or --run, not both")
 		}
-		r.alone = true
+		r.replacesPath = true
 		return cobra.ExactArgs(others)(command, args)
 	}
 }
 
-// withRuns hands use the report of the checkout in paths or, if there is none, of the last --run.
+// withRuns calls use with the report of the checkout in paths or, if there is none, of the last --run.
 func (f *checkoutFlags) withRuns(command *cobra.Command, paths []string, use func(*session) error) error {
 	r := &f.recorded
-	if r.alone {
+	if r.replacesPath {
 		paths = nil
 	}
 	for _, name := range r.forStore {
@@ -75,32 +75,32 @@ func (f *checkoutFlags) withRuns(command *cobra.Command, paths []string, use fun
 		if len(paths) > 0 {
 			return f.withCheckout(command, s, paths[0], use)
 		}
-		if s.Report, err = s.recall(command.Context(), r.ids[len(r.ids)-1]); err != nil {
+		s.Report, err = s.recordedReport(command.Context(), r.ids[len(r.ids)-1])
+		if err != nil {
 			return err
 		}
-		return s.conclude(use(s))
+		return s.reportFailures(use(s))
 	})
 }
 
-// withHistory holds back all output while the store is open, so that a pager cannot keep serve out of its data folder.
+// withHistory opens the store for use. It buffers all output until the store is closed, so that a
+// waiting pager cannot keep the data folder locked.
 func (r *recordedFlags) withHistory(command *cobra.Command, use func(*session) error) error {
-	visited, err := r.store.visit(command.Context())
+	events, err := r.store.visit(command.Context())
 	if err != nil {
 		return err
 	}
 	s := &session{console: newConsole(command)}
-	var results, remarks bytes.Buffer
-	s.console.stdout.out, s.console.stderr.out, s.console.stderr.terminal = &results, &remarks, false
-	if s.history, err = openHistory(command.Context(), &r.store, visited); err == nil {
+	flush := s.console.Buffer()
+	s.history, err = openHistory(command.Context(), &r.store, events)
+	if err == nil {
 		err = use(s)
 	}
-	visited.Close()
-	_, unwritten := results.WriteTo(command.OutOrStdout())
-	_, _ = remarks.WriteTo(command.ErrOrStderr())
-	return cmp.Or(unwritten, err)
+	events.Close()
+	return cmp.Or(flush(), err)
 }
 
-func (s *session) recall(ctx context.Context, id string) (*findings.Report, error) {
+func (s *session) recordedReport(ctx context.Context, id string) (*findings.Report, error) {
 	runs, err := s.history.Family(ctx, id)
 	if err != nil {
 		return nil, err
