@@ -2,7 +2,6 @@ package history_test
 
 import (
 	"fmt"
-	"maps"
 	"strings"
 	"testing"
 
@@ -120,17 +119,6 @@ func TestWindowsGiveEachResultOnce(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, runs, 1)
 	require.Equal(t, second.Last().Digest, runs[0].Last().Digest)
-}
-
-func TestARenderWithoutTracesHasAHistory(t *testing.T) {
-	w := newWorld(t)
-	release := bus.Key{Cluster: "edge", Kind: "HelmRelease", Namespace: "team", Name: "app"}
-	for _, pair := range []string{"a=1", "a=2"} {
-		w.record(plan{owner: release, files: configMaps(pair), edit: func(payloads map[string]string) {
-			maps.DeleteFunc(payloads, func(name, _ string) bool { return name != "objects" })
-		}})
-	}
-	require.Equal(t, []string{"1 create a", "2 update a /data/value 1→2 ( )"}, w.changes(history.Query{Owner: release}))
 }
 
 func TestASecretNameIsFoundAndMasked(t *testing.T) {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
@@ -72,27 +71,13 @@ func (r *Run) Load(ctx context.Context, payloads *stages.Payloads) error {
 	r.Notes = append(r.Notes, live.Findings...)
 	r.index()
 	if len(order) != len(r.Objects) && r.Complete() {
-		order = r.adoptUntraced()
+		return fmt.Errorf("the record is damaged: it has %d objects, and its traces list %d", len(r.Objects), len(order))
 	}
 	for i, object := range r.Objects {
 		r.rendered = append(r.rendered, r.allObjects[order[i]])
 		r.rendered[i].Final = object
 	}
 	return nil
-}
-
-// adoptUntraced makes up one step that creates all objects, for a render whose stages left no trace.
-func (r *Run) adoptUntraced() (order []stages.ObjectID) {
-	step := stages.Step{Kind: stages.StepTransformer, Field: "the render"}
-	for i, object := range r.Objects {
-		document, _ := jsondoc.Document([]byte(show.JSON(object.Object))) // it was decoded from JSON
-		order = append(order, stages.ObjectID(len(r.allObjects)+i))
-		step.Effects = append(step.Effects, stages.Effect{Object: order[i], Created: document})
-	}
-	r.steps = append(r.steps, step)
-	r.allObjects = nil
-	r.index()
-	return order
 }
 
 // optional treats an empty slot as the zero value.

@@ -125,6 +125,9 @@ func TestReplayIsByteExactElsewhere(t *testing.T) {
 			if name := rendered[result.Run]; name != "" {
 				shown, _ := json.Marshal(result)
 				require.Equal(t, replay.Same, result.Verdict, "%s: %s", name, shown)
+				for _, stage := range result.Stages {
+					require.Empty(t, stage.Changed, "%s: %s", name, shown)
+				}
 				if same++; result.Stages[len(result.Stages)-1].Error != "" {
 					failures++
 				}

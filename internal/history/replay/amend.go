@@ -30,18 +30,21 @@ func amend(ctx context.Context, inputs *stages.Payloads, object bus.Key, changed
 		return nil, err
 	}
 	recorded := spec.Kustomization
-	if then, now := sourceOf(recorded, object), sourceOf(changed, object); then != now {
-		return nil, fmt.Errorf("%w: the files of %s; the run has those of %s", ErrNotRecorded, now, then)
+	oldSource := sourceOf(recorded, object)
+	newSource := sourceOf(changed, object)
+	if oldSource != newSource {
+		return nil, fmt.Errorf("%w: the files of %s; the run has those of %s", ErrNotRecorded, newSource, oldSource)
 	}
 	if changed.Decryption == nil {
-		delete(inputs.Digests, string(stages.DecryptionSlot))
-	} else if stages.DecryptionSlot.Digest(inputs) == "" {
+		stages.DecryptionSlot.Clear(inputs)
+	} else if !stages.DecryptionSlot.IsSet(inputs) {
 		// With no keys, the first SOPS document says that its key was not recorded.
 		if err := stages.DecryptionSlot.Put(ctx, inputs, stages.Decryption{}); err != nil {
 			return nil, err
 		}
 	}
-	if variables, notes, err = amendVariables(variables, recorded.PostBuild, changed.PostBuild); err != nil {
+	variables, notes, err = amendVariables(variables, recorded.PostBuild, changed.PostBuild)
+	if err != nil {
 		return nil, err
 	}
 	if kept := inherited(recorded.Patches); len(kept) > 0 && len(inherited(changed.Patches)) == 0 {
@@ -49,7 +52,7 @@ func amend(ctx context.Context, inputs *stages.Payloads, object bus.Key, changed
 		notes = append(notes, "the file lacks "+phrase.Count(len(kept), "recursive patch", "recursive patches")+" of a parent, taken from the run")
 	}
 	spec.Kustomization = changed
-	delete(inputs.Digests, string(stages.OriginsSlot)) // they are lines of the old spec
+	stages.OriginsSlot.Clear(inputs) // the origins are lines of the old spec
 	return notes, errors.Join(stages.SpecSlot.Put(ctx, inputs, spec), stages.VariablesSlot.Put(ctx, inputs, variables))
 }
 
@@ -61,12 +64,13 @@ func inherited(patches []api.Patch) []api.Patch {
 	return slices.DeleteFunc(slices.Clone(patches), func(patch api.Patch) bool { return patch.InheritedFrom == nil })
 }
 
-// amendVariables resolves the variables again. The record has only the value
-// that won for each name, so one that it hid is not known.
+// amendVariables resolves the variables again. The record has only the final value of each
+// variable, so the values that it overrode are unknown.
 func amendVariables(recorded stages.Variables, then, now *kustomizev1.PostBuild) (stages.Variables, []string, error) {
-	was, is := referencesOf(then), referencesOf(now)
-	for _, from := range is {
-		if !slices.Contains(was, from) {
+	oldReferences := referencesOf(then)
+	newReferences := referencesOf(now)
+	for _, from := range newReferences {
+		if !slices.Contains(oldReferences, from) {
 			return recorded, nil, fmt.Errorf("%w: the variables of %s; give them in spec.postBuild.substitute", ErrNotRecorded, from)
 		}
 	}
@@ -75,19 +79,21 @@ func amendVariables(recorded stages.Variables, then, now *kustomizev1.PostBuild)
 		maps.DeleteFunc(values, func(_ string, variable stages.Variable) bool { return variable.From != nameOf(reference) })
 		return values, nil
 	})
-	variables.Unread, variables.Absent = recorded.Unread, recorded.Absent
-	var uncovered []string
+	variables.Unread = recorded.Unread
+	variables.Absent = recorded.Absent
+	var unknown []string
 	for _, name := range slices.Sorted(maps.Keys(recorded.Values)) {
-		if _, kept := variables.Values[name]; !kept && len(is) > 0 {
-			uncovered = append(uncovered, name)
+		if _, kept := variables.Values[name]; !kept && len(newReferences) > 0 {
+			unknown = append(unknown, name)
 		}
 	}
 	notes := []string{}
-	if len(uncovered) > 0 {
-		notes = append(notes, fmt.Sprintf("whether %s has a value for %s was not recorded, so it counts as undefined", strings.Join(is, " or "), strings.Join(uncovered, ", ")))
+	if len(unknown) > 0 {
+		notes = append(notes, fmt.Sprintf("whether %s has a value for %s was not recorded, so it counts as undefined", strings.Join(newReferences, " or "), strings.Join(unknown, ", ")))
 	}
-	if !slices.Equal(is, slices.DeleteFunc(was, func(from string) bool { return !slices.Contains(is, from) })) {
-		notes = append(notes, "substituteFrom has another order, and the values that lost in the old one were not recorded")
+	inOldOrder := slices.DeleteFunc(oldReferences, func(from string) bool { return !slices.Contains(newReferences, from) })
+	if !slices.Equal(newReferences, inOldOrder) {
+		notes = append(notes, "substituteFrom has another order, and the values that were overridden in the old order were not recorded")
 	}
 	return variables, notes, err
 }

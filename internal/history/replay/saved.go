@@ -17,12 +17,13 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/internal/validate"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// ReadKustomization returns the spec of object from a file as people save it: from
-// Git or from kubectl, alone, in a List, or among other documents.
+// ReadKustomization returns the spec of object from a YAML or JSON file. The Kustomization may
+// stand alone, in a List, or among other documents.
 func ReadKustomization(content []byte, object bus.Key) (api.KustomizationSpec, error) {
 	all, err := kustomizationsIn(content)
 	if err != nil {
@@ -32,18 +33,18 @@ func ReadKustomization(content []byte, object bus.Key) (api.KustomizationSpec, e
 	var found []*unstructured.Unstructured
 	for _, candidate := range all {
 		names = append(names, kubeobj.NameOf(candidate))
-		// In Git, the namespace is often left to a kustomization above.
+		// In Git, the namespace is often set by a parent kustomization.
 		if candidate.GetName() == object.Name && cmp.Or(candidate.GetNamespace(), object.Namespace) == object.Namespace {
 			found = append(found, candidate)
 		}
 	}
 	switch {
 	case len(all) == 0:
-		return api.KustomizationSpec{}, fmt.Errorf("it has no Kustomization of the group %s", kustomizev1.GroupVersion.Group)
+		return api.KustomizationSpec{}, fmt.Errorf("the file has no Kustomization of the group %s", kustomizev1.GroupVersion.Group)
 	case len(found) == 0:
 		return api.KustomizationSpec{}, fmt.Errorf("the run is of %s, and the file has only %s", object, strings.Join(names, ", "))
 	case len(found) > 1:
-		return api.KustomizationSpec{}, fmt.Errorf("it has %s %d times", object, len(found))
+		return api.KustomizationSpec{}, fmt.Errorf("the file has %s %d times", object, len(found))
 	}
 	return specOf(found[0])
 }
@@ -86,16 +87,8 @@ func specOf(object *unstructured.Unstructured) (spec api.KustomizationSpec, err 
 		return spec, err
 	}
 	unknown, err := strictjson.UnmarshalStrict(encoded, &spec)
-	if err = cmp.Or(err, errors.Join(unknown...)); err != nil {
+	if err := cmp.Or(err, errors.Join(unknown...)); err != nil {
 		return spec, fmt.Errorf("spec: %w", err)
 	}
-	if spec.SourceRef.Kind == "" || spec.SourceRef.Name == "" {
-		return spec, errors.New("spec.sourceRef needs a kind and a name")
-	}
-	for i, patch := range spec.Patches {
-		if patch.After != "" && patch.After != api.AfterNamespace {
-			return spec, fmt.Errorf("spec.patches[%d].after can only be %q, not %q", i, api.AfterNamespace, patch.After)
-		}
-	}
-	return spec, nil
+	return spec, validate.KustomizationSchema(&spec)
 }

@@ -9,18 +9,18 @@ import (
 	"sync"
 )
 
-// scratch is the content of one replay: the record below, and above it what the
-// stages write, in memory. Its digests are its own, since a bundle lacks the key
-// of the recorded ones. So payloads are compared by their bytes.
+// scratch is the content of one replay. It reads from the record, and keeps what the stages write in
+// memory. A bundle lacks the store's digest key, so new payloads get digests of another kind, and
+// can be compared with recorded payloads only by their bytes.
 type scratch struct {
 	record Record
 
 	mu      sync.Mutex
 	written map[string][]byte
 	read    map[string]bool
-	// fault is the first failure to read the record, and lacked that payload's digest.
-	fault  error
-	lacked string
+	// readErr is the first failure to read the record, and unreadDigest names that payload.
+	readErr      error
+	unreadDigest string
 }
 
 func newScratch(record Record) *scratch {
@@ -43,18 +43,20 @@ func (s *scratch) Get(ctx context.Context, digest string) ([]byte, error) {
 	}
 	value, err := s.record.Get(ctx, digest)
 	if err != nil {
-		s.fault, s.lacked = cmp.Or(s.fault, err), cmp.Or(s.lacked, digest)
+		s.readErr = cmp.Or(s.readErr, err)
+		s.unreadDigest = cmp.Or(s.unreadDigest, digest)
 		return nil, err
 	}
 	s.read[digest] = true
 	return value, nil
 }
 
-// forgiving is content for explanations, which can do without a file that a bundle leaves out.
-type forgiving struct{ *scratch }
+// partialContent reports an unreadable payload as a missing file. Explanations can do without the
+// files that a bundle leaves out.
+type partialContent struct{ *scratch }
 
-func (f forgiving) Get(ctx context.Context, digest string) ([]byte, error) {
-	value, err := f.scratch.Get(ctx, digest)
+func (p partialContent) Get(ctx context.Context, digest string) ([]byte, error) {
+	value, err := p.scratch.Get(ctx, digest)
 	if err != nil {
 		return nil, fmt.Errorf("%w (%w)", err, fs.ErrNotExist)
 	}

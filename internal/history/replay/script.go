@@ -1,13 +1,10 @@
 package replay
 
 import (
-	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
@@ -17,51 +14,57 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// script is all of a run that its replay depends on.
+// script is the part of a run that its replay depends on.
 type script struct {
 	object bus.Key
 	steps  []step
-	// reused is set for a run that took a render over. It is all that the steps left behind.
+	// reused has the payloads of the render that the run reused, if it reused one. Such a run has no
+	// events of render stages, so its steps do not say what each stage wrote.
 	reused map[string]string
-	// others are the run's stages that are not rendered again.
-	others []string
+	// notReplayed names the run's other stages.
+	notReplayed []string
 }
 
 // step is one render stage as it was recorded.
 type step struct {
 	engine.Worker
-	// given is what the run's start and its other stages supplied since the step before.
-	given   map[string]string
-	wrote   map[string]string
-	failure failure
-	writer  store.Writer
+	// given has the payloads that the run's start and its other stages added since the previous step.
+	given           map[string]string
+	wrote           map[string]string
+	recordedFailure failure
+	writer          store.Writer
 }
 
 // failure is the zero value for a stage that succeeded.
 type failure struct{ reason, message string }
 
+func (f failure) isSet() bool { return f != failure{} }
+
 func (r *Replayer) scriptOf(run store.Run) script {
 	first := run.First()
-	s, given := script{object: first.Object}, inputsOf(first.Payloads)
+	s := script{object: first.Object}
+	given := inputsOf(first.Payloads)
 	for i, entry := range run[1:] {
 		wrote := changes(run[i].Payloads, entry.Payloads)
-		at := slices.IndexFunc(r.pure, func(w engine.Worker) bool { return string(w.Name) == entry.Stage })
+		index := slices.IndexFunc(r.pure, func(w engine.Worker) bool { return string(w.Name) == entry.Stage })
 		switch {
-		case at < 0:
-			s.others = append(s.others, entry.Stage)
+		case index < 0:
+			s.notReplayed = append(s.notReplayed, entry.Stage)
 			maps.Copy(given, wrote)
-		case decided(entry):
-			next := step{Worker: r.pure[at], given: given, wrote: wrote, writer: entry.Writer}
+		case isRepeatable(entry):
+			next := step{Worker: r.pure[index], given: given, wrote: wrote, writer: entry.Writer}
 			if entry.Outcome == store.Failed {
-				next.failure = failure{entry.Reason, entry.Message}
+				next.recordedFailure = failure{entry.Reason, entry.Message}
 			}
-			s.steps, given = append(s.steps, next), map[string]string{}
+			s.steps = append(s.steps, next)
+			given = map[string]string{}
 		}
 	}
 	if first.Reuses != "" && len(s.steps) == 0 {
 		var plugins []string
 		s.reused, plugins = beforePlugins(first.Payloads)
-		s.steps, s.others = r.wholeRender(first.Object, inputsOf(first.Payloads)), append(plugins, s.others...)
+		s.notReplayed = append(plugins, s.notReplayed...)
+		s.steps = r.wholeRender(first.Object, inputsOf(first.Payloads))
 		for i := range s.steps {
 			s.steps[i].writer = first.Writer
 		}
@@ -69,25 +72,29 @@ func (r *Replayer) scriptOf(run store.Run) script {
 	return s
 }
 
-// beforePlugins returns a render that was taken over as postbuild left it, and the plug-ins that followed.
+// beforePlugins returns the payloads of a reused render as postbuild left them, and the plug-ins that followed.
 func beforePlugins(reused map[string]string) (payloads map[string]string, plugins []string) {
-	payloads = maps.Clone(reused)
+	payloads = map[string]string{}
+	for _, slot := range slices.Sorted(maps.Keys(reused)) {
+		stage, isTrace := stages.TracedStage(slot)
+		switch {
+		case isTrace && !stages.IsBuiltin(stage):
+			plugins = append(plugins, string(stage))
+		case stages.TraitsOf(slot).Has(stages.RenderInput | stages.Intermediate | stages.RenderOutput):
+			payloads[slot] = reused[slot]
+		}
+	}
 	if postBuilt := reused[string(stages.PostBuiltSlot)]; postBuilt != "" {
 		payloads[string(stages.ObjectsSlot)] = postBuilt
-	}
-	for _, slot := range slices.Sorted(maps.Keys(reused)) {
-		stage, isTrace := strings.CutPrefix(slot, string(stages.TraceSlot("")))
-		if isTrace && !stages.IsBuiltin(stages.Name(stage)) {
-			delete(payloads, slot)
-			plugins = append(plugins, stage)
-		}
 	}
 	return payloads, plugins
 }
 
+// wholeRender returns a step for each pure stage that renders an object of this kind.
 func (r *Replayer) wholeRender(object bus.Key, inputs map[string]string) (steps []step) {
+	route := stages.Route(stages.Work{Render: true, Chart: object.Kind == helmv2.HelmReleaseKind})
 	for _, worker := range r.pure {
-		if object.Kind != helmv2.HelmReleaseKind || slices.Contains(stages.Route(stages.Work{Render: true, Chart: true}), worker.Name) {
+		if slices.Contains(route, worker.Name) {
 			steps = append(steps, step{Worker: worker})
 		}
 	}
@@ -95,106 +102,57 @@ func (r *Replayer) wholeRender(object bus.Key, inputs map[string]string) (steps 
 	return steps
 }
 
-// decided reports whether a stage's inputs decided its outcome. A failure with
-// no reason is one of the store or the worker.
-func decided(entry store.Entry) bool {
-	return entry.Outcome == store.Succeeded || entry.Outcome == store.Failed && entry.Reason != ""
+// isRepeatable reports whether a stage's inputs decided its outcome. A failure with no reason came
+// from the store or the worker.
+func isRepeatable(entry store.Entry) bool {
+	if entry.Outcome == store.Failed {
+		return entry.Reason != ""
+	}
+	return entry.Outcome == store.Succeeded
 }
 
 func inputsOf(payloads map[string]string) map[string]string {
 	inputs := map[string]string{}
-	for _, slot := range stages.SlotsWith(stages.RenderInput) {
-		if payloads[slot] != "" {
-			inputs[slot] = payloads[slot]
+	for slot, digest := range payloads {
+		if digest != "" && stages.TraitsOf(slot).Has(stages.RenderInput) {
+			inputs[slot] = digest
 		}
 	}
 	return inputs
 }
 
-// scriptID is equal for runs whose replays must be.
+// changes returns the slots whose digests differ. A slot that was emptied has the digest "".
+func changes(before, after map[string]string) map[string]string {
+	changed := map[string]string{}
+	maps.Copy(changed, after)
+	for slot, digest := range before {
+		if after[slot] == digest {
+			delete(changed, slot)
+		} else {
+			changed[slot] = after[slot]
+		}
+	}
+	return changed
+}
+
+// final returns the recorded payloads as the last render stage left them.
+func (s script) final() map[string]string {
+	state := map[string]string{}
+	maps.Copy(state, s.reused)
+	for _, step := range s.steps {
+		maps.Copy(state, step.given)
+		maps.Copy(state, step.wrote)
+	}
+	return state
+}
+
+// scriptID is equal for scripts whose replays are equal.
 type scriptID [sha256.Size]byte
 
 func (s script) id() scriptID {
-	text := fmt.Appendf(nil, "%q %q", s.object.Namespace, s.object.Name)
+	text := fmt.Appendf(nil, "%q %q %q %q", s.object.Kind, s.object.Namespace, s.object.Name, s.reused)
 	for _, step := range s.steps {
-		text = fmt.Appendf(text, "%q %q %q %q", step.Name, step.given, step.wrote, step.failure)
+		text = fmt.Appendf(text, "%q %q %q %q", step.Name, step.given, step.wrote, step.recordedFailure)
 	}
-	// These change from run to run, and no render stage reads or writes them.
-	reused := maps.Clone(s.reused)
-	delete(reused, string(stages.OwnerSlot))
-	delete(reused, string(stages.SourceSlot))
-	return sha256.Sum256(fmt.Appendf(text, "%q", reused))
-}
-
-// render is one step as it went this time.
-type render struct {
-	step
-	// state is all the payloads afterwards, and written the ones that the stage wrote.
-	state, written map[string]string
-	ended          failure
-	// fault is a failure to read the record.
-	fault error
-}
-
-// render runs the steps until one fails.
-func (s script) render(ctx context.Context, content *scratch) []render {
-	var renders []render
-	payloads := stages.NewPayloads(content, nil)
-	for _, step := range s.steps {
-		maps.Copy(payloads.Digests, step.given)
-		before := maps.Clone(payloads.Digests)
-		err := guarded(string(step.Name), func() error {
-			_, err := step.Stage.Run(ctx, &stages.Job{Kind: s.object.Kind, Namespace: s.object.Namespace, Name: s.object.Name, Payloads: payloads})
-			return err
-		})
-		now := render{step: step, state: maps.Clone(payloads.Digests), written: changes(before, payloads.Digests), fault: content.fault}
-		if failed, ok := errors.AsType[*stages.Failure](err); ok {
-			now.ended = failure{failed.Reason, err.Error()}
-		} else if now.fault == nil {
-			now.fault = err
-		}
-		if renders = append(renders, now); err != nil {
-			break
-		}
-	}
-	return renders
-}
-
-// guarded turns a panic into the failure that a worker records for it. A bundle
-// can hold payloads that no stage ever wrote.
-func guarded(name string, work func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = stages.Fail("Panic", fmt.Errorf("%s panicked: %v", name, value))
-		}
-	}()
-	return work()
-}
-
-// expected returns the recorded digest of each slot that step i wrote, then or now.
-func (s script) expected(i int, renders []render) map[string]string {
-	want := map[string]string{}
-	if s.reused != nil {
-		for slot := range renders[i].written {
-			overwritten := slices.ContainsFunc(renders[i+1:], func(later render) bool { return later.written[slot] != "" })
-			// After a failure, only a trace is known to be what the record's last writer left.
-			_, kept := s.reused[slot]
-			if !overwritten && (kept || stages.TraitsOf(slot).Has(stages.RenderOutput) && slot != string(stages.ReadsSlot)) && (renders[len(renders)-1].ended == failure{} || slot == string(stages.TraceSlot(renders[i].Name))) {
-				want[slot] = s.reused[slot]
-			}
-		}
-		return want
-	}
-	recorded := map[string]string{}
-	for _, step := range s.steps[:i+1] {
-		maps.Copy(recorded, step.given)
-		maps.Copy(recorded, step.wrote)
-	}
-	maps.Copy(want, s.steps[i].wrote)
-	for slot := range renders[i].written {
-		if slot != string(stages.ReadsSlot) || recorded[slot] != "" { // an older Sluice did not record them
-			want[slot] = recorded[slot]
-		}
-	}
-	return want
+	return sha256.Sum256(text)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -33,7 +32,7 @@ type Trial struct {
 	// Differences is empty if the changed render fails. If the recorded one did, every object is new.
 	Differences []diff.Difference `json:"differences"`
 	Verdicts    []VerdictChange   `json:"verdicts"`
-	// Mended are the findings that go away, and Findings the ones that are new.
+	// Mended are the findings that go away, and Findings are the new findings.
 	Mended   []findings.Finding `json:"mended"`
 	Findings []findings.Finding `json:"findings"`
 	// Notes say where a real run could differ.
@@ -47,9 +46,10 @@ type VerdictChange struct {
 	Now  provenance.Verdict `json:"now"`
 }
 
-// Try renders run's recorded inputs with another spec, and compares that with the recorded render.
+// Try renders run's recorded inputs with another spec, and compares the result with the recorded render.
 func (r *Replayer) Try(ctx context.Context, run store.Run, spec api.KustomizationSpec) (trial Trial, err error) {
-	first, recorded := run.First(), r.scriptOf(run)
+	first := run.First()
+	recorded := r.scriptOf(run)
 	if len(recorded.steps) == 0 {
 		return trial, fmt.Errorf("run %s has nothing to render again: %s", first.Run, whyNothing(run))
 	}
@@ -57,63 +57,57 @@ func (r *Replayer) Try(ctx context.Context, run store.Run, spec api.Kustomizatio
 	content := newScratch(r.record)
 	then := recorded.final()
 	inputs := stages.NewPayloads(content, inputsOf(then))
-	if trial.Notes, err = amend(ctx, inputs, first.Object, spec); err != nil {
+	trial.Notes, err = amend(ctx, inputs, first.Object, spec)
+	if err != nil {
 		return trial, err
 	}
-	trial.Notes = append(trial.Notes, r.laterChanges(run)...)
-	renders := script{object: first.Object, steps: r.wholeRender(first.Object, inputs.Digests)}.render(ctx, content)
+	trial.Notes = append(trial.Notes, pluginNotes(run, recorded.notReplayed)...)
+	changed := script{object: first.Object, steps: r.wholeRender(first.Object, inputs.Digests)}
+	renders := changed.render(ctx, content)
 	now := renders[len(renders)-1]
-	if err := cmp.Or(ctx.Err(), now.unrecorded(ctx, content)); err != nil {
+	if err := cmp.Or(ctx.Err(), now.missingInput(ctx, content)); err != nil {
 		return trial, err
 	}
-	trial.Errors = Errors{Then: recorded.steps[len(recorded.steps)-1].failure.message, Now: now.ended.message}
-	err = guarded("reading the record", func() error { return trial.compare(ctx, forgiving{content}, then, now.state) })
+	trial.Errors = Errors{Then: recorded.steps[len(recorded.steps)-1].recordedFailure.message, Now: now.failure.message}
+	err = recovering("reading the record", func() error { return trial.compare(ctx, partialContent{content}, then, now.state) })
 	return trial, err
 }
 
-// final returns the recorded payloads as the last render stage left them.
-func (s script) final() map[string]string {
-	state := map[string]string{}
-	maps.Copy(state, s.reused)
-	delete(state, string(stages.TraceSlot(stages.LivePlan))) // it would be set against patches that are deferred
-	for _, step := range s.steps {
-		maps.Copy(state, step.given)
-		maps.Copy(state, step.wrote)
-	}
-	return state
-}
-
-// laterChanges names the stages that changed the objects and cannot be run again.
-func (r *Replayer) laterChanges(run store.Run) (notes []string) {
-	others := r.scriptOf(run).others
+// pluginNotes names the plug-ins that changed or refused the objects. A trial cannot run them again.
+func pluginNotes(run store.Run, notReplayed []string) (notes []string) {
 	for i, entry := range run[1:] {
-		if slices.Contains(others, entry.Stage) && changes(run[i].Payloads, entry.Payloads)[string(stages.ObjectsSlot)] != "" {
+		if !slices.Contains(notReplayed, entry.Stage) {
+			continue
+		}
+		switch {
+		case changes(run[i].Payloads, entry.Payloads)[string(stages.ObjectsSlot)] != "":
 			notes = append(notes, fmt.Sprintf("the stage %s changed the objects and is not run again, so both sides are as they were before it", entry.Stage))
-		} else if slices.Contains(others, entry.Stage) && entry.Reason == stages.PluginRefusedReason {
+		case entry.Reason == stages.PluginRefusedReason:
 			notes = append(notes, fmt.Sprintf("the plug-in %s refused the run and is not asked again; sluice check --plugins can ask it", entry.Stage))
 		}
 	}
-	if taken := run.First().Payloads; taken[string(stages.PostBuiltSlot)] != "" && taken[string(stages.PostBuiltSlot)] != taken[string(stages.ObjectsSlot)] {
+	reused := run.First().Payloads
+	if postBuilt := reused[string(stages.PostBuiltSlot)]; postBuilt != "" && postBuilt != reused[string(stages.ObjectsSlot)] {
 		notes = append(notes, "plug-ins changed the objects and are not run again, so both sides are as they were before them")
 	}
 	return notes
 }
 
-// unrecorded returns an error if the render stopped for want of an input.
-func (r render) unrecorded(ctx context.Context, content *scratch) error {
-	// Masking leaves only the text of a failure.
+// missingInput returns an error if the render stopped because an input was not recorded.
+func (r render) missingInput(ctx context.Context, content *scratch) error {
+	// Masking replaces a failure with its text, so the cause cannot be matched by type.
 	for _, cause := range []error{filetree.ErrNotPinned, stages.ErrNoDataKey} {
-		if strings.Contains(r.ended.message, cause.Error()) {
-			return fmt.Errorf("%w: %s", ErrNotRecorded, r.ended.message)
+		if strings.Contains(r.failure.message, cause.Error()) {
+			return fmt.Errorf("%w: %s", ErrNotRecorded, r.failure.message)
 		}
 	}
-	if errors.Is(r.fault, store.ErrNoPayload) {
-		tree, _ := stages.ReadTree(ctx, stages.NewPayloads(content, r.state)) // without it, the fault is all there is to say
-		if i := slices.IndexFunc(tree.Files, func(file filetree.File) bool { return file.Digest == content.lacked }); i >= 0 {
-			return fmt.Errorf("%w: the file %s: %w", ErrNotRecorded, tree.Files[i].Path, r.fault)
+	if errors.Is(r.err, store.ErrNoPayload) {
+		tree, _ := stages.ReadTree(ctx, stages.NewPayloads(content, r.state)) // the tree only adds the file's name
+		if i := slices.IndexFunc(tree.Files, func(file filetree.File) bool { return file.Digest == content.unreadDigest }); i >= 0 {
+			return fmt.Errorf("%w: the file %s: %w", ErrNotRecorded, tree.Files[i].Path, r.err)
 		}
 	}
-	return r.fault
+	return r.err
 }
 
 func (t *Trial) compare(ctx context.Context, content stages.Content, then, now map[string]string) error {
@@ -125,15 +119,17 @@ func (t *Trial) compare(ctx context.Context, content stages.Content, then, now m
 	if err != nil {
 		return err
 	}
-	var was []*provenance.Run
+	var oldRuns []*provenance.Run
 	if before.Run.Objects != nil {
-		was = append(was, before.Run)
+		oldRuns = append(oldRuns, before.Run)
 	}
-	t.Differences = diff.Compare(was, []*provenance.Run{after.Run}).Differences
+	t.Differences = diff.Compare(oldRuns, []*provenance.Run{after.Run}).Differences
 	t.Verdicts = verdictChanges(before.Patches, after.Patches)
-	t.Mended, t.Findings = lacking(before.Findings, after.Findings), lacking(after.Findings, before.Findings)
-	if after.Run.Objects == nil { // what it did not reach is neither mended nor gone
-		t.Mended, t.Verdicts = t.Mended[:0], slices.DeleteFunc(t.Verdicts, func(change VerdictChange) bool { return change.Now == "" })
+	t.Mended = without(before.Findings, after.Findings)
+	t.Findings = without(after.Findings, before.Findings)
+	if after.Run.Objects == nil { // the render stopped early, so a finding or patch that it lacks may still be there
+		t.Mended = t.Mended[:0]
+		t.Verdicts = slices.DeleteFunc(t.Verdicts, func(change VerdictChange) bool { return change.Now == "" })
 	}
 	return nil
 }
@@ -151,25 +147,27 @@ func (t *Trial) report(ctx context.Context, payloads *stages.Payloads, failure s
 }
 
 func verdictChanges(before, after []*provenance.Patch) []VerdictChange {
-	all, places := []VerdictChange{}, map[string]int{}
-	of := func(patch *provenance.Patch) *VerdictChange {
+	all := []VerdictChange{}
+	indexes := map[string]int{}
+	changeOf := func(patch *provenance.Patch) *VerdictChange {
 		key := patch.At + " " + patch.Name
-		if _, known := places[key]; !known {
-			places[key], all = len(all), append(all, VerdictChange{At: patch.At})
+		if _, known := indexes[key]; !known {
+			indexes[key] = len(all)
+			all = append(all, VerdictChange{At: patch.At})
 		}
-		return &all[places[key]]
+		return &all[indexes[key]]
 	}
 	for _, patch := range before {
-		of(patch).Then = patch.Verdict
+		changeOf(patch).Then = patch.Verdict
 	}
 	for _, patch := range after {
-		of(patch).Now = patch.Verdict
+		changeOf(patch).Now = patch.Verdict
 	}
 	return slices.DeleteFunc(all, func(change VerdictChange) bool { return change.Then == change.Now })
 }
 
-// lacking returns the findings in all that others lacks.
-func lacking(all, others []findings.Finding) []findings.Finding {
+// without returns the findings that are in all and not in others.
+func without(all, others []findings.Finding) []findings.Finding {
 	return slices.DeleteFunc(append([]findings.Finding{}, all...), func(finding findings.Finding) bool {
 		return slices.ContainsFunc(others, func(other findings.Finding) bool { return other.At == finding.At && other.Message == finding.Message })
 	})
