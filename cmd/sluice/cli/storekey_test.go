@@ -18,7 +18,7 @@ import (
 // usedFolder returns a data folder that serve has written.
 func usedFolder(t *testing.T) string {
 	t.Helper()
-	archive, err := zip.OpenReader("testdata/format1/data.zip")
+	archive, err := zip.OpenReader("../../../test/format1/testdata/data.zip")
 	require.NoError(t, err)
 	defer archive.Close()
 	dir := t.TempDir()

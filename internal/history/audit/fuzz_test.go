@@ -21,7 +21,7 @@ import (
 
 // FuzzAForgedBundle signs whatever it makes of a real bundle's manifest and last event, as anyone can with a key of their own.
 func FuzzAForgedBundle(f *testing.F) {
-	original, err := zip.OpenReader("../../../cmd/sluice/cli/testdata/format1/runs.sluice")
+	original, err := zip.OpenReader("../../../test/format1/testdata/runs.sluice")
 	require.NoError(f, err)
 	f.Cleanup(func() { require.NoError(f, original.Close()) })
 	read := func(name string) []byte {
