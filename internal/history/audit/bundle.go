@@ -15,26 +15,27 @@ import (
 // against heads. It needs no key.
 func VerifyBundle(ctx context.Context, reader *bundle.Reader, heads Heads) (Report, error) {
 	report := Report{Chains: []Chain{}, Problems: []Problem{}, Payloads: len(reader.Payloads)}
-	met, ends := map[string]bool{}, map[string]store.Entry{}
+	foundHeads := map[string]bool{}
+	ends := map[string]store.Entry{} // the last event of each run
 	for i, chain := range reader.Chains {
 		links := linksOf(reader, chain)
-		from := "" // a stretch starts wherever the exporter chose
+		from := "" // a segment starts wherever the exporter chose
 		if len(links) > 0 {
 			from = links[0].Previous
 		}
 		checked := walkChain(chain.Object, from, links)
 		if next := i + 1; next < len(reader.Chains) && reader.Chains[next].Object == chain.Object {
-			checked.vouch(Heads{Any: heads.Any}, "", met) // a cluster's head is in the object's last stretch
+			checked.matchHeads(Heads{Any: heads.Any}, "", foundHeads) // a cluster's head is in the object's last segment
 		} else {
-			checked.vouch(heads, "", met)
+			checked.matchHeads(heads, "", foundHeads)
 		}
 		report.add(checked)
-		for _, entry := range checked.sound {
+		for _, entry := range checked.intact {
 			ends[entry.Run] = entry
 		}
 	}
 	if len(report.Problems) == 0 {
-		report.Problems = append(report.Problems, unlisted(reader, ends)...)
+		report.Problems = append(report.Problems, missingFromManifest(reader, ends)...)
 	}
 	for _, payload := range reader.Payloads {
 		if err := ctx.Err(); err != nil {
@@ -44,26 +45,29 @@ func VerifyBundle(ctx context.Context, reader *bundle.Reader, heads Heads) (Repo
 			report.Problems = append(report.Problems, payloadProblem(reader, payload.Digest, ends, err))
 		}
 	}
-	for _, name := range reader.Strays() {
+	for _, name := range reader.Unlisted() {
 		report.Problems = append(report.Problems, Problem{Kind: Added, Message: fmt.Sprintf("the entry %q is not in the manifest", name)})
 	}
-	report.requireHeads(heads.Any, met)
+	report.requireHeads(heads.Any, foundHeads)
 	return report, nil
 }
 
 func linksOf(reader *bundle.Reader, chain bundle.Chain) []link {
-	links, places := make([]link, len(chain.Events)), map[string]uint64{}
+	links := make([]link, len(chain.Events))
+	sequences := map[string]uint64{}
 	for _, event := range chain.Events {
-		places[event.Digest] = event.Sequence
+		sequences[event.Digest] = event.Sequence
 	}
 	for i, event := range chain.Events {
-		var err error
-		if links[i].Entry, err = reader.ReadEvent(event); err == nil {
+		entry, err := reader.ReadEvent(event)
+		if err == nil {
+			links[i].Entry = entry
 			continue
 		}
 		problem := Problem{Kind: kindOf(err), Object: chain.Object, Event: event.Sequence, Message: err.Error()}
-		if misplaced, ok := errors.AsType[bundle.Misplaced](err); ok && places[misplaced.Found] != 0 {
-			problem.Kind, problem.Message = Reordered, fmt.Sprintf("%v: it holds event %d", err, places[misplaced.Found])
+		if mismatch, ok := errors.AsType[bundle.EventMismatchError](err); ok && sequences[mismatch.Found] != 0 {
+			problem.Kind = Reordered
+			problem.Message = fmt.Sprintf("%v: it holds event %d", err, sequences[mismatch.Found])
 		}
 		links[i].unreadable = &problem
 	}
@@ -77,8 +81,8 @@ func kindOf(err error) Kind {
 	return Altered
 }
 
-// unlisted finds the runs and payloads that the manifest promises and does not list.
-func unlisted(reader *bundle.Reader, ends map[string]store.Entry) (problems []Problem) {
+// missingFromManifest finds the events and payloads that the manifest's runs need, and that it does not list.
+func missingFromManifest(reader *bundle.Reader, ends map[string]store.Entry) (problems []Problem) {
 	for _, run := range reader.Runs {
 		end, found := ends[run.ID]
 		if !found {
@@ -100,7 +104,9 @@ func payloadProblem(reader *bundle.Reader, digest string, ends map[string]store.
 	for _, run := range reader.Runs {
 		for slot, named := range ends[run.ID].Payloads {
 			if named == digest {
-				problem.Object, problem.Run, problem.Message = run.Object, run.ID, "the "+slot+": "+problem.Message
+				problem.Object = run.Object
+				problem.Run = run.ID
+				problem.Message = "the " + slot + ": " + problem.Message
 				return problem
 			}
 		}

@@ -6,40 +6,42 @@ import (
 	"slices"
 
 	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/internal/history/retention"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// link is an event of a chain. One that cannot be read has only a sequence, and its problem.
+// link is an event of a chain. An unreadable event has only a sequence and a problem.
 type link struct {
 	store.Entry
 	unreadable *Problem
 }
 
-// walk checks that each of an object's events follows the one before.
+// walk checks that each of an object's events follows the previous event.
 type walk struct {
 	Chain
 	problems []Problem
-	// sound are the events that belong to the chain, without the leftovers of dropped runs.
-	sound []store.Entry
+	// intact are the events that belong to the chain, without the leftovers of dropped runs.
+	intact []store.Entry
 
 	links []link
-	// tip is the newest event so far, or else the checkpoint as one. It is nil after an unreadable one.
+	// tip is the newest event so far, and starts as the checkpoint. It is nil after an unreadable event.
 	tip *store.Entry
-	// anchor is what the run after the tip's would have for its anchor, if the tip's run was quiet.
+	// anchor is the anchor that the next run has if the tip's run was quiet.
 	anchor string
-	// repeats says that the tip's run may be quiet, which only the next run's anchor tells.
-	repeats bool
-	// loose marks the events of sound that nothing links to.
+	// mayBeQuiet is set if the tip's run is an interval or a retry. Only the next run's anchor shows whether it was quiet.
+	mayBeQuiet bool
+	// loose says for each event of intact whether no later event links to it.
 	loose []bool
 }
 
-// walkChain checks links. The first must follow from, which may have no digest.
+// walkChain checks links. The first must follow the digest from, which is empty at the start of a chain.
 func walkChain(object bus.Key, from string, links []link) *walk {
 	w := &walk{Chain: Chain{Object: object}, links: links, tip: &store.Entry{Digest: from, Event: store.Event{Next: store.End}}}
 	for i := 0; i < len(links); i++ {
 		if links[i].unreadable != nil {
-			w.problems, w.tip = append(w.problems, *links[i].unreadable), nil
+			w.problems = append(w.problems, *links[i].unreadable)
+			w.tip = nil
 			continue
 		}
 		i += w.leftovers(links[i:])
@@ -48,7 +50,7 @@ func walkChain(object bus.Key, from string, links []link) *walk {
 	return w
 }
 
-// step takes the first of links.
+// step checks the first of links, and makes it the tip.
 func (w *walk) step(links []link) {
 	entry := links[0].Entry
 	switch {
@@ -62,7 +64,7 @@ func (w *walk) step(links []link) {
 			w.problems = append(w.problems, problemAt(Reordered, *w.tip, "event %d starts the run %s, so it has been moved", w.tip.Sequence, entry.Run))
 		}
 	case w.anchored(links):
-		for i := len(w.sound) - 1; i >= 0 && w.sound[i].Digest != entry.Anchor && !w.loose[i]; i-- {
+		for i := len(w.intact) - 1; i >= 0 && w.intact[i].Digest != entry.Anchor && !w.loose[i]; i-- {
 			w.loose[i] = true
 			w.Loose++
 		}
@@ -71,31 +73,41 @@ func (w *walk) step(links []link) {
 	}
 	if entry.Stage == store.Start {
 		w.Runs++
-		w.anchor, w.repeats = cmp.Or(entry.Anchor, entry.Previous), entry.Reason == store.IntervalReason || entry.Reason == store.RetryReason
+		w.anchor = cmp.Or(entry.Anchor, entry.Previous)
+		w.mayBeQuiet = entry.Reason == store.IntervalReason || entry.Reason == store.RetryReason
 	}
-	if w.LastingHead = w.anchor; entry.Ended() && !w.repeats {
+	w.LastingHead = w.anchor
+	if entry.Ended() && !w.mayBeQuiet {
 		w.LastingHead = entry.Digest
 	}
-	w.tip, w.sound, w.loose = &entry, append(w.sound, entry), append(w.loose, false)
-	w.Events, w.Head = len(w.sound), entry.Digest
+	w.tip = &entry
+	w.intact = append(w.intact, entry)
+	w.loose = append(w.loose, false)
+	w.Events = len(w.intact)
+	w.Head = entry.Digest
 }
 
 // anchored reports whether only quiet runs can have been between the tip and the start of links.
 func (w *walk) anchored(links []link) bool {
 	entry := links[0]
-	return entry.Stage == store.Start && entry.Anchor != "" && w.tip.Ended() &&
-		(entry.Anchor == w.tip.Digest || entry.Anchor == w.anchor && w.outlasts(links))
+	if entry.Stage != store.Start || entry.Anchor == "" || !w.tip.Ended() {
+		return false
+	}
+	if entry.Anchor == w.tip.Digest {
+		return true
+	}
+	return entry.Anchor == w.anchor && w.tipWasPinned(links)
 }
 
-// outlasts reports whether retention had cause to keep the tip's quiet run, and
-// drop later ones: it got further than the next that is kept. Otherwise the
-// oldest go first, and the next run's anchor is no excuse for a broken link.
-func (w *walk) outlasts(links []link) bool {
+// tipWasPinned reports whether retention had a reason to keep the tip's quiet run while it dropped later
+// runs: the tip's run passed a milestone that the next kept run did not. Otherwise retention drops the
+// oldest quiet run first, and the next run's anchor does not explain a broken link.
+func (w *walk) tipWasPinned(links []link) bool {
 	passes := func(entry store.Entry, run string, stage stages.Name) bool {
 		return entry.Run == run && entry.Stage == string(stage) && entry.Outcome == store.Succeeded
 	}
-	for _, stage := range []stages.Name{stages.Fetch, stages.PostBuild, stages.Apply} {
-		if slices.ContainsFunc(w.sound, func(entry store.Entry) bool { return passes(entry, w.tip.Run, stage) }) &&
+	for _, stage := range retention.Milestones() {
+		if slices.ContainsFunc(w.intact, func(entry store.Entry) bool { return passes(entry, w.tip.Run, stage) }) &&
 			!slices.ContainsFunc(links, func(l link) bool { return passes(l.Entry, links[0].Run, stage) }) {
 			return true
 		}
@@ -103,8 +115,8 @@ func (w *walk) outlasts(links []link) bool {
 	return false
 }
 
-// leftovers counts the events at the front of links that are the end of a quiet
-// run whose dropping was interrupted.
+// leftovers counts the events at the front of links that remain of a quiet run after an
+// interrupted trim.
 func (w *walk) leftovers(links []link) int {
 	if w.tip == nil || !w.tip.Ended() {
 		return 0

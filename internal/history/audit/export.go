@@ -17,26 +17,26 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// Export is what a bundle is to hold.
+// Export is the planned content of a bundle.
 type Export struct {
 	store  Store
 	runs   []bundle.Run
 	chains [][]store.Entry
-	// open says of each payload whether a run that is not sealed needs it.
-	open map[string]bool
+	// inClear has each payload's digest. The value is true if a run that is not sealed needs the payload.
+	inClear map[string]bool
 }
 
-// Export works out what runs need to be replayed. Each object's chain goes from
+// Export finds all that a replay of runs needs. Each object's chain goes from
 // the first of its runs to the last or, with toHead, to its newest event.
 func (s Store) Export(ctx context.Context, replayer *replay.Replayer, runs []store.Run, toHead bool) (*Export, error) {
-	e := &Export{store: s, open: map[string]bool{}}
+	e := &Export{store: s, inClear: map[string]bool{}}
 	runs = slices.CompactFunc(slices.SortedFunc(slices.Values(runs), byStart), func(a, b store.Run) bool { return byStart(a, b) == 0 })
 	byObject := map[bus.Key][]store.Run{}
 	for _, run := range runs {
 		byObject[run.First().Object] = append(byObject[run.First().Object], run)
 	}
 	for _, object := range slices.SortedFunc(maps.Keys(byObject), compareKeys) {
-		chains, err := s.stretches(ctx, byObject[object], toHead)
+		chains, err := s.segments(ctx, byObject[object], toHead)
 		if err != nil {
 			return nil, err
 		}
@@ -50,12 +50,12 @@ func (s Store) Export(ctx context.Context, replayer *replay.Replayer, runs []sto
 	return e, nil
 }
 
-// stretches returns the events that tie one object's runs together. A run before
-// retention's checkpoint is a stretch of its own. It lets no broken chain be signed.
-func (s Store) stretches(ctx context.Context, runs []store.Run, toHead bool) (stretches [][]store.Entry, err error) {
+// segments returns the events that link one object's runs together. A run before
+// retention's checkpoint is a segment of its own. A broken chain is an error, so that it is never signed.
+func (s Store) segments(ctx context.Context, runs []store.Run, toHead bool) (segments [][]store.Entry, err error) {
 	object := runs[0].First().Object
 	checked, checkpoint, err := s.chain(ctx, object)
-	for pass := 1; err == nil && len(checked.problems) > 0 && pass < maxPasses; pass++ { // retention may be at work
+	for pass := 1; err == nil && len(checked.problems) > 0 && pass < maxPasses; pass++ { // retention may be dropping runs
 		checked, checkpoint, err = s.chain(ctx, object)
 	}
 	if err != nil {
@@ -64,26 +64,27 @@ func (s Store) stretches(ctx context.Context, runs []store.Run, toHead bool) (st
 	if len(checked.problems) > 0 {
 		return nil, fmt.Errorf("the chain of %s is broken: %s; sluice verify says more", object, checked.problems[0].Message)
 	}
-	from, to := -1, 0
+	from := -1
+	to := 0
 	for _, run := range runs {
-		at, kept := slices.BinarySearchFunc(checked.sound, run.First().Sequence, func(entry store.Entry, sequence uint64) int { return cmp.Compare(entry.Sequence, sequence) })
+		at, kept := slices.BinarySearchFunc(checked.intact, run.First().Sequence, func(entry store.Entry, sequence uint64) int { return cmp.Compare(entry.Sequence, sequence) })
 		switch {
 		case !kept:
 			return nil, fmt.Errorf("retention is dropping the run %s: leave it out, or try again after serve's next trim", run.First().Run)
 		case run.First().Sequence <= checkpoint.Sequence:
-			stretches = append(stretches, run)
+			segments = append(segments, run)
 		case from < 0:
 			from = at
 		}
 		to = at + len(run)
 	}
 	if toHead {
-		to = len(checked.sound)
+		to = len(checked.intact)
 	}
 	if from >= 0 {
-		stretches = append(stretches, checked.sound[from:to])
+		segments = append(segments, checked.intact[from:to])
 	}
-	return stretches, nil
+	return segments, nil
 }
 
 func (e *Export) add(ctx context.Context, replayer *replay.Replayer, run store.Run) error {
@@ -92,12 +93,12 @@ func (e *Export) add(ctx context.Context, replayer *replay.Replayer, run store.R
 	if err != nil {
 		return err
 	}
-	why, err := secrecy(ctx, e.store.Content, run, reads)
+	why, err := whySealed(ctx, e.store.Content, run, reads)
 	if err != nil {
 		return err
 	}
 	for _, digest := range slices.Concat(needs, reads) {
-		e.open[digest] = e.open[digest] || why == ""
+		e.inClear[digest] = e.inClear[digest] || why == ""
 	}
 	e.runs = append(e.runs, bundle.Run{ID: run.First().Run, Object: run.First().Object, Sealed: why, Withheld: withheld})
 	return nil
@@ -108,7 +109,7 @@ func (e *Export) NeedsKey() bool {
 	return slices.ContainsFunc(e.runs, func(run bundle.Run) bool { return run.Sealed != "" })
 }
 
-// Write writes the bundle, with its sealed runs for recipients.
+// Write writes the bundle, and encrypts its sealed runs to recipients.
 func (e *Export) Write(ctx context.Context, out io.Writer, key ed25519.PrivateKey, recipients []*age.X25519Recipient) (bundle.Manifest, error) {
 	writer := bundle.NewWriter(out, e.runs, recipients)
 	for _, chain := range e.chains {
@@ -116,10 +117,10 @@ func (e *Export) Write(ctx context.Context, out io.Writer, key ed25519.PrivateKe
 			return bundle.Manifest{}, err
 		}
 	}
-	for _, digest := range slices.Sorted(maps.Keys(e.open)) {
+	for _, digest := range slices.Sorted(maps.Keys(e.inClear)) {
 		value, err := e.store.Content.Get(ctx, digest)
 		if err == nil {
-			err = writer.AddPayload(digest, value, !e.open[digest])
+			err = writer.AddPayload(digest, value, !e.inClear[digest])
 		}
 		if err != nil {
 			return bundle.Manifest{}, err

@@ -12,29 +12,31 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// maxLost bounds the payloads that are named for one object: looking for a missing one takes a second.
+// maxLost bounds the lost payloads that are reported for one object, since looking for each takes a second.
 const maxLost = 10
 
 // payloadCheck reads each payload of a store once.
 type payloadCheck struct {
 	content stages.Content
-	sound   map[string]bool
+	intact  map[string]bool
 	lost    map[string]loss
-	// whole has the slots' values whose payloads are sound, nested ones too.
-	whole map[[2]string]bool
+	// complete has the slot values that are readable, with all the payloads that they name.
+	complete map[slotValue]bool
 }
 
-// loss is why a payload could not be read. A run after the event seen may have stored it again.
+type slotValue struct{ slot, digest string }
+
+// loss is why a payload could not be read. A run after the sequence seen may have stored it again.
 type loss struct {
 	cause error
 	seen  uint64
 }
 
 func newPayloadCheck(content stages.Content) *payloadCheck {
-	return &payloadCheck{content: content, sound: map[string]bool{}, lost: map[string]loss{}, whole: map[[2]string]bool{}}
+	return &payloadCheck{content: content, intact: map[string]bool{}, lost: map[string]loss{}, complete: map[slotValue]bool{}}
 }
 
-func (c *payloadCheck) count() int { return len(c.sound) + len(c.lost) }
+func (c *payloadCheck) count() int { return len(c.intact) + len(c.lost) }
 
 // check names each lost payload of one object's events once, with the first event that needs it.
 func (c *payloadCheck) check(ctx context.Context, entries []store.Entry) (problems []Problem, err error) {
@@ -47,7 +49,8 @@ func (c *payloadCheck) check(ctx context.Context, entries []store.Entry) (proble
 			}
 			for _, digest := range lost {
 				if !named[digest] {
-					named[digest], problems = true, append(problems, c.describe(ctx, entry, slot, digest))
+					named[digest] = true
+					problems = append(problems, c.describe(ctx, entry, slot, digest))
 				}
 			}
 			if len(problems) >= maxLost {
@@ -58,37 +61,39 @@ func (c *payloadCheck) check(ctx context.Context, entries []store.Entry) (proble
 	return problems, nil
 }
 
+// lostBelow returns the lost payloads among a slot's value and those that the value names.
 func (c *payloadCheck) lostBelow(ctx context.Context, slot, digest string, seen uint64) (lost []string, err error) {
-	if c.whole[[2]string{slot, digest}] {
+	if c.complete[slotValue{slot, digest}] {
 		return nil, nil
 	}
-	var fault error
+	var storeErr error
 	reachErr := engine.Reach(ctx, stages.NewPayloads(c.content, map[string]string{slot: digest}), func(digest string) bool {
-		if fault == nil && len(lost) < maxLost {
-			if fault = c.read(ctx, digest, seen); fault == nil && !c.sound[digest] {
+		if storeErr == nil && len(lost) < maxLost {
+			storeErr = c.read(ctx, digest, seen)
+			if storeErr == nil && !c.intact[digest] {
 				lost = append(lost, digest)
 			}
 		}
-		return c.sound[digest]
+		return c.intact[digest]
 	})
 	if isLoss(reachErr) {
-		// It was sound a moment ago: retention has taken it, or else the next reading names it.
-		clear(c.sound)
+		// A payload that was readable is gone. Retention has dropped it, or else the next pass reports it.
+		clear(c.intact)
 		return c.lostBelow(ctx, slot, digest, seen)
 	}
-	c.whole[[2]string{slot, digest}] = len(lost) == 0
-	return lost, errors.Join(fault, reachErr)
+	c.complete[slotValue{slot, digest}] = len(lost) == 0
+	return lost, errors.Join(storeErr, reachErr)
 }
 
-// read sorts a payload into sound or lost. Its error is one of the store itself.
+// read sorts a payload into intact or lost. It returns an error only if the store fails.
 func (c *payloadCheck) read(ctx context.Context, digest string, seen uint64) error {
-	if c.sound[digest] || c.lost[digest].seen >= seen {
+	if c.intact[digest] || c.lost[digest].seen >= seen {
 		return nil
 	}
 	_, err := c.content.Get(ctx, digest)
 	switch {
 	case err == nil:
-		c.sound[digest] = true
+		c.intact[digest] = true
 		delete(c.lost, digest)
 	case isLoss(err):
 		c.lost[digest] = loss{err, seen}
@@ -98,13 +103,15 @@ func (c *payloadCheck) read(ctx context.Context, digest string, seen uint64) err
 	return nil
 }
 
-// isLoss counts a wrong key, since the store has opened with the key at hand.
+// isLoss also counts a wrong key as damage, since the rest of the store opened with this key.
 func isLoss(err error) bool {
 	return store.Lost(err) || errors.Is(err, store.ErrWrongKey)
 }
 
 func (c *payloadCheck) describe(ctx context.Context, entry store.Entry, slot, digest string) Problem {
-	kind, cause, what := Altered, c.lost[digest].cause, "the "+slot
+	kind := Altered
+	cause := c.lost[digest].cause
+	what := "the " + slot
 	if errors.Is(cause, store.ErrNoPayload) {
 		kind = Missing
 	}
@@ -114,7 +121,7 @@ func (c *payloadCheck) describe(ctx context.Context, entry store.Entry, slot, di
 		if source, _ := stages.SourceSlot.Get(ctx, payloads); source.Artifact != nil && source.Artifact.Tree != digest {
 			stages.TreeSlot.Refer(payloads, source.Artifact.Tree)
 		}
-		tree, _ := stages.TreeSlot.Get(ctx, payloads) // the file's name is only a courtesy
+		tree, _ := stages.TreeSlot.Get(ctx, payloads) // the tree only adds the file's name
 		if i := slices.IndexFunc(tree.Files, func(file filetree.File) bool { return file.Digest == digest }); i >= 0 {
 			what = "the file " + tree.Files[i].Path
 		}

@@ -1,5 +1,5 @@
-// Package audit proves what the log says. It checks the chains and payloads of
-// a store or a bundle, and exports chosen runs.
+// Package audit checks that the chains and payloads of a store or a bundle are unaltered, and exports
+// chosen runs. Start at [Store.Verify], [VerifyBundle] or [Store.Export]. chain.go checks the links between events.
 package audit
 
 import (
@@ -18,7 +18,7 @@ const (
 	Altered   Kind = "altered"
 	Missing   Kind = "missing"
 	Reordered Kind = "reordered"
-	// AlteredOrMissing is a break that a chain cannot tell more about: between two runs, or at its end.
+	// AlteredOrMissing is a break between two runs or at a chain's end, where the two causes look the same.
 	AlteredOrMissing Kind = "altered-or-missing"
 	// Added is an entry of a bundle that nobody signed.
 	Added Kind = "added"
@@ -29,7 +29,7 @@ type Problem struct {
 	Kind   Kind    `json:"kind"`
 	Object bus.Key `json:"object,omitzero"`
 	Run    string  `json:"run,omitempty"`
-	// Event is the sequence of the event at fault, or of the one after what is missing.
+	// Event is the sequence of the event at fault, or of the first event after a gap.
 	Event   uint64 `json:"event,omitempty"`
 	Payload string `json:"payload,omitempty"`
 	Message string `json:"message"`
@@ -42,7 +42,7 @@ func problemAt(kind Kind, entry store.Entry, format string, args ...any) Problem
 // Report is the outcome of a verification. Its JSON is a contract with scripts.
 type Report struct {
 	Chains []Chain `json:"chains"`
-	// Payloads is how many were checked.
+	// Payloads is how many payloads were checked.
 	Payloads int       `json:"payloads"`
 	Problems []Problem `json:"problems"`
 }
@@ -64,24 +64,28 @@ type Chain struct {
 
 // Heads are digests of events, known from outside the record.
 type Heads struct {
-	// Of has those whose object is known, as from a cluster.
+	// Of has the heads whose object is known, as from a cluster.
 	Of map[bus.Key]string
-	// Any can be of any object.
+	// Any has the heads that may be of any object.
 	Any []string
 }
 
-func (h Heads) name(object bus.Key, digest string) bool {
-	return digest != "" && (h.Of[object] == digest || slices.Contains(h.Any, digest))
+func (h Heads) contains(object bus.Key, digest string) bool {
+	if digest == "" {
+		return false
+	}
+	return h.Of[object] == digest || slices.Contains(h.Any, digest)
 }
 
 func (r *Report) add(checked *walk) {
-	r.Chains, r.Problems = append(r.Chains, checked.Chain), append(r.Problems, checked.problems...)
+	r.Chains = append(r.Chains, checked.Chain)
+	r.Problems = append(r.Problems, checked.problems...)
 }
 
 // requireHeads adds a problem for each of heads that no chain has.
-func (r *Report) requireHeads(heads []string, met map[string]bool) {
+func (r *Report) requireHeads(heads []string, foundHeads map[string]bool) {
 	for _, head := range heads {
-		if !met[head] {
+		if !foundHeads[head] {
 			r.Problems = append(r.Problems, Problem{
 				Kind: AlteredOrMissing,
 				Message: "no event has the digest " + head + ": a chain's end was cut off or altered, or that event is not among those kept. " +

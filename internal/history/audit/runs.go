@@ -11,8 +11,8 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// Runs yields every kept run of the objects that match filter, as each ends, and
-// then those that have not. Runs that start meanwhile are left out. It stops after an error.
+// Runs yields every kept run of the objects that match filter, in the order in which they
+// ended, and then the unfinished runs. Runs that start meanwhile are left out. It stops after an error.
 func Runs(ctx context.Context, log *store.Log, filter bus.Key) iter.Seq2[store.Run, error] {
 	return func(yield func(store.Run, error) bool) {
 		newest, err := log.Head(ctx, filter)
@@ -34,7 +34,8 @@ func Runs(ctx context.Context, log *store.Log, filter bus.Key) iter.Seq2[store.R
 			}
 			open[entry.Run] = append(open[entry.Run], entry)
 			if run := open[entry.Run]; entry.Ended() {
-				if delete(open, entry.Run); !yield(run, nil) {
+				delete(open, entry.Run)
+				if !yield(run, nil) {
 					return
 				}
 			}

@@ -16,19 +16,19 @@ import (
 // the names of the rest.
 func disclosed(run store.Run) (digests, withheld []string) {
 	rendered := run.Last().Payloads[string(stages.SpecSlot)] != ""
-	private := map[string]bool{}
+	omitted := map[string]bool{}
 	for _, entry := range run {
 		for slot, digest := range entry.Payloads {
 			isSourceTree := !rendered && slot == string(stages.TreeSlot)
 			if stages.TraitsOf(slot).Has(stages.Exported) && !isSourceTree {
 				digests = append(digests, digest)
 			} else {
-				private[slot] = true
+				omitted[slot] = true
 			}
 		}
 	}
 	slices.Sort(digests)
-	return slices.Compact(digests), slices.Sorted(maps.Keys(private))
+	return slices.Compact(digests), slices.Sorted(maps.Keys(omitted))
 }
 
 var (
@@ -39,11 +39,11 @@ var (
 	sopsValue       = regexp.MustCompile(`ENC\[AES256_GCM,data:[A-Za-z0-9+/=]*,iv:`)
 )
 
-// secrecy says why a run's payloads must stay sealed, or returns "". Reads are
-// those that rendering it reads.
-func secrecy(ctx context.Context, content stages.Content, run store.Run, reads []string) (string, error) {
+// whySealed says why a run's payloads must stay sealed, or returns "". Reads are
+// the payloads that its render reads.
+func whySealed(ctx context.Context, content stages.Content, run store.Run, reads []string) (string, error) {
 	payloads := stages.NewPayloads(content, run.Last().Payloads)
-	delete(payloads.Digests, string(stages.TraceSlot(stages.LivePlan)))
+	maps.DeleteFunc(payloads.Digests, func(slot, _ string) bool { return stages.TraitsOf(slot).Has(stages.PerRun) })
 	var record provenance.Run
 	if err := record.Load(ctx, payloads); err != nil {
 		return "", err
@@ -55,9 +55,11 @@ func secrecy(ctx context.Context, content stages.Content, run store.Run, reads [
 	if found, err := anyMatches(ctx, content, addresses, credentialInURL); found || err != nil {
 		return "it has a URL with a credential", err
 	}
-	pattern, why := sopsValue, "it has a SOPS document"
+	pattern := sopsValue
+	why := "it has a SOPS document"
 	if record.Objects == nil {
-		pattern, why = mayBeSecret, "its render did not finish, and what it read mentions a Secret or SOPS"
+		pattern = mayBeSecret
+		why = "its render did not finish, and what it read mentions a Secret or SOPS"
 	}
 	if found, err := anyMatches(ctx, content, reads, pattern); found || err != nil {
 		return why, err
@@ -74,7 +76,7 @@ func anyMatches(ctx context.Context, content stages.Content, digests []string, p
 		if err != nil {
 			return false, err
 		}
-		if text, _ := filetree.Text(value); pattern.MatchString(text) { // what it could decode of a file in UTF-16
+		if text, _ := filetree.Text(value); pattern.MatchString(text) { // a damaged UTF-16 file gives the part that decodes
 			return true, nil
 		}
 	}

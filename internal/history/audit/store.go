@@ -12,10 +12,10 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// maxPasses bounds the readings of a chain that keeps changing meanwhile.
+// maxPasses bounds how often a chain is read while it keeps changing.
 const maxPasses = 8
 
-// Store is a log with its payloads. Others may append to it and trim it at any time.
+// Store is a log with its payloads. Other processes may append to it and trim it at any time.
 type Store struct {
 	Bus     *bus.Bus
 	Content *store.Payloads
@@ -25,12 +25,13 @@ type Store struct {
 // that they need. It calls heads again where a chain and its head disagree,
 // since a head can move on and its run be dropped.
 func (s Store) Verify(ctx context.Context, filter bus.Key, heads func(context.Context) (Heads, error)) (Report, error) {
-	v := &verification{Store: s, readHeads: heads, payloads: newPayloadCheck(s.Content), met: map[string]bool{}}
+	v := &verification{Store: s, readHeads: heads, payloads: newPayloadCheck(s.Content), foundHeads: map[string]bool{}}
 	var err error
-	if v.heads, err = heads(ctx); err != nil {
+	v.heads, err = heads(ctx)
+	if err != nil {
 		return Report{}, err
 	}
-	objects, unreadable, err := s.survey(ctx, filter)
+	objects, unreadable, err := s.listObjects(ctx, filter)
 	if err != nil {
 		return Report{}, err
 	}
@@ -39,19 +40,19 @@ func (s Store) Verify(ctx context.Context, filter bus.Key, heads func(context.Co
 	}
 	report := Report{Chains: []Chain{}, Problems: []Problem{}}
 	for _, object := range slices.SortedFunc(maps.Keys(objects), compareKeys) {
-		checked, err := v.settle(ctx, object)
+		checked, err := v.checkUntilStable(ctx, object)
 		if err != nil {
 			return Report{}, err
 		}
 		report.add(checked)
 	}
-	for _, problem := range unreadable { // with no readable event beside it, it is in no chain
+	for _, problem := range unreadable { // an object with no readable event has no chain that would report it
 		if !slices.ContainsFunc(report.Problems, func(known Problem) bool { return known.Event == problem.Event }) {
 			report.Problems = append(report.Problems, problem)
 		}
 	}
 	report.Payloads = v.payloads.count()
-	report.requireHeads(v.heads.Any, v.met)
+	report.requireHeads(v.heads.Any, v.foundHeads)
 	return report, nil
 }
 
@@ -59,7 +60,7 @@ func compareKeys(a, b bus.Key) int {
 	return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.String(), b.String()))
 }
 
-func (s Store) survey(ctx context.Context, filter bus.Key) (objects map[bus.Key]bool, unreadable []Problem, err error) {
+func (s Store) listObjects(ctx context.Context, filter bus.Key) (objects map[bus.Key]bool, unreadable []Problem, err error) {
 	objects = map[bus.Key]bool{}
 	for l, err := range s.links(ctx, filter) {
 		object := l.Object
@@ -77,7 +78,7 @@ func (s Store) survey(ctx context.Context, filter bus.Key) (objects map[bus.Key]
 	return objects, unreadable, nil
 }
 
-// links goes on past an event that cannot be read, unlike [store.Log.Events].
+// links yields the events that match filter. Unlike [store.Log.Events], it continues after an unreadable event.
 func (s Store) links(ctx context.Context, filter bus.Key) iter.Seq2[link, error] {
 	return func(yield func(link, error) bool) {
 		for next := uint64(1); ; {
@@ -88,11 +89,14 @@ func (s Store) links(ctx context.Context, filter bus.Key) iter.Seq2[link, error]
 				}
 				return
 			}
-			var l link
-			if l.Entry, err = store.Decode(message); err != nil {
-				l.Sequence, l.unreadable = message.Sequence, &Problem{Kind: Altered, Event: message.Sequence, Message: err.Error()}
+			entry, err := store.Decode(message)
+			l := link{Entry: entry}
+			if err != nil {
+				l.Sequence = message.Sequence
+				l.unreadable = &Problem{Kind: Altered, Event: message.Sequence, Message: err.Error()}
 			}
-			if next = message.Sequence + 1; !yield(l, nil) {
+			next = message.Sequence + 1
+			if !yield(l, nil) {
 				return
 			}
 		}
@@ -111,10 +115,12 @@ func (s Store) chain(ctx context.Context, object bus.Key) (*walk, store.Checkpoi
 		}
 		links = append(links, l)
 	}
-	// A checkpoint is written before its events go, so one that is read last covers all that went meanwhile.
+	// Retention writes a checkpoint before it drops events. So a checkpoint that is read last covers all that was dropped meanwhile.
 	checkpoint, err := s.Content.Checkpoint(ctx, object)
 	if isLoss(err) {
-		links, err = slices.Insert(links, 0, link{Entry: store.Entry{Sequence: 1}, unreadable: &Problem{Kind: Altered, Object: object, Message: err.Error()}}), nil
+		damaged := link{Entry: store.Entry{Sequence: 1}, unreadable: &Problem{Kind: Altered, Object: object, Message: err.Error()}}
+		links = slices.Insert(links, 0, damaged)
+		err = nil
 	}
 	return walkFrom(checkpoint, object, links), checkpoint, err
 }
@@ -122,23 +128,23 @@ func (s Store) chain(ctx context.Context, object bus.Key) (*walk, store.Checkpoi
 // verification is one call of Verify.
 type verification struct {
 	Store
-	readHeads func(context.Context) (Heads, error)
-	heads     Heads
-	met       map[string]bool
-	payloads  *payloadCheck
+	readHeads  func(context.Context) (Heads, error)
+	heads      Heads
+	foundHeads map[string]bool
+	payloads   *payloadCheck
 }
 
-// settle reads a chain until it is sound, or has the same problems twice: a run
+// checkUntilStable reads a chain until it is intact, or has the same problems twice: a run
 // that is dropped while it is read looks like damage, but only once.
-func (v *verification) settle(ctx context.Context, object bus.Key) (*walk, error) {
+func (v *verification) checkUntilStable(ctx context.Context, object bus.Key) (*walk, error) {
 	var before []Problem
 	for pass := 1; ; pass++ {
 		checked, checkpoint, err := v.chain(ctx, object)
 		if err != nil {
 			return nil, err
 		}
-		checked.vouch(v.heads, checkpoint.Digest, v.met)
-		problems, err := v.payloads.check(ctx, checked.sound)
+		checked.matchHeads(v.heads, checkpoint.Digest, v.foundHeads)
+		problems, err := v.payloads.check(ctx, checked.intact)
 		if err != nil {
 			return nil, err
 		}
@@ -146,8 +152,10 @@ func (v *verification) settle(ctx context.Context, object bus.Key) (*walk, error
 		if slices.Equal(checked.problems, before) || len(checked.problems) == 0 || pass == maxPasses {
 			return checked, nil
 		}
-		if before = checked.problems; v.heads.Of[object] != "" && !v.met[v.heads.Of[object]] {
-			if v.heads, err = v.readHeads(ctx); err != nil {
+		before = checked.problems
+		if head := v.heads.Of[object]; head != "" && !v.foundHeads[head] {
+			v.heads, err = v.readHeads(ctx)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -17,24 +17,24 @@ import (
 // ErrSealed means that a payload needs the bundle's key.
 var ErrSealed = errors.New("it is sealed, and needs the bundle's key")
 
-// leftOut is a bundle's form of [store.ErrNoPayload].
-type leftOut struct{}
+// omittedError is a bundle's form of [store.ErrNoPayload].
+type omittedError struct{}
 
-func (leftOut) Error() string {
+func (omittedError) Error() string {
 	return "the bundle leaves it out, and has only what its runs read"
 }
 
-func (leftOut) Unwrap() error { return store.ErrNoPayload }
+func (omittedError) Unwrap() error { return store.ErrNoPayload }
 
-// Misplaced is the error for an event's entry whose bytes are not the listed ones.
-type Misplaced struct {
+// EventMismatchError means that an event's entry does not have the digest that the manifest lists.
+type EventMismatchError struct {
 	Event
-	// Found is the digest of the bytes that are there.
+	// Found is the digest of the entry's actual bytes.
 	Found string
 }
 
-func (m Misplaced) Error() string {
-	return fmt.Sprintf("%s is not what was signed", m.entry())
+func (e EventMismatchError) Error() string {
+	return fmt.Sprintf("%s is not what was signed", e.entry())
 }
 
 // ReadEvent returns an event that the manifest lists.
@@ -44,7 +44,7 @@ func (r *Reader) ReadEvent(event Event) (store.Entry, error) {
 		return store.Entry{}, err
 	}
 	if found := digestOf(stored); found != event.Digest {
-		return store.Entry{}, Misplaced{event, found}
+		return store.Entry{}, EventMismatchError{event, found}
 	}
 	return store.Decode(bus.Message{Sequence: event.Sequence, Data: stored})
 }
@@ -81,11 +81,11 @@ func (r *Reader) Has(digest string) bool {
 
 // Check compares a payload's entry with the manifest. It needs no key.
 func (r *Reader) Check(payload Payload) error {
-	_, err := r.stored(payload)
+	_, err := r.readPayload(payload)
 	return err
 }
 
-func (r *Reader) stored(payload Payload) ([]byte, error) {
+func (r *Reader) readPayload(payload Payload) ([]byte, error) {
 	stored, err := r.read(payload.entry(), maxPayload)
 	if err == nil && digestOf(stored) != payload.Stored {
 		err = fmt.Errorf("%s is not what was signed", payload.entry())
@@ -97,9 +97,9 @@ func (r *Reader) stored(payload Payload) ([]byte, error) {
 func (r *Reader) Get(_ context.Context, digest string) ([]byte, error) {
 	payload, listed := r.payloads[digest]
 	if !listed {
-		return nil, fmt.Errorf("payload %s: %w", digest, leftOut{})
+		return nil, fmt.Errorf("payload %s: %w", digest, omittedError{})
 	}
-	value, err := r.stored(payload)
+	value, err := r.readPayload(payload)
 	if err == nil && payload.Sealed {
 		value, err = r.unseal(value)
 	}
@@ -113,20 +113,20 @@ func (r *Reader) unseal(sealed []byte) ([]byte, error) {
 	if len(r.options.Identities) == 0 {
 		return nil, ErrSealed
 	}
-	packed, err := age.Decrypt(bytes.NewReader(sealed), r.options.Identities...)
+	compressed, err := age.Decrypt(bytes.NewReader(sealed), r.options.Identities...)
 	if _, wrongKey := errors.AsType[*age.NoIdentityMatchError](err); wrongKey {
 		return nil, fmt.Errorf("%w, which the given key is not", ErrSealed)
 	}
 	if err != nil {
 		return nil, err
 	}
-	unpacking, err := gzip.NewReader(packed)
+	decompressing, err := gzip.NewReader(compressed)
 	if err != nil {
 		return nil, err
 	}
-	value, err := io.ReadAll(io.LimitReader(unpacking, maxPayload+1))
+	value, err := io.ReadAll(io.LimitReader(decompressing, maxPayload+1))
 	if len(value) > maxPayload {
-		return nil, overLimit("it", maxPayload)
+		return nil, overLimit("the content", maxPayload)
 	}
 	return value, err
 }

@@ -1,5 +1,5 @@
-// Package bundle reads and writes chosen runs as one signed file.
-// docs/reference/bundle.md specifies it.
+// Package bundle reads and writes chosen runs as one signed file. Start at [Open] or [NewWriter].
+// docs/reference/bundle.md specifies the format.
 package bundle
 
 import (
@@ -20,12 +20,12 @@ const (
 	signatureName = "manifest.sig"
 )
 
-// The limits, in unpacked bytes. A writer keeps to them too.
+// The limits, in unpacked bytes. They apply to writers and readers.
 const (
 	maxManifest = 64 << 20
 	maxEvent    = 1 << 20
 	maxPayload  = 256 << 20
-	// maxEvents bounds the events together, since a reader holds them all.
+	// maxEvents bounds the total size of the events, since a reader holds them all in memory.
 	maxEvents = 512 << 20
 	maxTotal  = 16 << 30
 )
@@ -47,13 +47,13 @@ type Manifest struct {
 type Run struct {
 	ID     string  `json:"id"`
 	Object bus.Key `json:"object"`
-	// Sealed says why the run needs the bundle's key. It is empty if it does not.
+	// Sealed says why the run needs the bundle's key. It is empty for a run that needs no key.
 	Sealed string `json:"sealed,omitempty"`
 	// Withheld names the run's payloads that were left out.
 	Withheld []string `json:"withheld,omitempty"`
 }
 
-// Chain is a stretch of one object's events, oldest first.
+// Chain is a segment of one object's events, oldest first.
 type Chain struct {
 	Object bus.Key `json:"object"`
 	Events []Event `json:"events"`
@@ -67,11 +67,11 @@ type Event struct {
 
 func (e Event) entry() string { return fmt.Sprintf("events/%d.json", e.Sequence) }
 
-// Payload ties the keyed digest that events use to a plain one that anyone can check.
+// Payload ties the keyed digest that events use to a plain digest that anyone can check.
 type Payload struct {
 	Digest string `json:"digest"`
-	// Stored is the digest of the bundle's entry. For a sealed payload that is
-	// ciphertext, so it gives away nothing to test guesses with.
+	// Stored is the digest of the bundle's entry. A sealed payload's entry is
+	// ciphertext, so its digest cannot be used to test guesses about the content.
 	Stored string `json:"stored"`
 	Sealed bool   `json:"sealed,omitempty"`
 }

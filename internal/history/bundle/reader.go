@@ -17,7 +17,7 @@ import (
 // ErrNoEntry means that the file lacks an entry.
 var ErrNoEntry = errors.New("the bundle lacks it")
 
-// Options are the keys of whoever reads a bundle.
+// Options are the keys to read a bundle with.
 type Options struct {
 	// Signer, if set, is the only key whose signature counts. Without it, a
 	// signature shows only that the bundle agrees with itself.
@@ -26,7 +26,7 @@ type Options struct {
 	Identities []age.Identity
 }
 
-// Reader is a bundle whose manifest bears a good signature. The other entries
+// Reader is a bundle whose manifest has a valid signature. The other entries
 // are checked against the manifest as they are read.
 type Reader struct {
 	Manifest
@@ -46,7 +46,7 @@ func Open(path string, options Options) (*Reader, error) {
 		return nil, fmt.Errorf("bundle %s: %w", path, err)
 	}
 	r := &Reader{options: options, archive: archive, entries: map[string]*zip.File{}, payloads: map[string]Payload{}}
-	for _, step := range []func() error{r.list, r.readManifest, r.index} {
+	for _, step := range []func() error{r.listEntries, r.readManifest, r.indexPayloads} {
 		if err := step(); err != nil {
 			r.Close()
 			return nil, fmt.Errorf("bundle %s: %w", path, err)
@@ -58,15 +58,16 @@ func Open(path string, options Options) (*Reader, error) {
 // Close closes the file.
 func (r *Reader) Close() { _ = r.archive.Close() }
 
-// list can go by the declared sizes, since the zip package reads no further.
-func (r *Reader) list() error {
+// listEntries checks the limits. It can trust the declared sizes, since the zip package reads no further.
+func (r *Reader) listEntries() error {
 	var total, events uint64
 	for _, file := range r.archive.File {
 		size := min(file.UncompressedSize64, maxTotal+1)
 		if strings.HasPrefix(file.Name, "events/") {
 			events += size
 		}
-		switch total += size; {
+		total += size
+		switch {
 		case total > maxTotal:
 			return overLimit("the sum of the entries", maxTotal)
 		case events > maxEvents:
@@ -103,10 +104,11 @@ func (r *Reader) readManifest() error {
 	return err
 }
 
-// index refuses repeats, which would let a small file cost any amount of reading.
-func (r *Reader) index() error {
+// indexPayloads also refuses a manifest that lists an entry twice, since a small file could then cause
+// any amount of reading.
+func (r *Reader) indexPayloads() error {
 	listed := map[string]bool{}
-	for _, name := range r.listed() {
+	for _, name := range r.listedNames() {
 		if listed[name] {
 			return fmt.Errorf("%s lists %q twice", manifestName, name)
 		}
@@ -118,7 +120,7 @@ func (r *Reader) index() error {
 	return nil
 }
 
-func (r *Reader) listed() []string {
+func (r *Reader) listedNames() []string {
 	names := []string{manifestName, signatureName}
 	for _, chain := range r.Chains {
 		for _, event := range chain.Events {
@@ -131,13 +133,13 @@ func (r *Reader) listed() []string {
 	return names
 }
 
-// Strays returns the entries that the manifest does not list.
-func (r *Reader) Strays() []string {
-	strays := maps.Clone(r.entries)
-	for _, name := range r.listed() {
-		delete(strays, name)
+// Unlisted returns the entries that the manifest does not list.
+func (r *Reader) Unlisted() []string {
+	unlisted := maps.Clone(r.entries)
+	for _, name := range r.listedNames() {
+		delete(unlisted, name)
 	}
-	return slices.Sorted(maps.Keys(strays))
+	return slices.Sorted(maps.Keys(unlisted))
 }
 
 func (r *Reader) read(name string, limit uint64) ([]byte, error) {

@@ -17,16 +17,16 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// Writer writes a bundle. It is no bundle until [Writer.Sign] has returned.
+// Writer writes a bundle. The output is incomplete until [Writer.Sign] has returned.
 type Writer struct {
 	archive    *zip.Writer
 	recipients []*age.X25519Recipient
 	manifest   Manifest
-	// events and total count unpacked bytes.
-	events, total uint64
+	// eventBytes and totalBytes count unpacked bytes.
+	eventBytes, totalBytes uint64
 }
 
-// NewWriter starts a bundle of runs, whose sealed payloads each of recipients can open.
+// NewWriter starts a bundle of runs. Each recipient can open its sealed payloads.
 func NewWriter(out io.Writer, runs []Run, recipients []*age.X25519Recipient) *Writer {
 	w := &Writer{archive: zip.NewWriter(out), recipients: recipients}
 	w.manifest = Manifest{Format: Format, Created: time.Now().UTC(), Runs: runs, Payloads: []Payload{}}
@@ -36,12 +36,13 @@ func NewWriter(out io.Writer, runs []Run, recipients []*age.X25519Recipient) *Wr
 	return w
 }
 
-// AddChain adds a stretch of one object's events, as they are stored.
+// AddChain adds a segment of one object's events, as they are stored.
 func (w *Writer) AddChain(entries []store.Entry) error {
 	chain := Chain{Object: entries[0].Object}
 	for _, entry := range entries {
 		event := Event{Sequence: entry.Sequence, Digest: digestOf(entry.Stored)}
-		if w.events += uint64(len(entry.Stored)); w.events > maxEvents {
+		w.eventBytes += uint64(len(entry.Stored))
+		if w.eventBytes > maxEvents {
 			return overLimit("the sum of the events", maxEvents)
 		}
 		if err := w.add(event.entry(), entry.Stored, maxEvent); err != nil {
@@ -53,13 +54,14 @@ func (w *Writer) AddChain(entries []store.Entry) error {
 	return nil
 }
 
-// AddPayload adds the value that events name by digest. Add each once.
+// AddPayload adds the value that events name by digest. Add each payload only once.
 func (w *Writer) AddPayload(digest string, value []byte, sealed bool) (err error) {
 	if len(value) > maxPayload {
 		return overLimit("payload "+digest, maxPayload)
 	}
 	if sealed {
-		if value, err = w.seal(value); err != nil {
+		value, err = w.seal(value)
+		if err != nil {
 			return fmt.Errorf("sealing payload %s: %w", digest, err)
 		}
 	}
@@ -78,9 +80,9 @@ func (w *Writer) seal(value []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	packing := gzip.NewWriter(encrypting)
-	_, err = packing.Write(value)
-	err = errors.Join(err, packing.Close(), encrypting.Close())
+	compressing := gzip.NewWriter(encrypting)
+	_, err = compressing.Write(value)
+	err = errors.Join(err, compressing.Close(), encrypting.Close())
 	return sealed.Bytes(), err
 }
 
@@ -102,7 +104,8 @@ func (w *Writer) add(name string, content []byte, limit uint64) error {
 	if uint64(len(content)) > limit {
 		return overLimit(name, limit)
 	}
-	if w.total += uint64(len(content)); w.total > maxTotal {
+	w.totalBytes += uint64(len(content))
+	if w.totalBytes > maxTotal {
 		return overLimit("the sum of the entries", maxTotal)
 	}
 	entry, err := w.archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, Modified: w.manifest.Created})

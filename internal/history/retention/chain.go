@@ -14,7 +14,7 @@ import (
 type chain struct {
 	object bus.Key
 	runs   []*run
-	// tail marks one that has only the runs since the keeper skipped to the log's end.
+	// tail is set if the chain lacks the runs that [Keeper.SkipPast] skipped.
 	tail bool
 }
 
@@ -22,32 +22,36 @@ type chain struct {
 type run struct {
 	id        string
 	sequences []uint64
-	// started is false for what an interrupted trim has left of a run.
+	// started is false if an interrupted trim has dropped the run's first event.
 	started bool
-	// anchor and opens, which says that no event came before, are of the first event.
-	anchor string
-	opens  bool
-	// digest, time, ended and outcome are of the last.
+	// anchor is that of the first event. startsChain is set if no event came before that event.
+	anchor      string
+	startsChain bool
+	// digest, time, ended and outcome are those of the last event.
 	digest  string
 	time    time.Time
 	ended   bool
 	outcome store.Outcome
 
-	fetched, rendered, applied bool
-	// attempt is the digest of what an apply that did not pass has recorded, and wrote is read from it once.
-	attempt string
-	wrote   []string
-	quiet   bool
+	// passed has the [Milestones] that succeeded.
+	passed []stages.Name
+	// failedApply is the digest of what an unsuccessful apply recorded, until loadWrites turns it into wrote.
+	failedApply string
+	wrote       []string
+	quiet       bool
 }
 
 func (r *run) last() uint64 { return r.sequences[len(r.sequences)-1] }
 
+func (r *run) hasPassed(milestone stages.Name) bool { return slices.Contains(r.passed, milestone) }
+
 // catchUp reads the events that were appended since the last call.
 func (k *Keeper) catchUp(ctx context.Context) error {
 	if k.chains == nil {
-		k.chains, k.pretended = map[bus.Key]*chain{}, map[string]bool{}
+		k.chains = map[bus.Key]*chain{}
+		k.dryRunDropped = map[string]bool{}
 	}
-	for entry, err := range k.Engine.Log.Events(ctx, bus.Key{}, k.read+1) {
+	for entry, err := range k.Engine.Log.Events(ctx, bus.Key{}, k.lastRead+1) {
 		if err != nil {
 			return err
 		}
@@ -56,11 +60,13 @@ func (k *Keeper) catchUp(ctx context.Context) error {
 		case c == nil && !k.skipped:
 			c = &chain{object: entry.Object}
 		case c == nil && entry.Stage == store.Start:
-			if c, err = k.tailBefore(ctx, entry); err != nil {
+			c, err = k.tailBefore(ctx, entry)
+			if err != nil {
 				return err
 			}
 		}
-		if k.read = entry.Sequence; c != nil {
+		k.lastRead = entry.Sequence
+		if c != nil {
 			c.add(entry)
 			k.chains[entry.Object] = c
 		}
@@ -72,24 +78,25 @@ func (c *chain) newest() *run { return c.runs[len(c.runs)-1] }
 
 func (c *chain) add(entry store.Entry) {
 	if len(c.runs) == 0 || c.newest().id != entry.Run {
-		c.runs = append(c.runs, &run{id: entry.Run, started: entry.Stage == store.Start, anchor: entry.Anchor, opens: entry.Previous == ""})
+		c.runs = append(c.runs, &run{id: entry.Run, started: entry.Stage == store.Start, anchor: entry.Anchor, startsChain: entry.Previous == ""})
 	}
 	r := c.newest()
 	r.sequences = append(r.sequences, entry.Sequence)
-	r.digest, r.time, r.ended, r.outcome = entry.Digest, entry.Time, entry.Ended(), entry.Outcome
-	switch stage, passed := stages.Name(entry.Stage), entry.Outcome == store.Succeeded; {
-	case stage == stages.Fetch:
-		r.fetched = passed
-	case stage == stages.PostBuild:
-		r.rendered = passed
-	case stage == stages.Apply && passed:
-		r.applied = true
+	r.digest = entry.Digest
+	r.time = entry.Time
+	r.ended = entry.Ended()
+	r.outcome = entry.Outcome
+	stage := stages.Name(entry.Stage)
+	succeeded := entry.Outcome == store.Succeeded
+	switch {
+	case succeeded && slices.Contains(Milestones(), stage):
+		r.passed = append(r.passed, stage)
 	case stage == stages.Apply:
-		r.attempt = entry.Payloads[string(stages.AppliedSlot)]
+		r.failedApply = entry.Payloads[string(stages.AppliedSlot)]
 	}
 }
 
-// markQuiet finds the runs that a later run's anchor steps over.
+// markQuiet marks the runs that a later run's anchor skips.
 func (c *chain) markQuiet(checkpoint store.Checkpoint) {
 	var anchor string
 	for _, r := range slices.Backward(c.runs) {
@@ -97,13 +104,14 @@ func (c *chain) markQuiet(checkpoint store.Checkpoint) {
 			r.quiet = keptAs(checkpoint, r).Quiet
 			continue
 		}
-		if r.quiet = anchor != "" && anchor != r.digest; r.started {
+		r.quiet = anchor != "" && anchor != r.digest
+		if r.started {
 			anchor = r.anchor
 		}
 	}
 }
 
-// keptAs returns the zero value for a run that the checkpoint does not list.
+// keptAs returns the checkpoint's entry for a run, or the zero value if it has none.
 func keptAs(checkpoint store.Checkpoint, r *run) store.KeptRun {
 	if i := slices.IndexFunc(checkpoint.Kept, func(kept store.KeptRun) bool { return kept.Run == r.id }); i >= 0 {
 		return checkpoint.Kept[i]

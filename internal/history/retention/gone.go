@@ -6,8 +6,8 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// forget drops the whole chain of an object that left the cluster longer ago than runs are kept.
-func (k *Keeper) forget(ctx context.Context, c *chain) (Trimmed, error) {
+// dropGone drops the whole chain of an object that has left the cluster, and whose last run has expired.
+func (k *Keeper) dropGone(ctx context.Context, c *chain) (Trimmed, error) {
 	trimmed := Trimmed{Object: c.object}
 	if !k.DryRun {
 		if err := k.dropChain(ctx, c); err != nil {
@@ -23,24 +23,27 @@ func (k *Keeper) forget(ctx context.Context, c *chain) (Trimmed, error) {
 
 func (k *Keeper) dropChain(ctx context.Context, c *chain) error {
 	final := checkpointAt(c.newest())
-	final.Object, final.Final = c.object, true
+	final.Object = c.object
+	final.Final = true
 	if err := k.Engine.Content.SetCheckpoint(ctx, final); err != nil {
 		return err
 	}
 	if err := k.Engine.Bus.DropChain(ctx, c.object, final.Sequence); err != nil {
 		return err
 	}
-	// An object that came back just now may have linked to what was dropped.
+	// An object that was just created again may have linked to what was dropped.
 	if head, err := k.Engine.Log.Head(ctx, c.object); err != nil || head.Sequence != 0 {
 		return err
 	}
 	return k.Engine.Content.DropFinalCheckpoint(ctx, c.object)
 }
 
-// checkpoint returns the chain's own checkpoint, and drops one that an earlier object of its name has left.
-func (k *Keeper) checkpoint(ctx context.Context, c *chain) (store.Checkpoint, error) {
+// refreshCheckpoint returns the chain's checkpoint. It drops a final checkpoint of an earlier object with the same name.
+func (k *Keeper) refreshCheckpoint(ctx context.Context, c *chain) (store.Checkpoint, error) {
 	checkpoint, err := k.Engine.Content.Checkpoint(ctx, c.object)
-	if first := c.runs[0]; err != nil || !checkpoint.Final || !first.opens || first.last() <= checkpoint.Sequence || k.DryRun {
+	first := c.runs[0]
+	isStale := checkpoint.Final && first.startsChain && first.last() > checkpoint.Sequence
+	if err != nil || !isStale || k.DryRun {
 		return checkpoint, err
 	}
 	return store.Checkpoint{}, k.Engine.Content.DropFinalCheckpoint(ctx, c.object)

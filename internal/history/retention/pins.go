@@ -13,24 +13,29 @@ import (
 // quietRuns is how many of an object's quiet runs are kept.
 const quietRuns = 3
 
-// pins is the runs that stay, whatever their age and number.
+// Milestones returns the stages for which retention always keeps the newest run that passed them.
+// Later runs read that run's source, render or applied objects.
+func Milestones() []stages.Name { return []stages.Name{stages.Fetch, stages.PostBuild, stages.Apply} }
+
+// pins is the runs that are kept, whatever their age and number.
 type pins map[*run]bool
 
-// pin finds those among an object's whole runs that the present rests on.
+// pin finds the runs that the object's current state depends on. None of runs may be partly dropped.
 func (k *Keeper) pin(ctx context.Context, runs []*run) (pins, error) {
 	pinned := pins{}
-	for _, matters := range []func(*run) bool{
+	conditions := []func(*run) bool{
 		func(*run) bool { return true },
-		func(r *run) bool { return r.ended && r.outcome != store.Superseded }, // the status names it
-		func(r *run) bool { return r.fetched },
-		func(r *run) bool { return r.rendered }, // children read it
-		func(r *run) bool { return r.applied },
-	} {
-		pinned.newest(runs, matters)
-		// A quiet run only repeats one that says why.
-		pinned.newest(runs, func(r *run) bool { return matters(r) && !r.quiet })
+		func(r *run) bool { return r.ended && r.outcome != store.Superseded }, // the status names this run
 	}
-	return pinned, k.pinHalfApplied(ctx, runs, pinned)
+	for _, milestone := range Milestones() {
+		conditions = append(conditions, func(r *run) bool { return r.hasPassed(milestone) })
+	}
+	for _, matches := range conditions {
+		pinned.newest(runs, matches)
+		// A quiet run only repeats an earlier run, which records the cause.
+		pinned.newest(runs, func(r *run) bool { return matches(r) && !r.quiet })
+	}
+	return pinned, k.pinFailedApplies(ctx, runs, pinned)
 }
 
 func (p pins) newest(runs []*run, matches func(*run) bool) {
@@ -42,35 +47,36 @@ func (p pins) newest(runs []*run, matches func(*run) bool) {
 	}
 }
 
-// pinHalfApplied keeps, of the applies that failed since the last that passed,
-// the newest that wrote each object. So an apply that fails forever pins no
-// more runs than it has objects.
-func (k *Keeper) pinHalfApplied(ctx context.Context, runs []*run, pinned pins) error {
+// pinFailedApplies looks at the applies that failed since the last successful apply. For each object,
+// it pins the newest that wrote the object. So an apply that always fails pins at most one run per object.
+func (k *Keeper) pinFailedApplies(ctx context.Context, runs []*run, pinned pins) error {
 	written := map[string]bool{}
 	for _, r := range slices.Backward(runs) {
-		if r.applied {
+		if r.hasPassed(stages.Apply) {
 			break
 		}
-		if err := k.readWrites(ctx, r); store.Lost(err) {
+		if err := k.loadWrites(ctx, r); store.Lost(err) {
 			pinned[r] = true
 		} else if err != nil {
 			return err
 		}
 		for _, object := range r.wrote {
 			if !written[object] {
-				written[object], pinned[r] = true, true
+				written[object] = true
+				pinned[r] = true
 			}
 		}
 	}
 	return nil
 }
 
-func (k *Keeper) readWrites(ctx context.Context, r *run) error {
-	if r.attempt == "" {
+// loadWrites fills r.wrote, once.
+func (k *Keeper) loadWrites(ctx context.Context, r *run) error {
+	if r.failedApply == "" {
 		return nil
 	}
 	payloads := k.Engine.NewPayloads()
-	stages.AppliedSlot.Refer(payloads, r.attempt)
+	stages.AppliedSlot.Refer(payloads, r.failedApply)
 	applied, err := stages.AppliedSlot.Get(ctx, payloads)
 	if err != nil {
 		return err
@@ -80,6 +86,6 @@ func (k *Keeper) readWrites(ctx context.Context, r *run) error {
 			r.wrote = append(r.wrote, done.Object)
 		}
 	}
-	r.attempt = ""
+	r.failedApply = ""
 	return nil
 }

@@ -1,4 +1,7 @@
 // Package retention drops old runs from the log, and the payloads that no kept run needs.
+//
+// Start at [Keeper.Trim], which drops runs, and [Keeper.Collect], which drops payloads. [Keeper.Run]
+// calls both on a schedule. pins.go says which runs are always kept.
 package retention
 
 import (
@@ -13,17 +16,17 @@ import (
 	"github.com/sluice-gitops/sluice/engine"
 )
 
-// The defaults answer for the same month of last year, at fifty commits a day.
+// The defaults keep the same month of last year, at fifty commits a day.
 const (
 	DefaultAge  = 400 * 24 * time.Hour
 	DefaultRuns = 20_000
 )
 
-// Policy says which runs of an object go. A limit of 0 is none.
+// Policy says which runs of an object are dropped. 0 means no limit.
 type Policy struct {
 	// Age is how long a run is kept after its end.
 	Age time.Duration
-	// Runs is how many are kept, quiet ones not counted.
+	// Runs is how many runs are kept. Quiet runs do not count.
 	Runs int
 }
 
@@ -32,22 +35,23 @@ type Policy struct {
 type Keeper struct {
 	Engine *engine.Engine
 	Policy Policy
-	// Gone reports whether an object has left the cluster. Without it, every object keeps its last runs.
+	// Gone reports whether an object has left the cluster. If it is nil, every object keeps its last runs.
 	Gone func(ctx context.Context, object bus.Key) (bool, error)
-	// DryRun only counts. Collect then counts what the trim before it would have freed.
+	// DryRun only counts. Collect then counts what the previous trim would have freed.
 	DryRun bool
-	// Settle is how long a sweep waits for appends that missed its notice. The
-	// default outlasts [engine.AppendWindow], and less is safe only if no append takes longer.
+	// Settle is how long a sweep waits for appends that missed its notice. The default is
+	// longer than [engine.AppendWindow]. A shorter wait is safe only if no append takes longer.
 	Settle time.Duration
 
 	chains map[bus.Key]*chain
-	read   uint64
-	// skipped says that reading began at what was then the log's end.
+	// lastRead is the sequence of the newest event in chains.
+	lastRead uint64
+	// skipped is set after [Keeper.SkipPast].
 	skipped bool
-	// collected is when Run last tried a collection, which may have failed.
-	collected time.Time
-	// pretended holds the ids of the runs that a dry run would have dropped.
-	pretended map[string]bool
+	// lastCollect is when Run last tried a collection, which may have failed.
+	lastCollect time.Time
+	// dryRunDropped holds the ids of the runs that a dry run would have dropped.
+	dryRunDropped map[string]bool
 }
 
 // Trimmed counts the runs that one object lost.
@@ -56,10 +60,12 @@ type Trimmed struct {
 	Old, Quiet int
 }
 
-// Run trims every trimEvery until ctx ends. If no process has done so for
-// collectEvery, a trim reads the whole log, and payloads are collected after it.
+// Run trims every trimEvery until ctx ends. If no process has collected payloads for collectEvery,
+// the trim reads the whole log, and a collection follows.
 func (k *Keeper) Run(ctx context.Context, trimEvery, collectEvery time.Duration, logger *zap.Logger) {
-	for err, ticks := k.SkipPast(ctx), time.Tick(trimEvery); ; err = k.keepUp(ctx, collectEvery, logger) {
+	err := k.SkipPast(ctx)
+	ticks := time.Tick(trimEvery)
+	for {
 		if err != nil && ctx.Err() == nil {
 			logger.Error("retention failed", zap.Error(err))
 		}
@@ -67,17 +73,18 @@ func (k *Keeper) Run(ctx context.Context, trimEvery, collectEvery time.Duration,
 		case <-ctx.Done():
 			return
 		case <-ticks:
+			err = k.tick(ctx, collectEvery, logger)
 		}
 	}
 }
 
-func (k *Keeper) keepUp(ctx context.Context, collectEvery time.Duration, logger *zap.Logger) error {
+func (k *Keeper) tick(ctx context.Context, collectEvery time.Duration, logger *zap.Logger) error {
 	last, err := k.Engine.Content.LastRetention(ctx)
-	if err != nil || time.Since(last) < collectEvery || time.Since(k.collected) < collectEvery {
+	if err != nil || time.Since(last) < collectEvery || time.Since(k.lastCollect) < collectEvery {
 		return errors.Join(err, k.logTrim(ctx, logger))
 	}
 	k.readPast()
-	k.collected = time.Now()
+	k.lastCollect = time.Now()
 	if err := errors.Join(k.logTrim(ctx, logger), k.logCollect(ctx, logger)); err != nil {
 		return err
 	}
@@ -86,12 +93,12 @@ func (k *Keeper) keepUp(ctx context.Context, collectEvery time.Duration, logger 
 
 func (k *Keeper) logTrim(ctx context.Context, logger *zap.Logger) error {
 	trimmed, err := k.Trim(ctx, time.Now())
-	for _, one := range trimmed {
+	for _, counts := range trimmed {
 		level := zap.DebugLevel
-		if one.Old > 0 {
+		if counts.Old > 0 {
 			level = zap.InfoLevel
 		}
-		logger.Log(level, "dropped runs", zap.Stringer("object", one.Object), zap.Int("old", one.Old), zap.Int("quiet", one.Quiet))
+		logger.Log(level, "dropped runs", zap.Stringer("object", counts.Object), zap.Int("old", counts.Old), zap.Int("quiet", counts.Quiet))
 	}
 	return err
 }

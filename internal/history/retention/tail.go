@@ -9,15 +9,16 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// Most trims drop only quiet runs, and the newest runs of a chain are enough to
-// tell those. So a keeper may skip the past, and read an object's whole chain
-// only once a limit of the policy applies to it.
+// Most trims drop only quiet runs, and the newest runs of a chain are enough to find them. So a keeper may
+// skip the existing events, and read an object's whole chain only when the object reaches a limit of the policy.
 
-// SkipPast has later trims leave the events that the log has now unread for as long as they can.
+// SkipPast makes later trims skip the events that are in the log now, until a trim needs them.
 func (k *Keeper) SkipPast(ctx context.Context) error {
 	extent, err := k.Engine.Bus.Extent(ctx)
 	if err == nil {
-		k.chains, k.read, k.skipped = nil, extent.Last, true
+		k.chains = nil
+		k.lastRead = extent.Last
+		k.skipped = true
 	}
 	return err
 }
@@ -25,11 +26,13 @@ func (k *Keeper) SkipPast(ctx context.Context) error {
 // readPast undoes SkipPast. The next trim then also finds the quiet runs that an earlier process has left.
 func (k *Keeper) readPast() {
 	if k.skipped {
-		k.chains, k.read, k.skipped = nil, 0, false
+		k.chains = nil
+		k.lastRead = 0
+		k.skipped = false
 	}
 }
 
-// tailBefore returns the stretch of quiet runs that start follows. An audit expects the oldest of those to go first.
+// tailBefore returns the quiet runs just before start. An audit expects the oldest quiet run to be dropped first.
 func (k *Keeper) tailBefore(ctx context.Context, start store.Entry) (*chain, error) {
 	c := &chain{object: start.Object, tail: true}
 	for limit := 4 * quietRuns; start.Anchor != ""; limit *= 4 {
@@ -37,11 +40,11 @@ func (k *Keeper) tailBefore(ctx context.Context, start store.Entry) (*chain, err
 		if err != nil {
 			return nil, err
 		}
-		loud := slices.IndexFunc(runs, func(r store.Run) bool { return r.Last().Digest == start.Anchor })
-		if loud < 0 && len(runs) == limit {
+		anchored := slices.IndexFunc(runs, func(r store.Run) bool { return r.Last().Digest == start.Anchor })
+		if anchored < 0 && len(runs) == limit {
 			continue
 		}
-		for _, entry := range slices.Concat(runs[loud+1:]...) {
+		for _, entry := range slices.Concat(runs[anchored+1:]...) {
 			if entry.Sequence < start.Sequence {
 				c.add(entry)
 			}
@@ -72,12 +75,15 @@ func (k *Keeper) completeOverdue(ctx context.Context, now time.Time) error {
 }
 
 func (k *Keeper) completeIfOverdue(ctx context.Context, object bus.Key, runs uint64, now time.Time) error {
-	whole, tooMany := &chain{object: object}, k.Policy.Runs > 0 && runs > uint64(k.Policy.Runs)
+	whole := &chain{object: object}
+	tooMany := k.Policy.Runs > 0 && runs > uint64(k.Policy.Runs)
 	for entry, err := range k.Engine.Log.Events(ctx, object, 0) {
 		if err != nil {
 			return err
 		}
-		if entry.Sequence > k.read || len(whole.runs) == 0 && !tooMany && !k.Policy.expired(&run{ended: true, time: entry.Time}, now) {
+		isOldest := len(whole.runs) == 0
+		withinLimits := isOldest && !tooMany && !k.Policy.expired(&run{ended: true, time: entry.Time}, now)
+		if entry.Sequence > k.lastRead || withinLimits {
 			break
 		}
 		whole.add(entry)
@@ -88,7 +94,7 @@ func (k *Keeper) completeIfOverdue(ctx context.Context, object bus.Key, runs uin
 	return nil
 }
 
-// trimTail drops quiet runs, as trim would. Whatever it pins, the whole chain pins too.
+// trimTail drops quiet runs, as trim would. It pins every run of the tail that trim would pin.
 func (k *Keeper) trimTail(ctx context.Context, c *chain, cut uint64) (Trimmed, error) {
 	trimmed := Trimmed{Object: c.object}
 	pinned, err := k.pin(ctx, c.runs)

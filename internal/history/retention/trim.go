@@ -9,11 +9,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// Trim drops the runs that the policy does not keep at the time now. Trouble
-// with one object does not stop it from trimming the others.
+// Trim drops the runs that the policy does not keep at the time now. An error
+// with one object does not stop the others from being trimmed.
 func (k *Keeper) Trim(ctx context.Context, now time.Time) ([]Trimmed, error) {
 	if err := k.catchUp(ctx); err != nil {
 		return nil, err
@@ -45,25 +46,29 @@ func (p Policy) expired(r *run, now time.Time) bool {
 
 func (k *Keeper) trim(ctx context.Context, c *chain, now time.Time) (Trimmed, error) {
 	trimmed := Trimmed{Object: c.object}
-	checkpoint, err := k.checkpoint(ctx, c)
+	checkpoint, err := k.refreshCheckpoint(ctx, c)
 	if err != nil {
 		return trimmed, err
 	}
-	if c.markQuiet(checkpoint); c.tail {
+	c.markQuiet(checkpoint)
+	if c.tail {
 		return k.trimTail(ctx, c, checkpoint.Sequence)
 	}
 	if k.Gone != nil && k.Policy.expired(c.newest(), now) {
-		if gone, err := k.Gone(ctx, c.object); err != nil {
+		gone, err := k.Gone(ctx, c.object)
+		if err != nil {
 			return trimmed, err
-		} else if gone {
-			return k.forget(ctx, c)
+		}
+		if gone {
+			return k.dropGone(ctx, c)
 		}
 	}
 	if c.newest().last() <= checkpoint.Sequence {
-		return trimmed, nil // another process has trimmed past what this one has read
+		return trimmed, nil // another process has trimmed past what this keeper has read
 	}
 	whole := slices.DeleteFunc(slices.Clone(c.runs), func(r *run) bool {
-		return !r.started || r.last() <= checkpoint.Sequence && keptAs(checkpoint, r).Run == ""
+		cutOff := r.last() <= checkpoint.Sequence && keptAs(checkpoint, r).Run == ""
+		return !r.started || cutOff
 	})
 	pinned, err := k.pin(ctx, whole)
 	if err != nil {
@@ -77,7 +82,8 @@ func (k *Keeper) trim(ctx context.Context, c *chain, now time.Time) (Trimmed, er
 	if err := k.drop(ctx, c, &trimmed, func(r *run) bool { return r.quiet && !pinned[r] && r.last() > checkpoint.Sequence }); err != nil {
 		return trimmed, err
 	}
-	if !k.DryRun && (next.Sequence != checkpoint.Sequence || !slices.Equal(next.Kept, checkpoint.Kept)) {
+	moved := next.Sequence != checkpoint.Sequence || !slices.Equal(next.Kept, checkpoint.Kept)
+	if moved && !k.DryRun {
 		if err := k.Engine.Content.SetCheckpoint(ctx, next); err != nil {
 			return trimmed, err
 		}
@@ -86,18 +92,17 @@ func (k *Keeper) trim(ctx context.Context, c *chain, now time.Time) (Trimmed, er
 	return trimmed, err
 }
 
-// cut returns the checkpoint that the policy calls for. The front is cut only
-// after a run that is not quiet, since later anchors name no other. Pinned runs
-// before the cut stay, and the checkpoint vouches for them.
+// cut returns the checkpoint that the policy calls for. A chain is cut only after a run that is not
+// quiet, since anchors name only such runs. Pinned runs before the cut are kept, and the checkpoint lists them.
 func (p Policy) cut(checkpoint store.Checkpoint, runs []*run, pinned pins, now time.Time) store.Checkpoint {
-	loud := slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return r.quiet })
+	notQuiet := slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return r.quiet })
 	surplus := 0
 	if p.Runs > 0 {
-		surplus = max(len(loud)-p.Runs, 0)
+		surplus = max(len(notQuiet)-p.Runs, 0)
 	}
-	// What was applied before the oldest kept day was still in force on it.
-	pinned.newest(loud[surplus:], func(r *run) bool { return r.applied && p.expired(r, now) })
-	for i, r := range loud {
+	// What was applied before the oldest kept day was still in effect on that day.
+	pinned.newest(notQuiet[surplus:], func(r *run) bool { return r.hasPassed(stages.Apply) && p.expired(r, now) })
+	for i, r := range notQuiet {
 		if i >= surplus && !p.expired(r, now) {
 			break
 		}
@@ -129,10 +134,10 @@ func (p pins) lastQuiet(runs []*run, after uint64) {
 	}
 }
 
-// drop removes runs oldest event first, so that what a crash leaves still links forward.
-func (k *Keeper) drop(ctx context.Context, c *chain, trimmed *Trimmed, goes func(*run) bool) (err error) {
+// drop removes a run's oldest event first, so that after a crash the remaining events still link to the next run.
+func (k *Keeper) drop(ctx context.Context, c *chain, trimmed *Trimmed, shouldDrop func(*run) bool) (err error) {
 	c.runs = slices.DeleteFunc(c.runs, func(r *run) bool {
-		if err != nil || !goes(r) {
+		if err != nil || !shouldDrop(r) {
 			return false
 		}
 		for i := 0; err == nil && !k.DryRun && i < len(r.sequences); i++ {
@@ -150,7 +155,7 @@ func (k *Keeper) drop(ctx context.Context, c *chain, trimmed *Trimmed, goes func
 
 func (k *Keeper) count(trimmed *Trimmed, r *run) {
 	if k.DryRun {
-		k.pretended[r.id] = true
+		k.dryRunDropped[r.id] = true
 	}
 	if r.quiet {
 		trimmed.Quiet++
