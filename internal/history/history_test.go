@@ -2,6 +2,7 @@ package history_test
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -119,6 +120,15 @@ func TestWindowsGiveEachResultOnce(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, runs, 1)
 	require.Equal(t, second.Last().Digest, runs[0].Last().Digest)
+}
+
+func TestObjectsThatTheTracesDoNotListStopNoQuery(t *testing.T) {
+	w := newWorld(t)
+	w.record(plan{owner: owner(app), files: configMaps("a=1"), edit: func(payloads map[string]string) {
+		maps.DeleteFunc(payloads, func(name, _ string) bool { return name != "objects" })
+	}})
+	w.run(app, configMaps("a=2"))
+	require.NotEmpty(t, w.changes(history.Query{Object: "ConfigMap/a"}))
 }
 
 func TestASecretNameIsFoundAndMasked(t *testing.T) {

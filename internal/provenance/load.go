@@ -70,8 +70,8 @@ func (r *Run) Load(ctx context.Context, payloads *stages.Payloads) error {
 	r.steps = append(r.steps, live.Steps...)
 	r.Notes = append(r.Notes, live.Findings...)
 	r.index()
-	if len(order) != len(r.Objects) && r.Complete() {
-		return fmt.Errorf("the record is damaged: it has %d objects, and its traces list %d", len(r.Objects), len(order))
+	if len(order) != len(r.Objects) {
+		r.Objects = nil // a plug-in stored its trace and failed to store its objects, so the render is incomplete
 	}
 	for i, object := range r.Objects {
 		r.rendered = append(r.rendered, r.allObjects[order[i]])

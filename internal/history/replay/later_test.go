@@ -155,14 +155,14 @@ func TestAForgedRecord(t *testing.T) {
 			return stages.ObjectsSlot.Put(t.Context(), payloads, kubeobj.Objects{})
 		})
 		require.Equal(t, replay.Unreadable, result.Verdict)
-		require.Contains(t, result.Why, "0 objects")
+		require.Contains(t, result.Why, "do not match the recorded traces")
 	})
-	t.Run("with no objects differs", func(t *testing.T) {
+	t.Run("with no objects is unreadable", func(t *testing.T) {
 		result := forge(t, func(payloads *stages.Payloads) error {
 			stages.ObjectsSlot.Clear(payloads)
 			return nil
 		})
-		require.Equal(t, replay.Differs, result.Verdict)
+		require.Equal(t, replay.Unreadable, result.Verdict)
 	})
 	t.Run("with another trace has the trace named", func(t *testing.T) {
 		result := forge(t, func(payloads *stages.Payloads) error {

@@ -49,6 +49,9 @@ func (c comparison) locate(ctx context.Context, content *scratch, slot string, t
 	if difference, err := c.compareObjects(ctx, content); difference != nil || err != nil {
 		return difference, err
 	}
+	if slot == string(stages.ObjectsSlot) {
+		return nil, fmt.Errorf("%s: the recorded objects do not match the recorded traces", c.Name)
+	}
 	secrets, err := stages.ReadSecrets(ctx, stages.NewPayloads(partialContent{content}, c.state))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.Name, err)
