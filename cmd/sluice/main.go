@@ -1,4 +1,4 @@
-// Command sluice reconciles Flux repositories, and says why each object looks as it does.
+// Command sluice reconciles Flux repositories, and explains where each rendered field comes from.
 package main
 
 import "github.com/sluice-gitops/sluice/cmd/sluice/cli"

@@ -37,7 +37,7 @@ it uses. For a HelmRelease, blame also shows where each value comes from.`,
 			remote: func(ctx context.Context, server *web.Client, runs []string) (view.Blame, error) {
 				return server.Blame(ctx, runs[0], object, *within)
 			},
-			print: func(c *output.Console, blame view.Blame) error { return c.Blame(blame, *format) },
+			show: func(c *output.Console, blame view.Blame) error { return c.Blame(blame, *format) },
 		}.run(command, &checkout, []string{path})
 	}
 	return command

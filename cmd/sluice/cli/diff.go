@@ -59,7 +59,7 @@ first cluster with those for the second.`,
 			remote: func(ctx context.Context, server *web.Client, runs []string) (diff.Comparison, error) {
 				return server.Diff(ctx, runs...)
 			},
-			print: func(c *output.Console, comparison diff.Comparison) error {
+			show: func(c *output.Console, comparison diff.Comparison) error {
 				err := c.Comparison(comparison, *format)
 				if err == nil && *exitCode && len(comparison.Differences)+len(comparison.Skipped) > 0 {
 					err = errReported

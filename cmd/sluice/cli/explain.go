@@ -36,7 +36,7 @@ the file and line of its list entry or its text, relative to its source.`,
 			remote: func(ctx context.Context, server *web.Client, runs []string) (view.Explanations, error) {
 				return server.Explain(ctx, runs[0], subject, *within)
 			},
-			print: func(c *output.Console, all view.Explanations) error { return c.Explanations(all, *format) },
+			show: func(c *output.Console, all view.Explanations) error { return c.Explanations(all, *format) },
 		}.run(command, &checkout, []string{path})
 	}
 	return command

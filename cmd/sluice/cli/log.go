@@ -174,7 +174,7 @@ func (o *logOptions) readRun(ctx context.Context, id string) (store.Run, error) 
 	return store.NewLog(events).Run(ctx, id)
 }
 
-// newest returns the last limit entries of listing, or all for 0, and whether it left any out.
+// newest returns the last limit entries of listing, or all for 0, and whether any were left out.
 func newest(listing view.Listing, limit int) (_ view.Listing, hasMore bool) {
 	if limit == 0 || len(listing.Runs)+len(listing.Changes) <= limit {
 		return listing, false

@@ -14,7 +14,7 @@ import (
 type query[Result any] struct {
 	local  func(*session) (Result, error)
 	remote func(ctx context.Context, server *web.Client, runs []string) (Result, error)
-	print  func(*output.Console, Result) error
+	show   func(*output.Console, Result) error
 }
 
 func (q query[Result]) run(command *cobra.Command, f *checkoutFlags, paths []string) error {
@@ -29,7 +29,7 @@ func (q query[Result]) run(command *cobra.Command, f *checkoutFlags, paths []str
 			if err != nil {
 				return err
 			}
-			return q.print(s.console, result)
+			return q.show(s.console, result)
 		})
 	}
 	hasPath := len(paths) > 0 && !recorded.replacesPath
@@ -41,7 +41,7 @@ func (q query[Result]) run(command *cobra.Command, f *checkoutFlags, paths []str
 		return err
 	}
 	console := newConsole(command)
-	if err := q.print(console, result); err != nil {
+	if err := q.show(console, result); err != nil {
 		return err
 	}
 	return console.Stdout.Err()
