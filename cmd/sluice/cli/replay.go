@@ -30,7 +30,7 @@ func newReplayCommand() *cobra.Command {
 	var options replayOptions
 	command := &cobra.Command{
 		Use:   "replay [ID | --all]",
-		Short: "Render a recorded run again, and compare each stage with the record",
+		Short: "Render a recorded run again, and compare the objects with the record",
 		Long: `Replay runs the render stages again from a run's recorded inputs, with no source
 and no cluster. It names the first stage and field that differ, and then exits
 with 1. It never applies, and writes nothing to the log.
