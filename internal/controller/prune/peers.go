@@ -47,11 +47,11 @@ type peerState struct {
 	leaving []string
 }
 
-// waitsFor returns the names that the status must remember. While peers are under way,
+// waitsFor returns the names that the status must remember. Until the other peers have settled,
 // one of them may yet adopt a peer that seems to be leaving.
 func (s *peerState) waitsFor() []string {
 	names := slices.Collect(maps.Keys(s.awaited))
-	if s.progress.IsUnderWay() {
+	if s.progress != Settled {
 		names = append(names, s.leaving...)
 	}
 	slices.Sort(names)

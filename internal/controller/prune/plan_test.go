@@ -178,6 +178,34 @@ func TestPlan(t *testing.T) {
 			},
 			states: states{"r2": api.DeletionUndecided},
 		},
+		"keeps waiting for a suspended child while the rename of its parent is stuck": {
+			play: func(c *cluster) {
+				c.commit(func(r revision) {
+					r.addChild("b", "k", "k")
+					r.add("k", "k1")
+					r.move("a4", "k")
+				})
+				for c.owners["k"] == nil {
+					c.step("root", false)
+					c.step("a", false)
+					c.step("b", false)
+				}
+				c.suspend("k", true)
+				require.True(t, c.settle())
+				c.now = c.now.Add(time.Hour)
+				c.commit(func(r revision) {
+					r.removeChild("b")
+					r.addChild("root", "n", "b")
+				})
+				for range 12 {
+					c.step("root", true)
+					c.step("a", false)
+					c.step("b", false)
+				}
+				commit(c, func(revision) {})
+			},
+			states: states{"a4": api.DeletionUndecided, "b": api.DeletionUndecided},
+		},
 		"deletes with its owner an object whose move came to nothing": {
 			play: func(c *cluster) {
 				c.policy.Off = true
