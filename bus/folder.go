@@ -59,7 +59,7 @@ func Host(ctx context.Context, dir string, syncInterval time.Duration) (*Bus, er
 // the folder until Close.
 func Visit(ctx context.Context, dir string) (*Bus, error) {
 	if _, err := os.Stat(filepath.Join(dir, lockFile)); err != nil {
-		return nil, fmt.Errorf("%s is not a data folder of sluice serve: %w", dir, err)
+		return nil, fmt.Errorf("%s is not a data folder of sluice serve; pass the --data-dir or --nats that it uses: %w", dir, err)
 	}
 	lock := flock.New(filepath.Join(dir, lockFile))
 	// A host has the lock, and no endpoint, while it starts and while it stops.

@@ -58,6 +58,8 @@ func (s Scope) find(query string) ([]*provenance.Object, error) {
 		return shown, nil
 	case len(found) > 0:
 		return nil, HiddenError{found[0].Name()}
+	case s.Within != "" && !slices.ContainsFunc(s.Runs, s.includes):
+		return nil, NotFoundf("no run is named %s; give namespace/name, as sluice tree shows it", s.Within)
 	case len(names) == 0:
 		return nil, NotFoundf("no run renders %s", query)
 	}

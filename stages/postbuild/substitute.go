@@ -54,7 +54,7 @@ func (ed *editor) substitute() error {
 		return err
 	}
 	if len(expander.kept) > 0 {
-		ed.note(stages.VariableUnknown, step.At, "only a cluster or a key could give %s, from %s; --var gives a value",
+		ed.note(stages.VariableUnknown, step.At, "no value for %s: it may be in %s, which is encrypted or which no run rendered; set it with --var",
 			strings.Join(slices.Sorted(maps.Keys(expander.kept)), ", "), expander.unknownSources())
 	}
 	return ed.checkUnique()

@@ -14,9 +14,10 @@ func newInstallCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "install",
 		Short: "Install or upgrade the CRDs in the cluster of $KUBECONFIG",
-		Long: `Install applies the CRDs of Kustomization, HelmRelease and their sources, and
-waits until the cluster serves them. They are Flux's, with optional fields added:
-existing CRDs are upgraded in place and keep their objects. It is safe to run again.`,
+		Long: `Install applies the CRDs of Kustomization, HelmRelease, their sources and Fleet,
+and waits until the cluster serves them. Except for Fleet, they are Flux's, with
+optional fields added: existing CRDs are upgraded in place and keep their objects.
+It is safe to run again.`,
 		Example: `  sluice install
   sluice install --flux-sources`,
 		Args: cobra.NoArgs,

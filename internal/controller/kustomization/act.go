@@ -164,7 +164,7 @@ func (r *reconciliation) skipApply(ctx context.Context) error {
 	if err := stages.AppliedSlot.Put(ctx, outputs, applied); err != nil {
 		return err
 	}
-	return r.run.PassThrough(ctx, stages.Apply, outputs, phrase.Count(len(applied.Inventory), "object", "objects")+" unchanged, by the watch")
+	return r.run.PassThrough(ctx, stages.Apply, outputs, phrase.Count(len(applied.Inventory), "object", "objects")+" unchanged; the watch saw no drift")
 }
 
 func (r *reconciliation) awaitCluster(cluster decision.Cluster) time.Duration {

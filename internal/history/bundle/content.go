@@ -111,7 +111,7 @@ func (r *Reader) Get(_ context.Context, digest string) ([]byte, error) {
 
 func (r *Reader) unseal(sealed []byte) ([]byte, error) {
 	if len(r.options.Identities) == 0 {
-		return nil, ErrSealed
+		return nil, fmt.Errorf("%w: pass --bundle-key", ErrSealed)
 	}
 	compressed, err := age.Decrypt(bytes.NewReader(sealed), r.options.Identities...)
 	if _, wrongKey := errors.AsType[*age.NoIdentityMatchError](err); wrongKey {
