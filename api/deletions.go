@@ -87,6 +87,10 @@ type DeletionFate struct {
 	// Run is the id of the first run that did not render it.
 	Run string `json:"run"`
 
+	// Replace marks an object that is still rendered, and that force would delete to create it again.
+	// +optional
+	Replace bool `json:"replace,omitempty"`
+
 	// Unchecked says that no apply has looked for the object since it was held.
 	// An inventory also lists what a failed apply never came to create.
 	// +optional
@@ -95,6 +99,14 @@ type DeletionFate struct {
 	// Kept is, for an unchecked object, how many of the inventory its run did not drop.
 	// +optional
 	Kept int `json:"kept,omitempty"`
+}
+
+// Verb says what the cause did to the object.
+func (f DeletionFate) Verb() string {
+	if f.Replace {
+		return "changed"
+	}
+	return "dropped"
 }
 
 // Fates returns the fate of each object by its name. d may be nil.

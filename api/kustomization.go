@@ -48,6 +48,10 @@ type KustomizationStatus struct {
 	// +optional
 	Deletions *Deletions `json:"deletions,omitempty"`
 
+	// Terminating lists the objects that were pruned, and that finalizers keep from going.
+	// +optional
+	Terminating []kustomizev1.ResourceRef `json:"terminating,omitempty"`
+
 	// Rivals names the other Kustomizations that render one of this one's objects.
 	// +optional
 	Rivals []string `json:"rivals,omitempty"`

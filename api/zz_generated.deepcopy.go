@@ -5,7 +5,7 @@
 package api
 
 import (
-	"github.com/fluxcd/kustomize-controller/api/v1"
+	v1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
@@ -307,6 +307,11 @@ func (in *KustomizationStatus) DeepCopyInto(out *KustomizationStatus) {
 		in, out := &in.Deletions, &out.Deletions
 		*out = new(Deletions)
 		(*in).DeepCopyInto(*out)
+	}
+	if in.Terminating != nil {
+		in, out := &in.Terminating, &out.Terminating
+		*out = make([]v1.ResourceRef, len(*in))
+		copy(*out, *in)
 	}
 	if in.Rivals != nil {
 		in, out := &in.Rivals, &out.Rivals

@@ -18,6 +18,10 @@ type Applied struct {
 	// pruned. Both use [kubeobj.ObjectName].
 	Replaced []string `json:"replaced,omitempty"`
 	Unpruned []string `json:"unpruned,omitempty"`
+	// NotReplaced has the inventory ids of the objects that force would have deleted, and may not yet.
+	NotReplaced []string `json:"notReplaced,omitempty"`
+	// Terminating has the objects that this run or an earlier one pruned, and that are still there.
+	Terminating []kustomizev1.ResourceRef `json:"terminating,omitempty"`
 	// Yielded maps an inventory id to the other Kustomization that keeps the object.
 	Yielded map[string]string `json:"yielded,omitempty"`
 	// Refused is set if the API server rejected an object.

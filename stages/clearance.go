@@ -5,6 +5,13 @@ package stages
 type Clearance struct {
 	// Delete lists what may be pruned. Any other stale object stays in the inventory.
 	Delete []string `json:"delete,omitempty"`
+	// Hold lists the stale objects that wait for approval. Apply marks them so that Flux would not prune them either.
+	Hold []string `json:"hold,omitempty"`
+	// HandOver maps a stale object to the namespace/name that apply writes into its owner labels.
+	HandOver map[string]string `json:"handOver,omitempty"`
+	// Replace lists the guarded objects that force may delete and create again. ReplaceAny allows all.
+	Replace    []string `json:"replace,omitempty"`
+	ReplaceAny bool     `json:"replaceAny,omitempty"`
 	// Unchanged lists the objects that are the same as in the last apply, and have not drifted since. They
 	// need no dry run.
 	Unchanged []string `json:"unchanged,omitempty"`

@@ -378,15 +378,20 @@ spec:
                       - `ca.crt`: the optional PEM-encoded CA certificate for the
                          Kubernetes API server. If not set, the controller will use the
                          CA certificate from the cluster resource.
-                      - `audiences`: the optional audiences as a list of
-                         line-break-separated strings for the Kubernetes ServiceAccount
-                         token. Defaults to the `address` for the `generic` provider, or
-                         to specific values for the other providers depending on the
-                         provider.
                       -  `serviceAccountName`: the optional name of the Kubernetes
                          ServiceAccount in the same namespace that should be used
                          for authentication. If not specified, the controller
                          ServiceAccount will be used.
+                      - `audiences`: the optional audiences as a list of
+                         line-break-separated strings for the Kubernetes ServiceAccount
+                         token. Defaults to the `address` for the `generic` provider, or
+                         to specific values for the other providers depending on the
+                         provider. This field is now considered legacy on behalf of using
+                         the ServiceAccount annotation `credential.auth.fluxcd.io/audiences`.
+                         Forward compatibility for this field is denied when using the
+                         *.fluxcd.io ServiceAccount annotations to force users to migrate
+                         (backward compatibility with gcp.auth.fluxcd.io/workload-identity-provider
+                         is maintained).
 
                       Mutually exclusive with SecretRef.
                     properties:
@@ -825,6 +830,10 @@ spec:
                         reason:
                           description: Reason says why the object is in this state.
                           type: string
+                        replace:
+                          description: Replace marks an object that is still rendered,
+                            and that force would delete to create it again.
+                          type: boolean
                         run:
                           description: Run is the id of the first run that did not
                             render it.
@@ -1038,6 +1047,27 @@ spec:
                 required:
                 - run
                 type: object
+              terminating:
+                description: Terminating lists the objects that were pruned, and that
+                  finalizers keep from going.
+                items:
+                  description: ResourceRef contains the information necessary to locate
+                    a resource within a cluster.
+                  properties:
+                    id:
+                      description: |-
+                        ID is the string representation of the Kubernetes resource object's metadata,
+                        in the format '<namespace>_<name>_<group>_<kind>'.
+                      type: string
+                    v:
+                      description: Version is the API version of the Kubernetes resource
+                        object's kind.
+                      type: string
+                  required:
+                  - id
+                  - v
+                  type: object
+                type: array
               warnings:
                 description: |-
                   Warnings are what is surprising about the last finished run, such as a

@@ -3,6 +3,7 @@ package install
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -47,6 +48,9 @@ func CRDs(ctx context.Context, cluster client.Client, fluxSources bool) ([]strin
 
 func install(ctx context.Context, cluster client.Client, crd *unstructured.Unstructured) error {
 	installed, err := readInstalled(ctx, cluster, crd)
+	if err == nil && installed.DeletionTimestamp != nil {
+		return errors.New("it is being deleted. Run 'sluice serve' until it has gone, which deletes no workload, and then install again")
+	}
 	if err == nil {
 		err = keepOtherVersions(crd, installed)
 	}

@@ -63,8 +63,9 @@ func (s *synchronization) splitByClearance(stale kubeobj.Objects, entries map[*u
 			continue
 		}
 		s.recordAction(kubeobj.NameOf(live), ssa.SkippedAction)
-		ours := ownerOf(live) == s.kustomization.Namespace+"/"+s.kustomization.Spec.OwnerName(s.kustomization.Name)
-		if ours && !s.deleting && !ssautil.AnyInMetadata(live, s.deleteOptions().Exclusions) {
+		ours := s.owns(live)
+		exempt := ssautil.AnyInMetadata(live, s.deleteOptions().Exclusions) && !isMarkedHeld(live)
+		if ours && !s.deleting && !exempt {
 			kept = append(kept, entries[live])
 		}
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 func (s *synchronization) installation() protect.Installation {
-	return protect.Installation{Here: s.target.Local, Namespace: s.Namespace, FluxSources: s.FluxSources, Helm: s.clearance.HelmReplaced}
+	return protect.Installation{Here: s.here, Namespace: s.Namespace, FluxSources: s.FluxSources, Helm: s.clearance.HelmReplaced}
 }
 
 // skipReplaced records that a replaced object was not sent.
@@ -40,7 +40,7 @@ func (s *synchronization) skipProtected(stale kubeobj.Objects) kubeobj.Objects {
 func (s *synchronization) protectionReason(object *unstructured.Unstructured, dropsItself bool) string {
 	active := s.kustomization.DeletionTimestamp.IsZero()
 	switch why := s.installation().WhyProtected(object); {
-	case why != "" || !s.target.Local:
+	case why != "" || !s.here:
 		return why
 	case active && s.isItself(object):
 		return "a Kustomization does not prune itself"

@@ -52,7 +52,11 @@ func (s *synchronization) prune(ctx context.Context, stale []kustomizev1.Resourc
 			entries[live] = entry
 		}
 	}
-	candidates, kept := s.splitByClearance(s.skipProtected(candidates), entries)
+	candidates = s.skipProtected(candidates)
+	if err := s.updateMarks(ctx, candidates, entries); err != nil {
+		return nil, stale, err
+	}
+	candidates, kept := s.splitByClearance(candidates, entries)
 	remaining = append(remaining, kept...)
 	sort.Sort(sort.Reverse(ssa.SortableUnstructureds(candidates)))
 	for _, live := range candidates {

@@ -25,10 +25,12 @@ type synchronization struct {
 	*Stage
 	kustomization *api.Kustomization
 	target        *target.Target
-	deleting      bool
-	objects       kubeobj.Objects
-	redactor      redact.Redactor
-	clearance     stages.Clearance
+	// here says that the target is the cluster that Sluice runs in, by whichever way it is reached.
+	here      bool
+	deleting  bool
+	objects   kubeobj.Objects
+	redactor  redact.Redactor
+	clearance stages.Clearance
 
 	client  *recordingClient
 	manager *ssa.ResourceManager
@@ -52,24 +54,36 @@ func (s *Stage) newSynchronization(kustomization *api.Kustomization, cluster *ta
 		deleting:      deleting,
 		client:        recorder,
 		manager:       manager,
-		applied:       stages.Applied{Inventory: kustomization.Status.Inventory.Entries},
+		applied:       stages.Applied{Inventory: kustomization.Status.Inventory.Entries, Terminating: kustomization.Status.Terminating},
 	}
 }
 
 func (s *synchronization) run(ctx context.Context) error {
+	var err error
+	s.here, err = s.Targets.IsOwn(ctx, s.target)
+	if err != nil {
+		return s.recordFailure(meta.ReconciliationFailedReason, err)
+	}
 	recorded := s.applied.Inventory
+	s.client.keepLive = s.keepsFromForce
 	current, err := s.apply(ctx)
+	s.client.keepLive = nil
+	if err == nil {
+		err = s.releaseRendered(ctx)
+	}
 	if err != nil {
 		// Some objects may have been sent, so the inventory keeps them all.
 		return s.recordFailure(meta.ReconciliationFailedReason, err)
 	}
 	s.applied.Inventory = current
+	s.applied.Terminating = target.StillTerminating(ctx, s.target.Client, s.applied.Terminating)
 	if !s.deleting && !s.kustomization.Spec.Prune {
 		return nil
 	}
 	stale := kubeobj.MergeInventories(current, recorded)[len(current):]
 	deleted, remaining, err := s.prune(ctx, stale)
 	s.applied.Inventory = append(s.applied.Inventory, remaining...)
+	s.recordTerminating(ctx, deleted)
 	if err != nil {
 		return s.recordFailure(meta.PruneFailedReason, err)
 	}
@@ -114,6 +128,11 @@ func (s *synchronization) apply(ctx context.Context) ([]kustomizev1.ResourceRef,
 	var sent []kustomizev1.ResourceRef
 	for _, change := range changes.Entries {
 		id := change.ObjMetadata
+		if _, kept := s.client.keptLive.Load(id.String()); kept {
+			change.Action = ssa.SkippedAction
+			s.applied.NotReplaced = append(s.applied.NotReplaced, id.String())
+			s.notes = append(s.notes, change.Subject+" is not replaced until that is approved")
+		}
 		s.recordAction(kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name), change.Action)
 		sent = append(sent, kustomizev1.ResourceRef{ID: id.String(), Version: change.GroupVersion})
 	}

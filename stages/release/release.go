@@ -87,7 +87,11 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 		return stages.Result{}, err
 	}
 	r.rules = rules
-	r.installation = protect.Installation{Here: cluster.Local, Namespace: s.Namespace, FluxSources: s.FluxSources, Helm: true}
+	here, err := s.Targets.IsOwn(working, cluster)
+	if err != nil {
+		return stages.Result{}, err
+	}
+	r.installation = protect.Installation{Here: here, Namespace: s.Namespace, FluxSources: s.FluxSources, Helm: true}
 	if owner.Deleting {
 		err = r.finalize(working)
 	} else {

@@ -28,6 +28,8 @@ const (
 	AwaitCluster Action = "await cluster"
 	// AwaitPeers holds a run at the gate until other Kustomizations have rendered.
 	AwaitPeers Action = "await peers"
+	// AwaitApproval holds the last run of a deleted object at the gate.
+	AwaitApproval Action = "await approval"
 	// Refuse fails a run at the gate, with [Decision.Refusal].
 	Refuse Action = "refuse"
 	// SkipApply takes a run past the gate and apply, since it has nothing to write.
@@ -55,7 +57,7 @@ func Decide(o Observation) Decision {
 	switch {
 	case o.Run.Phase == Writing: // what the worker has sent must be recorded
 		return Decision{Action: Wait}
-	case o.Deleting && !o.NeedsCleanup:
+	case o.Deleting && !o.NeedsCleanup, o.DeletedWith != "":
 		return Decision{Action: Finalize}
 	case o.Suspended:
 		return Decision{Action: Suspend}
@@ -127,6 +129,8 @@ func atGate(o Observation) Decision {
 		return Decision{Action: Refuse, Refusal: o.Admission.Refusal}
 	case o.Admission.PeersRendering:
 		return Decision{Action: AwaitPeers}
+	case o.Admission.Held:
+		return Decision{Action: AwaitApproval}
 	case o.Admission.Unchanged:
 		return Decision{Action: SkipApply}
 	}

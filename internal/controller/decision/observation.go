@@ -52,7 +52,9 @@ type State struct {
 	Deleting bool
 	// NeedsCleanup says that a deleted object needs a last run before it may go.
 	NeedsCleanup bool
-	Suspended    bool
+	// DeletedWith names the CRD or namespace whose deletion took the object along. It then deletes nothing.
+	DeletedWith string
+	Suspended   bool
 	// RendersAfterDependencies is true of a HelmRelease, whose templates ask the
 	// cluster for what the dependencies bring. A Kustomization waits at the gate.
 	RendersAfterDependencies bool
@@ -105,6 +107,8 @@ type Admission struct {
 	Refusal string
 	// PeersRendering says that other Kustomizations may be about to take objects over.
 	PeersRendering bool
+	// Held says that the deletion of the object itself waits for approval.
+	Held bool
 	// Unchanged says that the cluster already has exactly this render.
 	Unchanged bool
 }

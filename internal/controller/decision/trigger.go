@@ -24,6 +24,7 @@ const (
 	Rollback           Trigger = "Rollback"
 	RollbackEnded      Trigger = "RollbackEnded"
 	DeletionsDue       Trigger = "DeletionsDue"
+	DeletionsHeld      Trigger = "DeletionsHeld"
 	Handover           Trigger = "Handover"
 	LogBehind          Trigger = "LogBehind"
 	Resumed            Trigger = "Resumed"
@@ -32,7 +33,9 @@ const (
 )
 
 // IsRoutine reports whether the run only maintains an object that is Ready already.
-func (t Trigger) IsRoutine() bool { return t == Interval || t == Drift || t == Handover }
+func (t Trigger) IsRoutine() bool {
+	return t == Interval || t == Drift || t == Handover || t == DeletionsHeld
+}
 
 // Repeats reports whether the run only does again what the run before it did.
 func (t Trigger) Repeats() bool { return t == Interval || t == Retry }
@@ -54,6 +57,7 @@ func (t Trigger) Message() string {
 		Rollback:           "a rollback was requested",
 		RollbackEnded:      "the rollback was released, or the source changed",
 		DeletionsDue:       "deletions that had to wait may go ahead",
+		DeletionsHeld:      "deletions that wait for approval must be marked",
 		Handover:           "an object passes between this Kustomization and another",
 		LogBehind:          "the status is newer than the log",
 		Resumed:            "the run before was cut short",

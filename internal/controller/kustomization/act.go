@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fluxcd/pkg/runtime/conditions"
 	"github.com/fluxcd/pkg/ssa"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -38,6 +39,12 @@ func (r *reconciliation) Act(ctx context.Context, next decision.Decision, seen d
 func (r *reconciliation) recordObserved(ctx context.Context, seen decision.Observation, d *details) error {
 	if seen.Pruning != nil && d.pruning != nil {
 		markPruning(ctx, r.object, r.run, *d.pruning)
+		if err := requestFetches(ctx, r.c.env, d.pruning.Fetch); err != nil {
+			return err
+		}
+	}
+	if seen.Pruning != nil {
+		r.object.Status.Terminating = d.terminating
 	}
 	if seen.Schedule != nil {
 		markOutcome(r.object, r.run) // a reason to block that has since gone may have covered it
@@ -73,13 +80,19 @@ func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, s
 	case decision.Suspend:
 		return 0, reconciler.Suspend(ctx, self, r.run)
 	case decision.Finalize:
-		return 0, r.finalize(ctx)
+		return 0, r.finalize(ctx, seen.DeletedWith)
 	case decision.Start:
 		return r.start(ctx, next.Trigger, *d.inputs, d.drift)
 	case decision.AwaitCluster:
 		return r.awaitCluster(*seen.Cluster), nil
 	case decision.AwaitPeers:
-		return decision.Sooner(pollAfter(r.run.Last().Time), markProgress(r.object, r.run)), nil
+		wait := decision.Sooner(pollAfter(r.run.Last().Time), markProgress(r.object, r.run))
+		return wait, requestFetches(ctx, r.c.env, d.admission.plan.Fetch)
+	case decision.AwaitApproval:
+		r.object.Status.Deletions = d.admission.plan.Deletions
+		markHeld(r.object)
+		controller.ConditionsOf(r.object).MarkFailed(api.DeletionsHeldCondition, conditions.GetMessage(r.object, api.DeletionsHeldCondition))
+		return 0, nil
 	case decision.Refuse:
 		return 0, r.run.Refuse(ctx, next.Refusal)
 	case decision.SkipApply:
@@ -124,14 +137,14 @@ func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, in
 func (r *reconciliation) admit(ctx context.Context, admitted admission) (time.Duration, error) {
 	outputs := r.c.env.Engine.NewPayloads()
 	err := stages.ClearanceSlot.Put(ctx, outputs, admitted.clearance)
-	if err == nil && admitted.deletions != nil {
-		err = stages.DeletionsSlot.Put(ctx, outputs, admitted.deletions)
+	if err == nil && admitted.plan.Deletions != nil {
+		err = stages.DeletionsSlot.Put(ctx, outputs, admitted.plan.Deletions)
 	}
 	if err != nil {
 		return 0, err
 	}
 	before := r.object.Status.DeepCopy()
-	markAdmitted(r.object, r.run, admitted.objects, admitted.deletions)
+	markAdmitted(r.object, r.run, admitted.objects, admitted.plan.Deletions)
 	wait := markProgress(r.object, r.run)
 	err = r.status.Save(ctx)
 	if isTooLarge(err) {
@@ -156,7 +169,7 @@ func isTooLarge(err error) bool {
 
 // skipApply has one event stand for the gate and apply. The run needs no admission, so it costs one write of the status.
 func (r *reconciliation) skipApply(ctx context.Context) error {
-	applied := stages.Applied{Inventory: r.object.Status.Inventory.Entries}
+	applied := stages.Applied{Inventory: r.object.Status.Inventory.Entries, Terminating: r.object.Status.Terminating}
 	for _, name := range kubeobj.InventoryNames(applied.Inventory) {
 		applied.Actions = append(applied.Actions, stages.ObjectAction{Object: name, Action: ssa.UnchangedAction.String()})
 	}
@@ -177,7 +190,7 @@ func (r *reconciliation) awaitCluster(cluster decision.Cluster) time.Duration {
 	return decision.Sooner(probePause, wait)
 }
 
-func (r *reconciliation) finalize(ctx context.Context) error {
+func (r *reconciliation) finalize(ctx context.Context, deletedWith string) error {
 	if err := r.run.Supersede(ctx, decision.Deleted.Message()); err != nil {
 		return err
 	}
@@ -186,6 +199,9 @@ func (r *reconciliation) finalize(ctx context.Context) error {
 	}
 	if err := emitAbandoned(ctx, r.c.env, r.object, r.run); err != nil {
 		return err
+	}
+	if deletedWith != "" {
+		r.c.env.EmitLeftInPlace(r.object, deletedWith, "its objects")
 	}
 	return r.c.env.RemoveFinalizer(ctx, r.object)
 }

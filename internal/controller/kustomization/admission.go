@@ -21,8 +21,7 @@ type admission struct {
 	decision.Admission
 	objects   kubeobj.Objects
 	clearance stages.Clearance
-	// deletions is what the status must remember of the stale objects.
-	deletions *api.Deletions
+	plan      prune.Plan
 }
 
 func refusal(why string) admission { return admission{Admission: decision.Admission{Refusal: why}} }
@@ -42,15 +41,20 @@ func (c *Controller) observeAdmission(ctx context.Context, k *api.Kustomization,
 	render.RunStart = runStart(run.Last(), run.Payloads())
 	plan, err := c.planPrune(ctx, k, run, &render, sourceRevision)
 	if err != nil || plan.Peers == prune.Rendering {
-		return admission{Admission: decision.Admission{PeersRendering: true}}, err
+		return admission{Admission: decision.Admission{PeersRendering: true}, plan: plan}, err
 	}
-	result := admission{objects: objects, deletions: plan.Deletions, clearance: stages.Clearance{
+	result := admission{objects: objects, plan: plan, clearance: stages.Clearance{
+		Hold:         plan.Hold,
+		HandOver:     plan.HandOver,
+		Replace:      plan.Replace,
+		ReplaceAny:   c.env.Options.Guard.Off,
 		Delete:       plan.Delete,
 		Rivals:       plan.Contested.ByObject(),
 		HelmReplaced: c.env.Options.Scope.Helm && !k.Spec.HasAgent(),
 	}}
+	result.Held = controller.IsDeleted(k) && len(plan.Hold) > 0
 	// A prune must see every object, to know a stale one that is also rendered under another name.
-	if len(plan.Delete)+len(plan.Contested) > 0 {
+	if len(plan.Delete)+len(plan.Contested)+len(plan.Hold)+len(plan.HandOver) > 0 || k.Status.Deletions != nil {
 		return result, nil
 	}
 	result.clearance.Unchanged, err = c.unchangedObjects(ctx, k, run, objects)

@@ -116,6 +116,7 @@ func foldRun(ctx context.Context, k *api.Kustomization, run *controller.Run) err
 	}
 	if hasResult {
 		status.Inventory = &kustomizev1.ResourceInventory{Entries: kubeobj.MergeInventories(applied.Inventory)}
+		status.Terminating = applied.Terminating
 		if changedObjects(applied) {
 			status.LastChangingRun = run.ID()
 		}

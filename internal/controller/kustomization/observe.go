@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -20,7 +21,9 @@ type details struct {
 	// admission goes with [decision.AdmissionFact], and pruning with [decision.PruningFact].
 	admission admission
 	pruning   *prune.Plan
-	drift     driftCheck
+	// terminating has the pruned objects that are still there.
+	terminating []kustomizev1.ResourceRef
+	drift       driftCheck
 }
 
 // Fold implements [reconciler.Kind].
@@ -28,6 +31,9 @@ func (r *reconciliation) Fold(ctx context.Context) (decision.State, error) {
 	err := r.c.fold(ctx, r.object, r.run)
 	state := reconciler.StateOf(controller.ApplierOf(r.object), r.run, ownsRun(r.object, r.run))
 	state.NeedsCleanup = prune.DeletesObjects(r.object)
+	if err == nil && state.Deleting && state.NeedsCleanup {
+		state.DeletedWith, err = r.c.env.DeletedWith(ctx, r.object)
+	}
 	state.Remote = r.object.Spec.Member != nil
 	state.Unreachable = isUnreachable(r.status.Saved())
 	state.Run.Applied = hasApplied(r.run)
@@ -65,6 +71,10 @@ func (r *reconciliation) Observe(ctx context.Context, fact decision.Fact, seen *
 		seen.Admission = &d.admission.Admission
 	case decision.PruningFact:
 		d.pruning, seen.Pruning, err = r.c.observePruning(ctx, r.object, r.run, d.inputs.sourceRevision)
+		d.terminating = r.c.stillTerminating(ctx, r.object)
+		if err == nil && len(d.terminating) > 0 {
+			seen.Pruning.After = decision.Sooner(seen.Pruning.After, terminatingPoll(r.run))
+		}
 	case decision.DriftFact:
 		d.drift, seen.Drift = r.c.observeDrift(ctx, r.object, r.run, d.drift)
 	case decision.ScheduleFact:

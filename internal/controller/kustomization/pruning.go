@@ -11,6 +11,7 @@ import (
 
 	"github.com/fluxcd/pkg/ssa"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -33,11 +34,18 @@ func pollAfter(waitingSince time.Time) time.Duration {
 }
 
 func (c *Controller) planPrune(ctx context.Context, k *api.Kustomization, run *controller.Run, render *prune.Render, sourceRevision string) (prune.Plan, error) {
+	applied, _, err := controller.Payload(ctx, run, stages.AppliedSlot)
+	if err != nil {
+		return prune.Plan{}, err
+	}
 	cluster := newSnapshot(ctx, c, k, run)
 	plan := prune.NewPlan(cluster, prune.Request{
-		Self:           k,
-		Render:         render,
-		Run:            prune.Run{ID: run.ID(), Started: run.First().Time, Applied: hasApplied(run), Cause: causeOf(k, run)},
+		Self:   k,
+		Render: render,
+		Run: prune.Run{
+			ID: run.ID(), Started: run.First().Time, Cause: causeOf(k, run),
+			Applied: hasApplied(run), Rollback: isRollback(run), NotReplaced: applied.NotReplaced,
+		},
 		SourceRevision: sourceRevision,
 		Policy:         c.env.Options.Guard,
 		Now:            time.Now(),
@@ -51,6 +59,8 @@ func (c *Controller) planPrune(ctx context.Context, k *api.Kustomization, run *c
 // causeOf names the change that the run brings.
 func causeOf(k *api.Kustomization, run *controller.Run) string {
 	switch first := run.First(); {
+	case run.Owner.Deleting:
+		return "the deletion of the Kustomization"
 	case isRollback(run):
 		return "the rollback to run " + first.Reuses
 	case first.Revision != k.Status.LastAppliedRevision:
@@ -87,8 +97,14 @@ func (c *Controller) unfinishedBusiness(ctx context.Context, run *controller.Run
 	if err := errors.Join(clearanceErr, appliedErr); err != nil {
 		return "", err
 	}
-	if hasClearance && slices.ContainsFunc(plan.Delete, func(id string) bool { return !slices.Contains(cleared.Delete, id) }) {
+	switch {
+	case !hasClearance:
+	case !containsAll(cleared.Delete, plan.Delete), !containsAll(cleared.Replace, plan.Replace):
 		return decision.DeletionsDue, nil
+	case !containsAll(cleared.Hold, plan.Hold):
+		return decision.DeletionsHeld, nil
+	case !containsAll(slices.Collect(maps.Keys(cleared.HandOver)), slices.Collect(maps.Keys(plan.HandOver))):
+		return decision.Handover, nil
 	}
 	rivals := plan.Contested.ByObject()
 	for id, owner := range applied.Yielded {
@@ -103,6 +119,8 @@ func (c *Controller) unfinishedBusiness(ctx context.Context, run *controller.Run
 	}
 	return "", nil
 }
+
+func containsAll(ids, wanted []string) bool { return sets.New(ids...).HasAll(wanted...) }
 
 // wasTakenOver reports whether the new owner has written an object of the group since the run was admitted.
 func (c *Controller) wasTakenOver(ctx context.Context, run *controller.Run, group api.DeletionGroup) (bool, error) {
@@ -171,7 +189,7 @@ func markHeld(k *api.Kustomization) {
 		if more := len(group.Objects) - shown; more > 0 {
 			objects += fmt.Sprintf(" and %d more", more)
 		}
-		sentences = append(sentences, fmt.Sprintf("%s, dropped by %s: %s", objects, group.Cause, group.Reason))
+		sentences = append(sentences, fmt.Sprintf("%s, %s by %s: %s", objects, group.Verb(), group.Cause, group.Reason))
 	}
 	message := fmt.Sprintf("%s held. %s. To go ahead: sluice approve %s --code %s", phrase.Count(countObjects(held), "deletion is", "deletions are"),
 		controller.Clip(strings.Join(sentences, "; ")), client.ObjectKeyFromObject(k), k.Status.Deletions.Approval)

@@ -3,7 +3,10 @@ package kustomization
 import (
 	"context"
 	"errors"
+	"strconv"
+	"strings"
 
+	"github.com/fluxcd/pkg/ssa"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -123,4 +126,27 @@ func findRender(ctx context.Context, env *controller.Env, k *api.Kustomization, 
 func cannotRollBack(k *api.Kustomization, id string, why error) error {
 	return decision.NotReady(rollbackFailedReason, "cannot roll back to run %s: %v. To go on with the source: sluice rollback --release %s",
 		id, why, client.ObjectKeyFromObject(k))
+}
+
+// createdSince returns the names of the objects that k's runs created after the run id began, as far as the log has those runs.
+func createdSince(ctx context.Context, env *controller.Env, k *api.Kustomization, id string) (map[string]bool, error) {
+	created := map[string]bool{}
+	number, _, _ := strings.Cut(id, "-")
+	sequence, _ := strconv.ParseUint(number, 10, 64) // a run's id starts with the sequence of its first event
+	for entry, err := range env.Engine.Log.Events(ctx, controller.RunKey(k), sequence) {
+		if err != nil {
+			return created, err
+		}
+		if entry.Stage != string(stages.Apply) {
+			continue
+		}
+		applied, _, err := controller.Payload(ctx, env.RunOf(entry), stages.AppliedSlot)
+		if err != nil {
+			return created, err
+		}
+		for _, action := range applied.Actions {
+			created[action.Object] = created[action.Object] || action.Action == ssa.CreatedAction.String()
+		}
+	}
+	return created, nil
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,8 +19,11 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/fleet"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
+	"github.com/sluice-gitops/sluice/internal/controller/source"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -33,12 +37,18 @@ type snapshot struct {
 
 	renders map[types.UID]*prune.Render
 	applied map[types.UID]bool
+	sources map[controller.Ref]prune.SourceState
+	// created has the names of the objects that the runs since a rollback's target created.
+	created map[string]bool
 	// err is the first failure to answer. A plan that was made in spite of one must be discarded.
 	err error
 }
 
 func newSnapshot(ctx context.Context, c *Controller, self *api.Kustomization, run *controller.Run) *snapshot {
-	return &snapshot{ctx: ctx, c: c, self: self, run: run, renders: map[types.UID]*prune.Render{}, applied: map[types.UID]bool{}}
+	return &snapshot{
+		ctx: ctx, c: c, self: self, run: run,
+		renders: map[types.UID]*prune.Render{}, applied: map[types.UID]bool{}, sources: map[controller.Ref]prune.SourceState{},
+	}
 }
 
 func (s *snapshot) fail(err error) { s.err = cmp.Or(s.err, err) }
@@ -78,6 +88,42 @@ func (s *snapshot) FleetMembers(name types.NamespacedName) []*api.Kustomization 
 	members, err := fleet.Members(s.ctx, s.c.env, name)
 	s.fail(err)
 	return slices.Collect(maps.Values(members))
+}
+
+// SameCluster is false for a cluster that cannot be asked.
+func (s *snapshot) SameCluster(a, b *api.Kustomization) bool {
+	targets := s.c.env.Options.Targets
+	first, firstErr := targets.For(s.ctx, a.Namespace, &a.Spec)
+	second, secondErr := targets.For(s.ctx, b.Namespace, &b.Spec)
+	return firstErr == nil && secondErr == nil && targets.SameCluster(s.ctx, second, first)
+}
+
+func (s *snapshot) Source(k *api.Kustomization) prune.SourceState {
+	ref := controller.SourceOf(k.Namespace, &k.Spec)
+	if _, known := s.sources[ref]; !known {
+		view, err := source.Get(s.ctx, s.c.env, ref)
+		s.fail(client.IgnoreNotFound(err))
+		s.sources[ref] = prune.SourceState{}
+		if err == nil {
+			s.sources[ref] = prune.SourceState{
+				Kind:     ref.Kind,
+				Name:     ref.ObjectKey,
+				Upstream: view.Upstream,
+				Revision: sourcespec.VersionOf(view.GetArtifact()).Revision,
+				Stuck:    view.Suspended || controller.Ready(view.Object).Status == metav1.ConditionFalse,
+			}
+		}
+	}
+	return s.sources[ref]
+}
+
+func (s *snapshot) CreatedSinceRollbackTarget(id prune.ID) bool {
+	if s.created == nil {
+		var err error
+		s.created, err = createdSince(s.ctx, s.c.env, s.self, s.run.First().Reuses)
+		s.fail(err)
+	}
+	return s.created[kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name)]
 }
 
 func (s *snapshot) InScope(k *api.Kustomization) bool { return s.c.env.Options.Scope.Selects(k) }

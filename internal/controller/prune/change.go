@@ -35,7 +35,7 @@ func (p planner) newSourceChange(previous RunStart, stale []*staleObject, peers 
 		changes, known := files()
 		changes = slices.DeleteFunc(slices.Clone(changes), func(change filetree.Change) bool { return change.Removed || !isManifest(change.Path) })
 		for _, other := range peers {
-			if len(changes) > 0 && ShareSource(other.object, p.Self) && p.isCurrent(other.object, other.render) {
+			if len(changes) > 0 && p.sharesUpstream(other.object) && p.isCurrent(other.object, other.render) {
 				reads := p.snapshot.FilesRead(other.object)
 				changes = slices.DeleteFunc(changes, func(change filetree.Change) bool { return slices.Contains(reads.Files, change.Path) })
 			}
@@ -105,7 +105,7 @@ func (c sourceChange) hasUnreadManifests(parent *api.Kustomization) bool {
 func (c sourceChange) reaches(k *api.Kustomization) bool {
 	cluster := clusterOf(k)
 	sameCluster := cluster.IsLocal() || cluster == clusterOf(c.planner.Self)
-	return sameCluster && shareRevisions(k, c.planner.Self)
+	return sameCluster && c.planner.sharesRevisions(k)
 }
 
 func isManifest(file string) bool {

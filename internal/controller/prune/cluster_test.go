@@ -30,6 +30,8 @@ const namespace = "ns"
 type cluster struct {
 	policy prune.Policy
 	now    time.Time
+	// oneCluster says that all kubeconfigs lead to the same cluster.
+	oneCluster bool
 	// sequence orders runs, and numbers UIDs.
 	sequence  uint64
 	revisions []revision
@@ -319,6 +321,8 @@ func (c *cluster) apply(o *owner, fails bool) {
 		entry := o.Status.Inventory.Entries[i]
 		switch {
 		case slices.Contains(rendered, entry) || c.ownerOf(id.GroupKind.Kind, id.Name) != o.Name:
+		case o.run.plan.HandOver[entry.ID] != "" && id.GroupKind.Kind != kustomizev1.KustomizationKind:
+			c.objects[id.Name] = path.Base(o.run.plan.HandOver[entry.ID])
 		case slices.Contains(o.run.plan.Delete, entry.ID):
 			c.delete(id)
 		case !o.run.deleting:

@@ -8,6 +8,8 @@ import (
 
 	"github.com/fluxcd/cli-utils/pkg/object"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 // Policy is the settings of the delete guard, which tells the deletions that a person should look at first from the ordinary ones.
@@ -89,7 +91,7 @@ func (p Policy) Judge(removals []Removal, from Inventory, rendered []object.ObjM
 }
 
 func (p Policy) judgeOne(removal Removal) string {
-	if takesMoreWithIt(removal.ID) {
+	if kubeobj.HoldsData(removal.ID.GroupKind) {
 		return "it would delete a " + removal.ID.GroupKind.Kind
 	}
 	if removal.Unseen {
@@ -99,7 +101,7 @@ func (p Policy) judgeOne(removal Removal) string {
 		if reason := p.tooMany(len(loss.IDs), Inventory{Size: loss.OutOf, Emptied: true}, "the inventory of "+loss.Owner); reason != "" {
 			return reason
 		}
-		if i := slices.IndexFunc(loss.IDs, takesMoreWithIt); i >= 0 {
+		if i := slices.IndexFunc(loss.IDs, func(id ID) bool { return kubeobj.HoldsData(id.GroupKind) }); i >= 0 {
 			return fmt.Sprintf("it would delete a %s that %s manages", loss.IDs[i].GroupKind.Kind, loss.Owner)
 		}
 	}
@@ -116,16 +118,6 @@ func (p Policy) tooMany(deleted int, from Inventory, name string) string {
 		return fmt.Sprintf("it would delete %d of the %d objects of %s, more than %d%%", deleted, from.Size, name, p.Share)
 	}
 	return ""
-}
-
-// takesMoreWithIt knows the kinds that take other objects, or data, with them.
-func takesMoreWithIt(id object.ObjMetadata) bool {
-	switch id.GroupKind {
-	case schema.GroupKind{Kind: "Namespace"}, schema.GroupKind{Kind: "PersistentVolumeClaim"},
-		schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}:
-		return true
-	}
-	return false
 }
 
 // hashSuffix is what kustomize's generators append to a name, in their alphabet.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
@@ -69,6 +70,9 @@ func (p planner) judgeSet(set []*staleObject, from Inventory, peers Progress, aw
 	}
 	reasons := p.Policy.Judge(removals, from, slices.Collect(maps.Keys(p.Render.objects)))
 	for i, object := range set {
+		if reasons[i] == "" && p.Run.Rollback && !p.Policy.Off && !p.snapshot.CreatedSinceRollbackTarget(object.ID) {
+			reasons[i] = "the rollback would delete an object that the later runs took over, and did not create"
+		}
 		switch {
 		case peers.IsUnderWay():
 			object.setState(api.DeletionWaiting, "it may have moved to a Kustomization that is about to take it")
@@ -81,6 +85,22 @@ func (p planner) judgeSet(set []*staleObject, from Inventory, peers Progress, aw
 				object.Unchecked = true
 				object.Kept = from.Size - len(set)
 			}
+		default:
+			object.setState(api.DeletionDue, "")
+		}
+	}
+}
+
+// judgeFinalization is for a Kustomization that someone deleted on purpose, or whose parent's plan has judged all this.
+// One that renders itself is the root of a repository, and takes everything with it, so that is held.
+func (p planner) judgeFinalization(stale []*staleObject) {
+	parent, _ := kubeobj.ParentOf(p.Self)
+	isRoot := parent == keyOf(p.Self) && clusterOf(p.Self).IsLocal() && slices.Contains(InventoryOf(p.Self), idOf(p.Self))
+	for _, object := range stale {
+		switch {
+		case object.State == api.DeletionMoving:
+		case isRoot && !p.Policy.Off && object.ID != idOf(p.Self):
+			object.setState(api.DeletionHeld, "the Kustomization renders itself; suspend it to let it go and keep the objects")
 		default:
 			object.setState(api.DeletionDue, "")
 		}

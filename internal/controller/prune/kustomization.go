@@ -52,9 +52,18 @@ func ShareSource(a, b *api.Kustomization) bool {
 	return sourceOf(a) == sourceOf(b)
 }
 
-// shareRevisions reports whether two Kustomizations get each revision at the same time. A member waits for its wave.
-func shareRevisions(a, b *api.Kustomization) bool {
-	return ShareSource(a, b) && a.Spec.Member == nil && b.Spec.Member == nil
+// sharesUpstream reports whether k gets the same commits as the Kustomization being planned for, through any source.
+func (p planner) sharesUpstream(k *api.Kustomization) bool {
+	if ShareSource(k, p.Self) {
+		return true
+	}
+	upstream := p.snapshot.Source(p.Self).Upstream
+	return upstream != "" && p.snapshot.Source(k).Upstream == upstream
+}
+
+// sharesRevisions reports whether k also gets each commit as soon as it can. A member waits for its wave.
+func (p planner) sharesRevisions(k *api.Kustomization) bool {
+	return k.Spec.Member == nil && p.Self.Spec.Member == nil && p.sharesUpstream(k)
 }
 
 func clusterOf(k *api.Kustomization) target.ClusterRef {
@@ -84,5 +93,5 @@ func isFailing(k *api.Kustomization) bool {
 // isDroppedBy reports whether parent is about to prune child, or would once that is approved.
 func isDroppedBy(parent, child *api.Kustomization) bool {
 	fate, isStale := parent.Status.Deletions.Fates()[nameOf(idOf(child))]
-	return isStale && fate.State != api.DeletionMoving
+	return isStale && fate.State != api.DeletionMoving && !fate.Replace
 }

@@ -3,6 +3,7 @@ package prune
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	fleetv1 "github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
 // claimants returns the other Kustomizations that manage an object, and whose last render has it, as far as is known.
@@ -30,7 +32,7 @@ func (p planner) claimants(claim Claim) (found []peer) {
 func (p planner) newOwner(peers *peerState, claim Claim, going map[types.NamespacedName]bool) *api.Kustomization {
 	candidates := p.claimants(claim)
 	for _, other := range peers.rendered {
-		if other.render.objects[claim.ID] && clusterOf(other.object) == claim.Cluster {
+		if other.render.objects[claim.ID] && p.actsOn(other.object, claim.Cluster) {
 			candidates = append(candidates, other)
 		}
 	}
@@ -39,6 +41,36 @@ func (p planner) newOwner(peers *peerState, claim Claim, going map[types.Namespa
 		return nil
 	}
 	return slices.MinFunc(candidates, func(a, b peer) int { return cmp.Compare(keyOf(a.object).String(), keyOf(b.object).String()) }).object
+}
+
+// actsOn reports whether k applies to the cluster. Two kubeconfigs, or a kubeconfig and none, may lead to the same one.
+func (p planner) actsOn(k *api.Kustomization, cluster target.ClusterRef) bool {
+	if clusterOf(k) == cluster {
+		return true
+	}
+	return cluster == clusterOf(p.Self) && p.snapshot.SameCluster(k, p.Self)
+}
+
+// handOvers finds the moving objects whose owner labels this Kustomization must rewrite. The new owner never
+// writes to an object that is marked IfNotPresent, and may fail before it writes to one whose owner is being deleted.
+func (p planner) handOvers(peers *peerState, stale []*staleObject) map[string]string {
+	labels := map[string]string{}
+	for _, object := range stale {
+		if object.State != api.DeletionMoving {
+			continue
+		}
+		namespace, name, _ := strings.Cut(object.To, "/")
+		owner := peers.all[types.NamespacedName{Namespace: namespace, Name: name}]
+		if owner == nil || !slices.Contains(InventoryOf(owner), object.ID) {
+			continue
+		}
+		render := p.snapshot.LastRender(owner)
+		isPassive := render != nil && render.passive[object.ID]
+		if isPassive || isDeleted(p.Self) {
+			labels[object.ID.String()] = ownerLabelsOf(owner)
+		}
+	}
+	return labels
 }
 
 // addGoing adds a Kustomization that would be deleted to going, and the descendants that would be deleted with it.

@@ -43,6 +43,8 @@ type peerState struct {
 	progress Progress
 	// awaited names the peers that have not settled, and that this change may concern.
 	awaited map[string]bool
+	// toFetch has the sources that are not at the same revision, though they have one upstream.
+	toFetch []SourceState
 	// leaving names the stuck peers that would be awaited if they were not about to be pruned.
 	leaving []string
 }
@@ -97,12 +99,12 @@ func (p planner) isPeer(k *api.Kustomization, all map[types.NamespacedName]*api.
 	if hasMember && clusterOf(k) != clusterOf(p.Self) {
 		return false
 	}
-	if ShareSource(k, p.Self) || p.wasAwaited(k) {
+	if p.sharesUpstream(k) || p.wasAwaited(k) {
 		return true
 	}
 	parentName, _ := kubeobj.ParentOf(k)
 	parent := all[parentName]
-	return !k.Spec.Suspend && parent != nil && ShareSource(parent, p.Self) && p.isNew(k)
+	return !k.Spec.Suspend && parent != nil && p.sharesUpstream(parent) && p.isNew(k)
 }
 
 func (p planner) wasAwaited(k *api.Kustomization) bool {
@@ -128,7 +130,7 @@ func (p planner) isCurrent(k *api.Kustomization, render *Render) bool {
 		return false
 	}
 	rolledBack := k.Status.Rollback != nil && k.Status.Rollback.While == p.SourceRevision
-	return !shareRevisions(k, p.Self) || render.Revision == p.SourceRevision || rolledBack
+	return !p.sharesRevisions(k) || render.Revision == p.SourceRevision || rolledBack
 }
 
 // awaitPeer adds a peer to those awaited if it, or a child that it renders, has yet to show what the revision gives it.
@@ -152,7 +154,15 @@ func (p planner) awaitPeer(state *peerState, other peer, previous RunStart, chan
 			renderedSince := previous.Sequence > 0 && render.Sequence > previous.Sequence
 			wasInOrder = wasInOrder || isPrevious(render.Revision) || renderedSince
 		}
-		p.await(state, k, p.renderProgress(k), wasInOrder || change.mayGiveObjectsTo(other))
+		progress := p.renderProgress(k)
+		if theirs := p.snapshot.Source(k); p.sharesRevisions(k) && !ShareSource(k, p.Self) && theirs.Revision != p.SourceRevision {
+			if theirs.Stuck {
+				progress = Stuck
+			} else if !slices.Contains(state.toFetch, theirs) {
+				state.toFetch = append(state.toFetch, theirs, p.snapshot.Source(p.Self)) // either may be the one that is behind
+			}
+		}
+		p.await(state, k, progress, wasInOrder || change.mayGiveObjectsTo(other))
 	}
 }
 
@@ -222,7 +232,7 @@ func (p planner) isLeaving(k *api.Kustomization, state *peerState) bool {
 // renderProgress says whether k, which has no current render, will get one by itself.
 func (p planner) renderProgress(k *api.Kustomization) Progress {
 	run := p.snapshot.NewestRun(k)
-	sameRevision := !shareRevisions(k, p.Self) || run.Revision == p.SourceRevision
+	sameRevision := !p.sharesRevisions(k) || run.Revision == p.SourceRevision
 	tried := run.UID == k.UID && run.Generation == k.Generation && sameRevision
 	failed := run.Failed || run.IsRetry
 	if tried && failed && !run.PassedGate {

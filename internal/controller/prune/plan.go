@@ -31,6 +31,10 @@ type Run struct {
 	ID      string
 	Started time.Time
 	Applied bool
+	// Rollback says that the run applies an earlier render.
+	Rollback bool
+	// NotReplaced has the inventory ids of the objects that its apply left, since force would have deleted them.
+	NotReplaced []string
 	// Cause names the change that the run brings, such as "revision main@sha1:…".
 	Cause string
 }
@@ -39,6 +43,14 @@ type Run struct {
 type Plan struct {
 	// Delete has the inventory ids of the objects that may be deleted now.
 	Delete []string
+	// Hold has the stale objects that wait for approval.
+	Hold []string
+	// Replace has the objects that force may delete and create again.
+	Replace []string
+	// HandOver maps a moving object to its new owner's labels, if that owner would not write them in time.
+	HandOver map[string]string
+	// Fetch names the sources that must be fetched before the peers can show what the revision gives them.
+	Fetch []SourceState
 	// Deletions is for the status. It is nil for an ordinary prune, which needs no memory.
 	Deletions *api.Deletions
 	Contested Contested
@@ -56,35 +68,45 @@ func NewPlan(snapshot Snapshot, request Request) Plan {
 		return plan
 	}
 	stale := p.staleObjects()
-	if len(stale) == 0 {
-		return plan
+	var deletions api.Deletions
+	underWay := false
+	if len(stale) > 0 {
+		peers := p.surveyPeers(stale)
+		open := p.findMoves(peers, stale)
+		plan.HandOver = p.handOvers(peers, stale)
+		if isDeleted(request.Self) {
+			p.judgeFinalization(stale)
+		} else {
+			deletions = p.judge(stale, open, peers)
+		}
+		if slices.ContainsFunc(stale, (*staleObject).mayBeDeleted) {
+			plan.Peers = peers.progress
+			plan.Fetch = peers.toFetch
+			underWay = peers.progress.IsUnderWay() && !isDeleted(request.Self)
+		}
 	}
-	peers := p.surveyPeers(stale)
-	open := p.findMoves(peers, stale)
+	all := append(stale, p.replacements()...)
+	p.addCauses(all)
+	approve(all, request.Self.Annotations[api.ApproveAnnotation])
+	for _, object := range all {
+		switch id := object.ID.String(); {
+		case object.State == api.DeletionDue && object.Replace:
+			plan.Replace = append(plan.Replace, id)
+		case object.State == api.DeletionDue && !underWay: // an approval may be older than the commit that moves the object
+			plan.Delete = append(plan.Delete, id)
+		case object.State.NeedsApproval() && !object.Replace:
+			plan.Hold = append(plan.Hold, id)
+		}
+	}
 	if isDeleted(request.Self) {
-		// Someone deleted it on purpose, or its parent's plan has judged all this.
-		for _, object := range stale {
-			if object.State != api.DeletionMoving {
-				plan.Delete = append(plan.Delete, object.ID.String())
-			}
-		}
-		return plan
-	}
-	deletions := p.judge(stale, open, peers)
-	p.addCauses(stale)
-	approve(stale, request.Self.Annotations[api.ApproveAnnotation])
-	due := slices.DeleteFunc(slices.Clone(stale), func(o *staleObject) bool { return o.State != api.DeletionDue })
-	if !peers.progress.IsUnderWay() { // an approval may be older than the commit that moves the object
-		for _, object := range due {
-			plan.Delete = append(plan.Delete, object.ID.String())
+		plan.Peers = Settled
+		if len(plan.Hold) == 0 {
+			return plan
 		}
 	}
-	if len(open)+len(due) > 0 {
-		plan.Peers = peers.progress
-	}
-	if slices.ContainsFunc(stale, (*staleObject).needsRemembering) {
-		deletions.Approval = approvalCode(stale)
-		deletions.Groups = group(stale)
+	if slices.ContainsFunc(all, (*staleObject).needsRemembering) {
+		deletions.Approval = approvalCode(all)
+		deletions.Groups = group(all)
 		plan.Deletions = &deletions
 	}
 	return plan

@@ -264,6 +264,17 @@ func TestPlan(t *testing.T) {
 			},
 			deleted: []string{"a4"},
 		},
+		"knows a cluster by its identity": {
+			play: func(c *cluster) {
+				c.oneCluster = true
+				c.owners["b"].Spec.KubeConfig = kubeConfig("")
+				c.commit(func(r revision) { r.move("a4", "b") })
+				for _, name := range []string{"root", "root", "b", "b", "root", "root", "a", "a", "a", "a"} {
+					c.step(name, false)
+				}
+			},
+			owners: map[string]string{"a4": "b"},
+		},
 		"knows a cluster with or without its Secret's default key": {
 			play: func(c *cluster) {
 				c.owners["a"].Spec.KubeConfig = kubeConfig("")

@@ -22,6 +22,10 @@ type Snapshot interface {
 	Claimants(claim Claim) []*api.Kustomization
 	// FleetMembers returns the Kustomizations that a Fleet has made.
 	FleetMembers(fleet types.NamespacedName) []*api.Kustomization
+	// SameCluster reports whether two Kustomizations with different spec.kubeConfig are known to act on one cluster.
+	SameCluster(a, b *api.Kustomization) bool
+	// Source describes k's source. It is zero if there is none.
+	Source(k *api.Kustomization) SourceState
 	// InScope reports whether this controller reconciles k.
 	InScope(k *api.Kustomization) bool
 
@@ -44,6 +48,8 @@ type Snapshot interface {
 	ChangedFiles(from, to string) (changes []filetree.Change, known bool)
 	// Words returns the words in a file of a tree, as [WordsIn] finds them.
 	Words(tree, file string) []string
+	// CreatedSinceRollbackTarget reports whether one of the runs that the rollback undoes created the object.
+	CreatedSinceRollbackTarget(id ID) bool
 	// PatchedOut lists the objects that a patch deleted from the run being planned.
 	PatchedOut() []PatchedOut
 }
@@ -58,6 +64,17 @@ type PeerRun struct {
 	Failed      bool
 	PassedGate  bool
 	PassedApply bool
+}
+
+// SourceState is a source as its status shows it.
+type SourceState struct {
+	Kind string
+	Name types.NamespacedName
+	// Upstream is equal for two sources that follow the same URL and ref. It is empty if that is not known.
+	Upstream string
+	Revision string
+	// Stuck says that it is suspended or failing.
+	Stuck bool
 }
 
 // RunStart is where a run stands in the log and in the source.
@@ -91,7 +108,7 @@ func Claims(k *api.Kustomization) (claims []Claim) {
 	cluster := clusterOf(k)
 	stale := k.Status.Deletions.Fates()
 	for _, id := range InventoryOf(k) {
-		if _, isStale := stale[nameOf(id)]; !isStale {
+		if fate, listed := stale[nameOf(id)]; !listed || fate.Replace {
 			claims = append(claims, Claim{Cluster: cluster, ID: id})
 		}
 	}

@@ -75,3 +75,9 @@ func (c *cluster) Words(_, file string) []string {
 	object := manifest(strings.TrimSuffix(path.Base(file), ".yaml"))
 	return prune.WordsIn(fmt.Sprintf("{kind: %s, metadata: {name: %q}}", object.GetKind(), object.GetName()))
 }
+
+func (c *cluster) SameCluster(_, _ *api.Kustomization) bool { return c.oneCluster }
+
+func (c *cluster) Source(*api.Kustomization) prune.SourceState { return prune.SourceState{} }
+
+func (c *cluster) CreatedSinceRollbackTarget(prune.ID) bool { return false }

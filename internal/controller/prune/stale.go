@@ -32,12 +32,17 @@ type hold struct {
 }
 
 func (o *staleObject) setState(state api.DeletionState, reason string) {
-	o.DeletionFate = api.DeletionFate{State: state, Reason: reason, Cause: o.Cause, Run: o.Run}
+	o.DeletionFate = api.DeletionFate{State: state, Reason: reason, Cause: o.Cause, Run: o.Run, Replace: o.Replace}
 }
 
 // needsRemembering is false for an object that is pruned at once, with no approval.
 func (o *staleObject) needsRemembering() bool {
 	return o.listed || o.State != api.DeletionDue || o.Reason != ""
+}
+
+// mayBeDeleted is false for an object that has found a new owner, or that waits for a person whatever the peers do.
+func (o *staleObject) mayBeDeleted() bool {
+	return o.State != api.DeletionMoving && o.State != api.DeletionHeld
 }
 
 // takes names the objects that would be deleted with o.
@@ -66,7 +71,10 @@ func (p planner) staleObjects() (stale []*staleObject) {
 			continue
 		}
 		object := &staleObject{Removal: Removal{ID: id}}
-		object.DeletionFate, object.listed = saved[nameOf(id)]
+		if fate, listed := saved[nameOf(id)]; listed && !fate.Replace {
+			object.DeletionFate = fate
+			object.listed = true
+		}
 		switch {
 		case object.Unchecked && reopen:
 			object.reopened = hold{reason: object.Reason, kept: object.Kept}
@@ -77,6 +85,28 @@ func (p planner) staleObjects() (stale []*staleObject) {
 		stale = append(stale, object)
 	}
 	return stale
+}
+
+// replacements returns the objects that force would delete. Only an apply can tell, so the gate goes by the status.
+func (p planner) replacements() (objects []*staleObject) {
+	saved := p.Self.Status.Deletions.Fates()
+	for _, id := range InventoryOf(p.Self) {
+		fate := saved[nameOf(id)]
+		pending := fate.Replace
+		if p.Run.Applied {
+			pending = slices.Contains(p.Run.NotReplaced, id.String())
+		}
+		if !pending || !p.Render.objects[id] {
+			continue
+		}
+		object := &staleObject{Removal: Removal{ID: id}, DeletionFate: fate, listed: true}
+		if !fate.Replace {
+			object.listed = false
+			object.DeletionFate = api.DeletionFate{State: api.DeletionHeld, Reason: "force would delete the " + id.GroupKind.Kind + ", to create it again", Replace: true}
+		}
+		objects = append(objects, object)
+	}
+	return objects
 }
 
 // lostUnchecked reports whether the status lists an unchecked object that has left the inventory.

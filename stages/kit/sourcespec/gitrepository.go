@@ -56,6 +56,7 @@ func gitView(object *sourcev1.GitRepository) View {
 	}
 	return View{
 		Suspended: spec.Suspend,
+		Upstream:  upstreamOf(sourcev1.GitRepositoryKind, spec.URL, spec.Reference),
 		Input:     Source{Git: &Git{Namespace: object.Namespace, Spec: spec}},
 		Status:    Status{&status.Artifact, &status.ObservedGeneration, &status.LastHandledReconcileAt, observe},
 		pin:       pin,

@@ -2,6 +2,7 @@ package sourcespec
 
 import (
 	"fmt"
+	"net/url"
 	"strings"
 	"time"
 
@@ -58,6 +59,8 @@ type View struct {
 	Object
 	Kind      Kind
 	Suspended bool
+	// Upstream is equal for two sources that get the same revisions. It is empty for a kind that cannot tell.
+	Upstream string
 	// Input is what the fetch stage is asked for.
 	Input Source
 	// Status is zero for an external kind, whose status Sluice never writes.
@@ -127,6 +130,14 @@ func (v View) EventMessage(artifact StoredArtifact) string {
 	}
 	_, message := v.Describe(artifact)
 	return message
+}
+
+// upstreamOf ignores the spellings that lead to the same repository: the scheme, a user and a closing .git.
+func upstreamOf[Ref any](kind, address string, ref Ref) string {
+	if parsed, err := url.Parse(address); err == nil {
+		address = strings.ToLower(parsed.Hostname()) + parsed.Path
+	}
+	return fmt.Sprintf("%s %s %+v", kind, strings.TrimSuffix(strings.TrimSuffix(address, "/"), ".git"), ref)
 }
 
 // digestIn returns the algorithm:hash that ends a revision.

@@ -52,6 +52,7 @@ func ociView(object *sourcev1.OCIRepository) View {
 	}
 	return View{
 		Suspended: spec.Suspend,
+		Upstream:  upstreamOf(sourcev1.OCIRepositoryKind, spec.URL, spec.Reference),
 		Input:     Source{OCI: &OCI{Namespace: object.Namespace, Spec: spec}},
 		Status:    Status{&status.Artifact, &status.ObservedGeneration, &status.LastHandledReconcileAt, observe},
 		pin:       pin,

@@ -49,6 +49,8 @@ type Target struct {
 
 	cluster *cluster
 	http    *http.Client
+	// identity is filled when it is first needed.
+	identity identity
 }
 
 // Privileged reports whether the target acts with Sluice's own rights.
