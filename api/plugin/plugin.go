@@ -36,7 +36,8 @@ type Request struct {
 
 // Response is what a plug-in makes of a render. The zero value lets it pass as it is.
 type Response struct {
-	// Objects, unless nil, take the place of all of the request's.
+	// Objects, unless nil, take the place of all of the request's. Leaving one out
+	// fails the run, unless the plug-in's entry has "removes: true".
 	Objects  []*unstructured.Unstructured `json:"objects,omitzero"`
 	Findings []Finding                    `json:"findings,omitempty"`
 	// Refusal, unless empty, says why the run must not be applied.

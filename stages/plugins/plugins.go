@@ -25,6 +25,8 @@ type Stage struct {
 	stages.Plugin
 	Config json.RawMessage
 	Call   Call
+	// Removes lets the plug-in leave objects out of its response.
+	Removes bool
 }
 
 // Run implements [stages.Stage].
@@ -53,7 +55,7 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 	sanitize := newSanitizer(secrets, r.objects, response.Objects)
 	step := stages.Step{Stage: s.Name, Kind: stages.StepPlugin, Field: "plug-in " + string(s.Name)}
 	if failure == nil && response.Refusal == "" && response.Objects != nil {
-		step.Effects, failure = r.replace(response.Objects)
+		step.Effects, failure = r.replace(response.Objects, s.Removes)
 	}
 	step.Failed = failure != nil || response.Refusal != ""
 	trace := stages.Trace{Steps: []stages.Step{step}, Order: r.order, NextID: r.nextID, Findings: sanitize.findings(s.Name, response.Findings, r)}

@@ -45,6 +45,12 @@ func editing(name stages.Name, edit func(objects) objects) plugins.Stage {
 	return stage(name, func(given objects) (plugin.Response, error) { return plugin.Response{Objects: edit(given)}, nil })
 }
 
+func removing(name stages.Name, edit func(objects) objects) plugins.Stage {
+	allowed := editing(name, edit)
+	allowed.Removes = true
+	return allowed
+}
+
 func render(t *testing.T, chain ...plugins.Stage) *findings.RunReport {
 	t.Helper()
 	options := preview.Options{Root: t.TempDir(), Path: "cluster"}
@@ -106,7 +112,7 @@ func TestTheRecordFollowsObjectsThroughAChain(t *testing.T) {
 			data(given[0])["size"] = "not returned"
 			return plugin.Response{Findings: []plugin.Finding{{Message: "m", Object: "ConfigMap/renamed", Field: "/data/size/below"}}}, nil
 		}),
-		editing("last", func(given objects) objects {
+		removing("last", func(given objects) objects {
 			data(given[2])["count"] = 4
 			return objects{given[2], given[0], configMap("more", nil)}
 		}))
@@ -182,6 +188,10 @@ func TestAFaultFailsTheRunByName(t *testing.T) {
 		"failed: it timed out after 1ms":      stuck,
 		"failed: it panicked: ***":            stage("p", func(objects) (plugin.Response, error) { panic(token) }),
 		"failed: it returned Secret/db twice": editing("p", func(given objects) objects { return append(given, given[1]) }),
+		"its response lacks Secret/db, which": editing("p", func(given objects) objects { return given[:1] }),
+		"its response lacks ConfigMap/a and 1 more, which": editing("p", func(objects) objects {
+			return objects{configMap("in-its-place", nil)}
+		}),
 		"xx***…": stage("p", func(objects) (plugin.Response, error) {
 			return plugin.Response{}, errors.New(strings.Repeat("x", 4093) + token + " and more")
 		}),

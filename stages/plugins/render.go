@@ -37,7 +37,7 @@ func readRender(ctx context.Context, job *stages.Job, spec stages.Spec, index in
 }
 
 // replace replaces r's objects, and returns the differences. After an error, r is unchanged.
-func (r *render) replace(objects kubeobj.Objects) (effects []stages.Effect, err error) {
+func (r *render) replace(objects kubeobj.Objects, mayRemove bool) (effects []stages.Effect, err error) {
 	if len(objects) == 0 && len(r.objects) > 0 {
 		return nil, errors.New("it returned no objects, which would prune them all")
 	}
@@ -71,6 +71,9 @@ func (r *render) replace(objects kubeobj.Objects) (effects []stages.Effect, err 
 		if !kept[i] {
 			effects = append(effects, stages.Effect{Object: id, Deleted: true})
 		}
+	}
+	if removed := removedNames(r.objects, objects, sources); len(removed) > 0 && !mayRemove {
+		return nil, removalError(removed)
 	}
 	r.objects = objects
 	r.order = order

@@ -184,3 +184,23 @@ func TestAPluginWithNoWorkerFailsTheRun(t *testing.T) {
 	team.wantConfigMaps("a=1")
 	must(t, worker.Stop(syscall.SIGTERM))
 }
+
+func TestAPluginRemovesObjectsOnlyIfItsEntryAllowsThat(t *testing.T) {
+	t.Parallel()
+	own := ownCluster(t)
+	own.run(t, "install")
+	own.serve(t, "--data-dir", own.dataDir)
+	team := newTeam(t, own, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "1"), "app/c.yaml": configMap("c", "1")})
+	team.create(kustomization("app"))
+	team.awaitReady("app")
+
+	answer := team.expand(`{kind: ResourceList, items: [{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: NS}, data: {value: "1"}}]}`)
+	entry := "name: first, krm: {command: [/bin/echo, '" + answer + "']}"
+	own.serveInstead(t, "--data-dir", own.dataDir, "--plugins", writePlugins(t, "{"+entry+"}"))
+	team.awaitNotReady("app", stages.PluginFailedReason, "its response lacks ConfigMap/NS/b and 1 more")
+	team.wantConfigMaps("a=1", "b=1", "c=1")
+
+	own.serveInstead(t, "--data-dir", own.dataDir, "--plugins", writePlugins(t, "{removes: true, "+entry+"}"))
+	team.awaitReady("app")
+	team.wantConfigMaps("a=1")
+}

@@ -26,6 +26,7 @@ type entry struct {
 	Config  json.RawMessage `json:"config,omitempty"`
 	Version string          `json:"version,omitempty"`
 	Secrets bool            `json:"secrets,omitempty"`
+	Removes bool            `json:"removes,omitempty"`
 
 	Only        []string `json:"only,omitempty"`
 	Except      []string `json:"except,omitempty"`

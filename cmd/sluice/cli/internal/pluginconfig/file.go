@@ -85,6 +85,7 @@ func (f File) configure(e entry) (Plugin, error) {
 	p.Plugin = stages.Plugin{Name: stages.Name(e.Name), Secrets: e.Secrets, Only: e.Only, Except: e.Except}
 	p.Timeout = timeout
 	p.Config = e.Config
+	p.Removes = e.Removes
 	p.Digest = e.digest(compiled.Version) // before a relative command becomes absolute
 	switch {
 	case e.Go:
