@@ -2,8 +2,11 @@ package web
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
+	"crypto/subtle"
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -27,8 +30,11 @@ const (
 	reviewsPerSecond = 20
 )
 
-// Guard asks the API server who owns a token, and what that user may read.
+// Guard checks each request's token. It asks the API server who owns a Kubernetes token, and what that user may read.
 type Guard struct {
+	// linkToken, unless empty, may read everything. It lasts as long as the process.
+	linkToken string
+	// cluster is nil if only linkToken is accepted.
 	cluster          client.Client
 	users, decisions *cache.LRUExpireCache
 	reviews          *rate.Limiter
@@ -36,8 +42,23 @@ type Guard struct {
 
 // NewGuard takes a client that may create TokenReviews and SubjectAccessReviews.
 func NewGuard(cluster client.Client) *Guard {
-	return &Guard{cluster, cache.NewLRUExpireCache(keptTokens), cache.NewLRUExpireCache(keptDecisions), rate.NewLimiter(reviewsPerSecond, 2*reviewsPerSecond)}
+	return &Guard{
+		cluster:   cluster,
+		users:     cache.NewLRUExpireCache(keptTokens),
+		decisions: cache.NewLRUExpireCache(keptDecisions),
+		reviews:   rate.NewLimiter(reviewsPerSecond, 2*reviewsPerSecond),
+	}
 }
+
+// NewLoopbackGuard is [NewGuard] for a page on loopback, where cluster may be nil. Whoever has the
+// returned link may read everything. The token is in the link's fragment, which no request carries.
+func NewLoopbackGuard(cluster client.Client, bound net.Addr) (guard *Guard, link string) {
+	guard = NewGuard(cluster)
+	guard.linkToken = rand.Text()
+	return guard, fmt.Sprintf("http://%s/#token=%s", bound, guard.linkToken)
+}
+
+func (g *Guard) isOnLoopback() bool { return g.linkToken != "" }
 
 // user is the owner of a token, which is kept only as a hash.
 type user struct {
@@ -47,19 +68,20 @@ type user struct {
 	reviewed time.Time
 }
 
-// identify returns the request's reader. With no guard, that reader may see everything.
+// identify returns the request's reader.
 func (g *Guard) identify(r *http.Request) (*reader, error) {
-	found := &reader{guard: g, ctx: r.Context(), kinds: map[schema.GroupKind]*apimeta.RESTMapping{}}
-	if g == nil {
-		return found, nil
-	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") || token == "" {
-		return nil, statusError{http.StatusUnauthorized, "a Kubernetes token is needed"}
+	hasToken := strings.EqualFold(scheme, "Bearer") && token != ""
+	switch {
+	case hasToken && subtle.ConstantTimeCompare([]byte(token), []byte(g.linkToken)) == 1:
+		return &reader{ctx: r.Context()}, nil
+	case hasToken && g.cluster != nil:
+		sender, err := g.userOf(r.Context(), token)
+		return &reader{guard: g, ctx: r.Context(), user: sender, kinds: map[schema.GroupKind]*apimeta.RESTMapping{}}, err
+	case g.isOnLoopback():
+		return nil, statusError{http.StatusUnauthorized, "a token is needed: use the link that sluice printed when it started"}
 	}
-	var err error
-	found.user, err = g.userOf(r.Context(), token)
-	return found, err
+	return nil, statusError{http.StatusUnauthorized, "a Kubernetes token is needed"}
 }
 
 func (g *Guard) userOf(ctx context.Context, token string) (user, error) {

@@ -45,8 +45,8 @@ var page embed.FS
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-// Handler serves the page and its API until ctx ends. With a guard, the API needs a token.
-// Without one, it answers only under a loopback name, which prevents DNS rebinding.
+// Handler serves the page and its API until ctx ends. The API needs a token that guard accepts.
+// On loopback it answers only under a loopback name, which prevents DNS rebinding.
 func Handler(ctx context.Context, records Records, guard *Guard) http.Handler {
 	files, _ := fs.Sub(page, "page") // the folder is embedded above
 	mux := http.NewServeMux()
@@ -60,8 +60,8 @@ func Handler(ctx context.Context, records Records, guard *Guard) http.Handler {
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Referrer-Policy", "no-referrer")
 		header.Set("Cache-Control", "no-store")
-		if guard == nil && !IsLoopback(r.Host) {
-			fail(w, statusError{http.StatusMisdirectedRequest, "with no token, this page answers only as localhost or a loopback address"})
+		if guard.isOnLoopback() && !IsLoopback(r.Host) {
+			fail(w, statusError{http.StatusMisdirectedRequest, "this page answers only as localhost or a loopback address"})
 			return
 		}
 		compressed.ServeHTTP(w, r)

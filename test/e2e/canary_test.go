@@ -80,7 +80,7 @@ func TestNoCanaryEscapes(t *testing.T) {
 	t.Run("commands", func(t *testing.T) { p.searchCommands(t, first, last) })
 	t.Run("the web API", func(t *testing.T) { p.searchAPI(t, paths, last) })
 	t.Run("replay, export and verify", p.searchAudit)
-	_, overview := send(t, http.MethodGet, own.page(t)+"api/v1/overview", "", nil)
+	overview := own.readAPI(t, "overview")
 	t.Run("streams", func(t *testing.T) { require.Contains(t, p.wantNoneInStreams(t, own.dataDir), "SLUICE_INDEX") })
 	must(t, own.server.Stop(syscall.SIGTERM))
 	log := strings.Join(own.server.Log(), "\n")
@@ -277,7 +277,7 @@ var maskedName = regexp.MustCompile(`"object":"([^"]*\*\*\*[^"]*)"`)
 
 func (p *planter) searchAPI(t *testing.T, paths []canaryPath, last map[string]string) {
 	search := func(route string) []byte {
-		_, body := send(t, http.MethodGet, p.page(t)+"api/v1/"+route, "", nil)
+		body := p.readAPI(t, route)
 		p.wantNone(t, route, body)
 		return body
 	}

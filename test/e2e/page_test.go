@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"net/http"
 	"strings"
 	"testing"
@@ -18,6 +19,25 @@ import (
 func (c *cluster) page(t *testing.T) string {
 	t.Helper()
 	return listenerOf(t, c.server, "health probe") + "/"
+}
+
+// link returns the link to the page that the server has logged.
+func (c *cluster) link(t *testing.T) string {
+	t.Helper()
+	line, err := c.server.AwaitLine("open the web page")
+	must(t, err)
+	var logged struct{ Link string }
+	must(t, json.Unmarshal([]byte(line), &logged))
+	return logged.Link
+}
+
+// readAPI returns what a route of the API answers to the holder of the server's link.
+func (c *cluster) readAPI(t *testing.T, route string) []byte {
+	t.Helper()
+	address, header := openLink(c.link(t))
+	status, body := send(t, http.MethodGet, address+"api/v1/"+route, "", header)
+	require.NotEqual(t, http.StatusUnauthorized, status)
+	return body
 }
 
 // readerToken returns that of a ServiceAccount which may read ConfigMaps, and what rules add, in the team's namespace.

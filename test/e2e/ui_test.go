@@ -17,7 +17,13 @@ import (
 	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
 
-// startUI returns the address of the page for a path of the checkout dir.
+// openLink returns the address in a link to the page, and the header that sends the link's token.
+func openLink(link string) (address string, header http.Header) {
+	address, token, _ := strings.Cut(link, "#token=")
+	return address, http.Header{"Authorization": {"Bearer " + token}}
+}
+
+// startUI returns the link to the page for a path of the checkout dir.
 func startUI(t *testing.T, dir, path string, flags ...string) string {
 	t.Helper()
 	server, err := program.Program{Binary: binary}.Start(t.Context(), append([]string{"ui", path, "--root", dir, "--listen", "127.0.0.1:0", "--offline"}, flags...)...)
@@ -138,9 +144,13 @@ func TestThePageListsAThousandKustomizations(t *testing.T) {
 	all = append(all, "{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {name: repo, namespace: NS}, spec: {url: 'https://git.invalid/apps'}}")
 	dir := t.TempDir()
 	must(t, treegen.Tree{"all.yaml": strings.ReplaceAll(strings.Join(all, "---\n"), "NS", "apps")}.Write(dir))
-	address := startUI(t, dir, dir)
+	link := startUI(t, dir, dir)
+	address, _ := openLink(link)
 	tab := browser.Open(t, address)
+	tab.Await(".sign-in", "open that link")
+	tab.Go(link)
 	tab.Await(".tile", "1,001All")
+	require.NotContains(t, tab.Eval("location.href"), "token")
 	require.Equal(t, "1001", tab.Eval("document.querySelectorAll('.row').length"))
 	tab.Go(address + "#/?q=app-999")
 	tab.Await(".row", "apps/app-999")
@@ -149,13 +159,13 @@ func TestThePageListsAThousandKustomizations(t *testing.T) {
 
 func TestTheAPIRefusesWrongCalls(t *testing.T) {
 	t.Parallel()
-	address := startUI(t, "../../docs/examples/shop", "clusters/production")
+	address, header := openLink(startUI(t, "../../docs/examples/shop", "clusters/production"))
 	for route, want := range map[string]int{
 		"overview": http.StatusOK, "runs?limit=0": http.StatusOK, "changes?object=Deployment/cart": http.StatusOK,
 		"nothing": http.StatusNotFound, "runs/7": http.StatusNotFound, "runs/7/blame": http.StatusNotFound,
 		"runs?limit=-1": http.StatusBadRequest, "runs?owner=apps": http.StatusBadRequest, "changes?since=March": http.StatusBadRequest, "objects": http.StatusBadRequest,
 	} {
-		status, body := send(t, http.MethodGet, address+"api/v1/"+route, "", nil)
+		status, body := send(t, http.MethodGet, address+"api/v1/"+route, "", header)
 		assert.Equal(t, want, status, "%s: %s", route, body)
 		assert.Equal(t, want != http.StatusOK, strings.HasPrefix(string(body), `{"error":`), "%s: %s", route, body)
 	}
@@ -173,6 +183,22 @@ func TestTheAPIRefusesWrongCalls(t *testing.T) {
 	shared.wantExit(t, 2, "must stay on loopback", "ui", ".", "--listen", ":9441")
 	shared.wantExit(t, 2, "give --server or --follow", "log", "--server", address, "--follow")
 	shared.wantExit(t, 2, "--server takes --run", "blame", "--server", address, ".", "Service/cart")
+}
+
+func TestTheAPINeedsATokenOnLoopback(t *testing.T) {
+	t.Parallel()
+	own := ownCluster(t)
+	own.run(t, "install")
+	own.serve(t, "--data-dir", own.dataDir, "--listen", "127.0.0.1:0")
+	for _, link := range []string{own.link(t), startUI(t, "../../docs/examples/shop", "clusters/production")} {
+		address, header := openLink(link)
+		for _, wrong := range []string{"", "Bearer ", "Bearer guess"} {
+			status, _ := send(t, http.MethodGet, address+"api/v1/runs", "", http.Header{"Authorization": {wrong}})
+			require.Equal(t, http.StatusUnauthorized, status, wrong)
+		}
+		status, _ := send(t, http.MethodGet, address+"api/v1/runs", "", header)
+		require.Equal(t, http.StatusOK, status)
+	}
 }
 
 func TestThePageKeepsEqualNamesInTwoClustersApart(t *testing.T) {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"maps"
+	"net/http"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -43,11 +44,14 @@ renders again whenever a file is saved, and updates the page.`,
 func (s *session) servePage(ctx context.Context, address string) error {
 	running, ctx := errgroup.WithContext(ctx)
 	records := web.NewCheckout(s.previewer, s.options)
-	page, err := server.Listen(ctx, "page", "--listen", address, web.Handler(ctx, records, nil))
+	mux := http.NewServeMux()
+	page, err := server.Listen(ctx, "page", "--listen", address, mux)
 	if err != nil {
 		return err
 	}
 	defer page.Listener.Close()
+	guard, link := web.NewLoopbackGuard(nil, page.Listener.Addr())
+	mux.Handle("/", web.Handler(ctx, records, guard))
 	edits, err := web.WatchFolders(ctx, append(slices.Collect(maps.Values(s.options.Folders)), s.options.Root))
 	if err == nil {
 		err = records.Render(ctx)
@@ -55,7 +59,7 @@ func (s *session) servePage(ctx context.Context, address string) error {
 	if err != nil {
 		return err
 	}
-	s.console.Stderr.Linef("Open http://%s/", page.Listener.Addr())
+	s.console.Stderr.Linef("Open %s", link)
 	running.Go(func() error { return page.Start(ctx) })
 	for range edits {
 		if err := records.Render(ctx); err != nil && ctx.Err() == nil {

@@ -1,9 +1,20 @@
-// The token lasts as long as the tab, and no other origin can read it.
+// No other origin can read a token. A Kubernetes token lasts as long as the tab.
+// A link's token ends with the server's process, so all tabs may share it.
 export const token = {
-  get: () => sessionStorage.getItem("token"),
+  get: () => sessionStorage.getItem("token") ?? localStorage.getItem("token"),
   set: (text) => sessionStorage.setItem("token", text),
-  clear: () => sessionStorage.removeItem("token"),
+  clear: () => [sessionStorage, localStorage].forEach((storage) => storage.removeItem("token")),
 };
+
+// takeLinkToken moves a link's token out of the address, so that the address can be shared. It reports whether there was one.
+export function takeLinkToken() {
+  const [, found] = location.hash.match(/^#token=(\w+)$/) ?? [];
+  if (!found) return false;
+  token.clear();
+  localStorage.setItem("token", found);
+  history.replaceState(null, "", "#/");
+  return true;
+}
 
 export class Refusal extends Error {
   constructor(status, message) {

@@ -1,4 +1,4 @@
-import { token } from "./api.js";
+import { takeLinkToken, token } from "./api.js";
 import { compare } from "./compare.js";
 import { fill } from "./dom.js";
 import { held, heldCount } from "./held.js";
@@ -51,9 +51,10 @@ function showLink() {
   if (trouble && !overview) fill(main, problem(trouble.message));
 }
 
+takeLinkToken();
 startKeys();
 startSearch(byId("search"), byId("matches"));
-addEventListener("hashchange", draw);
+addEventListener("hashchange", () => (takeLinkToken() ? location.reload() : draw()));
 feed.addEventListener("link", showLink);
 byId("sign-out").addEventListener("click", () => location.reload(token.clear()));
 for (;;) {

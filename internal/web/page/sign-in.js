@@ -14,7 +14,8 @@ export function signIn(place, refusal) {
     };
     fill(place, el("form.sign-in", { onsubmit: submit }, card("Sign in", null, el("div.body",
       refused && problem(refusal.message),
-      el("p", "This page shows what your Kubernetes token may read. To make one for a ServiceAccount:"),
+      el("p", "If sluice printed a link when it started, open that link."),
+      el("p", "In a cluster, this page also shows what a Kubernetes token may read. To make one for a ServiceAccount:"),
       copyable("kubectl -n NAMESPACE create token NAME"),
       el("label", { for: "token" }, "Token"), input, el("button.primary", "Sign in")))));
     input.focus();

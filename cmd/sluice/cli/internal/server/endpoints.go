@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"go.uber.org/zap"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/sluice-gitops/sluice/internal/web"
@@ -82,15 +83,17 @@ func IsHTTP(address string) bool {
 	return parsed.Scheme == "http" || parsed.Scheme == "https"
 }
 
-// addPage adds the web page to mux. The page asks for a token unless bound is on loopback.
+// addPage adds the web page to mux. On loopback it logs a link that opens the page without a Kubernetes token.
 func (s *server) addPage(ctx context.Context, mgr manager.Manager, mux *http.ServeMux, bound net.Addr) error {
 	records, err := web.NewCluster(ctx, mgr.GetCache(), s.engine, s.Controller.Scope)
 	if err != nil {
 		return err
 	}
-	var guard *web.Guard
-	if s.Endpoints.RequireToken || !web.IsLoopback(bound.String()) {
-		guard = web.NewGuard(s.client)
+	guard := web.NewGuard(s.client)
+	if web.IsLoopback(bound.String()) && !s.Endpoints.RequireToken {
+		var link string
+		guard, link = web.NewLoopbackGuard(s.client, bound)
+		s.Logger.Info("open the web page", zap.String("link", link))
 	}
 	mux.Handle("/", web.Handler(ctx, records, guard))
 	return nil
