@@ -17,6 +17,7 @@ const (
 	lossNotice    = noticePrefix + "loss"
 	restoreNotice = noticePrefix + "restore"
 	upkeepNotice  = noticePrefix + "upkeep"
+	serversNotice = noticePrefix + "servers"
 )
 
 // readNotice returns the zero Record for a notice that was never written.

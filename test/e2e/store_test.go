@@ -228,11 +228,30 @@ func TestStoreUpkeep(t *testing.T) {
 		require.NoFileExists(t, filepath.Join(dir, "key"))
 	})
 
+	t.Run("a rotation on NATS waits until every serve has the new key", func(t *testing.T) {
+		url, _ := startJetStream(t)
+		oldKey := newKeyFile(t)
+		both := []string{"--nats", url, "--key-file", newKeyFile(t), "--read-key-file", oldKey}
+		rotate := append([]string{"store", "rotate-key"}, both...)
+		team := begin(t, "--nats", url, "--key-file", oldKey)
+		worker, err := own.sluice.Serve(t.Context(), "--nats", url, "--key-file", oldKey, "--stages", "build")
+		must(t, err)
+		_, err = worker.AwaitLine("serving")
+		must(t, err)
+		own.wantExit(t, 1, "serve is running without the key", rotate...)
+		own.serveInstead(t, both...)
+		own.wantExit(t, 1, "serve is running without the key", rotate...)
+		must(t, worker.Stop(syscall.SIGTERM))
+		own.run(t, rotate...)
+		moveOn(team)
+		own.stopServing(t)
+	})
+
 	t.Run("a key that serve lacks shows in the status, until it has it", func(t *testing.T) {
 		url, _ := startJetStream(t)
 		oldKey, newKey := newKeyFile(t), newKeyFile(t)
 		team := begin(t, "--nats", url, "--key-file", oldKey)
-		own.run(t, "store", "rotate-key", "--nats", url, "--key-file", newKey, "--read-key-file", oldKey)
+		rotateBehindServe(t, url, newKey, oldKey)
 		source := team.source()
 		team.request(source)
 		team.await(source, func() bool {
@@ -306,4 +325,20 @@ func TestStoreUpkeep(t *testing.T) {
 			team.wantConfigMaps("b=1", "keep=1")
 		})
 	}
+}
+
+// rotateBehindServe rotates the key without the command's check for running processes.
+func rotateBehindServe(t *testing.T, url, newKeyFile, oldKeyFile string) {
+	t.Helper()
+	events, err := bus.Connect(t.Context(), url)
+	must(t, err)
+	defer events.Close()
+	newKey, err := store.ReadKey(newKeyFile)
+	must(t, err)
+	oldKey, err := store.ReadKey(oldKeyFile)
+	must(t, err)
+	payloads, err := store.OpenPayloads(t.Context(), events, newKey.AlsoReading(oldKey))
+	must(t, err)
+	_, err = payloads.Rewrap(t.Context())
+	must(t, err)
 }

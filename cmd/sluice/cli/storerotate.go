@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -37,6 +40,9 @@ If the command is interrupted, run it again.`,
 			if flags.natsURL == "" && !events.Embedded() && store.HostLacksKey(flags.dataDir, key) {
 				return fmt.Errorf("serve is running without the key %s, and could not read the payloads afterwards: stop it, or restart it with both keys first", key.ID)
 			}
+			if err := checkServersHave(command.Context(), events, key); err != nil {
+				return err
+			}
 			if flags.keyFile != "" || flags.keySecret != "" || len(flags.readKeyFiles) > 0 {
 				return rewrapStore(command, events, key)
 			}
@@ -45,6 +51,20 @@ If the command is interrupted, run it again.`,
 	}
 	flags.register(command.Flags())
 	return command
+}
+
+// checkServersHave returns an error if a serve that is connected with --nats lacks key.
+func checkServersHave(ctx context.Context, events *bus.Bus, key store.Key) error {
+	if events.Embedded() {
+		return nil // this process hosts the store, so no serve does
+	}
+	lacking, err := store.ServersLacking(ctx, events, key, time.Now())
+	if err != nil || len(lacking) == 0 {
+		return err
+	}
+	return fmt.Errorf("serve is running without the key %s on %s, and could not read the payloads afterwards: "+
+		"stop it, or restart it with both keys first; a killed process counts as running for %s",
+		key.ID, output.Printable(strings.Join(lacking, ", ")), store.ServerTTL)
 }
 
 func renewFolderKey(command *cobra.Command, events *bus.Bus, key store.Key, dir string) error {

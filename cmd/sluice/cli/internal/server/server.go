@@ -73,6 +73,9 @@ func Run(ctx context.Context, events *bus.Bus, key store.Key, options Options) e
 	if err != nil {
 		return err
 	}
+	if !events.Embedded() {
+		defer register(ctx, events, key, options.Logger)()
+	}
 	s := &server{Options: options, engine: runs}
 	if err := s.connect(ctx); err != nil {
 		return err
