@@ -2,7 +2,7 @@ package api
 
 import "slices"
 
-// ApproveAnnotation on a Kustomization releases held deletions. Its value is a
+// ApproveAnnotation on a Kustomization or a HelmRelease releases held deletions. Its value is a
 // list, with commas or spaces between, of approval codes and of object names.
 const ApproveAnnotation = "sluice.gitops/approve-deletions"
 

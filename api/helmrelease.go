@@ -51,6 +51,14 @@ type HelmReleaseStatus struct {
 	// LastReleasingRun is the id of the newest run whose apply this status accounts for.
 	// +optional
 	LastReleasingRun string `json:"lastReleasingRun,omitempty"`
+
+	// Deletions lists what the next upgrade would delete, while that is held or has been approved.
+	// +optional
+	Deletions *Deletions `json:"deletions,omitempty"`
+
+	// Kept has the ids of the inventory that an uninstall would leave, such as the CRDs of a crds folder.
+	// +optional
+	Kept []string `json:"kept,omitempty"`
 }
 
 // Flux returns a copy of r in Flux's own type, whose methods know the defaults.

@@ -64,6 +64,8 @@ var (
 	DecryptionSlot = declare[Decryption]("decryption", RenderInput|RenderOutput|Exported)
 	// AnswersSlot has all that a chart's templates learned from outside the chart and its values.
 	AnswersSlot = declare[helmspec.Answers]("answers", RenderInput|Exported)
+	// ForecastSlot says what Helm would delete, for the gate. Lookup fills it if there is a cluster.
+	ForecastSlot = declare[helmspec.Forecast]("forecast", PerRun)
 )
 
 // What a render makes. Each stage also fills its [TraceSlot].

@@ -1252,6 +1252,97 @@ spec:
                   - type
                   type: object
                 type: array
+              deletions:
+                description: Deletions lists what the next upgrade would delete, while
+                  that is held or has been approved.
+                properties:
+                  approval:
+                    description: Approval is the code that releases exactly the Held
+                      and Undecided objects.
+                    type: string
+                  emptied:
+                    description: Emptied says that nothing of that inventory was rendered
+                      any more.
+                    type: boolean
+                  groups:
+                    description: Groups holds the objects, by their fate and its cause.
+                    items:
+                      description: DeletionGroup is objects with one fate.
+                      properties:
+                        cause:
+                          description: Cause is the patch or revision that took it
+                            out of the render.
+                          type: string
+                        kept:
+                          description: Kept is, for an unchecked object, how many
+                            of the inventory its run did not drop.
+                          type: integer
+                        moreTakes:
+                          description: MoreTakes counts those that did not fit in
+                            Takes.
+                          type: integer
+                        objects:
+                          description: Objects are the names, as Kind/namespace/name.
+                          items:
+                            type: string
+                          type: array
+                        reason:
+                          description: Reason says why the object is in this state.
+                          type: string
+                        replace:
+                          description: Replace marks an object that is still rendered,
+                            and that force would delete to create it again.
+                          type: boolean
+                        run:
+                          description: Run is the id of the first run that did not
+                            render it.
+                          type: string
+                        state:
+                          description: DeletionState is the fate of an object that
+                            is no longer rendered.
+                          enum:
+                          - Waiting
+                          - Undecided
+                          - Moving
+                          - Held
+                          - Due
+                          type: string
+                        takes:
+                          description: Takes names what would go with the Kustomizations
+                            among the objects.
+                          items:
+                            type: string
+                          maxItems: 200
+                          type: array
+                        to:
+                          description: To is the namespace/name of the Kustomization
+                            that it is moving to.
+                          type: string
+                        unchecked:
+                          description: |-
+                            Unchecked says that no apply has looked for the object since it was held.
+                            An inventory also lists what a failed apply never came to create.
+                          type: boolean
+                      required:
+                      - cause
+                      - objects
+                      - run
+                      - state
+                      type: object
+                    type: array
+                  outOf:
+                    description: OutOf is the size of the inventory that the objects
+                      were removed from.
+                    type: integer
+                  waitsFor:
+                    description: WaitsFor names the Kustomizations that have yet to
+                      show whether the objects moved to them.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - groups
+                type: object
               failures:
                 description: |-
                   Failures is the reconciliation failure count against the latest desired
@@ -1407,6 +1498,12 @@ spec:
                 required:
                 - entries
                 type: object
+              kept:
+                description: Kept has the ids of the inventory that an uninstall would
+                  leave, such as the CRDs of a crds folder.
+                items:
+                  type: string
+                type: array
               lastAttemptedConfigDigest:
                 description: |-
                   LastAttemptedConfigDigest is the digest for the config (better known as

@@ -107,6 +107,9 @@ func (c *helmClient) GetPodList(string, metav1.ListOptions) (*corev1.PodList, er
 
 func (c *helmClient) mayDelete(info *resource.Info) bool {
 	why := c.run.installation.WhyProtected(objectOf(info))
+	if c.run.spared[kubeobj.NameOf(objectOf(info))] {
+		why = "a remediation deletes it only if the failed revision created it"
+	}
 	if why != "" {
 		c.run.skip(&c.run.applied.Unpruned, objectOf(info), why)
 	}

@@ -84,10 +84,14 @@ func denyWrites() error { return errors.New("only the apply stage writes to a cl
 
 // versionOf returns the resourceVersion of the live object, or "" if there is none.
 func (c *connection) versionOf(ctx context.Context, object *unstructured.Unstructured) (string, error) {
+	live, err := c.metadataOf(ctx, object)
+	return live.ResourceVersion, client.IgnoreNotFound(err)
+}
+
+func (c *connection) metadataOf(ctx context.Context, object *unstructured.Unstructured) (*metav1.PartialObjectMetadata, error) {
 	live := &metav1.PartialObjectMetadata{}
 	live.SetGroupVersionKind(object.GroupVersionKind())
-	err := c.client.Get(ctx, client.ObjectKeyFromObject(object), live)
-	return live.ResourceVersion, client.IgnoreNotFound(err)
+	return live, c.client.Get(ctx, client.ObjectKeyFromObject(object), live)
 }
 
 // The methods below are those of Helm's RESTClientGetter.

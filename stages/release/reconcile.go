@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/readiness"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
+	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
 // reconciliation is one delivery of one run.
@@ -26,6 +28,7 @@ type reconciliation struct {
 	desired  *desired
 	redactor redact.Redactor
 
+	targets      *target.Resolver
 	cluster      *connection
 	rules        readiness.Rules
 	installation protect.Installation
@@ -39,7 +42,10 @@ type reconciliation struct {
 	// attempted and tested say what the run has done already, in this delivery or an earlier one.
 	attempted bool
 	tested    bool
+	// spared names the objects that the remediation under way must leave.
+	spared map[string]bool
 
+	kept    []string
 	actions []helmspec.ReleaseAction
 	applied stages.Applied
 	next    helmspec.ReleaseNext
@@ -48,8 +54,8 @@ type reconciliation struct {
 	notes []string
 }
 
-func newReconciliation(ctx context.Context, job *stages.Job, object *helmv2.HelmRelease, deleting bool) (r *reconciliation, err error) {
-	r = &reconciliation{job: job, object: object, status: &object.Status, next: helmspec.NextRetry}
+func newReconciliation(ctx context.Context, targets *target.Resolver, job *stages.Job, object *helmv2.HelmRelease, deleting bool) (r *reconciliation, err error) {
+	r = &reconciliation{targets: targets, job: job, object: object, status: &object.Status, next: helmspec.NextRetry}
 	r.redactor, err = stages.ReadSecrets(ctx, job.Payloads)
 	if err == nil && !deleting {
 		r.desired, err = loadDesired(ctx, job)
@@ -79,7 +85,9 @@ func (r *reconciliation) reconcile(ctx context.Context) error {
 	if r.status.Inventory == nil || r.latestDigest() != described {
 		err = errors.Join(err, r.updateInventory(ctx))
 	}
-	return err
+	kept, keptErr := r.keptByUninstall()
+	r.kept = kept
+	return cmp.Or(err, keptErr)
 }
 
 // initStatus brings the status up to date with the run's inputs and with Helm's records. It writes nothing.
@@ -109,7 +117,7 @@ func (r *reconciliation) runSteps(ctx context.Context) (err error) {
 		case stepUnlock:
 			err = r.unlock(ctx)
 		case stepFinishUninstall:
-			err = r.uninstall(ctx, helmv2.ReleaseActionUninstall)
+			err = r.finishUninstall(ctx)
 		case stepUnexpectedUninstall:
 			return r.unexpectedUninstallError()
 		case stepCheckPostRender:

@@ -50,7 +50,7 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	if err != nil {
 		return stages.Result{}, err
 	}
-	r, err := newReconciliation(ctx, job, live.Flux(), owner.Deleting)
+	r, err := newReconciliation(ctx, s.Targets, job, live.Flux(), owner.Deleting)
 	if err != nil {
 		return stages.Result{}, err
 	}
@@ -109,7 +109,7 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 func (r *reconciliation) finish(ctx context.Context, problem error) (stages.Result, error) {
 	r.summarize(problem)
 	r.applied.Inventory = inventoryOf(r.status)
-	released := helmspec.Released{Status: *r.status, Actions: r.actions, Next: r.next}
+	released := helmspec.Released{Status: *r.status, Kept: r.kept, Actions: r.actions, Next: r.next}
 	if err := errors.Join(stages.ReleasedSlot.Put(ctx, r.job.Payloads, released), stages.AppliedSlot.Put(ctx, r.job.Payloads, r.applied)); err != nil {
 		return stages.Result{}, err
 	}

@@ -5,19 +5,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/release/common"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 // remediate undoes a failed release, which ends the run.
 func (r *reconciliation) remediate(ctx context.Context, how step) error {
 	r.trimHistory()
 	before := r.latestDigest()
-	var err error
+	err := r.spareOlderObjects(ctx)
+	if err != nil {
+		return err
+	}
 	if how == stepRollBack {
 		err = r.rollBack(ctx)
 	} else {
@@ -33,6 +42,52 @@ func (r *reconciliation) remediate(ctx context.Context, how step) error {
 		r.markRetriesExceeded()
 	}
 	return err
+}
+
+// finishUninstall completes a remediation that was interrupted.
+func (r *reconciliation) finishUninstall(ctx context.Context) error {
+	if err := r.spareOlderObjects(ctx); err != nil {
+		return err
+	}
+	err := r.uninstall(ctx, helmv2.ReleaseActionUninstall)
+	r.spared = nil // the run goes on to install
+	return err
+}
+
+// spareOlderObjects keeps a remediation from deleting the guarded objects that are older than the failed revision:
+// those of an earlier revision, and those that it took over. No person is asked, since a remediation must not wait.
+func (r *reconciliation) spareOlderObjects(ctx context.Context) error {
+	clearance, err := stages.ClearanceSlot.Get(ctx, r.job.Payloads)
+	if err != nil && !errors.Is(err, stages.ErrEmptySlot) {
+		return err
+	}
+	if clearance.ReplaceAny {
+		return nil
+	}
+	failed := r.store.last()
+	objects, err := r.objectsOf(failed)
+	if err != nil {
+		return err
+	}
+	var earlier []string
+	if previous := r.store.get(failed.Version - 1); previous != nil && previous.succeeded() {
+		listed, err := r.objectsOf(previous)
+		if err != nil {
+			return err
+		}
+		earlier = kubeobj.InventoryNames(listed.Inventory())
+	}
+	began := failed.Info.LastDeployed.Truncate(time.Second) // as the API server's times are
+	r.spared = map[string]bool{}
+	for _, object := range slices.DeleteFunc(objects, func(object *unstructured.Unstructured) bool { return !isGuarded(object) }) {
+		live, err := r.cluster.metadataOf(ctx, object)
+		if apierrors.IsNotFound(err) || apimeta.IsNoMatchError(err) {
+			continue
+		}
+		name := kubeobj.NameOf(object)
+		r.spared[name] = err != nil || slices.Contains(earlier, name) || live.CreationTimestamp.Time.Before(began)
+	}
+	return nil
 }
 
 func (r *reconciliation) rollBack(ctx context.Context) error {

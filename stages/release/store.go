@@ -90,6 +90,16 @@ func (s *store) last() *revision {
 	return s.revisions[len(s.revisions)-1]
 }
 
+// current returns the revision that Helm's upgrade starts from: the deployed one, or else the newest.
+func (s *store) current() *revision {
+	for _, stored := range slices.Backward(s.revisions) {
+		if stored.is(common.StatusDeployed) {
+			return stored
+		}
+	}
+	return s.last()
+}
+
 // get returns the revision with a number, or nil if there is none.
 func (s *store) get(version int) *revision {
 	if i := slices.IndexFunc(s.revisions, func(r *revision) bool { return r.Version == version }); i >= 0 {

@@ -22,14 +22,15 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
-// Survey returns the cluster's half of the lookup stage. It reads as the release's user, and writes nothing.
+// Survey returns the cluster's half of the lookup stage. It reads as the release's user, and writes nothing to the
+// cluster. It fills [stages.ForecastSlot].
 func Survey(targets *target.Resolver) func(context.Context, *stages.Job) (helmspec.Setting, helmspec.LookupFunc, error) {
 	return func(ctx context.Context, job *stages.Job) (helmspec.Setting, helmspec.LookupFunc, error) {
 		r, err := newSurvey(ctx, targets, job)
 		if err != nil {
 			return helmspec.Setting{}, nil, err
 		}
-		setting, pending, err := r.survey()
+		setting, pending, err := r.survey(ctx)
 		if err != nil {
 			err = errors.New("Could not determine release state: " + r.redact(err.Error()))
 			return setting, nil, stages.Fail(stateErrorReason, err)
@@ -45,7 +46,7 @@ func newSurvey(ctx context.Context, targets *target.Resolver, job *stages.Job) (
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the HelmRelease: %w", err)
 	}
-	r, err := newReconciliation(ctx, job, live.Flux(), false)
+	r, err := newReconciliation(ctx, targets, job, live.Flux(), false)
 	if err != nil {
 		return nil, err
 	}
@@ -62,11 +63,19 @@ func newSurvey(ctx context.Context, targets *target.Resolver, job *stages.Job) (
 
 // survey returns the setting for the render, and the kinds that the chart's CRDs will add before Flux would
 // template the chart.
-func (r *reconciliation) survey() (setting helmspec.Setting, pending []schema.GroupVersionKind, err error) {
-	next, err := r.predictStep()
+func (r *reconciliation) survey(ctx context.Context) (setting helmspec.Setting, pending []schema.GroupVersionKind, err error) {
+	predicted, err := r.predict(ctx)
 	if err != nil {
 		return setting, nil, err
 	}
+	forecast, err := r.forecast(ctx, predicted)
+	if err == nil {
+		err = stages.ForecastSlot.Put(ctx, r.job.Payloads, forecast)
+	}
+	if err != nil {
+		return setting, nil, err
+	}
+	next := predicted.step
 	setting = r.deployedSetting()
 	if next != stepInSync {
 		setting = r.settingFor(next)
@@ -96,33 +105,39 @@ func (r *reconciliation) survey() (setting helmspec.Setting, pending []schema.Gr
 	return setting, pending, nil
 }
 
-// predictStep returns the attempt that the apply stage will make, or stepInSync if the deployed revision stays.
-func (r *reconciliation) predictStep() (step, error) {
+func (r *reconciliation) predict(ctx context.Context) (next prediction, err error) {
 	if err := r.openDesired(); err != nil {
-		return 0, err
+		return next, err
 	}
 	if r.targetChanged() {
-		former, err := r.openPrevious()
+		next.former, err = r.openPrevious(ctx)
 		if err != nil {
-			return 0, err
+			return next, err
 		}
-		if former != nil && former.namespace == r.store.namespace && former.name == r.store.name {
-			return stepInstall, nil
+		if next.former != nil && next.former.namespace == r.store.namespace && next.former.name == r.store.name {
+			next.step = stepInstall
+			return next, nil
 		}
 		r.clearReleaseStatus()
 	}
 	r.initStatus()
+	next.step = r.predictStep()
+	return next, nil
+}
+
+// predictStep returns the attempt that the apply stage will make, or stepInSync if the deployed revision stays.
+func (r *reconciliation) predictStep() step {
 	next := r.decide()
 	last := r.store.last()
 	switch {
 	case next == stepInSync, next == stepTest, next == stepCheckPostRender:
-		return stepInSync, nil
+		return stepInSync
 	case last == nil || last.is(common.StatusUninstalled), next == stepInstall, last.is(common.StatusUninstalling), next == stepUninstall:
-		return stepInstall, nil
+		return stepInstall
 	case next == stepUnlock:
-		return r.resumeStep(last), nil
+		return r.resumeStep(last)
 	}
-	return stepUpgrade, nil
+	return stepUpgrade
 }
 
 // deployedSetting is what the newest revision was templated with.
@@ -133,14 +148,9 @@ func (r *reconciliation) deployedSetting() helmspec.Setting {
 	return r.settingFor(stepInstall)
 }
 
-// preserved returns the values that Helm's upgrade reuses: those of the deployed revision, or else of the newest.
+// preserved returns the values that Helm's upgrade reuses.
 func (s *store) preserved() (*helmspec.PreservedValues, error) {
-	from := s.last()
-	for _, stored := range s.revisions {
-		if stored.is(common.StatusDeployed) {
-			from = stored
-		}
-	}
+	from := s.current()
 	computed, err := util.CoalesceValues(from.Chart, from.Config)
 	if err != nil {
 		return nil, err

@@ -9,7 +9,6 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"helm.sh/helm/v4/pkg/action"
-	"helm.sh/helm/v4/pkg/kube"
 	helmrelease "helm.sh/helm/v4/pkg/release"
 	"helm.sh/helm/v4/pkg/release/common"
 	corev1 "k8s.io/api/core/v1"
@@ -55,7 +54,7 @@ func (r *reconciliation) markUninstalled() {
 
 // uninstallPrevious uninstalls the release that the status describes.
 func (r *reconciliation) uninstallPrevious(ctx context.Context) error {
-	former, err := r.openPrevious()
+	former, err := r.openPrevious(ctx)
 	if err == nil && former != nil {
 		_, err = r.uninstallFrom(ctx, former, helmv2.ReleaseActionUninstall)
 	}
@@ -65,9 +64,9 @@ func (r *reconciliation) uninstallPrevious(ctx context.Context) error {
 	return err
 }
 
-// openPrevious opens the release that the status describes. It returns nil if that release is gone, or if an
-// earlier delivery has already replaced it.
-func (r *reconciliation) openPrevious() (*store, error) {
+// openPrevious opens the release that the status describes. It returns nil if that release is gone or handed
+// over, or if an earlier delivery has already replaced it.
+func (r *reconciliation) openPrevious(ctx context.Context) (*store, error) {
 	latest := r.status.History.Latest()
 	if latest == nil || r.status.StorageNamespace == "" {
 		return nil, nil
@@ -76,7 +75,10 @@ func (r *reconciliation) openPrevious() (*store, error) {
 	if last := former.last(); last == nil || last.Namespace != latest.Namespace || last.Chart.Metadata.Name != latest.ChartName {
 		return nil, err
 	}
-	return former, err
+	if handedOver, err := r.handOver(ctx, former); handedOver || err != nil {
+		return nil, err
+	}
+	return former, nil
 }
 
 func (r *reconciliation) clearReleaseStatus() {
@@ -87,17 +89,30 @@ func (r *reconciliation) clearReleaseStatus() {
 	r.removeConditions(helmv2.TestSuccessCondition, helmv2.RemediatedCondition, helmv2.DriftedCondition)
 }
 
-// uninstallOrphans uninstalls the releases that the spec no longer asks for, and that a run of this HelmRelease
-// made before it crashed without saving the status.
 func (r *reconciliation) uninstallOrphans(ctx context.Context) error {
+	orphans, err := r.orphans(ctx)
+	if err != nil {
+		return err
+	}
+	for _, orphan := range orphans {
+		if _, err := r.uninstallFrom(ctx, orphan, helmv2.ReleaseActionUninstall); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// orphans returns the releases that the spec no longer asks for, and that a run of this HelmRelease
+// made before it crashed without saving the status. It leaves out those that are handed over.
+func (r *reconciliation) orphans(ctx context.Context) (orphans []*store, _ error) {
 	namespace := r.object.GetStorageNamespace()
 	records := &metav1.PartialObjectMetadataList{}
 	records.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
 	err := r.cluster.client.List(ctx, records, client.InNamespace(namespace), client.MatchingLabels{"owner": "helm", ownerLabel: string(r.object.UID)})
 	if apierrors.IsForbidden(err) {
-		return nil // a user who may not list them cannot have installed anything
+		return nil, nil // a user who may not list them cannot have installed anything
 	} else if err != nil {
-		return fmt.Errorf("listing Helm's records in the namespace %s: %w", namespace, err)
+		return nil, fmt.Errorf("listing Helm's records in the namespace %s: %w", namespace, err)
 	}
 	var names []string
 	for _, record := range records.Items {
@@ -109,14 +124,21 @@ func (r *reconciliation) uninstallOrphans(ctx context.Context) error {
 	}
 	for _, name := range names {
 		orphan, err := r.open(namespace, name)
-		if err == nil && r.owns(orphan.last()) {
-			_, err = r.uninstallFrom(ctx, orphan, helmv2.ReleaseActionUninstall)
-		}
 		if err != nil {
-			return err
+			return nil, err
+		}
+		if !r.owns(orphan.last()) {
+			continue
+		}
+		handedOver, err := r.handOver(ctx, orphan)
+		if err != nil {
+			return nil, err
+		}
+		if !handedOver {
+			orphans = append(orphans, orphan)
 		}
 	}
-	return nil
+	return orphans, nil
 }
 
 // uninstall uninstalls the release that the spec asks for, and keeps its snapshot.
@@ -191,7 +213,7 @@ func (r *reconciliation) checkReadable(ctx context.Context, last *revision) erro
 	}
 	objects, err := r.objectsOf(last)
 	for _, object := range objects {
-		if object.GetAnnotations()[kube.ResourcePolicyAnno] == kube.KeepPolicy {
+		if isKept(object) {
 			continue
 		}
 		if _, err := r.cluster.versionOf(ctx, object); err != nil && !apimeta.IsNoMatchError(err) {

@@ -9,6 +9,7 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
+	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
@@ -41,11 +42,15 @@ func (r *reconciliation) Act(ctx context.Context, next decision.Decision, seen d
 	case decision.Suspend:
 		return 0, reconciler.Suspend(ctx, self, r.run)
 	case decision.Finalize:
-		return 0, r.finalize(ctx)
+		return 0, r.finalize(ctx, seen.DeletedWith)
 	case decision.Start:
 		return 0, r.start(ctx, next.Trigger, *d.inputs, last)
+	case decision.AwaitApproval:
+		return 0, r.awaitApproval(ctx, d.deletions)
+	case decision.Refuse:
+		return 0, r.run.Refuse(ctx, next.Refusal)
 	case decision.Admit:
-		return 0, r.admit(ctx, last)
+		return 0, r.admit(ctx, last, d.deletions)
 	}
 	return 0, fmt.Errorf("a HelmRelease has no action %q", next.Action)
 }
@@ -108,26 +113,39 @@ func (r *reconciliation) putFromEarlierRuns(ctx context.Context, inputs *stages.
 	return r.c.origins.Put(ctx, inputs, controller.ApplierOf(r.object), r.run)
 }
 
-func (r *reconciliation) admit(ctx context.Context, last result) error {
+func (r *reconciliation) admit(ctx context.Context, last result, approved *api.Deletions) error {
+	outputs := r.c.env.Engine.NewPayloads()
+	err := stages.ClearanceSlot.Put(ctx, outputs, stages.Clearance{ReplaceAny: r.c.env.Options.Guard.Off})
+	if err == nil && approved != nil {
+		err = stages.DeletionsSlot.Put(ctx, outputs, approved)
+	}
+	if err != nil {
+		return err
+	}
+	r.object.Status.Deletions = approved
+	controller.ConditionsOf(r.object).Delete(api.DeletionsHeldCondition)
 	r.object.Status.AdmittedRun = r.run.ID()
 	markProgress(r.object, r.run, last)
 	if err := r.status.Save(ctx); err != nil {
 		return err
 	}
-	return reconciler.OpenGate(ctx, controller.ApplierOf(r.object), r.run, r.c.env.Engine.NewPayloads())
+	return reconciler.OpenGate(ctx, controller.ApplierOf(r.object), r.run, outputs)
 }
 
-func (r *reconciliation) finalize(ctx context.Context) error {
+func (r *reconciliation) finalize(ctx context.Context, deletedWith string) error {
 	if err := r.run.Supersede(ctx, decision.Deleted.Message()); err != nil {
 		return err
 	}
-	if !r.object.Spec.Suspend {
+	if !r.object.Spec.Suspend && deletedWith == "" {
 		if err := removeChart(ctx, r.c.env, r.object); err != nil {
 			return err
 		}
 	}
 	if err := r.status.Save(ctx); err != nil { // for its Events
 		return err
+	}
+	if deletedWith != "" {
+		r.c.env.EmitLeftInPlace(r.object, deletedWith, "the objects of its release")
 	}
 	return r.c.env.RemoveFinalizer(ctx, r.object)
 }

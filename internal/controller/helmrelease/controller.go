@@ -1,6 +1,7 @@
 // Package helmrelease reconciles HelmReleases, with the loop of package reconciler.
 //
 // observe.go gathers the facts that package decision asks for, and act.go carries its decisions out.
+// admission.go holds a run at the gate if Helm would delete what the guard protects.
 // What to do with the Helm release itself is decided by the apply stage, whose result fold.go puts in the status.
 package helmrelease
 

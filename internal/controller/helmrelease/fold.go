@@ -93,6 +93,10 @@ func foldReleased(release *api.HelmRelease, run *controller.Run, last result) {
 	status.ObservedGeneration = own.ObservedGeneration
 	status.AdmittedRun = run.ID()
 	status.LastReleasingRun = run.ID()
+	status.Kept = last.released.Kept
+	if last.inSync {
+		status.Deletions = nil // until then, an approval must outlast a failed upgrade
+	}
 
 	state := controller.ConditionsOf(release)
 	state.Delete(meta.HealthyCondition)

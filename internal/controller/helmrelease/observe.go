@@ -12,10 +12,12 @@ import (
 	"github.com/sluice-gitops/sluice/internal/validate"
 )
 
-// details is what the actions need beside a [decision.Observation]. Both parts serve all the actions of a reconcile.
+// details is what the actions need beside a [decision.Observation]. The chart and the inputs serve all the actions of a reconcile.
 type details struct {
 	chart  *syncedChart
 	inputs *runInputs
+	// deletions is what the run at the gate would delete.
+	deletions *api.Deletions
 }
 
 // Fold implements [reconciler.Kind].
@@ -23,6 +25,9 @@ func (r *reconciliation) Fold(ctx context.Context) (decision.State, error) {
 	err := fold(ctx, r.c.env, r.object, r.run)
 	state := reconciler.StateOf(controller.ApplierOf(r.object), r.run, ownsRun(r.object, r.run))
 	state.NeedsCleanup = mayBeInstalled(r.object, r.run)
+	if err == nil && state.Deleting && state.NeedsCleanup {
+		state.DeletedWith, err = r.c.env.DeletedWith(ctx, r.object)
+	}
 	state.RendersAfterDependencies = true
 	return state, err
 }
@@ -62,7 +67,7 @@ func (r *reconciliation) Observe(ctx context.Context, fact decision.Fact, seen *
 	case decision.DependenciesFact:
 		seen.Dependencies, err = r.c.dependencies.Observe(ctx, self, nil)
 	case decision.AdmissionFact:
-		seen.Admission = &decision.Admission{}
+		seen.Admission, d.deletions, err = observeAdmission(ctx, r.c.env.Options.Guard, r.object, r.run)
 	case decision.ScheduleFact:
 		var last result
 		last, err = resultOf(ctx, r.object, r.run)

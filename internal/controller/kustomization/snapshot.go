@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -88,6 +89,27 @@ func (s *snapshot) FleetMembers(name types.NamespacedName) []*api.Kustomization 
 	members, err := fleet.Members(s.ctx, s.c.env, name)
 	s.fail(err)
 	return slices.Collect(maps.Values(members))
+}
+
+// HelmRelease asks the API server: without --helm there is no cache of the kind, and an inventory must be current.
+func (s *snapshot) HelmRelease(name types.NamespacedName) (*api.HelmRelease, bool) {
+	release := &api.HelmRelease{}
+	if err := s.c.env.Live.Get(s.ctx, name, release); err != nil {
+		if !apimeta.IsNoMatchError(err) {
+			s.fail(client.IgnoreNotFound(err))
+		}
+		return nil, false
+	}
+	scope := s.c.env.Options.Scope
+	return release, scope.Helm && scope.Selects(release)
+}
+
+func (s *snapshot) RenderedHelmReleases(k *api.Kustomization) []*api.HelmRelease {
+	entry, err := s.c.env.Engine.Log.LastCallFor(s.ctx, controller.RunKey(k), string(stages.Gate))
+	s.fail(err)
+	objects, _, err := controller.Payload(s.ctx, s.c.env.RunOf(entry), stages.ObjectsSlot)
+	s.fail(err)
+	return prune.HelmReleasesIn(objects)
 }
 
 // SameCluster is false for a cluster that cannot be asked.

@@ -32,6 +32,9 @@ type cluster struct {
 	now    time.Time
 	// oneCluster says that all kubeconfigs lead to the same cluster.
 	oneCluster bool
+	// editRelease, if set, changes what a plan sees of each HelmRelease.
+	editRelease      func(*api.HelmRelease)
+	leavesHelmToFlux bool
 	// sequence orders runs, and numbers UIDs.
 	sequence  uint64
 	revisions []revision
@@ -358,6 +361,9 @@ func (c *cluster) delete(id prune.ID) {
 	}
 	delete(c.objects, id.Name)
 	c.deleted = append(c.deleted, id.Name)
+	if release := releaseOf(id.Name); release != "" {
+		c.uninstall(release)
+	}
 }
 
 // states returns the state of each stale object, by its name alone.

@@ -50,6 +50,12 @@ func (h *history) edit(r revision) {
 		object := pick(h.dice, r.objects())
 		h.tell("  move %s to %s", object, dir)
 		r.move(object, dir)
+		if release := releaseOf(object); release != "" && h.dice.IntN(3) > 0 {
+			renamed := h.newName("hr") + "." + release
+			h.tell("  and rename it to %s", renamed)
+			r.remove(object)
+			r.add(dir, renamed)
+		}
 	case choice == 3:
 		object := h.newName("cm")
 		h.tell("  add %s to %s", object, dir)

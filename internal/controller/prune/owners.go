@@ -105,6 +105,8 @@ func (p planner) removal(peers *peerState, claim Claim, going, counted map[types
 	name := types.NamespacedName{Namespace: claim.ID.Namespace, Name: claim.ID.Name}
 	isFleet := claim.ID.GroupKind == fleetv1.GroupVersion().WithKind(fleetv1.Kind).GroupKind()
 	switch {
+	case claim.ID.GroupKind == helmReleaseKind():
+		return p.releaseRemoval(peers, claim, going, counted)
 	case !isFleet && claim.ID.GroupKind != kustomizationKind():
 		return removal, nil
 	case !claim.Cluster.IsLocal():

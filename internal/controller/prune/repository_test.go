@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -124,7 +125,7 @@ func (r revision) render(dir string) (objects kubeobj.Objects, reads filetree.Re
 	return objects, reads
 }
 
-// manifest returns a ConfigMap, unless the name starts with "pvc".
+// manifest returns a ConfigMap, unless the name starts with "pvc" or is that of a HelmRelease.
 func manifest(name string) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{}
 	object.SetAPIVersion("v1")
@@ -133,6 +134,10 @@ func manifest(name string) *unstructured.Unstructured {
 	object.SetName(name)
 	if strings.HasPrefix(name, "pvc") {
 		object.SetKind("PersistentVolumeClaim")
+	}
+	if release := releaseOf(name); release != "" {
+		object.SetGroupVersionKind(helmv2.GroupVersion.WithKind(helmv2.HelmReleaseKind))
+		object.Object["spec"] = map[string]any{"releaseName": release}
 	}
 	return object
 }

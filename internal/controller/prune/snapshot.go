@@ -22,6 +22,10 @@ type Snapshot interface {
 	Claimants(claim Claim) []*api.Kustomization
 	// FleetMembers returns the Kustomizations that a Fleet has made.
 	FleetMembers(fleet types.NamespacedName) []*api.Kustomization
+	// HelmRelease returns nil if there is none of that name. Reconciled is false for one that is left to another controller.
+	HelmRelease(name types.NamespacedName) (release *api.HelmRelease, reconciled bool)
+	// RenderedHelmReleases returns the HelmReleases of k's newest complete render.
+	RenderedHelmReleases(k *api.Kustomization) []*api.HelmRelease
 	// SameCluster reports whether two Kustomizations with different spec.kubeConfig are known to act on one cluster.
 	SameCluster(a, b *api.Kustomization) bool
 	// Source describes k's source. It is zero if there is none.

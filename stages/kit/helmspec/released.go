@@ -9,6 +9,8 @@ type Released struct {
 	// Status is all of Flux's status as apply leaves it: history, failure counts,
 	// inventory, what was last attempted, and the conditions, Ready and Stalled among them.
 	Status helmv2.HelmReleaseStatus `json:"status"`
+	// Kept has the ids of the inventory that an uninstall would leave.
+	Kept []string `json:"kept,omitempty"`
 	// Actions are what was done, in order. A release that was in sync has none.
 	Actions []ReleaseAction `json:"actions,omitempty"`
 	// Next says when the next run is due.
