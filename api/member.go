@@ -18,6 +18,16 @@ type Membership struct {
 	// +optional
 	Revision string `json:"revision,omitempty"`
 
+	// Snapshot is the digest of that rollout's template and variables in the log.
+	// Its variables are used in place of what postBuild.substituteFrom names now.
+	// +optional
+	Snapshot string `json:"snapshot,omitempty"`
+
+	// Behind says that the cluster joined while a newer rollout had yet to reach its
+	// wave. Its dependencies may then have a newer revision.
+	// +optional
+	Behind bool `json:"behind,omitempty"`
+
 	// BackTo is the id of an earlier rollout, whose recorded render is applied instead.
 	// +optional
 	BackTo string `json:"backTo,omitempty"`

@@ -32,6 +32,8 @@ var (
 	OriginsSlot = declare[Origins]("origins", RenderInput|Exported)
 	// VariablesSlot has the values for postBuild substitution.
 	VariablesSlot = declare[Variables]("variables", RenderInput|Exported)
+	// SnapshotSlot has the template and the variables of a member's rollout, so that retention keeps them for other members.
+	SnapshotSlot = declare[Opaque]("snapshot", 0)
 	// ValuesSlot has what a HelmRelease's spec.valuesFrom found, so that rendering needs no cluster.
 	ValuesSlot = declare[[]ValuesText]("values", RenderInput|Exported)
 	// EarlierAnswersSlot has the answers of an earlier run. Their random values and

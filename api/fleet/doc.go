@@ -33,6 +33,8 @@ const (
 	ApproveAnnotation = "sluice.gitops/approve-waves"
 	// RollbackAnnotation is the id of a rollout to take back.
 	RollbackAnnotation = "sluice.gitops/roll-back"
+	// SkipAnnotation lists the failed clusters that a rollout may go on without, each as ROLLOUT/CLUSTER, with commas between.
+	SkipAnnotation = "sluice.gitops/skip-failures"
 	// RemoveAnnotation is a status.removalCode, whose held clusters may lose their workloads.
 	RemoveAnnotation = "sluice.gitops/approve-removals"
 )

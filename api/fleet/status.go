@@ -18,6 +18,11 @@ type Status struct {
 	// +optional
 	LastGood *Rollout `json:"lastGood,omitempty"`
 
+	// FailedRollouts are the last few that were replaced after a failure, newest first.
+	// If the render of one returns, so do its failures.
+	// +optional
+	FailedRollouts []Rollout `json:"failedRollouts,omitempty"`
+
 	// +optional
 	Phase Phase `json:"phase,omitempty"`
 
@@ -42,16 +47,54 @@ type Status struct {
 	Clusters []ClusterStatus `json:"clusters,omitempty"`
 }
 
-// Rollout is one revision, with one template and its overrides.
+// Rollout is one change of what the clusters render.
 type Rollout struct {
-	ID       string `json:"id"`
+	ID string `json:"id"`
+	// Revision is the newest that gives this render.
 	Revision string `json:"revision"`
+	// Inputs is what it is rendered from.
+	// +optional
+	Inputs Inputs `json:"inputs,omitzero"`
 	// Completed stays true once every wave has been done.
 	// +optional
 	Completed bool `json:"completed,omitempty"`
 	// Failed stays true once a cluster has failed before that.
 	// +optional
 	Failed bool `json:"failed,omitempty"`
+	// Failures are the clusters that failed before it completed, and have not been healthy since.
+	// +optional
+	Failures []Failure `json:"failures,omitempty"`
+}
+
+// Inputs tells whether a Fleet and its source still give the render of a rollout.
+type Inputs struct {
+	// Template is a digest of the template's spec and the overrides.
+	// +optional
+	Template string `json:"template,omitempty"`
+	// Variables is a keyed digest of what postBuild.substituteFrom names.
+	// +optional
+	Variables string `json:"variables,omitempty"`
+	// Artifact is the digest of the source's artifact.
+	// +optional
+	Artifact string `json:"artifact,omitempty"`
+	// Snapshot is the digest of the template, the overrides and the variables in the log.
+	// +optional
+	Snapshot string `json:"snapshot,omitempty"`
+	// Run is the id of a run that rendered the rollout, and so lists the files that it reads.
+	// +optional
+	Run string `json:"run,omitempty"`
+}
+
+// Failure keeps a rollout from the later waves, also when the cluster has left.
+type Failure struct {
+	Cluster string `json:"cluster"`
+	Wave    string `json:"wave"`
+	// +optional
+	Message string `json:"message,omitempty"`
+	// Inherited says that the cluster did not fail at this render: it failed at an earlier
+	// one, or left its wave empty. Any healthy cluster of the wave ends such a failure.
+	// +optional
+	Inherited bool `json:"inherited,omitempty"`
 }
 
 // Departure is a set of clusters that are no longer selected.
@@ -81,12 +124,24 @@ type ClusterStatus struct {
 	Name  string `json:"name"`
 	Wave  string `json:"wave"`
 	State State  `json:"state"`
-	// Revision is the last that the cluster ran in good health.
+	// Revision is the one that failed in the cluster, or else the last that it ran in good health.
 	// +optional
 	Revision string `json:"revision,omitempty"`
 	// +optional
 	Message string `json:"message,omitempty"`
+	// CatchUp is set while the cluster is to be updated out of turn, because it was unreachable or is new.
+	// +optional
+	CatchUp CatchUp `json:"catchUp,omitempty"`
 }
+
+// CatchUp says whether a cluster that missed its turn may be updated now.
+type CatchUp string
+
+// A cluster that is Granted counts towards maxInFlight.
+const (
+	Waiting CatchUp = "Waiting"
+	Granted CatchUp = "Granted"
+)
 
 // State is where one cluster stands in a rollout.
 type State string
@@ -101,6 +156,8 @@ const (
 	// Unreachable and Suspended have had their turn, and catch up when they can.
 	Unreachable State = "Unreachable"
 	Suspended   State = "Suspended"
+	// Invalid has a Secret or a name that no member can be made from.
+	Invalid State = "Invalid"
 	// Leaving and Held are no longer selected. Held waits for approval, or for the end of a pause.
 	Leaving State = "Leaving"
 	Held    State = "Held"

@@ -684,6 +684,11 @@ spec:
                             description: BackTo is the id of an earlier rollout, whose
                               recorded render is applied instead.
                             type: string
+                          behind:
+                            description: |-
+                              Behind says that the cluster joined while a newer rollout had yet to reach its
+                              wave. Its dependencies may then have a newer revision.
+                            type: boolean
                           cluster:
                             description: Cluster is the name of the cluster.
                             minLength: 1
@@ -706,6 +711,11 @@ spec:
                           rollout:
                             description: Rollout is the id of the rollout that last
                               reached this cluster.
+                            type: string
+                          snapshot:
+                            description: |-
+                              Snapshot is the digest of that rollout's template and variables in the log.
+                              Its variables are used in place of what postBuild.substituteFrom names now.
                             type: string
                         required:
                         - cluster
@@ -1067,13 +1077,17 @@ spec:
                 items:
                   description: ClusterStatus is one cluster in a rollout.
                   properties:
+                    catchUp:
+                      description: CatchUp is set while the cluster is to be updated
+                        out of turn, because it was unreachable or is new.
+                      type: string
                     message:
                       type: string
                     name:
                       type: string
                     revision:
-                      description: Revision is the last that the cluster ran in good
-                        health.
+                      description: Revision is the one that failed in the cluster,
+                        or else the last that it ran in good health.
                       type: string
                     state:
                       description: State is where one cluster stands in a rollout.
@@ -1158,6 +1172,76 @@ spec:
                 - code
                 - since
                 type: object
+              failedRollouts:
+                description: |-
+                  FailedRollouts are the last few that were replaced after a failure, newest first.
+                  If the render of one returns, so do its failures.
+                items:
+                  description: Rollout is one change of what the clusters render.
+                  properties:
+                    completed:
+                      description: Completed stays true once every wave has been done.
+                      type: boolean
+                    failed:
+                      description: Failed stays true once a cluster has failed before
+                        that.
+                      type: boolean
+                    failures:
+                      description: Failures are the clusters that failed before it
+                        completed, and have not been healthy since.
+                      items:
+                        description: Failure keeps a rollout from the later waves,
+                          also when the cluster has left.
+                        properties:
+                          cluster:
+                            type: string
+                          inherited:
+                            description: |-
+                              Inherited says that the cluster did not fail at this render: it failed at an earlier
+                              one, or left its wave empty. Any healthy cluster of the wave ends such a failure.
+                            type: boolean
+                          message:
+                            type: string
+                          wave:
+                            type: string
+                        required:
+                        - cluster
+                        - wave
+                        type: object
+                      type: array
+                    id:
+                      type: string
+                    inputs:
+                      description: Inputs is what it is rendered from.
+                      properties:
+                        artifact:
+                          description: Artifact is the digest of the source's artifact.
+                          type: string
+                        run:
+                          description: Run is the id of a run that rendered the rollout,
+                            and so lists the files that it reads.
+                          type: string
+                        snapshot:
+                          description: Snapshot is the digest of the template, the
+                            overrides and the variables in the log.
+                          type: string
+                        template:
+                          description: Template is a digest of the template's spec
+                            and the overrides.
+                          type: string
+                        variables:
+                          description: Variables is a keyed digest of what postBuild.substituteFrom
+                            names.
+                          type: string
+                      type: object
+                    revision:
+                      description: Revision is the newest that gives this render.
+                      type: string
+                  required:
+                  - id
+                  - revision
+                  type: object
+                type: array
               lastGood:
                 description: LastGood is the newest earlier rollout that reached every
                   wave, and was not taken back.
@@ -1169,9 +1253,56 @@ spec:
                     description: Failed stays true once a cluster has failed before
                       that.
                     type: boolean
+                  failures:
+                    description: Failures are the clusters that failed before it completed,
+                      and have not been healthy since.
+                    items:
+                      description: Failure keeps a rollout from the later waves, also
+                        when the cluster has left.
+                      properties:
+                        cluster:
+                          type: string
+                        inherited:
+                          description: |-
+                            Inherited says that the cluster did not fail at this render: it failed at an earlier
+                            one, or left its wave empty. Any healthy cluster of the wave ends such a failure.
+                          type: boolean
+                        message:
+                          type: string
+                        wave:
+                          type: string
+                      required:
+                      - cluster
+                      - wave
+                      type: object
+                    type: array
                   id:
                     type: string
+                  inputs:
+                    description: Inputs is what it is rendered from.
+                    properties:
+                      artifact:
+                        description: Artifact is the digest of the source's artifact.
+                        type: string
+                      run:
+                        description: Run is the id of a run that rendered the rollout,
+                          and so lists the files that it reads.
+                        type: string
+                      snapshot:
+                        description: Snapshot is the digest of the template, the overrides
+                          and the variables in the log.
+                        type: string
+                      template:
+                        description: Template is a digest of the template's spec and
+                          the overrides.
+                        type: string
+                      variables:
+                        description: Variables is a keyed digest of what postBuild.substituteFrom
+                          names.
+                        type: string
+                    type: object
                   revision:
+                    description: Revision is the newest that gives this render.
                     type: string
                 required:
                 - id
@@ -1203,9 +1334,56 @@ spec:
                     description: Failed stays true once a cluster has failed before
                       that.
                     type: boolean
+                  failures:
+                    description: Failures are the clusters that failed before it completed,
+                      and have not been healthy since.
+                    items:
+                      description: Failure keeps a rollout from the later waves, also
+                        when the cluster has left.
+                      properties:
+                        cluster:
+                          type: string
+                        inherited:
+                          description: |-
+                            Inherited says that the cluster did not fail at this render: it failed at an earlier
+                            one, or left its wave empty. Any healthy cluster of the wave ends such a failure.
+                          type: boolean
+                        message:
+                          type: string
+                        wave:
+                          type: string
+                      required:
+                      - cluster
+                      - wave
+                      type: object
+                    type: array
                   id:
                     type: string
+                  inputs:
+                    description: Inputs is what it is rendered from.
+                    properties:
+                      artifact:
+                        description: Artifact is the digest of the source's artifact.
+                        type: string
+                      run:
+                        description: Run is the id of a run that rendered the rollout,
+                          and so lists the files that it reads.
+                        type: string
+                      snapshot:
+                        description: Snapshot is the digest of the template, the overrides
+                          and the variables in the log.
+                        type: string
+                      template:
+                        description: Template is a digest of the template's spec and
+                          the overrides.
+                        type: string
+                      variables:
+                        description: Variables is a keyed digest of what postBuild.substituteFrom
+                          names.
+                        type: string
+                    type: object
                   revision:
+                    description: Revision is the newest that gives this render.
                     type: string
                 required:
                 - id

@@ -443,6 +443,11 @@ spec:
                     description: BackTo is the id of an earlier rollout, whose recorded
                       render is applied instead.
                     type: string
+                  behind:
+                    description: |-
+                      Behind says that the cluster joined while a newer rollout had yet to reach its
+                      wave. Its dependencies may then have a newer revision.
+                    type: boolean
                   cluster:
                     description: Cluster is the name of the cluster.
                     minLength: 1
@@ -465,6 +470,11 @@ spec:
                   rollout:
                     description: Rollout is the id of the rollout that last reached
                       this cluster.
+                    type: string
+                  snapshot:
+                    description: |-
+                      Snapshot is the digest of that rollout's template and variables in the log.
+                      Its variables are used in place of what postBuild.substituteFrom names now.
                     type: string
                 required:
                 - cluster

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -216,7 +217,7 @@ func (h *History) indexEvent(ctx context.Context, entry store.Entry) error {
 		known.Revision = entry.Revision
 		changed = true
 	}
-	if entry.Ended() {
+	if entry.Ended() && entry.Object.Kind != fleet.Kind { // a Fleet's trial renders change nothing
 		wrote, err := h.indexObjects(ctx, entry, &known)
 		if err != nil && !store.Lost(err) { // one damaged run must not hide all later ones
 			return err

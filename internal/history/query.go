@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice-gitops/sluice/bus"
@@ -36,9 +37,23 @@ type Query struct {
 	Visible provenance.Filter
 }
 
+// OwnerFilter returns a key that matches at least the owners that the query asks for.
+// A Fleet's cluster may be named without its namespace, which no subject can express.
+func (q Query) OwnerFilter() bus.Key {
+	filter := q.Owner
+	if filter.Cluster != store.LocalCluster && !strings.Contains(filter.Cluster, "/") {
+		filter.Cluster = ""
+	}
+	return filter
+}
+
 // MatchesOwner reports whether the query asks for the runs of owner, and is allowed to see them.
 func (q Query) MatchesOwner(owner bus.Key) bool {
-	if !q.Owner.Matches(owner) {
+	asked := q.Owner
+	if owner.Cluster == owner.Namespace+"/"+asked.Cluster && asked.Cluster != store.LocalCluster {
+		asked.Cluster = owner.Cluster
+	}
+	if !asked.Matches(owner) {
 		return false
 	}
 	return q.Allows == nil || q.Allows(owner)
@@ -78,7 +93,7 @@ func (h *History) Runs(ctx context.Context, q Query, w Window) ([]store.Run, err
 
 // Ended returns the selected runs that ended in the window, in that order.
 func (h *History) Ended(ctx context.Context, q Query, w Window) ([]store.Run, error) {
-	return h.selectRuns(ctx, q, []stretch[store.Entry]{h.events(ctx, ends(q.Owner), w.After+1, w.Through+1)})
+	return h.selectRuns(ctx, q, []stretch[store.Entry]{h.events(ctx, ends(q.OwnerFilter()), w.After+1, w.Through+1)})
 }
 
 func (h *History) selectRuns(ctx context.Context, q Query, stretches []stretch[store.Entry]) (runs []store.Run, err error) {

@@ -28,11 +28,11 @@ func (h *History) spans(ctx context.Context, q Query) ([]span, error) {
 	if q.Revision != "" {
 		return h.revisionSpans(ctx, q)
 	}
-	whole := []span{{owner: q.Owner, end: endless()}}
+	whole := []span{{owner: q.OwnerFilter(), end: endless()}}
 	if q.Allows == nil {
 		return whole, nil
 	}
-	counts, err := h.bus.Count(ctx, q.Owner, store.Start)
+	counts, err := h.bus.Count(ctx, q.OwnerFilter(), store.Start)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (h *History) revisionSpans(ctx context.Context, q Query) (spans []span, err
 	}
 	for _, term := range termsFor(q.Revision) {
 		open := map[bus.Key]int{}
-		for row, err := range h.rows(ctx, h.subject(revisions, term, q.Owner, none)) {
+		for row, err := range h.rows(ctx, h.subject(revisions, term, q.OwnerFilter(), none)) {
 			if err != nil {
 				return nil, err
 			}

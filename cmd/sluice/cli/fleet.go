@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/fluxcd/pkg/apis/meta"
@@ -42,6 +43,7 @@ func newFleetCommand() *cobra.Command {
 		newFleetRequest("pause", "Stop the rollout from updating more clusters", pauseFleet),
 		newFleetRequest("resume", "End a pause or a rollback", resumeFleet),
 		newFleetRequest("approve", "Start the wave that waits for approval", approveWave),
+		newFleetRequest("skip", "Let a halted rollout go on without the failed clusters that have left", skipFailures),
 		newFleetRequest("rollback", "Roll each cluster back to its last good render", rollBackFleet),
 		newFleetRequest("remove", "Approve the removal of held clusters, which deletes their workloads", removeClusters),
 	)
@@ -116,6 +118,23 @@ func approveWave(f *fleet.Fleet) (map[string]string, string, error) {
 	return map[string]string{fleet.ApproveAnnotation: strings.Join(approvals, ",")}, fmt.Sprintf("will roll out %s to wave %s.", f.Status.Rollout.Revision, f.Status.Wave), nil
 }
 
+func skipFailures(f *fleet.Fleet) (map[string]string, string, error) {
+	var names, entries []string
+	for _, failure := range f.Status.Rollout.Failures {
+		stillFails := slices.ContainsFunc(f.Status.Clusters, func(c fleet.ClusterStatus) bool { return c.Name == failure.Cluster && c.State == fleet.Failed })
+		if stillFails {
+			return nil, "", fmt.Errorf("the cluster %s still fails: fix it, or first take it out of the selector", failure.Cluster)
+		}
+		names = append(names, failure.Cluster)
+		entries = append(entries, rollout.Approval(f.Status.Rollout, failure.Cluster))
+	}
+	if f.Status.Phase != fleet.Halted || len(names) == 0 {
+		return nil, "", fmt.Errorf("no cluster that has left halts the rollout, which is %s", f.Status.Phase)
+	}
+	message := fmt.Sprintf("will roll out %s despite the failure in %s.", f.Status.Rollout.Revision, strings.Join(names, ", "))
+	return map[string]string{fleet.SkipAnnotation: strings.Join(entries, ",")}, message, nil
+}
+
 func rollBackFleet(f *fleet.Fleet) (map[string]string, string, error) {
 	if f.Status.LastGood == nil {
 		return nil, "", errors.New("no earlier rollout reached every wave, so there is none to go back to")
@@ -123,7 +142,7 @@ func rollBackFleet(f *fleet.Fleet) (map[string]string, string, error) {
 	if ready := apimeta.FindStatusCondition(f.Status.Conditions, meta.ReadyCondition); ready != nil && ready.Reason != string(f.Status.Phase) {
 		return nil, "", errors.New("no cluster can be rolled back until this is fixed: " + ready.Message)
 	}
-	message := fmt.Sprintf("rolls back from %s to %s, until the next revision or change of its template.", f.Status.Rollout.Revision, f.Status.LastGood.Revision)
+	message := fmt.Sprintf("rolls back from %s to %s, until its render changes.", f.Status.Rollout.Revision, f.Status.LastGood.Revision)
 	return map[string]string{fleet.RollbackAnnotation: f.Status.Rollout.ID}, message, nil
 }
 

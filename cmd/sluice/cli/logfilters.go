@@ -31,7 +31,7 @@ func (f *logFilters) register(flags *pflag.FlagSet) {
 	f.own = pflag.NewFlagSet("filters", pflag.ContinueOnError)
 	f.own.StringVarP(&f.owner, "kustomization", "k", "", "only this Kustomization, as `[namespace/]name`")
 	f.own.StringVar(&f.kind, "kind", "", "only the runs of this `KIND`, such as GitRepository; with -k, in place of Kustomization")
-	f.own.StringVar(&f.cluster, "cluster", "", "only the runs for the cluster `NAME`")
+	f.own.StringVar(&f.cluster, "cluster", "", "only the runs for a Fleet's cluster, as `[namespace/]name`, or for local")
 	f.own.StringVar(&f.revision, "revision", "", "only this `revision`: all of it, its branch or tag, or 4 or more digits of its hash")
 	f.own.StringVar(&f.since, "since", "", "from `TIME` on: a month (2026-03), a day, a time, or a duration ago (90m, 7d)")
 	f.own.StringVar(&f.until, "until", "", "up to `TIME`; a month or a day is included whole")

@@ -64,7 +64,7 @@ func (o *logOptions) followConnection(ctx context.Context, attached *bus.Bus, wi
 	if err != nil {
 		return err
 	}
-	ended, stop, err := past.Notify(ctx, o.query.Owner)
+	ended, stop, err := past.Notify(ctx, o.query.OwnerFilter())
 	if err != nil {
 		return err
 	}

@@ -138,9 +138,18 @@ func (o *verifyOptions) readHeads(ctx context.Context) (audit.Heads, error) {
 		for _, object := range list.Items {
 			head, _, _ := unstructured.NestedString(object.Object, "status", "chainHead")
 			if head != "" && cmp.Or(o.owner.Name, object.GetName()) == object.GetName() {
-				heads.Of[bus.Key{Cluster: store.LocalCluster, Kind: name, Namespace: object.GetNamespace(), Name: object.GetName()}] = head
+				heads.Of[runKeyOf(name, &object)] = head
 			}
 		}
 	}
 	return heads, nil
+}
+
+// runKeyOf names an object's runs in the log, which files those of a Fleet's member under its cluster.
+func runKeyOf(kind string, object *unstructured.Unstructured) bus.Key {
+	key := bus.Key{Cluster: store.LocalCluster, Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+	if cluster, isMember, _ := unstructured.NestedString(object.Object, "spec", "member", "cluster"); isMember {
+		key.Cluster = key.Namespace + "/" + cluster
+	}
+	return key
 }

@@ -18,6 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	ctrlsource "sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/sluice-gitops/sluice/api"
+	fleetv1 "github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/rollout"
@@ -25,6 +27,29 @@ import (
 
 // firstListWait is how long a Fleet waits for Cluster API's clusters before its status says so.
 const firstListWait = 5 * time.Second
+
+// clustersOf returns the Fleet's clusters. One whose member's name is another Kustomization's has a fault.
+func (c *Controller) clustersOf(ctx context.Context, f *fleetv1.Fleet, members map[string]*api.Kustomization) ([]rollout.Cluster, error) {
+	all, err := c.clustersIn(ctx, f.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	clusters, err := rollout.Select(f, all)
+	if err != nil {
+		return nil, invalid(err.Error())
+	}
+	for i, cluster := range clusters {
+		if members[cluster.Name] != nil {
+			continue
+		}
+		name := client.ObjectKey{Namespace: f.Namespace, Name: rollout.MemberName(f, cluster.Name)}
+		existing := &api.Kustomization{}
+		if c.env.Client.Get(ctx, name, existing) == nil && !isMemberOf(existing, f) {
+			clusters[i].Fault = "the Kustomization " + name.Name + " exists, and is not this Fleet's"
+		}
+	}
+	return clusters, nil
+}
 
 // clustersIn finds the clusters of a namespace by their Secrets. A cluster of Cluster API
 // gets the labels of its Cluster object, since its Secret has none of them.

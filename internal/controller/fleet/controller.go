@@ -1,5 +1,6 @@
-// Package fleet reconciles Fleets. A Fleet starts no run: it gives each cluster a
-// Kustomization, its member, and moves that to a new rollout when its turn comes.
+// Package fleet reconciles Fleets. A Fleet applies nothing itself: it gives each cluster a
+// Kustomization, its member, and moves that to a new rollout when its turn comes. Its
+// own runs only render, to tell whether a commit or a variable calls for a rollout.
 //
 // Package rollout decides whose turn it is. Start at [Controller.Reconcile].
 package fleet
@@ -7,10 +8,10 @@ package fleet
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -21,6 +22,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/rollout"
 	"github.com/sluice-gitops/sluice/internal/controller/source"
+	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 )
 
 const invalidFleetReason = "InvalidFleet"
@@ -50,15 +52,16 @@ func (c *Controller) reconcile(ctx context.Context, f *fleetv1.Fleet) (time.Dura
 	switch {
 	case err != nil:
 		return 0, err
-	case controller.IsDeleted(f) && len(members) == 0:
-		return 0, c.finalize(ctx, f)
 	case controller.IsDeleted(f):
-		return 0, c.act(ctx, f, rollout.Dissolve(f, members))
+		return 0, c.dissolve(ctx, f, members)
 	}
 	if err := c.env.AddFinalizer(ctx, f); err != nil {
 		return 0, err
 	}
 	next, err := c.plan(ctx, f, members)
+	if errors.Is(err, errRendering) {
+		return 0, nil
+	}
 	if notReady, ok := errors.AsType[*decision.NotReadyError](err); ok {
 		return c.block(ctx, f, notReady)
 	}
@@ -75,29 +78,30 @@ func (c *Controller) reconcile(ctx context.Context, f *fleetv1.Fleet) (time.Dura
 
 // plan observes the source and the clusters, and returns the step that is due, or a [decision.NotReadyError].
 func (c *Controller) plan(ctx context.Context, f *fleetv1.Fleet, members map[string]*api.Kustomization) (rollout.Step, error) {
-	artifact, err := c.artifactOf(ctx, f)
+	view, err := c.sourceView(ctx, f)
 	if err != nil {
 		return rollout.Step{}, err
 	}
-	all, err := c.clustersIn(ctx, f.Namespace)
+	seen := rollout.Observed{Members: members}
+	seen.Clusters, err = c.clustersOf(ctx, f, members)
 	if err != nil {
 		return rollout.Step{}, err
 	}
-	clusters, err := rollout.Select(f, all)
+	seen.Target, err = c.target(ctx, f, view, seen)
 	if err != nil {
-		return rollout.Step{}, invalid(err.Error())
+		return rollout.Step{}, err
 	}
-	next, err := rollout.Next(f, clusters, members, rollout.New(f, *artifact))
-	if err != nil {
-		return rollout.Step{}, invalid(err.Error())
-	}
-	next.AddRemovals(f, clusters, members, !c.env.Options.Guard.Off, time.Now())
-	for _, member := range next.Write {
-		existing := &api.Kustomization{}
-		if c.env.Client.Get(ctx, client.ObjectKeyFromObject(member), existing) == nil && !isMemberOf(existing, f) {
-			return rollout.Step{}, invalid(fmt.Sprintf("the Kustomization %s exists, and is not this Fleet's", member.Name))
+	if good := rollout.LastGood(f.Status, seen.Target); good != nil {
+		seen.Good, err = ReadSnapshot(ctx, c.env, good.Inputs.Snapshot)
+		if err != nil {
+			return rollout.Step{}, err
 		}
 	}
+	next, err := rollout.Next(f, seen)
+	if err != nil {
+		return rollout.Step{}, invalid(err.Error())
+	}
+	next.AddRemovals(f, seen.Clusters, members, !c.env.Options.Guard.Off, time.Now())
 	return next, nil
 }
 
@@ -109,19 +113,20 @@ func sourceOf(f *fleetv1.Fleet) controller.Ref {
 	return controller.SourceOf(f.Namespace, &f.Spec.Template.Spec)
 }
 
-func (c *Controller) artifactOf(ctx context.Context, f *fleetv1.Fleet) (*meta.Artifact, error) {
+// sourceView returns the Fleet's source, once that has an artifact.
+func (c *Controller) sourceView(ctx context.Context, f *fleetv1.Fleet) (sourcespec.View, error) {
 	ref := sourceOf(f)
 	if err := c.env.Options.CheckSourceAccess(f.Namespace, ref); err != nil {
-		return nil, err
+		return sourcespec.View{}, err
 	}
 	view, err := source.Get(ctx, c.env, ref)
 	if client.IgnoreNotFound(err) != nil {
-		return nil, err
+		return view, err
 	}
 	if err != nil || view.GetArtifact() == nil {
-		return nil, decision.NotReady(meta.ArtifactFailedReason, source.MissingPrefix+"'%s' not found, or it has no artifact yet", ref)
+		return view, decision.NotReady(meta.ArtifactFailedReason, source.MissingPrefix+"'%s' not found, or it has no artifact yet", ref)
 	}
-	return view.GetArtifact(), nil
+	return view, nil
 }
 
 // act saves the status first: a member must not move to a rollout that a restart would know nothing of.
@@ -156,13 +161,32 @@ func (c *Controller) block(ctx context.Context, f *fleetv1.Fleet, notReady *deci
 	return wait, status.Save(ctx)
 }
 
+// dissolve removes the members of a deleted Fleet, and then lets it go.
+func (c *Controller) dissolve(ctx context.Context, f *fleetv1.Fleet, members map[string]*api.Kustomization) error {
+	deletedWith, err := c.env.DeletedWith(ctx, f)
+	if err != nil {
+		return err
+	}
+	policy := rollout.DeletionPolicy(f)
+	if deletedWith != "" {
+		policy = kustomizev1.DeletionPolicyOrphan
+	}
+	if len(members) > 0 {
+		return c.act(ctx, f, rollout.Dissolve(f, members, policy))
+	}
+	return c.finalize(ctx, f, deletedWith)
+}
+
 // finalize ends the deletion of a Fleet. It asks the API server, since the cache may lack a
 // new member, which would then apply for good. That member's arrival in the cache leads to another reconcile.
-func (c *Controller) finalize(ctx context.Context, f *fleetv1.Fleet) error {
+func (c *Controller) finalize(ctx context.Context, f *fleetv1.Fleet, deletedWith string) error {
 	var labelled api.KustomizationList
 	err := c.env.Live.List(ctx, &labelled, client.InNamespace(f.Namespace), client.MatchingLabels{rollout.FleetLabel: f.Name})
 	if err != nil || slices.ContainsFunc(labelled.Items, func(k api.Kustomization) bool { return isMemberOf(&k, f) }) {
 		return err
+	}
+	if deletedWith != "" && controller.HasFinalizer(f) {
+		c.env.EmitLeftInPlace(f, deletedWith, "its clusters' workloads")
 	}
 	return c.env.RemoveFinalizer(ctx, f)
 }

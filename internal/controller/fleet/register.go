@@ -37,10 +37,14 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env) err
 		}
 		return fleetsBeside(ctx, secret)
 	}
+	itself := func(_ context.Context, f client.Object) []reconcile.Request {
+		return controller.Requests(client.ObjectKeyFromObject(f))
+	}
 	edited := predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}, predicate.LabelChangedPredicate{})
 	control := controller.NewBuilder(mgr, fleetv1.Kind).
 		For(&fleetv1.Fleet{}, builder.WithPredicates(edited)).
 		Watches(&api.Kustomization{}, handler.EnqueueRequestsFromMapFunc(owningFleet)).
+		WatchesRawSource(env.WatchRuns(fleetv1.Kind, itself)).
 		WatchesMetadata(controller.MetadataOf(controller.SecretKind), handler.EnqueueRequestsFromMapFunc(fleetsOfCluster))
 	for _, kind := range controller.ServedSourceKinds(mgr) {
 		users, err := env.Index(ctx, mgr, &fleetv1.Fleet{}, controller.BySource+kind.Name, func(object client.Object) []client.ObjectKey {
@@ -51,6 +55,9 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env) err
 			return err
 		}
 		control.Watches(kind.New(), handler.EnqueueRequestsFromMapFunc(users), source.OnNewOffer(env))
+	}
+	if err := env.WatchReferences(ctx, mgr, control, &fleetv1.Fleet{}, variableSources); err != nil {
+		return err
 	}
 	clusters, err := findClusterAPI(mgr)
 	if err != nil {

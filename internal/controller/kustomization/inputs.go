@@ -70,7 +70,7 @@ func (in *runInputs) addRender(ctx context.Context, env *controller.Env, k *api.
 	if err := checkTarget(ctx, env, k); err != nil {
 		return err
 	}
-	variables, err := readVariables(ctx, env, k)
+	variables, err := variablesOfRollout(ctx, env, k, newest, in.payloads)
 	if err != nil {
 		return err
 	}
@@ -133,14 +133,14 @@ func checkTarget(ctx context.Context, env *controller.Env, k *api.Kustomization)
 	}
 	_, err := env.Options.Targets.For(ctx, k.Namespace, &k.Spec)
 	if unusable, ok := errors.AsType[*target.Error](err); ok {
-		return &decision.NotReadyError{Reason: meta.ReconciliationFailedReason, Message: unusable.Error(), FromDependency: true}
+		return &decision.NotReadyError{Reason: badTargetReason(k), Message: unusable.Error(), FromDependency: true}
 	}
 	return err
 }
 
-func readVariables(ctx context.Context, env *controller.Env, k *api.Kustomization) (stages.Variables, error) {
+func readVariables(ctx context.Context, k *api.Kustomization, read dataReader) (stages.Variables, error) {
 	variables, err := resolve.Variables(k.Spec.PostBuild, func(from kustomizev1.SubstituteReference) (map[string]stages.Variable, error) {
-		data, err := env.ReadData(ctx, k.Namespace, controller.Reference{Kind: from.Kind, Name: from.Name})
+		data, err := read(ctx, k.Namespace, controller.Reference{Kind: from.Kind, Name: from.Name})
 		if from.Optional {
 			err = client.IgnoreNotFound(err)
 		}

@@ -82,6 +82,55 @@ func artifactOfRollout(ctx context.Context, env *controller.Env, k *api.Kustomiz
 	return current, decision.NotReady(meta.ArtifactFailedReason, "the log lacks revision %s, so this cluster waits for the next rollout", member.Revision)
 }
 
+// dataReader returns the data of a ConfigMap or a Secret.
+type dataReader func(ctx context.Context, namespace string, reference controller.Reference) (map[string]stages.Variable, error)
+
+// variablesOfRollout returns the variables of a member as its rollout recorded them, and those of any other Kustomization as they are now.
+func variablesOfRollout(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run, inputs *stages.Payloads) (stages.Variables, error) {
+	member := k.Spec.Member
+	if member == nil {
+		return readVariables(ctx, k, env.ReadData)
+	}
+	snapshot, err := fleet.ReadSnapshot(ctx, env, member.Snapshot)
+	if err != nil {
+		return stages.Variables{}, err
+	}
+	if snapshot != nil {
+		variables, err := readVariables(ctx, k, func(_ context.Context, _ string, reference controller.Reference) (map[string]stages.Variable, error) {
+			return snapshot.Read(reference.Kind, reference.Name)
+		})
+		if err != nil {
+			return variables, err
+		}
+		return variables, rollout.SnapshotSlot.Put(ctx, inputs, *snapshot)
+	}
+	if k.Spec.PostBuild == nil || len(k.Spec.PostBuild.SubstituteFrom) == 0 {
+		return readVariables(ctx, k, env.ReadData)
+	}
+	spec, _, specErr := controller.Payload(ctx, newest, stages.SpecSlot)
+	recorded, found, variablesErr := controller.Payload(ctx, newest, stages.VariablesSlot)
+	if err := errors.Join(specErr, variablesErr); err != nil {
+		return recorded, err
+	}
+	if then := spec.Kustomization.Member; found && then != nil && then.Rollout == member.Rollout {
+		return recorded, nil
+	}
+	if member.Snapshot == "" { // an earlier release made the member, and has not run it
+		return readVariables(ctx, k, env.ReadData)
+	}
+	return recorded, decision.NotReady(meta.ArtifactFailedReason, "the log lacks the variables of rollout %s, so this cluster waits for the next rollout", member.Rollout)
+}
+
+func joinedBehind(k *api.Kustomization) bool { return k.Spec.Member != nil && k.Spec.Member.Behind }
+
+// badTargetReason keeps one cluster's unusable Secret from halting a Fleet's rollout.
+func badTargetReason(k *api.Kustomization) string {
+	if k.Spec.Member != nil {
+		return rollout.UnreachableReason
+	}
+	return meta.ReconciliationFailedReason
+}
+
 // lastHealthyRun returns the id of the newest run that brought a member to a rollout in good health.
 func lastHealthyRun(ctx context.Context, env *controller.Env, k *api.Kustomization, rolloutID string) (string, error) {
 	found, err := newestWhere(ctx, env, controller.RunKey(k), func(run *controller.Run) (bool, error) {

@@ -92,6 +92,6 @@ func lagsBehind(k *api.Kustomization, revision string) func(*api.Kustomization) 
 		// During a rollback, or while k waits for its wave, the revisions differ for long. That must not stop k from maintaining what it has.
 		mayDiffer := dependency.Status.Rollback != nil || k.Spec.Member != nil
 		onlyMaintains := mayDiffer && k.Status.LastAppliedRevision == revision
-		return prune.ShareSource(dependency, k) && dependency.Status.LastAppliedRevision != revision && !onlyMaintains
+		return prune.ShareSource(dependency, k) && dependency.Status.LastAppliedRevision != revision && !onlyMaintains && !joinedBehind(k)
 	}
 }

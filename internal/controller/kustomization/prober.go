@@ -91,18 +91,23 @@ func (p *prober) forget(name client.ObjectKey) {
 	delete(p.results, name)
 }
 
-// probeCluster counts a refusal as an answer. The run reports that, and a bad kubeconfig.
+// probeCluster counts bad credentials as no answer, since they say nothing of a rollout.
+// A deletion goes on to its run, which reports them or gives the objects up.
 func probeCluster(ctx context.Context, options controller.Options, k *api.Kustomization) error {
-	if k.Spec.HasAgent() {
-		if err := options.Agents.Ping(ctx, agentOf(k)); !errors.Is(err, agent.ErrNoKey) {
-			return err
-		}
+	err := ping(ctx, options, k)
+	_, unusable := errors.AsType[*target.Error](err)
+	badCredentials := unusable || errors.Is(err, agent.ErrNoKey) || apierrors.IsUnauthorized(err)
+	if badCredentials && controller.IsDeleted(k) {
 		return nil
+	}
+	return err
+}
+
+func ping(ctx context.Context, options controller.Options, k *api.Kustomization) error {
+	if k.Spec.HasAgent() {
+		return options.Agents.Ping(ctx, agentOf(k))
 	}
 	cluster, err := options.Targets.For(ctx, k.Namespace, &k.Spec)
-	if _, unusable := errors.AsType[*target.Error](err); unusable {
-		return nil
-	}
 	if err != nil {
 		return err
 	}
@@ -110,7 +115,7 @@ func probeCluster(ctx context.Context, options controller.Options, k *api.Kustom
 	if err == nil {
 		err = server.RESTClient().Get().AbsPath("/version").MaxRetries(0).Do(ctx).Error()
 	}
-	if apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
+	if apierrors.IsForbidden(err) {
 		return nil
 	}
 	return err

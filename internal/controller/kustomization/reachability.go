@@ -2,6 +2,7 @@ package kustomization
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,6 +14,8 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/rollout"
 	"github.com/sluice-gitops/sluice/stages"
 )
+
+const noAnswer = "the cluster does not answer: "
 
 func recently() time.Time { return time.Now().Add(-probePause) }
 
@@ -29,12 +32,12 @@ func (c *Controller) refreshProbe(k *api.Kustomization, run *controller.Run, sin
 // observeCluster takes the member as the cluster has it.
 func (c *Controller) observeCluster(ctx context.Context, saved *api.Kustomization, run *controller.Run, rollback bool) (*decision.Cluster, error) {
 	cluster := &decision.Cluster{Answers: c.prober.last(client.ObjectKeyFromObject(saved)).answered(run.ID(), recently())}
-	catchingUp := run.WaitsFor(stages.Gate) && isUnreachable(saved) && saved.Status.ObservedGeneration != saved.Generation
-	if !catchingUp || rollback || controller.IsDeleted(saved) {
+	notApplied := run.WaitsFor(stages.Gate) && saved.Status.ObservedGeneration != saved.Generation
+	if !notApplied || rollback || controller.IsDeleted(saved) {
 		return cluster, nil
 	}
 	f, err := fleet.Of(ctx, c.env, saved)
-	cluster.MissedTurn = err == nil && !rollout.MayCatchUp(f, saved.Spec.Member)
+	cluster.MissedTurn = err == nil && rollout.AwaitsCatchUp(f, saved)
 	return cluster, client.IgnoreNotFound(err)
 }
 
@@ -44,16 +47,25 @@ func (c *Controller) markProbe(k, saved *api.Kustomization) {
 	if err == nil {
 		return
 	}
-	message := controller.Clip("the cluster does not answer: " + err.Error())
-	if isUnreachable(saved) {
-		message = controller.Ready(saved).Message // the error's words may differ each time
+	message := controller.Clip(noAnswer + err.Error())
+	if before := controller.Ready(saved).Message; isUnreachable(saved) && strings.HasPrefix(before, noAnswer) {
+		message = before // the error's words may differ each time
 	}
 	controller.ConditionsOf(k).MarkFailed(rollout.UnreachableReason, message)
+}
+
+// markReturn tells the Fleet that a cluster which missed its turn answers again.
+func (c *Controller) markReturn(k *api.Kustomization, run *controller.Run) {
+	probe := c.prober.last(client.ObjectKeyFromObject(k))
+	if run.WaitsFor(stages.Gate) && isUnreachable(k) && probe.answered(run.ID(), time.Time{}) {
+		controller.ConditionsOf(k).MarkFailed(rollout.UnreachableReason, rollout.ReturnedMessage)
+	}
 }
 
 // monitorCluster follows a member's run past the gate. It tells a cluster that has gone away from
 // one that is slow or failing, which would hold up or halt the Fleet. It returns when to look again.
 func (c *Controller) monitorCluster(k, saved *api.Kustomization, run *controller.Run) time.Duration {
+	c.markReturn(k, run)
 	if k.Spec.Member == nil || k.Spec.Suspend || !run.Passed(stages.Gate) || run.Owner.Generation != k.Generation {
 		return 0
 	}

@@ -3,11 +3,13 @@ package rollout
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
 )
@@ -33,6 +35,10 @@ type Cluster struct {
 	Agent  bool
 	// InClusterAPI names the Cluster object, if any, that may have more labels.
 	InClusterAPI string
+	// Fault says why the cluster can have no member.
+	Fault string
+	// Claimants are the Secrets that stand for a cluster with a fault.
+	Claimants []string
 }
 
 // ClusterOf returns the cluster that a Secret stands for, if any.
@@ -48,27 +54,38 @@ func ClusterOf(secret metav1.Object) (Cluster, bool) {
 	return cluster, true
 }
 
-// Select returns the Fleet's clusters, by name.
+// Select returns the Fleet's clusters, by name. A name that several Secrets claim is one cluster, with a fault.
 func Select(f *fleet.Fleet, all []Cluster) ([]Cluster, error) {
-	var selected []Cluster
+	byName := map[string][]Cluster{}
 	for _, cluster := range all {
 		if chosen, err := selects(&f.Spec.ClusterSelector, cluster); err != nil {
 			return nil, fmt.Errorf("spec.clusterSelector: %w", err)
 		} else if chosen {
-			selected = append(selected, cluster)
+			byName[cluster.Name] = append(byName[cluster.Name], cluster)
 		}
 	}
-	slices.SortFunc(selected, func(a, b Cluster) int {
-		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Secret, b.Secret))
-	})
-	for i := 1; i < len(selected); i++ {
-		a := selected[i-1]
-		b := selected[i]
-		if a.Name == b.Name {
-			return nil, fmt.Errorf("the Secrets %s and %s both stand for the cluster %s", a.Secret, b.Secret, a.Name)
-		}
+	var selected []Cluster
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		selected = append(selected, merge(f, byName[name]))
 	}
 	return selected, nil
+}
+
+func merge(f *fleet.Fleet, claims []Cluster) Cluster {
+	slices.SortFunc(claims, func(a, b Cluster) int { return strings.Compare(a.Secret, b.Secret) })
+	cluster := claims[0]
+	switch faults := validation.IsDNS1123Subdomain(MemberName(f, cluster.Name)); {
+	case len(faults) > 0:
+		cluster.Fault = fmt.Sprintf("the Secret %s names its cluster %q, which cannot be part of an object's name: %s", cluster.Secret, cluster.Name, faults[0])
+	case len(claims) > 1:
+		cluster.Fault = fmt.Sprintf("the Secrets %s and %s both stand for the cluster %s", cluster.Secret, claims[1].Secret, cluster.Name)
+	default:
+		return cluster
+	}
+	for _, claim := range claims {
+		cluster.Claimants = append(cluster.Claimants, claim.Secret)
+	}
+	return cluster
 }
 
 // selects is false for a nil selector.

@@ -19,6 +19,7 @@
 //	Failed       its member has failed, which halts the rollout
 //	Unreachable  it does not answer, and the rollout goes on without it
 //	Suspended    a person has suspended its member, with the same effect
+//	Invalid      no member can be made for it, with the same effect
 //	Leaving      it is no longer selected, and its member is being deleted
 //	Held         it is no longer selected, and its removal waits for a person
 package rollout

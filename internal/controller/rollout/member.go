@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -14,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -28,12 +28,6 @@ const (
 	// digestAnnotation on a member tells whether it is what its Fleet would make now.
 	digestAnnotation = "sluice.gitops/member-digest"
 )
-
-// New returns the rollout of the Fleet's template and overrides at an artifact of its source.
-func New(f *fleet.Fleet, artifact meta.Artifact) fleet.Rollout {
-	spec := fleet.Spec{Template: fleet.Template{Spec: f.Spec.Template.Spec}, Overrides: f.Spec.Overrides}
-	return fleet.Rollout{ID: digestOf(spec, artifact.Revision+" "+artifact.Digest), Revision: artifact.Revision}
-}
 
 func digestOf[T fleet.Spec | *api.Kustomization | []string](value T, salt string) string {
 	encoded, _ := json.Marshal(value) // API types always encode
@@ -52,13 +46,16 @@ func Member(f *fleet.Fleet, cluster Cluster, to fleet.Rollout) (*api.Kustomizati
 		Labels: labels.Merge(template.Metadata.Labels, labels.Set{FleetLabel: f.Name}),
 	}}
 	member.SetGroupVersionKind(kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind))
-	if faults := validation.IsDNS1123Subdomain(member.Name); len(faults) > 0 {
-		return nil, fmt.Errorf("the Secret %s names its cluster %q, which cannot be part of an object's name: %s", cluster.Secret, cluster.Name, faults[0])
+	if cluster.Fault != "" {
+		return nil, errors.New(cluster.Fault)
 	}
 	spec := &member.Spec
 	spec.KubeConfig = &meta.KubeConfigReference{SecretRef: &meta.SecretKeyReference{Name: cluster.Secret}}
 	spec.DeletionPolicy = DeletionPolicy(f)
-	spec.Member = &api.Membership{Fleet: f.Name, Cluster: cluster.Name, Rollout: to.ID, Revision: to.Revision, Agent: cluster.Agent, Origins: map[string]string{}}
+	spec.Member = &api.Membership{
+		Fleet: f.Name, Cluster: cluster.Name, Rollout: to.ID, Revision: to.Revision, Snapshot: to.Inputs.Snapshot,
+		Agent: cluster.Agent, Origins: map[string]string{},
+	}
 	for i, override := range f.Spec.Overrides {
 		selected, err := selects(override.Selector, cluster)
 		if err != nil {
@@ -68,13 +65,26 @@ func Member(f *fleet.Fleet, cluster Cluster, to fleet.Rollout) (*api.Kustomizati
 			addOverride(spec, override, fmt.Sprintf("/spec/overrides/%d", i))
 		}
 	}
-	member.Annotations = labels.Merge(template.Metadata.Annotations, labels.Set{digestAnnotation: digestOf(&api.Kustomization{Spec: *spec}, "")})
+	member.Annotations = labels.Merge(template.Metadata.Annotations, labels.Set{digestAnnotation: specDigest(*spec)})
 	at := field.NewPath("spec", "template", "metadata")
 	faults := append(metav1validation.ValidateLabels(template.Metadata.Labels, at.Child("labels")), apivalidation.ValidateAnnotations(member.Annotations, at.Child("annotations"))...)
 	if len(faults) > 0 {
 		return nil, slices.MinFunc(faults, func(a, b *field.Error) int { return cmp.Compare(a.Error(), b.Error()) }) // the same at each try
 	}
 	return member, nil
+}
+
+func specDigest(spec api.KustomizationSpec) string {
+	return digestOf(&api.Kustomization{Spec: spec}, "")
+}
+
+// hasHadTurn reports whether a member is as wanted, but for an earlier revision or snapshot that gives the same render.
+func hasHadTurn(member, wanted *api.Kustomization) bool {
+	spec := wanted.Spec
+	spec.Member = new(*spec.Member)
+	spec.Member.Revision = member.Spec.Member.Revision
+	spec.Member.Snapshot = member.Spec.Member.Snapshot
+	return member.Annotations[digestAnnotation] == specDigest(spec) && member.Spec.Member.BackTo == ""
 }
 
 // DeletionPolicy returns what becomes of the workloads of a cluster that leaves the Fleet.

@@ -32,9 +32,21 @@ type Step struct {
 	Wait time.Duration
 }
 
+// Observed is what a step is decided from, beside the Fleet.
+type Observed struct {
+	Clusters []Cluster
+	// Members are the Fleet's Kustomizations, by cluster.
+	Members map[string]*api.Kustomization
+	// Target is what [Target] returned.
+	Target fleet.Rollout
+	// Good is the snapshot of what [LastGood] returned, or nil if the log lacks it.
+	Good *Snapshot
+}
+
 // entry is one cluster's place in a rollout.
 type entry struct {
 	fleet.ClusterStatus
+	cluster Cluster
 	// wanted is the member as the rollout would make it, and member as the cluster has it, or nil.
 	wanted *api.Kustomization
 	member *api.Kustomization
@@ -45,11 +57,10 @@ type wave struct {
 	entries []*entry
 }
 
-// Next returns the step that is due. Members are the Fleet's Kustomizations, by cluster.
-// It needs no memory beyond them and the Fleet's status.
-func Next(f *fleet.Fleet, clusters []Cluster, members map[string]*api.Kustomization, target fleet.Rollout) (Step, error) {
-	step := Step{Status: carryOver(f.Status, target)}
-	waves, err := assignWaves(f, clusters, members, target)
+// Next returns the step that is due. It needs no memory beyond the members and the Fleet's status.
+func Next(f *fleet.Fleet, seen Observed) (Step, error) {
+	step := Step{Status: carryOver(f.Status, seen.Target)}
+	waves, err := assignWaves(f, seen)
 	if err != nil {
 		return step, err
 	}
@@ -58,15 +69,17 @@ func Next(f *fleet.Fleet, clusters []Cluster, members map[string]*api.Kustomizat
 	if !rollout.Completed && len(all.in(fleet.Failed)) > 0 {
 		rollout.Failed = true
 	}
-	requested := f.Annotations[fleet.RollbackAnnotation] == target.ID
+	rollout.Failures = failuresOf(f, *rollout, waves)
+	requested := f.Annotations[fleet.RollbackAnnotation] == rollout.ID
 	automatic := f.Spec.RollbackOnFailure && rollout.Failed
 	if goesBack := requested || automatic; goesBack && step.Status.LastGood != nil {
 		step.rollBack(all)
 	} else {
 		step.advance(f, waves)
 	}
+	step.catchUp(f, waves, seen.Good)
 	for _, w := range waves {
-		if len(w.entries) == 0 && w.Selector != nil && len(clusters) > 0 {
+		if len(w.entries) == 0 && w.Selector != nil && len(seen.Clusters) > 0 {
 			step.Message += fmt.Sprintf("; wave %s selects no cluster", w.Name)
 		}
 	}
@@ -76,21 +89,7 @@ func Next(f *fleet.Fleet, clusters []Cluster, members map[string]*api.Kustomizat
 	return step, nil
 }
 
-// carryOver returns what the next status keeps of the saved one.
-func carryOver(saved fleet.Status, target fleet.Rollout) fleet.Status {
-	status := fleet.Status{Rollout: saved.Rollout, LastGood: saved.LastGood, Conditions: saved.Conditions}
-	if saved.Rollout.ID == target.ID {
-		status.ProvenWaves = slices.Clone(saved.ProvenWaves)
-		return status
-	}
-	status.Rollout = target
-	if saved.Rollout.Completed && saved.Phase != fleet.RollingBack && saved.Phase != fleet.RolledBack {
-		status.LastGood = &saved.Rollout
-	}
-	return status
-}
-
-func assignWaves(f *fleet.Fleet, clusters []Cluster, members map[string]*api.Kustomization, target fleet.Rollout) ([]wave, error) {
+func assignWaves(f *fleet.Fleet, seen Observed) ([]wave, error) {
 	var waves []wave
 	for i, spec := range f.Spec.Waves {
 		if spec.Selector == nil && i < len(f.Spec.Waves)-1 {
@@ -99,45 +98,55 @@ func assignWaves(f *fleet.Fleet, clusters []Cluster, members map[string]*api.Kus
 		waves = append(waves, wave{Wave: spec})
 	}
 	waves = append(waves, wave{Wave: fleet.Wave{Name: restWave}})
-	before := map[string]fleet.State{}
-	if f.Status.Rollout.ID == target.ID {
-		for _, saved := range f.Status.Clusters {
-			before[saved.Name] = saved.State
+	before := map[string]fleet.ClusterStatus{}
+	for _, saved := range f.Status.Clusters {
+		if f.Status.Rollout.ID != seen.Target.ID {
+			saved.State = ""
 		}
+		before[saved.Name] = saved
 	}
-	for _, cluster := range clusters {
+	for _, cluster := range seen.Clusters {
 		i, err := waveOf(waves, cluster)
 		if err != nil {
 			return nil, err
 		}
-		wanted, err := Member(f, cluster, target)
-		if err != nil {
-			return nil, err
+		e := &entry{cluster: cluster, ClusterStatus: fleet.ClusterStatus{Name: cluster.Name, Wave: waves[i].Name, State: fleet.Invalid, Message: shorten(cluster.Fault)}}
+		if cluster.Fault == "" {
+			e.wanted, err = Member(f, cluster, seen.Target)
+			if err != nil {
+				return nil, err
+			}
+			e.read(seen.Members[cluster.Name], before[cluster.Name])
 		}
-		e := newEntry(wanted, members[cluster.Name], before[cluster.Name])
-		e.Name = cluster.Name
-		e.Wave = waves[i].Name
 		waves[i].entries = append(waves[i].entries, e)
 	}
 	return waves, nil
 }
 
-func newEntry(wanted, member *api.Kustomization, before fleet.State) *entry {
-	e := &entry{ClusterStatus: fleet.ClusterStatus{State: fleet.Pending}, wanted: wanted}
-	switch {
-	case member == nil:
-	case isLeaving(member):
+// read fills the entry from its member, if there is one, and from what the status last said of it.
+func (e *entry) read(member *api.Kustomization, before fleet.ClusterStatus) {
+	e.State = fleet.Pending
+	if member == nil {
+		return
+	}
+	if isLeaving(member) {
 		e.State = fleet.Updating
 		e.Message = "its old Kustomization has yet to go"
-	default:
-		e.member = member
-		e.Revision = member.Status.LastAppliedRevision
-		e.Message = failureOf(member)
-		if member.Annotations[digestAnnotation] == wanted.Annotations[digestAnnotation] && member.Spec.Member.BackTo == "" {
-			e.State, e.Message = stateOf(member, before)
-		}
+		return
 	}
-	return e
+	e.member = member
+	e.Message = failureOf(member)
+	e.CatchUp = catchUpOf(member, before.CatchUp)
+	if hasHadTurn(member, e.wanted) {
+		e.State, e.Message = stateOf(member, before.State)
+	}
+	e.Revision = revisionOf(member, e.State)
+	switch {
+	case e.State == fleet.Updating && e.CatchUp == fleet.Waiting:
+		e.State = fleet.Unreachable
+	case e.State == fleet.Unreachable && e.CatchUp == fleet.Granted:
+		e.State = fleet.Updating
+	}
 }
 
 func waveOf(waves []wave, cluster Cluster) (int, error) {
@@ -174,10 +183,11 @@ func (w wave) isUnfinished() bool { return len(w.in(fleet.Pending, fleet.Updatin
 
 // firstOpen returns the index of the first wave that is not done, or -1, and proven with the waves before that one.
 // One cluster must have been healthy: a wave whose clusters are all unreachable has tried nothing.
-func firstOpen(waves []wave, proven []string) (int, []string) {
+func firstOpen(waves []wave, proven []string, failures []fleet.Failure) (int, []string) {
 	for i, w := range waves {
+		hasFailed := slices.ContainsFunc(failures, func(failure fleet.Failure) bool { return failure.Wave == w.Name && !isSuspended(waves, failure) })
 		switch {
-		case w.isUnfinished():
+		case w.isUnfinished() || hasFailed:
 			return i, proven
 		case len(w.entries) == 0 || slices.Contains(proven, w.Name):
 		case len(w.in(fleet.Healthy)) == 0:
@@ -192,52 +202,94 @@ func firstOpen(waves []wave, proven []string) (int, []string) {
 func (s *Step) advance(f *fleet.Fleet, waves []wave) {
 	status := &s.Status
 	all := joined(waves)
-	s.refreshMetadata(all)
-	open, proven := firstOpen(waves, status.ProvenWaves)
+	open, proven := firstOpen(waves, status.ProvenWaves, status.Rollout.Failures)
 	status.ProvenWaves = proven
+	abandoned := abandonedFailures(status.Rollout.Failures, waves, open)
 	healthy := len(all.in(fleet.Healthy))
-	allTried := !all.isUnfinished() && healthy > 0
-	if open < 0 || allTried {
-		status.Phase = fleet.Complete
-		status.Rollout.Completed = status.Rollout.Completed || len(all.entries) > 0
-		s.Message = fmt.Sprintf("%s at %s%s", phrase.Count(healthy, "cluster is", "clusters are"), status.Rollout.Revision, leftBehind(all))
-		return
-	}
-	current := waves[open]
-	status.Wave = current.Name
-	pending := current.in(fleet.Pending)
+	allTried := !all.isUnfinished() && healthy > 0 && !hasOpenFailure(status.Rollout.Failures, waves)
+	isDone := open < 0 || allTried
+	status.Phase = fleet.Progressing
+	moved := s.refresh(all)
 	switch failed := all.in(fleet.Failed); {
 	case len(failed) > 0:
 		status.Phase = fleet.Halted
 		status.Wave = failed[0].Wave
 		s.Message = fmt.Sprintf("%s failed in wave %s. %s: %s", phrase.Count(len(failed), "cluster", "clusters"), failed[0].Wave, failed[0].Name, failed[0].Message)
+	case len(abandoned) > 0:
+		status.Phase = fleet.Halted
+		status.Wave = abandoned[0].Wave
+		s.Message = fmt.Sprintf("wave %s has not passed, and no longer has %s. To go on without it: sluice fleet skip %s/%s. %[2]s: %[5]s",
+			abandoned[0].Wave, abandoned[0].Cluster, f.Namespace, f.Name, abandoned[0].Message)
+	case moved > 0:
+		s.Message = fmt.Sprintf("%s to %s, which renders the same", phrase.Count(moved, "cluster moves", "clusters move"), status.Rollout.Revision)
+	case isDone:
+		status.Phase = fleet.Complete
+		status.Rollout.Completed = status.Rollout.Completed || healthy > 0
+		s.Message = fmt.Sprintf("%s at %s%s", phrase.Count(healthy, "cluster is", "clusters are"), status.Rollout.Revision, leftBehind(all))
+	default:
+		s.advanceWave(f, waves[open], all)
+	}
+}
+
+func (s *Step) advanceWave(f *fleet.Fleet, current, all wave) {
+	status := &s.Status
+	status.Wave = current.Name
+	pending := current.in(fleet.Pending)
+	switch {
 	case IsPaused(f):
 		status.Phase = fleet.Paused
 		s.Message = "paused in wave " + current.Name
-	case current.NeedsApproval && len(pending) > 0 && !slices.Contains(approvals(f), Approval(status.Rollout, current.Name)):
+	case current.NeedsApproval && len(pending) > 0 && !isListed(f, fleet.ApproveAnnotation, Approval(status.Rollout, current.Name)):
 		status.Phase = fleet.AwaitingApproval
 		s.Message = fmt.Sprintf("wave %s waits for approval of %s: sluice fleet approve %s/%s", current.Name, status.Rollout.Revision, f.Namespace, f.Name)
 	default:
-		room := cmp.Or(current.MaxInFlight, f.Spec.MaxInFlight, defaultMaxInFlight) - len(all.in(fleet.Updating))
-		for _, next := range pending[:max(min(room, len(pending)), 0)] {
-			next.State = fleet.Updating
-			s.Write = append(s.Write, next.wanted)
+		for _, next := range retriesFirst(status.Rollout.Failures, current) {
+			if hasRoom(f, current, all) {
+				s.start(next)
+			}
 		}
-		status.Phase = fleet.Progressing
 		s.Message = fmt.Sprintf("wave %s: %d of %d at %s%s", current.Name, len(current.in(fleet.Healthy)), len(current.entries), status.Rollout.Revision, leftBehind(current))
 	}
 }
 
-// refreshMetadata passes on labels and annotations, such as an approval of deletions, with no new rollout.
-func (s *Step) refreshMetadata(all wave) {
-	for _, e := range all.in(fleet.Updating, fleet.Healthy, fleet.Failed, fleet.Unreachable) {
-		if e.member == nil {
-			continue
+// start gives a cluster its turn.
+func (s *Step) start(e *entry) {
+	e.State = fleet.Updating
+	e.CatchUp = ""
+	s.Write = append(s.Write, e.wanted)
+}
+
+// hasRoom reports whether one more cluster of a wave may be updated.
+func hasRoom(f *fleet.Fleet, w, all wave) bool {
+	room := cmp.Or(w.MaxInFlight, f.Spec.MaxInFlight, defaultMaxInFlight)
+	for _, e := range all.entries {
+		if e.State == fleet.Updating || e.CatchUp == fleet.Granted {
+			room--
 		}
-		if !hasAll(e.member.Labels, e.wanted.Labels) || !hasAll(e.member.Annotations, e.wanted.Annotations) {
-			s.Write = append(s.Write, e.wanted)
+		if room == 0 {
+			return false
 		}
 	}
+	return true
+}
+
+// refresh passes on what needs no rollout: labels, annotations such as an approval of deletions, and a
+// revision or variables that render the same. It returns how many healthy clusters must now report again.
+func (s *Step) refresh(all wave) (moved int) {
+	for _, e := range all.in(fleet.Updating, fleet.Healthy, fleet.Failed, fleet.Unreachable) {
+		if e.member == nil || e.member.Status.Rollback != nil {
+			continue
+		}
+		if hasAll(e.member.Labels, e.wanted.Labels) && hasAll(e.member.Annotations, e.wanted.Annotations) {
+			continue
+		}
+		s.Write = append(s.Write, e.wanted)
+		if e.State == fleet.Healthy && e.member.Annotations[digestAnnotation] != e.wanted.Annotations[digestAnnotation] {
+			e.State = fleet.Updating
+			moved++
+		}
+	}
+	return moved
 }
 
 func hasAll(have, want map[string]string) bool {
@@ -250,7 +302,7 @@ func hasAll(have, want map[string]string) bool {
 }
 
 func leftBehind(w wave) (text string) {
-	for _, state := range []fleet.State{fleet.Unreachable, fleet.Suspended} {
+	for _, state := range []fleet.State{fleet.Unreachable, fleet.Suspended, fleet.Invalid} {
 		if count := len(w.in(state)); count > 0 {
 			text += fmt.Sprintf(", %d %s", count, strings.ToLower(string(state)))
 		}
@@ -263,9 +315,9 @@ func IsPaused(f *fleet.Fleet) bool {
 	return f.Spec.Paused || f.Annotations[fleet.PausedAnnotation] == "true"
 }
 
-// Approval returns the entry of [fleet.ApproveAnnotation] that lets a wave of a rollout start.
-func Approval(rollout fleet.Rollout, wave string) string { return rollout.ID + "/" + wave }
+// Approval returns the entry of [fleet.ApproveAnnotation] for a wave, or of [fleet.SkipAnnotation] for a cluster.
+func Approval(rollout fleet.Rollout, name string) string { return rollout.ID + "/" + name }
 
-func approvals(f *fleet.Fleet) []string {
-	return strings.Split(strings.ReplaceAll(f.Annotations[fleet.ApproveAnnotation], " ", ""), ",")
+func isListed(f *fleet.Fleet, annotation, entry string) bool {
+	return slices.Contains(strings.Split(strings.ReplaceAll(f.Annotations[annotation], " ", ""), ","), entry)
 }

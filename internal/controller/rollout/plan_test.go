@@ -3,6 +3,7 @@ package rollout
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -41,18 +42,38 @@ func newWorld(t *testing.T, sizes ...int) *world {
 
 // step returns the clusters whose turn has come.
 func (w *world) step(revision string) (written []string) {
-	step, err := Next(w.fleet, w.clusters, w.members, New(w.fleet, meta.Artifact{Revision: revision}))
+	target := Target(w.fleet, New(w.fleet, meta.Artifact{Revision: revision}, ""), func(earlier fleet.Rollout) bool { return renderOf(earlier.Revision) == renderOf(revision) })
+	step, err := Next(w.fleet, Observed{Clusters: w.clusters, Members: w.members, Target: target, Good: &Snapshot{}})
 	require.NoError(w, err)
 	w.fleet.Status = step.Status
 	for _, member := range step.Write {
 		name := member.Spec.Member.Cluster
-		w.members[name], w.updating, written = member, append(w.updating, member), append(written, name)
+		member.Generation = 1
+		if old := w.members[name]; old != nil {
+			member.Generation = old.Generation + 1
+			member.Status = old.Status
+			member.Spec.Suspend = old.Spec.Suspend
+		}
+		w.members[name] = member
+		w.updating = append(w.updating, member)
+		written = append(written, name)
 	}
 	return written
 }
 
 func report(member *api.Kustomization, status metav1.ConditionStatus, reason string) {
-	member.Status.Conditions = []metav1.Condition{{Type: meta.ReadyCondition, Status: status, Reason: reason}}
+	member.Status.Conditions = []metav1.Condition{{Type: meta.ReadyCondition, Status: status, Reason: reason, ObservedGeneration: member.Generation}}
+}
+
+// renderOf stands for rendering: the revisions "a" and "a+readme" give the same objects.
+func renderOf(revision string) string {
+	render, _, _ := strings.Cut(revision, "+")
+	return render
+}
+
+func reportReturn(member *api.Kustomization) {
+	report(member, metav1.ConditionFalse, UnreachableReason)
+	member.Status.Conditions[0].Message = ReturnedMessage
 }
 
 func TestNoOrderOfReportsBreaksTheWavesOrTheBound(t *testing.T) {
@@ -132,7 +153,7 @@ func TestAFailureIsNotForgotten(t *testing.T) {
 			hide(w.members["0-1"])
 			require.Empty(t, w.step("bad"))
 			require.Equal(t, fleet.Halted, w.fleet.Status.Phase)
-			require.True(t, MayCatchUp(w.fleet, w.members["0-1"].Spec.Member), "only its own retry can end the halt")
+			require.False(t, AwaitsCatchUp(w.fleet, w.members["0-1"]), "only its own retry can end the halt")
 		})
 	}
 }
@@ -152,36 +173,13 @@ func TestAWaveStaysProvenWhenItsClustersGoAway(t *testing.T) {
 	require.Equal(t, fleet.Progressing, w.fleet.Status.Phase)
 }
 
-func TestAClusterCatchesUpOnlyOnARolloutThatGoesOnOrCompleted(t *testing.T) {
-	w := newWorld(t, 1, 2)
-	reach := func(revision string, status metav1.ConditionStatus) *api.Membership {
-		w.step(revision)
-		report(w.members["0-0"], metav1.ConditionTrue, "Done")
-		w.step(revision)
-		report(w.members["1-0"], status, "Any")
-		report(w.members["1-1"], metav1.ConditionFalse, UnreachableReason)
-		w.step(revision)
-		return w.members["1-1"].Spec.Member
-	}
-	good := reach("good", metav1.ConditionTrue)
-	require.True(t, MayCatchUp(w.fleet, good))
-	w.fleet.Spec.Paused = true
-	require.False(t, MayCatchUp(w.fleet, good))
-	w.fleet.Spec.Paused = false
-	bad := reach("bad", metav1.ConditionFalse)
-	require.False(t, MayCatchUp(w.fleet, bad))
-	w.step("mended")
-	require.False(t, MayCatchUp(w.fleet, bad))
-	require.True(t, MayCatchUp(w.fleet, good))
-}
-
 func TestWavesThatCannotWorkAreNamed(t *testing.T) {
 	w := newWorld(t, 0, 1)
-	step, err := Next(w.fleet, w.clusters, w.members, fleet.Rollout{ID: "a"})
+	step, err := Next(w.fleet, Observed{Clusters: w.clusters, Target: fleet.Rollout{ID: "a"}})
 	require.NoError(t, err)
 	require.Contains(t, step.Message, "; wave 0 selects no cluster")
 	w.fleet.Spec.Waves[0].Selector = nil
-	_, err = Next(w.fleet, w.clusters, w.members, fleet.Rollout{ID: "a"})
+	_, err = Next(w.fleet, Observed{Clusters: w.clusters, Target: fleet.Rollout{ID: "a"}})
 	require.ErrorContains(t, err, "spec.waves[0] has no selector")
 }
 

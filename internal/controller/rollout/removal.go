@@ -26,8 +26,8 @@ type Removal struct {
 	DeletionPolicy string
 }
 
-// Dissolve returns the step of a Fleet that is being deleted.
-func Dissolve(f *fleet.Fleet, members map[string]*api.Kustomization) Step {
+// Dissolve returns the step of a Fleet that is being deleted. Its members go under policy.
+func Dissolve(f *fleet.Fleet, members map[string]*api.Kustomization, policy string) Step {
 	step := Step{Status: *f.Status.DeepCopy(), Message: phrase.Count(len(members), "cluster has", "clusters have") + " yet to leave"}
 	step.Status.Phase = fleet.Progressing
 	step.Status.Wave = ""
@@ -35,7 +35,7 @@ func Dissolve(f *fleet.Fleet, members map[string]*api.Kustomization) Step {
 	step.Status.RemovalCode = ""
 	step.Status.Departure = nil
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		step.remove(members[name], DeletionPolicy(f))
+		step.remove(members[name], policy)
 	}
 	return step
 }
@@ -45,9 +45,13 @@ func Dissolve(f *fleet.Fleet, members map[string]*api.Kustomization) Step {
 func (s *Step) AddRemovals(f *fleet.Fleet, clusters []Cluster, members map[string]*api.Kustomization, guarded bool, now time.Time) {
 	names := map[string]bool{}
 	secrets := map[string]bool{}
+	faulty := map[string]bool{}
 	for _, cluster := range clusters {
 		names[cluster.Name] = true
 		secrets[cluster.Secret] = true
+		for _, secret := range cluster.Claimants {
+			faulty[secret] = true
+		}
 	}
 	var emptied []*api.Kustomization
 	for _, name := range slices.Sorted(maps.Keys(members)) {
@@ -55,6 +59,8 @@ func (s *Step) AddRemovals(f *fleet.Fleet, clusters []Cluster, members map[strin
 		case names[name] && isLeaving(member): // it is back, and gets a new member
 			s.Remove = append(s.Remove, Removal{member, kustomizev1.DeletionPolicyOrphan})
 		case names[name]:
+		case faulty[secretOf(member)]:
+			s.markLeaving(member, fleet.Held, "its Secret now has a cluster name that is invalid or taken")
 		case secrets[secretOf(member)]: // it has only changed its name
 			s.remove(member, kustomizev1.DeletionPolicyOrphan)
 		case isLeaving(member):

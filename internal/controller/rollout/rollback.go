@@ -12,6 +12,9 @@ func (s *Step) rollBack(all wave) {
 	good := s.Status.LastGood
 	var moved wave
 	for _, e := range all.entries {
+		if e.State == fleet.Invalid {
+			continue
+		}
 		e.State = fleet.Pending
 		e.Message = ""
 		if e.member != nil && e.member.Spec.Member.Rollout != good.ID {
@@ -24,8 +27,7 @@ func (s *Step) rollBack(all wave) {
 			continue
 		}
 		e.wanted.Spec.Member.BackTo = good.ID
-		e.State = fleet.Updating
-		s.Write = append(s.Write, e.wanted)
+		s.start(e)
 	}
 	s.Status.Phase = fleet.RolledBack
 	if len(moved.in(fleet.Updating)) > 0 {

@@ -1,7 +1,7 @@
 package rollout
 
 import (
-	"slices"
+	"cmp"
 
 	"github.com/fluxcd/pkg/apis/meta"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
@@ -15,6 +15,8 @@ import (
 // UnreachableReason is that of a member's Ready condition while its cluster does not answer.
 const UnreachableReason = "ClusterUnreachable"
 
+const tryingAgain = "trying again"
+
 // maxMessage keeps the status of a Fleet whose clusters all fail within an object's size.
 const maxMessage = 300
 
@@ -22,10 +24,13 @@ const maxMessage = 300
 // interval or to retry, what it showed before still stands.
 func stateOf(member *api.Kustomization, before fleet.State) (fleet.State, string) {
 	ready := apimeta.FindStatusCondition(member.Status.Conditions, meta.ReadyCondition)
+	isStale := ready == nil || ready.ObservedGeneration != member.Generation
 	switch {
 	case member.Spec.Suspend:
 		return fleet.Suspended, ""
-	case ready == nil || ready.ObservedGeneration != member.Generation:
+	case isStale && before == fleet.Failed:
+		return before, tryingAgain
+	case isStale:
 		return fleet.Updating, ""
 	case member.Status.Rollback != nil && member.Spec.Member.BackTo == "":
 		return fleet.Failed, "it is rolled back to run " + shorten(member.Status.Rollback.Run)
@@ -43,22 +48,20 @@ func stateOf(member *api.Kustomization, before fleet.State) (fleet.State, string
 	case ready.Status == metav1.ConditionFalse:
 		return fleet.Failed, shorten(ready.Message)
 	case before == fleet.Failed:
-		return before, "trying again"
+		return before, tryingAgain
 	case before == fleet.Healthy:
 		return before, ""
 	}
 	return fleet.Updating, ""
 }
 
-// MayCatchUp reports whether a member whose cluster was out of reach at its turn may apply its rollout now.
-func MayCatchUp(f *fleet.Fleet, member *api.Membership) bool {
-	status := f.Status
-	if member.Rollout != status.Rollout.ID {
-		return status.LastGood != nil && member.Rollout == status.LastGood.ID
+// revisionOf returns the revision that has failed in a member's cluster, or else the one that it runs.
+func revisionOf(member *api.Kustomization, state fleet.State) string {
+	own, _ := stateOf(member, state)
+	if own == fleet.Failed && member.Status.Rollback == nil {
+		return cmp.Or(member.Spec.Member.Revision, member.Status.LastAttemptedRevision)
 	}
-	retries := slices.ContainsFunc(status.Clusters, func(c fleet.ClusterStatus) bool { return c.Name == member.Cluster && c.State == fleet.Failed })
-	goesOn := !IsPaused(f) && slices.Contains([]fleet.Phase{fleet.Progressing, fleet.AwaitingApproval, fleet.Complete}, status.Phase)
-	return retries || goesOn
+	return member.Status.LastAppliedRevision
 }
 
 func shorten(text string) string { return phrase.Clip(text, maxMessage) }

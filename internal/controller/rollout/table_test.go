@@ -25,7 +25,7 @@ func TestNext(t *testing.T) {
 	approved := func(revision string) func(*fleet.Fleet) {
 		return func(f *fleet.Fleet) {
 			needsApproval(f)
-			f.Annotations = map[string]string{fleet.ApproveAnnotation: Approval(New(f, meta.Artifact{Revision: revision}), "1")}
+			f.Annotations = map[string]string{fleet.ApproveAnnotation: Approval(New(f, meta.Artifact{Revision: revision}, ""), "1")}
 		}
 	}
 	second := []string{"1-0", "1-1", "1-2"}
@@ -59,13 +59,13 @@ func TestNext(t *testing.T) {
 		"takes its own approval":           {states: [4]string{healthy}, edit: approved("r1"), phase: fleet.Progressing, written: second},
 		"takes no other rollout's":         {states: [4]string{healthy}, edit: approved("r0"), phase: fleet.AwaitingApproval},
 		"halts with nothing to go back to": {states: [4]string{failed}, edit: func(f *fleet.Fleet) { f.Spec.RollbackOnFailure = true }, phase: fleet.Halted},
-		"takes back only the clusters that moved": {
+		"takes back the clusters that moved, and brings new ones to the same": {
 			states: [4]string{healthy, failed},
 			edit: func(f *fleet.Fleet) {
 				f.Spec.RollbackOnFailure = true
 				f.Status.LastGood = &fleet.Rollout{ID: "good"}
 			},
-			phase: fleet.RollingBack, written: []string{"0-0", "1-0"},
+			phase: fleet.RollingBack, written: []string{"0-0", "1-0", "1-1", "1-2"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -77,7 +77,7 @@ func TestNext(t *testing.T) {
 				if state == untouched {
 					continue
 				}
-				member, err := Member(w.fleet, w.clusters[i], New(w.fleet, meta.Artifact{Revision: "r1"}))
+				member, err := Member(w.fleet, w.clusters[i], New(w.fleet, meta.Artifact{Revision: "r1"}, ""))
 				require.NoError(t, err)
 				w.members[w.clusters[i].Name] = member
 				switch state {

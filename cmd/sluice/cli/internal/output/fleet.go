@@ -64,7 +64,7 @@ func clusterState(state fleet.State) span {
 	switch state {
 	case fleet.Healthy:
 		return green(string(state))
-	case fleet.Failed:
+	case fleet.Failed, fleet.Invalid:
 		return red(string(state))
 	case fleet.Updating:
 		return cyan(string(state))

@@ -1,0 +1,127 @@
+package rollout
+
+import (
+	"slices"
+
+	"github.com/sluice-gitops/sluice/api/fleet"
+)
+
+// failuresOf returns the rollout's failures: with the clusters that fail now, and without those that have ended.
+func failuresOf(f *fleet.Fleet, rollout fleet.Rollout, waves []wave) []fleet.Failure {
+	all := joined(waves)
+	failures := slices.DeleteFunc(slices.Clone(rollout.Failures), func(failure fleet.Failure) bool {
+		state := all.stateOf(failure.Cluster)
+		if state == fleet.Failed {
+			return failure.Inherited // it is the rollout's own now
+		}
+		i := indexOf(waves, failure.Wave)
+		waveIsHealthy := i >= 0 && len(waves[i].in(fleet.Healthy)) > 0
+		provenAgain := failure.Inherited && waveIsHealthy
+		return state == fleet.Healthy || provenAgain || isListed(f, fleet.SkipAnnotation, Approval(rollout, failure.Cluster))
+	})
+	if rollout.Completed { // every wave has it, so there is nothing left to stop
+		return nil
+	}
+	for _, e := range all.in(fleet.Failed) {
+		if !hasFailure(failures, e.Name) {
+			failures = append(failures, fleet.Failure{Cluster: e.Name, Wave: e.Wave, Message: e.Message})
+		}
+	}
+	for _, left := range leftUntried(f.Status, rollout, waves) {
+		if !hasFailure(failures, left.Name) {
+			failures = append(failures, fleet.Failure{Cluster: left.Name, Wave: left.Wave, Message: "it left before its wave had passed", Inherited: true})
+		}
+	}
+	return failures
+}
+
+// leftUntried returns the clusters that have just left a wave empty, before it passed the rollout. The waves after it must not take that for a pass.
+func leftUntried(saved fleet.Status, rollout fleet.Rollout, waves []wave) (left []fleet.ClusterStatus) {
+	if saved.Rollout.ID != rollout.ID {
+		return nil
+	}
+	for _, cluster := range saved.Clusters {
+		i := indexOf(waves, cluster.Wave)
+		if i < 0 || len(waves[i].entries) > 0 || slices.Contains(saved.ProvenWaves, cluster.Wave) {
+			continue
+		}
+		if len(joined(waves[i+1:]).in(fleet.Pending)) > 0 {
+			left = append(left, cluster)
+		}
+	}
+	return left
+}
+
+// abandonedFailures returns the failures that no cluster can end any more, and that stand in the way of the open wave.
+func abandonedFailures(failures []fleet.Failure, waves []wave, open int) (abandoned []fleet.Failure) {
+	for _, failure := range failures {
+		i := indexOf(waves, failure.Wave)
+		if isSuspended(waves, failure) || i > open {
+			continue
+		}
+		if i < 0 || !mayEnd(failure, waves[i]) {
+			abandoned = append(abandoned, failure)
+		}
+	}
+	return abandoned
+}
+
+// mayEnd reports whether the wave of a failure has a cluster whose health would end it.
+func mayEnd(failure fleet.Failure, w wave) bool {
+	if failure.Inherited {
+		return len(w.entries) > 0
+	}
+	state := w.stateOf(failure.Cluster)
+	return state != "" && state != fleet.Invalid
+}
+
+// retriesFirst returns the pending clusters of a wave that may start. While some that failed are tried again, no other does.
+func retriesFirst(failures []fleet.Failure, w wave) []*entry {
+	var retried wave
+	for _, e := range w.in(fleet.Pending, fleet.Updating, fleet.Unreachable) {
+		if slices.ContainsFunc(failures, func(failure fleet.Failure) bool { return failure.Cluster == e.Name && !failure.Inherited }) {
+			retried.entries = append(retried.entries, e)
+		}
+	}
+	if len(retried.entries) > 0 {
+		return retried.in(fleet.Pending)
+	}
+	return w.in(fleet.Pending)
+}
+
+// isClearedFor reports whether no failure keeps the rollout from a cluster of wave i.
+func isClearedFor(failures []fleet.Failure, waves []wave, i int, cluster string) bool {
+	return !slices.ContainsFunc(failures, func(failure fleet.Failure) bool {
+		at := indexOf(waves, failure.Wave)
+		couldEndIt := at == i && (failure.Inherited || failure.Cluster == cluster)
+		return at <= i && !couldEndIt && !isSuspended(waves, failure)
+	})
+}
+
+func hasOpenFailure(failures []fleet.Failure, waves []wave) bool {
+	return slices.ContainsFunc(failures, func(failure fleet.Failure) bool { return !isSuspended(waves, failure) })
+}
+
+// isSuspended reports whether a person has suspended the member that failed, which lets the rollout pass it.
+func isSuspended(waves []wave, failure fleet.Failure) bool {
+	return slices.ContainsFunc(waves, func(w wave) bool { return w.stateOf(failure.Cluster) == fleet.Suspended })
+}
+
+func hasFailure(failures []fleet.Failure, cluster string) bool {
+	return slices.ContainsFunc(failures, func(failure fleet.Failure) bool { return failure.Cluster == cluster })
+}
+
+// indexOf returns -1 for a wave that the spec no longer has.
+func indexOf(waves []wave, name string) int {
+	return slices.IndexFunc(waves, func(w wave) bool { return w.Name == name })
+}
+
+// stateOf returns "" for a cluster that is not in the wave.
+func (w wave) stateOf(cluster string) fleet.State {
+	for _, e := range w.entries {
+		if e.Name == cluster {
+			return e.State
+		}
+	}
+	return ""
+}

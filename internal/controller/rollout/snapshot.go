@@ -1,0 +1,51 @@
+package rollout
+
+import (
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/stages"
+)
+
+// SnapshotSlot is [stages.SnapshotSlot] with its type.
+var SnapshotSlot = stages.Slot[Snapshot](stages.SnapshotSlot)
+
+// Snapshot is all that a rollout renders from, but the files. It holds secrets, so it is in the log and not in the status.
+type Snapshot struct {
+	Template  api.KustomizationSpec `json:"template"`
+	Overrides []fleet.Override      `json:"overrides,omitempty"`
+	// Data has each object of the template's substituteFrom that exists, by Kind/name.
+	Data map[string]map[string]stages.Variable `json:"data,omitempty"`
+}
+
+// Read returns the data of a ConfigMap or Secret, or the error that the API server gave for it.
+func (s *Snapshot) Read(kind, name string) (map[string]stages.Variable, error) {
+	data, found := s.Data[kind+"/"+name]
+	if !found {
+		return nil, apierrors.NewNotFound(schema.GroupResource{Resource: strings.ToLower(kind) + "s"}, name)
+	}
+	return data, nil
+}
+
+// fleetFor returns f as it was, for a cluster that joins. If no override named the cluster then,
+// it gets those that name it today, since they are commonly added with it.
+func (s *Snapshot) fleetFor(f *fleet.Fleet, cluster string) *fleet.Fleet {
+	names := func(override fleet.Override) bool { return slices.Contains(override.Clusters, cluster) }
+	then := *f
+	then.Spec.Template.Spec = s.Template
+	then.Spec.Overrides = slices.Clone(s.Overrides)
+	if slices.ContainsFunc(s.Overrides, names) {
+		return &then
+	}
+	for _, override := range f.Spec.Overrides {
+		if names(override) {
+			then.Spec.Overrides = append(then.Spec.Overrides, override)
+		}
+	}
+	return &then
+}
