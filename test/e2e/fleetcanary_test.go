@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -97,6 +98,43 @@ func TestARolloutIsAChangeOfWhatIsRendered(t *testing.T) {
 	team.approveFleet(healthy...)
 	team.push(perCluster("${cluster}"))
 	team.awaitFleet(fleet.AwaitingApproval, "canary=Healthy", "eu=Pending", "us=Pending")
+}
+
+func TestAClusterThatJoinsDoesNotWaitForItsDependencysRevision(t *testing.T) {
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("'${cluster}'", "1"), "infra/a.yaml": configMap("infra", "1")})
+	team.addCluster("canary", "ring=0")
+	team.create(kustomization("infra"))
+	team.create(strings.Replace(fleetOf([]string{"canary", "eu"}, canaryApproval), "wait: true", "wait: true, dependsOn: [{name: infra}]", 1))
+	team.awaitFleet(fleet.Complete, "canary=Healthy")
+	team.push(perCluster("2"))
+	team.awaitFleet(fleet.Complete, "canary=Healthy")
+	team.addCluster("eu")
+	team.await(team.configMap("eu"), func() bool { return true })
+	team.wantConfigMaps("canary=2", "eu=1", "infra=1")
+	team.awaitFleet(fleet.AwaitingApproval, "canary=Healthy", "eu=Pending")
+}
+
+func TestClustersThatReturnTakeTurns(t *testing.T) {
+	team := newTeam(t, shared, perCluster("1"))
+	doors := []*sync.RWMutex{team.addCluster("a"), team.addCluster("b")}
+	team.addCluster("c")
+	for _, door := range doors {
+		door.Lock()
+	}
+	team.create(fleetOf([]string{"a", "b", "c"}, "maxInFlight: 1"))
+	f := team.awaitFleet(fleet.Complete, "a=Unreachable", "b=Unreachable", "c=Healthy")
+	team.run(t, "fleet", "pause", team.expand("NS/shop"))
+	for i, name := range []string{"shop.a", "shop.b"} {
+		doors[i].Unlock()
+		team.awaitNotReady(name, "ClusterUnreachable", "answers again")
+	}
+	team.run(t, "fleet", "resume", team.expand("NS/shop"))
+	team.await(f, func() bool {
+		a := f.Status.Clusters[0]
+		b := f.Status.Clusters[1]
+		require.False(t, a.CatchUp == fleet.Granted && b.CatchUp == fleet.Granted)
+		return a.State == fleet.Healthy && b.State == fleet.Healthy
+	})
 }
 
 func TestABadClusterSecretHoldsUpNoOtherCluster(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
 )
@@ -88,4 +89,35 @@ func TestAClusterThatComesBackOrIsRenamedKeepsItsWorkloads(t *testing.T) {
 	team.awaitFleet(fleet.Complete, "a=Healthy", "renamed=Healthy")
 	wantA("fleet.shop")
 	wantB("fleet.shop")
+}
+
+func TestAFleetThatGoesWithItsCRDDeletesNoWorkload(t *testing.T) {
+	own := ownCluster(t)
+	own.run(t, "install")
+	own.serve(t, "--data-dir", own.dataDir)
+	team := newTeam(t, own, perCluster("1"))
+	team.addCluster("a")
+	team.create(deletingFleetOf("a"))
+	team.awaitFleet(fleet.Complete, "a=Healthy")
+
+	crd := team.parse("{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: fleets.sluice.gitops}}")
+	must(t, team.Client.Delete(t.Context(), crd))
+	team.awaitEvent(team.namespace, "LeftInPlace", "Fleet/NS/shop goes only because the CustomResourceDefinition")
+	must(t, team.AwaitGone(t.Context(), crd))
+	team.wantConfigMaps("a=1")
+}
+
+func TestAFleetThatGoesWithItsNamespaceDeletesNoWorkload(t *testing.T) {
+	team := newTeam(t, shared, perCluster("1"))
+	team.create("{apiVersion: v1, kind: Namespace, metadata: {name: NS-workloads}}")
+	team.addCluster("a")
+	team.create(strings.Replace(deletingFleetOf("a"), "wait: true", "wait: true, targetNamespace: NS-workloads", 1))
+	f := team.awaitFleet(fleet.Complete, "a=Healthy")
+
+	must(t, team.Client.Delete(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: team.namespace}}))
+	team.remove(f) // as the namespace controller would
+	workload := team.configMap("a")
+	workload.Namespace = team.expand("NS-workloads")
+	require.True(t, team.exists(workload))
+	team.awaitEvent(metav1.NamespaceDefault, "LeftInPlace", "Fleet/NS/shop goes only because the Namespace NS is deleted")
 }

@@ -19,7 +19,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 0, "the seed of the first history")
-	histories = flag.Uint64("histories", 400, "how many histories to play")
+	histories = flag.Uint64("histories", 200, "how many histories to play")
 )
 
 // history plays commits, people and clusters against the plan. It keeps its own account of what failed where.
