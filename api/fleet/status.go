@@ -61,7 +61,7 @@ type Rollout struct {
 	// Failed stays true once a cluster has failed before that.
 	// +optional
 	Failed bool `json:"failed,omitempty"`
-	// Failures are the clusters that failed before it completed, and have not been healthy since.
+	// Failures are the clusters that have failed at it and not been healthy since, while it may reach others.
 	// +optional
 	Failures []Failure `json:"failures,omitempty"`
 }

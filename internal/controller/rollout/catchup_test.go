@@ -51,6 +51,18 @@ func TestAClusterCatchesUpOnlyOnARolloutThatGoesOnOrCompleted(t *testing.T) {
 	}
 }
 
+func TestALateFailureStopsAClusterThatHasYetToCatchUp(t *testing.T) {
+	for reason, phase := range map[string]fleet.Phase{"": fleet.Complete, UnreachableReason: fleet.Halted} {
+		w := newWorld(t, 1, 2)
+		w.settle("r1", map[string]string{"1-1": reason})
+		report(w.members["0-0"], metav1.ConditionFalse, "Broken")
+		w.step("r1")
+		w.clusters = w.clusters[1:]
+		w.step("r1")
+		require.Equal(t, phase, w.fleet.Status.Phase)
+	}
+}
+
 func TestClustersThatReturnKeepToMaxInFlight(t *testing.T) {
 	w := newWorld(t, 3)
 	w.fleet.Spec.MaxInFlight = 1

@@ -19,13 +19,15 @@ func failuresOf(f *fleet.Fleet, rollout fleet.Rollout, waves []wave) []fleet.Fai
 		provenAgain := failure.Inherited && waveIsHealthy
 		return state == fleet.Healthy || provenAgain || isListed(f, fleet.SkipAnnotation, Approval(rollout, failure.Cluster))
 	})
-	if rollout.Completed { // every wave has it, so there is nothing left to stop
-		return nil
-	}
 	for _, e := range all.in(fleet.Failed) {
 		if !hasFailure(failures, e.Name) {
 			failures = append(failures, fleet.Failure{Cluster: e.Name, Wave: e.Wave, Message: e.Message})
 		}
+	}
+	if rollout.Completed { // all that is left to stop is a cluster that has yet to catch up
+		return slices.DeleteFunc(failures, func(failure fleet.Failure) bool {
+			return len(joined(waves[indexOf(waves, failure.Wave)+1:]).in(fleet.Pending, fleet.Unreachable)) == 0
+		})
 	}
 	for _, left := range leftUntried(f.Status, rollout, waves) {
 		if !hasFailure(failures, left.Name) {
