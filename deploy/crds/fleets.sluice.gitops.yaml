@@ -1187,8 +1187,8 @@ spec:
                         that.
                       type: boolean
                     failures:
-                      description: Failures are the clusters that failed before it
-                        completed, and have not been healthy since.
+                      description: Failures are the clusters that have failed at it
+                        and not been healthy since, while it may reach others.
                       items:
                         description: Failure keeps a rollout from the later waves,
                           also when the cluster has left.
@@ -1254,8 +1254,8 @@ spec:
                       that.
                     type: boolean
                   failures:
-                    description: Failures are the clusters that failed before it completed,
-                      and have not been healthy since.
+                    description: Failures are the clusters that have failed at it
+                      and not been healthy since, while it may reach others.
                     items:
                       description: Failure keeps a rollout from the later waves, also
                         when the cluster has left.
@@ -1335,8 +1335,8 @@ spec:
                       that.
                     type: boolean
                   failures:
-                    description: Failures are the clusters that failed before it completed,
-                      and have not been healthy since.
+                    description: Failures are the clusters that have failed at it
+                      and not been healthy since, while it may reach others.
                     items:
                       description: Failure keeps a rollout from the later waves, also
                         when the cluster has left.
