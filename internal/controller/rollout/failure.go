@@ -95,7 +95,8 @@ func retriesFirst(failures []fleet.Failure, w wave) []*entry {
 func isClearedFor(failures []fleet.Failure, waves []wave, i int, cluster string) bool {
 	return !slices.ContainsFunc(failures, func(failure fleet.Failure) bool {
 		at := indexOf(waves, failure.Wave)
-		couldEndIt := at == i && (failure.Inherited || failure.Cluster == cluster)
+		healthCounts := failure.Inherited || failure.Cluster == cluster
+		couldEndIt := at == i && healthCounts
 		return at <= i && !couldEndIt && !isSuspended(waves, failure)
 	})
 }
