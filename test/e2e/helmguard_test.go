@@ -139,7 +139,7 @@ func TestAnUpgradeThatRendersNothingIsHeld(t *testing.T) {
 	app := team.awaitRelease("app", 1)
 	first := team.unprotectClaim()
 	misspell := func() string {
-		team.patch(app, "spec: {values: {word: defualt}}")
+		team.patch(app, "spec: {values: {word: standard}}")
 		return team.awaitReleaseHeld("app", "ConfigMap/NS/app", "PersistentVolumeClaim/NS/data").Status.Deletions.Approval
 	}
 
@@ -168,7 +168,7 @@ func TestTheFirstUpgradeOfAnAdoptedReleaseIsHeld(t *testing.T) {
 	team := newTeam(t, shared, nil)
 	team.serveCharts(storeChart())
 	team.installByHand("app", storeChart())
-	team.create(helmRelease("app", noWait, "values: {word: defualt}"))
+	team.create(helmRelease("app", noWait, "values: {word: standard}"))
 	team.awaitReleaseHeld("app", "ConfigMap/NS/app", "PersistentVolumeClaim/NS/data")
 	require.NotEmpty(t, team.claimUID())
 }
