@@ -45,6 +45,9 @@ const (
 	maxText = 700
 )
 
+// ErrSecretsUnknown keeps a run from starting without the secrets that it would have to mask.
+var ErrSecretsUnknown = errors.New("cannot tell which values to mask")
+
 // Options are the settings that hold for all objects.
 type Options struct {
 	// LenientVariables turns an undefined variable into "".
@@ -185,6 +188,15 @@ func Requeue(ctx context.Context, wait time.Duration, err error) (reconcile.Resu
 
 // Clip shortens an error or a warning for a status.
 func Clip(text string) string { return phrase.Clip(text, maxText) }
+
+// RecoverAsError, when deferred, turns a panic into *err. It is for code that finds the secrets to mask,
+// without which no run may start. Only the stack is logged, since the panic's value is not masked.
+func RecoverAsError(ctx context.Context, err *error) {
+	if value := recover(); value != nil {
+		*err = fmt.Errorf("%w: a panic of type %T, whose stack is in the log of serve", ErrSecretsUnknown, value)
+		log.FromContext(ctx).Error(*err, "cannot start a run", "stack", string(debug.Stack()))
+	}
+}
 
 // RecoverAndLog, when deferred, keeps a panic in an explanation from holding up the run that it explains.
 func RecoverAndLog(ctx context.Context) {

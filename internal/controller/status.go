@@ -48,12 +48,12 @@ func (s *Status[O]) Save(ctx context.Context) error {
 }
 
 // Finish ends a reconcile, which has failed if cause is set. A failure is
-// saved only if it comes from a store that needs an operator.
+// saved only if it comes from a store that needs an operator, or from masking.
 func (s *Status[O]) Finish(ctx context.Context, cause error) error {
 	switch {
 	case cause == nil:
 		return s.Save(ctx)
-	case errors.Is(cause, bus.ErrFull), errors.Is(cause, bus.ErrUnreadable), errors.Is(cause, store.ErrWrongKey):
+	case errors.Is(cause, bus.ErrFull), errors.Is(cause, bus.ErrUnreadable), errors.Is(cause, store.ErrWrongKey), errors.Is(cause, ErrSecretsUnknown):
 		ConditionsOf(s.object).MarkFailed(meta.ReconciliationFailedReason, Clip(cause.Error()))
 		return errors.Join(cause, s.Save(ctx))
 	}

@@ -175,8 +175,8 @@ func newestWhere(ctx context.Context, env *controller.Env, key bus.Key, test fun
 }
 
 // putFleetOrigins names the lines of the Fleet that a member's spec came from or, where no render has them, the Fleet's fields.
-func putFleetOrigins(ctx context.Context, env *controller.Env, k *api.Kustomization, inputs *stages.Payloads) error {
-	defer controller.RecoverAndLog(ctx)
+func putFleetOrigins(ctx context.Context, env *controller.Env, k *api.Kustomization, inputs *stages.Payloads) (err error) {
+	defer controller.RecoverAsError(ctx, &err)
 	var written *provenance.Object
 	f, err := fleet.Of(ctx, env, k)
 	if parent, found := kubeobj.ParentOf(f); found {

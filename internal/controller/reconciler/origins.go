@@ -56,8 +56,8 @@ func (c child) matches(object client.Object) bool {
 }
 
 // Put fills [stages.OriginsSlot] for the run that follows previous.
-func (o Origins) Put(ctx context.Context, inputs *stages.Payloads, self controller.Applier, previous *controller.Run) error {
-	defer controller.RecoverAndLog(ctx)
+func (o Origins) Put(ctx context.Context, inputs *stages.Payloads, self controller.Applier, previous *controller.Run) (err error) {
+	defer controller.RecoverAsError(ctx, &err)
 	parent, found := kubeobj.ParentOf(self.Object)
 	if !found {
 		return nil
@@ -108,7 +108,8 @@ func (o Origins) childrenOf(ctx context.Context, parent client.ObjectKey) (map[c
 	return children, err
 }
 
-func (o Origins) readChildren(ctx context.Context, parent client.ObjectKey, entry store.Entry) (map[controller.Ref]child, error) {
+func (o Origins) readChildren(ctx context.Context, parent client.ObjectKey, entry store.Entry) (_ map[controller.Ref]child, err error) {
+	defer controller.RecoverAsError(ctx, &err) // a panic would stay in the cache
 	run, err := LoadRecord(ctx, o.env, parent, entry)
 	if err != nil {
 		return nil, err
