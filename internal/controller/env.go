@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -43,6 +44,8 @@ const (
 	ConflictDelay = 20 * time.Millisecond
 	// maxText bounds an error or a warning in a status.
 	maxText = 700
+	// cachedRenders is the size of [Env.RenderedData].
+	cachedRenders = 256
 )
 
 // ErrSecretsUnknown keeps a run from starting without the secrets that it would have to mask.
@@ -84,11 +87,13 @@ type Env struct {
 	// Live reads from the API server: what a decision rests on, and all Secrets.
 	Live    client.Reader
 	Options Options
+	// RenderedData caches the ConfigMaps' data in a render, by the digest of the render's event.
+	RenderedData *lru.Cache
 }
 
 // NewEnv returns the environment for the controllers of mgr.
 func NewEnv(mgr manager.Manager, runs *engine.Engine, options Options) *Env {
-	return &Env{Engine: runs, Client: client.WithFieldOwner(mgr.GetClient(), FieldManager), Live: mgr.GetAPIReader(), Options: options}
+	return &Env{Engine: runs, Client: client.WithFieldOwner(mgr.GetClient(), FieldManager), Live: mgr.GetAPIReader(), Options: options, RenderedData: lru.New(cachedRenders)}
 }
 
 // NewScheme returns the scheme that the controllers' manager must have.

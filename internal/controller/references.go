@@ -38,26 +38,6 @@ func KubeConfigReferences(kubeConfig *meta.KubeConfigReference) []Reference {
 	return []Reference{{Kind: cluster.Kind, Name: cluster.Name}}
 }
 
-// ReadData returns the data of a Secret or a ConfigMap.
-func (e *Env) ReadData(ctx context.Context, namespace string, reference Reference) (map[string]stages.Variable, error) {
-	name := client.ObjectKey{Namespace: namespace, Name: reference.Name}
-	data := map[string]stages.Variable{}
-	if reference.Kind == SecretKind {
-		var secret corev1.Secret
-		err := e.GetLive(ctx, name, &secret)
-		for key, value := range secret.Data {
-			data[key] = stages.Variable{Value: string(value)}
-		}
-		return data, err
-	}
-	var configMap corev1.ConfigMap
-	err := e.GetLive(ctx, name, &configMap)
-	for key, value := range configMap.Data {
-		data[key] = stages.Variable{Value: value}
-	}
-	return data, err
-}
-
 // PutCredentials fills [stages.CredentialsSlot]. An object that is missing is for the stage to report.
 func (e *Env) PutCredentials(ctx context.Context, inputs *stages.Payloads, namespace string, credentials []Reference) error {
 	if len(credentials) == 0 {

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/resolve"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -62,13 +63,25 @@ func (w *walk) readVariables(n *node, known catalog, key objectKey) (variables m
 	if live == nil {
 		return variables, found
 	}
-	merged := variablesOf(live, func(string) stages.Variable { return stages.Variable{} })
+	mayBeDecrypted := w.ownerDecrypts(live)
+	merged := variablesOf(live, func(string) stages.Variable { return stages.Variable{Secret: mayBeDecrypted} })
 	for name, variable := range variables {
-		if _, has := merged[name]; !has || !variable.Unknown {
-			merged[name] = variable
+		if decrypted, has := merged[name]; has && variable.Unknown {
+			variable = stages.Variable{Value: decrypted.Value, Secret: true}
 		}
+		merged[name] = variable
 	}
 	return merged, true
+}
+
+// ownerDecrypts reports whether the Kustomization that applied an object in the cluster has spec.decryption.
+func (w *walk) ownerDecrypts(live *unstructured.Unstructured) bool {
+	parent, found := kubeobj.ParentOf(live)
+	if !found || live.GetKind() != "ConfigMap" {
+		return false
+	}
+	owner := w.Cluster(kustomizev1.KustomizationKind, parent.Namespace, parent.Name)
+	return owner != nil && kubeobj.Decrypts(owner)
 }
 
 // variablesOf returns the data of a ConfigMap or Secret as the cluster would hold it.

@@ -1,6 +1,7 @@
 package provenance
 
 import (
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,6 +26,8 @@ type Redactor struct {
 	variables redact.Redactor
 	// short has the secrets that are masked only as a whole value.
 	short []string
+	// hidesAllLive masks every value, and every free-form key, that only the cluster has.
+	hidesAllLive bool
 }
 
 // NewRedactor returns a redactor for the given versions of one object. It ignores nil ones.
@@ -57,6 +60,9 @@ func (r Redactor) Text(name string) string {
 func (r Redactor) redactKey(pointer, key string) string {
 	if slices.ContainsFunc(r.objects, func(o *Object) bool { return o.fold().root.at(pointer).child(key) != nil }) {
 		return r.Text(key)
+	}
+	if r.hidesAllLive && slices.Contains([]string{"data", "stringData", "labels", "annotations"}, path.Base(pointer)) {
+		return redact.Mask
 	}
 	if r.hasSecretKey(pointer) && !strings.Contains(key, "${") {
 		return redact.Mask
@@ -151,6 +157,9 @@ func (r Redactor) mayHaveBeenDecrypted(pointer string) bool {
 
 // hidesLive reports whether a value that only the cluster has may be a secret.
 func (r Redactor) hidesLive(value any, pointer string) bool {
+	if r.hidesAllLive && show.Scalar(value) != "" {
+		return true
+	}
 	return r.variables.Redact(show.Scalar(value)) != show.Scalar(value) || slices.Contains(r.short, show.Scalar(value)) || slices.ContainsFunc(r.applied, func(o *Object) bool {
 		f := o.fold().root.at(pointer)
 		return f != nil && o.isTainted(f)

@@ -74,6 +74,9 @@ data:
 	p.push(files{"top/app.yaml": looking})
 	p.awaitRelease("app", 2)
 	require.Regexp(t, `- +value: '\*\*\*'\s+\+ +value: 'is '`, diff(looking, "--cluster"))
+	withoutLookup := strings.Replace(more, `lookup "v1" "Secret" .Release.Namespace "found"`, "dict", 1)
+	must(t, treegen.Tree{"templates/more.yaml": withoutLookup}.Write(charts))
+	require.Regexp(t, `- +value: '\*\*\*'\s+\+ +value: 'is '`, diff(looking, "--cluster"))
 
 	t.Log("the log also knows what no Secret in the cluster tells")
 	p.push(files{"top/app.yaml": release("word: plain")})

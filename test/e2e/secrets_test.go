@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/test/kit/gitserver"
 	"github.com/sluice-gitops/sluice/test/kit/sopstest"
+	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
 
 const decryption = "decryption: {provider: sops, secretRef: {name: sops}}"
@@ -106,4 +107,50 @@ func TestRenderDecryptsOnlyWithAKeyFile(t *testing.T) {
 	call := []string{"render", filepath.Join(root, "cluster"), "--root", root}
 	require.Contains(t, shared.run(t, call...), "is encrypted with SOPS, and is shown as it is")
 	require.Contains(t, shared.run(t, append(call, "--age-key-file", filepath.Join(root, "key.txt"))...), "value: canary-d04b")
+}
+
+func TestVariablesFromAnEncryptedConfigMapAreMasked(t *testing.T) {
+	const canary = "canary-51b9"
+	app := files{"app/a.yaml": configMap("a", "${value}"), "app/b.yaml": configMap("b", "${region}")}
+	team := newTeam(t, shared, app)
+	key, master := sopstest.NewAgeKey(t)
+	team.giveAgeKey(key)
+	team.pushVerbatim(files{
+		"settings/hidden.yaml": sopstest.Manifest(t, team.expand(configMap("hidden", canary)), master),
+		"settings/open.yaml":   team.expand(core("ConfigMap", "open", "data: {region: north-west}")),
+	})
+	team.create(kustomization("settings", decryption))
+	team.awaitReady("settings")
+	spec := kustomization("app", "postBuild: {substituteFrom: [{kind: ConfigMap, name: hidden}, {kind: ConfigMap, name: open}]}")
+	team.create(spec)
+	run := team.awaitReady("app").Status.LastFinishedRun
+	require.Contains(t, team.ask("blame", "--run", run, "ConfigMap/a"), "value: '***'")
+	require.Contains(t, team.ask("blame", "--run", run, "ConfigMap/b"), "value: north-west")
+
+	t.Log("a checkout without the key takes the value from the cluster")
+	root := t.TempDir()
+	must(t, treegen.Tree{"top/app.yaml": team.expand(spec), "app/a.yaml": team.expand(configMap("a", "plain")), "app/c.yaml": team.expand(configMap("c", "${value}"))}.Write(root))
+	shown := team.run(t, "diff", "top", "--root", root, "--cluster")
+	require.Contains(t, shown, team.expand("create ConfigMap/NS/c"))
+	require.NotContains(t, shown, canary)
+
+	team.push(files{"app/web.yaml": serviceOfType("web", "${value}")})
+	team.awaitNotReady("app", meta.ReconciliationFailedReason, `Unsupported value: "***"`)
+	team.wantHidden("app", canary)
+}
+
+func TestDiffMasksTheFormerValueOfARotatedSecret(t *testing.T) {
+	p := &planter{team: newTeam(t, shared, files{"app/a.yaml": core("ConfigMap", "a", "data:\n  value: a ${value} b\n  ${key}: x\n  size: small")}), canaries: canaries{}}
+	p.secret("variables", map[string]string{"value": p.on("a value"), "key": p.on("a key")})
+	p.create(kustomization("app", fromVariables))
+	app := p.awaitReady("app")
+	checkout := t.TempDir()
+	must(t, treegen.Tree{"a.yaml": p.expand(configMap("a", "plain"))}.Write(checkout))
+	require.Contains(t, p.run(t, "diff", checkout, "--root", checkout, "--cluster"), "size: small")
+
+	p.patch(app, "spec: {suspend: true}")
+	p.secret("variables", map[string]string{"value": "rotated", "key": "rotated"})
+	shown := p.run(t, "diff", checkout, "--root", checkout, "--cluster")
+	require.Regexp(t, `(?s)- +value: '\*\*\*'.*\+ +value: plain`, shown)
+	p.wantNone(t, "sluice diff", []byte(shown))
 }

@@ -45,7 +45,7 @@ func clusterComparer(ctx context.Context, checkout *checkoutFlags) (comparer, er
 	}, nil
 }
 
-// clusterVariables reads the ConfigMaps and Secrets that a render takes variables from, each once.
+// clusterVariables reads the ConfigMaps and Secrets that a render takes variables from, and their owners, each once.
 type clusterVariables struct {
 	cluster client.Reader
 	cache   map[string]*unstructured.Unstructured
@@ -60,6 +60,9 @@ func (v *clusterVariables) get(ctx context.Context, kind, namespace, name string
 		return object
 	}
 	object := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": kind}}
+	if groupVersionKind, isApplier := kube.ApplierKinds()[kind]; isApplier {
+		object.SetGroupVersionKind(groupVersionKind)
+	}
 	err := v.cluster.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, object)
 	if err != nil {
 		object = nil

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	fleetv1 "github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/internal/controller/rollout"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
@@ -50,7 +51,7 @@ func (c *Controller) target(ctx context.Context, f *fleetv1.Fleet, view sourcesp
 func (c *Controller) takeSnapshot(ctx context.Context, f *fleetv1.Fleet) (rollout.Snapshot, error) {
 	snapshot := rollout.Snapshot{Template: f.Spec.Template.Spec, Overrides: f.Spec.Overrides, Data: map[string]map[string]stages.Variable{}}
 	for _, reference := range variableSources(f) {
-		data, err := c.env.ReadData(ctx, f.Namespace, reference)
+		data, err := reconciler.ReadData(ctx, c.env, f.Namespace, reference)
 		if apierrors.IsNotFound(err) {
 			continue // the members report it, unless it is optional
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/internal/controller/source"
 	"github.com/sluice-gitops/sluice/internal/resolve"
 	"github.com/sluice-gitops/sluice/stages"
@@ -149,7 +150,7 @@ func onNewChart(env *controller.Env) builder.Predicates {
 
 func putValues(ctx context.Context, env *controller.Env, object *api.HelmRelease, inputs *stages.Payloads) error {
 	texts, unresolved := resolve.Values(object.Spec.ValuesFrom, func(kind, name string) (map[string]stages.Variable, bool, error) {
-		data, err := env.ReadData(ctx, object.Namespace, controller.Reference{Kind: kind, Name: name})
+		data, err := reconciler.ReadData(ctx, env, object.Namespace, controller.Reference{Kind: kind, Name: name})
 		return data, err == nil, client.IgnoreNotFound(err)
 	})
 	if len(unresolved) > 0 {

@@ -87,9 +87,12 @@ type dataReader func(ctx context.Context, namespace string, reference controller
 
 // variablesOfRollout returns the variables of a member as its rollout recorded them, and those of any other Kustomization as they are now.
 func variablesOfRollout(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run, inputs *stages.Payloads) (stages.Variables, error) {
+	fromCluster := func(ctx context.Context, namespace string, reference controller.Reference) (map[string]stages.Variable, error) {
+		return reconciler.ReadData(ctx, env, namespace, reference)
+	}
 	member := k.Spec.Member
 	if member == nil {
-		return readVariables(ctx, k, env.ReadData)
+		return readVariables(ctx, k, fromCluster)
 	}
 	snapshot, err := fleet.ReadSnapshot(ctx, env, member.Snapshot)
 	if err != nil {
@@ -105,7 +108,7 @@ func variablesOfRollout(ctx context.Context, env *controller.Env, k *api.Kustomi
 		return variables, rollout.SnapshotSlot.Put(ctx, inputs, *snapshot)
 	}
 	if k.Spec.PostBuild == nil || len(k.Spec.PostBuild.SubstituteFrom) == 0 {
-		return readVariables(ctx, k, env.ReadData)
+		return readVariables(ctx, k, fromCluster)
 	}
 	spec, _, specErr := controller.Payload(ctx, newest, stages.SpecSlot)
 	recorded, found, variablesErr := controller.Payload(ctx, newest, stages.VariablesSlot)
@@ -116,7 +119,7 @@ func variablesOfRollout(ctx context.Context, env *controller.Env, k *api.Kustomi
 		return recorded, nil
 	}
 	if member.Snapshot == "" { // an earlier release made the member, and has not run it
-		return readVariables(ctx, k, env.ReadData)
+		return readVariables(ctx, k, fromCluster)
 	}
 	return recorded, decision.NotReady(meta.ArtifactFailedReason, "the log lacks the variables of rollout %s, so this cluster waits for the next rollout", member.Rollout)
 }

@@ -10,6 +10,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,16 +21,17 @@ import (
 )
 
 // addValues adds the values of the Secrets in a HelmRelease's valuesFrom.
-func (f *secretFinder) addValues(ctx context.Context, secrets *provenance.ClusterSecrets, live *unstructured.Unstructured) error {
+func (f *secretFinder) addValues(ctx context.Context, secrets *provenance.ClusterSecrets, live *unstructured.Unstructured, last lastApply) error {
 	var release helmv2.HelmRelease
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &release); err != nil {
 		return err
 	}
 	for _, from := range release.Spec.ValuesFrom {
-		data, err := f.secretData(ctx, from.Kind, client.ObjectKey{Namespace: release.Namespace, Name: from.Name})
+		data, rotated, err := f.secretData(ctx, from.Kind, client.ObjectKey{Namespace: release.Namespace, Name: from.Name}, last)
 		if err != nil {
 			return err
 		}
+		secrets.Rotated = secrets.Rotated || rotated
 		text := data[from.GetValuesKey()]
 		if from.TargetPath != "" { // it may be quoted, or be a list such as {a,b}
 			secrets.Values = append(secrets.Values, text)
@@ -44,33 +46,58 @@ func (f *secretFinder) addValues(ctx context.Context, secrets *provenance.Cluste
 }
 
 // secretsLookedUpBy returns the data of the Secrets that the run's chart asks for. In a preview, the lookups found nothing.
-func (f *secretFinder) secretsLookedUpBy(ctx context.Context, run *provenance.Run) (values []string, err error) {
-	if known, asked := f.lookedUp[run]; asked {
+// The deployed chart may have asked for others, so all Secrets of the release's namespace count.
+func (f *secretFinder) secretsLookedUpBy(ctx context.Context, run *provenance.Run) (secrets provenance.ClusterSecrets, err error) {
+	if known, asked := f.lookedUp[run]; asked || !run.IsRelease() {
 		return known, nil
 	}
-	for _, name := range run.SecretLookups() {
-		found, err := f.lookUp(ctx, name)
-		if err != nil {
-			return nil, err
-		}
-		values = append(values, found...)
+	last, err := f.lastApplyOfRelease(ctx, applierOf(run))
+	if err != nil {
+		return secrets, err
 	}
-	f.lookedUp[run] = values
-	return values, nil
+	for _, name := range run.SecretLookups() {
+		found, rotated, err := f.lookUp(ctx, name, last)
+		if err != nil {
+			return secrets, err
+		}
+		secrets.Values = append(secrets.Values, found...)
+		secrets.Rotated = secrets.Rotated || rotated
+	}
+	nearby, _, err := f.lookUp(ctx, types.NamespacedName{Namespace: run.ReleaseNamespace()}, last)
+	if err != nil {
+		return secrets, err
+	}
+	secrets.Values = append(secrets.Values, slices.DeleteFunc(nearby, func(value string) bool { return !redact.Distinctive(value) })...)
+	f.lookedUp[run] = secrets
+	return secrets, nil
 }
 
-func (f *secretFinder) lookUp(ctx context.Context, name types.NamespacedName) (values []string, err error) {
+func (f *secretFinder) lastApplyOfRelease(ctx context.Context, release owner) (lastApply, error) {
+	if !release.exists() {
+		return lastApply{}, nil
+	}
+	live, err := read(ctx, f.cluster, release.kind, release.ObjectKey)
+	if live == nil {
+		return lastApply{}, ignoreForbidden(err)
+	}
+	return lastApplyOf(live)
+}
+
+// lookUp returns the values of one Secret or, for an empty name, of a namespace's Secrets other than Helm's own.
+func (f *secretFinder) lookUp(ctx context.Context, name types.NamespacedName, last lastApply) (values []string, rotated bool, err error) {
 	if name.Name != "" {
-		data, err := f.secretData(ctx, "Secret", name)
-		return slices.Collect(maps.Values(data)), err
+		data, rotated, err := f.secretData(ctx, secretKind, name, last)
+		return slices.Collect(maps.Values(data)), rotated, err
 	}
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
-	if err := f.cluster.List(ctx, list, client.InNamespace(name.Namespace)); ignoreForbidden(err) != nil {
-		return nil, fmt.Errorf("listing the Secrets that a chart looks up: %w", err)
+	withoutReleases := client.MatchingFieldsSelector{Selector: fields.OneTermNotEqualSelector("type", "helm.sh/release.v1")}
+	if err := f.cluster.List(ctx, list, client.InNamespace(name.Namespace), withoutReleases); ignoreForbidden(err) != nil {
+		return nil, false, fmt.Errorf("listing the Secrets that a chart may look up: %w", err)
 	}
 	for _, secret := range list.Items {
 		values = append(values, redact.SecretData(secret.Object)...)
+		rotated = rotated || last.mayPredate(&secret)
 	}
-	return values, nil
+	return values, rotated, nil
 }

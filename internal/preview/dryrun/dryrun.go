@@ -41,7 +41,7 @@ type dryRunResult struct {
 // the runs that are incomplete or go to another cluster. loadRuns may be nil.
 func Compare(ctx context.Context, cluster client.Client, runs []*provenance.Run, loadRuns RunLoader, progress func(done, known int)) (diff.Comparison, error) {
 	comparison := diff.Comparison{Differences: []diff.Difference{}, Skipped: []string{}}
-	finder := &secretFinder{cluster: cluster, loadRuns: loadRuns, known: map[owner]provenance.ClusterSecrets{}, lookedUp: map[*provenance.Run][]string{}}
+	finder := &secretFinder{cluster: cluster, loadRuns: loadRuns, known: map[owner]provenance.ClusterSecrets{}, lookedUp: map[*provenance.Run]provenance.ClusterSecrets{}}
 	rendered := map[string]bool{}
 	for _, run := range runs {
 		for _, o := range run.Rendered() {

@@ -15,7 +15,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
+
+const secretKind = "Secret"
 
 // RunLoader returns the recorded runs of a Kustomization or HelmRelease whose objects may be in the cluster.
 type RunLoader func(ctx context.Context, kind string, name client.ObjectKey) ([]*provenance.Run, error)
@@ -26,7 +29,7 @@ type secretFinder struct {
 	// loadRuns is nil without a log.
 	loadRuns RunLoader
 	known    map[owner]provenance.ClusterSecrets
-	lookedUp map[*provenance.Run][]string
+	lookedUp map[*provenance.Run]provenance.ClusterSecrets
 }
 
 // secretsIn returns what is known of the secrets in a live object that is compared with run.
@@ -46,9 +49,11 @@ func (f *secretFinder) secretsIn(ctx context.Context, run *provenance.Run, live 
 		all.Runs = append(all.Runs, one.Runs...)
 		all.Variables = append(all.Variables, one.Variables...)
 		all.Values = append(all.Values, one.Values...)
+		all.Rotated = all.Rotated || one.Rotated
 	}
 	found, err := f.secretsLookedUpBy(ctx, run)
-	all.Values = append(all.Values, found...)
+	all.Values = append(all.Values, found.Values...)
+	all.Rotated = all.Rotated || found.Rotated
 	return all, err
 }
 
@@ -65,6 +70,7 @@ func (f *secretFinder) secretsOf(ctx context.Context, first owner) (secrets prov
 	}
 	// A parent can hand its variables down, and the topmost is often its own parent.
 	chain := []owner{first}
+	var below lastApply
 	for i := 0; i < len(chain); i++ { //nolint:intrange // the loop adds to chain
 		live, err := read(ctx, f.cluster, chain[i].kind, chain[i].ObjectKey)
 		if ignoreForbidden(err) != nil {
@@ -73,11 +79,16 @@ func (f *secretFinder) secretsOf(ctx context.Context, first owner) (secrets prov
 		if live == nil {
 			continue
 		}
+		last, err := lastApplyOf(live)
+		if err != nil {
+			return secrets, err
+		}
+		below = last.through(below)
 		add := f.addSubstituted
 		if chain[i].kind.Kind == helmv2.HelmReleaseKind {
 			add = f.addValues
 		}
-		if err := add(ctx, &secrets, live); err != nil {
+		if err := add(ctx, &secrets, live, below); err != nil {
 			return secrets, err
 		}
 		chain = append(chain, slices.DeleteFunc(ownersOf(live.Object), func(above owner) bool { return slices.Contains(chain, above) })...)
@@ -87,38 +98,62 @@ func (f *secretFinder) secretsOf(ctx context.Context, first owner) (secrets prov
 }
 
 // addSubstituted adds the values of the Secrets in a Kustomization's substituteFrom.
-func (f *secretFinder) addSubstituted(ctx context.Context, secrets *provenance.ClusterSecrets, live *unstructured.Unstructured) error {
+func (f *secretFinder) addSubstituted(ctx context.Context, secrets *provenance.ClusterSecrets, live *unstructured.Unstructured, last lastApply) error {
 	var kustomization kustomizev1.Kustomization
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &kustomization); err != nil || kustomization.Spec.PostBuild == nil {
 		return err
 	}
 	for _, from := range kustomization.Spec.PostBuild.SubstituteFrom {
-		data, err := f.secretData(ctx, from.Kind, client.ObjectKey{Namespace: live.GetNamespace(), Name: from.Name})
+		data, rotated, err := f.secretData(ctx, from.Kind, client.ObjectKey{Namespace: live.GetNamespace(), Name: from.Name}, last)
 		if err != nil {
 			return err
 		}
+		secrets.Rotated = secrets.Rotated || rotated
 		for _, value := range data {
-			secrets.Variables = append(secrets.Variables, strings.ReplaceAll(value, "\n", "")) // substitution drops line breaks
+			value = strings.ReplaceAll(value, "\n", "") // substitution drops line breaks
+			if from.Kind == secretKind {
+				secrets.Variables = append(secrets.Variables, value)
+			} else { // it may be a plain "1", which must not mask every other 1
+				secrets.Values = append(secrets.Values, value)
+			}
 		}
 	}
 	return nil
 }
 
-// secretData returns the data of a Secret, or nothing for another kind or if reading is forbidden.
-func (f *secretFinder) secretData(ctx context.Context, kind string, name client.ObjectKey) (map[string]string, error) {
-	if kind != "Secret" || name.Namespace == "" || strings.Contains(name.Namespace+name.Name, "/") {
-		return nil, nil
+// secretData returns the data of a Secret, or of a ConfigMap that may have been decrypted, and whether
+// the data may have changed since the last apply. It returns no data if reading is forbidden.
+func (f *secretFinder) secretData(ctx context.Context, kind string, name client.ObjectKey, last lastApply) (data map[string]string, rotated bool, err error) {
+	if name.Namespace == "" || strings.Contains(name.Namespace+name.Name, "/") {
+		return nil, false, nil
 	}
-	secret, err := read(ctx, f.cluster, corev1.SchemeGroupVersion.WithKind(kind), name)
-	if secret == nil {
-		return nil, ignoreForbidden(err)
+	object, err := read(ctx, f.cluster, corev1.SchemeGroupVersion.WithKind(kind), name)
+	if object == nil {
+		return nil, kind == secretKind && last.mayPredate(nil), ignoreForbidden(err)
 	}
-	data, _, _ := unstructured.NestedStringMap(secret.Object, "data")
-	for key, encoded := range data {
-		value, _ := base64.StdEncoding.DecodeString(encoded) // the API server wrote it
-		data[key] = string(value)
+	data, _, _ = unstructured.NestedStringMap(object.Object, "data")
+	if kind == secretKind {
+		for key, encoded := range data {
+			value, _ := base64.StdEncoding.DecodeString(encoded) // the API server wrote it
+			data[key] = string(value)
+		}
+	} else if decrypted, err := f.mayBeDecrypted(ctx, object); !decrypted {
+		return nil, false, err
 	}
-	return data, nil
+	return data, last.mayPredate(object), nil
+}
+
+// mayBeDecrypted reports whether an object's Kustomization has spec.decryption, or may not be read.
+func (f *secretFinder) mayBeDecrypted(ctx context.Context, object *unstructured.Unstructured) (bool, error) {
+	parent, found := kubeobj.ParentOf(object)
+	if !found {
+		return false, nil
+	}
+	owner, err := read(ctx, f.cluster, kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind), parent)
+	if owner == nil {
+		return apierrors.IsForbidden(err), ignoreForbidden(err)
+	}
+	return kubeobj.Decrypts(owner), nil
 }
 
 func ignoreForbidden(err error) error {
