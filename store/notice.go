@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -17,6 +18,7 @@ const (
 	lossNotice    = noticePrefix + "loss"
 	restoreNotice = noticePrefix + "restore"
 	upkeepNotice  = noticePrefix + "upkeep"
+	idNotice      = noticePrefix + "id"
 	serversNotice = noticePrefix + "servers"
 )
 
@@ -63,4 +65,17 @@ func (p *Payloads) LastRetention(ctx context.Context) (time.Time, error) {
 // RecordRetention records that retention has just completed a pass over the whole store.
 func (p *Payloads) RecordRetention(ctx context.Context) error {
 	return p.bus.PutPayload(ctx, upkeepNotice, nil)
+}
+
+// ID tells a store from every other, also from a store that was restored from its backup. The first call makes the id.
+func ID(ctx context.Context, b *bus.Bus) (string, error) {
+	notice, err := readNotice(ctx, b, idNotice)
+	if err != nil || notice.Sequence != 0 {
+		return string(notice.Data), err
+	}
+	if err := b.CreatePayload(ctx, idNotice, []byte(rand.Text())); err != nil && !errors.Is(err, bus.ErrConflict) {
+		return "", err
+	}
+	notice, err = readNotice(ctx, b, idNotice)
+	return string(notice.Data), err
 }

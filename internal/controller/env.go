@@ -73,6 +73,8 @@ type Options struct {
 	Agents *agent.Hub
 
 	Scope Scope
+	// Pauses hold back every reconcile.
+	Pauses []*Pause
 	// StorageURL is where others can download the sources' artifacts, if anywhere.
 	StorageURL string
 	// Events must write core events, which are those that Flux's tools read.

@@ -90,8 +90,6 @@ func TestMovingReleasesOverAndCrashing(t *testing.T) {
 	// With it, they are adopted, and helm-controller is not started again.
 	untouched := team.resourceVersion(team.configMap("app"))
 	restart("--helm")
-	_, err := own.server.AwaitLine("helm-controller still runs")
-	must(t, err)
 	deployment := &appsv1.Deployment{ObjectMeta: team.named("helm-controller")}
 	team.patch(deployment, "spec: {replicas: 0}")
 	require.Contains(t, team.reconcile("flux").Status.Warnings[0].Message, "helm-controller")

@@ -66,7 +66,7 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env) err
 	if clusters != nil {
 		control.WatchesRawSource(clusters.watchLabels(fleetsBeside))
 	}
-	return control.Complete(&Controller{env: env, clusterAPI: clusters})
+	return control.Complete(env.Pausable(&Controller{env: env, clusterAPI: clusters}))
 }
 
 // fleetOf names the Fleet of a Kustomization that is a member.

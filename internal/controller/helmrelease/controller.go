@@ -46,7 +46,7 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env, ori
 	if err != nil {
 		return err
 	}
-	return control.Complete(c)
+	return control.Complete(env.Pausable(c))
 }
 
 func referencesOf(object client.Object) []controller.Reference {

@@ -55,7 +55,7 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env, ori
 	return control.
 		Watches(&api.Kustomization{}, handler.EnqueueRequestsFromMapFunc(peers), controller.OnChangeOf(client.Object.GetResourceVersion)).
 		WatchesRawSource(ctrlsource.Func(c.start)).
-		Complete(c)
+		Complete(env.Pausable(c))
 }
 
 // start runs before any reconcile. Drift, and the answer of a cluster, each lead to one.

@@ -43,7 +43,7 @@ func (c *mirror) register(mgr manager.Manager) error {
 	for _, kind := range c.env.Options.Scope.ApplierKinds() {
 		control.Watches(controller.NewApplier(kind), used, c.env.OnRequest())
 	}
-	return control.Complete(c)
+	return control.Complete(c.env.Pausable(c))
 }
 
 func (c *mirror) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {

@@ -43,5 +43,5 @@ func (c *fetcher) register(ctx context.Context, mgr manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	return control.Complete(c)
+	return control.Complete(c.env.Pausable(c))
 }

@@ -12,12 +12,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/kube"
 	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/exclusive"
 	"github.com/sluice-gitops/sluice/internal/controller/notify"
 	"github.com/sluice-gitops/sluice/internal/controller/setup"
 	"github.com/sluice-gitops/sluice/internal/controller/source"
 	"github.com/sluice-gitops/sluice/internal/controller/webhook"
 	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 // newControllers returns a manager with all that the controller role runs: the reconcilers,
@@ -26,9 +29,6 @@ func (s *server) newControllers(ctx context.Context) (manager.Manager, error) {
 	mgr, err := s.newManager(ctx)
 	if err != nil {
 		return nil, err
-	}
-	if s.Controller.Scope.Helm {
-		warnOfHelmController(ctx, s.client, s.Logger)
 	}
 	core, err := typedcorev1.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
@@ -39,6 +39,11 @@ func (s *server) newControllers(ctx context.Context) (manager.Manager, error) {
 	options.Targets = s.targets
 	options.Agents = s.agents
 	options.Events = notify.NewRecorder(ctx, core.Events(""), mgr.GetScheme(), s.Endpoints.Events)
+	besideRival, err := s.addClaim(ctx, mgr)
+	if err != nil {
+		return nil, err
+	}
+	options.Pauses = []*controller.Pause{besideRival}
 	if s.Endpoints.Storage != "" {
 		artifacts := source.Handler(controller.NewEnv(mgr, s.engine, options))
 		bound, err := addEndpoint(ctx, mgr, "storage", s.Endpoints.Storage, artifacts)
@@ -85,6 +90,22 @@ func (s *server) newManager(ctx context.Context) (manager.Manager, error) {
 	config := rest.CopyConfig(s.config)
 	config.WarningHandlerWithContext = rest.NoWarnings{} // the API server warns about the name of Flux's finalizer on every write
 	return manager.New(config, options)
+}
+
+// addClaim returns a pause that is set while another reconciler runs, and until that has been checked.
+func (s *server) addClaim(ctx context.Context, mgr manager.Manager) (*controller.Pause, error) {
+	id, err := store.ID(ctx, s.engine.Bus)
+	if err != nil {
+		// serve must start on a full store. Only the store's restored backups share this id.
+		s.Logger.Warn("cannot give the store an id", zap.Error(err))
+		id = s.engine.Content.Digest([]byte("the id of the store"))
+	}
+	claim := &exclusive.Claim{
+		Cluster: s.client, Scope: s.Controller.Scope, StoreID: id, Namespace: kube.RuntimeNamespace(),
+		Elected: mgr.Elected(), Pause: &controller.Pause{}, Logger: s.Logger,
+	}
+	claim.Pause.Set(true)
+	return claim.Pause, mgr.Add(onEveryReplica(claim.Run))
 }
 
 // addIndexer keeps the history's index current, so that a query has little to catch up on.

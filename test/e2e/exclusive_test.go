@@ -1,0 +1,77 @@
+package e2e
+
+import (
+	"fmt"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// leadAsFlux holds the Lease of a Flux controller for an hour.
+func (e *team) leadAsFlux(namespace, controller string) *coordinationv1.Lease {
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: controller + "-leader-election"}}
+	e.create(fmt.Sprintf("{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: %s, name: %s}, spec: {holderIdentity: a-pod, leaseDurationSeconds: 3600, renewTime: %q}}",
+		namespace, lease.Name, time.Now().UTC().Format(metav1.RFC3339Micro)))
+	return lease
+}
+
+func TestServeWaitsForFlux(t *testing.T) {
+	t.Parallel()
+	own := ownCluster(t)
+	own.run(t, "install")
+	team := newTeam(t, own, files{"app/a.yaml": configMap("a", "1")})
+	team.create("{apiVersion: v1, kind: Namespace, metadata: {name: flux-system}}")
+	team.create(kustomization("app"))
+	team.leadAsFlux(team.namespace, "kustomize-controller") // a tenant's Lease stops nothing
+	team.leadAsFlux("flux-system", "helm-controller")       // nor does a controller that Sluice leaves in place
+	lease := team.leadAsFlux("flux-system", "kustomize-controller")
+
+	own.serve(t, "--data-dir", own.dataDir)
+	own.awaitLogged(t, "Flux's kustomize-controller, as a-pod (Lease flux-system/kustomize-controller-leader-election)")
+	own.awaitLogged(t, "Starting workers")
+	app := team.kustomization("app")
+	require.True(t, team.exists(app))
+	require.Empty(t, app.Finalizers)
+	team.patch(lease, "spec: {holderIdentity: ''}")
+	team.awaitReady("app")
+
+	t.Log("Flux is started by mistake")
+	lease = team.leadAsFlux("flux-system", "source-controller")
+	own.awaitLogged(t, "Flux's source-controller")
+	team.push(files{"app/a.yaml": configMap("a", "2")})
+	claim := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: "flux-system", Name: "sluice-store"}}
+	team.await(claim, func() bool { return claim.Spec.HolderIdentity == nil })
+	team.wantConfigMaps("a=1")
+	team.remove(lease)
+	team.awaitReady("app")
+	team.wantConfigMaps("a=2")
+}
+
+func TestServeWaitsForAServeWithAnotherStore(t *testing.T) {
+	t.Parallel()
+	own := ownCluster(t)
+	own.run(t, "install")
+	own.serve(t, "--data-dir", own.dataDir)
+	team := newTeam(t, own, files{"app/a.yaml": configMap("a", "1")})
+	team.create(kustomization("app"))
+	team.awaitReady("app")
+
+	otherStore := t.TempDir()
+	second, err := own.sluice.Serve(t.Context(), "--data-dir", otherStore)
+	must(t, err)
+	_, err = second.AwaitLine("sluice serve with another store on ")
+	must(t, err)
+	team.push(files{"app/a.yaml": configMap("a", "2")})
+	team.awaitReady("app")
+	require.NotContains(t, own.run(t, "log", "--data-dir", otherStore), team.namespace)
+	own.run(t, "verify", "--data-dir", own.dataDir, "--cluster")
+
+	own.stopServing(t)
+	team.push(files{"app/a.yaml": configMap("a", "3")})
+	team.awaitReady("app")
+	must(t, second.Stop(syscall.SIGTERM))
+}
