@@ -4,6 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.21.0
+    fluxcd.controlplane.io/prune: disabled
     kustomize.toolkit.fluxcd.io/substitute: disabled
   name: helmrepositories.source.toolkit.fluxcd.io
 spec:

@@ -114,15 +114,23 @@ func embeddedCRDs(fluxSources bool) ([]*unstructured.Unstructured, error) {
 	}
 	crds := make([]*unstructured.Unstructured, len(paths))
 	for i, path := range paths {
-		text, err := deploy.CRDs.ReadFile(path)
+		crds[i], err = embeddedCRD(path)
 		if err != nil {
 			return nil, err
 		}
-		if err := yaml.Unmarshal(text, &crds[i]); err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
-		}
 	}
 	return slices.DeleteFunc(crds, func(crd *unstructured.Unstructured) bool { return !api.IsServedCRD(crd.GetName(), fluxSources) }), nil
+}
+
+func embeddedCRD(path string) (crd *unstructured.Unstructured, err error) {
+	text, err := deploy.CRDs.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := yaml.Unmarshal(text, &crd); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return crd, nil
 }
 
 func readInstalled(ctx context.Context, cluster client.Reader, crd *unstructured.Unstructured) (*apiextensionsv1.CustomResourceDefinition, error) {

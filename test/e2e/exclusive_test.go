@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
+	"net/http"
 	"syscall"
 	"testing"
 	"time"
@@ -9,6 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/api"
 )
 
 // leadAsFlux holds the Lease of a Flux controller for an hour.
@@ -74,4 +81,45 @@ func TestServeWaitsForAServeWithAnotherStore(t *testing.T) {
 	team.push(files{"app/a.yaml": configMap("a", "3")})
 	team.awaitReady("app")
 	must(t, second.Stop(syscall.SIGTERM))
+}
+
+func TestFieldsAreRestoredAfterFluxsCRDIsApplied(t *testing.T) {
+	t.Parallel()
+	own := ownCluster(t)
+	own.run(t, "install")
+	own.serve(t, "--data-dir", own.dataDir)
+	team := newTeam(t, own, files{"app/a.yaml": configMap("a", "1")})
+	const patches = `patches: [{after: namespace, target: {kind: ConfigMap}, patch: '[{"op": "add", "path": "/data/more", "value": "x"}]'}]`
+	team.create(kustomization("app", patches))
+	team.awaitReady("app")
+	crd := team.parse("{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: " + api.KustomizationCRD + "}}")
+	require.True(t, team.exists(crd))
+	require.Equal(t, "disabled", crd.GetAnnotations()["fluxcd.controlplane.io/prune"])
+
+	restoring := own.proxy.hold(http.MethodPatch, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/"+api.KustomizationCRD)
+	const removal = `[{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/patches/items/properties/after"}]`
+	must(t, own.Client.Patch(t.Context(), crd, client.RawPatch(types.JSONPatchType, []byte(removal)), client.FieldOwner("flux-operator")))
+	restoring.await(t)
+
+	t.Log("a write in that moment drops the field for good")
+	must(t, wait.PollUntilContextCancel(patience(t), 20*time.Millisecond, true, func(context.Context) (bool, error) {
+		app := team.kustomization("app")
+		team.request(app)
+		return team.exists(app) && app.Spec.Patches[0].After == "", nil
+	}))
+	team.request(team.kustomization("app"))
+	restoring.release()
+	own.awaitLogged(t, "flux-operator removed Sluice's fields, such as the field .spec.patches.after")
+	team.push(files{"app/a.yaml": configMap("a", "2")})
+	team.awaitArtifact()
+	team.awaitEventSaying("FieldsDropped", "apply the object again")
+	team.wantConfigMaps("a=1")
+
+	team.patch(team.kustomization("app"), "spec: {"+patches+"}")
+	team.awaitReady("app")
+	team.wantConfigMaps("a=2")
+
+	t.Log("a person may remove the field")
+	team.patch(team.kustomization("app"), "spec: {patches: null}")
+	require.NotContains(t, team.awaitReady("app").Annotations, "sluice.gitops/own-fields")
 }

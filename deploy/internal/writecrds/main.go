@@ -49,6 +49,10 @@ func regroup(crd *unstructured.Unstructured, name string, to schema.GroupVersion
 
 func write(crd *unstructured.Unstructured) error {
 	unshadow(crd.Object)
+	// Flux Operator would otherwise delete the CRD together with the controller that Sluice replaces.
+	if err := unstructured.SetNestedField(crd.Object, "disabled", "metadata", "annotations", "fluxcd.controlplane.io/prune"); err != nil {
+		return err
+	}
 	text, err := yaml.Marshal(crd.Object)
 	if err != nil {
 		return err

@@ -15,6 +15,11 @@ rules:
   - {apiGroups: [source.toolkit.fluxcd.io], resources: [gitrepositories/status, ocirepositories/status, buckets/status], verbs: [update]}
   - {apiGroups: [source.toolkit.fluxcd.io], resources: [helmrepositories/status, helmcharts/status], verbs: [update]}
   - {apiGroups: [sluice.gitops], resources: [fleets/status], verbs: [update]}
+  # To put Sluice's fields back after something has applied Flux's CRDs.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [kustomizations.kustomize.toolkit.fluxcd.io, helmreleases.helm.toolkit.fluxcd.io]
+    verbs: [patch]
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   # To learn who looks at the web page, and what they may read.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}

@@ -100,7 +100,9 @@ func (c *Controller) read(ctx context.Context, name client.ObjectKey) (*api.Kust
 	cached := &api.Kustomization{}
 	if version, known := c.versions.Get(name); known && c.env.Client.Get(ctx, name, cached) == nil && cached.ResourceVersion == version {
 		// To end a rollback takes managedFields, which the cache drops. A deleted object may be gone.
-		if _, rollback := cached.Annotations[api.RollbackAnnotation]; !rollback && !controller.IsDeleted(cached) {
+		// A copy that was listed while the CRD lacked Sluice's fields has the same version, but no run.
+		maybePruned := cached.Status.Inventory != nil && cached.Status.AdmittedRun == ""
+		if _, rollback := cached.Annotations[api.RollbackAnnotation]; !rollback && !maybePruned && !controller.IsDeleted(cached) {
 			return cached, nil
 		}
 	}

@@ -80,6 +80,9 @@ func Claim(ctx context.Context, env *controller.Env, object controller.Object, r
 	if readErr != nil || !env.Options.Scope.Selects(object) {
 		return false, readErr
 	}
+	if err := trackOwnFields(ctx, env, object); err != nil {
+		return false, err
+	}
 	err := env.AddFinalizer(ctx, object)
 	return err == nil, err
 }

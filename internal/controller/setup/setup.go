@@ -17,6 +17,9 @@ import (
 
 // Controllers adds the controllers that are in the scope of env to mgr.
 func Controllers(ctx context.Context, mgr manager.Manager, env *controller.Env) error {
+	if err := addCRDKeepers(mgr, env); err != nil {
+		return err
+	}
 	origins := reconciler.NewOrigins(env)
 	err := errors.Join(source.Register(ctx, mgr, env), fleet.Register(ctx, mgr, env), kustomization.Register(ctx, mgr, env, origins))
 	if err == nil && env.Options.Scope.Helm {
