@@ -16,20 +16,21 @@ import (
 )
 
 // ReadSecrets returns a redactor for all of a run's secrets: secret variables, decrypted values,
-// secrets that a parent put in the spec, secret chart values, and rendered Secrets. The context must
-// stay valid while the redactor is in use.
+// secrets that a parent put in the spec, secret chart values, rendered Secrets, and earlier secrets
+// in the names of its objects. The context must stay valid while the redactor is in use.
 func ReadSecrets(ctx context.Context, payloads *Payloads) (redact.Redactor, error) {
 	variables, variablesErr := VariablesSlot.Get(ctx, payloads)
 	decryption, decryptionErr := DecryptionSlot.Get(ctx, payloads)
 	origins, originsErr := OriginsSlot.Get(ctx, payloads)
 	chartSecrets, chartErr := readChartSecrets(ctx, payloads)
-	for _, err := range []error{variablesErr, decryptionErr, originsErr, chartErr} {
+	inNames, namesErr := NameSecretsSlot.Get(ctx, payloads)
+	for _, err := range []error{variablesErr, decryptionErr, originsErr, chartErr, namesErr} {
 		if err != nil && !errors.Is(err, ErrEmptySlot) {
 			return redact.Redactor{}, err
 		}
 	}
 	rendered := func() ([]string, error) { return renderedSecrets(ctx, payloads, variables, origins) }
-	decrypted := slices.Concat(decryption.Values, origins[""].Secrets, chartSecrets)
+	decrypted := slices.Concat(decryption.Values, origins[""].Secrets, chartSecrets, inNames)
 	return redact.New(variables.Secrets()...).WithDecrypted(decrypted).Loading(rendered), nil
 }
 

@@ -44,6 +44,8 @@ var (
 	CredentialsSlot = declare[map[string]string]("credentials", PerRun)
 	// RollbackSlot is the id of the run that a rollback goes back to.
 	RollbackSlot = declare[string]("rollback", PerRun)
+	// NameSecretsSlot has the secrets of earlier runs that are in the names of the inventory's objects. Each run hands it to the next.
+	NameSecretsSlot = declare[[]string]("secrets.names", PerRun)
 	// RetriesSlot counts the failed runs of a HelmRelease that came just before this one.
 	RetriesSlot = declare[int]("retries", PerRun)
 	// DriftSlot has the drift that started the run.

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/test/kit/gitserver"
 	"github.com/sluice-gitops/sluice/test/kit/sopstest"
 	"github.com/sluice-gitops/sluice/test/kit/treegen"
@@ -153,4 +154,22 @@ func TestDiffMasksTheFormerValueOfARotatedSecret(t *testing.T) {
 	shown := p.run(t, "diff", checkout, "--root", checkout, "--cluster")
 	require.Regexp(t, `(?s)- +value: '\*\*\*'.*\+ +value: plain`, shown)
 	p.wantNone(t, "sluice diff", []byte(shown))
+}
+
+func TestAFormerSecretInANameIsMaskedWhenItsObjectIsDeleted(t *testing.T) {
+	p := &planter{team: newTeam(t, shared, files{"app/a.yaml": configMap(`"a-${name}"`, "1")}), canaries: canaries{}}
+	former := p.on("a name")
+	p.secret("variables", map[string]string{"name": former})
+	p.create(kustomization("app", fromVariables))
+	p.awaitReady("app")
+	p.push(files{"app/kustomization.yaml": "resources: []"})
+	p.awaitHeld("app", "ConfigMap/NS/a-"+former)
+	p.patch(p.kustomization("app"), "spec: {postBuild: null}")
+	p.reconcile("app")
+
+	held := condition(p.awaitReady("app").Status.Conditions, api.DeletionsHeldCondition)
+	require.Contains(t, held.Message, p.expand("ConfigMap/NS/a-***"))
+	p.approve("app")
+	p.awaitEventSaying(meta.ProgressingReason, "a-*** deleted")
+	p.wantHidden("app", former)
 }

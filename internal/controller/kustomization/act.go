@@ -90,7 +90,7 @@ func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, s
 		return wait, requestFetches(ctx, r.c.env, d.admission.plan.Fetch)
 	case decision.AwaitApproval:
 		r.object.Status.Deletions = d.admission.plan.Deletions
-		markHeld(r.object)
+		markHeld(ctx, r.object, r.run)
 		controller.ConditionsOf(r.object).MarkFailed(api.DeletionsHeldCondition, conditions.GetMessage(r.object, api.DeletionsHeldCondition))
 		return 0, nil
 	case decision.Refuse:

@@ -138,7 +138,7 @@ func (c *Controller) wasTakenOver(ctx context.Context, run *controller.Run, grou
 func markPruning(ctx context.Context, k *api.Kustomization, run *controller.Run, plan prune.Plan) {
 	k.Status.Deletions = plan.Deletions
 	markContested(ctx, k, run, plan.Contested.ByRival())
-	markHeld(k)
+	markHeld(ctx, k, run)
 }
 
 func markContested(ctx context.Context, k *api.Kustomization, run *controller.Run, byRival map[string][]string) {
@@ -176,7 +176,7 @@ func countObjects(groups []api.DeletionGroup) (count int) {
 	return count
 }
 
-func markHeld(k *api.Kustomization) {
+func markHeld(ctx context.Context, k *api.Kustomization, run *controller.Run) {
 	held := heldGroups(k)
 	if len(held) == 0 {
 		controller.ConditionsOf(k).Delete(api.DeletionsHeldCondition)
@@ -186,6 +186,7 @@ func markHeld(k *api.Kustomization) {
 	for _, group := range held {
 		const shown = 5
 		objects := strings.Join(group.Objects[:min(len(group.Objects), shown)], ", ")
+		objects = run.Redact(ctx, objects)
 		if more := len(group.Objects) - shown; more > 0 {
 			objects += fmt.Sprintf(" and %d more", more)
 		}

@@ -63,7 +63,8 @@ func NewPlan(ctx context.Context, self controller.Applier, previous *controller.
 			trigger = decision.PluginsChanged
 		}
 	}
-	return engine.Plan{Object: key, Inputs: stages.NewPayloads(inputs.Content, inputs.Digests), Reason: string(trigger), Message: trigger.Message()}, nil
+	plan := engine.Plan{Object: key, Inputs: stages.NewPayloads(inputs.Content, inputs.Digests), Reason: string(trigger), Message: trigger.Message()}
+	return plan, carryNameSecrets(ctx, self.Object, previous, plan.Inputs)
 }
 
 // OpenGate lets a run go on to apply. It follows the write of a status that admits the run, which fences out all older runs.
