@@ -173,3 +173,15 @@ func TestAFormerSecretInANameIsMaskedWhenItsObjectIsDeleted(t *testing.T) {
 	p.awaitEventSaying(meta.ProgressingReason, "a-*** deleted")
 	p.wantHidden("app", former)
 }
+
+func TestAChildMasksTheVariablesOfAParentThatHasNoRecordedRun(t *testing.T) {
+	p := &planter{team: newTeam(t, shared, files{"child/a.yaml": serviceOfType("a", "${handed}")}), canaries: canaries{}}
+	canary := p.on("a parent's variable")
+	p.secret("variables", map[string]string{"type": canary})
+	p.create(kustomization("parent", fromVariables, "suspend: true"))
+	parent := p.kustomization("parent")
+	p.await(parent, func() bool { return len(parent.Finalizers) > 0 })
+	p.applyAsFlux("parent", p.expand(kustomization("child", "postBuild: {substitute: {handed: "+canary+"}}")))
+	child := p.awaitNotReady("child", meta.ReconciliationFailedReason, `Unsupported value: "***"`)
+	p.wantNone(t, "the log", []byte(p.ask("log", child.Status.LastFinishedRun)))
+}

@@ -82,6 +82,13 @@ func (o Origins) Put(ctx context.Context, inputs *stages.Payloads, self controll
 	}
 	// No line of this spec is known, but it may still hold the secrets of either version.
 	secrets := slices.Concat(known[""].Secrets, rendered.origins[""].Secrets)
+	if rendered.object == nil {
+		substituted, err := substitutedSecrets(ctx, o.env, self.Object)
+		if err != nil {
+			return err
+		}
+		secrets = append(secrets, substituted...)
+	}
 	if len(secrets) == 0 {
 		return nil
 	}
