@@ -19,7 +19,7 @@ func TestFullDiskStopsServeAndPrunesNothing(t *testing.T) {
 
 	must(t, unix.Prlimit(own.server.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 1, Max: 1}, nil))
 	team.patch(team.kustomization("app"), "spec: {path: ./next}")
-	require.Regexp(t, `file too large.*make room`, own.awaitLogged(t, "sluice: the data folder cannot be written"))
+	require.Regexp(t, `file too large.*free space`, own.awaitLogged(t, "sluice: the data folder cannot be written"))
 	require.EqualError(t, own.server.Stop(syscall.Signal(0)), "exit status 1")
 	team.wantConfigMaps("a=1", "keep=1")
 
