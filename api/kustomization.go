@@ -60,6 +60,10 @@ type KustomizationStatus struct {
 	// +optional
 	Rollback *Rollback `json:"rollback,omitempty"`
 
+	// HealthyRenders has the renders to which a rollback can go without naming a run.
+	// +optional
+	HealthyRenders HealthyRenders `json:"healthyRenders,omitempty"`
+
 	// LivePatched lists the objects that live patches have changed. They are never pruned.
 	// +optional
 	LivePatched []kustomizev1.ResourceRef `json:"livePatched,omitempty"`

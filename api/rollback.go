@@ -1,22 +1,47 @@
 package api
 
-import "strings"
+import (
+	"slices"
+	"strings"
 
-// RollbackAnnotation on a Kustomization asks for a recorded render in place of
-// a new one. Its value is a [Rollback] as text.
-const RollbackAnnotation = "sluice.gitops/rollback"
+	"github.com/fluxcd/pkg/apis/meta"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+)
+
+const (
+	// RollbackAnnotation on a Kustomization asks for a recorded render in place of
+	// a new one. Its value is a [Rollback] as text.
+	RollbackAnnotation = "sluice.gitops/rollback"
+	// RollbackReasonAnnotation says why, in the words of whoever asked.
+	RollbackReasonAnnotation = "sluice.gitops/rollback-reason"
+)
 
 // CommandFieldManager writes the annotations of the sluice command.
 const CommandFieldManager = "sluice-command"
 
-// Rollback holds a Kustomization at the render of an earlier run.
+// maxHealthyRenders allows two rollbacks in a row.
+const maxHealthyRenders = 3
+
+// Rollback holds a Kustomization at the render of an earlier run, until its own render changes.
 type Rollback struct {
 	// Run is the id of that run.
 	Run string `json:"run"`
 
-	// While is the source's revision. The hold ends with the next one.
+	// While is the newest revision of the source for which the rollback is known to hold.
 	// +optional
 	While string `json:"while,omitempty"`
+
+	// Reason says why it was asked for.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+
+	// Rejected is the digest of the render that the rollback replaced. Any other render ends the rollback.
+	// +optional
+	Rejected string `json:"rejected,omitempty"`
+
+	// Inputs is a digest of the source, spec and variables for which the rollback is known to hold.
+	// +optional
+	Inputs string `json:"inputs,omitempty"`
 }
 
 const rollbackSeparator = " while "
@@ -28,4 +53,51 @@ func (r Rollback) String() string { return r.Run + rollbackSeparator + r.While }
 func ParseRollback(text string) (Rollback, bool) {
 	run, revision, found := strings.Cut(text, rollbackSeparator)
 	return Rollback{Run: run, While: revision}, found && run != ""
+}
+
+// HealthyRender is a render that was applied, and that passed its health checks if it had any.
+type HealthyRender struct {
+	// Run is the id of a run that applied it.
+	Run string `json:"run"`
+	// Revision is the revision of that run.
+	Revision string `json:"revision"`
+	// Digest identifies the rendered objects.
+	Digest string `json:"digest"`
+}
+
+// HealthyRenders lists the last few different renders that were healthy, the newest first.
+type HealthyRenders []HealthyRender
+
+// With returns the list with render as its newest entry.
+func (h HealthyRenders) With(render HealthyRender) HealthyRenders {
+	others := slices.DeleteFunc(slices.Clone(h), func(other HealthyRender) bool { return other.Digest == render.Digest })
+	all := slices.Insert(others, 0, render)
+	return all[:min(len(all), maxHealthyRenders)]
+}
+
+// BackTo drops the renders that came after the one with the digest, since a rollback has rejected them.
+func (h HealthyRenders) BackTo(digest string) HealthyRenders {
+	i := slices.IndexFunc(h, func(render HealthyRender) bool { return render.Digest == digest })
+	if i < 0 {
+		return nil
+	}
+	return h[i:]
+}
+
+// RollbackTarget returns the render to which a rollback goes if it names no run: the newest healthy
+// one. Whoever rolls back what is Ready, or what has since failed its checks, means the one before.
+func (s *KustomizationStatus) RollbackTarget() (HealthyRender, bool) {
+	var unwanted string
+	if latest := s.History.Latest(); latest != nil {
+		failed := latest.LastReconciledStatus != meta.ReconciliationSucceededReason
+		if failed || apimeta.IsStatusConditionTrue(s.Conditions, meta.ReadyCondition) {
+			unwanted = latest.Digest
+		}
+	}
+	for _, render := range s.HealthyRenders {
+		if render.Digest != unwanted {
+			return render, true
+		}
+	}
+	return HealthyRender{}, false
 }

@@ -895,6 +895,28 @@ spec:
                 required:
                 - groups
                 type: object
+              healthyRenders:
+                description: HealthyRenders has the renders to which a rollback can
+                  go without naming a run.
+                items:
+                  description: HealthyRender is a render that was applied, and that
+                    passed its health checks if it had any.
+                  properties:
+                    digest:
+                      description: Digest identifies the rendered objects.
+                      type: string
+                    revision:
+                      description: Revision is the revision of that run.
+                      type: string
+                    run:
+                      description: Run is the id of a run that applied it.
+                      type: string
+                  required:
+                  - digest
+                  - revision
+                  - run
+                  type: object
+                type: array
               history:
                 description: |-
                   History contains a set of snapshots of the last reconciliation attempts
@@ -1048,12 +1070,23 @@ spec:
                 description: Rollback is set while a recorded render stands in for
                   the source.
                 properties:
+                  inputs:
+                    description: Inputs is a digest of the source, spec and variables
+                      for which the rollback is known to hold.
+                    type: string
+                  reason:
+                    description: Reason says why it was asked for.
+                    type: string
+                  rejected:
+                    description: Rejected is the digest of the render that the rollback
+                      replaced. Any other render ends the rollback.
+                    type: string
                   run:
                     description: Run is the id of that run.
                     type: string
                   while:
-                    description: While is the source's revision. The hold ends with
-                      the next one.
+                    description: While is the newest revision of the source for which
+                      the rollback is known to hold.
                     type: string
                 required:
                 - run

@@ -142,10 +142,7 @@ func (e *Env) editFinalizers(ctx context.Context, object client.Object, edit fun
 
 // RemoveAnnotation removes an annotation that a sluice command has set. One from Git would only come back.
 func (e *Env) RemoveAnnotation(ctx context.Context, object client.Object, annotation string) error {
-	setByCommand := func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == api.CommandFieldManager && strings.Contains(entry.FieldsV1.String(), annotation)
-	}
-	if _, found := object.GetAnnotations()[annotation]; !found || !slices.ContainsFunc(object.GetManagedFields(), setByCommand) {
+	if _, found := object.GetAnnotations()[annotation]; !found || !IsSetByCommand(object, annotation) {
 		return nil
 	}
 	// The response goes into a copy, since the object's status may have edits that are not saved yet.
@@ -156,6 +153,13 @@ func (e *Env) RemoveAnnotation(ctx context.Context, object client.Object, annota
 	object.SetResourceVersion(patched.GetResourceVersion())
 	object.SetManagedFields(patched.GetManagedFields())
 	return err
+}
+
+// IsSetByCommand reports whether the sluice command wrote an annotation. The object must not come from the cache, which drops managedFields.
+func IsSetByCommand(object client.Object, annotation string) bool {
+	return slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == api.CommandFieldManager && strings.Contains(entry.FieldsV1.String(), annotation)
+	})
 }
 
 // Apply writes an object, without its status, by server-side apply. The object becomes what the API server then has.

@@ -34,7 +34,7 @@ func TestRollback(t *testing.T) {
 	app := team.awaitRolledBack("app", good)
 	team.wantConfigMaps("a=1", "o=1")
 	require.Equal(t, goodRevision, app.Status.LastAppliedRevision)
-	require.Equal(t, &api.Rollback{Run: good, While: team.revision}, app.Status.Rollback)
+	require.Equal(t, good+" while "+team.revision, app.Status.Rollback.String())
 	log := team.run(t, "log", "--data-dir", team.dataDir, app.Status.LastFinishedRun)
 	require.Contains(t, log, "Rollback")
 	require.NotContains(t, log, "postbuild")
@@ -54,12 +54,12 @@ func TestRollback(t *testing.T) {
 	team.wantConfigMaps("a=2", "b=1", "o=1")
 	team.wantExit(t, 1, "is not rolled back", "rollback", "--release", team.expand("NS/app"))
 
-	t.Log("or with the next revision, even a broken one")
+	t.Log("but not with a broken revision")
 	team.run(t, "rollback", "--data-dir", team.dataDir, good)
 	team.awaitRolledBack("app", good)
 	team.push(files{"app/b.yaml": "oops: ["})
 	app = team.awaitNotReady("app", meta.BuildFailedReason, "b.yaml")
-	require.NotContains(t, app.Annotations, api.RollbackAnnotation)
+	require.NotNil(t, app.Status.Rollback)
 	team.wantExit(t, 1, "it did not apply a render", "rollback", "--data-dir", team.dataDir, app.Status.LastFinishedRun)
 
 	t.Log("it cannot borrow another Kustomization's render")
@@ -72,6 +72,81 @@ func TestRollback(t *testing.T) {
 	team.run(t, "rollback", "--data-dir", team.dataDir, good)
 	team.awaitRolledBack("app", good)
 	team.wantConfigMaps("a=1", "o=1")
+}
+
+// awaitHoldFor waits until a rollback has outlasted the newest commit.
+func (e *team) awaitHoldFor(name string) *api.Kustomization {
+	e.t.Helper()
+	object := e.kustomization(name)
+	e.await(object, func() bool {
+		held := object.Status.Rollback
+		return held != nil && held.While == e.revision && isTrue(object.Status.Conditions, meta.ReadyCondition)
+	})
+	return object
+}
+
+func TestARollbackHoldsUntilTheRenderChanges(t *testing.T) {
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "good"), "other/o.yaml": configMap("o", "1")})
+	team.create(kustomization("app"))
+	team.create(kustomization("other", "dependsOn: [{name: app}]"))
+	team.awaitReady("other")
+	name := team.expand("NS/app")
+	team.wantExit(t, 1, "no earlier healthy render", "rollback", name)
+	good := team.awaitReady("app").Status.LastFinishedRun
+	team.push(files{"app/a.yaml": configMap("a", "bad")})
+	team.awaitReady("other")
+
+	require.Contains(t, team.run(t, "rollback", name, "--dry-run"), "would roll back to run "+good)
+	require.NotContains(t, team.awaitReady("app").Annotations, api.RollbackAnnotation)
+	team.run(t, "rollback", name, "--reason", "checkout is down")
+	require.Equal(t, "checkout is down", team.awaitRolledBack("app", good).Status.Rollback.Reason)
+	team.awaitEventSaying("RollbackStarted", "checkout is down")
+	version := team.configMap("a")
+	team.await(version, func() bool { return version.Data["value"] == "good" })
+
+	t.Log("it outlasts a commit to the README, and a dependent ships that commit")
+	team.push(files{"README": "hello", "other/o.yaml": configMap("o", "2")})
+	team.awaitHoldFor("app")
+	team.awaitReady("other")
+	team.wantConfigMaps("a=good", "o=2")
+
+	t.Log("and a broken commit that is then reverted, and a change to the spec that renders the same")
+	team.push(files{"app/b.yaml": "oops: ["})
+	team.awaitNotReady("app", meta.BuildFailedReason, "b.yaml")
+	team.push(files{}, "app/b.yaml")
+	team.patch(team.awaitHoldFor("app"), "spec: {retryInterval: 7m}")
+	app := team.kustomization("app")
+	team.await(app, func() bool { return app.Status.ObservedGeneration == app.Generation })
+	require.NotNil(t, app.Status.Rollback)
+	now := team.configMap("a")
+	team.await(now, func() bool { return true })
+	require.Equal(t, version.ResourceVersion, now.ResourceVersion, "the bad render was never written")
+
+	t.Log("it ends with a new render")
+	team.push(files{"app/a.yaml": configMap("a", "fixed")})
+	app = team.awaitReady("app")
+	require.Nil(t, app.Status.Rollback)
+	require.Empty(t, app.Annotations)
+	team.awaitEventSaying("RollbackEnded", good)
+	team.wantConfigMaps("a=fixed", "o=2")
+	require.Len(t, app.Status.HealthyRenders, 2, "the rejected render is no target")
+}
+
+func TestASuspendedKustomizationRollsBack(t *testing.T) {
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "good")})
+	team.create(kustomization("app"))
+	good := team.awaitReady("app").Status.LastFinishedRun
+	team.push(files{"app/a.yaml": configMap("a", "bad"), "app/b.yaml": configMap("b", "bad")})
+	team.patch(team.awaitReady("app"), "spec: {suspend: true}")
+
+	team.run(t, "rollback", team.expand("NS/app"))
+	app := team.awaitRolledBack("app", good)
+	team.wantConfigMaps("a=good")
+
+	team.push(files{"README": "hello"})
+	team.patch(app, "spec: {suspend: false}")
+	team.awaitHoldFor("app")
+	team.wantConfigMaps("a=good")
 }
 
 func TestRBACDecidesWhoRollsBackAndApproves(t *testing.T) {

@@ -48,11 +48,15 @@ func (f *storeFlags) kustomizationNamed(ctx context.Context, text string) (clien
 	if namespace, name, found := strings.Cut(strings.TrimPrefix(text, kustomizev1.KustomizationKind+"/"), "/"); found {
 		return client.ObjectKey{Namespace: namespace, Name: name}, nil
 	}
-	if strings.IndexAny(text, "0123456789") != 0 {
+	if !isRunID(text) {
 		return client.ObjectKey{}, usagef("%q is neither NAMESPACE/NAME nor the id of a run", text)
 	}
 	_, name, err := f.kustomizationRun(ctx, text)
 	return name, err
+}
+
+func isRunID(text string) bool {
+	return strings.IndexAny(text, "0123456789") == 0 && !strings.Contains(text, "/")
 }
 
 // kustomizationRun returns a run and its Kustomization. It fails for a run of another kind.

@@ -16,59 +16,94 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/kustomization"
 )
 
-func newRollbackCommand() *cobra.Command {
-	var flags storeFlags
-	var release bool
-	command := &cobra.Command{
-		Use:   "rollback ID | --release NAMESPACE/NAME",
-		Short: "Apply the render of an earlier run again, until the source changes",
-		Long: `Make the controller apply the render of the run ID again, as a new run. The
-rollback lasts until the source has another revision, or until --release.
+type rollbackFlags struct {
+	storeFlags
+	release bool
+	dryRun  bool
+	reason  string
+}
 
-You need permission to get and patch the Kustomization, and to get its source.`,
-		Example: `  sluice rollback 41-9c1d03be
+func newRollbackCommand() *cobra.Command {
+	var flags rollbackFlags
+	command := &cobra.Command{
+		Use:   "rollback NAMESPACE/NAME | ID",
+		Short: "Apply an earlier render again, until the render changes",
+		Long: `Make the controller apply a Kustomization's last healthy render again, or the
+render of the run ID. The rollback lasts until the Kustomization renders other
+objects than those it replaced, or until --release.
+
+You need permission to get and patch the Kustomization, and to get its source.
+Only an ID needs the log.`,
+		Example: `  sluice rollback flux-system/apps --reason "checkout is down"
+  sluice rollback 41-9c1d03be --dry-run
   sluice rollback --release flux-system/apps`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			if release {
-				return releaseRollback(command.Context(), command.OutOrStdout(), &flags, args[0])
+			if flags.release {
+				return releaseRollback(command.Context(), command.OutOrStdout(), &flags.storeFlags, args[0])
 			}
 			return rollBack(command.Context(), command.OutOrStdout(), &flags, args[0])
 		},
 	}
 	flags.register(command.Flags())
-	command.Flags().BoolVar(&release, "release", false, "end the rollback, and follow the source again")
+	command.Flags().BoolVar(&flags.release, "release", false, "end the rollback, and follow the source again")
+	command.Flags().BoolVar(&flags.dryRun, "dry-run", false, "only print the run that the rollback would go to")
+	command.Flags().StringVar(&flags.reason, "reason", "", "say why, for the status and the Event")
+	command.MarkFlagsMutuallyExclusive("release", "dry-run")
+	command.MarkFlagsMutuallyExclusive("release", "reason")
 	return command
 }
 
-func rollBack(ctx context.Context, out io.Writer, flags *storeFlags, id string) error {
-	run, name, err := flags.kustomizationRun(ctx, id)
+func rollBack(ctx context.Context, out io.Writer, flags *rollbackFlags, named string) error {
+	name, target, err := rollbackArgument(ctx, &flags.storeFlags, named)
 	if err != nil {
 		return err
-	}
-	render, err := kustomization.RenderOf(run)
-	if err != nil {
-		return fmt.Errorf("cannot roll back to run %s: %w", run.First().Run, err)
 	}
 	k := &api.Kustomization{}
 	requests, err := newAnnotator(ctx, name, k)
 	if err != nil {
 		return err
 	}
-	if k.Spec.Suspend {
-		return fmt.Errorf("%s is suspended, so nothing would be applied: resume it first", name)
+	if target.Run == "" {
+		var found bool
+		target, found = k.Status.RollbackTarget()
+		if !found {
+			return fmt.Errorf("the status of %s lists no earlier healthy render: pick a run from sluice log, and give its id", name)
+		}
 	}
-	rollback := api.Rollback{Run: run.First().Run}
+	destination := output.Printable(fmt.Sprintf("run %s (%s)", target.Run, target.Revision))
+	if flags.dryRun {
+		_, err = fmt.Fprintf(out, "%s would roll back to %s.\nTo see what would change: sluice diff --run %s --cluster\n", name, destination, output.Printable(target.Run))
+		return err
+	}
+	rollback := api.Rollback{Run: target.Run}
 	rollback.While, err = sourceRevision(ctx, requests.client, k)
 	if err != nil {
 		return err
 	}
-	if err := requests.annotate(ctx, map[string]string{api.RollbackAnnotation: rollback.String()}); err != nil {
+	err = requests.annotate(ctx, map[string]string{api.RollbackAnnotation: rollback.String(), api.RollbackReasonAnnotation: flags.reason})
+	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(out, "%s rolls back to run %s (%s).\nThe rollback lasts while its source is at %s, or until: sluice rollback --release %[1]s\n",
-		name, rollback.Run, output.Printable(render.Revision), output.Printable(cmp.Or(rollback.While, "no revision")))
+	_, err = fmt.Fprintf(out, "%s rolls back to %s.\nThe rollback lasts until its render changes, or until: sluice rollback --release %[1]s\n", name, destination)
 	return err
+}
+
+// rollbackArgument returns the Kustomization that text names, and the render to go back to if text is the id of a run.
+func rollbackArgument(ctx context.Context, flags *storeFlags, text string) (client.ObjectKey, api.HealthyRender, error) {
+	if !isRunID(text) {
+		name, err := flags.kustomizationNamed(ctx, text)
+		return name, api.HealthyRender{}, err
+	}
+	run, name, err := flags.kustomizationRun(ctx, text)
+	if err != nil {
+		return name, api.HealthyRender{}, err
+	}
+	render, err := kustomization.RenderOf(run)
+	if err != nil {
+		return name, api.HealthyRender{}, fmt.Errorf("cannot roll back to run %s: %w", run.First().Run, err)
+	}
+	return name, api.HealthyRender{Run: run.First().Run, Revision: render.Revision}, nil
 }
 
 func releaseRollback(ctx context.Context, out io.Writer, flags *storeFlags, named string) error {
@@ -84,7 +119,11 @@ func releaseRollback(ctx context.Context, out io.Writer, flags *storeFlags, name
 	if _, held := k.Annotations[api.RollbackAnnotation]; !held {
 		return fmt.Errorf("%s is not rolled back", name)
 	}
-	if err := requests.annotate(ctx, map[string]string{api.RollbackAnnotation: ""}); err != nil {
+	if err := requests.annotate(ctx, map[string]string{api.RollbackAnnotation: "", api.RollbackReasonAnnotation: ""}); err != nil {
+		return err
+	}
+	if k.Spec.Suspend {
+		_, err = fmt.Fprintf(out, "%s will follow its source again when you resume it.\n", name)
 		return err
 	}
 	_, err = fmt.Fprintf(out, "%s follows its source again.\n", name)

@@ -24,6 +24,10 @@ const (
 	// Start supersedes the newest run, and starts another for [Decision.Trigger].
 	Start Action = "start"
 
+	// KeepRollback drops the render at the gate, which is the one that a rollback replaced.
+	KeepRollback Action = "keep rollback"
+	// EndRollback gives way to the render at the gate, which is a new one.
+	EndRollback Action = "end rollback"
 	// AwaitCluster holds a run at the gate until its cluster may be written to.
 	AwaitCluster Action = "await cluster"
 	// AwaitPeers holds a run at the gate until other Kustomizations have rendered.
@@ -111,6 +115,12 @@ func start(o Observation, trigger Trigger) Decision {
 }
 
 func atGate(o Observation) Decision {
+	if recheck := o.Inputs.Recheck; recheck != nil {
+		if recheck.Rejected {
+			return Decision{Action: KeepRollback}
+		}
+		return Decision{Action: EndRollback}
+	}
 	if next, decided := dependencies(o, o.RendersAfterDependencies); decided {
 		return next
 	}

@@ -80,6 +80,8 @@ func TestDecide(t *testing.T) {
 		"deletes nothing when its CRD goes":               {[]edit{deleted, cleanup, gate, func(o *decision.Observation) { o.DeletedWith = "the CRD" }}, do(decision.Finalize)},
 		"cleans up in spite of a dependency":              {[]edit{deleted, cleanup, gate, waits}, do(decision.Admit)},
 		"uninstalls in spite of a dependency":             {[]edit{release, deleted, cleanup, changed, waits}, start(decision.SpecChanged)},
+		"keeps a rollback if the render is the same":      {[]edit{gate, waits, func(o *decision.Observation) { o.Inputs.Recheck = &decision.Recheck{Rejected: true} }}, do(decision.KeepRollback)},
+		"ends a rollback if the render is new":            {[]edit{gate, waits, func(o *decision.Observation) { o.Inputs.Recheck = &decision.Recheck{} }}, do(decision.EndRollback)},
 		"rolls back in spite of a dependency":             {[]edit{gate, waits, func(o *decision.Observation) { o.Inputs.Rollback = true }}, do(decision.Admit)},
 		"renders a Kustomization before its dependencies": {[]edit{changed, waits}, start(decision.SpecChanged)},
 		"holds a Kustomization at the gate":               {[]edit{gate, waits}, block(unready, false)},

@@ -85,6 +85,14 @@ type Inputs struct {
 	Change Trigger
 	// Rollback says that a recorded render stands in for the source.
 	Rollback bool
+	// Recheck is set if the inputs have changed during a rollback. They are then rendered, to see whether it still holds.
+	Recheck *Recheck
+}
+
+// Recheck is what a new render shows about a rollback.
+type Recheck struct {
+	// Rejected says that the run at the gate has the very render which the rollback replaced.
+	Rejected bool
 }
 
 // Dependencies is the state of spec.dependsOn.

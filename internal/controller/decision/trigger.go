@@ -22,6 +22,8 @@ const (
 	Drift              Trigger = "Drift"
 	Requested          Trigger = "Requested"
 	Rollback           Trigger = "Rollback"
+	RollbackRecheck    Trigger = "RollbackRecheck"
+	RollbackKept       Trigger = "RollbackKept"
 	RollbackEnded      Trigger = "RollbackEnded"
 	DeletionsDue       Trigger = "DeletionsDue"
 	DeletionsHeld      Trigger = "DeletionsHeld"
@@ -55,7 +57,9 @@ func (t Trigger) Message() string {
 		Drift:              "an object drifted",
 		Requested:          "a reconcile was requested",
 		Rollback:           "a rollback was requested",
-		RollbackEnded:      "the rollback was released, or the source changed",
+		RollbackEnded:      "the rollback was released",
+		RollbackRecheck:    "an input changed, and the rollback ends if the render changes too",
+		RollbackKept:       "the render has not changed, so the rollback holds",
 		DeletionsDue:       "deletions that had to wait may go ahead",
 		DeletionsHeld:      "deletions that wait for approval must be marked",
 		Handover:           "an object passes between this Kustomization and another",

@@ -1,6 +1,7 @@
 package kustomization
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -52,12 +53,8 @@ func (r *reconciliation) recordObserved(ctx context.Context, seen decision.Obser
 	if seen.Inputs == nil || seen.Inputs.NotReady != nil {
 		return nil
 	}
-	r.object.Status.Rollback = d.inputs.rollback
-	if d.inputs.rollback != nil || seen.Deleting {
-		return nil
-	}
-	// Otherwise the return of an old revision would revive a rollback that has ended.
-	return r.c.env.RemoveAnnotation(ctx, r.object, api.RollbackAnnotation)
+	r.object.Status.Rollback = cmp.Or(d.inputs.rollback, d.inputs.rechecked)
+	return nil
 }
 
 func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, seen decision.Observation, d *details) (time.Duration, error) {
@@ -83,6 +80,11 @@ func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, s
 		return 0, r.finalize(ctx, seen.DeletedWith)
 	case decision.Start:
 		return r.start(ctx, next.Trigger, *d.inputs, d.drift)
+	case decision.KeepRollback:
+		r.object.Status.Rollback = new(d.inputs.confirm(*d.inputs.rechecked))
+		return controller.ConflictDelay, nil // no event follows
+	case decision.EndRollback:
+		return controller.ConflictDelay, r.endRollback(ctx)
 	case decision.AwaitCluster:
 		return r.awaitCluster(*seen.Cluster), nil
 	case decision.AwaitPeers:

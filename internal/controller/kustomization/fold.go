@@ -129,7 +129,9 @@ func foldRun(ctx context.Context, k *api.Kustomization, run *controller.Run) err
 	}
 	if run.Finished() {
 		foldFinished(k, run, origin)
-		reconciler.MarkFinished(&status.RunStatus, run, wasQuiet(ctx, run))
+		quiet := wasQuiet(ctx, run)
+		status.HealthyRenders = healthyRendersAfter(status.HealthyRenders, run, quiet)
+		reconciler.MarkFinished(&status.RunStatus, run, quiet)
 	}
 	return nil
 }
@@ -155,6 +157,20 @@ func foldFinished(k *api.Kustomization, run *controller.Run, origin string) {
 		}
 		status.History.Upsert(stages.ObjectsSlot.Digest(run.Payloads()), last.Time, run.Took(), reconciler.ReadyReason(last), revisions)
 	}
+}
+
+// healthyRendersAfter adds the render of a finished run. A quiet run replaces no other, since retention drops it first.
+func healthyRendersAfter(renders api.HealthyRenders, run *controller.Run, quiet bool) api.HealthyRenders {
+	digest := stages.ObjectsSlot.Digest(run.Payloads())
+	if isRollback(run) {
+		renders = renders.BackTo(digest)
+	}
+	isListed := len(renders) > 0 && renders[0].Digest == digest
+	onlyRepeats := quiet && isListed
+	if !run.Succeeded() || run.Owner.Deleting || onlyRepeats {
+		return renders
+	}
+	return renders.With(api.HealthyRender{Run: run.ID(), Revision: run.Last().Revision, Digest: digest})
 }
 
 func changedObjects(applied stages.Applied) bool {

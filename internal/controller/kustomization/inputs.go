@@ -35,28 +35,42 @@ type runInputs struct {
 	sourceRevision string
 	// rollback is set while a recorded render stands in for the source.
 	rollback *api.Rollback
+	// rechecked is set in its place while changed inputs are rendered, to see whether that rollback still holds.
+	rechecked *api.Rollback
+	// rolledBackTo goes with rechecked. It is the digest of the objects that the rollback applies.
+	rolledBackTo string
 	// err says why the rest is incomplete. It may be a [decision.NotReadyError].
 	err error
 }
 
 // gatherInputs is the one place where a run's inputs are read. Newest is the object's newest run.
 func gatherInputs(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run) runInputs {
-	in := runInputs{payloads: env.Engine.NewDeferredPayloads(), work: stages.Work{Apply: true}}
-	in.err = errors.Join(stages.OwnerSlot.Put(ctx, in.payloads, controller.OwnerOf(k)), putAgent(ctx, env, k, in.payloads))
+	in := newInputs(ctx, env, k)
 	if in.err != nil || controller.IsDeleted(k) {
 		return in // deleting needs only the inventory: the source may be long gone
 	}
 	in.err = reconciler.CheckSpec(env, controller.ApplierOf(k), validate.Kustomization(&k.Spec))
-	if in.err == nil {
-		in.rollback, in.err = requestedRollback(ctx, env, k, newest)
+	if in.err != nil {
+		return in
 	}
-	switch {
-	case in.err != nil:
-	case in.rollback != nil:
-		in.err = in.addRollback(ctx, env, k, newest)
-	default:
-		in.err = in.addRender(ctx, env, k, newest)
+	if member := k.Spec.Member; member != nil && member.BackTo != "" {
+		in.rollback, in.err = rollbackOfFleet(ctx, env, k, newest)
+		if in.err == nil {
+			in.err = in.addRollback(ctx, env, k, newest)
+		}
+		return in
 	}
+	in.err = in.addRender(ctx, env, k, newest)
+	if _, requested := k.Annotations[api.RollbackAnnotation]; requested {
+		return duringRollback(ctx, env, k, newest, in)
+	}
+	return in
+}
+
+// newInputs returns the inputs that every run has.
+func newInputs(ctx context.Context, env *controller.Env, k *api.Kustomization) runInputs {
+	in := runInputs{payloads: env.Engine.NewDeferredPayloads(), work: stages.Work{Apply: true}}
+	in.err = errors.Join(stages.OwnerSlot.Put(ctx, in.payloads, controller.OwnerOf(k)), putAgent(ctx, env, k, in.payloads))
 	return in
 }
 

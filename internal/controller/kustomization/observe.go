@@ -34,6 +34,11 @@ func (r *reconciliation) Fold(ctx context.Context) (decision.State, error) {
 	if err == nil && state.Deleting && state.NeedsCleanup {
 		state.DeletedWith, err = r.c.env.DeletedWith(ctx, r.object)
 	}
+	if err == nil && state.Suspended {
+		var pending bool
+		pending, err = awaitsRollback(ctx, r.c.env, r.object, r.run)
+		state.Suspended = !pending
+	}
 	state.Remote = r.object.Spec.Member != nil
 	state.Unreachable = isUnreachable(r.status.Saved())
 	state.Run.Applied = hasApplied(r.run)
@@ -60,7 +65,7 @@ func (r *reconciliation) Observe(ctx context.Context, fact decision.Fact, seen *
 		}
 		seen.Inputs, err = reconciler.InputsOf(controller.ApplierOf(r.object), r.run, d.inputs.payloads, d.inputs.err)
 		if err == nil {
-			seen.Inputs.Rollback = d.inputs.rollback != nil
+			describeRollback(seen.Inputs, *d.inputs, r.run)
 		}
 	case decision.DependenciesFact:
 		seen.Dependencies, err = r.c.dependencies.Observe(ctx, controller.ApplierOf(r.object), lagsBehind(r.object, d.inputs.sourceRevision))
@@ -89,6 +94,9 @@ func (r *reconciliation) Observe(ctx context.Context, fact decision.Fact, seen *
 // lagsBehind returns the test that a dependency with the same source must pass: it has applied the very revision that k is about to.
 func lagsBehind(k *api.Kustomization, revision string) func(*api.Kustomization) bool {
 	return func(dependency *api.Kustomization) bool {
+		if rollback := dependency.Status.Rollback; rollback != nil && rollback.While == revision {
+			return false // it has all that it is meant to have of this revision
+		}
 		// During a rollback, or while k waits for its wave, the revisions differ for long. That must not stop k from maintaining what it has.
 		mayDiffer := dependency.Status.Rollback != nil || k.Spec.Member != nil
 		onlyMaintains := mayDiffer && k.Status.LastAppliedRevision == revision

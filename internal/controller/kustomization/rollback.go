@@ -13,7 +13,6 @@ import (
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
-	"github.com/sluice-gitops/sluice/internal/controller/source"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 	"github.com/sluice-gitops/sluice/store"
@@ -28,6 +27,10 @@ var ErrNotApplied = errors.New("it did not apply a render")
 
 func isRollback(run *controller.Run) bool { return stages.RollbackSlot.IsSet(run.Inputs()) }
 
+func isRollbackTo(run *controller.Run, id string) bool {
+	return isRollback(run) && run.First().Reuses == id
+}
+
 // RenderOf returns the event that holds what a rollback to the run would apply.
 func RenderOf(recorded store.Run) (store.Entry, error) {
 	applied, _ := recorded.Stage(string(stages.Apply))
@@ -36,43 +39,6 @@ func RenderOf(recorded store.Run) (store.Entry, error) {
 		return store.Entry{}, ErrNotApplied
 	}
 	return render, nil
-}
-
-// requestedRollback returns the rollback that is in force, or nil. It goes by the
-// source's status alone, so it needs neither the source's server nor its files.
-func requestedRollback(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run) (*api.Rollback, error) {
-	member := k.Spec.Member
-	if member != nil && member.BackTo != "" {
-		if isRollback(newest) && newest.Owner.Generation == k.Generation {
-			return &api.Rollback{Run: newest.First().Reuses, While: member.Revision}, nil
-		}
-		good, err := lastHealthyRun(ctx, env, k, member.BackTo)
-		return &api.Rollback{Run: good, While: member.Revision}, err
-	}
-	text, found := k.Annotations[api.RollbackAnnotation]
-	if !found {
-		return nil, nil
-	}
-	requested, valid := api.ParseRollback(text)
-	if !valid {
-		return nil, decision.NotReady(rollbackFailedReason, "the annotation %s must read 'RUN while REVISION', not %q", api.RollbackAnnotation, controller.Clip(text))
-	}
-	revision := requested.While
-	if member != nil {
-		revision = member.Revision // a commit reaches a member only in its wave
-	} else {
-		view, err := source.Get(ctx, env, controller.SourceOf(k.Namespace, &k.Spec))
-		if client.IgnoreNotFound(err) != nil {
-			return nil, err
-		}
-		if err == nil && view.GetArtifact() != nil {
-			revision = view.GetArtifact().Revision
-		}
-	}
-	if revision != requested.While {
-		return nil, nil
-	}
-	return &requested, nil
 }
 
 // addRollback makes the inputs those of the recorded render.
@@ -106,21 +72,33 @@ func (in *runInputs) addRollback(ctx context.Context, env *controller.Env, k *ap
 
 // findRender returns the event with the render of run id.
 func findRender(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run, id string) (store.Entry, error) {
-	if isRollback(newest) && newest.First().Reuses == id {
-		return newest.First(), nil // retention may drop the run itself while the rollback lasts
+	if isRollbackTo(newest, id) {
+		return newest.First(), nil
 	}
 	recorded, err := env.Engine.Log.Run(ctx, id)
 	if err != nil && !errors.Is(err, store.ErrNoRun) {
 		return store.Entry{}, err
 	}
 	if err != nil || recorded.First().Object != controller.RunKey(k) || recorded.First().Run != id {
-		return store.Entry{}, cannotRollBack(k, id, errors.New("the log has no such run of this Kustomization"))
+		return findRollbackTo(ctx, env, k, id)
 	}
 	render, err := RenderOf(recorded)
 	if err != nil {
 		return store.Entry{}, cannotRollBack(k, id, err)
 	}
 	return render, nil
+}
+
+// findRollbackTo returns the render of run id from a rollback to it. Retention may drop the run itself while the rollback lasts.
+func findRollbackTo(ctx context.Context, env *controller.Env, k *api.Kustomization, id string) (store.Entry, error) {
+	found, err := newestWhere(ctx, env, controller.RunKey(k), func(run *controller.Run) (bool, error) { return isRollbackTo(run, id), nil })
+	if err != nil {
+		return store.Entry{}, err
+	}
+	if found == nil {
+		return store.Entry{}, cannotRollBack(k, id, errors.New("the log has no such run of this Kustomization"))
+	}
+	return found.First(), nil
 }
 
 func cannotRollBack(k *api.Kustomization, id string, why error) error {
@@ -149,4 +127,14 @@ func createdSince(ctx context.Context, env *controller.Env, k *api.Kustomization
 		}
 	}
 	return created, nil
+}
+
+// rollbackOfFleet returns the rollback that a member's Fleet has asked for.
+func rollbackOfFleet(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run) (*api.Rollback, error) {
+	member := k.Spec.Member
+	if isRollback(newest) && newest.Owner.Generation == k.Generation {
+		return &api.Rollback{Run: newest.First().Reuses, While: member.Revision}, nil
+	}
+	good, err := lastHealthyRun(ctx, env, k, member.BackTo)
+	return &api.Rollback{Run: good, While: member.Revision}, err
 }

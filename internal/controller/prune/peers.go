@@ -142,13 +142,14 @@ func (p planner) awaitPeer(state *peerState, other peer, previous RunStart, chan
 	// A peer that was in order before this change is awaited whatever the change is. One that was stuck
 	// already is awaited only if its files changed, or it would hold up all pruning for as long as it is stuck.
 	wasInOrder := p.wasAwaited(k) || p.isNew(k) || isPrevious(k.Status.LastAppliedRevision)
+	suspended := k.Spec.Suspend && k != p.Self // a suspended Kustomization can be rolled back
 	switch {
-	case k.Spec.Suspend && p.wasAwaited(k): // to suspend what is broken settles nothing
+	case suspended && p.wasAwaited(k): // to suspend what is broken settles nothing
 		p.await(state, k, Stuck, true)
-	case k.Spec.Suspend && p.isNew(k), k.Spec.Suspend && change.mayGiveObjectsTo(other):
+	case suspended && p.isNew(k), suspended && change.mayGiveObjectsTo(other):
 		p.await(state, k, Stuck, true)
-	case k.Spec.Suspend || p.isCurrent(k, other.render):
-		p.awaitChildren(state, other, wasInOrder && !k.Spec.Suspend, change)
+	case suspended || p.isCurrent(k, other.render):
+		p.awaitChildren(state, other, wasInOrder && !suspended, change)
 	default:
 		if render := other.render; render != nil {
 			renderedSince := previous.Sequence > 0 && render.Sequence > previous.Sequence

@@ -41,9 +41,10 @@ func admitted[T Owner](ctx context.Context, cluster client.Reader, job *stages.J
 	live, err := getAdmitting[T](ctx, cluster, job, owner.UID)
 	switch {
 	case err != nil:
+	case live.GetGeneration() == owner.Generation: // even if it is suspended: only a rollback starts then
 	case stateOf(live).suspended:
 		err = superseded(live, "is suspended")
-	case live.GetGeneration() != owner.Generation:
+	default:
 		err = superseded(live, "has changed")
 	}
 	return live, owner, err
