@@ -75,8 +75,8 @@ func (p Policy) Judge(removals []Removal, from Inventory, rendered []object.ObjM
 		}
 		counted = append(counted, i)
 		for _, loss := range removal.Takes {
-			taken = taken + len(loss.IDs)
-			below = below + loss.OutOf
+			taken += len(loss.IDs)
+			below += loss.OutOf
 		}
 	}
 	if from.Size == 1 && len(rendered) > 0 {

@@ -85,7 +85,7 @@ func NewPlan(snapshot Snapshot, request Request) Plan {
 			underWay = peers.progress.IsUnderWay() && !isDeleted(request.Self)
 		}
 	}
-	all := append(stale, p.replacements()...)
+	all := slices.Concat(stale, p.replacements())
 	p.addCauses(all)
 	approve(all, request.Self.Annotations[api.ApproveAnnotation])
 	for _, object := range all {
