@@ -81,6 +81,18 @@ type Options struct {
 	Events record.EventRecorder
 }
 
+// SpecOf returns what a run of k records as its spec: k's own, with the options that bear on a render.
+func (o Options) SpecOf(k *api.Kustomization) stages.Spec {
+	spec := stages.Spec{
+		Kustomization:    k.Spec,
+		LenientVariables: o.LenientVariables,
+		NoRemoteBases:    o.NoRemoteBases,
+		Plugins:          o.Plugins.For(k.Namespace, k.Spec.OwnerName(k.Name)),
+	}
+	spec.Kustomization.StrictPatches = k.Spec.StrictPatches || o.StrictPatches
+	return spec
+}
+
 // Env is what every controller works with.
 type Env struct {
 	Engine *engine.Engine

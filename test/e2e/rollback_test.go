@@ -3,6 +3,7 @@ package e2e
 import (
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/fluxcd/pkg/apis/meta"
@@ -146,6 +147,26 @@ func TestASuspendedKustomizationRollsBack(t *testing.T) {
 	team.push(files{"README": "hello"})
 	team.patch(app, "spec: {suspend: false}")
 	team.awaitHoldFor("app")
+	team.wantConfigMaps("a=good")
+}
+
+func TestALostLogDoesNotEndARollback(t *testing.T) {
+	own := ownCluster(t)
+	own.run(t, "install")
+	own.serve(t, "--data-dir", own.dataDir)
+	team := newTeam(t, own, files{"app/a.yaml": configMap("a", "good")})
+	team.create(kustomization("app"))
+	good := team.awaitReady("app").Status.LastFinishedRun
+	team.push(files{"app/a.yaml": configMap("a", "bad")})
+	team.awaitReady("app")
+	own.run(t, "rollback", team.expand("NS/app"))
+	team.awaitRolledBack("app", good)
+
+	must(t, own.server.Stop(syscall.SIGTERM))
+	own.serve(t, "--data-dir", t.TempDir())
+	team.push(files{"README": "hello"})
+	app := team.awaitNotReady("app", "RollbackFailed", "--release")
+	require.NotNil(t, app.Status.Rollback)
 	team.wantConfigMaps("a=good")
 }
 

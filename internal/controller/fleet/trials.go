@@ -130,14 +130,7 @@ func (t trials) render(ctx context.Context, member *api.Kustomization, inputs re
 }
 
 func (t trials) plan(ctx context.Context, member *api.Kustomization, artifact filetree.Artifact, variables stages.Variables) (engine.Plan, error) {
-	options := t.env.Options
-	spec := stages.Spec{
-		Kustomization:    member.Spec,
-		LenientVariables: options.LenientVariables,
-		NoRemoteBases:    options.NoRemoteBases,
-		Plugins:          options.Plugins.For(member.Namespace, member.Spec.OwnerName(member.Name)),
-	}
-	spec.Kustomization.StrictPatches = member.Spec.StrictPatches || options.StrictPatches
+	spec := t.env.Options.SpecOf(member)
 	key := controller.RunKey(member)
 	key.Kind = fleetv1.Kind
 	key.Name = t.fleet.Name

@@ -3,7 +3,6 @@ package helmrelease
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
+	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 	"github.com/sluice-gitops/sluice/store"
@@ -64,19 +64,13 @@ func (r *reconciliation) awaitApproval(ctx context.Context, deletions *api.Delet
 	release := r.object
 	release.Status.Deletions = deletions
 	release.Status.LastHandledReconcileAt = r.run.Owner.RequestedAt
+	held := deletions.In(api.DeletionHeld)
 	count := 0
-	var sentences []string
-	for _, group := range deletions.In(api.DeletionHeld) {
-		const shown = 5
+	for _, group := range held {
 		count += len(group.Objects)
-		objects := strings.Join(group.Objects[:min(len(group.Objects), shown)], ", ")
-		if more := len(group.Objects) - shown; more > 0 {
-			objects += fmt.Sprintf(" and %d more", more)
-		}
-		sentences = append(sentences, fmt.Sprintf("%s, %s by %s: %s", objects, group.Verb(), group.Cause, group.Reason))
 	}
 	message := fmt.Sprintf("%s held, and the release stays as it is. %s. To go ahead: sluice approve %s --code %s", phrase.Count(count, "deletion is", "deletions are"),
-		controller.Clip(r.run.Redact(ctx, strings.Join(sentences, "; "))), controller.ApplierOf(release).Ref, deletions.Approval)
+		reconciler.DescribeHeld(ctx, r.run, held), controller.ApplierOf(release).Ref, deletions.Approval)
 	state := controller.ConditionsOf(release)
 	state.Set(api.DeletionsHeldCondition, metav1.ConditionTrue, string(api.DeletionHeld), message)
 	state.MarkFailed(api.DeletionsHeldCondition, message)

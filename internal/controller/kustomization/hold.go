@@ -31,10 +31,13 @@ func duringRollback(ctx context.Context, env *controller.Env, k *api.Kustomizati
 	}
 	inputsChanged := current.err == nil && current.digest() != held.Inputs
 	if inputsChanged && !k.Spec.Suspend {
-		current.rechecked = held
-		if target, err := findRender(ctx, env, k, newest, held.Run); err == nil {
-			current.rolledBackTo = stages.ObjectsSlot.Digest(env.Engine.Payloads(target))
+		// A log that lacks the run may be a new one, in which the rejected render has another digest.
+		target, err := findRender(ctx, env, k, newest, held.Run)
+		if err != nil {
+			return runInputs{err: err}
 		}
+		current.rechecked = held
+		current.rolledBackTo = stages.ObjectsSlot.Digest(env.Engine.Payloads(target))
 		return current
 	}
 	in := newInputs(ctx, env, k)

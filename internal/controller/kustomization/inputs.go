@@ -88,14 +88,7 @@ func (in *runInputs) addRender(ctx context.Context, env *controller.Env, k *api.
 	if err != nil {
 		return err
 	}
-	options := env.Options
-	spec := stages.Spec{
-		Kustomization:    k.Spec,
-		LenientVariables: options.LenientVariables,
-		NoRemoteBases:    options.NoRemoteBases,
-		Plugins:          options.Plugins.For(k.Namespace, k.Spec.OwnerName(k.Name)),
-	}
-	spec.Kustomization.StrictPatches = k.Spec.StrictPatches || options.StrictPatches
+	spec := env.Options.SpecOf(k)
 	in.work = applying(&k.Spec)
 	in.work.Render = true
 	in.work.Decrypt = k.Spec.Decryption != nil

@@ -182,17 +182,7 @@ func markHeld(ctx context.Context, k *api.Kustomization, run *controller.Run) {
 		controller.ConditionsOf(k).Delete(api.DeletionsHeldCondition)
 		return
 	}
-	var sentences []string
-	for _, group := range held {
-		const shown = 5
-		objects := strings.Join(group.Objects[:min(len(group.Objects), shown)], ", ")
-		objects = run.Redact(ctx, objects)
-		if more := len(group.Objects) - shown; more > 0 {
-			objects += fmt.Sprintf(" and %d more", more)
-		}
-		sentences = append(sentences, fmt.Sprintf("%s, %s by %s: %s", objects, group.Verb(), group.Cause, group.Reason))
-	}
 	message := fmt.Sprintf("%s held. %s. To go ahead: sluice approve %s --code %s", phrase.Count(countObjects(held), "deletion is", "deletions are"),
-		controller.Clip(strings.Join(sentences, "; ")), client.ObjectKeyFromObject(k), k.Status.Deletions.Approval)
+		reconciler.DescribeHeld(ctx, run, held), client.ObjectKeyFromObject(k), k.Status.Deletions.Approval)
 	controller.ConditionsOf(k).Set(api.DeletionsHeldCondition, metav1.ConditionTrue, string(held[0].State), message)
 }
