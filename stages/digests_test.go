@@ -30,6 +30,7 @@ var (
 
 // notPayloads lists the fields that look like digests but name no payload, with what they hold.
 var notPayloads = map[string]string{
+	"api.Membership.Snapshot":           "what the same run keeps in its snapshot slot",
 	"stages.Plugin.Digest":              "a hash of the plug-in's configuration",
 	"stages.Value.Layer":                "the name of a layer of Helm values",
 	"stages.ValueUse.Layer":             "the name of a layer of Helm values",
