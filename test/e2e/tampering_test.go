@@ -117,7 +117,7 @@ func (p *past) testTamperedStores(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			verify := []string{"verify", "--data-dir", p.tampered(t, c.edit), "--key-file", filepath.Join(p.dataDir, "key")}
 			if c.onlyByHead {
-				require.Contains(t, p.run(t, verify...), "a cut or altered end would not show")
+				require.Contains(t, p.run(t, verify...), "a change to the last events would go unnoticed")
 				p.wantExit(t, 1, c.want, append(verify, "--head", newest.Last().Digest)...)
 				verify = append(verify, "--cluster")
 			}

@@ -75,7 +75,11 @@ func newInputs(ctx context.Context, env *controller.Env, k *api.Kustomization) r
 }
 
 func (in *runInputs) addRender(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run) error {
-	artifact, origin, err := readArtifact(ctx, env, k, newest)
+	own, err := newestOfRollout(ctx, env, k, newest)
+	if err != nil {
+		return err
+	}
+	artifact, origin, err := readArtifact(ctx, env, k, own)
 	if err != nil {
 		return err
 	}
@@ -84,7 +88,7 @@ func (in *runInputs) addRender(ctx context.Context, env *controller.Env, k *api.
 	if err := checkTarget(ctx, env, k); err != nil {
 		return err
 	}
-	variables, err := variablesOfRollout(ctx, env, k, newest, in.payloads)
+	variables, err := variablesOfRollout(ctx, env, k, own, in.payloads)
 	if err != nil {
 		return err
 	}

@@ -50,6 +50,19 @@ func agentOf(k *api.Kustomization) agent.Address {
 	return address
 }
 
+// newestOfRollout returns the run that shows what a member's rollout has given it. A rollback's inputs are those of an older rollout.
+func newestOfRollout(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run) (*controller.Run, error) {
+	if k.Spec.Member == nil || !isRollback(newest) {
+		return newest, nil
+	}
+	found, err := newestWhere(ctx, env, controller.RunKey(k), func(run *controller.Run) (bool, error) { return !isRollback(run), nil })
+	if found == nil {
+		return newest, err
+	}
+	found.Owner, _, err = controller.Payload(ctx, found, stages.OwnerSlot)
+	return found, err
+}
+
 // artifactOfRollout returns the artifact of a member's rollout, while the source offers current.
 func artifactOfRollout(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run, current filetree.Artifact) (filetree.Artifact, error) {
 	member := k.Spec.Member
