@@ -54,7 +54,8 @@ func mayHaveLeftEarlier(object *staleObject) bool {
 // mayGiveObjectsTo reports whether a stale object can have moved to a peer that has no current render.
 func (c sourceChange) mayGiveObjectsTo(other peer) bool {
 	p := c.planner
-	if !c.reaches(other.object) || p.isCurrent(other.object, other.render) {
+	showsRevision := p.isCurrent(other.object, other.render) && !p.withholds(other)
+	if !c.reaches(other.object) || showsRevision {
 		return false
 	}
 	reads := p.snapshot.FilesRead(other.object)

@@ -40,6 +40,8 @@ type cluster struct {
 	revisions []revision
 
 	owners map[string]*owner
+	// planning is the owner whose plan is being made.
+	planning *owner
 	// objects has the name in each workload's owner labels.
 	objects map[string]string
 	deleted []string
@@ -55,17 +57,19 @@ type owner struct {
 	reads    filetree.Reads
 	admitted prune.RunStart
 	applied  bool
+	rollback rollback
 }
 
 type run struct {
 	prune.PeerRun
 	prune.RunStart
-	phase    decision.Phase
-	started  time.Time
-	deleting bool
-	ended    bool
-	objects  kubeobj.Objects
-	plan     prune.Plan
+	phase     decision.Phase
+	started   time.Time
+	deleting  bool
+	rollsBack bool
+	ended     bool
+	objects   kubeobj.Objects
+	plan      prune.Plan
 }
 
 func newCluster(policy prune.Policy, first revision) *cluster {
@@ -195,9 +199,10 @@ func (c *cluster) plan(o *owner) prune.Plan {
 	if o.run.deleting {
 		render = new(prune.Summarize(o.Kustomization, nil))
 	}
+	c.planning = o
 	return prune.NewPlan(c, prune.Request{
 		Self: o.Kustomization, Render: render, SourceRevision: c.headName(), Policy: c.policy, Now: c.now,
-		Run: prune.Run{ID: fmt.Sprint(o.run.Sequence), Started: o.run.started, Applied: o.run.PassedApply, Cause: "revision " + o.run.Tree},
+		Run: prune.Run{ID: fmt.Sprint(o.run.Sequence), Started: o.run.started, Applied: o.run.PassedApply, Rollback: o.run.rollsBack, Cause: "revision " + o.run.Tree},
 	})
 }
 
@@ -213,7 +218,9 @@ func (c *cluster) reconcile(o *owner) bool {
 		},
 		Inputs: &decision.Inputs{}, Dependencies: &decision.Dependencies{}, Drift: &decision.Followup{}, Schedule: &decision.Followup{},
 	}
-	newRevision := !deleting && o.run.Tree != c.headName()
+	rechecked := c.recheckRollback(o)
+	tree, rollsBack := c.wantedTree(o)
+	newRevision := !deleting && (o.run.Tree != tree || o.run.rollsBack != rollsBack)
 	if newRevision || o.run.Generation != o.Generation || o.run.deleting != deleting {
 		seen.Inputs.Change = decision.SourceChanged
 	}
@@ -232,7 +239,7 @@ func (c *cluster) reconcile(o *owner) bool {
 		}
 		next = decision.Decide(seen)
 	}
-	return c.act(o, next, plan) || !reflect.DeepEqual(before, o.Status.Deletions)
+	return c.act(o, next, plan) || rechecked || !reflect.DeepEqual(before, o.Status.Deletions)
 }
 
 // followup finds deletions that have become due, and objects that have changed hands.
@@ -270,10 +277,12 @@ func (c *cluster) act(o *owner, next decision.Decision, plan prune.Plan) bool {
 		o.run.phase = decision.Ended
 		return superseded
 	case decision.Start:
+		tree, rollsBack := c.wantedTree(o)
 		o.run = run{
-			PeerRun:  prune.PeerRun{UID: o.UID, Generation: o.Generation, Revision: c.headName()},
-			RunStart: prune.RunStart{Sequence: c.next(), Revision: c.headName(), Tree: c.headName()},
-			phase:    decision.Rendering, started: c.now, deleting: o.DeletionTimestamp != nil,
+			PeerRun:   prune.PeerRun{UID: o.UID, Generation: o.Generation, Revision: tree},
+			RunStart:  prune.RunStart{Sequence: c.next(), Revision: tree, Tree: tree},
+			rollsBack: rollsBack,
+			phase:     decision.Rendering, started: c.now, deleting: o.DeletionTimestamp != nil,
 		}
 		if o.run.deleting {
 			o.run.phase = decision.AtGate
@@ -335,11 +344,15 @@ func (c *cluster) apply(o *owner, fails bool) {
 	o.Status.Inventory = &kustomizev1.ResourceInventory{Entries: inventory}
 	o.Status.LastAppliedRevision = o.run.Tree
 	o.applied = true
+	o.rollback.targets = append(o.rollback.targets, o.run.RunStart)
 	o.run.PassedApply = true
 	o.end(false)
 }
 
 func (c *cluster) write(by *owner, object *unstructured.Unstructured) {
+	if c.ownerOf(object.GetKind(), object.GetName()) == "" {
+		by.rollback.created = append(by.rollback.created, creation{name: object.GetName(), run: by.run.Sequence})
+	}
 	if !kubeobj.IsFluxKustomization(object) {
 		c.objects[object.GetName()] = by.Name
 		return

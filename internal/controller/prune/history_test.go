@@ -30,6 +30,8 @@ type history struct {
 	story []string
 	// permanent are the objects that every revision has.
 	permanent []string
+	// rollbacks lets Kustomizations be rolled back and released.
+	rollbacks bool
 }
 
 func pick[T any](dice *rand.Rand, from []T) T { return from[dice.IntN(len(from))] }
@@ -138,6 +140,8 @@ func (h *history) event() {
 	case choice < 16:
 		h.tell("settle")
 		h.settle()
+	case choice < 20 && h.rollbacks:
+		h.toggleRollback(name)
 	default:
 		fails := h.dice.IntN(8) == 0
 		before := h.owners[name].run.phase
@@ -150,7 +154,9 @@ func (h *history) event() {
 // admitsLoss reports whether to approve a group is to accept that a permanent object may be deleted.
 func (h *history) admitsLoss(group api.DeletionGroup) bool {
 	isPermanent := func(name string) bool { return slices.Contains(h.permanent, path.Base(name)) }
-	return group.State == api.DeletionUndecided || slices.ContainsFunc(group.Takes, isPermanent)
+	mayBePermanent := func(name string) bool { return isPermanent(name) || strings.HasPrefix(name, "Kustomization/") }
+	byRollback := h.rollbacks && group.State == api.DeletionHeld && slices.ContainsFunc(group.Objects, mayBePermanent)
+	return byRollback || group.State == api.DeletionUndecided || slices.ContainsFunc(group.Takes, isPermanent)
 }
 
 // mend resumes and repairs everything, as an operator would in the end.
@@ -163,6 +169,7 @@ func (h *history) mend() {
 	})
 	for _, name := range h.names() {
 		h.suspend(name, false)
+		h.owners[name].Status.Rollback = nil
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
@@ -70,8 +72,8 @@ func (p planner) judgeSet(set []*staleObject, from Inventory, peers Progress, aw
 	}
 	reasons := p.Policy.Judge(removals, from, slices.Collect(maps.Keys(p.Render.objects)))
 	for i, object := range set {
-		if reasons[i] == "" && p.Run.Rollback && !p.Policy.Off && !p.snapshot.CreatedSinceRollbackTarget(object.ID) {
-			reasons[i] = "the rollback would delete an object that the later runs took over, and did not create"
+		if reasons[i] == "" && !p.Policy.Off {
+			reasons[i] = p.judgeRollback(object)
 		}
 		switch {
 		case peers.IsUnderWay():
@@ -105,4 +107,26 @@ func (p planner) judgeFinalization(stale []*staleObject) {
 			object.setState(api.DeletionDue, "")
 		}
 	}
+}
+
+// judgeRollback says why a rollback stands in the way of a deletion, or returns "". A rollback may only undo what later runs created.
+func (p planner) judgeRollback(object *staleObject) string {
+	switch {
+	case p.isRolledBack(object.ID):
+		return "it is rolled back, so it may still own objects that have moved away"
+	case !p.Run.Rollback:
+	case !p.snapshot.CreatedSinceRollbackTarget(object.ID):
+		return "the rollback would delete an object that the later runs took over, and did not create"
+	case kubeobj.ManagesObjects(object.ID.GroupKind):
+		return "the rollback would delete what it manages too, and objects may have moved there"
+	}
+	return ""
+}
+
+func (p planner) isRolledBack(id ID) bool {
+	if id.GroupKind != kustomizationKind() || !clusterOf(p.Self).IsLocal() {
+		return false
+	}
+	child := p.snapshot.Kustomization(types.NamespacedName{Namespace: id.Namespace, Name: id.Name})
+	return child != nil && child.Status.Rollback != nil
 }

@@ -133,6 +133,12 @@ func (p planner) isCurrent(k *api.Kustomization, render *Render) bool {
 	return !p.sharesRevisions(k) || render.Revision == p.SourceRevision || rolledBack
 }
 
+// withholds reports whether a rollback keeps a peer from showing what the revision at hand gives it.
+func (p planner) withholds(other peer) bool {
+	k := other.object
+	return k != p.Self && p.sharesRevisions(k) && p.isCurrent(k, other.render) && other.render.Revision != p.SourceRevision
+}
+
 // awaitPeer adds a peer to those awaited if it, or a child that it renders, has yet to show what the revision gives it.
 func (p planner) awaitPeer(state *peerState, other peer, previous RunStart, change sourceChange) {
 	k := other.object
@@ -147,6 +153,8 @@ func (p planner) awaitPeer(state *peerState, other peer, previous RunStart, chan
 	case suspended && p.wasAwaited(k): // to suspend what is broken settles nothing
 		p.await(state, k, Stuck, true)
 	case suspended && p.isNew(k), suspended && change.mayGiveObjectsTo(other):
+		p.await(state, k, Stuck, true)
+	case p.withholds(other) && p.wasAwaited(k), p.withholds(other) && change.mayGiveObjectsTo(other):
 		p.await(state, k, Stuck, true)
 	case suspended || p.isCurrent(k, other.render):
 		p.awaitChildren(state, other, wasInOrder && !suspended, change)
@@ -214,7 +222,7 @@ func (p planner) isLeaving(k *api.Kustomization, state *peerState) bool {
 	for range maxAncestors {
 		name, _ := kubeobj.ParentOf(k)
 		parent := state.all[name]
-		if parent == nil || parent == k {
+		if parent == nil || parent == k || parent.Status.Rollback != nil { // the source may still have what a rollback drops
 			break
 		}
 		adopts := func(other peer) bool { return other.object != parent && other.render.objects[idOf(k)] }
@@ -222,7 +230,9 @@ func (p planner) isLeaving(k *api.Kustomization, state *peerState) bool {
 			break
 		}
 		droppedNow := parent == p.Self && parent.Spec.Prune && !p.Render.objects[idOf(k)]
-		if droppedNow || isDroppedBy(parent, k) {
+		rendersAgain := func(other peer) bool { return other.object == parent && other.render.objects[idOf(k)] }
+		staysDropped := isDroppedBy(parent, k) && !slices.ContainsFunc(state.rendered, rendersAgain)
+		if droppedNow || staysDropped {
 			return true
 		}
 		k = parent

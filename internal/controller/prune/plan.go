@@ -151,7 +151,10 @@ func (p planner) findMoves(peers *peerState, stale []*staleObject) (open []*stal
 			p.awaitTakeover(peers, pending)
 		}
 		staysHeld := object.State == api.DeletionHeld && !p.Policy.Off
-		if object.State != api.DeletionDue && !staysHeld {
+		// A rollback may undo the move that made an unapproved deletion harmless.
+		judgeAgain := p.Run.Rollback && object.Reason == ""
+		staysDue := object.State == api.DeletionDue && !judgeAgain
+		if !staysDue && !staysHeld {
 			open = append(open, object)
 		}
 	}

@@ -206,6 +206,39 @@ func TestPlan(t *testing.T) {
 			},
 			states: states{"a4": api.DeletionUndecided, "b": api.DeletionUndecided},
 		},
+		"waits for a Kustomization that is rolled back before it takes an object": {
+			play: func(c *cluster) {
+				c.commit(func(r revision) { r.move("a4", "b") })
+				c.step("b", false)
+				c.rollBack("b", c.owners["b"].admitted)
+				require.True(t, c.settle())
+			},
+			states: states{"a4": api.DeletionUndecided},
+		},
+		"prunes beside a Kustomization that is rolled back": {
+			play: func(c *cluster) {
+				first := c.owners["b"].admitted
+				commit(c, func(r revision) { r.add("b", "b4") })
+				c.rollBack("b", first)
+				require.True(t, c.settle())
+				commit(c, func(r revision) { r.remove("a4") })
+			},
+			deleted: []string{"b4", "a4"},
+		},
+		"holds a child that a rollback drops": {
+			play: func(c *cluster) {
+				first := c.owners["b"].admitted
+				commit(c, func(r revision) {
+					r.addChild("b", "k", "k")
+					for _, object := range []string{"a4", "b1", "b2"} {
+						r.move(object, "k")
+					}
+				})
+				c.rollBack("b", first)
+				require.True(t, c.settle())
+			},
+			states: states{"k": api.DeletionHeld},
+		},
 		"deletes with its owner an object whose move came to nothing": {
 			play: func(c *cluster) {
 				c.policy.Off = true

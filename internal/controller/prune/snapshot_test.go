@@ -79,5 +79,3 @@ func (c *cluster) Words(_, file string) []string {
 func (c *cluster) SameCluster(_, _ *api.Kustomization) bool { return c.oneCluster }
 
 func (c *cluster) Source(*api.Kustomization) prune.SourceState { return prune.SourceState{} }
-
-func (c *cluster) CreatedSinceRollbackTarget(prune.ID) bool { return false }
