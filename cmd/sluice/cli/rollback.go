@@ -34,7 +34,7 @@ objects than those it replaced, or until --release.
 
 You need permission to get and patch the Kustomization, and to get its source.
 Only an ID needs the log.`,
-		Example: `  sluice rollback flux-system/apps --reason "checkout is down"
+		Example: `  sluice rollback flux-system/apps --reason outage
   sluice rollback 41-9c1d03be --dry-run
   sluice rollback --release flux-system/apps`,
 		Args: cobra.ExactArgs(1),
