@@ -147,6 +147,7 @@ func TestRestart(t *testing.T) {
 		team.create(kustomization("app"))
 		app := team.awaitReady("app")
 		lastRun := app.Status.LastFinishedRun
+		must(t, own.server.Stop(syscall.SIGTERM)) // or it would rebuild the status itself
 		team.patchStatus(app, "status: null")
 		restart(t, own.dataDir)
 		app = team.awaitReady("app")
