@@ -48,7 +48,9 @@ cover: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed bro
 	rm -rf $(COVER) && mkdir -p $(COVER)
 	SLUICE_COVER_DIR="$(COVER)" go test -timeout 30m -cover -coverpkg=./... $(TESTFLAGS) ./... -args -test.gocoverdir="$(COVER)" > $(COVER).log \
 		|| { cat $(COVER).log; exit 1; }
-	@go tool covdata percent -i="$(COVER)" | grep -v '/sluice/test/' | sed 's|github.com/sluice-gitops/sluice/||' | awk '{ printf "%-44s %s\n", $$1, $$3 }'
+	@# A package without statements shares a line with the next, so the fields are counted from the end.
+	@go tool covdata percent -i="$(COVER)" | awk '{ printf "%s %s\n", $$(NF-4), $$(NF-2) }' | sed 's|github.com/sluice-gitops/sluice/||' \
+		| awk '!/^test\// { printf "%-44s %s\n", $$1, $$2 }'
 	@go tool covdata textfmt -i="$(COVER)" -o $(COVER).out && echo "By line: go tool cover -html $(COVER).out"
 
 test-containers: $(PROGRAMS)/installed browser ## Run the end-to-end suite on k3s and NATS in containers; needs Docker
