@@ -17,10 +17,12 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/schemalock"
 	"github.com/sluice-gitops/sluice/test/kit/rendertest"
+	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 // Flux runs each post-renderer as a whole kustomize build over the output of the one before.
 func TestPostRenderersEqualKustomize(t *testing.T) {
+	suite.NeedsPrograms(t)
 	const rename = `{target: {kind: ConfigMap}, patch: '[{"op": "replace", "path": "/metadata/name", "value": "renamed"}]'}`
 	const scale = `{patch: '{apiVersion: apps/v1, kind: Deployment, metadata: {name: demo-web, namespace: shop}, spec: {replicas: 9}}'}`
 	const label = `patch: '{kind: any, metadata: {name: any, labels: {patched: "yes"}}}'`
