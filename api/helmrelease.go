@@ -1,6 +1,8 @@
 package api
 
 import (
+	"cmp"
+
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -56,6 +58,27 @@ type HelmReleaseStatus struct {
 	// +optional
 	Deletions *Deletions `json:"deletions,omitempty"`
 
+	// Rollback is set while a recorded render stands in for the chart.
+	// +optional
+	Rollback *Rollback `json:"rollback,omitempty"`
+
+	// HealthyRenders has the renders to which a rollback can go without naming a run.
+	// +optional
+	HealthyRenders HealthyRenders `json:"healthyRenders,omitempty"`
+
+	// DeployedDigest is the digest that healthyRenders has, or would have, for the last release that was in sync.
+	// +optional
+	DeployedDigest string `json:"deployedDigest,omitempty"`
+
+	// Marked has the ids of the held objects that Sluice has annotated, so that helm-controller would keep them.
+	// +optional
+	Marked []string `json:"marked,omitempty"`
+
+	// HeldStorageNamespace takes the place of storageNamespace while an uninstall is held. Without that
+	// field, helm-controller uninstalls nothing.
+	// +optional
+	HeldStorageNamespace string `json:"heldStorageNamespace,omitempty"`
+
 	// Kept has the ids of the inventory that an uninstall would leave, such as the CRDs of a crds folder.
 	// +optional
 	Kept []string `json:"kept,omitempty"`
@@ -64,5 +87,11 @@ type HelmReleaseStatus struct {
 // Flux returns a copy of r in Flux's own type, whose methods know the defaults.
 func (r *HelmRelease) Flux() *helmv2.HelmRelease {
 	flux := helmv2.HelmRelease{TypeMeta: r.TypeMeta, ObjectMeta: r.ObjectMeta, Spec: r.Spec.HelmReleaseSpec, Status: r.Status.HelmReleaseStatus}
+	flux.Status.StorageNamespace = r.Status.InstalledStorageNamespace()
 	return flux.DeepCopy()
+}
+
+// InstalledStorageNamespace returns the namespace of the installed release's records, or "" if there is none.
+func (s *HelmReleaseStatus) InstalledStorageNamespace() string {
+	return cmp.Or(s.StorageNamespace, s.HeldStorageNamespace)
 }

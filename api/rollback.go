@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// RollbackAnnotation on a Kustomization asks for a recorded render in place of
+	// RollbackAnnotation on a Kustomization or a HelmRelease asks for a recorded render in place of
 	// a new one. Its value is a [Rollback] as text.
 	RollbackAnnotation = "sluice.gitops/rollback"
 	// RollbackReasonAnnotation says why, in the words of whoever asked.
@@ -22,7 +22,7 @@ const CommandFieldManager = "sluice-command"
 // maxHealthyRenders allows two rollbacks in a row.
 const maxHealthyRenders = 3
 
-// Rollback holds a Kustomization at the render of an earlier run, until its own render changes.
+// Rollback holds a Kustomization or a HelmRelease at the render of an earlier run, until its own render changes.
 type Rollback struct {
 	// Run is the id of that run.
 	Run string `json:"run"`
@@ -61,7 +61,7 @@ type HealthyRender struct {
 	Run string `json:"run"`
 	// Revision is the revision of that run.
 	Revision string `json:"revision"`
-	// Digest identifies the rendered objects.
+	// Digest identifies the rendered objects or, for a HelmRelease, its chart, values and post-renderers.
 	Digest string `json:"digest"`
 }
 
@@ -73,6 +73,11 @@ func (h HealthyRenders) With(render HealthyRender) HealthyRenders {
 	others := slices.DeleteFunc(slices.Clone(h), func(other HealthyRender) bool { return other.Digest == render.Digest })
 	all := slices.Insert(others, 0, render)
 	return all[:min(len(all), maxHealthyRenders)]
+}
+
+// Has reports whether the list names the run. Such a run never counts as quiet, since retention soon drops those.
+func (h HealthyRenders) Has(run string) bool {
+	return slices.ContainsFunc(h, func(render HealthyRender) bool { return render.Run == run })
 }
 
 // BackTo drops the renders that came after the one with the digest, since a rollback has rejected them.
@@ -94,7 +99,19 @@ func (s *KustomizationStatus) RollbackTarget() (HealthyRender, bool) {
 			unwanted = latest.Digest
 		}
 	}
-	for _, render := range s.HealthyRenders {
+	return s.HealthyRenders.newestExcept(unwanted)
+}
+
+// RollbackTarget is [KustomizationStatus.RollbackTarget] for a HelmRelease, which stays Ready when its objects fail.
+func (s *HelmReleaseStatus) RollbackTarget() (HealthyRender, bool) {
+	if apimeta.IsStatusConditionTrue(s.Conditions, meta.ReadyCondition) {
+		return s.HealthyRenders.newestExcept(s.DeployedDigest)
+	}
+	return s.HealthyRenders.newestExcept("")
+}
+
+func (h HealthyRenders) newestExcept(unwanted string) (HealthyRender, bool) {
+	for _, render := range h {
 		if render.Digest != unwanted {
 			return render, true
 		}

@@ -233,6 +233,21 @@ func (in *HelmReleaseStatus) DeepCopyInto(out *HelmReleaseStatus) {
 		*out = new(Deletions)
 		(*in).DeepCopyInto(*out)
 	}
+	if in.Rollback != nil {
+		in, out := &in.Rollback, &out.Rollback
+		*out = new(Rollback)
+		**out = **in
+	}
+	if in.HealthyRenders != nil {
+		in, out := &in.HealthyRenders, &out.HealthyRenders
+		*out = make(HealthyRenders, len(*in))
+		copy(*out, *in)
+	}
+	if in.Marked != nil {
+		in, out := &in.Marked, &out.Marked
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Kept != nil {
 		in, out := &in.Kept, &out.Kept
 		*out = make([]string, len(*in))

@@ -1344,12 +1344,44 @@ spec:
                 required:
                 - groups
                 type: object
+              deployedDigest:
+                description: DeployedDigest is the digest that healthyRenders has,
+                  or would have, for the last release that was in sync.
+                type: string
               failures:
                 description: |-
                   Failures is the reconciliation failure count against the latest desired
                   state. It is reset after a successful reconciliation.
                 format: int64
                 type: integer
+              healthyRenders:
+                description: HealthyRenders has the renders to which a rollback can
+                  go without naming a run.
+                items:
+                  description: HealthyRender is a render that was applied, and that
+                    passed its health checks if it had any.
+                  properties:
+                    digest:
+                      description: Digest identifies the rendered objects or, for
+                        a HelmRelease, its chart, values and post-renderers.
+                      type: string
+                    revision:
+                      description: Revision is the revision of that run.
+                      type: string
+                    run:
+                      description: Run is the id of a run that applied it.
+                      type: string
+                  required:
+                  - digest
+                  - revision
+                  - run
+                  type: object
+                type: array
+              heldStorageNamespace:
+                description: |-
+                  HeldStorageNamespace takes the place of storageNamespace while an uninstall is held. Without that
+                  field, helm-controller uninstalls nothing.
+                type: string
               helmChart:
                 description: |-
                   HelmChart is the namespaced name of the HelmChart resource created by
@@ -1584,6 +1616,12 @@ spec:
                   LastingHead is the digest of the last event of the newest run that was not
                   quiet. Retention soon drops a quiet run, so this is the head to note.
                 type: string
+              marked:
+                description: Marked has the ids of the held objects that Sluice has
+                  annotated, so that helm-controller would keep them.
+                items:
+                  type: string
+                type: array
               moreWarnings:
                 description: MoreWarnings counts those that did not fit in Warnings.
                 type: integer
@@ -1601,6 +1639,31 @@ spec:
                   ObservedPostRenderersDigest is the digest for the post-renderers of
                   the last successful reconciliation attempt.
                 type: string
+              rollback:
+                description: Rollback is set while a recorded render stands in for
+                  the chart.
+                properties:
+                  inputs:
+                    description: Inputs is a digest of the source, spec and variables
+                      for which the rollback is known to hold.
+                    type: string
+                  reason:
+                    description: Reason says why it was asked for.
+                    type: string
+                  rejected:
+                    description: Rejected is the digest of the render that the rollback
+                      replaced. Any other render ends the rollback.
+                    type: string
+                  run:
+                    description: Run is the id of that run.
+                    type: string
+                  while:
+                    description: While is the newest revision of the source for which
+                      the rollback is known to hold.
+                    type: string
+                required:
+                - run
+                type: object
               storageNamespace:
                 description: |-
                   StorageNamespace is the namespace of the Helm release storage for the

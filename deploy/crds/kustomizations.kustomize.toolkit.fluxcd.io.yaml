@@ -903,7 +903,8 @@ spec:
                     passed its health checks if it had any.
                   properties:
                     digest:
-                      description: Digest identifies the rendered objects.
+                      description: Digest identifies the rendered objects or, for
+                        a HelmRelease, its chart, values and post-renderers.
                       type: string
                     revision:
                       description: Revision is the revision of that run.

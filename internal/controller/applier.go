@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
@@ -28,6 +29,14 @@ func NewRef(kind, namespace, name string) Ref {
 
 // String returns Kind/namespace/name.
 func (r Ref) String() string { return kubeobj.ObjectName(r.Kind, r.Namespace, r.Name) }
+
+// Argument returns the name that sluice rollback and sluice approve take. A Kustomization needs no kind there.
+func (r Ref) Argument() string {
+	if r.Kind == kustomizev1.KustomizationKind {
+		return r.ObjectKey.String()
+	}
+	return r.String()
+}
 
 // ParseKey reads a namespace/name.
 func ParseKey(text string) client.ObjectKey {
@@ -49,6 +58,8 @@ func KeysOfKind(kind string, refs ...Ref) (keys []client.ObjectKey) {
 type Applier struct {
 	Object Object
 	Ref    Ref
+	// Key names the object's runs in the log.
+	Key bus.Key
 	// Source has the artifact that is rendered.
 	Source    Ref
 	DependsOn []api.Dependency
@@ -57,6 +68,7 @@ type Applier struct {
 	Runs               *api.RunStatus
 	ObservedGeneration *int64
 	HandledRequest     *string
+	Rollback           **api.Rollback
 }
 
 // NewApplier returns an empty HelmRelease for that kind, and else an empty Kustomization.
@@ -82,23 +94,28 @@ func ApplierOf(object client.Object) Applier {
 		return Applier{
 			Object:             object,
 			Ref:                NewRef(kustomizev1.KustomizationKind, object.Namespace, object.Name),
+			Key:                RunKey(object),
 			Source:             SourceOf(object.Namespace, &object.Spec),
 			DependsOn:          object.Spec.DependsOn,
 			Suspended:          object.Spec.Suspend,
 			Runs:               &object.Status.RunStatus,
 			ObservedGeneration: &object.Status.ObservedGeneration,
 			HandledRequest:     &object.Status.LastHandledReconcileAt,
+			Rollback:           &object.Status.Rollback,
 		}
 	case *api.HelmRelease:
+		ref := NewRef(helmv2.HelmReleaseKind, object.Namespace, object.Name)
 		return Applier{
 			Object:             object,
-			Ref:                NewRef(helmv2.HelmReleaseKind, object.Namespace, object.Name),
+			Ref:                ref,
+			Key:                KeyOf(ref),
 			Source:             ChartOf(object),
 			DependsOn:          object.Spec.DependsOn,
 			Suspended:          object.Spec.Suspend,
 			Runs:               &object.Status.RunStatus,
 			ObservedGeneration: &object.Status.ObservedGeneration,
 			HandledRequest:     &object.Status.LastHandledReconcileAt,
+			Rollback:           &object.Status.Rollback,
 		}
 	}
 	return Applier{}

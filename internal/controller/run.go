@@ -81,6 +81,31 @@ func (e *Env) NewestRun(ctx context.Context, key bus.Key) (*Run, error) {
 	return run, err
 }
 
+// NewestRunWhere returns an object's newest run that passes test, or nil.
+func (e *Env) NewestRunWhere(ctx context.Context, key bus.Key, test func(*Run) (bool, error)) (*Run, error) {
+	tested := 0
+	for limit := 16; ; limit *= 8 {
+		runs, err := e.Engine.Log.Runs(ctx, key, limit)
+		if err != nil {
+			return nil, err
+		}
+		for _, events := range slices.Backward(runs[:max(len(runs)-tested, 0)]) {
+			run := e.RunOf(events...)
+			passed, err := test(run)
+			if err != nil {
+				return nil, err
+			}
+			if passed {
+				return run, nil
+			}
+		}
+		if len(runs) < limit {
+			return nil, nil
+		}
+		tested = limit
+	}
+}
+
 // RunOf wraps one or more events of a run. It leaves the owner unset.
 func (e *Env) RunOf(events ...store.Entry) *Run { return &Run{Events: events, engine: e.Engine} }
 
@@ -134,6 +159,12 @@ func (r *Run) Passed(stage stages.Name) bool { return r.Last().Passed(string(sta
 func (r *Run) Includes(stage stages.Name) bool {
 	return slices.Contains(r.First().Route, string(stage))
 }
+
+// IsRollback reports whether the run applies the render of an earlier run, in place of the source's.
+func (r *Run) IsRollback() bool { return stages.RollbackSlot.IsSet(r.Inputs()) }
+
+// IsRollbackTo reports whether the run is a rollback to the run id.
+func (r *Run) IsRollbackTo(id string) bool { return r.IsRollback() && r.First().Reuses == id }
 
 // Took is the time from the run's first event to its newest.
 func (r *Run) Took() time.Duration { return r.Last().Time.Sub(r.First().Time) }

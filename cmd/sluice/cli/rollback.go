@@ -13,7 +13,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
-	"github.com/sluice-gitops/sluice/internal/controller/kustomization"
+	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 )
 
 type rollbackFlags struct {
@@ -99,7 +99,7 @@ func rollbackArgument(ctx context.Context, flags *storeFlags, text string) (clie
 	if err != nil {
 		return name, api.HealthyRender{}, err
 	}
-	render, err := kustomization.RenderOf(run)
+	render, err := reconciler.RenderOf(run)
 	if err != nil {
 		return name, api.HealthyRender{}, fmt.Errorf("cannot roll back to run %s: %w", run.First().Run, err)
 	}

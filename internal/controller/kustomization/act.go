@@ -1,7 +1,6 @@
 package kustomization
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -53,7 +52,7 @@ func (r *reconciliation) recordObserved(ctx context.Context, seen decision.Obser
 	if seen.Inputs == nil || seen.Inputs.NotReady != nil {
 		return nil
 	}
-	r.object.Status.Rollback = cmp.Or(d.inputs.rollback, d.inputs.rechecked)
+	r.object.Status.Rollback = d.inputs.hold.Rollback
 	return nil
 }
 
@@ -81,10 +80,10 @@ func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, s
 	case decision.Start:
 		return r.start(ctx, next.Trigger, *d.inputs, d.drift)
 	case decision.KeepRollback:
-		r.object.Status.Rollback = new(d.inputs.confirm(*d.inputs.rechecked))
+		d.inputs.hold.Keep(self)
 		return controller.ConflictDelay, nil // no event follows
 	case decision.EndRollback:
-		return controller.ConflictDelay, r.endRollback(ctx)
+		return controller.ConflictDelay, reconciler.EndRollback(ctx, r.c.env, self)
 	case decision.AwaitCluster:
 		return r.awaitCluster(*seen.Cluster), nil
 	case decision.AwaitPeers:

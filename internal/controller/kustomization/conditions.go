@@ -111,7 +111,7 @@ func markOutcome(k *api.Kustomization, run *controller.Run) {
 // readyMessage also says how the cluster differs from the source.
 func readyMessage(k *api.Kustomization, run *controller.Run) string {
 	message := "Applied revision: " + run.Last().Revision
-	if isRollback(run) {
+	if run.IsRollback() {
 		message += ", rolled back to run " + run.First().Reuses
 	}
 	if held := countObjects(heldGroups(k)); held > 0 {

@@ -46,7 +46,7 @@ func emitEvents(ctx context.Context, env *controller.Env, before, k *api.Kustomi
 	}
 	reconciler.EmitWarnings(events, before.Status.Warnings, k.Status.Warnings)
 	emitHeld(events, before, k)
-	emitRollback(events, before.Status.Rollback, k.Status.Rollback)
+	reconciler.EmitRollback(events, before.Status.Rollback, k.Status.Rollback)
 	finished := k.Status.LastFinishedRun != before.Status.LastFinishedRun
 	if finished && run.Succeeded() && !run.Owner.Deleting {
 		emitSuccess(events, revisions, before, k, run)
@@ -96,19 +96,6 @@ func emitHeld(events controller.EventRecorder, before, k *api.Kustomization) {
 		events.Warning(api.DeletionsHeldCondition, held.Message)
 	default:
 		events.Normal(api.DeletionsHeldCondition, held.Message)
-	}
-}
-
-func emitRollback(events controller.EventRecorder, before, now *api.Rollback) {
-	switch {
-	case now == nil && before != nil:
-		events.Normal("RollbackEnded", "The rollback to run "+before.Run+" has ended")
-	case now == nil:
-	case before != nil && before.Run == now.Run:
-	case now.Reason != "":
-		events.Warning("RollbackStarted", "Rolling back to run "+now.Run+": "+now.Reason)
-	default:
-		events.Warning("RollbackStarted", "Rolling back to run "+now.Run)
 	}
 }
 

@@ -131,7 +131,7 @@ func foldRun(ctx context.Context, k *api.Kustomization, run *controller.Run) err
 		foldFinished(k, run, origin)
 		quiet := wasQuiet(ctx, run)
 		status.HealthyRenders = healthyRendersAfter(status.HealthyRenders, run, quiet)
-		reconciler.MarkFinished(&status.RunStatus, run, quiet)
+		reconciler.MarkFinished(&status.RunStatus, run, quiet && !status.HealthyRenders.Has(run.ID()))
 	}
 	return nil
 }
@@ -159,10 +159,10 @@ func foldFinished(k *api.Kustomization, run *controller.Run, origin string) {
 	}
 }
 
-// healthyRendersAfter adds the render of a finished run. A quiet run replaces no other, since retention drops it first.
+// healthyRendersAfter adds the render of a finished run. A quiet run replaces no other, since a listed run must be kept.
 func healthyRendersAfter(renders api.HealthyRenders, run *controller.Run, quiet bool) api.HealthyRenders {
 	digest := stages.ObjectsSlot.Digest(run.Payloads())
-	if isRollback(run) {
+	if run.IsRollback() {
 		renders = renders.BackTo(digest)
 	}
 	isListed := len(renders) > 0 && renders[0].Digest == digest

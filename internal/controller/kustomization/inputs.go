@@ -33,12 +33,7 @@ type runInputs struct {
 	// revision is the one that the run would apply, and sourceRevision the one that the source offers.
 	revision       string
 	sourceRevision string
-	// rollback is set while a recorded render stands in for the source.
-	rollback *api.Rollback
-	// rechecked is set in its place while changed inputs are rendered, to see whether that rollback still holds.
-	rechecked *api.Rollback
-	// rolledBackTo goes with rechecked. It is the digest of the objects that the rollback applies.
-	rolledBackTo string
+	hold           reconciler.Hold
 	// err says why the rest is incomplete. It may be a [decision.NotReadyError].
 	err error
 }
@@ -54,17 +49,14 @@ func gatherInputs(ctx context.Context, env *controller.Env, k *api.Kustomization
 		return in
 	}
 	if member := k.Spec.Member; member != nil && member.BackTo != "" {
-		in.rollback, in.err = rollbackOfFleet(ctx, env, k, newest)
+		in.hold.Rollback, in.err = rollbackOfFleet(ctx, env, k, newest)
 		if in.err == nil {
 			in.err = in.addRollback(ctx, env, k, newest)
 		}
 		return in
 	}
 	in.err = in.addRender(ctx, env, k, newest)
-	if _, requested := k.Annotations[api.RollbackAnnotation]; requested {
-		return duringRollback(ctx, env, k, newest, in)
-	}
-	return in
+	return duringRollback(ctx, env, k, newest, in)
 }
 
 // newInputs returns the inputs that every run has.

@@ -3,7 +3,6 @@ package kustomization
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/fluxcd/pkg/apis/meta"
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	fleetv1 "github.com/sluice-gitops/sluice/api/fleet"
-	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/fleet"
@@ -52,10 +50,10 @@ func agentOf(k *api.Kustomization) agent.Address {
 
 // newestOfRollout returns the run that shows what a member's rollout has given it. A rollback's inputs are those of an older rollout.
 func newestOfRollout(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run) (*controller.Run, error) {
-	if k.Spec.Member == nil || !isRollback(newest) {
+	if k.Spec.Member == nil || !newest.IsRollback() {
 		return newest, nil
 	}
-	found, err := newestWhere(ctx, env, controller.RunKey(k), func(run *controller.Run) (bool, error) { return !isRollback(run), nil })
+	found, err := env.NewestRunWhere(ctx, controller.RunKey(k), func(run *controller.Run) (bool, error) { return !run.IsRollback(), nil })
 	if found == nil {
 		return newest, err
 	}
@@ -82,7 +80,7 @@ func artifactOfRollout(ctx context.Context, env *controller.Env, k *api.Kustomiz
 	}
 	ref := controller.SourceOf(k.Namespace, &k.Spec)
 	for _, kind := range []string{ref.Kind, source.MirrorKind(ref.Kind)} {
-		fetch, err := newestWhere(ctx, env, controller.KeyOf(controller.Ref{Kind: kind, ObjectKey: ref.ObjectKey}), func(run *controller.Run) (bool, error) {
+		fetch, err := env.NewestRunWhere(ctx, controller.KeyOf(controller.Ref{Kind: kind, ObjectKey: ref.ObjectKey}), func(run *controller.Run) (bool, error) {
 			return run.Succeeded() && run.Last().Revision == member.Revision, nil
 		})
 		if err != nil {
@@ -149,7 +147,7 @@ func badTargetReason(k *api.Kustomization) string {
 
 // lastHealthyRun returns the id of the newest run that brought a member to a rollout in good health.
 func lastHealthyRun(ctx context.Context, env *controller.Env, k *api.Kustomization, rolloutID string) (string, error) {
-	found, err := newestWhere(ctx, env, controller.RunKey(k), func(run *controller.Run) (bool, error) {
+	found, err := env.NewestRunWhere(ctx, controller.RunKey(k), func(run *controller.Run) (bool, error) {
 		if !run.Succeeded() {
 			return false, nil
 		}
@@ -160,34 +158,9 @@ func lastHealthyRun(ctx context.Context, env *controller.Env, k *api.Kustomizati
 		return "", err
 	}
 	if found == nil {
-		return "", decision.NotReady(rollbackFailedReason, "the log has no run in which this cluster was healthy at the rollout %s", rolloutID)
+		return "", decision.NotReady(reconciler.RollbackFailedReason, "the log has no run in which this cluster was healthy at the rollout %s", rolloutID)
 	}
 	return found.ID(), nil
-}
-
-// newestWhere returns an object's newest run that passes test, or nil.
-func newestWhere(ctx context.Context, env *controller.Env, key bus.Key, test func(*controller.Run) (bool, error)) (*controller.Run, error) {
-	tested := 0
-	for limit := 16; ; limit *= 8 {
-		runs, err := env.Engine.Log.Runs(ctx, key, limit)
-		if err != nil {
-			return nil, err
-		}
-		for _, events := range slices.Backward(runs[:max(len(runs)-tested, 0)]) {
-			run := env.RunOf(events...)
-			passed, err := test(run)
-			if err != nil {
-				return nil, err
-			}
-			if passed {
-				return run, nil
-			}
-		}
-		if len(runs) < limit {
-			return nil, nil
-		}
-		tested = limit
-	}
 }
 
 // putFleetOrigins names the lines of the Fleet that a member's spec came from or, where no render has them, the Fleet's fields.

@@ -36,7 +36,7 @@ func (r *reconciliation) Fold(ctx context.Context) (decision.State, error) {
 	}
 	if err == nil && state.Suspended {
 		var pending bool
-		pending, err = awaitsRollback(ctx, r.c.env, r.object, r.run)
+		pending, err = reconciler.AwaitsRollback(ctx, r.c.env, controller.ApplierOf(r.object), r.run)
 		state.Suspended = !pending
 	}
 	state.Remote = r.object.Spec.Member != nil
@@ -65,12 +65,12 @@ func (r *reconciliation) Observe(ctx context.Context, fact decision.Fact, seen *
 		}
 		seen.Inputs, err = reconciler.InputsOf(controller.ApplierOf(r.object), r.run, d.inputs.payloads, d.inputs.err)
 		if err == nil {
-			describeRollback(seen.Inputs, *d.inputs, r.run)
+			d.inputs.hold.Describe(seen.Inputs, r.run)
 		}
 	case decision.DependenciesFact:
 		seen.Dependencies, err = r.c.dependencies.Observe(ctx, controller.ApplierOf(r.object), lagsBehind(r.object, d.inputs.sourceRevision))
 	case decision.ClusterFact:
-		seen.Cluster, err = r.c.observeCluster(ctx, r.status.Saved(), r.run, d.inputs.rollback != nil)
+		seen.Cluster, err = r.c.observeCluster(ctx, r.status.Saved(), r.run, d.inputs.hold.IsHolding())
 	case decision.AdmissionFact:
 		d.admission, err = r.c.observeAdmission(ctx, r.object, r.run, d.inputs.sourceRevision)
 		seen.Admission = &d.admission.Admission

@@ -22,10 +22,10 @@ func (c *Controller) newPlan(ctx context.Context, k *api.Kustomization, previous
 		return plan, err
 	}
 	plan.Revision = inputs.revision
-	plan.AfterQuiet = wasQuiet(ctx, previous)
+	plan.AfterQuiet = wasQuiet(ctx, previous) && !k.Status.HealthyRenders.Has(previous.ID())
 	switch {
-	case inputs.rollback != nil:
-		plan.Reuses = inputs.rollback.Run
+	case inputs.hold.IsHolding():
+		plan.Reuses = inputs.hold.Rollback.Run
 	case controller.IsDeleted(k):
 	case k.Spec.Member != nil:
 		err = putFleetOrigins(ctx, c.env, k, plan.Inputs)
@@ -41,7 +41,7 @@ func (c *Controller) newPlan(ctx context.Context, k *api.Kustomization, previous
 
 	rendered, hasRender := previous.Render()
 	trusted := c.baselines.get(client.ObjectKeyFromObject(k)).isTrusted(k, time.Now())
-	if trigger == decision.SourceChanged && work.Render && hasRender && trusted && !isRollback(previous) {
+	if trigger == decision.SourceChanged && work.Render && hasRender && trusted && !previous.IsRollback() {
 		plan, _, err = c.env.Engine.ReuseIfUnaffected(ctx, plan, rendered)
 	}
 	return plan, err

@@ -44,7 +44,7 @@ func (c *Controller) planPrune(ctx context.Context, k *api.Kustomization, run *c
 		Render: render,
 		Run: prune.Run{
 			ID: run.ID(), Started: run.First().Time, Cause: causeOf(k, run),
-			Applied: hasApplied(run), Rollback: isRollback(run), NotReplaced: applied.NotReplaced,
+			Applied: hasApplied(run), Rollback: run.IsRollback(), NotReplaced: applied.NotReplaced,
 		},
 		SourceRevision: sourceRevision,
 		Policy:         c.env.Options.Guard,
@@ -61,7 +61,7 @@ func causeOf(k *api.Kustomization, run *controller.Run) string {
 	switch first := run.First(); {
 	case run.Owner.Deleting:
 		return "the deletion of the Kustomization"
-	case isRollback(run):
+	case run.IsRollback():
 		return "the rollback to run " + first.Reuses
 	case first.Revision != k.Status.LastAppliedRevision:
 		return "revision " + first.Revision

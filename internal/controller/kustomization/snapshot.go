@@ -142,7 +142,7 @@ func (s *snapshot) Source(k *api.Kustomization) prune.SourceState {
 func (s *snapshot) CreatedSinceRollbackTarget(id prune.ID) bool {
 	if s.created == nil {
 		var err error
-		s.created, err = createdSince(s.ctx, s.c.env, s.self, s.run.First().Reuses)
+		s.created, err = reconciler.CreatedSince(s.ctx, s.c.env, controller.ApplierOf(s.self), s.run.First().Reuses)
 		s.fail(err)
 	}
 	return s.created[kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name)]

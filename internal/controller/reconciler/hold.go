@@ -1,0 +1,169 @@
+package reconciler
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/stages"
+)
+
+// Hold is the state of a rollback. One that an annotation asks for is in one of these:
+//
+//   - Holding: the inputs are those in status.rollback, or cannot be read. Runs apply the recorded render.
+//   - Rechecking: the inputs have changed, and a run renders them as far as the gate. The rejected
+//     render leads back to Holding. A failed one leaves the cluster as it is.
+//   - Ended: any other render has reached the gate, or the annotation is gone. This is the zero value.
+type Hold struct {
+	// Rollback is what status.rollback must say.
+	Rollback   *api.Rollback
+	Rechecking bool
+
+	// rolledBackTo is the digest of the objects that the rollback applies. It is set while rechecking.
+	rolledBackTo string
+	offer        Offer
+}
+
+// Offer is what an object would render now if it were not rolled back.
+type Offer struct {
+	revision string
+	// digest changes with anything that could change the render. It is empty if the inputs cannot be read.
+	digest string
+}
+
+// OfferOf describes inputs that were gathered with the error gatherErr.
+func OfferOf(revision string, inputs *stages.Payloads, gatherErr error) Offer {
+	if gatherErr != nil {
+		return Offer{revision: revision}
+	}
+	parts := fmt.Sprintln(stages.SourceSlot.Digest(inputs), stages.SpecSlot.Digest(inputs), stages.VariablesSlot.Digest(inputs),
+		stages.ValuesSlot.Digest(inputs), stages.CredentialsSlot.Digest(inputs))
+	return Offer{revision: revision, digest: fmt.Sprintf("%.16x", sha256.Sum256([]byte(parts)))}
+}
+
+// confirm returns the rollback as one that holds for this offer.
+func (o Offer) confirm(held api.Rollback) *api.Rollback {
+	held.While = o.revision
+	held.Inputs = o.digest
+	return &held
+}
+
+// HoldOf returns the state of the rollback that an object's annotation asks for.
+func HoldOf(ctx context.Context, env *controller.Env, self controller.Applier, newest *controller.Run, offer Offer) (Hold, error) {
+	held, err := heldRollback(ctx, env, self, offer)
+	if err != nil || held == nil {
+		return Hold{}, err
+	}
+	hold := Hold{Rollback: held, offer: offer}
+	inputsChanged := offer.digest != "" && offer.digest != held.Inputs
+	if !inputsChanged || self.Suspended {
+		return hold, nil
+	}
+	// A log that lacks the run may be a new one, in which the rejected render has another digest.
+	target, err := findRender(ctx, env, self, newest, held.Run)
+	hold.Rechecking = true
+	hold.rolledBackTo = stages.ObjectsSlot.Digest(env.Engine.Payloads(target))
+	return hold, err
+}
+
+// heldRollback joins the annotation with what the status knows of it. It returns nil if there is no rollback.
+func heldRollback(ctx context.Context, env *controller.Env, self controller.Applier, offer Offer) (*api.Rollback, error) {
+	annotations := self.Object.GetAnnotations()
+	text, annotated := annotations[api.RollbackAnnotation]
+	if !annotated {
+		return nil, nil
+	}
+	requested, valid := api.ParseRollback(text)
+	if !valid {
+		return nil, decision.NotReady(RollbackFailedReason, "the annotation %s must read 'RUN while REVISION', not %q", api.RollbackAnnotation, controller.Clip(text))
+	}
+	forThisRevision := cmp.Or(offer.revision, requested.While) == requested.While
+	saved := *self.Rollback
+	// The controller removes only the command's annotations. Another must not start the rollback again once it has ended.
+	if saved == nil && !forThisRevision && !controller.IsSetByCommand(self.Object, api.RollbackAnnotation) {
+		return nil, nil
+	}
+	held := &requested
+	var err error
+	isKnown := saved != nil && saved.Run == requested.Run && saved.Rejected != ""
+	if isKnown {
+		held = saved.DeepCopy()
+	} else {
+		held.Rejected, err = newestRender(ctx, env, self)
+	}
+	// A request for the very revision at hand needs no recheck, so that it is applied at once.
+	isNew := held.Inputs == "" || held.While != requested.While
+	if isNew && forThisRevision && offer.digest != "" {
+		held = offer.confirm(*held)
+	}
+	held.Reason = controller.Clip(annotations[api.RollbackReasonAnnotation])
+	return held, err
+}
+
+// newestRender returns the digest of the objects that were last rendered from the object's source.
+func newestRender(ctx context.Context, env *controller.Env, self controller.Applier) (string, error) {
+	found, err := env.NewestRunWhere(ctx, self.Key, func(run *controller.Run) (bool, error) {
+		_, rendered := run.Render()
+		return rendered && !run.IsRollback(), nil
+	})
+	if found == nil {
+		return "", err
+	}
+	return stages.ObjectsSlot.Digest(found.Payloads()), nil
+}
+
+// IsHolding reports whether the recorded render stands in for the source.
+func (h Hold) IsHolding() bool { return h.Rollback != nil && !h.Rechecking }
+
+// Describe adds to the facts what the hold and the newest run say of a rollback.
+func (h Hold) Describe(seen *decision.Inputs, newest *controller.Run) {
+	seen.Rollback = h.IsHolding()
+	rendered := stages.ObjectsSlot.Digest(newest.Payloads())
+	switch {
+	case h.Rechecking:
+		// The two digests are equal if the rollback only got around a commit that did not build.
+		seen.Recheck = &decision.Recheck{Rejected: rendered == h.Rollback.Rejected && rendered != h.rolledBackTo}
+		if seen.Change == decision.RollbackEnded {
+			seen.Change = decision.RollbackRecheck
+		}
+	case seen.Change == decision.Rollback && newest.Trigger() == decision.RollbackRecheck && rendered == h.Rollback.Rejected:
+		seen.Change = decision.RollbackKept
+	}
+}
+
+// Keep records that the rollback holds for the inputs that were rechecked.
+func (h Hold) Keep(self controller.Applier) { *self.Rollback = h.offer.confirm(*h.Rollback) }
+
+// EndRollback removes the request, or the next reconcile would start the rollback again.
+func EndRollback(ctx context.Context, env *controller.Env, self controller.Applier) error {
+	err := errors.Join(
+		env.RemoveAnnotation(ctx, self.Object, api.RollbackReasonAnnotation),
+		env.RemoveAnnotation(ctx, self.Object, api.RollbackAnnotation),
+	)
+	if err == nil {
+		*self.Rollback = nil
+	}
+	return err
+}
+
+// AwaitsRollback reports whether a suspended object has a rollback yet to apply. It is applied once, and then left alone.
+func AwaitsRollback(ctx context.Context, env *controller.Env, self controller.Applier, newest *controller.Run) (bool, error) {
+	requested, valid := api.ParseRollback(self.Object.GetAnnotations()[api.RollbackAnnotation])
+	if !valid || controller.IsDeleted(self.Object) {
+		return false, nil
+	}
+	hasEnded := *self.Rollback == nil && !controller.IsSetByCommand(self.Object, api.RollbackAnnotation)
+	if hasEnded {
+		return false, nil
+	}
+	if newest.IsRollbackTo(requested.Run) && newest.Owner.Generation == self.Object.GetGeneration() {
+		return !newest.Ended(), nil
+	}
+	admitted, err := env.NewestRunWhere(ctx, self.Key, func(run *controller.Run) (bool, error) { return run.Passed(stages.Gate), nil })
+	return admitted == nil || !admitted.IsRollbackTo(requested.Run), err
+}
