@@ -45,24 +45,26 @@ func (s services) unwrapRemote(ctx context.Context, master keys.MasterKey) ([]by
 		return s.callService(ctx, master, vaultEntry, func(token string) error {
 			hcvault.Token(token).ApplyToMasterKey(master)
 			return nil
-		})
+		}, func(token string) error { return checkVault(master, s.entries, token != "") })
 	case *kms.MasterKey:
-		return s.callService(ctx, master, awsEntry, func(entry string) error { return logInToAWS(master, entry) })
+		return s.callService(ctx, master, awsEntry, func(entry string) error { return logInToAWS(master, entry) },
+			func(string) error { return checkAWS(master.Arn) })
 	case *gcpkms.MasterKey:
-		return s.callService(ctx, master, gcpEntry, func(entry string) error { return logInToGCP(master, entry) })
+		return s.callService(ctx, master, gcpEntry, func(entry string) error { return logInToGCP(master, entry) },
+			func(string) error { return nil }) // the file has no say in the address
 	case *azkv.MasterKey:
 		return s.callService(ctx, master, azureEntry, func(entry string) error {
 			credential, err := s.azureCredential(entry)
 			azkv.NewTokenCredential(credential).ApplyToMasterKey(master)
 			return err
-		})
+		}, func(entry string) error { return checkAzure(master.VaultURL, namedAzureVault(entry)) })
 	}
 	return nil, errors.New("Sluice does not support this key service")
 }
 
 // callService refuses to call without an entry, unless ownIdentity is set: each SDK would fall back to the
-// process's credentials.
-func (s services) callService(ctx context.Context, master serviceKey, name string, logIn func(entry string) error) ([]byte, error) {
+// process's credentials. checkAddress then gets an empty entry.
+func (s services) callService(ctx context.Context, master serviceKey, name string, logIn, checkAddress func(entry string) error) ([]byte, error) {
 	entry, err := filetree.Text(s.entries[name])
 	entry = strings.TrimSpace(entry)
 	switch {
@@ -74,6 +76,9 @@ func (s services) callService(ctx context.Context, master serviceKey, name strin
 		}
 	case !s.ownIdentity:
 		return nil, fmt.Errorf("there is no %s entry", name)
+	}
+	if err := checkAddress(entry); err != nil {
+		return nil, err
 	}
 	key, err := master.DecryptContext(ctx)
 	if err != nil {
@@ -120,9 +125,21 @@ type azureLogin struct {
 	SendChain           bool   `json:"clientCertificateSendChain"`
 	AuthorityHost       string `json:"authorityHost"`
 
+	// VaultURL is Sluice's own field, for a vault outside Azure's domains.
+	VaultURL string `json:"vaultUrl"`
+
 	Tenant   string `json:"tenant"`
 	AppID    string `json:"appId"`
 	Password string `json:"password"`
+}
+
+// namedAzureVault returns the entry's vaultUrl. An entry that borrows the pod's managed identity has no say.
+func namedAzureVault(entry string) string {
+	var login azureLogin
+	if yaml.Unmarshal([]byte(entry), &login) != nil || cmp.Or(login.ClientSecret, login.Password, login.Certificate) == "" {
+		return ""
+	}
+	return login.VaultURL
 }
 
 func (s services) azureCredential(entry string) (azcore.TokenCredential, error) {

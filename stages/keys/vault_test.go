@@ -5,7 +5,10 @@ import (
 	"crypto/rand"
 	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/getsops/sops/v3/hcvault"
@@ -51,8 +54,30 @@ func TestVaultTransit(t *testing.T) {
 	content := files{"s.yaml": sopstest.Manifest(t, secret, master)}
 
 	t.Setenv("VAULT_TOKEN", token)
-	wantCanary(t, render(t, entries{"sops.vault-token": token + "\n"}, content))
+	wantCanary(t, render(t, entries{"sops.vault-token": token + "\n", "sops.vault-address": address + "\n"}, content))
+	t.Setenv("VAULT_ADDR", address)
 	require.Contains(t, render(t, entries{"sops.vault-token": "wrong"}, content).Error, "permission denied")
 	require.Contains(t, render(t, entries{"sops.vault-token": "\n"}, content).Error, "there is no sops.vault-token entry")
 	wantCanary(t, renderWith(t, keys.Stage{OwnIdentity: true}, nil, content))
+}
+
+func TestATokenGoesOnlyToANamedVault(t *testing.T) {
+	var requests atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		requests.Add(1)
+		w.WriteHeader(http.StatusForbidden)
+	}))
+	t.Cleanup(server.Close)
+	_, master := sopstest.NewAgeKey(t)
+	content := files{"s.yaml": strings.Replace(sopstest.Manifest(t, secret, master), "sops:\n", `sops:
+    hc_vault: [{vault_address: "`+server.URL+`", engine_path: sops, key_name: team, created_at: "2026-01-01T00:00:00Z", enc: AAAA}]
+`, 1)}
+	t.Setenv("VAULT_TOKEN", "the-pods")
+	t.Setenv("VAULT_ADDR", "")
+	t.Setenv("SOPS_HC_VAULT_ALLOWLIST", "")
+
+	refusal := "the token is not sent to " + server.URL + ", which only the file names: if that is your Vault, "
+	require.Contains(t, render(t, entries{"sops.vault-token": "the-teams"}, content).Error, refusal+"add it to the entry sops.vault-address")
+	require.Contains(t, renderWith(t, keys.Stage{OwnIdentity: true}, entries{"sops.vault-address": server.URL}, content).Error, refusal+"set $VAULT_ADDR")
+	require.Zero(t, requests.Load())
 }
