@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
@@ -47,7 +48,7 @@ func (f Function) Run(ctx context.Context, request plugin.Request) (plugin.Respo
 	command.Stderr = messages
 	command.WaitDelay = pipeDelay
 	command.Env = f.environment(request)
-	exit := command.Run()
+	exit := runInGroup(command)
 	if ctx.Err() != nil {
 		return plugin.Response{}, context.Cause(ctx)
 	}
@@ -59,6 +60,19 @@ func (f Function) Run(ctx context.Context, request plugin.Request) (plugin.Respo
 		return plugin.Response{}, fmt.Errorf("%w%s", exit, strings.TrimRight(": "+messages.kept.String(), ": \n"))
 	}
 	return response, err
+}
+
+// runInGroup runs a command in a process group of its own, and kills what is left of the group when the command ends.
+func runInGroup(command *exec.Cmd) error {
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	killGroup := func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+	command.Cancel = killGroup
+	if err := command.Start(); err != nil {
+		return err
+	}
+	err := command.Wait()
+	_ = killGroup() // it fails if the group is empty
+	return err
 }
 
 func (f Function) environment(request plugin.Request) []string {

@@ -3,7 +3,10 @@ package krm_test
 import (
 	"context"
 	"encoding/json"
+	"io"
 	"os"
+	"path/filepath"
+	"syscall"
 	"testing"
 	"time"
 
@@ -80,4 +83,41 @@ func TestFaults(t *testing.T) {
 	defer cancel()
 	_, err := shell("exec tail -f /dev/null").Run(ctx, request(t))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
+}
+
+func TestNoChildOutlivesItsFunction(t *testing.T) {
+	for name, test := range map[string]struct {
+		then      string
+		cancelled bool
+	}{
+		"at the timeout":       {then: "wait", cancelled: true},
+		"when the parent ends": {then: "cat"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			// The child holds the pipe open for as long as it lives, and says so if it is left alone.
+			pipe := filepath.Join(t.TempDir(), "pipe")
+			require.NoError(t, syscall.Mkfifo(pipe, 0o600))
+			function := shell("exec 3>" + pipe + "; { sleep 20; echo survived; } >&3 2>&3 & echo >&3; " + test.then)
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			input := request(t)
+			done := make(chan error, 1)
+			go func() {
+				_, err := function.Run(ctx, input)
+				done <- err
+			}()
+			child, err := os.Open(pipe)
+			require.NoError(t, err)
+			defer child.Close()
+			_, err = child.Read(make([]byte, 1))
+			require.NoError(t, err)
+			if test.cancelled {
+				cancel()
+			}
+			require.Equal(t, ctx.Err(), <-done)
+			said, err := io.ReadAll(child)
+			require.NoError(t, err)
+			require.Empty(t, string(said))
+		})
+	}
 }
