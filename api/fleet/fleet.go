@@ -124,4 +124,9 @@ type Wave struct {
 	// NeedsApproval has each rollout wait for a person before this wave.
 	// +optional
 	NeedsApproval bool `json:"needsApproval,omitempty"`
+
+	// DisableWait passes the wave as soon as it is applied, if the template has neither wait nor
+	// healthChecks. By default, a wave with a selector waits until all its objects are healthy.
+	// +optional
+	DisableWait bool `json:"disableWait,omitempty"`
 }

@@ -992,6 +992,11 @@ spec:
                 items:
                   description: Wave is clusters that are updated together.
                   properties:
+                    disableWait:
+                      description: |-
+                        DisableWait passes the wave as soon as it is applied, if the template has neither wait nor
+                        healthChecks. By default, a wave with a selector waits until all its objects are healthy.
+                      type: boolean
                     maxInFlight:
                       description: MaxInFlight takes the place of the Fleet's.
                       minimum: 1

@@ -22,6 +22,36 @@ func (e *team) approveFleet(states ...string) *fleet.Fleet {
 	return e.awaitFleet(fleet.Complete, states...)
 }
 
+// twoWaves creates a Fleet whose cluster eu waits for approval, and rolls it out. Template replaces its "wait: true".
+func (e *team) twoWaves(template string) *fleet.Fleet {
+	e.t.Helper()
+	e.addCluster("canary", "ring=0")
+	e.addCluster("eu")
+	e.create(strings.Replace(fleetOf([]string{"canary", "eu"}, canaryApproval), "wait: true", template, 1))
+	e.awaitCanary()
+	return e.approveFleet("canary=Healthy", "eu=Healthy")
+}
+
+func (e *team) awaitCanary() *fleet.Fleet {
+	e.t.Helper()
+	return e.awaitFleet(fleet.AwaitingApproval, "canary=Healthy", "eu=Pending")
+}
+
+func TestWorkloadsThatNeverStartStopAtTheCanary(t *testing.T) {
+	team := newTeam(t, shared, perCluster("1"))
+	team.twoWaves("timeout: 5s")
+	// The test's cluster runs no pods.
+	team.push(files{"app/web.yaml": `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: NS}, spec: {selector: {matchLabels: {app: web}},
+  template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: web}]}}}}`})
+	f := &fleet.Fleet{ObjectMeta: team.named("shop")}
+	team.await(f, func() bool { return f.Status.Rollout.Revision == team.revision && f.Status.Phase != fleet.Progressing })
+	require.Equal(t, fleet.Halted, f.Status.Phase)
+	require.Contains(t, f.Status.Clusters[0].Message, "health check failed")
+
+	team.patch(f, "spec: {waves: [{name: first, disableWait: true, selector: {matchLabels: {ring: '0'}}}]}")
+	require.Equal(t, f.Status.Rollout.ID, team.awaitFleet(fleet.Complete, "canary=Healthy", "eu=Healthy").Status.Rollout.ID)
+}
+
 func TestAFailedCommitStopsThoughTheCanaryGoes(t *testing.T) {
 	team := newTeam(t, shared, perCluster("1"))
 	team.addCluster("canary", "ring=0")

@@ -65,6 +65,13 @@ func Member(f *fleet.Fleet, cluster Cluster, to fleet.Rollout) (*api.Kustomizati
 			addOverride(spec, override, fmt.Sprintf("/spec/overrides/%d", i))
 		}
 	}
+	guards, err := guardsLaterWaves(f, cluster)
+	if err != nil {
+		return nil, err
+	}
+	if guards && len(spec.HealthChecks) == 0 {
+		spec.Wait = true
+	}
 	member.Annotations = labels.Merge(template.Metadata.Annotations, labels.Set{digestAnnotation: specDigest(*spec)})
 	at := field.NewPath("spec", "template", "metadata")
 	faults := append(metav1validation.ValidateLabels(template.Metadata.Labels, at.Child("labels")), apivalidation.ValidateAnnotations(member.Annotations, at.Child("annotations"))...)
@@ -74,17 +81,30 @@ func Member(f *fleet.Fleet, cluster Cluster, to fleet.Rollout) (*api.Kustomizati
 	return member, nil
 }
 
+// guardsLaterWaves reports whether a cluster must be healthy before other waves start. Any wave with a selector leaves clusters to a later one.
+func guardsLaterWaves(f *fleet.Fleet, cluster Cluster) (bool, error) {
+	i, err := waveOf(f.Spec.Waves, cluster)
+	if err != nil || i == len(f.Spec.Waves) {
+		return false, err
+	}
+	return f.Spec.Waves[i].Selector != nil && !f.Spec.Waves[i].DisableWait, nil
+}
+
 func specDigest(spec api.KustomizationSpec) string {
 	return digestOf(&api.Kustomization{Spec: spec}, "")
 }
 
-// hasHadTurn reports whether a member is as wanted, but for an earlier revision or snapshot that gives the same render.
+// hasHadTurn reports whether a member is as wanted, but for an earlier revision or snapshot that gives the same
+// render, and for the wait that its wave adds.
 func hasHadTurn(member, wanted *api.Kustomization) bool {
 	spec := wanted.Spec
 	spec.Member = new(*spec.Member)
 	spec.Member.Revision = member.Spec.Member.Revision
 	spec.Member.Snapshot = member.Spec.Member.Snapshot
-	return member.Annotations[digestAnnotation] == specDigest(spec) && member.Spec.Member.BackTo == ""
+	return member.Spec.Member.BackTo == "" && slices.ContainsFunc([]bool{false, true}, func(wait bool) bool {
+		spec.Wait = wait
+		return member.Annotations[digestAnnotation] == specDigest(spec)
+	})
 }
 
 // DeletionPolicy returns what becomes of the workloads of a cluster that leaves the Fleet.

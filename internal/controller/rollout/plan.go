@@ -106,7 +106,7 @@ func assignWaves(f *fleet.Fleet, seen Observed) ([]wave, error) {
 		before[saved.Name] = saved
 	}
 	for _, cluster := range seen.Clusters {
-		i, err := waveOf(waves, cluster)
+		i, err := waveOf(f.Spec.Waves, cluster)
 		if err != nil {
 			return nil, err
 		}
@@ -149,8 +149,9 @@ func (e *entry) read(member *api.Kustomization, before fleet.ClusterStatus) {
 	}
 }
 
-func waveOf(waves []wave, cluster Cluster) (int, error) {
-	for i, w := range waves[:len(waves)-1] {
+// waveOf returns the index of a cluster's wave, which is len(waves) for the rest.
+func waveOf(waves []fleet.Wave, cluster Cluster) (int, error) {
+	for i, w := range waves {
 		selected, err := selects(w.Selector, cluster)
 		if err != nil {
 			return 0, fmt.Errorf("spec.waves[%d].selector: %w", i, err)
@@ -159,7 +160,7 @@ func waveOf(waves []wave, cluster Cluster) (int, error) {
 			return i, nil
 		}
 	}
-	return len(waves) - 1, nil
+	return len(waves), nil
 }
 
 // joined returns the clusters of all the waves as one.

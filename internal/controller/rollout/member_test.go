@@ -1,0 +1,62 @@
+package rollout
+
+import (
+	"testing"
+
+	"github.com/fluxcd/pkg/apis/meta"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sluice-gitops/sluice/api/fleet"
+)
+
+func TestWhichMembersWait(t *testing.T) {
+	for name, test := range map[string]struct {
+		edit func(*fleet.Spec)
+		want []bool
+	}{
+		"those of each wave with a selector": {func(*fleet.Spec) {}, []bool{true, true}},
+		"not those of the last wave":         {func(s *fleet.Spec) { s.Waves[1].Selector = nil }, []bool{true, false}},
+		"not the rest":                       {func(s *fleet.Spec) { s.Waves = s.Waves[:1] }, []bool{true, false}},
+		"none without waves":                 {func(s *fleet.Spec) { s.Waves = nil }, []bool{false, false}},
+		"not those of a wave that opts out":  {func(s *fleet.Spec) { s.Waves[0].DisableWait = true }, []bool{false, true}},
+		"none if the template names its checks": {
+			func(s *fleet.Spec) {
+				s.Template.Spec.HealthChecks = []meta.NamespacedObjectKindReference{{Name: "web"}}
+			}, []bool{false, false},
+		},
+		"all if the template waits": {func(s *fleet.Spec) {
+			s.Template.Spec.Wait = true
+			s.Waves[0].DisableWait = true
+		}, []bool{true, true}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, 1, 1)
+			test.edit(&w.fleet.Spec)
+			for i, cluster := range w.clusters {
+				member, err := Member(w.fleet, cluster, fleet.Rollout{})
+				require.NoError(t, err)
+				require.Equal(t, test.want[i], member.Spec.Wait, cluster.Name)
+			}
+		})
+	}
+}
+
+// The first release made members as a wave with disableWait does.
+func TestAWaveThatStartsToWaitIsCheckedWithNoRollout(t *testing.T) {
+	w := newWorld(t, 1, 1)
+	w.fleet.Spec.Waves[0].DisableWait = true
+	w.fleet.Spec.Waves[0].NeedsApproval = true
+	w.step("r1")
+	w.fleet.Annotations = map[string]string{fleet.ApproveAnnotation: Approval(w.fleet.Status.Rollout, "0")}
+	w.step("r1")
+	report(w.members["0-0"], metav1.ConditionTrue, "Done")
+
+	w.fleet.Annotations = nil
+	w.fleet.Spec.Waves[0].DisableWait = false
+	require.Equal(t, []string{"0-0"}, w.step("r1"))
+	require.Empty(t, w.step("r1"))
+	report(w.members["0-0"], metav1.ConditionFalse, meta.HealthCheckFailedReason)
+	require.Empty(t, w.step("r1"))
+	require.Equal(t, fleet.Halted, w.fleet.Status.Phase)
+}
