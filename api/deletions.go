@@ -56,8 +56,12 @@ func (s DeletionState) NeedsApproval() bool { return s == DeletionHeld || s == D
 type DeletionGroup struct {
 	DeletionFate `json:",inline"`
 
-	// Objects are the names, as Kind/namespace/name.
+	// Objects are the names, as Kind/namespace/name, with secrets masked.
 	Objects []string `json:"objects"`
+
+	// Digests has a digest of each object's real name, if any name is masked.
+	// +optional
+	Digests []string `json:"digests,omitempty"`
 
 	// Takes names what would go with the Kustomizations among the objects.
 	// +kubebuilder:validation:MaxItems=200
@@ -109,15 +113,59 @@ func (f DeletionFate) Verb() string {
 	return "dropped"
 }
 
-// Fates returns the fate of each object by its name. d may be nil.
-func (d *Deletions) Fates() map[string]DeletionFate {
-	fates := map[string]DeletionFate{}
+// Fates has the fates of a status' objects, by the digest of each one's real name.
+// +kubebuilder:object:generate=false
+type Fates map[nameDigest]DeletionFate
+
+type nameDigest struct{ hex string }
+
+// Of returns the fate of the object with that real name, and whether the status lists it.
+func (f Fates) Of(name string) (fate DeletionFate, listed bool) {
+	if len(f) == 0 {
+		return fate, false
+	}
+	fate, listed = f[nameDigest{NameDigest(name)}]
+	return fate, listed
+}
+
+// Fates returns the fate of each object. d may be nil.
+func (d *Deletions) Fates() Fates {
+	fates := Fates{}
 	for _, group := range d.In() {
-		for _, object := range group.Objects {
-			fates[object] = group.DeletionFate
+		for _, digest := range group.digests() {
+			fates[nameDigest{digest}] = group.DeletionFate
 		}
 	}
 	return fates
+}
+
+func (g DeletionGroup) digests() []string {
+	if len(g.Digests) > 0 {
+		return g.Digests
+	}
+	digests := make([]string, len(g.Objects))
+	for i, name := range g.Objects {
+		digests[i] = NameDigest(name)
+	}
+	return digests
+}
+
+// Masked returns a copy with the secrets in names masked: by own, and in Takes by below. Any of the three may be nil.
+func (d *Deletions) Masked(own, below *Masking) *Deletions {
+	masked := d.DeepCopy()
+	for i, group := range d.In() {
+		shown := &masked.Groups[i]
+		for j, name := range group.Objects {
+			shown.Objects[j] = own.Show(name)
+		}
+		if !slices.Equal(shown.Objects, group.Objects) {
+			shown.Digests = group.digests()
+		}
+		for j, name := range group.Takes {
+			shown.Takes[j] = below.Show(name)
+		}
+	}
+	return masked
 }
 
 // In returns the groups that are in one of states, or all if none is given. d may be nil.

@@ -29,6 +29,10 @@ type RunStatus struct {
 	// MoreWarnings counts those that did not fit in Warnings.
 	// +optional
 	MoreWarnings int `json:"moreWarnings,omitempty"`
+
+	// Masking says which objects hold secrets.
+	// +optional
+	Masking *Masking `json:"masking,omitempty"`
 }
 
 // Warning is a finding of a run.

@@ -30,8 +30,8 @@ func ReadSecrets(ctx context.Context, payloads *Payloads) (redact.Redactor, erro
 		}
 	}
 	rendered := func() ([]string, error) { return renderedSecrets(ctx, payloads, variables, origins) }
-	decrypted := slices.Concat(decryption.Values, origins[""].Secrets, chartSecrets, inNames)
-	return redact.New(variables.Secrets()...).WithDecrypted(decrypted).Loading(rendered), nil
+	decrypted := slices.Concat(decryption.Values, origins[""].Secrets, chartSecrets)
+	return redact.New(variables.Secrets()...).With(inNames).WithDecrypted(decrypted).Loading(rendered), nil
 }
 
 // editedVariable matches an expression that cuts or rewrites a value, such as ${name:0:8}. It does not

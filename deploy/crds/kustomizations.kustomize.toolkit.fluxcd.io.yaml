@@ -825,6 +825,12 @@ spec:
                           description: Cause is the patch or revision that took it
                             out of the render.
                           type: string
+                        digests:
+                          description: Digests has a digest of each object's real
+                            name, if any name is masked.
+                          items:
+                            type: string
+                          type: array
                         kept:
                           description: Kept is, for an unchecked object, how many
                             of the inventory its run did not drop.
@@ -834,7 +840,8 @@ spec:
                             Takes.
                           type: integer
                         objects:
-                          description: Objects are the names, as Kind/namespace/name.
+                          description: Objects are the names, as Kind/namespace/name,
+                            with secrets masked.
                           items:
                             type: string
                           type: array
@@ -1054,6 +1061,26 @@ spec:
                   - v
                   type: object
                 type: array
+              masking:
+                description: Masking says which objects hold secrets.
+                properties:
+                  complete:
+                    description: Complete says that a run has applied. Until then,
+                      any object may hold what another reconciler wrote.
+                    type: boolean
+                  holders:
+                    description: Holders lists the objects of the inventory that have
+                      held a secret outside a Secret's data.
+                    items:
+                      type: string
+                    type: array
+                  names:
+                    additionalProperties:
+                      type: string
+                    description: Names has the masked form of each name that holds
+                      a secret.
+                    type: object
+                type: object
               moreWarnings:
                 description: MoreWarnings counts those that did not fit in Warnings.
                 type: integer

@@ -46,6 +46,8 @@ const (
 	maxText = 700
 	// cachedRenders is the size of [Env.RenderedData].
 	cachedRenders = 256
+	// cachedSecrets is the size of [Env.RenderedSecrets]. Every reconcile needs its entry.
+	cachedSecrets = 8192
 )
 
 // ErrSecretsUnknown keeps a run from starting without the secrets that it would have to mask.
@@ -103,11 +105,16 @@ type Env struct {
 	Options Options
 	// RenderedData caches the ConfigMaps' data in a render, by the digest of the render's event.
 	RenderedData *lru.Cache
+	// RenderedSecrets caches which objects of a Kustomization's or a HelmRelease's newest render hold secrets, by its UID.
+	RenderedSecrets *lru.Cache
 }
 
 // NewEnv returns the environment for the controllers of mgr.
 func NewEnv(mgr manager.Manager, runs *engine.Engine, options Options) *Env {
-	return &Env{Engine: runs, Client: client.WithFieldOwner(mgr.GetClient(), FieldManager), Live: mgr.GetAPIReader(), Options: options, RenderedData: lru.New(cachedRenders)}
+	return &Env{
+		Engine: runs, Client: client.WithFieldOwner(mgr.GetClient(), FieldManager), Live: mgr.GetAPIReader(), Options: options,
+		RenderedData: lru.New(cachedRenders), RenderedSecrets: lru.New(cachedSecrets),
+	}
 }
 
 // NewScheme returns the scheme that the controllers' manager must have.

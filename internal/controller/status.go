@@ -22,6 +22,9 @@ type Status[O Object] struct {
 	saved  O
 	// emit emits the Events for what a write has changed.
 	emit func(ctx context.Context, before O) error
+
+	// Mask, if set, masks the secrets in the status before each save. If it fails, it still masks what it can.
+	Mask func(ctx context.Context) error
 }
 
 // NewStatus must be called before the status is edited. Emit follows each write, so that no Event is emitted twice.
@@ -35,6 +38,20 @@ func (s *Status[O]) Saved() O { return s.saved }
 // Save writes the status if it has changed. It fails with a conflict if the object
 // has, so no decision is saved for a spec that the decision did not see.
 func (s *Status[O]) Save(ctx context.Context) error {
+	if err := s.mask(ctx); err != nil {
+		return err
+	}
+	return s.write(ctx)
+}
+
+func (s *Status[O]) mask(ctx context.Context) error {
+	if s.Mask == nil {
+		return nil
+	}
+	return s.Mask(ctx)
+}
+
+func (s *Status[O]) write(ctx context.Context) error {
 	keepTransitionTimes(s.object.GetConditions(), s.saved.GetConditions())
 	if equality.Semantic.DeepEqual(statusOf(s.object), statusOf(s.saved)) {
 		return nil
@@ -50,12 +67,15 @@ func (s *Status[O]) Save(ctx context.Context) error {
 // Finish ends a reconcile, which has failed if cause is set. A failure is
 // saved only if it comes from a store that needs an operator, or from masking.
 func (s *Status[O]) Finish(ctx context.Context, cause error) error {
+	if cause == nil {
+		cause = s.mask(ctx)
+	}
 	switch {
 	case cause == nil:
-		return s.Save(ctx)
+		return s.write(ctx)
 	case errors.Is(cause, bus.ErrFull), errors.Is(cause, bus.ErrUnreadable), errors.Is(cause, store.ErrWrongKey), errors.Is(cause, ErrSecretsUnknown):
 		ConditionsOf(s.object).MarkFailed(meta.ReconciliationFailedReason, Clip(cause.Error()))
-		return errors.Join(cause, s.Save(ctx))
+		return errors.Join(cause, s.mask(ctx), s.write(ctx))
 	}
 	return cause
 }

@@ -15,7 +15,10 @@ import (
 // RedactNames masks, in a name or a message, the secret variables that the run put
 // where messages quote them: in an object's metadata, or in a key. It also masks
 // a Secret's data that has parsed as a key.
-func (r *Run) RedactNames(message string) string {
+func (r *Run) RedactNames(message string) string { return r.NameRedactor().Redact(message) }
+
+// NameRedactor returns the redactor behind [Run.RedactNames], which does not keep the record in memory.
+func (r *Run) NameRedactor() redact.Redactor {
 	if r.secretNames == nil {
 		r.secretNames = new(redact.New().With(slices.DeleteFunc(slices.Clone(r.Spec.Origins[""].Secrets), func(value string) bool { return !redact.Distinctive(value) })))
 		for _, step := range r.steps {
@@ -26,8 +29,46 @@ func (r *Run) RedactNames(message string) string {
 		r.secretNames = new(r.secretNames.With(r.namesFromSecretValues()))
 		r.noteNamesFromPlugins()
 		r.noteSecretKeys()
+		r.noteWrittenNames()
 	}
-	return r.secretNames.Redact(message)
+	return *r.secretNames
+}
+
+// noteWrittenNames adds the names that a step has decrypted, copied from a Secret, or made from a part of a secret variable.
+func (r *Run) noteWrittenNames() {
+	for i := range r.steps {
+		step := &r.steps[i]
+		for _, effect := range step.Effects {
+			for _, change := range effect.Changes {
+				if isNameField(change.Field) && r.writesSecretName(step, change) {
+					r.secretNames.Add(secretsInName(show.Scalar(change.To), r.secretCandidates())...)
+				}
+			}
+		}
+	}
+}
+
+func (r *Run) writesSecretName(step *stages.Step, change jsondoc.Change) bool {
+	if step.Kind != stages.StepSubstitution {
+		return step.Kind == stages.StepDecryption || step.Decrypted || r.carriesSecret(step, change)
+	}
+	return slices.ContainsFunc(VariablesIn(change.From), func(name string) bool {
+		variable := r.variables.Values[name]
+		return variable.Secret && !strings.Contains(show.Scalar(change.To), variable.Value)
+	})
+}
+
+func isNameField(pointer string) bool {
+	return pointer == "/metadata/name" || pointer == "/metadata/namespace"
+}
+
+// secretsInName returns the secrets that can be recognized in a name that was made from one, or else the whole name.
+func secretsInName(name string, secrets []string) []string {
+	found := slices.DeleteFunc(secrets, func(secret string) bool { return !redact.Distinctive(secret) || !strings.Contains(name, secret) })
+	if len(found) == 0 && redact.Distinctive(name) {
+		return []string{name}
+	}
+	return found
 }
 
 func (r *Run) noteSecretKeys() {
@@ -87,14 +128,10 @@ func (r *Run) namesFromSecretValues() (texts []string) {
 			if keys := jsondoc.SplitPointer(use.Field); use.Key {
 				texts = append(texts, keys[len(keys)-1])
 			}
-			isName := use.Field == "/metadata/name" || use.Field == "/metadata/namespace"
-			if !use.Secret || !isName {
-				continue
+			if use.Secret && isNameField(use.Field) {
+				name, _ := jsondoc.ValueAt(o.events[0].Created, use.Field)
+				texts = append(texts, secretsInName(show.Scalar(name), r.secretTexts())...)
 			}
-			name, _ := jsondoc.ValueAt(o.events[0].Created, use.Field)
-			texts = append(texts, slices.DeleteFunc(r.secretTexts(), func(secret string) bool {
-				return !redact.Distinctive(secret) || !strings.Contains(show.Scalar(name), secret)
-			})...)
 		}
 	}
 	return texts

@@ -23,11 +23,11 @@ func kustomizationOwner(k *api.Kustomization) view.Owner {
 	status := &k.Status
 	owner := newOwner(kustomizev1.KustomizationKind, k, status.Conditions, status.RunStatus, k.Spec.Suspend)
 	owner.Revision = cmp.Or(status.LastAppliedRevision, status.LastAttemptedRevision)
-	owner.Deletions = status.Deletions
+	owner.Deletions = withoutDigests(status.Deletions)
 	owner.Rollback = status.Rollback
 	entries := cmp.Or(status.Inventory, &kustomizev1.ResourceInventory{}).Entries
 	owner.Objects = len(entries)
-	owner.Inventory = func() []string { return kubeobj.InventoryNames(entries) }
+	owner.Inventory = func() []string { return shownNames(entries, status.Masking) }
 	if member := k.Spec.Member; member != nil {
 		owner.Key = controller.RunKey(k)
 		owner.Parent = localKey(fleet.Kind, k.Namespace, member.Fleet)
@@ -46,9 +46,26 @@ func releaseOwner(release *api.HelmRelease) view.Owner {
 		for i, entry := range entries {
 			references[i].ID = entry.ID
 		}
-		return kubeobj.InventoryNames(references)
+		return shownNames(references, status.Masking)
 	}
 	return owner
+}
+
+func shownNames(inventory []kustomizev1.ResourceRef, masking *api.Masking) []string {
+	names := kubeobj.InventoryNames(inventory)
+	for i, name := range names {
+		names[i] = masking.Show(name)
+	}
+	return names
+}
+
+// withoutDigests leaves out what would let a viewer test guesses about a masked name.
+func withoutDigests(deletions *api.Deletions) *api.Deletions {
+	shown := deletions.DeepCopy()
+	for i := range deletions.In() {
+		shown.Groups[i].Digests = nil
+	}
+	return shown
 }
 
 func fleetOwner(f *fleet.Fleet) view.Owner {

@@ -90,8 +90,6 @@ func TestNoCanaryEscapes(t *testing.T) {
 		p.wantNone(t, "serve's log", []byte(log))
 	})
 	t.Run("the data folder", func(t *testing.T) { p.wantNoneInFolder(t, own.dataDir) })
-	// The object of the first round's name is to be deleted, and whoever approves that has to be told of what.
-	delete(p.canaries, "substituted ${name}")
 	t.Run("statuses and Events", p.searchCluster)
 	t.Run("the page's overview", func(t *testing.T) { p.wantNone(t, "the overview", overview) })
 	t.Run("notifications", func(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/fluxcd/pkg/apis/meta"
@@ -156,22 +157,59 @@ func TestDiffMasksTheFormerValueOfARotatedSecret(t *testing.T) {
 	p.wantNone(t, "sluice diff", []byte(shown))
 }
 
-func TestAFormerSecretInANameIsMaskedWhenItsObjectIsDeleted(t *testing.T) {
-	p := &planter{team: newTeam(t, shared, files{"app/a.yaml": configMap(`"a-${name}"`, "1")}), canaries: canaries{}}
-	former := p.on("a name")
-	p.secret("variables", map[string]string{"name": former})
-	p.create(kustomization("app", fromVariables))
+func TestASecretInANameIsMaskedUntilItsObjectIsDeleted(t *testing.T) {
+	t.Parallel()
+	own := ownCluster(t)
+	own.run(t, "install")
+	own.serve(t, "--data-dir", own.dataDir, "--listen", "127.0.0.1:0")
+	p := &planter{team: newTeam(t, own, files{
+		"app/a.yaml": configMap(`"a-${name}"`, "1"), "app/b.yaml": configMap(`"b-${long:0:12}"`, "1"), "app/child.yaml": kustomization("child", fromVariables),
+		"child/c.yaml": configMap(`"c-${childs}"`, "1"),
+	}), canaries: canaries{}}
+	p.secret("variables", map[string]string{"name": p.on("a name"), "long": p.on("a part of a variable"), "childs": p.on("a child's name")})
+	key, master := sopstest.NewAgeKey(t)
+	p.giveAgeKey(key)
+	p.pushVerbatim(files{
+		"app/kustomization.yaml": `resources: [a.yaml, b.yaml, child.yaml, d.yaml]
+secretGenerator: [{name: login, namespace: ` + p.namespace + `, files: [user], options: {disableNameSuffixHash: true}}]
+patches: [{path: login.yaml}]
+replacements: [{source: {kind: Secret, fieldPath: stringData.name}, targets: [{select: {name: d}, fieldPaths: [metadata.name]}]}]
+`,
+		"app/user": "plain", "app/d.yaml": p.expand(configMap("d", "1")),
+		"app/login.yaml": sopstest.Manifest(t, p.expand(core("Secret", "login", "stringData: {name: "+p.on("a decrypted name")+"}")), master),
+	})
+	p.create(kustomization("app", fromVariables, decryption))
 	p.awaitReady("app")
-	p.push(files{"app/kustomization.yaml": "resources: []"})
-	p.awaitHeld("app", "ConfigMap/NS/a-"+former)
-	p.patch(p.kustomization("app"), "spec: {postBuild: null}")
-	p.reconcile("app")
+	p.awaitReady("child")
+	wantNone := func() {
+		t.Helper()
+		p.searchCluster(t)
+		found := own.readAPI(t, "objects?q=ConfigMap")
+		require.Contains(t, string(found), p.expand("ConfigMap/NS/a-***"))
+		p.wantNone(t, "the page", append(found, own.readAPI(t, "overview")...))
+	}
+	wantNone()
 
-	held := condition(p.awaitReady("app").Status.Conditions, api.DeletionsHeldCondition)
-	require.Contains(t, held.Message, p.expand("ConfigMap/NS/a-***"))
-	p.approve("app")
+	p.push(files{"app/kustomization.yaml": "resources: []"})
+	held := []string{"ConfigMap/NS/a-***", "ConfigMap/NS/***", "ConfigMap/NS/***", "Secret/NS/login", "Kustomization/NS/child", "ConfigMap/NS/c-***"}
+	code := p.awaitHeld("app", held...).Status.Deletions.Approval
+
+	t.Log("the masks outlast the variables and the log")
+	must(t, own.server.Stop(syscall.SIGTERM))
+	p.patch(p.kustomization("app"), "spec: {postBuild: null}")
+	own.dataDir = t.TempDir()
+	own.serve(t, "--data-dir", own.dataDir, "--listen", "127.0.0.1:0")
+	require.Equal(t, code, p.awaitHeld("app", held...).Status.Deletions.Approval)
+	p.wantNone(t, "sluice approve", []byte(p.run(t, "approve", p.namespace+"/app", "--dry-run")))
+	wantNone()
+
+	t.Log("the real name approves one object, and the code the rest")
+	p.patch(p.kustomization("app"), "metadata: {annotations: {"+api.ApproveAnnotation+": ConfigMap/NS/a-"+p.on("a name")+"}}")
 	p.awaitEventSaying(meta.ProgressingReason, "a-*** deleted")
-	p.wantHidden("app", former)
+	p.awaitHeld("app", held[1:]...)
+	p.approve("app")
+	p.searchCluster(t)
+	p.wantNone(t, "the log", []byte(p.run(t, "log", "--data-dir", own.dataDir, "--since", "1h", "-o", "json")))
 }
 
 func TestAChildMasksTheVariablesOfAParentThatHasNoRecordedRun(t *testing.T) {

@@ -74,6 +74,7 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 	r.status = controller.NewStatus(c.env, object, func(ctx context.Context, before *api.HelmRelease) error {
 		return emitEvents(ctx, c.env, before, object, run)
 	})
+	r.status.Mask = reconciler.MaskStatus(c.env, object, run)
 	wait, err := reconciler.Reconcile(ctx, r, run, r.status)
 	return controller.Requeue(ctx, wait, err)
 }

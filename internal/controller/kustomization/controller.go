@@ -75,6 +75,7 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 	r.status = controller.NewStatus(c.env, object, func(ctx context.Context, before *api.Kustomization) error {
 		return emitEvents(ctx, c.env, before, object, run)
 	})
+	r.status.Mask = reconciler.MaskStatus(c.env, object, run)
 	wait, err := reconciler.Reconcile(ctx, r, run, r.status)
 	if err != nil {
 		c.versions.Remove(name) // a write may have landed unseen

@@ -383,8 +383,10 @@ func (c *cluster) delete(id prune.ID) {
 func (c *cluster) states() map[string]api.DeletionState {
 	states := map[string]api.DeletionState{}
 	for _, o := range c.owners {
-		for object, fate := range o.Status.Deletions.Fates() {
-			states[path.Base(object)] = fate.State
+		for _, group := range o.Status.Deletions.In() {
+			for _, object := range group.Objects {
+				states[path.Base(object)] = group.State
+			}
 		}
 	}
 	return states

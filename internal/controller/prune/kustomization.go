@@ -92,6 +92,6 @@ func isFailing(k *api.Kustomization) bool {
 
 // isDroppedBy reports whether parent is about to prune child, or would once that is approved.
 func isDroppedBy(parent, child *api.Kustomization) bool {
-	fate, isStale := parent.Status.Deletions.Fates()[nameOf(idOf(child))]
+	fate, isStale := parent.Status.Deletions.Fates().Of(nameOf(idOf(child)))
 	return isStale && fate.State != api.DeletionMoving && !fate.Replace
 }

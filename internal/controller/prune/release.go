@@ -53,7 +53,7 @@ func PlanRelease(request ReleaseRequest) *api.Deletions {
 		if reasons[i] == "" {
 			continue
 		}
-		fate, listed := saved[nameOf(object.ID)]
+		fate, listed := saved.Of(nameOf(object.ID))
 		if !listed || fate.Replace != object.Replace {
 			fate = api.DeletionFate{Cause: request.Run.Cause, Run: request.Run.ID, Replace: object.Replace}
 		}

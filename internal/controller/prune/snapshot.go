@@ -112,7 +112,7 @@ func Claims(k *api.Kustomization) (claims []Claim) {
 	cluster := clusterOf(k)
 	stale := k.Status.Deletions.Fates()
 	for _, id := range InventoryOf(k) {
-		if fate, listed := stale[nameOf(id)]; !listed || fate.Replace {
+		if fate, listed := stale.Of(nameOf(id)); !listed || fate.Replace {
 			claims = append(claims, Claim{Cluster: cluster, ID: id})
 		}
 	}

@@ -71,7 +71,7 @@ func (p planner) staleObjects() (stale []*staleObject) {
 			continue
 		}
 		object := &staleObject{Removal: Removal{ID: id}}
-		if fate, listed := saved[nameOf(id)]; listed && !fate.Replace {
+		if fate, listed := saved.Of(nameOf(id)); listed && !fate.Replace {
 			object.DeletionFate = fate
 			object.listed = true
 		}
@@ -91,7 +91,7 @@ func (p planner) staleObjects() (stale []*staleObject) {
 func (p planner) replacements() (objects []*staleObject) {
 	saved := p.Self.Status.Deletions.Fates()
 	for _, id := range InventoryOf(p.Self) {
-		fate := saved[nameOf(id)]
+		fate, _ := saved.Of(nameOf(id))
 		pending := fate.Replace
 		if p.Run.Applied {
 			pending = slices.Contains(p.Run.NotReplaced, id.String())
@@ -110,7 +110,7 @@ func (p planner) replacements() (objects []*staleObject) {
 }
 
 // lostUnchecked reports whether the status lists an unchecked object that has left the inventory.
-func lostUnchecked(saved map[string]api.DeletionFate, inventory []ID) bool {
+func lostUnchecked(saved api.Fates, inventory []ID) bool {
 	missing := 0
 	for _, fate := range saved {
 		if fate.Unchecked {
@@ -118,7 +118,7 @@ func lostUnchecked(saved map[string]api.DeletionFate, inventory []ID) bool {
 		}
 	}
 	for _, id := range inventory {
-		if saved[nameOf(id)].Unchecked {
+		if fate, _ := saved.Of(nameOf(id)); fate.Unchecked {
 			missing--
 		}
 	}

@@ -2,6 +2,7 @@ package reconciler
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,39 +13,36 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// carryNameSecrets hands on the previous run's secrets for as long as a name in the inventory holds them.
-// The run that deletes such an object names it, and may no longer have the secret among its own inputs.
+// carryNameSecrets hands on the secrets that names in the inventory hold. The run that deletes such an
+// object names it, and may no longer have the secret among its own inputs.
 func carryNameSecrets(ctx context.Context, object controller.Object, previous *controller.Run, inputs *stages.Payloads) error {
+	inventory, _ := listsOf(object)
 	known, err := stages.ReadSecrets(ctx, previous.Payloads())
-	if store.Lost(err) {
-		return nil
-	}
-	secrets := known.Secrets()
-	if err != nil || len(secrets) == 0 {
+	if err != nil && !store.Lost(err) {
 		return err
 	}
-	names := inventoryText(object)
-	secrets = slices.DeleteFunc(secrets, func(secret string) bool {
+	names := strings.ToLower(strings.Join(inventory, "\n"))
+	secrets := slices.DeleteFunc(known.Secrets(), func(secret string) bool {
 		return !redact.Distinctive(secret) || !strings.Contains(names, strings.ToLower(secret))
 	})
+	secrets = append(secrets, maskedParts(controller.ApplierOf(object).Runs.Masking, inventory)...)
 	if len(secrets) == 0 {
 		return nil
 	}
-	return stages.NameSecretsSlot.Put(ctx, inputs, secrets)
+	return stages.NameSecretsSlot.Put(ctx, inputs, slices.Compact(slices.Sorted(slices.Values(secrets))))
 }
 
-// inventoryText returns the ids in an object's inventory, one a line and in lower case.
-func inventoryText(object controller.Object) string {
-	var ids []string
-	if k, is := object.(*api.Kustomization); is && k.Status.Inventory != nil {
-		for _, entry := range k.Status.Inventory.Entries {
-			ids = append(ids, entry.ID)
+// maskedParts returns what the masks hide of the names. It needs no log.
+func maskedParts(masking *api.Masking, names []string) (parts []string) {
+	for _, name := range names {
+		shown := masking.Show(name)
+		if shown == name {
+			continue
+		}
+		pattern := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(shown), regexp.QuoteMeta(redact.Mask), "(.+)") + "$")
+		if match := pattern.FindStringSubmatch(name); match != nil {
+			parts = append(parts, match[1:]...)
 		}
 	}
-	if release, is := object.(*api.HelmRelease); is && release.Status.Inventory != nil {
-		for _, entry := range release.Status.Inventory.Entries {
-			ids = append(ids, entry.ID)
-		}
-	}
-	return strings.ToLower(strings.Join(ids, "\n"))
+	return parts
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 )
 
@@ -38,15 +39,18 @@ func asApplied(o *provenance.Object) *unstructured.Unstructured {
 }
 
 // inventoryOf reads the inventory of a Kustomization or HelmRelease, which both store in the same form.
-func inventoryOf(ctx context.Context, cluster client.Client, applier owner) ([]kustomizev1.ResourceRef, error) {
+func inventoryOf(ctx context.Context, cluster client.Client, applier owner) ([]kustomizev1.ResourceRef, *api.Masking, error) {
 	live, err := read(ctx, cluster, applier.kind, applier.ObjectKey)
 	if live == nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var inventory kustomizev1.ResourceInventory
-	fields, _, _ := unstructured.NestedMap(live.Object, "status", "inventory")
-	err = runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &inventory)
-	return inventory.Entries, err
+	var status struct {
+		Inventory kustomizev1.ResourceInventory `json:"inventory"`
+		Masking   *api.Masking                  `json:"masking"`
+	}
+	fields, _, _ := unstructured.NestedMap(live.Object, "status")
+	err = runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &status)
+	return status.Inventory.Entries, status.Masking, err
 }
 
 // owner names a Kustomization or HelmRelease.

@@ -22,7 +22,7 @@ func staleObjects(ctx context.Context, cluster client.Client, finder *secretFind
 	if !applier.exists() {
 		return nil, nil
 	}
-	inventory, err := inventoryOf(ctx, cluster, applier)
+	inventory, masking, err := inventoryOf(ctx, cluster, applier)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func staleObjects(ctx context.Context, cluster client.Client, finder *secretFind
 			return nil, err
 		}
 		name := kubeobj.NameOf(found)
-		difference := diff.Difference{Object: secrets.RedactObjectName(run.RedactObjectName(name)), Run: run.Label(), Action: diff.Prune, Cause: diff.WhyGone(run, name, "")}
+		difference := diff.Difference{Object: secrets.RedactObjectName(run.RedactObjectName(masking.Show(name))), Run: run.Label(), Action: diff.Prune, Cause: diff.WhyGone(run, name, "")}
 		if isKept(found, run) {
 			difference.Action = diff.Orphan
 		}
