@@ -39,6 +39,9 @@ var (
 	// EarlierAnswersSlot has the answers of an earlier run. Their random values and
 	// times are kept for as long as the templates make the same calls.
 	EarlierAnswersSlot = declare[helmspec.Answers]("answers.earlier", 0)
+	// RejectedAnswersSlot has the answers of the render that a rollback replaced. The run repeats them all, to see
+	// whether new inputs render any differently, and is never applied.
+	RejectedAnswersSlot = declare[helmspec.Answers]("answers.rejected", PerRun)
 	// CredentialsSlot has a hash of each object that the stages read credentials from,
 	// by Kind/name. It is there so that a changed credential starts a run.
 	CredentialsSlot = declare[map[string]string]("credentials", PerRun)

@@ -41,7 +41,7 @@ const (
 type Work struct {
 	// Render is false for a run that reuses a render, or that only deletes.
 	Render bool
-	// Chart renders a Helm chart, and not a kustomization.
+	// Chart renders a Helm chart, and not a kustomization. Without Render, it rolls a release back.
 	Chart bool
 	// Decrypt reads SOPS documents.
 	Decrypt bool
@@ -90,7 +90,7 @@ func Builtins() []Builtin {
 	return []Builtin{
 		{Fetch, Fetch, SecretAccess, artifactFailed, func(w Work) bool { return w.Render }},
 		{Keys, Keys, SecretAccess, buildFailed, func(w Work) bool { return w.Render && w.Decrypt }},
-		{Lookup, Lookup, TargetAccess, buildFailed, func(w Work) bool { return w.Render && w.Chart }},
+		{Lookup, Lookup, TargetAccess, buildFailed, func(w Work) bool { return w.Chart }},
 		{Build, Build, NoAccess, buildFailed, func(w Work) bool { return w.Render }},
 		{Patch, Patch, NoAccess, buildFailed, func(w Work) bool { return w.Render }},
 		// Helm sets no namespace. The API server does that at install.

@@ -40,6 +40,8 @@ func releaseOwner(release *api.HelmRelease) view.Owner {
 	owner := newOwner(helmv2.HelmReleaseKind, release, status.Conditions, status.RunStatus, release.Spec.Suspend)
 	entries := cmp.Or(status.Inventory, &helmv2.ResourceInventory{}).Entries
 	owner.Revision = status.LastAttemptedRevision
+	owner.Deletions = status.Deletions
+	owner.Rollback = status.Rollback
 	owner.Objects = len(entries)
 	owner.Inventory = func() []string {
 		references := make([]kustomizev1.ResourceRef, len(entries))

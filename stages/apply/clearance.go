@@ -10,6 +10,7 @@ import (
 	ssautil "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/sluice-gitops/sluice/stages/internal/holdmark"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
@@ -64,7 +65,7 @@ func (s *synchronization) splitByClearance(stale kubeobj.Objects, entries map[*u
 		}
 		s.recordAction(kubeobj.NameOf(live), ssa.SkippedAction)
 		ours := s.owns(live)
-		exempt := ssautil.AnyInMetadata(live, s.deleteOptions().Exclusions) && !isMarkedHeld(live)
+		exempt := ssautil.AnyInMetadata(live, s.deleteOptions().Exclusions) && !holdmark.IsSet(live)
 		if ours && !s.deleting && !exempt {
 			kept = append(kept, entries[live])
 		}

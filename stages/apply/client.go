@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/internal/fence"
+	"github.com/sluice-gitops/sluice/stages/internal/holdmark"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
@@ -43,7 +44,7 @@ func (c *recordingClient) Get(ctx context.Context, key client.ObjectKey, object 
 	err := c.Writer.Get(ctx, key, object, options...)
 	if err == nil {
 		c.seen.Store(object.GetUID(), nil)
-		if live, ok := object.(*unstructured.Unstructured); ok && isMarkedHeld(live) {
+		if live, ok := object.(*unstructured.Unstructured); ok && holdmark.IsSet(live) {
 			c.held.Store(live.GetUID(), live.DeepCopy())
 		}
 	}

@@ -33,10 +33,6 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 	if err != nil {
 		return stages.Result{}, err
 	}
-	earlier, err := stages.EarlierAnswersSlot.Get(ctx, job.Payloads)
-	if err != nil && !errors.Is(err, stages.ErrEmptySlot) {
-		return stages.Result{}, err
-	}
 	setting := helm.Offline(*release.Spec.Release)
 	var lookup helmspec.LookupFunc
 	if s.Survey != nil {
@@ -45,9 +41,16 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 			return stages.Result{}, err
 		}
 	}
+	if stages.RollbackSlot.IsSet(job.Payloads) {
+		return stages.Result{Summary: "the recorded render stands, and only the forecast is new"}, nil
+	}
 	setting.Helm = helm.ThisVersion()
+	setting.ChartVersion = release.Version
 	var unanswered error
-	script := helm.Recording(setting, recordingLookup(lookup, &unanswered), earlier.Volatile)
+	script, err := newScript(ctx, job.Payloads, setting, recordingLookup(lookup, &unanswered))
+	if err != nil {
+		return stages.Result{}, err
+	}
 	violation := dryRun(ctx, release, script)
 	if unanswered != nil && ctx.Err() == nil {
 		secrets, err := stages.ReadSecrets(ctx, job.Payloads)
@@ -64,6 +67,19 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 		return stages.Result{}, err
 	}
 	return stages.Result{}, release.Fail(setting, errors.New(secrets.Redact(violation.Error())))
+}
+
+// newScript returns the script of a render, with the answers that it takes over from an earlier run.
+func newScript(ctx context.Context, payloads *stages.Payloads, setting helmspec.Setting, lookup helmspec.LookupFunc) (*helm.Script, error) {
+	if stages.RejectedAnswersSlot.IsSet(payloads) {
+		rejected, err := stages.RejectedAnswersSlot.Get(ctx, payloads)
+		return helm.Repeating(rejected, setting.ChartVersion, lookup), err
+	}
+	earlier, err := stages.EarlierAnswersSlot.Get(ctx, payloads)
+	if err != nil && !errors.Is(err, stages.ErrEmptySlot) {
+		return nil, err
+	}
+	return helm.Recording(setting, lookup, earlier.Volatile), nil
 }
 
 // recordingLookup stores in unanswered the error of a lookup that the cluster could not answer. A template would

@@ -34,9 +34,13 @@ func (r *reconciliation) attempt(ctx context.Context, which step) (more bool, er
 	if err != nil {
 		return false, err
 	}
-	if next := r.settingFor(which); next.Revision != answers.Setting.Revision || next.Upgrade != answers.Setting.Upgrade {
+	admitted, err := r.admittedSetting(ctx, answers)
+	if err != nil {
+		return false, err
+	}
+	if next := r.settingFor(which); next.Revision != admitted.Revision || next.Upgrade != admitted.Upgrade {
 		r.next = helmspec.NextRender
-		r.notes = append(r.notes, fmt.Sprintf("the render is for revision %d, and the next is %d", answers.Setting.Revision, next.Revision))
+		r.notes = append(r.notes, fmt.Sprintf("the render is for revision %d, and the next is %d", admitted.Revision, next.Revision))
 		return false, nil
 	}
 	render, err := r.loadRender(ctx, answers)
@@ -56,7 +60,7 @@ func (r *reconciliation) attempt(ctx context.Context, which step) (more bool, er
 	r.attempted = true
 	r.forced = false
 	began := time.Now()
-	made, failure, err := r.runAction(ctx, r.newMetadata(kind, r.desired.postRender), func() error {
+	made, failure, err := r.runAction(ctx, r.newMetadata(kind, r.desired.postRender, r.desired.objects), func() error {
 		if err := r.applyCRDs(ctx, render.objects, r.crdPolicy(which)); err != nil {
 			return fmt.Errorf("failed to apply CustomResourceDefinitions: %w", err)
 		}
@@ -111,6 +115,9 @@ func (r *reconciliation) loadRender(ctx context.Context, answers helmspec.Answer
 		return render, err
 	}
 	render.objects, err = stages.ReadChartObjects(ctx, r.job.Payloads)
+	if err == nil && r.isRollback() {
+		err = render.forRollback(answers.Setting)
+	}
 	return render, err
 }
 
@@ -150,8 +157,8 @@ func (r *reconciliation) upgrade(render rendered) error {
 	upgrade.DisableHooks = spec.DisableHooks
 	upgrade.DisableOpenAPIValidation = spec.DisableOpenAPIValidation
 	upgrade.TakeOwnership = !spec.DisableTakeOwnership
-	upgrade.ReuseValues = spec.PreserveValues
-	upgrade.ResetValues = !spec.PreserveValues
+	upgrade.ReuseValues = spec.PreserveValues && !r.isRollback()
+	upgrade.ResetValues = !upgrade.ReuseValues
 	upgrade.CleanupOnFail = spec.CleanupOnFail
 	serverSide := appliesServerSide(spec.ServerSideApply, r.store.last())
 	upgrade.ServerSideApply = fmt.Sprint(serverSide)

@@ -136,6 +136,9 @@ func (r *reconciliation) matchesChartAndValues(stored *revision) bool {
 
 // matchesDesired reports whether a revision was made of the run's inputs, as far as is known.
 func (r *reconciliation) matchesDesired(stored *revision) bool {
+	if r.isRollback() && stored.metadata().objects != r.desired.objects {
+		return false
+	}
 	if postRender := stored.metadata().postRender; postRender != "" {
 		return postRender == r.desired.postRender && r.matchesChartAndValues(stored)
 	}

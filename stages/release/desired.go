@@ -16,7 +16,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 )
 
-// desired holds the inputs that decide whether a release needs an upgrade. The templates' output is not among them.
+// desired holds the inputs that decide whether a release needs an upgrade. The templates' output counts only in a rollback.
 type desired struct {
 	*helm.Release
 	// values are as they would come back from Helm's record, where every number is a float.
@@ -27,6 +27,8 @@ type desired struct {
 	commonMetadata string
 	// postRender is a digest of everything that edits the templates' output: those two fields, and the plug-ins.
 	postRender string
+	// objects is a digest of the render. Only a rollback goes by it, to restore random values too.
+	objects string
 }
 
 func loadDesired(ctx context.Context, job *stages.Job) (*desired, error) {
@@ -48,6 +50,7 @@ func loadDesired(ctx context.Context, job *stages.Job) (*desired, error) {
 		d.commonMetadata = digestJSON(spec.CommonMetadata).String()
 	}
 	d.postRender = labelValue([]any{d.postRenderers, d.commonMetadata, chart.Spec.Plugins})
+	d.objects = labelValue(stages.ObjectsSlot.Digest(job.Payloads))
 	return d, nil
 }
 

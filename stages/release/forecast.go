@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -12,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/sluice-gitops/sluice/stages/internal/holdmark"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
@@ -39,6 +41,12 @@ func (r *reconciliation) forecast(ctx context.Context, next prediction) (forecas
 	}
 	if next.former != nil {
 		uninstalled = append(uninstalled, next.former)
+	}
+	if next.step != stepInSync {
+		forecast.Hooks, err = r.liveDataHooks(ctx, cmp.Or(next.former, r.store).last())
+		if err != nil {
+			return forecast, err
+		}
 	}
 	for _, records := range uninstalled {
 		ids, size, err := r.deletable(ctx, records.last(), stepUninstall)
@@ -70,7 +78,7 @@ func (r *reconciliation) deletable(ctx context.Context, stored *revision, by ste
 			case apierrors.IsNotFound(err), apimeta.IsNoMatchError(err):
 				continue
 			case by == stepUpgrade:
-				stays = err == nil && isKept(live)
+				stays = err == nil && isKept(live) && !holdmark.IsSet(live)
 			}
 		}
 		size++
@@ -79,6 +87,27 @@ func (r *reconciliation) deletable(ctx context.Context, stored *revision, by ste
 		}
 	}
 	return ids, size, err
+}
+
+// liveDataHooks returns those hooks of a revision, which may be nil, that hold data and are still in the cluster.
+func (r *reconciliation) liveDataHooks(ctx context.Context, stored *revision) (ids []string, err error) {
+	if stored == nil {
+		return nil, nil
+	}
+	hooks := revision{Namespace: stored.Namespace}
+	for _, hook := range stored.Hooks {
+		if hook.Kind != "CustomResourceDefinition" { // Helm never deletes one
+			hooks.Manifest += "\n---\n" + hook.Manifest
+		}
+	}
+	objects, err := r.objectsOf(&hooks)
+	for _, hook := range slices.DeleteFunc(objects, func(hook *unstructured.Unstructured) bool { return !isGuarded(hook) }) {
+		_, readErr := r.cluster.metadataOf(ctx, hook)
+		if !apierrors.IsNotFound(readErr) && !apimeta.IsNoMatchError(readErr) {
+			ids = append(ids, object.UnstructuredToObjMetadata(hook).String())
+		}
+	}
+	return ids, err
 }
 
 // keptByUninstall returns the part of the inventory that an uninstall would leave.

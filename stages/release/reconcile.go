@@ -42,10 +42,13 @@ type reconciliation struct {
 	// attempted and tested say what the run has done already, in this delivery or an earlier one.
 	attempted bool
 	tested    bool
+	// onlyMarked says that the run was admitted only to mark held objects.
+	onlyMarked bool
 	// spared names the objects that the remediation under way must leave.
 	spared map[string]bool
 
 	kept    []string
+	marked  []string
 	actions []helmspec.ReleaseAction
 	applied stages.Applied
 	next    helmspec.ReleaseNext

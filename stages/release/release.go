@@ -14,10 +14,12 @@ import (
 
 	"github.com/fluxcd/pkg/apis/meta"
 
+	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/internal/fence"
 	"github.com/sluice-gitops/sluice/stages/internal/protect"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 	"github.com/sluice-gitops/sluice/stages/kit/readiness"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
@@ -53,6 +55,10 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	r, err := newReconciliation(ctx, s.Targets, job, live.Flux(), owner.Deleting)
 	if err != nil {
 		return stages.Result{}, err
+	}
+	r.marked = live.Status.Marked
+	if r.isRollback() {
+		r.object.Spec = *r.desired.spec()
 	}
 	cluster, err := s.Targets.ForRelease(ctx, job.Namespace, &r.object.Spec)
 	if err == nil && owner.Deleting {
@@ -95,7 +101,7 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	if owner.Deleting {
 		err = r.finalize(working)
 	} else {
-		err = r.reconcile(working)
+		err = r.markOrReconcile(working)
 	}
 	if working.Err() != nil {
 		r.unlockOnInterrupt(ctx)
@@ -104,14 +110,37 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	return r.finish(ctx, err)
 }
 
+// markOrReconcile leaves the release alone if the gate has admitted the run only to mark what is held.
+func (r *reconciliation) markOrReconcile(ctx context.Context) error {
+	clearance, err := stages.ClearanceSlot.Get(ctx, r.job.Payloads)
+	if err != nil && !errors.Is(err, stages.ErrEmptySlot) {
+		return err
+	}
+	if err := r.updateMarks(ctx, clearance.Hold); err != nil {
+		return err
+	}
+	if len(clearance.Hold) == 0 {
+		return r.reconcile(ctx)
+	}
+	r.next = helmspec.NextRender
+	r.onlyMarked = true
+	return nil
+}
+
 // finish records the outcome in the job's slots. problem is the error, if any, that kept the run from reading or
 // changing the release.
 func (r *reconciliation) finish(ctx context.Context, problem error) (stages.Result, error) {
 	r.summarize(problem)
 	r.applied.Inventory = inventoryOf(r.status)
-	released := helmspec.Released{Status: *r.status, Kept: r.kept, Actions: r.actions, Next: r.next}
+	released := helmspec.Released{Status: *r.status, Kept: r.kept, Marked: r.marked, Actions: r.actions, Next: r.next}
+	if r.next == helmspec.NextAtInterval && r.desired != nil {
+		released.Digest = labelValue([]string{r.desired.ContentDigest(), r.desired.valuesDigest, r.desired.postRender})
+	}
 	if err := errors.Join(stages.ReleasedSlot.Put(ctx, r.job.Payloads, released), stages.AppliedSlot.Put(ctx, r.job.Payloads, r.applied)); err != nil {
 		return stages.Result{}, err
+	}
+	if r.onlyMarked { // the log must not call this render applied
+		return stages.Result{}, stages.Fail(api.DeletionsHeldCondition, errors.New("the release stays as it is, with "+phrase.Count(len(r.marked), "object", "objects")+" marked as held"))
 	}
 	return stages.Result{Summary: strings.Join(r.summary(), "; ")}, r.failure()
 }

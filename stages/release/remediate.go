@@ -107,7 +107,8 @@ func (r *reconciliation) rollBack(ctx context.Context) error {
 	rollback.ForceConflicts = serverSide
 	rollback.ForceReplace = spec.Force && !serverSide
 
-	made, failure, err := r.runAction(ctx, r.newMetadata(helmv2.ReleaseActionRollback, restored.metadata().postRender), func() error { return rollback.Run(r.desired.Name) })
+	metadata := r.newMetadata(helmv2.ReleaseActionRollback, restored.metadata().postRender, restored.metadata().objects)
+	made, failure, err := r.runAction(ctx, metadata, func() error { return rollback.Run(r.desired.Name) })
 	if made != nil && made.Info.Status.IsPending() { // Helm leaves the revision pending when a hook fails
 		made.Info.Status = common.StatusFailed
 		made.Info.Description = fmt.Sprintf("Rollback %q failed: %s", made.Name, failure)

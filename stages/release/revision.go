@@ -60,6 +60,7 @@ const (
 	runLabel        = "sluice.gitops/run"
 	actionLabel     = "sluice.gitops/action"
 	postRenderLabel = "sluice.gitops/shape"
+	objectsLabel    = "sluice.gitops/objects"
 )
 
 // revisionMetadata is what Sluice adds to Helm's record of a revision. It is stored in the labels of the record's
@@ -71,6 +72,8 @@ type revisionMetadata struct {
 	action helmv2.ReleaseAction
 	// postRender is [desired.postRender]. It is the only field that is set on another client's revision.
 	postRender string
+	// objects is [desired.objects].
+	objects string
 }
 
 // metadata ignores labels that name another revision: Helm copies them to the next one, whoever makes it.
@@ -78,12 +81,13 @@ func (r *revision) metadata() revisionMetadata {
 	if r.Labels[revisionLabel] != strconv.Itoa(r.Version) {
 		return revisionMetadata{}
 	}
-	return revisionMetadata{r.Labels[ownerLabel], r.Labels[runLabel], helmv2.ReleaseAction(r.Labels[actionLabel]), r.Labels[postRenderLabel]}
+	return revisionMetadata{r.Labels[ownerLabel], r.Labels[runLabel], helmv2.ReleaseAction(r.Labels[actionLabel]), r.Labels[postRenderLabel], r.Labels[objectsLabel]}
 }
 
 func (r *revision) setMetadata(m revisionMetadata) {
 	r.Labels = labels.Merge(r.Labels, labels.Set{ // a new map: a rollback shares its own with the revision that it restores
-		revisionLabel: strconv.Itoa(r.Version), ownerLabel: m.owner, runLabel: m.run, actionLabel: string(m.action), postRenderLabel: m.postRender,
+		revisionLabel: strconv.Itoa(r.Version), ownerLabel: m.owner, runLabel: m.run, actionLabel: string(m.action),
+		postRenderLabel: m.postRender, objectsLabel: m.objects,
 	})
 }
 
@@ -99,8 +103,8 @@ func (r *revision) setRemover(owner string) {
 	r.Labels = labels.Merge(r.Labels, labels.Set{removerLabel: labelValue([]any{owner, r.Version})})
 }
 
-func (r *reconciliation) newMetadata(action helmv2.ReleaseAction, postRender string) revisionMetadata {
-	return revisionMetadata{string(r.object.UID), labelValue(r.job.Run), action, postRender}
+func (r *reconciliation) newMetadata(action helmv2.ReleaseAction, postRender, objects string) revisionMetadata {
+	return revisionMetadata{string(r.object.UID), labelValue(r.job.Run), action, postRender, objects}
 }
 
 func (r *reconciliation) owns(stored *revision) bool {

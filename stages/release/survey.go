@@ -68,17 +68,19 @@ func (r *reconciliation) survey(ctx context.Context) (setting helmspec.Setting, 
 	if err != nil {
 		return setting, nil, err
 	}
-	forecast, err := r.forecast(ctx, predicted)
-	if err == nil {
-		err = stages.ForecastSlot.Put(ctx, r.job.Payloads, forecast)
-	}
-	if err != nil {
-		return setting, nil, err
-	}
 	next := predicted.step
 	setting = r.deployedSetting()
 	if next != stepInSync {
 		setting = r.settingFor(next)
+	}
+	forecast, err := r.forecast(ctx, predicted)
+	if err == nil {
+		forecast.Revision = setting.Revision
+		forecast.Upgrade = setting.Upgrade
+		err = stages.ForecastSlot.Put(ctx, r.job.Payloads, forecast)
+	}
+	if err != nil {
+		return setting, nil, err
 	}
 	version, err := r.cluster.discovery.ServerVersion()
 	if err != nil {

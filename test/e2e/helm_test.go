@@ -346,7 +346,6 @@ func TestAPatchReachesIntoAChart(t *testing.T) {
 	}
 	require.Regexp(t, `create.*Deployment/(\S+/)?web`, recorded("log", "--kind", "HelmRelease", "-k", team.expand("NS/app"), "--applied"))
 	require.Contains(t, recorded("log", "--object", team.expand("Deployment/NS/web")), app.Status.LastFinishedRun)
-	team.wantExit(t, 1, "roll back the Kustomization that holds it", "rollback", app.Status.LastFinishedRun, "--data-dir", team.dataDir)
 }
 
 func TestTwoReleasesCannotShareAHelmChart(t *testing.T) {

@@ -154,6 +154,9 @@ func TestAnUpgradeThatRendersNothingIsHeld(t *testing.T) {
 	require.Nil(t, app.Status.Deletions)
 	require.Empty(t, condition(app.Status.Conditions, api.DeletionsHeldCondition))
 	require.Equal(t, first, team.claimUID())
+	unmarked := team.configMap("app")
+	require.True(t, team.exists(unmarked))
+	require.NotContains(t, unmarked.Annotations, "helm.sh/resource-policy")
 
 	team.patch(app, "metadata: {annotations: {"+api.ApproveAnnotation+": '"+code+"'}}")
 	code = misspell()
@@ -173,6 +176,37 @@ func TestTheFirstUpgradeOfAnAdoptedReleaseIsHeld(t *testing.T) {
 	require.NotEmpty(t, team.claimUID())
 }
 
+func TestAnotherClientsUpgradeKeepsWhatIsHeld(t *testing.T) {
+	team := newTeam(t, shared, nil)
+	team.serveCharts(storeChart())
+	team.create(helmRelease("app", noWait))
+	app := team.awaitRelease("app", 1)
+	first := team.unprotectClaim()
+	team.patch(app, "spec: {values: {word: standard}}")
+	team.awaitReleaseHeld("app", "ConfigMap/NS/app", "PersistentVolumeClaim/NS/data")
+
+	team.helm("upgrade", "app", team.packageOf(storeChart()), "--set", "word=standard") // as helm-controller would
+	require.Equal(t, first, team.claimUID())
+	team.wantConfigMaps("app=1")
+}
+
+func TestAnUpgradeThatRunsAHookWithDataAgainIsHeld(t *testing.T) {
+	team := newTeam(t, shared, nil)
+	hook := strings.Replace(chartClaim, "name: data", "name: data, annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}", 1)
+	team.serveCharts(shop("1.0.0", chartrepo.Files{"templates/claim.yaml": hook}))
+	team.create(helmRelease("app", noWait))
+	app := team.awaitRelease("app", 1)
+	first := team.unprotectClaim()
+
+	team.patch(app, "spec: {values: {word: new}}")
+	team.awaitReleaseHeld("app", "PersistentVolumeClaim/NS/data")
+	require.Equal(t, first, team.claimUID())
+
+	team.run(t, "approve", team.expand("NS/app"))
+	team.awaitRelease("app", 2)
+	require.NotEqual(t, first, team.claimUID())
+}
+
 func TestAChangedReleaseNameIsHeldForItsClaim(t *testing.T) {
 	team := newTeam(t, shared, nil)
 	team.serveCharts(storeChart())
@@ -181,8 +215,9 @@ func TestAChangedReleaseNameIsHeldForItsClaim(t *testing.T) {
 	first := team.unprotectClaim()
 
 	team.patch(app, "spec: {releaseName: other}")
-	team.awaitReleaseHeld("app", "PersistentVolumeClaim/NS/data")
+	app = team.awaitReleaseHeld("app", "PersistentVolumeClaim/NS/data")
 	require.Equal(t, first, team.claimUID())
+	require.Empty(t, app.Status.StorageNamespace, "with it, helm-controller would uninstall the former release")
 
 	team.run(t, "approve", team.expand("NS/app"))
 	require.Equal(t, "other", team.awaitRelease("app", 1).Status.History.Latest().Name)

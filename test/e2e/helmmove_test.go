@@ -18,13 +18,19 @@ import (
 	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
 )
 
-func (e *team) installByHand(name string, chart chartrepo.Files, args ...string) {
+// packageOf returns the path of the packaged chart.
+func (e *team) packageOf(chart chartrepo.Files) string {
 	e.t.Helper()
 	packed, err := chart.Package()
 	must(e.t, err)
 	path := filepath.Join(e.t.TempDir(), "chart.tgz")
 	must(e.t, os.WriteFile(path, packed, 0o600))
-	e.helm(append([]string{"install", name, path}, args...)...)
+	return path
+}
+
+func (e *team) installByHand(name string, chart chartrepo.Files, args ...string) {
+	e.t.Helper()
+	e.helm(append([]string{"install", name, e.packageOf(chart)}, args...)...)
 }
 
 func TestAReleaseOfTheHelmCommandIsAdopted(t *testing.T) {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
+	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 )
 
@@ -26,15 +26,17 @@ type rollbackFlags struct {
 func newRollbackCommand() *cobra.Command {
 	var flags rollbackFlags
 	command := &cobra.Command{
-		Use:   "rollback NAMESPACE/NAME | ID",
+		Use:   "rollback [KIND/]NAMESPACE/NAME | ID",
 		Short: "Apply an earlier render again, until the render changes",
-		Long: `Make the controller apply a Kustomization's last healthy render again, or the
-render of the run ID. The rollback lasts until the Kustomization renders other
-objects than those it replaced, or until --release.
+		Long: `Make the controller apply the last healthy render of a Kustomization or a HelmRelease
+again, or the render of the run ID. The rollback lasts until other objects are rendered
+than those it replaced, or until --release. Without KIND, a Kustomization comes before a
+HelmRelease of the same name.
 
-You need permission to get and patch the Kustomization, and to get its source.
+You need permission to get and patch the object, and to get its source.
 Only an ID needs the log.`,
 		Example: `  sluice rollback flux-system/apps --reason outage
+  sluice rollback HelmRelease/shop/database
   sluice rollback 41-9c1d03be --dry-run
   sluice rollback --release flux-system/apps`,
 		Args: cobra.ExactArgs(1),
@@ -55,21 +57,14 @@ Only an ID needs the log.`,
 }
 
 func rollBack(ctx context.Context, out io.Writer, flags *rollbackFlags, named string) error {
-	name, target, err := rollbackArgument(ctx, &flags.storeFlags, named)
+	found, err := flags.findSubject(ctx, named)
 	if err != nil {
 		return err
 	}
-	k := &api.Kustomization{}
-	requests, err := newAnnotator(ctx, name, k)
+	name := found.name
+	target, err := rollbackTarget(found)
 	if err != nil {
 		return err
-	}
-	if target.Run == "" {
-		var found bool
-		target, found = k.Status.RollbackTarget()
-		if !found {
-			return fmt.Errorf("the status of %s lists no earlier healthy render: pick a run from sluice log, and give its id", name)
-		}
 	}
 	destination := output.Printable(fmt.Sprintf("run %s (%s)", target.Run, target.Revision))
 	if flags.dryRun {
@@ -77,11 +72,11 @@ func rollBack(ctx context.Context, out io.Writer, flags *rollbackFlags, named st
 		return err
 	}
 	rollback := api.Rollback{Run: target.Run}
-	rollback.While, err = sourceRevision(ctx, requests.client, k)
+	rollback.While, err = sourceRevision(ctx, found.client, found.object)
 	if err != nil {
 		return err
 	}
-	err = requests.annotate(ctx, map[string]string{api.RollbackAnnotation: rollback.String(), api.RollbackReasonAnnotation: flags.reason})
+	err = found.annotate(ctx, map[string]string{api.RollbackAnnotation: rollback.String(), api.RollbackReasonAnnotation: flags.reason})
 	if err != nil {
 		return err
 	}
@@ -89,40 +84,41 @@ func rollBack(ctx context.Context, out io.Writer, flags *rollbackFlags, named st
 	return err
 }
 
-// rollbackArgument returns the Kustomization that text names, and the render to go back to if text is the id of a run.
-func rollbackArgument(ctx context.Context, flags *storeFlags, text string) (client.ObjectKey, api.HealthyRender, error) {
-	if !isRunID(text) {
-		name, err := flags.kustomizationNamed(ctx, text)
-		return name, api.HealthyRender{}, err
+// rollbackTarget returns the render of the run that the command line names, or else the last healthy one.
+func rollbackTarget(found subject) (target api.HealthyRender, err error) {
+	if found.run != nil {
+		render, err := reconciler.RenderOf(found.run)
+		if err != nil {
+			return target, fmt.Errorf("cannot roll back to run %s: %w", found.run.First().Run, err)
+		}
+		return api.HealthyRender{Run: found.run.First().Run, Revision: render.Revision}, nil
 	}
-	run, name, err := flags.kustomizationRun(ctx, text)
-	if err != nil {
-		return name, api.HealthyRender{}, err
+	var listed bool
+	switch object := found.object.(type) {
+	case *api.Kustomization:
+		target, listed = object.Status.RollbackTarget()
+	case *api.HelmRelease:
+		target, listed = object.Status.RollbackTarget()
 	}
-	render, err := reconciler.RenderOf(run)
-	if err != nil {
-		return name, api.HealthyRender{}, fmt.Errorf("cannot roll back to run %s: %w", run.First().Run, err)
+	if !listed {
+		return target, fmt.Errorf("the status of %s lists no earlier healthy render: pick a run from sluice log, and give its id", found.name)
 	}
-	return name, api.HealthyRender{Run: run.First().Run, Revision: render.Revision}, nil
+	return target, nil
 }
 
 func releaseRollback(ctx context.Context, out io.Writer, flags *storeFlags, named string) error {
-	name, err := flags.kustomizationNamed(ctx, named)
+	found, err := flags.findSubject(ctx, named)
 	if err != nil {
 		return err
 	}
-	k := &api.Kustomization{}
-	requests, err := newAnnotator(ctx, name, k)
-	if err != nil {
-		return err
-	}
-	if _, held := k.Annotations[api.RollbackAnnotation]; !held {
+	name := found.name
+	if _, held := found.object.GetAnnotations()[api.RollbackAnnotation]; !held {
 		return fmt.Errorf("%s is not rolled back", name)
 	}
-	if err := requests.annotate(ctx, map[string]string{api.RollbackAnnotation: "", api.RollbackReasonAnnotation: ""}); err != nil {
+	if err := found.annotate(ctx, map[string]string{api.RollbackAnnotation: "", api.RollbackReasonAnnotation: ""}); err != nil {
 		return err
 	}
-	if k.Spec.Suspend {
+	if controller.ApplierOf(found.object).Suspended {
 		_, err = fmt.Fprintf(out, "%s will follow its source again when you resume it.\n", name)
 		return err
 	}
@@ -131,14 +127,14 @@ func releaseRollback(ctx context.Context, out io.Writer, flags *storeFlags, name
 }
 
 // sourceRevision returns "" if the source is missing or has no artifact. For a Fleet's member, it returns the rollout's revision.
-func sourceRevision(ctx context.Context, reader client.Reader, k *api.Kustomization) (string, error) {
-	if k.Spec.Member != nil {
+func sourceRevision(ctx context.Context, reader client.Reader, object client.Object) (string, error) {
+	if k, ok := object.(*api.Kustomization); ok && k.Spec.Member != nil {
 		return k.Spec.Member.Revision, nil
 	}
-	ref := k.Spec.SourceRef
+	ref := controller.ApplierOf(object).Source
 	source := &unstructured.Unstructured{}
 	source.SetGroupVersionKind(sourcev1.GroupVersion.WithKind(ref.Kind))
-	err := reader.Get(ctx, client.ObjectKey{Namespace: cmp.Or(ref.Namespace, k.Namespace), Name: ref.Name}, source)
+	err := reader.Get(ctx, ref.ObjectKey, source)
 	revision, _, _ := unstructured.NestedString(source.Object, "status", "artifact", "revision")
 	return revision, client.IgnoreNotFound(err)
 }

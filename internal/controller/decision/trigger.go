@@ -57,7 +57,7 @@ func (t Trigger) Message() string {
 		Drift:              "an object drifted",
 		Requested:          "a reconcile was requested",
 		Rollback:           "a rollback was requested",
-		RollbackEnded:      "the rollback was released",
+		RollbackEnded:      "the rollback has ended",
 		RollbackRecheck:    "an input changed, and the rollback ends if the render changes too",
 		RollbackKept:       "the render has not changed, so the rollback holds",
 		DeletionsDue:       "deletions that had to wait may go ahead",
@@ -80,10 +80,13 @@ type RunInputs struct {
 func Change(recorded, current RunInputs) Trigger {
 	before := recorded.Payloads
 	now := current.Payloads
+	wasHolding := stages.RollbackSlot.IsSet(before) && !stages.RollbackSlot.IsSet(now)
+	wasRechecking := stages.RejectedAnswersSlot.IsSet(before) && !stages.RejectedAnswersSlot.IsSet(now)
+	leftRollback := wasHolding || wasRechecking
 	switch {
 	case stages.RollbackSlot.IsSet(now) && !stages.RollbackSlot.Equal(before, now):
 		return Rollback
-	case stages.RollbackSlot.IsSet(before) && !stages.RollbackSlot.IsSet(now) && !current.Owner.Deleting:
+	case leftRollback && !current.Owner.Deleting:
 		return RollbackEnded
 	case current.Owner.Deleting && !recorded.Owner.Deleting:
 		return Deleted

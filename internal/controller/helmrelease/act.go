@@ -30,6 +30,9 @@ func (r *reconciliation) Act(ctx context.Context, next decision.Decision, seen d
 	if seen.Schedule != nil {
 		markOutcome(r.object, r.run, last) // a reason to block that has since gone may have covered it
 	}
+	if seen.Inputs != nil && seen.Inputs.NotReady == nil {
+		r.object.Status.Rollback = d.inputs.hold.Rollback
+	}
 	self := controller.ApplierOf(r.object)
 	switch next.Action {
 	case decision.Wait:
@@ -45,12 +48,17 @@ func (r *reconciliation) Act(ctx context.Context, next decision.Decision, seen d
 		return 0, r.finalize(ctx, seen.DeletedWith)
 	case decision.Start:
 		return 0, r.start(ctx, next.Trigger, *d.inputs, last)
+	case decision.KeepRollback:
+		d.inputs.hold.Keep(self)
+		return controller.ConflictDelay, nil // no event follows
+	case decision.EndRollback:
+		return controller.ConflictDelay, reconciler.EndRollback(ctx, r.c.env, self)
 	case decision.AwaitApproval:
-		return 0, r.awaitApproval(ctx, d.deletions)
+		return 0, r.awaitApproval(ctx, d.admission)
 	case decision.Refuse:
 		return 0, r.run.Refuse(ctx, next.Refusal)
 	case decision.Admit:
-		return 0, r.admit(ctx, last, d.deletions)
+		return 0, r.admit(ctx, last, d.admission)
 	}
 	return 0, fmt.Errorf("a HelmRelease has no action %q", next.Action)
 }
@@ -61,19 +69,22 @@ func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, in
 		return err
 	}
 	self := controller.ApplierOf(r.object)
-	plan, err := reconciler.NewPlan(ctx, self, r.run, controller.KeyOf(self.Ref), inputs.payloads, trigger)
+	plan, err := reconciler.NewPlan(ctx, self, r.run, self.Key, inputs.payloads, trigger)
 	if err != nil {
 		return err
 	}
 	plan.Route = stages.Route(inputs.work)
 	plan.Revision = inputs.revision
-	plan.AfterQuiet = wasQuiet(r.run, last)
+	plan.AfterQuiet = wasQuiet(r.object, r.run, last)
 	markStart(r.object, trigger)
 	if err := r.status.Save(ctx); err != nil {
 		return err
 	}
 	owner := controller.OwnerOf(r.object)
-	if rendered, found := r.run.Render(); found && trigger.Repeats() && last.inSync && !owner.Deleting {
+	onlyChecks := trigger.Repeats() && last.inSync && !owner.Deleting
+	if inputs.hold.IsHolding() {
+		plan.Reuses = inputs.hold.Rollback.Run
+	} else if rendered, found := r.run.Render(); found && onlyChecks {
 		reusing := plan.Reusing(rendered)
 		reusing.Reuses = cmp.Or(r.run.First().Reuses, reusing.Reuses)
 		if err := r.run.StartNext(ctx, reusing, owner); !store.Lost(err) {
@@ -94,7 +105,7 @@ func (r *reconciliation) putFromEarlierRuns(ctx context.Context, inputs *stages.
 			return err
 		}
 	}
-	if controller.IsDeleted(r.object) {
+	if controller.IsDeleted(r.object) || stages.RollbackSlot.IsSet(inputs) {
 		return nil
 	}
 	// While the inputs stay the same, so do a template's random values. A forced upgrade draws them anew.
@@ -113,16 +124,19 @@ func (r *reconciliation) putFromEarlierRuns(ctx context.Context, inputs *stages.
 	return r.c.origins.Put(ctx, inputs, controller.ApplierOf(r.object), r.run)
 }
 
-func (r *reconciliation) admit(ctx context.Context, last result, approved *api.Deletions) error {
+func (r *reconciliation) admit(ctx context.Context, last result, judged admission) error {
+	deletions := judged.plan.Deletions
 	outputs := r.c.env.Engine.NewPayloads()
-	err := stages.ClearanceSlot.Put(ctx, outputs, stages.Clearance{ReplaceAny: r.c.env.Options.Guard.Off})
-	if err == nil && approved != nil {
-		err = stages.DeletionsSlot.Put(ctx, outputs, approved)
+	err := stages.ClearanceSlot.Put(ctx, outputs, stages.Clearance{Hold: judged.plan.Held, ReplaceAny: r.c.env.Options.Guard.Off})
+	if err == nil && deletions != nil {
+		err = stages.DeletionsSlot.Put(ctx, outputs, deletions)
 	}
 	if err != nil {
 		return err
 	}
-	r.object.Status.Deletions = approved
+	r.object.Status.Deletions = deletions
+	r.object.Status.StorageNamespace = r.object.Status.InstalledStorageNamespace()
+	r.object.Status.HeldStorageNamespace = ""
 	controller.ConditionsOf(r.object).Delete(api.DeletionsHeldCondition)
 	r.object.Status.AdmittedRun = r.run.ID()
 	markProgress(r.object, r.run, last)

@@ -3,6 +3,7 @@ package helmrelease
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -16,41 +17,58 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// observeAdmission judges what the run at the gate would delete.
+// admission is the verdict on the run at the gate.
+type admission struct {
+	decision.Admission
+	plan prune.ReleasePlan
+	// uninstalls says that the run would uninstall a release which the spec no longer asks for.
+	uninstalls bool
+}
+
+// observeAdmission judges what the run at the gate would delete. A run with held objects that are not marked
+// yet is admitted, only to mark them.
 //
 // The uninstall of a deleted HelmRelease was asked for by a person, or judged by its parent's plan. A run that
-// reuses a render cannot upgrade, since that render is not for the next revision.
-func observeAdmission(ctx context.Context, policy prune.Policy, release *api.HelmRelease, run *controller.Run) (*decision.Admission, *api.Deletions, error) {
-	if run.Owner.Deleting || run.First().Reuses != "" || policy.Off {
-		return &decision.Admission{}, nil, nil
+// reuses a render cannot upgrade unless it is a rollback, since that render is not for the next revision.
+func observeAdmission(ctx context.Context, env *controller.Env, release *api.HelmRelease, run *controller.Run) (admission, error) {
+	onlyChecks := run.First().Reuses != "" && !run.IsRollback()
+	if run.Owner.Deleting || onlyChecks || env.Options.Guard.Off {
+		return admission{}, nil
 	}
 	forecast, found, err := controller.Payload(ctx, run, stages.ForecastSlot)
 	if err != nil {
-		return nil, nil, err
+		return admission{}, err
 	}
 	if !found {
-		return &decision.Admission{Refusal: "the run has no record of what Helm would delete"}, nil, nil
+		return admission{Admission: decision.Admission{Refusal: "the run has no record of what Helm would delete"}}, nil
 	}
-	if len(forecast.Upgraded)+len(forecast.Uninstalled) == 0 {
-		return &decision.Admission{}, nil, nil
+	if len(forecast.Upgraded)+len(forecast.Uninstalled)+len(forecast.Hooks) == 0 {
+		return admission{}, nil
 	}
-	render, err := stages.ReadChartObjects(ctx, run.Payloads())
+	request := prune.ReleaseRequest{
+		Self: release, Forecast: forecast, Policy: env.Options.Guard,
+		Run: prune.Run{ID: run.ID(), Cause: causeOf(release, run), Rollback: run.IsRollback()},
+	}
+	request.Render, err = stages.ReadChartObjects(ctx, run.Payloads())
 	if store.Lost(err) {
-		return &decision.Admission{Refusal: "the store has lost the rendered objects"}, nil, nil
+		return admission{Admission: decision.Admission{Refusal: "the store has lost the rendered objects"}}, nil
+	}
+	if err == nil && run.IsRollback() {
+		request.Created, err = reconciler.CreatedSince(ctx, env, controller.ApplierOf(release), run.First().Reuses)
 	}
 	if err != nil {
-		return nil, nil, err
+		return admission{}, err
 	}
-	deletions := prune.PlanRelease(prune.ReleaseRequest{
-		Self: release, Forecast: forecast, Render: render, Policy: policy,
-		Run: prune.Run{ID: run.ID(), Cause: causeOf(release, run)},
-	})
-	return &decision.Admission{Held: len(deletions.In(api.DeletionHeld)) > 0}, deletions, nil
+	judged := admission{plan: prune.PlanRelease(request), uninstalls: len(forecast.Uninstalled) > 0}
+	judged.Held = len(judged.plan.Held) > 0 && slices.Equal(judged.plan.Held, release.Status.Marked)
+	return judged, nil
 }
 
 // causeOf names the change that the run brings.
 func causeOf(release *api.HelmRelease, run *controller.Run) string {
 	switch {
+	case run.IsRollback():
+		return "the rollback to run " + run.First().Reuses
 	case release.Generation != release.Status.LastAttemptedGeneration:
 		return "a change of the spec"
 	case run.Trigger() == decision.ValuesChanged:
@@ -60,8 +78,13 @@ func causeOf(release *api.HelmRelease, run *controller.Run) string {
 }
 
 // awaitApproval shows what is held, with the render's warnings, which often name the mistake.
-func (r *reconciliation) awaitApproval(ctx context.Context, deletions *api.Deletions) error {
+func (r *reconciliation) awaitApproval(ctx context.Context, judged admission) error {
 	release := r.object
+	deletions := judged.plan.Deletions
+	if judged.uninstalls {
+		release.Status.HeldStorageNamespace = release.Status.InstalledStorageNamespace()
+		release.Status.StorageNamespace = ""
+	}
 	release.Status.Deletions = deletions
 	release.Status.LastHandledReconcileAt = r.run.Owner.RequestedAt
 	held := deletions.In(api.DeletionHeld)

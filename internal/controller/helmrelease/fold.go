@@ -73,7 +73,8 @@ func fold(ctx context.Context, env *controller.Env, release *api.HelmRelease, ru
 		foldReleased(release, run, last)
 	}
 	if newlyFinished {
-		reconciler.MarkFinished(&status.RunStatus, run, wasQuiet(run, last))
+		foldHealthy(status, run, last)
+		reconciler.MarkFinished(&status.RunStatus, run, wasQuiet(release, run, last))
 		markHealth(release, run, last)
 	}
 	if newlyApplied || newlyFinished {
@@ -94,7 +95,9 @@ func foldReleased(release *api.HelmRelease, run *controller.Run, last result) {
 	status.AdmittedRun = run.ID()
 	status.LastReleasingRun = run.ID()
 	status.Kept = last.released.Kept
+	status.Marked = last.released.Marked
 	if last.inSync {
+		status.DeployedDigest = last.released.Digest
 		status.Deletions = nil // until then, an approval must outlast a failed upgrade
 	}
 
@@ -117,7 +120,7 @@ func watchesHealth(release *api.HelmRelease, run *controller.Run, last result) b
 // foldWarnings explains the run's render, unless that is the last render over again.
 func foldWarnings(ctx context.Context, env *controller.Env, release *api.HelmRelease, run *controller.Run) error {
 	defer controller.RecoverAndLog(ctx)
-	explained := run.First().Reuses != "" && release.Status.LastReleasingRun != ""
+	explained := run.First().Reuses != "" && release.Status.LastReleasingRun != "" && !run.IsRollback()
 	if run.Owner.Deleting || explained {
 		return nil
 	}
@@ -131,9 +134,9 @@ func foldWarnings(ctx context.Context, env *controller.Env, release *api.HelmRel
 }
 
 // wasQuiet reports whether the run repeated the one before it, and did nothing to the release.
-func wasQuiet(run *controller.Run, last result) bool {
+func wasQuiet(release *api.HelmRelease, run *controller.Run, last result) bool {
 	switch {
-	case !run.Repeated():
+	case !run.Repeated(), release.Status.HealthyRenders.Has(run.ID()):
 		return false
 	case last.released == nil:
 		return !run.Passed(stages.Gate)

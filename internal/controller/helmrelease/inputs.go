@@ -36,22 +36,42 @@ type runInputs struct {
 	payloads *stages.Payloads
 	work     stages.Work
 	revision string
+	hold     reconciler.Hold
 	// err says why the rest is incomplete. It may be a [decision.NotReadyError].
 	err error
 }
 
-func gatherInputs(ctx context.Context, env *controller.Env, object *api.HelmRelease, chart syncedChart) runInputs {
-	in := runInputs{payloads: env.Engine.NewPayloads(), work: stages.Work{Apply: true}, err: chart.err}
-	if in.err == nil {
-		in.err = errors.Join(
-			stages.OwnerSlot.Put(ctx, in.payloads, controller.OwnerOf(object)),
-			env.PutCredentials(ctx, in.payloads, object.Namespace, controller.KubeConfigReferences(object.Spec.KubeConfig)),
-		)
+// gatherInputs is the one place where a run's inputs are read. Newest is the object's newest run.
+func gatherInputs(ctx context.Context, env *controller.Env, object *api.HelmRelease, newest *controller.Run, chart syncedChart) runInputs {
+	if refused, ok := errors.AsType[*decision.NotReadyError](chart.err); ok && refused.Stalled {
+		return runInputs{err: refused}
 	}
-	if in.err == nil && !controller.IsDeleted(object) { // Helm's own record is enough to uninstall: the chart may be long gone
+	in := newInputs(ctx, env, object)
+	if in.err != nil || controller.IsDeleted(object) {
+		return in // Helm's own record is enough to uninstall: the chart may be long gone
+	}
+	in.err = chart.err
+	if in.err == nil {
 		in.err = in.addRender(ctx, env, object, chart.object)
 	}
+	return duringRollback(ctx, env, object, newest, in)
+}
+
+// newInputs returns the inputs that every run has.
+func newInputs(ctx context.Context, env *controller.Env, object *api.HelmRelease) runInputs {
+	in := runInputs{payloads: env.Engine.NewPayloads(), work: stages.Work{Apply: true}}
+	in.err = errors.Join(
+		stages.OwnerSlot.Put(ctx, in.payloads, controller.OwnerOf(object)),
+		env.PutCredentials(ctx, in.payloads, object.Namespace, controller.KubeConfigReferences(object.Spec.KubeConfig)),
+	)
 	return in
+}
+
+// applying returns the work that a HelmRelease asks for beside its render.
+func applying(object *api.HelmRelease) stages.Work {
+	flux := object.Flux()
+	waits := !flux.GetInstall().DisableWait || !flux.GetUpgrade().DisableWait
+	return stages.Work{Chart: true, Apply: true, Health: waits}
 }
 
 // addRender takes the HelmChart of spec.chart, or nil.
@@ -72,9 +92,9 @@ func (in *runInputs) addRender(ctx context.Context, env *controller.Env, object 
 	}
 	spec := stages.Spec{Release: describeRelease(object, view, artifact.Revision), Plugins: env.Options.Plugins.For(object.Namespace, object.Name)}
 	spec.Kustomization.StrictPatches = env.Options.StrictPatches
-	flux := object.Flux()
-	waits := !flux.GetInstall().DisableWait || !flux.GetUpgrade().DisableWait
-	in.work = stages.Work{Render: true, Chart: true, Plugins: spec.Plugins.Names(), Apply: true, Health: waits}
+	in.work = applying(object)
+	in.work.Render = true
+	in.work.Plugins = spec.Plugins.Names()
 	in.revision = artifact.Revision
 	return errors.Join(stages.SourceSlot.Put(ctx, in.payloads, sourcespec.Source{Artifact: &artifact}), stages.SpecSlot.Put(ctx, in.payloads, spec))
 }

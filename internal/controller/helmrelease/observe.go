@@ -16,8 +16,8 @@ import (
 type details struct {
 	chart  *syncedChart
 	inputs *runInputs
-	// deletions is what the run at the gate would delete.
-	deletions *api.Deletions
+	// admission goes with [decision.AdmissionFact].
+	admission admission
 }
 
 // Fold implements [reconciler.Kind].
@@ -27,6 +27,11 @@ func (r *reconciliation) Fold(ctx context.Context) (decision.State, error) {
 	state.NeedsCleanup = mayBeInstalled(r.object, r.run)
 	if err == nil && state.Deleting && state.NeedsCleanup {
 		state.DeletedWith, err = r.c.env.DeletedWith(ctx, r.object)
+	}
+	if err == nil && state.Suspended {
+		var pending bool
+		pending, err = reconciler.AwaitsRollback(ctx, r.c.env, controller.ApplierOf(r.object), r.run)
+		state.Suspended = !pending
 	}
 	state.RendersAfterDependencies = true
 	return state, err
@@ -61,13 +66,17 @@ func (r *reconciliation) Observe(ctx context.Context, fact decision.Fact, seen *
 	switch fact {
 	case decision.InputsFact:
 		if d.inputs == nil {
-			d.inputs = new(gatherInputs(ctx, r.c.env, r.object, *d.chart))
+			d.inputs = new(gatherInputs(ctx, r.c.env, r.object, r.run, *d.chart))
 		}
 		seen.Inputs, err = reconciler.InputsOf(self, r.run, d.inputs.payloads, d.inputs.err)
+		if err == nil {
+			d.inputs.hold.Describe(seen.Inputs, r.run)
+		}
 	case decision.DependenciesFact:
 		seen.Dependencies, err = r.c.dependencies.Observe(ctx, self, nil)
 	case decision.AdmissionFact:
-		seen.Admission, d.deletions, err = observeAdmission(ctx, r.c.env.Options.Guard, r.object, r.run)
+		d.admission, err = observeAdmission(ctx, r.c.env, r.object, r.run)
+		seen.Admission = &d.admission.Admission
 	case decision.ScheduleFact:
 		var last result
 		last, err = resultOf(ctx, r.object, r.run)

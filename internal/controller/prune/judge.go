@@ -109,6 +109,8 @@ func (p planner) judgeFinalization(stale []*staleObject) {
 	}
 }
 
+const takenOverReason = "the rollback would delete an object that the later runs took over, and did not create"
+
 // judgeRollback says why a rollback stands in the way of a deletion, or returns "". A rollback may only undo what later runs created.
 func (p planner) judgeRollback(object *staleObject) string {
 	switch {
@@ -116,7 +118,7 @@ func (p planner) judgeRollback(object *staleObject) string {
 		return "it is rolled back, so it may still own objects that have moved away"
 	case !p.Run.Rollback:
 	case !p.snapshot.CreatedSinceRollbackTarget(object.ID):
-		return "the rollback would delete an object that the later runs took over, and did not create"
+		return takenOverReason
 	case kubeobj.ManagesObjects(object.ID.GroupKind):
 		return "the rollback would delete what it manages too, and objects may have moved there"
 	}

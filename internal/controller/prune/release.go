@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	cliobject "github.com/fluxcd/cli-utils/pkg/object"
 
@@ -18,16 +19,29 @@ type ReleaseRequest struct {
 	Self     *api.HelmRelease
 	Forecast helmspec.Forecast
 	Render   []stages.ChartObject
-	// Run needs only its ID and its Cause.
-	Run    Run
-	Policy Policy
+	// Run needs only its ID, its Cause and Rollback.
+	Run Run
+	// Created has the names of the objects that the runs which a rollback undoes created.
+	Created map[string]bool
+	Policy  Policy
 }
 
-// PlanRelease judges what Helm would delete. It returns nil if nothing is held or was approved.
+// ReleasePlan is the verdict on what Helm would delete.
+type ReleasePlan struct {
+	// Deletions is nil if nothing is held or was approved.
+	Deletions *api.Deletions
+	// Held has the ids of the objects that wait for approval.
+	Held []string
+}
+
+// PlanRelease judges what Helm would delete.
 //
 // Helm cannot upgrade a part of a release, so a run must wait while any object is held. Nothing is applied
 // meanwhile, and each run judges the whole set again. Only an approval lasts, so that it covers the retries.
-func PlanRelease(request ReleaseRequest) *api.Deletions {
+func PlanRelease(request ReleaseRequest) ReleasePlan {
+	if request.Policy.Off {
+		return ReleasePlan{}
+	}
 	rendered := manifestOf(request)
 	var dropped, replaced []*staleObject
 	for _, id := range parseIDs(request.Forecast.Upgraded) {
@@ -44,8 +58,12 @@ func PlanRelease(request ReleaseRequest) *api.Deletions {
 	}
 	from := Inventory{Size: request.Forecast.OutOf}
 	from.Emptied = len(dropped) == from.Size || len(rendered) == 0
-	all := slices.Concat(dropped, replaced)
-	reasons := request.Policy.judgeRelease(dropped, replaced, from, rendered)
+	hooks := rerunHooks(request)
+	all := slices.Concat(dropped, replaced, hooks)
+	reasons := judgeRelease(request, dropped, replaced, from, rendered)
+	for _, hook := range hooks {
+		reasons = append(reasons, "the "+hook.ID.GroupKind.Kind+" is a hook, which Helm deletes to create it again")
+	}
 
 	saved := request.Self.Status.Deletions.Fates()
 	var remembered []*staleObject
@@ -64,25 +82,32 @@ func PlanRelease(request ReleaseRequest) *api.Deletions {
 		remembered = append(remembered, object)
 	}
 	if len(remembered) == 0 {
-		return nil
+		return ReleasePlan{}
 	}
 	approve(remembered, request.Self.Annotations[api.ApproveAnnotation])
-	return &api.Deletions{Approval: approvalCode(remembered), OutOf: from.Size, Emptied: from.Emptied, Groups: group(remembered)}
+	plan := ReleasePlan{Deletions: &api.Deletions{Approval: approvalCode(remembered), OutOf: from.Size, Emptied: from.Emptied, Groups: group(remembered)}}
+	for _, object := range remembered {
+		if object.State == api.DeletionHeld {
+			plan.Held = append(plan.Held, object.ID.String())
+		}
+	}
+	slices.Sort(plan.Held)
+	return plan
 }
 
 // judgeRelease returns why each of dropped, and then each of replaced, is held, or "".
-func (p Policy) judgeRelease(dropped, replaced []*staleObject, from Inventory, rendered idSet) []string {
-	if p.Off {
-		return make([]string, len(dropped)+len(replaced))
-	}
+func judgeRelease(request ReleaseRequest, dropped, replaced []*staleObject, from Inventory, rendered idSet) []string {
 	var removals []Removal
 	for _, object := range dropped {
 		removals = append(removals, object.Removal)
 	}
-	reasons := p.Judge(removals, from, slices.Collect(maps.Keys(rendered)))
+	reasons := request.Policy.Judge(removals, from, slices.Collect(maps.Keys(rendered)))
 	for i, object := range dropped {
 		if kind := object.ID.GroupKind; kubeobj.ManagesObjects(kind) {
 			reasons[i] = cmp.Or(reasons[i], "it would delete a "+kind.Kind+", and what that manages")
+		}
+		if request.Run.Rollback && !request.Created[nameOf(object.ID)] {
+			reasons[i] = cmp.Or(reasons[i], takenOverReason)
 		}
 	}
 	for _, object := range replaced {
@@ -93,6 +118,31 @@ func (p Policy) judgeRelease(dropped, replaced []*staleObject, from Inventory, r
 		reasons = append(reasons, reason)
 	}
 	return reasons
+}
+
+// rerunHooks returns the live hooks with data that the next install or upgrade deletes before it runs them.
+// Helm does that unless the hook has a delete policy that says otherwise.
+func rerunHooks(request ReleaseRequest) (hooks []*staleObject) {
+	spec := request.Self.Flux()
+	action := "-install"
+	disabled := spec.GetInstall().DisableHooks
+	if request.Forecast.Upgrade {
+		action = "-upgrade"
+		disabled = spec.GetUpgrade().DisableHooks
+	}
+	for _, id := range parseIDs(request.Forecast.Hooks) {
+		isRerun := func(object stages.ChartObject) bool {
+			annotations := object.GetAnnotations()
+			policy, hasPolicy := annotations[helmspec.HookDeletePolicyAnnotation]
+			deletesFirst := !hasPolicy || strings.Contains(policy, "before-hook-creation")
+			isSame := object.GroupVersionKind().GroupKind() == id.GroupKind && object.GetName() == id.Name
+			return isSame && deletesFirst && strings.Contains(annotations[helmspec.HookAnnotation], action)
+		}
+		if !disabled && slices.ContainsFunc(request.Render, isRerun) {
+			hooks = append(hooks, &staleObject{Removal: Removal{ID: id}, DeletionFate: api.DeletionFate{Replace: true}})
+		}
+	}
+	return hooks
 }
 
 // manifestOf returns the objects of the next revision. Hooks and the crds folders are no part of a revision,

@@ -83,9 +83,45 @@ func TestPlanRelease(t *testing.T) {
 			if test.reinstalls {
 				request.Forecast = helmspec.Forecast{Uninstalled: request.Forecast.Upgraded, OutOf: request.Forecast.OutOf}
 			}
-			deletions := prune.PlanRelease(request)
+			plan := prune.PlanRelease(request)
+			deletions := plan.Deletions
+			require.ElementsMatch(t, idsOf(test.held), plan.Held)
 			require.ElementsMatch(t, strings.Fields(test.held), namesIn(deletions, api.DeletionHeld))
 			require.Equal(t, test.held == "", deletions == nil)
+		})
+	}
+}
+
+func TestARollbackOfAReleaseDeletesOnlyWhatLaterRunsCreated(t *testing.T) {
+	request := upgradeTo("a created moved", "a")
+	request.Run.Rollback = true
+	request.Created = map[string]bool{"ConfigMap/" + namespace + "/created": true}
+	require.Equal(t, idsOf("moved"), prune.PlanRelease(request).Held)
+}
+
+func TestAHookThatHoldsData(t *testing.T) {
+	for name, test := range map[string]struct {
+		events, policy string
+		live, held     bool
+	}{
+		"runs at each upgrade":     {events: "pre-install,pre-upgrade", live: true, held: true},
+		"asks to be deleted first": {events: "post-upgrade", policy: "hook-failed,before-hook-creation", live: true, held: true},
+		"runs only at the install": {events: "pre-install", live: true},
+		"has another policy":       {events: "pre-upgrade", policy: "hook-failed", live: true},
+		"is not in the cluster":    {events: "pre-upgrade"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			request := upgradeTo("a", "a pvc")
+			request.Forecast.Upgrade = true
+			annotations := map[string]string{helmspec.HookAnnotation: test.events}
+			if test.policy != "" {
+				annotations[helmspec.HookDeletePolicyAnnotation] = test.policy
+			}
+			request.Render[1].SetAnnotations(annotations)
+			if test.live {
+				request.Forecast.Hooks = idsOf("pvc")
+			}
+			require.Equal(t, test.held, len(prune.PlanRelease(request).Held) == 1)
 		})
 	}
 }
@@ -97,7 +133,7 @@ func TestAReleasesApprovalCoversOneChange(t *testing.T) {
 		request.Run.ID = run
 		request.Self.Status.Deletions = saved
 		request.Self.Annotations = map[string]string{api.ApproveAnnotation: approval}
-		saved = prune.PlanRelease(request)
+		saved = prune.PlanRelease(request).Deletions
 	}
 	plan("1", "a pvc2", "")
 	code := saved.Approval

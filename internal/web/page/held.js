@@ -23,5 +23,5 @@ export function deletions(owner) {
       facts({ State: badge(state), "Dropped by": briefRevision(cause), "In run": runLink(run), Because: reason, "Moving to": to }),
       el("ul.names", objects.map((name) => el("li", name)), takes.map((name) => el("li.taken", `and with it ${name}`)), moreTakes && el("li.taken", `and ${moreTakes} more`)));
   return card(["No longer rendered by ", ownerLink(owner)], n > 0 && outOf && `${n} of ${count(outOf, "object")}`, groups.map(group),
-    n > 0 && el("div.body", el("p", "To delete exactly those that are held or undecided:"), copyable(command("sluice", "approve", shortName(owner), "--code", approval))));
+    n > 0 && el("div.body", el("p", "To delete exactly those that are held or undecided:"), copyable(command("sluice", "approve", owner.kind === "HelmRelease" ? `HelmRelease/${owner.namespace}/${owner.name}` : shortName(owner), "--code", approval))));
 }

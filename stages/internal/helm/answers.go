@@ -55,6 +55,18 @@ func Recording(setting helmspec.Setting, lookup helmspec.LookupFunc, earlier []h
 	return s
 }
 
+// Repeating returns a script that gives a render all the answers of an earlier one, and calls lookup for any others.
+// The chart keeps its earlier version if only the build metadata is new, which names a commit or a digest.
+func Repeating(earlier helmspec.Answers, version string, lookup helmspec.LookupFunc) *Script {
+	setting := earlier.Setting
+	if withoutMetadata(setting.ChartVersion) != withoutMetadata(version) {
+		setting.ChartVersion = version
+	}
+	s := Recording(setting, lookup, earlier.Volatile)
+	s.recorded.Lookups = earlier.Lookups
+	return s
+}
+
 // Functions returns what takes the place of Helm's own template functions.
 func (s *Script) Functions() template.FuncMap {
 	all := sprig.TxtFuncMap()

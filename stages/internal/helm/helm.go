@@ -30,6 +30,7 @@ type Release struct {
 	// Digest is that artifact's, for status.lastAttemptedRevisionDigest.
 	Digest string
 
+	appVersion string
 	// folder is the top folder of the chart's tree.
 	folder string
 	files  []archive.BufferedFile
@@ -57,6 +58,7 @@ func Load(ctx context.Context, job *stages.Job) (*Release, error) {
 		return nil, err
 	}
 	r.ChartName = loaded.Name()
+	r.appVersion = loaded.Metadata.AppVersion
 	r.Version, r.Digest, err = versionWithDigest(loaded.Metadata.Version, spec.Release.ArtifactRevision)
 	if err != nil {
 		return nil, stages.Fail(helmspec.ChartErrorReason, fmt.Errorf("chart %s: %w", r.ChartName, err))

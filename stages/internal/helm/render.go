@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -31,6 +32,7 @@ func (r *Release) Prepare(setting helmspec.Setting, values map[string]any) (*Pre
 	if err != nil {
 		return nil, err
 	}
+	loaded.Metadata.Version = cmp.Or(setting.ChartVersion, loaded.Metadata.Version)
 	if preserved := setting.Preserved; preserved != nil {
 		var before map[string]any
 		loaded.Values = nil

@@ -1,6 +1,8 @@
 package helm
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"strings"
 
@@ -35,4 +37,22 @@ func versionWithDigest(version, revision string) (withDigest, digest string, err
 		return "", "", fmt.Errorf("invalid artifact revision %s", revision)
 	}
 	return marked.String(), digest, nil
+}
+
+func withoutMetadata(version string) string {
+	plain, _, _ := strings.Cut(version, "+")
+	return plain
+}
+
+// ContentDigest identifies the chart, whichever commit or artifact it came from. It leaves out the README, and the
+// build metadata of the version.
+func (r *Release) ContentDigest() string {
+	hash := sha256.New()
+	fmt.Fprintf(hash, "%q %q %q", r.ChartName, withoutMetadata(r.Version), r.appVersion)
+	for _, file := range r.files {
+		if file.Name != "Chart.yaml" && file.Name != "README.md" {
+			fmt.Fprintf(hash, " %q %x", file.Name, sha256.Sum256(file.Data))
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil))
 }

@@ -35,6 +35,8 @@ type Setting struct {
 	APIVersions []string `json:"apiVersions"`
 	// Helm is .Capabilities.HelmVersion. It is recorded, or it would change with Sluice's version.
 	Helm HelmVersion `json:"helm"`
+	// ChartVersion is .Chart.Version. It may differ from the chart's own in its build metadata.
+	ChartVersion string `json:"chartVersion,omitempty"`
 	// Revision is the number that the release would get.
 	Revision int  `json:"revision"`
 	Upgrade  bool `json:"upgrade,omitempty"`

@@ -27,8 +27,8 @@ func DesiredIdentity(release *api.HelmRelease) Identity {
 func InstalledIdentity(release *api.HelmRelease) (_ Identity, found bool) {
 	history := release.Status.History.DeepCopy() // Latest sorts in place, and the object may be a cache's
 	latest := history.Latest()
-	if latest == nil || release.Status.StorageNamespace == "" {
+	if latest == nil || release.Status.InstalledStorageNamespace() == "" {
 		return Identity{}, false
 	}
-	return Identity{Name: latest.Name, Namespace: latest.Namespace, StorageNamespace: release.Status.StorageNamespace}, true
+	return Identity{Name: latest.Name, Namespace: latest.Namespace, StorageNamespace: release.Status.InstalledStorageNamespace()}, true
 }

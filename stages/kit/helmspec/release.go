@@ -71,5 +71,8 @@ func ChartSourceName(spec helmv2.HelmReleaseSpec, namespace string) string {
 // HookAnnotation marks an object that Helm creates at some event of a release, and does not manage afterwards.
 const HookAnnotation = "helm.sh/hook"
 
+// HookDeletePolicyAnnotation says when Helm deletes a hook.
+const HookDeletePolicyAnnotation = "helm.sh/hook-delete-policy"
+
 // KeepAnnotation, with the value keep, tells Helm never to delete an object.
 const KeepAnnotation = "helm.sh/resource-policy"

@@ -11,6 +11,10 @@ type Released struct {
 	Status helmv2.HelmReleaseStatus `json:"status"`
 	// Kept has the ids of the inventory that an uninstall would leave.
 	Kept []string `json:"kept,omitempty"`
+	// Marked has the ids of the held objects that are annotated, so that helm-controller would keep them.
+	Marked []string `json:"marked,omitempty"`
+	// Digest identifies the chart, values and post-renderers of a release that is in sync.
+	Digest string `json:"digest,omitempty"`
 	// Actions are what was done, in order. A release that was in sync has none.
 	Actions []ReleaseAction `json:"actions,omitempty"`
 	// Next says when the next run is due.
