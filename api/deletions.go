@@ -95,6 +95,10 @@ type DeletionFate struct {
 	// +optional
 	Replace bool `json:"replace,omitempty"`
 
+	// Render goes with replace. It is the digest of the render that force was held or approved for.
+	// +optional
+	Render string `json:"render,omitempty"`
+
 	// Unchecked says that no apply has looked for the object since it was held.
 	// An inventory also lists what a failed apply never came to create.
 	// +optional

@@ -52,6 +52,10 @@ type KustomizationStatus struct {
 	// +optional
 	Terminating []kustomizev1.ResourceRef `json:"terminating,omitempty"`
 
+	// ClusterID identifies the cluster of spec.kubeConfig, so that two kubeconfigs of one cluster count as one.
+	// +optional
+	ClusterID string `json:"clusterID,omitempty"`
+
 	// Rivals names the other Kustomizations that render one of this one's objects.
 	// +optional
 	Rivals []string `json:"rivals,omitempty"`

@@ -1297,6 +1297,10 @@ spec:
                         reason:
                           description: Reason says why the object is in this state.
                           type: string
+                        render:
+                          description: Render goes with replace. It is the digest
+                            of the render that force was held or approved for.
+                          type: string
                         replace:
                           description: Replace marks an object that is still rendered,
                             and that force would delete to create it again.

@@ -748,6 +748,10 @@ spec:
                   ChainHead is the digest of that run's last event. It vouches for all
                   the object's events before it.
                 type: string
+              clusterID:
+                description: ClusterID identifies the cluster of spec.kubeConfig,
+                  so that two kubeconfigs of one cluster count as one.
+                type: string
               conditions:
                 items:
                   description: Condition contains details for one aspect of the current
@@ -847,6 +851,10 @@ spec:
                           type: array
                         reason:
                           description: Reason says why the object is in this state.
+                          type: string
+                        render:
+                          description: Render goes with replace. It is the digest
+                            of the render that force was held or approved for.
                           type: string
                         replace:
                           description: Replace marks an object that is still rendered,

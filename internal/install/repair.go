@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -42,6 +44,30 @@ func RepairCRD(ctx context.Context, cluster client.Client, name string) (*Repair
 		return nil, fmt.Errorf("%s removed %s from the CRD %s, and putting it back failed (run 'sluice install'): %w", repair.By, missing, name, err)
 	}
 	return repair, nil
+}
+
+// Message says what happened, and what to do about it.
+func (r *Repair) Message() string {
+	return fmt.Sprintf("%s removed Sluice's fields, such as %s, and Sluice has put them back; stop it from applying this CRD", r.By, r.Missing)
+}
+
+// RepairOverwritten is [RepairCRD] for the start of a controller. It leaves a CRD to sluice install
+// unless Sluice once installed it, and another tool has overwritten it since. A CRD that a Kustomization
+// has applied is left too, since that is how a cluster goes back to Flux.
+func RepairOverwritten(ctx context.Context, cluster client.Client, name string) (*Repair, error) {
+	crd, err := embeddedCRD("crds/" + name + ".yaml")
+	if err != nil {
+		return nil, err
+	}
+	installed, err := readInstalled(ctx, cluster, crd)
+	if err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	wasInstalled := slices.ContainsFunc(installed.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fieldManager })
+	if writer := lastWriter(installed); !wasInstalled || writer == fieldManager || writer == "kustomize-controller" {
+		return nil, nil
+	}
+	return RepairCRD(ctx, cluster, name)
 }
 
 // lastWriter returns the field manager that owns the CRD's versions, which are one atomic list.

@@ -165,6 +165,20 @@ func TestAKubeconfigDoesNotHideSluicesOwnCluster(t *testing.T) {
 	require.NotContains(t, installed.GetLabels(), "kustomize.toolkit.fluxcd.io/name")
 }
 
+func TestAnObjectIsContestedAcrossTwoKubeconfigsOfOneCluster(t *testing.T) {
+	team := newTeam(t, shared, files{"here/a.yaml": configMap("a", "1"), "here/x.yaml": configMap("x", "here"), "there/x.yaml": configMap("x", "there")})
+	kubeconfig, err := os.ReadFile(team.Kubeconfig)
+	must(t, err)
+	team.giveKubeconfig("value", string(kubeconfig))
+	team.create(kustomization("here"))
+	here := team.awaitReady("here")
+	team.create(kustomization("there", "kubeConfig: {secretRef: {name: remote}}"))
+
+	require.Equal(t, []string{team.expand("NS/here")}, team.awaitReady("there").Status.Rivals)
+	team.await(here, func() bool { return len(here.Status.Rivals) == 1 })
+	team.wantConfigMaps("a=1", "x=here")
+}
+
 func TestAnObjectMovesBetweenTwoSourcesOfOneRepository(t *testing.T) {
 	team := newTeam(t, shared, files{"from/a.yaml": configMap("a", "1"), "from/x.yaml": configMap("x", "1"), "to/b.yaml": configMap("b", "1")})
 	first := team.source()

@@ -122,4 +122,12 @@ func TestFieldsAreRestoredAfterFluxsCRDIsApplied(t *testing.T) {
 	t.Log("a person may remove the field")
 	team.patch(team.kustomization("app"), "spec: {patches: null}")
 	require.NotContains(t, team.awaitReady("app").Annotations, "sluice.gitops/own-fields")
+
+	t.Log("a serve that was down meanwhile puts the fields back as it starts")
+	must(t, own.server.Stop(syscall.SIGTERM))
+	must(t, own.Client.Patch(t.Context(), crd, client.RawPatch(types.JSONPatchType, []byte(removal)), client.FieldOwner("terraform")))
+	own.serve(t, "--data-dir", own.dataDir)
+	own.awaitLogged(t, "terraform removed Sluice's fields")
+	team.patch(team.kustomization("app"), "spec: {"+patches+"}")
+	require.NotEmpty(t, team.awaitReady("app").Spec.Patches[0].After)
 }

@@ -62,6 +62,20 @@ func (c *Controller) observeAdmission(ctx context.Context, k *api.Kustomization,
 	return result, err
 }
 
+// identifyCluster returns what status.clusterID must say. A cluster that does not answer keeps its id until the spec changes.
+func identifyCluster(ctx context.Context, env *controller.Env, k *api.Kustomization) (id string) {
+	if k.Spec.KubeConfig == nil || k.Spec.HasAgent() {
+		return ""
+	}
+	if cluster, err := env.Options.Targets.For(ctx, k.Namespace, &k.Spec); err == nil {
+		id = env.Options.Targets.ClusterID(ctx, cluster)
+	}
+	if id == "" && k.Generation == k.Status.ObservedGeneration {
+		return k.Status.ClusterID
+	}
+	return id
+}
+
 // hasNothingToWrite reports whether the run reuses the admitted render, and none of its objects has drifted.
 func hasNothingToWrite(k *api.Kustomization, run *controller.Run, rendered, unchanged int) bool {
 	status := k.Status

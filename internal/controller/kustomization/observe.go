@@ -50,6 +50,8 @@ func (r *reconciliation) Prepare(ctx context.Context, fact decision.Fact, d *det
 	switch fact {
 	case decision.ClusterFact:
 		r.c.refreshProbe(r.object, r.run, recently())
+	case decision.AdmissionFact:
+		r.object.Status.ClusterID = identifyCluster(ctx, r.c.env, r.object)
 	case decision.DriftFact:
 		d.drift = r.c.watchDrift(ctx, r.object, r.run)
 	}

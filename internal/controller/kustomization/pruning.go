@@ -45,6 +45,7 @@ func (c *Controller) planPrune(ctx context.Context, k *api.Kustomization, run *c
 		Run: prune.Run{
 			ID: run.ID(), Started: run.First().Time, Cause: causeOf(k, run),
 			Applied: hasApplied(run), Rollback: run.IsRollback(), NotReplaced: applied.NotReplaced,
+			Objects: stages.ObjectsSlot.Digest(run.Payloads()),
 		},
 		SourceRevision: sourceRevision,
 		Policy:         c.env.Options.Guard,

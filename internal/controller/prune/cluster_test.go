@@ -47,6 +47,7 @@ type cluster struct {
 	deleted []string
 	// orphaned are the objects of Kustomizations that were deleted while suspended, which Flux leaves too.
 	orphaned map[string]bool
+	force    force
 }
 
 // owner is a Kustomization with its part of the log.
@@ -70,12 +71,15 @@ type run struct {
 	ended     bool
 	objects   kubeobj.Objects
 	plan      prune.Plan
+	// notReplaced has the ids that apply left, since force was not allowed to delete them.
+	notReplaced []string
 }
 
 func newCluster(policy prune.Policy, first revision) *cluster {
 	c := &cluster{
 		policy: policy, now: time.Unix(0, 0), revisions: []revision{first},
 		owners: map[string]*owner{}, objects: map[string]string{}, orphaned: map[string]bool{},
+		force: force{immutable: map[string]int{}, consent: map[string]bool{}},
 	}
 	c.create("root", "root")
 	return c
@@ -125,6 +129,7 @@ func (c *cluster) suspend(name string, suspended bool) {
 func (c *cluster) approve(name string) {
 	if o := c.owners[name]; o.Status.Deletions != nil {
 		o.Annotations = map[string]string{api.ApproveAnnotation: o.Status.Deletions.Approval}
+		c.force.noteConsent(o.Status.Deletions)
 	}
 }
 
@@ -202,7 +207,10 @@ func (c *cluster) plan(o *owner) prune.Plan {
 	c.planning = o
 	return prune.NewPlan(c, prune.Request{
 		Self: o.Kustomization, Render: render, SourceRevision: c.headName(), Policy: c.policy, Now: c.now,
-		Run: prune.Run{ID: fmt.Sprint(o.run.Sequence), Started: o.run.started, Applied: o.run.PassedApply, Rollback: o.run.rollsBack, Cause: "revision " + o.run.Tree},
+		Run: prune.Run{
+			ID: fmt.Sprint(o.run.Sequence), Started: o.run.started, Applied: o.run.PassedApply, Rollback: o.run.rollsBack,
+			NotReplaced: o.run.notReplaced, Objects: o.run.Tree, Cause: "revision " + o.run.Tree,
+		},
 	})
 }
 
@@ -244,7 +252,7 @@ func (c *cluster) reconcile(o *owner) bool {
 
 // followup finds deletions that have become due, and objects that have changed hands.
 func (c *cluster) followup(o *owner, plan prune.Plan) decision.Trigger {
-	if len(plan.Delete) > 0 {
+	if len(plan.Delete)+len(plan.Replace) > 0 {
 		return decision.DeletionsDue
 	}
 	for _, group := range plan.Deletions.In(api.DeletionMoving) {
@@ -320,7 +328,8 @@ func (c *cluster) apply(o *owner, fails bool) {
 	rivals := o.run.plan.Contested.ByObject()
 	inventory := o.run.objects.Inventory()
 	for i, object := range o.run.objects {
-		if !slices.Contains(rivals[inventory[i].ID], namespace+"/"+c.ownerOf(object.GetKind(), object.GetName())) {
+		yields := slices.Contains(rivals[inventory[i].ID], namespace+"/"+c.ownerOf(object.GetKind(), object.GetName()))
+		if !yields && c.forces(o, object.GetName(), inventory[i].ID) {
 			c.write(o, object)
 		}
 		if fails {
@@ -372,6 +381,9 @@ func (c *cluster) delete(id prune.ID) {
 		c.owners[id.Name].DeletionTimestamp = new(metav1.NewTime(c.now.Add(time.Second)))
 		return
 	}
+	if isClaim(id.Name) {
+		c.force.noteLoss(id.Name, false)
+	}
 	delete(c.objects, id.Name)
 	c.deleted = append(c.deleted, id.Name)
 	if release := releaseOf(id.Name); release != "" {
@@ -385,7 +397,9 @@ func (c *cluster) states() map[string]api.DeletionState {
 	for _, o := range c.owners {
 		for _, group := range o.Status.Deletions.In() {
 			for _, object := range group.Objects {
-				states[path.Base(object)] = group.State
+				if name := path.Base(object); !states[name].NeedsApproval() { // its former owner may list it as moving
+					states[name] = group.State
+				}
 			}
 		}
 	}

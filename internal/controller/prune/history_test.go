@@ -32,6 +32,8 @@ type history struct {
 	permanent []string
 	// rollbacks lets Kustomizations be rolled back and released.
 	rollbacks bool
+	// immutableEdits lets commits change fields that only force can apply.
+	immutableEdits bool
 }
 
 func pick[T any](dice *rand.Rand, from []T) T { return from[dice.IntN(len(from))] }
@@ -44,6 +46,10 @@ func (h *history) newName(prefix string) string { return fmt.Sprint(prefix, h.ne
 
 // edit makes one change to a revision.
 func (h *history) edit(r revision) {
+	if h.immutableEdits && h.dice.IntN(2) == 0 {
+		h.editImmutable(r)
+		return
+	}
 	dirs := r.below("root")
 	dir := pick(h.dice, dirs)
 	children := slices.Sorted(maps.Keys(r[dir].children))
@@ -155,7 +161,7 @@ func (h *history) event() {
 func (h *history) admitsLoss(group api.DeletionGroup) bool {
 	isPermanent := func(name string) bool { return slices.Contains(h.permanent, path.Base(name)) }
 	mayBePermanent := func(name string) bool { return isPermanent(name) || strings.HasPrefix(name, "Kustomization/") }
-	byRollback := h.rollbacks && group.State == api.DeletionHeld && slices.ContainsFunc(group.Objects, mayBePermanent)
+	byRollback := h.rollbacks && group.State == api.DeletionHeld && !group.Replace && slices.ContainsFunc(group.Objects, mayBePermanent)
 	return byRollback || group.State == api.DeletionUndecided || slices.ContainsFunc(group.Takes, isPermanent)
 }
 
@@ -233,19 +239,31 @@ func (h *history) play() string {
 	return ""
 }
 
-func TestNoHistoryDeletesAPermanentObjectOrForgetsARemovedOne(t *testing.T) {
+// playHistories gives test one history for each seed, and fails with the story of the first that has a problem.
+// It plays a share of -histories, and returns how many.
+func playHistories(t *testing.T, share uint64, test func(*history) (problem string)) int {
+	t.Helper()
 	count := *histories
 	if suite.FewerSeeds() {
 		count = min(count, 300)
 	}
-	deletions := 0
+	count = max(count/share, 1)
 	for i := range count {
 		seed := *firstSeed + i
 		h := &history{cluster: newCluster(defaultPolicy(), threeFolders()), dice: rand.New(rand.NewPCG(seed, 0)), permanent: []string{"r1", "a1", "a2", "b1"}}
-		if problem := h.play(); problem != "" {
+		if problem := test(h); problem != "" {
 			t.Fatalf("seed %d: %s\n%s", seed, problem, strings.Join(h.story, "\n"))
 		}
-		deletions += len(h.deleted)
 	}
-	require.Greater(t, deletions, int(count)/4, "a plan that deletes nothing would pass")
+	return int(count)
+}
+
+func TestNoHistoryDeletesAPermanentObjectOrForgetsARemovedOne(t *testing.T) {
+	deletions := 0
+	count := playHistories(t, 1, func(h *history) string {
+		problem := h.play()
+		deletions += len(h.deleted)
+		return problem
+	})
+	require.Greater(t, deletions, count/4, "a plan that deletes nothing would pass")
 }

@@ -17,8 +17,17 @@ import (
 
 // claimants returns the other Kustomizations that manage an object, and whose last render has it, as far as is known.
 func (p planner) claimants(claim Claim) (found []peer) {
-	for _, k := range p.snapshot.Claimants(claim) {
-		if k.UID == p.Self.UID || isDeleted(k) {
+	clusters := []target.ClusterRef{claim.Cluster}
+	if claim.Cluster == clusterOf(p.Self) {
+		clusters = namesOfCluster(p.Self)
+	}
+	var all []*api.Kustomization
+	for _, cluster := range clusters {
+		all = append(all, p.snapshot.Claimants(Claim{Cluster: cluster, ID: claim.ID})...)
+	}
+	for _, k := range all {
+		isFound := slices.ContainsFunc(found, func(other peer) bool { return other.object.UID == k.UID })
+		if k.UID == p.Self.UID || isDeleted(k) || isFound {
 			continue
 		}
 		if render := p.snapshot.LastRender(k); render == nil || render.objects[claim.ID] {

@@ -33,6 +33,8 @@ type Run struct {
 	Applied bool
 	// Rollback says that the run applies an earlier render.
 	Rollback bool
+	// Objects is the digest of its render.
+	Objects string
 	// NotReplaced has the inventory ids of the objects that its apply left, since force would have deleted them.
 	NotReplaced []string
 	// Cause names the change that the run brings, such as "revision main@sha1:…".
@@ -152,8 +154,8 @@ func (p planner) findMoves(peers *peerState, stale []*staleObject) (open []*stal
 		}
 		staysHeld := object.State == api.DeletionHeld && !p.Policy.Off
 		// A rollback may undo the move that made an unapproved deletion harmless.
-		judgeAgain := p.Run.Rollback && object.Reason == ""
-		staysDue := object.State == api.DeletionDue && !judgeAgain
+		undoneByRollback := p.Run.Rollback && object.Reason == ""
+		staysDue := object.State == api.DeletionDue && !undoneByRollback && !object.takesMoreThan(p.Self.Status.Deletions)
 		if !staysDue && !staysHeld {
 			open = append(open, object)
 		}

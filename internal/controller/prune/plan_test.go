@@ -96,6 +96,29 @@ func TestPlan(t *testing.T) {
 			play:   func(c *cluster) { commit(c, func(r revision) { r.removeChild("b") }) },
 			states: states{"b": api.DeletionHeld},
 		},
+		"judges a child again that is resumed before it is pruned": {
+			play: func(c *cluster) {
+				commit(c, func(r revision) { r.add("b", "pvc") })
+				commit(c, func(r revision) { r.removeChild("b") })
+				// This is what a failed apply leaves if b was suspended, and so took nothing along.
+				c.owners["root"].Status.Deletions = &api.Deletions{Groups: []api.DeletionGroup{
+					{DeletionFate: api.DeletionFate{State: api.DeletionDue}, Objects: []string{"Kustomization/ns/b"}},
+				}}
+			},
+			states: states{"b": api.DeletionHeld},
+		},
+		"lets one approval replace a claim once": {
+			play: func(c *cluster) {
+				commit(c, func(r revision) { r.add("a", "pvc") })
+				commit(c, func(r revision) { r["root"].immutable["pvc"] = 1 })
+				c.approve("a")
+				for c.force.replaced == 0 {
+					require.True(t, c.step("a", false))
+				}
+				c.commit(func(r revision) { r["root"].immutable["pvc"] = 2 })
+			},
+			states: states{"pvc": api.DeletionHeld},
+		},
 		"hands a moved object over": {
 			play:   func(c *cluster) { commit(c, func(r revision) { r.move("a1", "b") }) },
 			owners: map[string]string{"a1": "b"},

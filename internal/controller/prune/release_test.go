@@ -2,7 +2,6 @@ package prune_test
 
 import (
 	"maps"
-	"math/rand/v2"
 	"path"
 	"slices"
 	"strings"
@@ -16,7 +15,6 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
-	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 func idsOf(names string) (ids []string) {
@@ -212,24 +210,17 @@ func TestRemovingBothHelmReleasesOfAReleaseIsHeld(t *testing.T) {
 
 // The HelmReleases are moved, renamed and removed, and nobody approves the loss of a claim.
 func TestNoHistoryUninstallsAReleaseWithAClaim(t *testing.T) {
-	count := *histories / 3
-	if suite.FewerSeeds() {
-		count = min(count, 100)
-	}
 	handedOver := 0
-	for i := range max(count, 1) {
-		seed := *firstSeed + i
-		first := threeFolders()
-		first.add("root", "hr.pvc1")
-		first.add("a", "hr.pvc2", "hr.pvc3")
-		first.add("b", "hr.pvc4", "hr.web")
-		h := &history{cluster: newCluster(defaultPolicy(), first), dice: rand.New(rand.NewPCG(seed, 0)), permanent: []string{"r1", "pvc1", "pvc2", "pvc3", "pvc4"}}
-		if problem := h.play(); problem != "" {
-			t.Fatalf("seed %d: %s\n%s", seed, problem, strings.Join(h.story, "\n"))
-		}
+	count := playHistories(t, 3, func(h *history) string {
+		h.head().add("root", "hr.pvc1")
+		h.head().add("a", "hr.pvc2", "hr.pvc3")
+		h.head().add("b", "hr.pvc4", "hr.web")
+		h.permanent = []string{"r1", "pvc1", "pvc2", "pvc3", "pvc4"}
+		problem := h.play()
 		if slices.ContainsFunc(h.deleted, func(name string) bool { return strings.Contains(name, ".pvc") }) {
 			handedOver++
 		}
-	}
-	require.Greater(t, handedOver, int(count)/4, "a plan that holds every rename would pass")
+		return problem
+	})
+	require.Greater(t, handedOver, count/4, "a plan that holds every rename would pass")
 }

@@ -1,6 +1,7 @@
 package prune_test
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -19,6 +20,8 @@ type folder struct {
 	// children has each child's folder, by the child's name.
 	children map[string]string
 	broken   bool
+	// immutable has each object's immutable field. Only the folder "root" has it, wherever the object is.
+	immutable map[string]int
 }
 
 // revision has the folders of one commit, by path. The Kustomization "root" renders the folder "root".
@@ -27,7 +30,9 @@ type revision map[string]folder
 func (r revision) clone() revision {
 	copied := revision{}
 	for name, f := range r {
-		copied[name] = folder{objects: slices.Clone(f.objects), children: maps.Collect(maps.All(f.children)), broken: f.broken}
+		copied[name] = folder{
+			objects: slices.Clone(f.objects), children: maps.Collect(maps.All(f.children)), broken: f.broken, immutable: maps.Collect(maps.All(f.immutable)),
+		}
 	}
 	return copied
 }
@@ -93,7 +98,7 @@ func (r revision) objects() (names []string) {
 func (r revision) tree() (tree filetree.Tree) {
 	for dir, f := range r {
 		for _, object := range f.objects {
-			tree.Files = append(tree.Files, filetree.File{Path: dir + "/" + object + ".yaml", Digest: object})
+			tree.Files = append(tree.Files, filetree.File{Path: dir + "/" + object + ".yaml", Digest: fmt.Sprint(object, r["root"].immutable[object])})
 		}
 		for name, childDir := range f.children {
 			tree.Files = append(tree.Files, filetree.File{Path: dir + "/" + name + ".yaml", Digest: childDir})

@@ -1,7 +1,6 @@
 package prune_test
 
 import (
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -11,7 +10,6 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
-	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 // rollback is what the model needs to roll a Kustomization back. It is in force while status.rollback is set.
@@ -82,23 +80,12 @@ func (h *history) toggleRollback(name string) {
 }
 
 func TestNoHistoryWithRollbacksDeletesAPermanentObject(t *testing.T) {
-	count := *histories / 3
-	if suite.FewerSeeds() {
-		count = min(count, 100)
-	}
 	rollbacks := 0
-	for i := range count {
-		seed := *firstSeed + i
-		h := &history{
-			cluster: newCluster(defaultPolicy(), threeFolders()), dice: rand.New(rand.NewPCG(seed, 2)),
-			permanent: []string{"r1", "a1", "a2", "b1"}, rollbacks: true,
-		}
+	count := playHistories(t, 3, func(h *history) string {
+		h.rollbacks = true
 		problem := h.play()
-		story := strings.Join(h.story, "\n")
-		if problem != "" {
-			t.Fatalf("seed %d: %s\n%s", seed, problem, story)
-		}
-		rollbacks += strings.Count(story, " back to revision ")
-	}
-	require.Greater(t, rollbacks, int(count))
+		rollbacks += strings.Count(strings.Join(h.story, "\n"), " back to revision ")
+		return problem
+	})
+	require.Greater(t, rollbacks, count)
 }

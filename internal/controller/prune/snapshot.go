@@ -109,12 +109,22 @@ func (c Claim) String() string { return c.Cluster.String() + " " + c.ID.String()
 
 // Claims returns the objects that k manages, except those that its status lists as stale.
 func Claims(k *api.Kustomization) (claims []Claim) {
-	cluster := clusterOf(k)
+	clusters := namesOfCluster(k)
 	stale := k.Status.Deletions.Fates()
 	for _, id := range InventoryOf(k) {
 		if fate, listed := stale.Of(nameOf(id)); !listed || fate.Replace {
-			claims = append(claims, Claim{Cluster: cluster, ID: id})
+			for _, cluster := range clusters {
+				claims = append(claims, Claim{Cluster: cluster, ID: id})
+			}
 		}
 	}
 	return claims
+}
+
+// namesOfCluster returns k's cluster by its kubeconfig and, if that is known, by its identity.
+func namesOfCluster(k *api.Kustomization) []target.ClusterRef {
+	if k.Spec.KubeConfig == nil || k.Status.ClusterID == "" {
+		return []target.ClusterRef{clusterOf(k)}
+	}
+	return []target.ClusterRef{clusterOf(k), target.ClusterWithID(k.Status.ClusterID)}
 }

@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
 // maxTakes bounds what one group of the status lists of other inventories.
@@ -32,7 +33,7 @@ type hold struct {
 }
 
 func (o *staleObject) setState(state api.DeletionState, reason string) {
-	o.DeletionFate = api.DeletionFate{State: state, Reason: reason, Cause: o.Cause, Run: o.Run, Replace: o.Replace}
+	o.DeletionFate = api.DeletionFate{State: state, Reason: reason, Cause: o.Cause, Run: o.Run, Replace: o.Replace, Render: o.Render}
 }
 
 // needsRemembering is false for an object that is pruned at once, with no approval.
@@ -54,6 +55,26 @@ func (o *staleObject) takes() (names []string) {
 	}
 	slices.Sort(names)
 	return names
+}
+
+// takesMoreThan reports whether o would now take an object along that was not listed when it became due,
+// as a child does that has been resumed since.
+func (o *staleObject) takesMoreThan(saved *api.Deletions) bool {
+	unlisted := o.takes()
+	unnamed := 0
+	for _, group := range saved.In(api.DeletionDue) {
+		if group.DeletionFate != o.DeletionFate {
+			continue
+		}
+		unlisted = slices.DeleteFunc(unlisted, func(name string) bool { return slices.Contains(group.Takes, name) })
+		unnamed = group.MoreTakes
+		for _, name := range group.Takes {
+			if strings.Contains(name, redact.Mask) {
+				unnamed++
+			}
+		}
+	}
+	return len(unlisted) > unnamed
 }
 
 // staleObjects returns each with the state that the status remembers for it.
@@ -92,6 +113,10 @@ func (p planner) replacements() (objects []*staleObject) {
 	saved := p.Self.Status.Deletions.Fates()
 	for _, id := range InventoryOf(p.Self) {
 		fate, _ := saved.Of(nameOf(id))
+		// An approved object may have been replaced already. Another render must not replace it again.
+		if fate.State == api.DeletionDue && fate.Render != p.Run.Objects {
+			fate = api.DeletionFate{}
+		}
 		pending := fate.Replace
 		if p.Run.Applied {
 			pending = slices.Contains(p.Run.NotReplaced, id.String())
@@ -104,6 +129,7 @@ func (p planner) replacements() (objects []*staleObject) {
 			object.listed = false
 			object.DeletionFate = api.DeletionFate{State: api.DeletionHeld, Reason: "force would delete the " + id.GroupKind.Kind + ", to create it again", Replace: true}
 		}
+		object.Render = p.Run.Objects
 		objects = append(objects, object)
 	}
 	return objects

@@ -2,9 +2,9 @@ package setup
 
 import (
 	"context"
-	"fmt"
 	"time"
 
+	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,13 +31,40 @@ type crdKeeper struct {
 	pause *controller.Pause
 }
 
+// extendedCRDs names the CRDs in scope to which Sluice adds fields.
+func extendedCRDs(scope controller.Scope) []string {
+	if scope.Helm {
+		return []string{api.KustomizationCRD, api.HelmReleaseCRD}
+	}
+	return []string{api.KustomizationCRD}
+}
+
+// CheckCRDs returns an error unless the cluster's CRDs have all that the controllers need. It first repairs those
+// that were overwritten while no controller ran. It must come before any cache, which would lack the hidden fields.
+func CheckCRDs(ctx context.Context, cluster client.Client, scope controller.Scope, logger *zap.Logger) error {
+	for _, name := range extendedCRDs(scope) {
+		repair, err := install.RepairOverwritten(ctx, cluster, name)
+		if err != nil {
+			return err
+		}
+		if repair != nil {
+			logger.Warn(repair.Message(), zap.String("crd", name))
+			awaitSchema(ctx)
+		}
+	}
+	return install.Check(ctx, cluster, scope.FluxSources, scope.Helm)
+}
+
+func awaitSchema(ctx context.Context) {
+	select {
+	case <-time.After(schemaDelay):
+	case <-ctx.Done():
+	}
+}
+
 // addCRDKeepers adds their pauses to the options of env.
 func addCRDKeepers(mgr manager.Manager, env *controller.Env) error {
-	names := []string{api.KustomizationCRD}
-	if env.Options.Scope.Helm {
-		names = append(names, api.HelmReleaseCRD)
-	}
-	for _, name := range names {
+	for _, name := range extendedCRDs(env.Options.Scope) {
 		keeper := &crdKeeper{env: env, name: name, pause: &controller.Pause{}}
 		env.Options.Pauses = append(env.Options.Pauses, keeper.pause)
 		isKept := predicate.NewPredicateFuncs(func(crd client.Object) bool { return crd.GetName() == name })
@@ -65,13 +92,9 @@ func (k *crdKeeper) Reconcile(ctx context.Context, _ reconcile.Request) (reconci
 		return reconcile.Result{}, err
 	}
 	if repair != nil {
-		message := fmt.Sprintf("%s removed Sluice's fields, such as %s, and Sluice has put them back; stop it from applying this CRD", repair.By, repair.Missing)
-		log.FromContext(ctx).Info(message)
-		k.env.Options.Events.Event(repair.CRD, corev1.EventTypeWarning, "FieldsRestored", message)
-		select {
-		case <-time.After(schemaDelay):
-		case <-ctx.Done():
-		}
+		log.FromContext(ctx).Info(repair.Message())
+		k.env.Options.Events.Event(repair.CRD, corev1.EventTypeWarning, "FieldsRestored", repair.Message())
+		awaitSchema(ctx)
 	}
 	k.pause.Set(false)
 	return reconcile.Result{}, nil

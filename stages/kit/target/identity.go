@@ -107,3 +107,30 @@ func (r *Resolver) SameCluster(ctx context.Context, t, other *Target) bool {
 	}
 	return same
 }
+
+// ownClusterID is the [Resolver.ClusterID] of the cluster that Sluice runs in.
+const ownClusterID = "local"
+
+// ClusterID names the cluster that a target leads to, whatever its kubeconfig is called.
+// It returns within seconds, with "" if the cluster does not answer or the user may read no landmark.
+func (r *Resolver) ClusterID(ctx context.Context, t *Target) string {
+	if r.SameCluster(ctx, r.own, t) {
+		return ownClusterID
+	}
+	if uids := t.identity.uids.Load(); uids != nil {
+		for _, mark := range landmarks() {
+			if uid := (*uids)[mark.name]; uid != "" {
+				return string(uid)
+			}
+		}
+	}
+	return ""
+}
+
+// ClusterWithID returns the reference that all kubeconfigs of one [Resolver.ClusterID] have in common.
+func ClusterWithID(id string) ClusterRef {
+	if id == ownClusterID {
+		return ClusterRef{}
+	}
+	return ClusterRef{Kind: "Cluster", Name: id}
+}

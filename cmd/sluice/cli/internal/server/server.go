@@ -23,7 +23,7 @@ import (
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/workers"
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/controller"
-	"github.com/sluice-gitops/sluice/internal/install"
+	"github.com/sluice-gitops/sluice/internal/controller/setup"
 	"github.com/sluice-gitops/sluice/internal/remote/agent"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
@@ -138,8 +138,7 @@ func (s *server) connect(ctx context.Context) (err error) {
 		return err
 	}
 	if s.Roles.Has(workers.ControllerRole) {
-		scope := s.Controller.Scope
-		if err := install.Check(ctx, s.client, scope.FluxSources, scope.Helm); err != nil {
+		if err := setup.CheckCRDs(ctx, s.client, s.Controller.Scope, s.Logger); err != nil {
 			return err
 		}
 	}
