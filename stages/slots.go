@@ -32,7 +32,7 @@ var (
 	OriginsSlot = declare[Origins]("origins", RenderInput|Exported)
 	// VariablesSlot has the values for postBuild substitution.
 	VariablesSlot = declare[Variables]("variables", RenderInput|Exported)
-	// SnapshotSlot has the template and the variables of a member's rollout, so that retention keeps them for other members.
+	// SnapshotSlot has the inputs of a member's rollout, so that retention keeps them for other members.
 	SnapshotSlot = declare[Opaque]("snapshot", 0)
 	// ValuesSlot has what a HelmRelease's spec.valuesFrom found, so that rendering needs no cluster.
 	ValuesSlot = declare[[]ValuesText]("values", RenderInput|Exported)
@@ -108,7 +108,7 @@ var (
 )
 
 // Opaque is the type of a slot whose value only one package reads. That package
-// converts the slot to its own type. The value must hold no digest.
+// converts the slot to its own type. The value must hold no digest that the run's other slots lack.
 type Opaque = json.RawMessage
 
 const tracePrefix = "trace."

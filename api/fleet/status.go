@@ -71,13 +71,13 @@ type Inputs struct {
 	// Template is a digest of the template's spec and the overrides.
 	// +optional
 	Template string `json:"template,omitempty"`
-	// Variables is a keyed digest of what postBuild.substituteFrom names.
+	// Pins is a keyed digest of what postBuild.substituteFrom names, the remote bases, and the plug-ins and flags of serve.
 	// +optional
-	Variables string `json:"variables,omitempty"`
+	Pins string `json:"pins,omitempty"`
 	// Artifact is the digest of the source's artifact.
 	// +optional
 	Artifact string `json:"artifact,omitempty"`
-	// Snapshot is the digest of the template, the overrides and the variables in the log.
+	// Snapshot is the digest of all the inputs in the log.
 	// +optional
 	Snapshot string `json:"snapshot,omitempty"`
 	// Run is the id of a run that rendered the rollout, and so lists the files that it reads.

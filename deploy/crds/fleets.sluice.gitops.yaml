@@ -715,8 +715,8 @@ spec:
                             type: string
                           snapshot:
                             description: |-
-                              Snapshot is the digest of that rollout's template and variables in the log.
-                              Its variables are used in place of what postBuild.substituteFrom names now.
+                              Snapshot is the digest of all that rollout's inputs in the log. They are used in place of
+                              the files, variables, remote bases and plug-ins that there are now.
                             type: string
                         required:
                         - cluster
@@ -1223,21 +1223,22 @@ spec:
                         artifact:
                           description: Artifact is the digest of the source's artifact.
                           type: string
+                        pins:
+                          description: Pins is a keyed digest of what postBuild.substituteFrom
+                            names, the remote bases, and the plug-ins and flags of
+                            serve.
+                          type: string
                         run:
                           description: Run is the id of a run that rendered the rollout,
                             and so lists the files that it reads.
                           type: string
                         snapshot:
-                          description: Snapshot is the digest of the template, the
-                            overrides and the variables in the log.
+                          description: Snapshot is the digest of all the inputs in
+                            the log.
                           type: string
                         template:
                           description: Template is a digest of the template's spec
                             and the overrides.
-                          type: string
-                        variables:
-                          description: Variables is a keyed digest of what postBuild.substituteFrom
-                            names.
                           type: string
                       type: object
                     revision:
@@ -1290,21 +1291,21 @@ spec:
                       artifact:
                         description: Artifact is the digest of the source's artifact.
                         type: string
+                      pins:
+                        description: Pins is a keyed digest of what postBuild.substituteFrom
+                          names, the remote bases, and the plug-ins and flags of serve.
+                        type: string
                       run:
                         description: Run is the id of a run that rendered the rollout,
                           and so lists the files that it reads.
                         type: string
                       snapshot:
-                        description: Snapshot is the digest of the template, the overrides
-                          and the variables in the log.
+                        description: Snapshot is the digest of all the inputs in the
+                          log.
                         type: string
                       template:
                         description: Template is a digest of the template's spec and
                           the overrides.
-                        type: string
-                      variables:
-                        description: Variables is a keyed digest of what postBuild.substituteFrom
-                          names.
                         type: string
                     type: object
                   revision:
@@ -1371,21 +1372,21 @@ spec:
                       artifact:
                         description: Artifact is the digest of the source's artifact.
                         type: string
+                      pins:
+                        description: Pins is a keyed digest of what postBuild.substituteFrom
+                          names, the remote bases, and the plug-ins and flags of serve.
+                        type: string
                       run:
                         description: Run is the id of a run that rendered the rollout,
                           and so lists the files that it reads.
                         type: string
                       snapshot:
-                        description: Snapshot is the digest of the template, the overrides
-                          and the variables in the log.
+                        description: Snapshot is the digest of all the inputs in the
+                          log.
                         type: string
                       template:
                         description: Template is a digest of the template's spec and
                           the overrides.
-                        type: string
-                      variables:
-                        description: Variables is a keyed digest of what postBuild.substituteFrom
-                          names.
                         type: string
                     type: object
                   revision:

@@ -474,8 +474,8 @@ spec:
                     type: string
                   snapshot:
                     description: |-
-                      Snapshot is the digest of that rollout's template and variables in the log.
-                      Its variables are used in place of what postBuild.substituteFrom names now.
+                      Snapshot is the digest of all that rollout's inputs in the log. They are used in place of
+                      the files, variables, remote bases and plug-ins that there are now.
                     type: string
                 required:
                 - cluster

@@ -44,7 +44,7 @@ type Stage struct {
 }
 
 // Run reads [stages.SourceSlot], and fills [stages.TreeSlot] and [stages.SourceDetailsSlot].
-// In the run of a Kustomization, it also fills [stages.RemotesSlot].
+// In the run of a Kustomization, it also fills [stages.RemotesSlot], unless the run started with that.
 func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) {
 	source, err := stages.SourceSlot.Get(ctx, job.Payloads)
 	if err != nil {
@@ -54,7 +54,7 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	if err == nil && job.Kind == helmv2.HelmReleaseKind {
 		return result, helm.CheckLimits(ctx, s.newSession(job.Payloads))
 	}
-	if err != nil || stages.SpecSlot.Digest(job.Payloads) == "" {
+	if err != nil || stages.SpecSlot.Digest(job.Payloads) == "" || stages.RemotesSlot.IsSet(job.Payloads) {
 		return result, err
 	}
 	pinned, err := s.prefetcher.Pin(ctx, job.Payloads, remoteFetcher{s, job})

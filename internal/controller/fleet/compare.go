@@ -4,73 +4,105 @@ import (
 	"context"
 	"errors"
 
+	"github.com/sluice-gitops/sluice/api"
 	fleetv1 "github.com/sluice-gitops/sluice/api/fleet"
-	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/controller/rollout"
-	"github.com/sluice-gitops/sluice/internal/controller/source"
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/kit/filetree"
-	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 	"github.com/sluice-gitops/sluice/store"
 )
 
 // comparison tells whether what a Fleet is offered renders like an earlier rollout.
 type comparison struct {
 	trials   trials
-	view     sourcespec.View
 	offer    fleetv1.Rollout
 	snapshot *rollout.Snapshot
-	clusters []rollout.Cluster
+	members  map[string]*api.Kustomization
 }
 
 // rendersAlike reports false if in doubt, since a needless rollout harms no cluster. It may return [errRendering].
 func (c comparison) rendersAlike(ctx context.Context, earlier fleetv1.Rollout) (bool, error) {
-	if earlier.Inputs.Run == "" {
-		return false, nil
+	if earlier.Inputs.Snapshot == "" {
+		return c.rendersLikeMembers(ctx, earlier.ID)
 	}
 	env := c.trials.env
-	artifact, _, err := source.Artifact(ctx, env, c.view)
+	rendered, err := c.payloadsOf(ctx, earlier.Inputs.Run)
 	if err != nil {
 		return false, err
 	}
-	if artifact.Revision != c.offer.Revision {
-		return false, bus.ErrConflict // the log is ahead of the source's status
-	}
-	events, err := env.Engine.Log.Run(ctx, earlier.Inputs.Run)
-	if errors.Is(err, store.ErrNoRun) {
-		return false, nil
-	}
+	ofRun, err := ReadSnapshot(ctx, env, stages.SnapshotSlot.Digest(rendered))
 	if err != nil {
 		return false, err
 	}
-	rendered := env.RunOf(events...).Payloads()
-	if !stages.SnapshotSlot.IsSet(rendered) { // the run is an earlier release's
-		stages.SnapshotSlot.Refer(rendered, earlier.Inputs.Snapshot)
-	}
-	if stages.SnapshotSlot.Digest(rendered) == c.offer.Inputs.Snapshot {
-		if unchanged, err := readsUnchanged(ctx, rendered, artifact); unchanged || err != nil {
+	if ofRun != nil {
+		if unchanged, err := c.onlyUnreadFilesDiffer(ctx, rendered, *ofRun); unchanged || err != nil {
 			return unchanged, err
 		}
 	}
-	snapshot, err := ReadSnapshot(ctx, env, stages.SnapshotSlot.Digest(rendered))
-	if snapshot == nil {
+	before, err := ReadSnapshot(ctx, env, earlier.Inputs.Snapshot)
+	switch {
+	case err != nil:
 		return false, err
+	case before != nil:
+		return c.trials.alike(ctx, before, c.snapshot)
+	case ofRun != nil:
+		return c.trials.alike(ctx, ofRun, c.snapshot)
 	}
-	before := renderInputs{filetree.Artifact{Revision: events.First().Revision, Tree: stages.TreeSlot.Digest(rendered)}, snapshot}
-	return c.trials.alike(ctx, c.clusters, before, renderInputs{artifact, c.snapshot})
+	// The log is lost. A rollout would bring back the files that a rollback has rejected.
+	return rollout.IsTakenBack(c.trials.fleet.Status, earlier) && rollout.HaveSameFiles(earlier, c.offer), nil
 }
 
-// readsUnchanged reports whether an artifact has all the files that a render read. The members of a Fleet all read the same.
-func readsUnchanged(ctx context.Context, rendered *stages.Payloads, artifact filetree.Artifact) (bool, error) {
-	if stages.RemotesSlot.IsSet(rendered) { // a remote base may have moved
-		return false, nil
+// payloadsOf returns none for a run that the log lacks.
+func (c comparison) payloadsOf(ctx context.Context, run string) (*stages.Payloads, error) {
+	env := c.trials.env
+	if run == "" {
+		return env.Engine.NewPayloads(), nil
 	}
-	reads, readsErr := stages.ReadsSlot.Get(ctx, rendered)
-	before, beforeErr := stages.ReadTree(ctx, rendered)
-	after, afterErr := stages.GetTree(ctx, rendered.Content, artifact.Tree)
-	err := errors.Join(readsErr, beforeErr, afterErr)
-	if store.Lost(err) || errors.Is(err, stages.ErrEmptySlot) {
-		return false, nil
+	events, err := env.Engine.Log.Run(ctx, run)
+	if errors.Is(err, store.ErrNoRun) {
+		return env.Engine.NewPayloads(), nil
 	}
-	return err == nil && reads.Unchanged(before, after), err
+	if err != nil {
+		return nil, err
+	}
+	return env.RunOf(events...).Payloads(), nil
+}
+
+func (c comparison) onlyUnreadFilesDiffer(ctx context.Context, rendered *stages.Payloads, then rollout.Snapshot) (bool, error) {
+	pins, err := pinsOf(ctx, c.trials.env, then)
+	if err != nil || pins != c.offer.Inputs.Pins || !stages.ObjectsSlot.IsSet(rendered) {
+		return false, err
+	}
+	return readsUnchanged(ctx, rendered, c.snapshot.Artifact.Tree)
+}
+
+// rendersLikeMembers is for a rollout of an earlier release, which has no snapshot. Only its members' renders show what it was.
+func (c comparison) rendersLikeMembers(ctx context.Context, id string) (bool, error) {
+	compared := map[string]bool{}
+	var unfinished error
+	for _, cluster := range c.trials.clusters {
+		member := c.members[cluster.Name]
+		wanted, err := rollout.Member(c.trials.fleet, cluster, fleetv1.Rollout{})
+		if err != nil || member == nil || member.Spec.Member.Rollout != id {
+			continue
+		}
+		variant := rollout.Variant(wanted)
+		if compared[variant] || rollout.Variant(member) != variant {
+			continue
+		}
+		own, err := OwnRender(ctx, c.trials.env, member)
+		if err != nil {
+			return false, err
+		}
+		if own == nil {
+			continue
+		}
+		compared[variant] = true
+		same, err := c.trials.gives(ctx, wanted, c.snapshot, *own)
+		if errors.Is(err, errRendering) {
+			unfinished = err
+		} else if !same {
+			return false, err
+		}
+	}
+	return unfinished == nil, unfinished
 }

@@ -1,6 +1,6 @@
 // Package fleet reconciles Fleets. A Fleet applies nothing itself: it gives each cluster a
-// Kustomization, its member, and moves that to a new rollout when its turn comes. Its
-// own runs only render, to tell whether a commit or a variable calls for a rollout.
+// Kustomization, its member, and moves that to a new rollout when its turn comes. A rollout
+// pins all that a render reads. The Fleet's own runs only fetch and render, to tell whether a change calls for one.
 //
 // Package rollout decides whose turn it is. Start at [Controller.Reconcile].
 package fleet
@@ -60,10 +60,11 @@ func (c *Controller) reconcile(ctx context.Context, f *fleetv1.Fleet) (time.Dura
 	}
 	next, err := c.plan(ctx, f, members)
 	if errors.Is(err, errRendering) {
-		return 0, nil
+		return next.Wait, nil
 	}
 	if notReady, ok := errors.AsType[*decision.NotReadyError](err); ok {
-		return c.block(ctx, f, notReady)
+		wait, err := c.block(ctx, f, notReady)
+		return decision.Sooner(wait, next.Wait), err
 	}
 	if err != nil {
 		return 0, err
@@ -76,33 +77,41 @@ func (c *Controller) reconcile(ctx context.Context, f *fleetv1.Fleet) (time.Dura
 	return next.Wait, c.act(ctx, f, next)
 }
 
+// step is what a Fleet should do now. Behind says why its rollout may not be the newest.
+type step struct {
+	rollout.Step
+	behind *decision.NotReadyError
+}
+
 // plan observes the source and the clusters, and returns the step that is due, or a [decision.NotReadyError].
-func (c *Controller) plan(ctx context.Context, f *fleetv1.Fleet, members map[string]*api.Kustomization) (rollout.Step, error) {
+func (c *Controller) plan(ctx context.Context, f *fleetv1.Fleet, members map[string]*api.Kustomization) (step, error) {
 	view, err := c.sourceView(ctx, f)
 	if err != nil {
-		return rollout.Step{}, err
+		return step{}, err
 	}
 	seen := rollout.Observed{Members: members}
 	seen.Clusters, err = c.clustersOf(ctx, f, members)
 	if err != nil {
-		return rollout.Step{}, err
+		return step{}, err
 	}
-	seen.Target, err = c.target(ctx, f, view, seen)
+	target, err := c.target(ctx, f, view, seen)
 	if err != nil {
-		return rollout.Step{}, err
+		return step{Step: rollout.Step{Wait: target.wait}}, err
 	}
+	seen.Target = target.rollout
 	if good := rollout.LastGood(f.Status, seen.Target); good != nil {
 		seen.Good, err = ReadSnapshot(ctx, c.env, good.Inputs.Snapshot)
 		if err != nil {
-			return rollout.Step{}, err
+			return step{}, err
 		}
 	}
 	next, err := rollout.Next(f, seen)
 	if err != nil {
-		return rollout.Step{}, invalid(err.Error())
+		return step{}, invalid(err.Error())
 	}
 	next.AddRemovals(f, seen.Clusters, members, !c.env.Options.Guard.Off, time.Now())
-	return next, nil
+	next.Wait = decision.Sooner(next.Wait, target.wait)
+	return step{next, target.behind}, nil
 }
 
 func invalid(message string) error {
@@ -130,10 +139,10 @@ func (c *Controller) sourceView(ctx context.Context, f *fleetv1.Fleet) (sourcesp
 }
 
 // act saves the status first: a member must not move to a rollout that a restart would know nothing of.
-func (c *Controller) act(ctx context.Context, f *fleetv1.Fleet, next rollout.Step) error {
+func (c *Controller) act(ctx context.Context, f *fleetv1.Fleet, next step) error {
 	status := c.newStatus(f)
 	f.Status = *next.Status.DeepCopy()
-	markPhase(f, next.Message)
+	markPhase(f, next.Message, next.behind)
 	if err := status.Save(ctx); err != nil {
 		return err
 	}
@@ -172,7 +181,7 @@ func (c *Controller) dissolve(ctx context.Context, f *fleetv1.Fleet, members map
 		policy = kustomizev1.DeletionPolicyOrphan
 	}
 	if len(members) > 0 {
-		return c.act(ctx, f, rollout.Dissolve(f, members, policy))
+		return c.act(ctx, f, step{Step: rollout.Dissolve(f, members, policy)})
 	}
 	return c.finalize(ctx, f, deletedWith)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	fleetv1 "github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/decision"
 )
 
 func (c *Controller) newStatus(f *fleetv1.Fleet) *controller.Status[*fleetv1.Fleet] {
@@ -19,15 +20,20 @@ func (c *Controller) newStatus(f *fleetv1.Fleet) *controller.Status[*fleetv1.Fle
 	})
 }
 
-func markPhase(f *fleetv1.Fleet, message string) {
+func markPhase(f *fleetv1.Fleet, message string, behind *decision.NotReadyError) {
 	state := controller.ConditionsOf(f)
 	reason := string(f.Status.Phase)
 	f.Status.ObservedGeneration = f.Generation
-	switch f.Status.Phase {
-	case fleetv1.Complete:
-		state.MarkReady(reason, message)
-	case fleetv1.Halted, fleetv1.RolledBack:
+	if behind != nil {
+		message += "; " + behind.Message
+	}
+	switch phase := f.Status.Phase; {
+	case phase == fleetv1.Halted || phase == fleetv1.RolledBack:
 		state.MarkStalled(reason, message)
+	case behind != nil:
+		state.MarkFailed(behind.Reason, message)
+	case phase == fleetv1.Complete:
+		state.MarkReady(reason, message)
 	default:
 		state.MarkProgressing(message, message)
 		state.Set(meta.ReadyCondition, metav1.ConditionUnknown, reason, message)

@@ -3,40 +3,72 @@ package fleet
 import (
 	"context"
 	"errors"
+	"time"
 
+	"github.com/fluxcd/pkg/apis/meta"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
 	fleetv1 "github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/internal/controller/rollout"
+	"github.com/sluice-gitops/sluice/internal/controller/source"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// target returns the rollout that is due, with its snapshot stored.
-func (c *Controller) target(ctx context.Context, f *fleetv1.Fleet, view sourcespec.View, seen rollout.Observed) (fleetv1.Rollout, error) {
-	snapshot, err := c.takeSnapshot(ctx, f)
-	if err != nil {
-		return fleetv1.Rollout{}, err
+// sourcePoll is for a source's download, whose end no watch of the Fleet announces.
+const sourcePoll = time.Second
+
+// due is the rollout that a Fleet should be at.
+type due struct {
+	rollout fleetv1.Rollout
+	// behind says why the rollout may not be the newest, if a fetch has failed.
+	behind *decision.NotReadyError
+	// wait, if set, is when to look again. It also comes with an error.
+	wait time.Duration
+}
+
+// target returns the rollout that is due. While the inputs of the next cannot be fetched, that is the current one.
+func (c *Controller) target(ctx context.Context, f *fleetv1.Fleet, view sourcespec.View, seen rollout.Observed) (due, error) {
+	snapshot, wait, err := c.takeSnapshot(ctx, f, view)
+	result := due{rollout: *f.Status.Rollout.DeepCopy(), wait: wait}
+	notReady, isMissing := errors.AsType[*decision.NotReadyError](err)
+	if !isMissing {
+		if err == nil {
+			result.rollout, err = c.rolloutOf(ctx, f, view, snapshot, seen)
+		}
+		return result, err
 	}
+	current, err := ReadSnapshot(ctx, c.env, result.rollout.Inputs.Snapshot)
+	canGoOn := current != nil && result.rollout.Inputs.Template == rollout.New(f, meta.Artifact{}, "").Inputs.Template
+	switch {
+	case err != nil:
+	case notReady.InProgress() && !canGoOn:
+		err = errRendering
+	case !canGoOn:
+		err = notReady
+	case !notReady.InProgress():
+		result.behind = notReady
+	}
+	return result, err
+}
+
+// rolloutOf stores a snapshot, and returns its rollout: the current one, if that renders the same.
+func (c *Controller) rolloutOf(ctx context.Context, f *fleetv1.Fleet, view sourcespec.View, snapshot rollout.Snapshot, seen rollout.Observed) (fleetv1.Rollout, error) {
 	stored := c.env.Engine.Payloads(store.Entry{})
-	var variables string
-	if len(snapshot.Data) > 0 {
-		// The log's digests are keyed, so the status gives no way to guess a value.
-		err = rollout.SnapshotSlot.Put(ctx, stored, rollout.Snapshot{Data: snapshot.Data})
-		variables = rollout.SnapshotSlot.Digest(stored)
-	}
+	pins, err := pinsOf(ctx, c.env, snapshot)
 	if err := errors.Join(err, rollout.SnapshotSlot.Put(ctx, stored, snapshot)); err != nil {
 		return fleetv1.Rollout{}, err
 	}
-	offer := rollout.New(f, *view.GetArtifact(), variables)
+	offer := rollout.New(f, *view.GetArtifact(), pins)
 	offer.Inputs.Snapshot = rollout.SnapshotSlot.Digest(stored)
 
-	compare := comparison{trials: trials{c.env, f}, view: view, offer: offer, snapshot: &snapshot, clusters: seen.Clusters}
+	compare := comparison{trials: trials{c.env, f, seen.Clusters}, offer: offer, snapshot: &snapshot, members: seen.Members}
 	known := *f
 	known.Status.Rollout.Inputs.Run, err = c.renderingRun(ctx, f.Status.Rollout, offer, seen.Members)
 	target := rollout.Target(&known, offer, func(earlier fleetv1.Rollout) (alike bool) {
@@ -45,22 +77,50 @@ func (c *Controller) target(ctx context.Context, f *fleetv1.Fleet, view sourcesp
 		}
 		return alike
 	})
+	if err == nil && len(snapshot.Renderer.Plugins) > 0 && offer.Inputs.Snapshot != f.Status.Rollout.Inputs.Snapshot {
+		err = compare.trials.renderAll(ctx, &snapshot)
+	}
 	return target, err
 }
 
-func (c *Controller) takeSnapshot(ctx context.Context, f *fleetv1.Fleet) (rollout.Snapshot, error) {
-	snapshot := rollout.Snapshot{Template: f.Spec.Template.Spec, Overrides: f.Spec.Overrides, Data: map[string]map[string]stages.Variable{}}
+// pinsOf returns the digest of a snapshot's inputs beside the Fleet and its source, or "" if it has
+// none. The log's digests are keyed, so the status gives no way to guess a value.
+func pinsOf(ctx context.Context, env *controller.Env, snapshot rollout.Snapshot) (string, error) {
+	if len(snapshot.Data) == 0 && snapshot.Remotes == "" && snapshot.Renderer.Equal(rollout.Renderer{}) {
+		return "", nil
+	}
+	unstored := env.Engine.NewDeferredPayloads()
+	err := rollout.SnapshotSlot.Put(ctx, unstored, rollout.Snapshot{Data: snapshot.Data, Remotes: snapshot.Remotes, Renderer: snapshot.Renderer})
+	return rollout.SnapshotSlot.Digest(unstored), err
+}
+
+// takeSnapshot also returns when to take the next. The error is a [decision.NotReadyError] while files are missing.
+func (c *Controller) takeSnapshot(ctx context.Context, f *fleetv1.Fleet, view sourcespec.View) (snapshot rollout.Snapshot, wait time.Duration, err error) {
+	snapshot = rollout.Snapshot{Template: f.Spec.Template.Spec, Overrides: f.Spec.Overrides, Renderer: currentRenderer(c.env, f)}
+	snapshot.Artifact, err = source.ShownArtifact(ctx, c.env, view)
+	if err != nil {
+		return snapshot, sourcePoll, err
+	}
+	snapshot.Remotes, wait, err = pinRemotes(ctx, c.env, f, snapshot.Artifact)
+	if err == nil {
+		snapshot.Data, err = c.readVariables(ctx, f)
+	}
+	return snapshot, wait, err
+}
+
+func (c *Controller) readVariables(ctx context.Context, f *fleetv1.Fleet) (map[string]map[string]stages.Variable, error) {
+	all := map[string]map[string]stages.Variable{}
 	for _, reference := range variableSources(f) {
 		data, err := reconciler.ReadData(ctx, c.env, f.Namespace, reference)
 		if apierrors.IsNotFound(err) {
 			continue // the members report it, unless it is optional
 		}
 		if err != nil {
-			return snapshot, err
+			return nil, err
 		}
-		snapshot.Data[reference.Kind+"/"+reference.Name] = data
+		all[reference.Kind+"/"+reference.Name] = data
 	}
-	return snapshot, nil
+	return all, nil
 }
 
 func variableSources(object client.Object) (references []controller.Reference) {

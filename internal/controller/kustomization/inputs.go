@@ -55,7 +55,7 @@ func gatherInputs(ctx context.Context, env *controller.Env, k *api.Kustomization
 		}
 		return in
 	}
-	in.err = in.addRender(ctx, env, k, newest)
+	in.err = in.addRender(ctx, env, k)
 	return duringRollback(ctx, env, k, newest, in)
 }
 
@@ -66,25 +66,33 @@ func newInputs(ctx context.Context, env *controller.Env, k *api.Kustomization) r
 	return in
 }
 
-func (in *runInputs) addRender(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run) error {
-	own, err := newestOfRollout(ctx, env, k, newest)
+func (in *runInputs) addRender(ctx context.Context, env *controller.Env, k *api.Kustomization) error {
+	artifact, origin, err := readArtifact(ctx, env, k)
 	if err != nil {
 		return err
 	}
-	artifact, origin, err := readArtifact(ctx, env, k, own)
-	if err != nil {
-		return err
+	spec := env.Options.SpecOf(k)
+	var pinned *pins
+	if hasRollout(k) {
+		pinned, err = readPins(ctx, env, k)
+		if err != nil {
+			return err
+		}
+		if pinned.Artifact != artifact {
+			origin = ""
+		}
+		artifact = pinned.Artifact
+		spec = pinned.Renderer.SpecOf(k)
 	}
 	in.revision = artifact.Revision
 	in.sourceRevision = artifact.Revision
 	if err := checkTarget(ctx, env, k); err != nil {
 		return err
 	}
-	variables, err := variablesOfRollout(ctx, env, k, own, in.payloads)
+	variables, err := variablesOf(ctx, env, k, pinned)
 	if err != nil {
 		return err
 	}
-	spec := env.Options.SpecOf(k)
 	in.work = applying(&k.Spec)
 	in.work.Render = true
 	in.work.Decrypt = k.Spec.Decryption != nil
@@ -92,12 +100,16 @@ func (in *runInputs) addRender(ctx context.Context, env *controller.Env, k *api.
 	if origin != "" {
 		err = stages.SourceOriginSlot.Put(ctx, in.payloads, origin)
 	}
-	return errors.Join(err,
+	err = errors.Join(err,
 		stages.SourceSlot.Put(ctx, in.payloads, sourcespec.Source{Artifact: &artifact}),
 		stages.SpecSlot.Put(ctx, in.payloads, spec),
 		stages.VariablesSlot.Put(ctx, in.payloads, variables),
 		env.PutCredentials(ctx, in.payloads, k.Namespace, credentialsOf(k)),
 	)
+	if err != nil || pinned == nil {
+		return err
+	}
+	return pinned.complete(ctx, env, k, in.payloads)
 }
 
 // applying returns the work that a spec asks for after its render.
@@ -108,8 +120,8 @@ func applying(spec *api.KustomizationSpec) stages.Work {
 
 func checksHealth(spec *api.KustomizationSpec) bool { return spec.Wait || len(spec.HealthChecks) > 0 }
 
-// readArtifact returns the files to render, and the commit that they were made from, if the artifact names one.
-func readArtifact(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run) (_ filetree.Artifact, origin string, err error) {
+// readArtifact returns the files that the source offers, and the commit that they were made from, if the artifact names one.
+func readArtifact(ctx context.Context, env *controller.Env, k *api.Kustomization) (_ filetree.Artifact, origin string, err error) {
 	ref := controller.SourceOf(k.Namespace, &k.Spec)
 	view, err := source.Get(ctx, env, ref)
 	if apierrors.IsNotFound(err) {
@@ -119,13 +131,6 @@ func readArtifact(ctx context.Context, env *controller.Env, k *api.Kustomization
 		return filetree.Artifact{}, "", err
 	}
 	current, metadata, err := source.Artifact(ctx, env, view)
-	if err != nil || k.Spec.Member == nil {
-		return current, metadata[originKey], err
-	}
-	pinned, err := artifactOfRollout(ctx, env, k, newest, current)
-	if pinned != current {
-		return pinned, "", err
-	}
 	return current, metadata[originKey], err
 }
 
@@ -140,6 +145,19 @@ func checkTarget(ctx context.Context, env *controller.Env, k *api.Kustomization)
 	}
 	return err
 }
+
+// variablesOf returns the variables of a member as its rollout recorded them, and those of any other Kustomization as they are now.
+func variablesOf(ctx context.Context, env *controller.Env, k *api.Kustomization, pinned *pins) (stages.Variables, error) {
+	if pinned != nil {
+		return pinned.readVariables(ctx, k)
+	}
+	return readVariables(ctx, k, func(ctx context.Context, namespace string, reference controller.Reference) (map[string]stages.Variable, error) {
+		return reconciler.ReadData(ctx, env, namespace, reference)
+	})
+}
+
+// dataReader returns the data of a ConfigMap or a Secret.
+type dataReader func(ctx context.Context, namespace string, reference controller.Reference) (map[string]stages.Variable, error)
 
 func readVariables(ctx context.Context, k *api.Kustomization, read dataReader) (stages.Variables, error) {
 	variables, err := resolve.Variables(k.Spec.PostBuild, func(from kustomizev1.SubstituteReference) (map[string]stages.Variable, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/fleet"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/stages"
 )
@@ -28,7 +29,7 @@ func (c *Controller) newPlan(ctx context.Context, k *api.Kustomization, previous
 		plan.Reuses = inputs.hold.Rollback.Run
 	case controller.IsDeleted(k):
 	case k.Spec.Member != nil:
-		err = putFleetOrigins(ctx, c.env, k, plan.Inputs)
+		err = fleet.PutOrigins(ctx, c.env, k, plan.Inputs)
 	default:
 		err = c.origins.Put(ctx, plan.Inputs, controller.ApplierOf(k), previous)
 	}
@@ -38,6 +39,9 @@ func (c *Controller) newPlan(ctx context.Context, k *api.Kustomization, previous
 	work := inputs.work
 	work.LivePatches = work.LivePatches || len(k.Status.LivePatched) > 0 || stages.ClaimsSlot.IsSet(plan.Inputs)
 	plan.Route = stages.Route(work)
+	if work.Render && hasRollout(k) {
+		return withRecordedRender(ctx, c.env, k, plan)
+	}
 
 	rendered, hasRender := previous.Render()
 	trusted := c.baselines.get(client.ObjectKeyFromObject(k)).isTrusted(k, time.Now())

@@ -3,7 +3,6 @@ package kustomization
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"sync"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/fleet"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -55,7 +55,7 @@ func (s *sharedRenders) start(ctx context.Context, env *controller.Env, k *api.K
 	shared := s.of(key)
 	shared.mutex.Lock()
 	defer shared.mutex.Unlock()
-	// Keys, remote bases and the store itself may have changed, so a render is good for one interval, and not for a request.
+	// Keys and the store itself may have changed, so a render is good for one interval, and not for a request.
 	trigger := decision.Trigger(plan.Reason)
 	if time.Since(shared.started) < k.Spec.Interval.Duration && trigger != decision.Requested && trigger != decision.Retry {
 		events, err := env.Engine.Log.Run(ctx, shared.run)
@@ -84,9 +84,7 @@ func sharingKey(ctx context.Context, plan engine.Plan) ([sha256.Size]byte, error
 	if err != nil {
 		return [sha256.Size]byte{}, err
 	}
-	spec.Kustomization.KubeConfig = nil
-	spec.Kustomization.Member = &api.Membership{Fleet: spec.Kustomization.Member.Fleet}
-	encoded, err := json.Marshal(spec)
-	inputs := plan.Object.Namespace + stages.SourceSlot.Digest(plan.Inputs) + stages.VariablesSlot.Digest(plan.Inputs) + stages.OriginsSlot.Digest(plan.Inputs)
-	return sha256.Sum256(append(encoded, inputs...)), err
+	inputs := plan.Object.Namespace + stages.SourceSlot.Digest(plan.Inputs) + stages.RemotesSlot.Digest(plan.Inputs) +
+		stages.VariablesSlot.Digest(plan.Inputs) + stages.OriginsSlot.Digest(plan.Inputs)
+	return sha256.Sum256(append(fleet.RenderKey(spec), inputs...)), nil
 }

@@ -22,7 +22,7 @@ var (
 	histories = flag.Uint64("histories", 200, "how many histories to play")
 )
 
-// history plays commits, people and clusters against the plan. It keeps its own account of what failed where.
+// history plays commits, plug-ins, people and clusters against the plan. It keeps its own account of what failed where.
 type history struct {
 	*world
 	dice     *rand.Rand
@@ -63,11 +63,14 @@ func (h *history) note(format string, args ...any) {
 	h.events = append(h.events, fmt.Sprintf(format, args...))
 }
 
+// render returns what the newest inputs give.
+func (h *history) render() string { return renderOf(h.snapshotAt(h.revision)) }
+
 func (h *history) story() string { return strings.Join(h.events, "\n") }
 
 func (h *history) disturb(serial int) {
 	ring := fmt.Sprint(h.dice.IntN(3))
-	event := h.dice.IntN(10)
+	event := h.dice.IntN(11)
 	switch {
 	case event == 0:
 		h.revision = fmt.Sprintf("%d+%d", h.dice.IntN(5), serial) // often a render that has been there before
@@ -75,6 +78,9 @@ func (h *history) disturb(serial int) {
 	case event == 1:
 		h.revision = fmt.Sprintf("%s+%d", renderOf(h.revision), serial)
 		h.note("commit %s", h.revision)
+	case event == 10:
+		h.pins = fmt.Sprintf("%d+%d", h.dice.IntN(2), serial)
+		h.note("a plug-in or a remote base changes to %s", h.pins)
 	case event == 2 || len(h.clusters) == 0:
 		name := fmt.Sprintf("%d-%d", h.dice.IntN(3), h.dice.IntN(4)) // often one that has left
 		if !slices.ContainsFunc(h.clusters, func(c Cluster) bool { return c.Name == name }) {
@@ -113,7 +119,7 @@ func (h *history) skipFailures() {
 	var entries []string
 	for _, failure := range h.fleet.Status.Rollout.Failures {
 		entries = append(entries, Approval(h.fleet.Status.Rollout, failure.Cluster))
-		delete(h.failed, [2]string{renderOf(h.revision), failure.Cluster})
+		delete(h.failed, [2]string{h.render(), failure.Cluster})
 	}
 	h.fleet.Annotations = map[string]string{fleet.SkipAnnotation: strings.Join(entries, ",")}
 	h.note("a person skips %v", entries)
@@ -123,13 +129,15 @@ func (h *history) reconcile() {
 	before := maps.Clone(h.members)
 	for _, name := range h.step(h.revision) {
 		member := h.members[name]
-		h.note("%s is given %s", name, member.Spec.Member.Revision)
+		h.note("%s is given %s", name, member.Spec.Member.Snapshot)
 		if old := before[name]; old == nil || old.Spec.Member.Rollout != member.Spec.Member.Rollout {
 			h.wantCleared(member)
+		} else {
+			require.Equal(h, renderOf(old.Spec.Member.Snapshot), renderOf(member.Spec.Member.Snapshot), "%s\nwithin one rollout", h.story())
 		}
 	}
 	if h.fleet.Status.Rollout.Completed {
-		h.completed[renderOf(h.revision)] = true
+		h.completed[h.render()] = true
 	}
 }
 
@@ -139,7 +147,7 @@ func (h *history) runMember(cluster Cluster) {
 	if member == nil || member.Status.ObservedGeneration == member.Generation {
 		return
 	}
-	attempt := [2]string{renderOf(member.Spec.Member.Revision), cluster.Name}
+	attempt := [2]string{renderOf(member.Spec.Member.Snapshot), cluster.Name}
 	if _, known := h.breaks[attempt]; !known {
 		h.breaks[attempt] = h.dice.IntN(5) == 0
 	}
@@ -175,7 +183,7 @@ func (h *history) waveOf(name string) string {
 }
 
 func (h *history) wantCleared(member *api.Kustomization) {
-	render := renderOf(member.Spec.Member.Revision)
+	render := renderOf(member.Spec.Member.Snapshot)
 	for attempt, wave := range h.failed {
 		if attempt[0] == render && !h.completed[render] && h.waveOf(member.Spec.Member.Cluster) > wave {
 			require.Fail(h, "a render that failed has reached a later wave", "%s\nbut %v failed in wave %s", h.story(), attempt, wave)
@@ -194,7 +202,7 @@ func (h *history) wantRecovery() {
 			h.skipFailures()
 		}
 		for _, cluster := range h.clusters {
-			h.breaks[[2]string{h.revision, cluster.Name}] = false
+			h.breaks[[2]string{h.render(), cluster.Name}] = false
 			h.runMember(cluster)
 		}
 	}

@@ -29,7 +29,7 @@ const (
 	digestAnnotation = "sluice.gitops/member-digest"
 )
 
-func digestOf[T fleet.Spec | *api.Kustomization | []string](value T, salt string) string {
+func digestOf[T fleet.Spec | *api.Kustomization | []string | map[string]string](value T, salt string) string {
 	encoded, _ := json.Marshal(value) // API types always encode
 	sum := sha256.Sum256(append(encoded, salt...))
 	return hex.EncodeToString(sum[:5])
@@ -37,6 +37,11 @@ func digestOf[T fleet.Spec | *api.Kustomization | []string](value T, salt string
 
 // MemberName returns the name of the Kustomization that a Fleet makes for a cluster.
 func MemberName(f *fleet.Fleet, cluster string) string { return f.Name + "." + cluster }
+
+// Variant is equal for the members of a rollout that have the same overrides.
+func Variant(member *api.Kustomization) string {
+	return digestOf(map[string]string(labels.Merge(member.Spec.Member.Origins, nil)), "") // the API server drops an empty map
+}
 
 // Member returns the Kustomization that brings a cluster to a rollout.
 func Member(f *fleet.Fleet, cluster Cluster, to fleet.Rollout) (*api.Kustomization, error) {

@@ -24,6 +24,8 @@ type world struct {
 	members  map[string]*api.Kustomization
 	// updating are the members that have been written, and have yet to report.
 	updating []*api.Kustomization
+	// pins stands for the variables, remote bases and plug-ins. Like a revision, it may change and render the same.
+	pins string
 }
 
 // newWorld has one wave for each of sizes, whose clusters are called WAVE-N.
@@ -40,9 +42,18 @@ func newWorld(t *testing.T, sizes ...int) *world {
 	return w
 }
 
+func (w *world) offer(revision string) fleet.Rollout {
+	offer := New(w.fleet, meta.Artifact{Revision: revision}, w.pins)
+	offer.Inputs.Snapshot = w.snapshotAt(revision)
+	return offer
+}
+
 // step returns the clusters whose turn has come.
 func (w *world) step(revision string) (written []string) {
-	target := Target(w.fleet, New(w.fleet, meta.Artifact{Revision: revision}, ""), func(earlier fleet.Rollout) bool { return renderOf(earlier.Revision) == renderOf(revision) })
+	offer := w.offer(revision)
+	target := Target(w.fleet, offer, func(earlier fleet.Rollout) bool {
+		return renderOf(earlier.Inputs.Snapshot) == renderOf(offer.Inputs.Snapshot)
+	})
 	step, err := Next(w.fleet, Observed{Clusters: w.clusters, Members: w.members, Target: target, Good: &Snapshot{}})
 	require.NoError(w, err)
 	w.fleet.Status = step.Status
@@ -69,6 +80,11 @@ func report(member *api.Kustomization, status metav1.ConditionStatus, reason str
 func renderOf(revision string) string {
 	render, _, _ := strings.Cut(revision, "+")
 	return render
+}
+
+// snapshotAt returns a name for all the inputs, which renderOf understands.
+func (w *world) snapshotAt(revision string) string {
+	return renderOf(revision) + "/" + renderOf(w.pins) + "+" + revision + w.pins
 }
 
 func reportReturn(member *api.Kustomization) {

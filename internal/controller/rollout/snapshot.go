@@ -10,17 +10,30 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 )
 
 // SnapshotSlot is [stages.SnapshotSlot] with its type.
 var SnapshotSlot = stages.Slot[Snapshot](stages.SnapshotSlot)
 
-// Snapshot is all that a rollout renders from, but the files. It holds secrets, so it is in the log and not in the status.
+// Snapshot is all that a rollout renders from. It holds secrets, so it is in the log and not in the status.
+// Each run that has a snapshot also has its artifact and remotes in their own slots, where retention finds them.
 type Snapshot struct {
 	Template  api.KustomizationSpec `json:"template"`
 	Overrides []fleet.Override      `json:"overrides,omitempty"`
 	// Data has each object of the template's substituteFrom that exists, by Kind/name.
-	Data map[string]map[string]stages.Variable `json:"data,omitempty"`
+	Data     map[string]map[string]stages.Variable `json:"data,omitempty"`
+	Artifact filetree.Artifact                     `json:"artifact,omitzero"`
+	// Remotes is the digest of the remote bases, if there are any.
+	Remotes  string   `json:"remotes,omitempty"`
+	Renderer Renderer `json:"renderer,omitzero"`
+}
+
+// ReferToRemotes gives a run the snapshot's remote bases, so that it fetches none.
+func (s *Snapshot) ReferToRemotes(inputs *stages.Payloads) {
+	if s.Remotes != "" {
+		stages.RemotesSlot.Refer(inputs, s.Remotes)
+	}
 }
 
 // Read returns the data of a ConfigMap or Secret, or the error that the API server gave for it.

@@ -77,7 +77,7 @@ func TestNext(t *testing.T) {
 				if state == untouched {
 					continue
 				}
-				member, err := Member(w.fleet, w.clusters[i], New(w.fleet, meta.Artifact{Revision: "r1"}, ""))
+				member, err := Member(w.fleet, w.clusters[i], w.offer("r1"))
 				require.NoError(t, err)
 				w.members[w.clusters[i].Name] = member
 				switch state {

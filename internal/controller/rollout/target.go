@@ -12,28 +12,27 @@ import (
 const maxFailedRollouts = 10
 
 // New returns the rollout of the Fleet's template and overrides at an artifact of its source.
-// Variables is a digest of what the template's substituteFrom names, or "".
-func New(f *fleet.Fleet, artifact meta.Artifact, variables string) fleet.Rollout {
+// Pins is the digest of [fleet.Inputs], or "".
+func New(f *fleet.Fleet, artifact meta.Artifact, pins string) fleet.Rollout {
 	spec := fleet.Spec{Template: fleet.Template{Spec: f.Spec.Template.Spec}, Overrides: f.Spec.Overrides}
 	return fleet.Rollout{
-		ID:       digestOf(spec, artifact.Revision+" "+artifact.Digest+variables),
+		ID:       digestOf(spec, artifact.Revision+" "+artifact.Digest+pins),
 		Revision: artifact.Revision,
-		Inputs:   fleet.Inputs{Template: digestOf(spec, ""), Variables: variables, Artifact: artifact.Digest},
+		Inputs:   fleet.Inputs{Template: digestOf(spec, ""), Pins: pins, Artifact: artifact.Digest},
 	}
 }
 
 // Target returns the rollout that is due: the current one, if the offered one renders the same.
-// rendersAlike is asked about earlier rollouts that have the offer's template, but other files or variables.
+// rendersAlike is asked about earlier rollouts that have the offer's template, but other files or pins, or no record of them.
 func Target(f *fleet.Fleet, offer fleet.Rollout, rendersAlike func(fleet.Rollout) bool) fleet.Rollout {
 	isAlike := func(earlier fleet.Rollout) bool {
-		if earlier.Inputs.Template == "" { // an earlier release recorded only the id, which left the variables out
-			return earlier.ID == New(f, meta.Artifact{Revision: offer.Revision, Digest: offer.Inputs.Artifact}, "").ID
+		if earlier.Inputs.Template == "" { // an earlier release recorded only the id, which left the pins out
+			return earlier.ID == New(f, meta.Artifact{Revision: offer.Revision, Digest: offer.Inputs.Artifact}, "").ID && rendersAlike(earlier)
 		}
 		if earlier.Inputs.Template != offer.Inputs.Template {
 			return false
 		}
-		sameFiles := earlier.Revision == offer.Revision && earlier.Inputs.Artifact == offer.Inputs.Artifact
-		sameInputs := sameFiles && earlier.Inputs.Variables == offer.Inputs.Variables
+		sameInputs := HaveSameFiles(earlier, offer) && earlier.Inputs.Pins == offer.Inputs.Pins
 		return sameInputs || earlier.ID == offer.ID || rendersAlike(earlier)
 	}
 	current := currentOf(f.Status)
@@ -55,6 +54,17 @@ func Target(f *fleet.Fleet, offer fleet.Rollout, rendersAlike func(fleet.Rollout
 	return offer
 }
 
+// HaveSameFiles reports whether two rollouts have the same artifact.
+func HaveSameFiles(a, b fleet.Rollout) bool {
+	return a.Revision == b.Revision && a.Inputs.Artifact == b.Inputs.Artifact
+}
+
+// IsTakenBack reports whether a rollout is the current one, and its clusters are sent back from it.
+func IsTakenBack(saved fleet.Status, rollout fleet.Rollout) bool {
+	goesBack := saved.Phase == fleet.RollingBack || saved.Phase == fleet.RolledBack
+	return goesBack && saved.Rollout.ID == rollout.ID
+}
+
 // currentOf returns the rollout of a status. An earlier release showed failures only as the states of clusters.
 func currentOf(status fleet.Status) fleet.Rollout {
 	current := *status.Rollout.DeepCopy()
@@ -71,8 +81,7 @@ func currentOf(status fleet.Status) fleet.Rollout {
 
 // LastGood returns the newest rollout before target that completed and was not taken back, or nil.
 func LastGood(saved fleet.Status, target fleet.Rollout) *fleet.Rollout {
-	takenBack := saved.Phase == fleet.RollingBack || saved.Phase == fleet.RolledBack
-	if saved.Rollout.ID != target.ID && saved.Rollout.Completed && !takenBack {
+	if saved.Rollout.ID != target.ID && saved.Rollout.Completed && !IsTakenBack(saved, saved.Rollout) {
 		return &saved.Rollout
 	}
 	return saved.LastGood

@@ -84,7 +84,10 @@ func TestARolloutOfTheFirstReleaseCarriesOn(t *testing.T) {
 			saved := &w.fleet.Status.Rollout
 			saved.Inputs = fleet.Inputs{}
 			saved.Failures = nil
-			target := Target(w.fleet, New(w.fleet, meta.Artifact{Revision: "r1"}, "variables"), nil)
+			offer := New(w.fleet, meta.Artifact{Revision: "r1"}, "variables")
+			offer.Inputs.Snapshot = w.snapshotAt("r1")
+			require.NotEqual(t, saved.ID, Target(w.fleet, offer, func(fleet.Rollout) bool { return false }).ID, "its members have another render")
+			target := Target(w.fleet, offer, func(fleet.Rollout) bool { return true })
 			require.Equal(t, saved.ID, target.ID)
 			step, err := Next(w.fleet, Observed{Clusters: w.clusters[1:], Members: w.members, Target: target})
 			require.NoError(t, err)

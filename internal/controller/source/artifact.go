@@ -45,7 +45,29 @@ func Artifact(ctx context.Context, env *controller.Env, view sourcespec.View) (_
 		tree, err := mirroredTree(ctx, env, view)
 		return filetree.Artifact{Revision: shown.Revision, Tree: tree}, shown.Metadata, err
 	}
-	return filetree.Artifact{}, nil, decision.NotReady(meta.ArtifactFailedReason, MissingPrefix+"artifact not found, waiting for '%s'", view)
+	return filetree.Artifact{}, nil, awaitingArtifact(view)
+}
+
+// ShownArtifact is [Artifact] for a caller that also goes by the source's status. It waits while the log is ahead of that.
+func ShownArtifact(ctx context.Context, env *controller.Env, view sourcespec.View) (filetree.Artifact, error) {
+	if env.Options.Scope.Fetches(view) {
+		known, err := readRecord(ctx, env, view)
+		switch {
+		case err != nil:
+			return filetree.Artifact{}, err
+		case known.artifact.Exists() && known.artifact.Version() == sourcespec.VersionOf(view.GetArtifact()):
+			return filetree.Artifact{Revision: known.artifact.Revision, Tree: known.artifact.Tree}, nil
+		case known.artifact.Exists() || willBeRefetched(view):
+			return filetree.Artifact{}, Fetching(view)
+		}
+		return filetree.Artifact{}, awaitingArtifact(view)
+	}
+	artifact, _, err := Artifact(ctx, env, view)
+	return artifact, err
+}
+
+func awaitingArtifact(view sourcespec.View) error {
+	return decision.NotReady(meta.ArtifactFailedReason, MissingPrefix+"artifact not found, waiting for '%s'", view)
 }
 
 // willBeRefetched reports whether an artifact that the log lacks is about to be fetched
