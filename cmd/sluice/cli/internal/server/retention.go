@@ -9,11 +9,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	fleetv1 "github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/kube"
+	"github.com/sluice-gitops/sluice/internal/controller/fleet"
 	"github.com/sluice-gitops/sluice/internal/history/retention"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -36,18 +39,25 @@ func (s *server) addRetention(mgr manager.Manager) error {
 // goneFrom returns a function that reports an object as deleted only if the API server answers NotFound.
 func goneFrom(cluster client.Reader) func(context.Context, bus.Key) (bool, error) {
 	return func(ctx context.Context, key bus.Key) (bool, error) {
-		if key.Cluster != store.LocalCluster {
-			return false, nil
-		}
 		object := &metav1.PartialObjectMetadata{}
-		object.SetGroupVersionKind(sourcev1.GroupVersion.WithKind(strings.TrimSuffix(key.Kind, store.MirrorSuffix)))
-		if kind, applies := kube.ApplierKinds()[key.Kind]; applies {
-			object.SetGroupVersionKind(kind)
-		}
+		object.SetGroupVersionKind(kindOf(key))
 		err := cluster.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: key.Name}, object)
-		if apimeta.IsNoMatchError(err) {
+		switch {
+		case apimeta.IsNoMatchError(err):
 			return false, nil
+		case err == nil && key.Kind == fleetv1.Kind && key.Cluster != store.LocalCluster:
+			return fleet.TrialsAreUnused(ctx, cluster, key)
 		}
 		return apierrors.IsNotFound(err), client.IgnoreNotFound(err)
 	}
+}
+
+func kindOf(key bus.Key) schema.GroupVersionKind {
+	if kind, applies := kube.ApplierKinds()[key.Kind]; applies {
+		return kind
+	}
+	if key.Kind == fleetv1.Kind {
+		return fleetv1.GroupVersion().WithKind(fleetv1.Kind)
+	}
+	return sourcev1.GroupVersion.WithKind(strings.TrimSuffix(key.Kind, store.MirrorSuffix))
 }
