@@ -59,14 +59,17 @@ func TestARemoteBaseThatMovesGoesWaveByWave(t *testing.T) {
 	team.approveFleet("canary=Healthy", "eu=Healthy")
 	team.wantConfigMaps("canary=2", "eu=2")
 
-	t.Log("a base that cannot be fetched fails no cluster")
+	t.Log("a base that cannot be fetched fails no cluster, and prevents no rollback")
 	value.Store("down")
 	team.request(f)
 	team.await(f, func() bool {
-		return condition(f.Status.Conditions, meta.ReadyCondition).Reason == meta.ArtifactFailedReason
+		return condition(f.Status.Conditions, meta.ReadyCondition).Reason == fleet.FetchFailedReason
 	})
 	require.Contains(t, condition(f.Status.Conditions, meta.ReadyCondition).Message, "503")
 	team.wantRepair("eu")
+	team.run(t, "fleet", "rollback", team.expand("NS/shop"))
+	team.awaitFleet(fleet.RolledBack, "canary=Healthy", "eu=Healthy")
+	team.wantConfigMaps("canary=1", "eu=1")
 
 	t.Log("the Fleet looks at each interval")
 	value.Store("3")
@@ -75,7 +78,7 @@ func TestARemoteBaseThatMovesGoesWaveByWave(t *testing.T) {
 	value.Store("4")
 	canary := team.configMap("canary")
 	team.await(canary, func() bool { return canary.Data["value"] == "4" })
-	team.wantConfigMaps("canary=4", "eu=2")
+	team.wantConfigMaps("canary=4", "eu=1")
 	team.patch(f, "spec: {template: {spec: {interval: 1h}}}")
 }
 

@@ -139,7 +139,8 @@ func rollBackFleet(f *fleet.Fleet) (map[string]string, string, error) {
 	if f.Status.LastGood == nil {
 		return nil, "", errors.New("no earlier rollout reached every wave, so there is none to go back to")
 	}
-	if ready := apimeta.FindStatusCondition(f.Status.Conditions, meta.ReadyCondition); ready != nil && ready.Reason != string(f.Status.Phase) {
+	ready := apimeta.FindStatusCondition(f.Status.Conditions, meta.ReadyCondition)
+	if ready != nil && ready.Reason != string(f.Status.Phase) && ready.Reason != fleet.FetchFailedReason {
 		return nil, "", errors.New("no cluster can be rolled back until this is fixed: " + ready.Message)
 	}
 	message := fmt.Sprintf("rolls back from %s to %s, until its render changes.", f.Status.Rollout.Revision, f.Status.LastGood.Revision)

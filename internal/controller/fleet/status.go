@@ -31,7 +31,7 @@ func markPhase(f *fleetv1.Fleet, message string, behind *decision.NotReadyError)
 	case phase == fleetv1.Halted || phase == fleetv1.RolledBack:
 		state.MarkStalled(reason, message)
 	case behind != nil:
-		state.MarkFailed(behind.Reason, message)
+		state.MarkFailed(fleetv1.FetchFailedReason, message)
 	case phase == fleetv1.Complete:
 		state.MarkReady(reason, message)
 	default:
