@@ -5,8 +5,10 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
 )
@@ -50,6 +52,26 @@ func TestWorkloadsThatNeverStartStopAtTheCanary(t *testing.T) {
 
 	team.patch(f, "spec: {waves: [{name: first, disableWait: true, selector: {matchLabels: {ring: '0'}}}]}")
 	require.Equal(t, f.Status.Rollout.ID, team.awaitFleet(fleet.Complete, "canary=Healthy", "eu=Healthy").Status.Rollout.ID)
+}
+
+func TestACanaryThatGoesSilentAfterItsApplyHoldsTheRollout(t *testing.T) {
+	team := newTeam(t, shared, perCluster("${cluster}"))
+	door := team.addCluster("a", "ring=0")
+	team.addCluster("b", "ring=0")
+	team.addCluster("eu")
+	neverInA := `wait: true, healthCheckExprs: [{apiVersion: v1, kind: ConfigMap, current: "data.value != 'a'"}]`
+	team.create(strings.Replace(fleetOf([]string{"a", "b", "eu"}, canaryFirst), "wait: true", neverInA, 1))
+	member := team.kustomization("shop.a")
+	team.await(member, func() bool {
+		return condition(member.Status.Conditions, meta.HealthyCondition).Status == metav1.ConditionUnknown
+	})
+	door.Lock()
+	defer door.Unlock()
+	f := team.awaitFleet(fleet.Progressing, "a=Unreachable", "b=Healthy", "eu=Pending")
+	require.Contains(t, condition(f.Status.Conditions, meta.ReadyCondition).Message, "later waves wait for a")
+
+	team.patch(member, "spec: {suspend: true}")
+	team.awaitFleet(fleet.Complete, "a=Suspended", "b=Healthy", "eu=Healthy")
 }
 
 func TestAFailedCommitStopsThoughTheCanaryGoes(t *testing.T) {

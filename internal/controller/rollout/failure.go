@@ -9,9 +9,10 @@ import (
 // failuresOf returns the rollout's failures: with the clusters that fail now, and without those that have ended.
 func failuresOf(f *fleet.Fleet, rollout fleet.Rollout, waves []wave) []fleet.Failure {
 	all := joined(waves)
+	failing := wave{entries: append(all.in(fleet.Failed), silentAfterApply(f, rollout, waves)...)}
 	failures := slices.DeleteFunc(slices.Clone(rollout.Failures), func(failure fleet.Failure) bool {
 		state := all.stateOf(failure.Cluster)
-		if state == fleet.Failed {
+		if failing.stateOf(failure.Cluster) != "" {
 			return failure.Inherited // it is the rollout's own now
 		}
 		i := indexOf(waves, failure.Wave)
@@ -19,7 +20,7 @@ func failuresOf(f *fleet.Fleet, rollout fleet.Rollout, waves []wave) []fleet.Fai
 		provenAgain := failure.Inherited && waveIsHealthy
 		return state == fleet.Healthy || provenAgain || isListed(f, fleet.SkipAnnotation, Approval(rollout, failure.Cluster))
 	})
-	for _, e := range all.in(fleet.Failed) {
+	for _, e := range failing.entries {
 		if !hasFailure(failures, e.Name) {
 			failures = append(failures, fleet.Failure{Cluster: e.Name, Wave: e.Wave, Message: e.Message})
 		}
@@ -35,6 +36,22 @@ func failuresOf(f *fleet.Fleet, rollout fleet.Rollout, waves []wave) []fleet.Fai
 		}
 	}
 	return failures
+}
+
+// silentAfterApply returns the clusters that have applied the rollout, and stopped answering before they were healthy.
+// The rollout may be what took them down, so it must reach no later wave.
+func silentAfterApply(f *fleet.Fleet, rollout fleet.Rollout, waves []wave) (silent []*entry) {
+	for i, w := range waves {
+		if len(joined(waves[i+1:]).in(fleet.Pending)) == 0 {
+			break
+		}
+		for _, e := range w.in(fleet.Unreachable) {
+			if awaitsHealth(e.member) && !isListed(f, fleet.SkipAnnotation, Approval(rollout, e.Name)) {
+				silent = append(silent, e)
+			}
+		}
+	}
+	return silent
 }
 
 // leftUntried returns the clusters that have just left a wave empty, before it passed the rollout. The waves after it must not take that for a pass.

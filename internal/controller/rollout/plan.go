@@ -250,6 +250,12 @@ func (s *Step) advanceWave(f *fleet.Fleet, current, all wave) {
 			}
 		}
 		s.Message = fmt.Sprintf("wave %s: %d of %d at %s%s", current.Name, len(current.in(fleet.Healthy)), len(current.entries), status.Rollout.Revision, leftBehind(current))
+		for _, failure := range status.Rollout.Failures {
+			if !failure.Inherited && current.stateOf(failure.Cluster) == fleet.Unreachable {
+				s.Message += "; later waves wait for " + failure.Cluster
+				break
+			}
+		}
 	}
 }
 

@@ -55,6 +55,13 @@ func stateOf(member *api.Kustomization, before fleet.State) (fleet.State, string
 	return fleet.Updating, ""
 }
 
+// awaitsHealth reports whether a member has applied its spec, and has not been healthy with it.
+func awaitsHealth(member *api.Kustomization) bool {
+	healthy := apimeta.FindStatusCondition(member.Status.Conditions, meta.HealthyCondition)
+	wasChecked := healthy != nil && healthy.ObservedGeneration == member.Generation
+	return wasChecked && member.Status.ObservedGeneration != member.Generation
+}
+
 // revisionOf returns the revision that has failed in a member's cluster, or else the one that it runs.
 func revisionOf(member *api.Kustomization, state fleet.State) string {
 	own, _ := stateOf(member, state)

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
 )
 
@@ -47,6 +48,40 @@ func TestAFailureOutlastsItsCluster(t *testing.T) {
 			require.Equal(t, fleet.Complete, w.fleet.Status.Phase)
 		})
 	}
+}
+
+func TestAClusterThatGoesSilentAfterItsApplyHoldsTheLaterWaves(t *testing.T) {
+	silence := func(member *api.Kustomization) {
+		report(member, metav1.ConditionFalse, UnreachableReason)
+		checking := metav1.Condition{Type: meta.HealthyCondition, Status: metav1.ConditionUnknown, ObservedGeneration: member.Generation}
+		member.Status.Conditions = append(member.Status.Conditions, checking)
+	}
+	for name, release := range map[string]func(*world){
+		"until it is healthy":   func(w *world) { report(w.members["0-0"], metav1.ConditionTrue, "Done") },
+		"until it is suspended": func(w *world) { w.members["0-0"].Spec.Suspend = true },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, 2, 1)
+			w.step("r1")
+			silence(w.members["0-0"])
+			report(w.members["0-1"], metav1.ConditionTrue, "Done")
+			require.Empty(t, w.step("r1"))
+
+			w.step("r1+readme")
+			report(w.members["0-0"], metav1.ConditionFalse, UnreachableReason)
+			report(w.members["0-1"], metav1.ConditionTrue, "Done")
+			require.Empty(t, w.step("r1+readme"))
+			release(w)
+			require.Equal(t, []string{"1-0"}, w.step("r1+readme"))
+		})
+	}
+	t.Run("but not its own, if that is the last", func(t *testing.T) {
+		w := newWorld(t, 2)
+		w.fleet.Spec.MaxInFlight = 1
+		w.step("r1")
+		silence(w.members["0-0"])
+		require.Equal(t, []string{"0-1"}, w.step("r1"))
+	})
 }
 
 func TestAWaveThatIsEmptiedHasNotPassed(t *testing.T) {
