@@ -84,11 +84,11 @@ var (
 	// ReadsSlot lists the files and folders that the render read or looked for.
 	ReadsSlot = declare[filetree.Reads]("reads", RenderOutput|Exported)
 	// ObjectsSlot is the output of postbuild, and then of each plug-in.
-	ObjectsSlot = declare[kubeobj.Objects]("objects", RenderOutput|Exported|SentToAgent)
+	ObjectsSlot = declare[kubeobj.Objects]("objects", RenderOutput|Applies|Exported|SentToAgent)
 	// PostBuiltSlot keeps postbuild's objects once a plug-in has replaced those in [ObjectsSlot].
 	PostBuiltSlot = declare[kubeobj.Objects]("postbuilt", RenderOutput|Exported)
 	// LiveTextsSlot has each live patch with its variables substituted, by its index in spec.patches.
-	LiveTextsSlot = declare[map[int]string]("live.texts", RenderOutput|Exported)
+	LiveTextsSlot = declare[map[int]string]("live.texts", RenderOutput|Applies|Exported)
 )
 
 // What the gate and the stages after it record.

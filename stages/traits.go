@@ -18,6 +18,9 @@ const (
 	RenderInput Traits = 1 << iota
 	// RenderOutput is a result of the render.
 	RenderOutput
+	// Applies is what a render hands to the cluster, so it decides a replay's verdict. Any other output only
+	// describes the render, and a later release may describe it in more detail.
+	Applies
 	// Intermediate only passes from one stage of the render to the next.
 	Intermediate
 	// PerRun describes one run or its cluster. A run that reuses a render does not inherit it.

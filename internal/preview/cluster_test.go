@@ -10,7 +10,6 @@ import (
 	"github.com/sluice-gitops/sluice/internal/preview"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
-	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/test/kit/rendertest"
 	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
@@ -35,7 +34,7 @@ func rendersTwice(t *testing.T, runs []*provenance.Run) bool {
 	t.Helper()
 	report, err := findings.Explain(runs, findings.Options{})
 	require.NoError(t, err)
-	return slices.ContainsFunc(report.Runs[1].Findings, func(finding findings.Finding) bool { return finding.Code == stages.ObjectRenderedTwice })
+	return slices.ContainsFunc(report.Runs[1].Findings, func(finding findings.Finding) bool { return finding.Code == "object-rendered-twice" })
 }
 
 func TestTheSameCluster(t *testing.T) {

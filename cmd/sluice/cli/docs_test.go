@@ -62,7 +62,13 @@ func printed(t *testing.T, arguments string) string {
 }
 
 func TestEveryFindingIsDocumented(t *testing.T) {
-	codes := findingCode.FindAllStringSubmatch(read(t, "../../../stages/finding.go"), -1)
+	checks, err := filepath.Glob("../../../internal/provenance/findings/*.go")
+	require.NoError(t, err)
+	require.NotEmpty(t, checks)
+	var codes [][]string
+	for _, file := range append(checks, "../../../stages/finding.go") {
+		codes = append(codes, findingCode.FindAllStringSubmatch(read(t, file), -1)...)
+	}
 	require.NotEmpty(t, codes)
 	for _, code := range codes {
 		require.Contains(t, read(t, "../../../docs/reference/findings.md"), "| `"+code[1]+"` |")

@@ -14,10 +14,6 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
-// resultSlots hold what a render hands to the cluster. They and the render's failure decide the verdict.
-// All other payloads only describe the render, and a later release may describe it in more detail.
-var resultSlots = []string{string(stages.ObjectsSlot), string(stages.LiveTextsSlot)}
-
 // comparison sets one step of a replay beside its record.
 type comparison struct {
 	render
@@ -103,7 +99,7 @@ func (s script) reusedOutputs(renders []render, i int) map[string]string {
 		}
 	}
 	if finished && i == len(renders)-1 {
-		for _, slot := range resultSlots {
+		for _, slot := range stages.SlotsWith(stages.Applies) {
 			outputs[slot] = s.reused[slot]
 		}
 	}
@@ -157,7 +153,7 @@ func (c comparison) compareResult(ctx context.Context, content *scratch) (*Diffe
 	if !failed && c.recorded[string(stages.ObjectsSlot)] == "" && c.state[string(stages.ObjectsSlot)] == "" {
 		return c.compareObjects(ctx, content) // the run was cut short, and only its traces show the objects
 	}
-	for _, slot := range resultSlots {
+	for _, slot := range stages.SlotsWith(stages.Applies) {
 		inBoth := c.recorded[slot] != "" && c.state[slot] != ""
 		if failed && !inBoth {
 			continue // how much a failed stage records may change

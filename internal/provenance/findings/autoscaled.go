@@ -13,6 +13,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
+const replicasAutoscaled stages.Code = "replicas-autoscaled"
+
 // findAutoscaled reports a workload that sets spec.replicas although an autoscaler manages it.
 func (a *analysis) findAutoscaled() {
 	workloads := map[provenance.ClusterKey]*provenance.Object{}
@@ -29,7 +31,7 @@ func (a *analysis) findAutoscaled() {
 		for _, scaler := range run.Rendered() {
 			if workload := workloads[scaleTarget(scaler)]; workload != nil && !ignoresReplicas(workload.Run()) {
 				a.add(workload.Run(), Finding{
-					Code: stages.ReplicasAutoscaled, Severity: stages.Warning, Position: workload.Position("/spec/replicas"), Title: "replicas are set under an autoscaler",
+					Code: replicasAutoscaled, Severity: stages.Warning, Position: workload.Position("/spec/replicas"), Title: "replicas are set under an autoscaler",
 					Detail: fmt.Sprintf("%s scales %s, and every run sets its replicas back", scaler.Name(), workload.Name()),
 					Fix:    "remove spec.replicas",
 				})

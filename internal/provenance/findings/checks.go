@@ -19,8 +19,8 @@ type check struct {
 	allRuns func(*analysis)
 }
 
-// checks returns the table of checks. To add a kind of finding, write its function in a file of
-// its own, list it here, declare its code in package stages, and document that code in the manual.
+// checks returns the table of checks. To add a kind of finding, write its code and its
+// function in a file of their own, list the function here, and document the code in the manual.
 func checks() []check {
 	return []check{
 		{matchedPatch: (*analysis).findOverwrites},

@@ -11,6 +11,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
+const metadataDropped stages.Code = "metadata-dropped"
+
 // findDroppedDocument reports a document that Flux drops when it decodes the build.
 func (a *analysis) findDroppedDocument(o *provenance.Object, step int, effect stages.Effect) {
 	if effect.Deleted && o.Run().Step(step).Kind == stages.StepDecoding {
@@ -64,7 +66,7 @@ func (a *analysis) findDroppedMetadata(o *provenance.Object, step int, effect st
 	}
 	at := o.PositionBefore(step, nonStrings[0])
 	a.add(o.Run(), Finding{
-		Code: stages.MetadataDropped, Severity: stages.Warning, Position: at, Title: "labels or annotations are dropped",
+		Code: metadataDropped, Severity: stages.Warning, Position: at, Title: "labels or annotations are dropped",
 		Detail: fmt.Sprintf("%s of %s is not a string, so Flux discards the whole map: %s", jsondoc.FieldName(nonStrings[0]), o.Name(), show.List(lost)),
 		Fix:    "put the value in quotes; if it comes from a variable, put the quotes in the variable",
 	})

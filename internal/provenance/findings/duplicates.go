@@ -8,6 +8,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
+const objectRenderedTwice stages.Code = "object-rendered-twice"
+
 // findDuplicates reports an object that two runs apply to the same cluster.
 func (a *analysis) findDuplicates() {
 	owners := map[provenance.ClusterKey]*provenance.Object{}
@@ -25,7 +27,7 @@ func (a *analysis) findDuplicates() {
 					title = "a chart renders an object that another run has too"
 				}
 				a.add(run, Finding{
-					Code: stages.ObjectRenderedTwice, Severity: stages.Warning, Position: o.Position(""), Title: title,
+					Code: objectRenderedTwice, Severity: stages.Warning, Position: o.Position(""), Title: title,
 					Detail: fmt.Sprintf("%s is rendered by %s (from %s) and by %s; each takes it from the other on every run, and either can prune it",
 						o.Name(), first.Run().Label(), first.File(), run.Label()),
 					Fix: "leave it out of one of them",

@@ -11,6 +11,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
+const patchSelectsEverything stages.Code = "patch-selects-everything"
+
 // findEmptyTarget reports "target: {}", which selects every object.
 func (a *analysis) findEmptyTarget(patch *provenance.Patch) {
 	if target := patch.Use().Target; target == nil || *target != (kustomize.Selector{}) {
@@ -24,7 +26,7 @@ func (a *analysis) findEmptyTarget(patch *provenance.Patch) {
 		return
 	}
 	finding := Finding{
-		Code: stages.PatchSelectsEverything, Severity: stages.Warning, Title: "an empty target selects every object", Target: patch.Target,
+		Code: patchSelectsEverything, Severity: stages.Warning, Title: "an empty target selects every object", Target: patch.Target,
 		Detail: "the patch also lands on " + show.List(provenance.NamesOf(others)),
 		Fix:    "remove target, so that the patch goes to the object that it names",
 		Edits:  []Edit{{"target": ""}},

@@ -16,6 +16,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
 
+const patchKindMismatch stages.Code = "patch-kind-mismatch"
+
 // findKindMismatch reports a patch whose target selects another kind than its body names.
 func (a *analysis) findKindMismatch(patch *provenance.Patch) {
 	target := patch.Use().Target
@@ -33,7 +35,7 @@ func (a *analysis) findKindMismatch(patch *provenance.Patch) {
 		return
 	}
 	finding := Finding{
-		Code: stages.PatchKindMismatch, Severity: stages.Warning, Title: "patch lands on another kind than it names", Target: patch.Target,
+		Code: patchKindMismatch, Severity: stages.Warning, Title: "patch lands on another kind than it names", Target: patch.Target,
 		Detail: fmt.Sprintf("its body is a %s, but only the target counts, and that selects %s", kind, show.List(provenance.NamesOf(others))),
 		Fix:    fmt.Sprintf("set target.kind to \"%s\"", kind),
 		Edits:  []Edit{{"target.kind": kind}},

@@ -15,6 +15,11 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
 
+const (
+	patchReplacesWhole stages.Code = "patch-replaces-whole"
+	patchSideEffect    stages.Code = "patch-side-effect"
+)
+
 // loss is what a patch removed from one place without saying so.
 type loss struct {
 	// whole is the list or map that was replaced, or "" for a side effect.
@@ -46,13 +51,13 @@ func (a *analysis) findLosses(patch *provenance.Patch) {
 }
 
 func (l loss) finding(patch *provenance.Patch, o *provenance.Object) Finding {
-	finding := Finding{Code: stages.PatchReplacesWhole, Severity: stages.Note}
+	finding := Finding{Code: patchReplacesWhole, Severity: stages.Note}
 	if l.severe {
 		finding.Severity = stages.Warning
 	}
 	switch whole := jsondoc.FieldName(l.whole); {
 	case l.whole == "":
-		finding.Code = stages.PatchSideEffect
+		finding.Code = patchSideEffect
 		finding.Title = "patch removes a field that it does not mention"
 		finding.Detail = fmt.Sprintf("%s loses %s: a strategic merge drops blank values, and list entries that share a key", o.Name(), show.List(l.lost))
 		finding.Fix = "write this as a JSON 6902 patch, which touches only its paths"

@@ -12,6 +12,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
+const namespaceRenamed stages.Code = "namespace-renamed"
+
 // findRenamedNamespace reports a Namespace object that the namespace transformer has renamed.
 func (a *analysis) findRenamedNamespace(o *provenance.Object, index int, effect stages.Effect) {
 	step := o.Run().Step(index)
@@ -24,7 +26,7 @@ func (a *analysis) findRenamedNamespace(o *provenance.Object, index int, effect 
 			continue
 		}
 		a.add(o.Run(), Finding{
-			Code: stages.NamespaceRenamed, Severity: stages.Warning, Position: step.At, Title: "a Namespace is renamed",
+			Code: namespaceRenamed, Severity: stages.Warning, Position: step.At, Title: "a Namespace is renamed",
 			Detail: fmt.Sprintf("%s also renames Namespace objects, so the Namespace %s of %s becomes %s", provenance.DescribeStep(step), from, o.File(), show.Scalar(change.To)),
 			Fix:    fmt.Sprintf("name it %s in that file, or render it from another Kustomization", show.Scalar(change.To)),
 		})

@@ -12,6 +12,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
+const patchOverridden stages.Code = "patch-overridden"
+
 // findOverwrites reports each later step that undoes what the patch set.
 func (a *analysis) findOverwrites(patch *provenance.Patch) {
 	undone := map[int][]string{}
@@ -29,7 +31,7 @@ func (a *analysis) findOverwrites(patch *provenance.Patch) {
 			continue
 		}
 		finding := Finding{
-			Code: stages.PatchOverridden, Severity: stages.Warning, Title: "a later step overwrites what this patch sets",
+			Code: patchOverridden, Severity: stages.Warning, Title: "a later step overwrites what this patch sets",
 			Detail: fmt.Sprintf("%s runs afterwards, and sets %s", provenance.DescribeStep(later), show.List(undone[by])),
 			Fix:    "change " + provenance.DescribeStep(later) + " instead",
 		}

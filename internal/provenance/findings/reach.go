@@ -12,6 +12,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
+const patchStopsAbove stages.Code = "patch-stops-above"
+
 // findUnreached reports objects of nested Kustomizations and charts that the patch would have changed.
 func (a *analysis) findUnreached(patch *provenance.Patch) {
 	use := patch.Use()
@@ -41,7 +43,7 @@ func (a *analysis) findUnreached(patch *provenance.Patch) {
 	}
 	edit, words := reachEdit(patch, run)
 	a.addForPatch(patch, Finding{
-		Code: stages.PatchStopsAbove, Severity: stages.Warning, Title: "patch stops above objects that would match", Target: patch.Target,
+		Code: patchStopsAbove, Severity: stages.Warning, Title: "patch stops above objects that would match", Target: patch.Target,
 		Detail: fmt.Sprintf("a patch reaches only its own run, and not %s in %s", show.List(provenance.NamesOf(unreached)), where),
 		Fix:    words + " if it is meant for them too",
 		Edits:  []Edit{edit},

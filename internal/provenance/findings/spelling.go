@@ -12,6 +12,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
 
+const annotationMisspelt stages.Code = "annotation-misspelt"
+
 // fluxKey is an annotation or label that steers Flux, and the values that it knows.
 type fluxKey struct {
 	key    string
@@ -41,7 +43,7 @@ func fluxKeys() []fluxKey {
 
 // misspelling returns a finding if a key or its value is nearly one of Flux's, and so does nothing.
 func misspelling(key, value string) (Finding, bool) {
-	finding := Finding{Code: stages.AnnotationMisspelt, Severity: stages.Warning, Title: "a Flux annotation is misspelt"}
+	finding := Finding{Code: annotationMisspelt, Severity: stages.Warning, Title: "a Flux annotation is misspelt"}
 	if !strings.Contains(strings.ToLower(key), "flu") && !strings.Contains(key, "toolkit") {
 		return finding, false
 	}
