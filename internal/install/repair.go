@@ -48,7 +48,7 @@ func RepairCRD(ctx context.Context, cluster client.Client, name string) (*Repair
 
 // Message says what happened, and what to do about it.
 func (r *Repair) Message() string {
-	return fmt.Sprintf("%s removed Sluice's fields, such as %s, and Sluice has put them back; stop it from applying this CRD", r.By, r.Missing)
+	return fmt.Sprintf("%s removed Sluice's fields by applying a CRD that lacks %s, and Sluice has put them back; stop it from applying this CRD", r.By, r.Missing)
 }
 
 // RepairOverwritten is [RepairCRD] for the start of a controller. It leaves a CRD to sluice install

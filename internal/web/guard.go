@@ -79,7 +79,7 @@ func (g *Guard) identify(r *http.Request) (*reader, error) {
 		sender, err := g.userOf(r.Context(), token)
 		return &reader{guard: g, ctx: r.Context(), user: sender, kinds: map[schema.GroupKind]*apimeta.RESTMapping{}}, err
 	case g.isOnLoopback():
-		return nil, statusError{http.StatusUnauthorized, "a token is needed: use the link that sluice printed when it started"}
+		return nil, statusError{http.StatusUnauthorized, "a token is needed: open the link that sluice printed when it started, or put its token in $SLUICE_TOKEN"}
 	}
 	return nil, statusError{http.StatusUnauthorized, "a Kubernetes token is needed"}
 }

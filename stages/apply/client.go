@@ -2,7 +2,6 @@ package apply
 
 import (
 	"context"
-	"fmt"
 	"sync"
 
 	"github.com/fluxcd/pkg/ssa"
@@ -27,11 +26,14 @@ type recordingClient struct {
 	// held has the objects that were read with the mark of a held deletion, by UID.
 	held sync.Map
 
-	// keepLive reports whether an object must stay as it is, though force would replace it. Desired is nil once force
-	// has decided to. It is set only while objects are applied.
-	keepLive func(desired, live *unstructured.Unstructured) bool
-	// keptLive has the inventory ids of those objects.
+	// force is set only while objects are applied.
+	force *forceRules
+	// forceVerdicts has, by UID, nil for an object that force may delete, and else a [notCreatableError].
+	forceVerdicts sync.Map
+	// keptLive has the objects that force would replace, and that are held, by inventory id.
 	keptLive sync.Map
+	// forced has the names of the objects that force has deleted.
+	forced sync.Map
 }
 
 // touched reports whether ssa has read or written the object with this UID.
@@ -46,6 +48,9 @@ func (c *recordingClient) Get(ctx context.Context, key client.ObjectKey, object 
 		c.seen.Store(object.GetUID(), nil)
 		if live, ok := object.(*unstructured.Unstructured); ok && holdmark.IsSet(live) {
 			c.held.Store(live.GetUID(), live.DeepCopy())
+			if c.force != nil && holdmark.Has(live, reconcileKey) { // the mark is for Flux, and must not make ssa skip the object
+				unstructured.RemoveNestedField(live.Object, "metadata", "annotations", reconcileKey)
+			}
 		}
 	}
 	return err
@@ -55,7 +60,9 @@ func (c *recordingClient) Patch(ctx context.Context, object client.Object, patch
 	name := kubeobj.ObjectName(object.GetObjectKind().GroupVersionKind().Kind, object.GetNamespace(), object.GetName())
 	dryRun := len(new(client.PatchOptions).ApplyOptions(options).DryRun) > 0
 	if err := c.Writer.Patch(ctx, object, patch, options...); err != nil {
-		if dryRun && ssaerrors.IsImmutableError(err) && c.answerWithLive(ctx, object) {
+		desired, isUnstructured := object.(*unstructured.Unstructured)
+		mayForce := dryRun && isUnstructured && ssaerrors.IsImmutableError(err)
+		if mayForce && c.judgeForce(ctx, desired) {
 			return nil
 		}
 		return &objectError{error: err, object: name}
@@ -70,31 +77,6 @@ func (c *recordingClient) Patch(ctx context.Context, object client.Object, patch
 		c.written = append(c.written, stages.ObjectAction{Object: name, Action: action.String()})
 	}
 	return nil
-}
-
-// answerWithLive makes the live object the result of a refused dry run, if that object must be kept.
-// To ssa the object then looks unchanged, so ssa does not delete it, and goes on with the others.
-func (c *recordingClient) answerWithLive(ctx context.Context, object client.Object) bool {
-	desired, ok := object.(*unstructured.Unstructured)
-	if !ok {
-		return false
-	}
-	live := &unstructured.Unstructured{}
-	live.SetGroupVersionKind(desired.GroupVersionKind())
-	if c.Get(ctx, client.ObjectKeyFromObject(desired), live) != nil || !c.keepLive(desired, live) {
-		return false
-	}
-	c.keptLive.Store(entryOf(live).ID, nil)
-	desired.Object = live.Object
-	return true
-}
-
-// Delete refuses to delete for force what answerWithLive could not read in time.
-func (c *recordingClient) Delete(ctx context.Context, object client.Object, options ...client.DeleteOption) error {
-	if live, ok := object.(*unstructured.Unstructured); ok && c.keepLive != nil && c.keepLive(nil, live) {
-		return fmt.Errorf("force may not delete %s without approval", kubeobj.NameOf(live))
-	}
-	return c.Writer.Delete(ctx, object, options...)
 }
 
 // objectError is the error of a write to one object.

@@ -50,7 +50,9 @@ func (s *synchronization) updateMarks(ctx context.Context, stale kubeobj.Objects
 func (s *synchronization) releaseRendered(ctx context.Context) (err error) {
 	s.client.held.Range(func(_, value any) bool {
 		live, _ := value.(*unstructured.Unstructured)
-		err = holdmark.Remove(ctx, s.client.Writer, live)
+		if _, replaced := s.client.forced.Load(kubeobj.NameOf(live)); !replaced {
+			err = holdmark.Remove(ctx, s.client.Writer, live)
+		}
 		return err == nil
 	})
 	return err

@@ -65,9 +65,13 @@ func (s *synchronization) run(ctx context.Context) error {
 		return s.recordFailure(meta.ReconciliationFailedReason, err)
 	}
 	recorded := s.applied.Inventory
-	s.client.keepLive = s.keepsFromForce
+	s.client.force = &forceRules{always: s.kustomization.Spec.Force, approved: s.clearance.Replace, approvedAll: s.clearance.ReplaceAny}
 	current, err := s.apply(ctx)
-	s.client.keepLive = nil
+	s.client.force = nil
+	s.recordForced()
+	if err == nil {
+		err = s.markKept(ctx)
+	}
 	if err == nil {
 		err = s.releaseRendered(ctx)
 	}
@@ -138,6 +142,9 @@ func (s *synchronization) apply(ctx context.Context) ([]kustomizev1.ResourceRef,
 	}
 	if err != nil {
 		s.recordPartialWrites()
+	}
+	if refusal, ok := errors.AsType[notCreatableError](err); ok {
+		err = refusal.error // ssa's own text speaks of an immutable field
 	}
 	return kubeobj.MergeInventories(sent, notSent.Inventory()), err
 }

@@ -95,6 +95,8 @@ func TestDeletingARootByHandIsHeld(t *testing.T) {
 	}
 }
 
+const reconcileAnnotation = "kustomize.toolkit.fluxcd.io/reconcile"
+
 func TestForceWaitsForApprovalToReplaceAClaim(t *testing.T) {
 	immutable := func(value string) string {
 		return strings.Replace(configMap("a", value), "kind: ConfigMap", "kind: ConfigMap\nimmutable: true", 1)
@@ -109,14 +111,45 @@ func TestForceWaitsForApprovalToReplaceAClaim(t *testing.T) {
 	team.push(files{"app/claim.yaml": strings.Replace(claim, "ReadWriteOnce", "ReadWriteMany", 1), "app/a.yaml": immutable("2")})
 	team.awaitHeld("app", "PersistentVolumeClaim/NS/data")
 	team.wantConfigMaps("a=2")
+	require.Contains(t, team.run(t, "approve", team.expand("NS/app"), "--dry-run"), "revision main@")
 	team.reconcile("app")
 	team.awaitHeld("app", "PersistentVolumeClaim/NS/data")
 	require.True(t, team.exists(volume))
 	require.Equal(t, first, volume.UID)
+	require.Equal(t, "disabled", volume.Annotations[reconcileAnnotation], "or else Flux would replace it")
 
+	t.Log("an undo takes the mark back")
+	team.push(files{"app/claim.yaml": claim})
+	require.Nil(t, team.awaitReady("app").Status.Deletions)
+	volume = &corev1.PersistentVolumeClaim{ObjectMeta: team.named("data")}
+	require.True(t, team.exists(volume))
+	require.NotContains(t, volume.Annotations, reconcileAnnotation)
+
+	team.push(files{"app/claim.yaml": strings.Replace(claim, "ReadWriteOnce", "ReadWriteMany", 1)})
+	team.awaitHeld("app", "PersistentVolumeClaim/NS/data")
 	team.approve("app")
 	require.True(t, team.exists(volume))
 	require.Equal(t, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}, volume.Spec.AccessModes)
+}
+
+func TestForceDeletesNothingThatItCouldNotCreateAgain(t *testing.T) {
+	const service = "{apiVersion: v1, kind: Service, metadata: {name: web, namespace: NS}, spec: {ports: [{port: 80}], clusterIP: None}}"
+	team := newTeam(t, shared, files{"app/claim.yaml": claim, "app/a.yaml": configMap("a", "1"), "app/web.yaml": service})
+	team.create(kustomization("app", "force: true"))
+	team.awaitReady("app")
+	volume := team.unprotectClaim()
+
+	team.push(files{"app/a.yaml": strings.Replace(configMap("a", "2"), "value", "'a key'", 1)})
+	team.awaitNotReady("app", meta.ReconciliationFailedReason, "ConfigMap/NS/a dry-run failed")
+	team.wantConfigMaps("a=1")
+
+	team.push(files{"app/a.yaml": configMap("a", "1"), "app/claim.yaml": strings.Replace(claim, "ReadWriteOnce", "ReadWriteOnec", 1)})
+	require.Nil(t, team.awaitNotReady("app", meta.ReconciliationFailedReason, "ReadWriteOnec").Status.Deletions)
+	require.Equal(t, volume, team.claimUID())
+
+	team.push(files{"app/claim.yaml": claim, "app/web.yaml": strings.Replace(service, "None", "10.0.0.213", 1)})
+	run := team.awaitReady("app").Status.LastFinishedRun
+	require.Contains(t, team.run(t, "log", "--data-dir", team.dataDir, run), team.expand("force deleted Service/NS/web"))
 }
 
 func TestARollbackKeepsAnObjectThatMovedIn(t *testing.T) {

@@ -77,9 +77,14 @@ func TestServeWaitsForAServeWithAnotherStore(t *testing.T) {
 	require.NotContains(t, own.run(t, "log", "--data-dir", otherStore), team.namespace)
 	own.run(t, "verify", "--data-dir", own.dataDir, "--cluster")
 
+	t.Log("it does not take over while the first restarts")
 	own.stopServing(t)
+	_, err = second.AwaitLine("to come back; to take over now, restart this process")
+	must(t, err)
+	own.serve(t, "--data-dir", own.dataDir)
 	team.push(files{"app/a.yaml": configMap("a", "3")})
 	team.awaitReady("app")
+	require.NotContains(t, own.run(t, "log", "--data-dir", otherStore), team.namespace)
 	must(t, second.Stop(syscall.SIGTERM))
 }
 
@@ -109,7 +114,7 @@ func TestFieldsAreRestoredAfterFluxsCRDIsApplied(t *testing.T) {
 	}))
 	team.request(team.kustomization("app"))
 	restoring.release()
-	own.awaitLogged(t, "flux-operator removed Sluice's fields, such as the field .spec.patches.after")
+	own.awaitLogged(t, "flux-operator removed Sluice's fields by applying a CRD that lacks the field .spec.patches.after")
 	team.push(files{"app/a.yaml": configMap("a", "2")})
 	team.awaitArtifact()
 	team.awaitEventSaying("FieldsDropped", "apply the object again")

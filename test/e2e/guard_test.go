@@ -82,7 +82,7 @@ patches:
 	t.Log("an approval is for one set")
 	team.push(files{"app/a.yaml": configMap("a", "2")})
 	team.awaitHeld("app", "ConfigMap/NS/b")
-	team.wantExit(t, 1, "now holds another set", "approve", team.expand("NS/app"), "--code", code)
+	team.wantExit(t, 1, "is not the code of what", "approve", team.expand("NS/app"), "--code", code)
 	team.patch(app, fmt.Sprintf("metadata: {annotations: {%s: %q}}", api.ApproveAnnotation, code))
 	app = team.reconcile("app")
 	require.Contains(t, team.run(t, "approve", team.expand("NS/app"), "--dry-run"), team.expand("  ConfigMap/NS/b\n"))

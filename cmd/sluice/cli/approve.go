@@ -47,11 +47,11 @@ func (o *approveOptions) run(ctx context.Context, out *output.Printer, named str
 	deletions := deletionsOf(holder.object)
 	held := deletions.In(api.DeletionHeld, api.DeletionUndecided)
 	if len(held) == 0 {
-		return fmt.Errorf("%s holds no deletions", holder.name)
+		return fmt.Errorf("%s holds no deletions%s", holder.name, holder.hintAtHiddenStatus())
 	}
 	code := deletions.Approval
 	if o.code != "" && o.code != code {
-		return fmt.Errorf("%s now holds another set, whose code is %s: look at it with --dry-run", holder.name, code)
+		return fmt.Errorf("%s is not the code of what %s holds now, which is %s: look at it with --dry-run", o.code, holder.name, code)
 	}
 	for _, group := range held {
 		out.HeldDeletions(group)
@@ -63,7 +63,11 @@ func (o *approveOptions) run(ctx context.Context, out *output.Printer, named str
 	if err := holder.annotate(ctx, map[string]string{api.ApproveAnnotation: code}); err != nil {
 		return err
 	}
-	out.Linef("Approved, with the code %s. The objects are deleted when the controller next reconciles %s.", code, holder.name)
+	when := "the controller next reconciles"
+	if controller.ApplierOf(holder.object).Suspended {
+		when = "you resume"
+	}
+	out.Linef("Approved, with the code %s. The objects are deleted when %s %s.", code, when, holder.name)
 	return out.Err()
 }
 

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"io"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/apis/meta"
+	"github.com/fluxcd/pkg/runtime/conditions"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -67,6 +70,9 @@ func rollBack(ctx context.Context, out io.Writer, flags *rollbackFlags, named st
 		return err
 	}
 	destination := output.Printable(fmt.Sprintf("run %s (%s)", target.Run, target.Revision))
+	if _, err := io.WriteString(out, remarkOn(found, target)); err != nil {
+		return err
+	}
 	if flags.dryRun {
 		_, err = fmt.Fprintf(out, "%s would roll back to %s.\nTo see what would change: sluice diff --run %s --cluster\n", name, destination, output.Printable(target.Run))
 		return err
@@ -82,6 +88,27 @@ func rollBack(ctx context.Context, out io.Writer, flags *rollbackFlags, named st
 	}
 	_, err = fmt.Fprintf(out, "%s rolls back to %s.\nThe rollback lasts until its render changes, or until: sluice rollback --release %[1]s\n", name, destination)
 	return err
+}
+
+// remarkOn returns a line if a rollback by name goes elsewhere than its user may expect.
+func remarkOn(found subject, target api.HealthyRender) string {
+	var isLive bool
+	switch object := found.object.(type) {
+	case *api.Kustomization:
+		latest := object.Status.History.Latest()
+		isLive = latest != nil && latest.Digest == target.Digest && conditions.IsFalse(object, meta.ReadyCondition)
+	case *api.HelmRelease:
+		isLive = object.Status.DeployedDigest == target.Digest && conditions.IsTrue(object, helmv2.ReleasedCondition)
+	}
+	active := *controller.ApplierOf(found.object).Rollback
+	switch {
+	case found.run != nil:
+	case isLive:
+		return "The cluster has this render already, since the next one was never applied. For the render before it, roll back a second time.\n"
+	case active != nil:
+		return output.Printable(fmt.Sprintf("%s is rolled back already, to run %s. This goes one render further back.", found.name, active.Run)) + "\n"
+	}
+	return ""
 }
 
 // rollbackTarget returns the render of the run that the command line names, or else the last healthy one.
@@ -101,7 +128,7 @@ func rollbackTarget(found subject) (target api.HealthyRender, err error) {
 		target, listed = object.Status.RollbackTarget()
 	}
 	if !listed {
-		return target, fmt.Errorf("the status of %s lists no earlier healthy render: pick a run from sluice log, and give its id", found.name)
+		return target, fmt.Errorf("the status of %s lists no earlier healthy render: pick a run from sluice log, and give its id%s", found.name, found.hintAtHiddenStatus())
 	}
 	return target, nil
 }

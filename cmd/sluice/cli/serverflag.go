@@ -20,7 +20,7 @@ type serverFlag struct {
 
 func (f *serverFlag) register(flags *pflag.FlagSet) {
 	f.flags = flags
-	flags.StringVar(&f.url, "server", "", "query the sluice serve at `URL` instead of the store, with the Kubernetes token in $"+tokenVariable)
+	flags.StringVar(&f.url, "server", "", "query the sluice serve at `URL` instead of the store, with a Kubernetes token, or that of its link, in $"+tokenVariable)
 }
 
 func (f *serverFlag) given() bool { return f.flags.Changed("server") }

@@ -63,3 +63,11 @@ func readSubject(ctx context.Context, ref controller.Ref) (subject, error) {
 	requests, err := newAnnotator(ctx, ref.ObjectKey, controller.NewApplier(ref.Kind))
 	return subject{annotator: requests, name: ref.Argument()}, err
 }
+
+// hintAtHiddenStatus returns the end of an error that says that the status lacks something. Under Flux's CRD, the API server hides Sluice's fields.
+func (s subject) hintAtHiddenStatus() string {
+	if runs := controller.ApplierOf(s.object).Runs; runs.LastFinishedRun != "" || runs.AdmittedRun != "" {
+		return ""
+	}
+	return "; its status has none of Sluice's fields, so if Flux's CRDs have been applied, run 'sluice install'"
+}

@@ -27,6 +27,9 @@ const (
 	// checkInterval gets jitter, so that two processes which gave way to each other do not do so again.
 	checkInterval  = 2 * time.Second
 	releaseTimeout = 2 * time.Second
+	// restartGrace is how long a process goes on waiting for another store's serve that has stopped. That one may
+	// only be restarting, and a store that takes over knows nothing of its rollbacks and rollouts.
+	restartGrace = 10 * time.Minute
 	// reminderInterval is how often a process logs that it still waits.
 	reminderInterval = time.Minute
 )
@@ -47,6 +50,8 @@ type Claim struct {
 
 	// held is the Lease as this process last wrote it, or nil.
 	held *coordinationv1.Lease
+	// otherStoreSeen is when another store last held its Lease.
+	otherStoreSeen time.Time
 	// waitsFor is what was last logged, at loggedAt.
 	waitsFor string
 	loggedAt time.Time
@@ -108,9 +113,16 @@ func (c *Claim) rivalsIn(ctx context.Context, leases []coordinationv1.Lease) (ri
 		if err != nil {
 			return nil, err
 		}
-		if trusted {
-			rivals = append(rivals, rival)
+		if !trusted {
+			continue
 		}
+		rivals = append(rivals, rival)
+		if strings.HasPrefix(lease.Name, storeLease) {
+			c.otherStoreSeen = time.Now()
+		}
+	}
+	if len(rivals) == 0 && time.Since(c.otherStoreSeen) < restartGrace {
+		rivals = append(rivals, fmt.Sprintf("the sluice serve with another store, which gets %s to come back; to take over now, restart this process", restartGrace))
 	}
 	return rivals, nil
 }

@@ -64,9 +64,9 @@ func causeOf(k *api.Kustomization, run *controller.Run) string {
 		return "the deletion of the Kustomization"
 	case run.IsRollback():
 		return "the rollback to run " + first.Reuses
-	case first.Revision != k.Status.LastAppliedRevision:
+	case first.Revision != k.Status.LastAppliedRevision, run.Trigger() == decision.SourceChanged: // the status is new once the run has ended
 		return "revision " + first.Revision
-	case k.Generation != k.Status.ObservedGeneration:
+	case k.Generation != k.Status.ObservedGeneration, run.Trigger() == decision.SpecChanged:
 		return "a change of the spec"
 	}
 	return "a change of variables or remote bases"

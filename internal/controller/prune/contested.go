@@ -25,7 +25,7 @@ func (p planner) contested() Contested {
 	return contested
 }
 
-// wouldFight is false if either never overwrites the object, or if the other is suspended or about to be pruned.
+// wouldFight is false if either never overwrites the object, or if the other is suspended, or about to be pruned and not rolled back.
 func (p planner) wouldFight(other peer, id ID) bool {
 	k := other.object
 	otherIsPassive := other.render != nil && other.render.passive[id]
@@ -34,6 +34,9 @@ func (p planner) wouldFight(other peer, id ID) bool {
 	}
 	if ownerLabelsOf(k) == ownerLabelsOf(p.Self) { // as the members of a cluster's old and new name have
 		return false
+	}
+	if k.Status.Rollback != nil { // else a rename would bring the rejected render back
+		return true
 	}
 	parentName, _ := kubeobj.ParentOf(k)
 	parent := p.snapshot.Kustomization(parentName)

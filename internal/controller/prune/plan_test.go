@@ -119,6 +119,20 @@ func TestPlan(t *testing.T) {
 			},
 			states: states{"pvc": api.DeletionHeld},
 		},
+		"leaves the objects with a rolled-back child that is renamed": {
+			play: func(c *cluster) {
+				commit(c, func(r revision) { r.add("b", "b4") })
+				c.rollBack("b", c.owners["b"].rollback.targets[0])
+				require.True(t, c.settle())
+				commit(c, func(r revision) {
+					r.removeChild("b")
+					r.addChild("root", "c", "b")
+				})
+			},
+			deleted: []string{"b4"},
+			states:  states{"b": api.DeletionHeld},
+			owners:  map[string]string{"b1": "b"},
+		},
 		"hands a moved object over": {
 			play:   func(c *cluster) { commit(c, func(r revision) { r.move("a1", "b") }) },
 			owners: map[string]string{"a1": "b"},

@@ -92,7 +92,7 @@ func (k *crdKeeper) Reconcile(ctx context.Context, _ reconcile.Request) (reconci
 		return reconcile.Result{}, err
 	}
 	if repair != nil {
-		log.FromContext(ctx).Info(repair.Message())
+		log.FromContext(ctx).Error(nil, repair.Message())
 		k.env.Options.Events.Event(repair.CRD, corev1.EventTypeWarning, "FieldsRestored", repair.Message())
 		awaitSchema(ctx)
 	}

@@ -6,6 +6,7 @@ package holdmark
 import (
 	"context"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -18,6 +19,13 @@ const fieldManager = "sluice-hold"
 // IsSet reports whether the object is marked.
 func IsSet(live metav1.Object) bool {
 	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fieldManager })
+}
+
+// Has reports whether the object is marked with that annotation.
+func Has(live metav1.Object, key string) bool {
+	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == fieldManager && strings.Contains(entry.FieldsV1.String(), key)
+	})
 }
 
 // Set marks live with an annotation. Live becomes what the API server then has.

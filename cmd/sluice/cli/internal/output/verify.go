@@ -57,7 +57,7 @@ func (c *Console) Verification(outcome Verified, format Format) error {
 	case outcome.Bundle != nil && outcome.Bundle.Pinned:
 		c.Stdout.line(plain("It was signed on %s by the key that you gave, %s.", clockTime(outcome.Bundle.Created), outcome.Bundle.Signer))
 	case outcome.Bundle == nil && withoutHead > 0:
-		c.Stderr.line(cyan("note"), plain(": no saved head was given for %s, so a change to the last events would go unnoticed; use --head or --cluster", phrase.Count(withoutHead, "chain", "chains")))
+		c.Stderr.line(cyan("note"), plain(": no saved head was given for %s, so a change to the last events would go unnoticed; --head takes one, and --cluster has those of Kustomizations and HelmReleases", phrase.Count(withoutHead, "chain", "chains")))
 	}
 	if loose > 0 {
 		c.Stderr.line(cyan("note"), plain(": no saved head can cover %s of quiet runs, because the runs after them were dropped", phrase.Count(loose, "event", "events")))
