@@ -28,18 +28,15 @@ func (r *Release) TraceValues(ctx context.Context, answers helmspec.Answers, tra
 			continue
 		}
 		documents, _, _ := r.Documents(ctx, answers, values) // the chart may refuse altered values
-		p.objects = map[objectKey]map[string]any{}
-		seen := keys{}
-		for _, part := range []kustomize.Part{kustomize.Hooks, kustomize.Manifest} { // the order of the trace
-			for _, document := range documents {
-				if document.Part != part {
-					continue
-				}
-				for _, object := range parse(document) {
-					p.objects[seen.next(document.Template, object)] = object
-				}
-			}
+		p.objects = objectsOf(documents, parse)
+	}
+	if altered, changed := alterLookups(answers); changed {
+		values, err := r.withValuesFiles()
+		if err != nil {
+			return err
 		}
+		documents, _, _ := r.Documents(ctx, altered, values)
+		probes = append(probes, &probe{secret: true, objects: objectsOf(documents, parse)})
 	}
 	secrets := otherSecrets(answers, trace.Values)
 	seen := keys{}
@@ -50,6 +47,22 @@ func (r *Release) TraceValues(ctx context.Context, answers helmspec.Answers, tra
 		}
 	}
 	return ctx.Err()
+}
+
+func objectsOf(documents []kustomize.ChartDocument, parse func(kustomize.ChartDocument) []map[string]any) map[objectKey]map[string]any {
+	objects := map[objectKey]map[string]any{}
+	seen := keys{}
+	for _, part := range []kustomize.Part{kustomize.Hooks, kustomize.Manifest} { // the order of the trace
+		for _, document := range documents {
+			if document.Part != part {
+				continue
+			}
+			for _, object := range parse(document) {
+				objects[seen.next(document.Template, object)] = object
+			}
+		}
+	}
+	return objects
 }
 
 // otherSecrets returns the secrets that came from no layer of this run, such as those from lookup.

@@ -25,6 +25,22 @@ type Answer struct {
 	Arguments json.RawMessage `json:"arguments"`
 	Result    json.RawMessage `json:"result,omitempty"`
 	Error     string          `json:"error,omitempty"`
+	// Secrets are the values that a lookup found in objects which may hold secrets, apart from a Secret's data.
+	Secrets []string `json:"secrets,omitempty"`
+}
+
+// Objects returns the object that a lookup found, or the items of its list.
+func (a Answer) Objects() (objects []map[string]any) {
+	found, _ := jsondoc.Document(a.Result) // a failed lookup has no result
+	items, isList := found["items"].([]any)
+	if !isList && len(found) > 0 {
+		return []map[string]any{found}
+	}
+	for _, item := range items {
+		object, _ := item.(map[string]any)
+		objects = append(objects, object)
+	}
+	return objects
 }
 
 // Setting is the state of the cluster and of the release, as templates see it.
@@ -64,14 +80,11 @@ var ErrNoAnswer = errors.New("the cluster has no answer")
 // LookupFunc is the template function lookup. It returns an empty map for what does not exist.
 type LookupFunc func(apiVersion, kind, namespace, name string) (map[string]any, error)
 
-// Secrets returns the data of the Secrets that were looked up, and the hashes and ciphertexts that were made.
+// Secrets returns the secrets in the objects that were looked up, and the hashes and ciphertexts that were made.
 func (a Answers) Secrets() (secrets []string) {
 	for _, answer := range a.Lookups {
-		found, _ := jsondoc.Document(answer.Result) // a failed lookup has no result
-		secrets = append(secrets, redact.SecretData(found)...)
-		items, _ := found["items"].([]any)
-		for _, item := range items {
-			object, _ := item.(map[string]any)
+		secrets = append(secrets, answer.Secrets...)
+		for _, object := range answer.Objects() {
 			secrets = append(secrets, redact.SecretData(object)...)
 		}
 	}

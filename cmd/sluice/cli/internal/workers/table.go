@@ -109,7 +109,7 @@ func lookupWorker(e env) engine.Worker {
 		return cpuBound(lookup.Stage{})
 	}
 	return engine.Worker{
-		Stage:       lookup.Stage{Survey: release.Survey(e.cluster.Targets)},
+		Stage:       lookup.Stage{Survey: release.Survey(e.cluster.Targets), Owners: e.cluster.Targets.Own().Client},
 		Concurrency: ioConcurrency,
 		Aside:       engine.Aside{Kind: helmv2.HelmReleaseKind, After: lookupAsideAfter, Limit: maxAside},
 	}
