@@ -146,6 +146,9 @@ type Effect struct {
 	Changes []jsondoc.Change `json:"changes,omitempty"`
 	Deleted bool             `json:"deleted,omitempty"`
 
+	// MayHoldSecrets marks an object from the cluster in which another run may have put secrets.
+	MayHoldSecrets bool `json:"mayHoldSecrets,omitempty"`
+
 	// Values says which chart values went into an object that a template created.
 	Values []ValueUse `json:"values,omitempty"`
 }

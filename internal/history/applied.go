@@ -28,7 +28,8 @@ func (h *History) AppliedBefore(ctx context.Context, id string) (string, error) 
 }
 
 // RunsInCluster returns the runs of a Kustomization or HelmRelease whose objects may be in the cluster:
-// the last that was applied in full, those that tried to apply since, and the newest.
+// the last that was applied in full, those that tried to apply since, and the newest. It returns none if the log has
+// no full apply, since the cluster may then hold the objects of a run that is lost.
 func (h *History) RunsInCluster(ctx context.Context, owner bus.Key) (runs []*provenance.Run, err error) {
 	head, err := h.log.Head(ctx, owner)
 	if err != nil {
@@ -44,6 +45,9 @@ func (h *History) RunsInCluster(ctx context.Context, owner bus.Key) (runs []*pro
 		if entry.Outcome == store.Succeeded {
 			break
 		}
+	}
+	if last := entries[len(entries)-1]; len(entries) == 1 || last.Outcome != store.Succeeded {
+		return nil, nil
 	}
 	seen := map[string]bool{"": true}
 	for _, entry := range entries {

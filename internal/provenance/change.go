@@ -46,8 +46,24 @@ func (o *Object) maskedChange(step int, change jsondoc.Change) Change {
 	if o.run.revealsSecret(&o.run.steps[step], change) {
 		shown.To = redact.Mask
 	}
+	if o.events[0].MayHoldSecrets {
+		shown = withoutLiveValues(shown, &o.run.steps[step])
+	}
 	if change.Op == jsondoc.Move {
 		shown.MovedFrom = &change.Index
 	}
 	return shown
+}
+
+// withoutLiveValues masks what a live patch has taken from its object: the earlier value, and any that it moved or copied.
+func withoutLiveValues(change Change, step *stages.Step) Change {
+	if change.From != nil {
+		change.From = redact.Mask
+	}
+	copies := step.Patch != nil && copyOperation.MatchString(step.Patch.Text)
+	isTaken := copies || change.Op == jsondoc.Move
+	if isTaken && change.To != nil {
+		change.To = redact.Mask
+	}
+	return change
 }

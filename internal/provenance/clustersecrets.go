@@ -16,8 +16,8 @@ type ClusterSecrets struct {
 	Variables []string
 	// Values are the values that the cluster's charts take from Secrets. A short value, such as 1, is masked only as a whole field.
 	Values []string
-	// Rotated says that the cluster may hold an earlier value of a Secret, which nothing else tells.
-	Rotated bool
+	// Unknown says that the object may hold secrets that nothing else here tells.
+	Unknown bool
 }
 
 // RedactObjectName masks the name of an object in the cluster.
@@ -38,7 +38,7 @@ func (s ClusterSecrets) Redactor(o *Object, live map[string]any) Redactor {
 	redactor := NewRedactor(o)
 	redactor.variables = redact.New(s.Variables...)
 	noteSecretPatches(newField(live, 0, ""), redactor.values)
-	redactor.hidesAllLive = s.Rotated && len(s.Runs) == 0 // recorded runs have the earlier values
+	redactor.hidesAllLive = s.Unknown
 	values := s.Values
 	for _, run := range s.Runs {
 		values = slices.Concat(values, run.secretTexts())

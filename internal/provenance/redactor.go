@@ -61,13 +61,21 @@ func (r Redactor) redactKey(pointer, key string) string {
 	if slices.ContainsFunc(r.objects, func(o *Object) bool { return o.fold().root.at(pointer).child(key) != nil }) {
 		return r.Text(key)
 	}
-	if r.hidesAllLive && slices.Contains([]string{"data", "stringData", "labels", "annotations"}, path.Base(pointer)) {
+	if r.hidesAllLive && hasFreeKeys(pointer) {
 		return redact.Mask
 	}
 	if r.hasSecretKey(pointer) && !strings.Contains(key, "${") {
 		return redact.Mask
 	}
 	return r.Text(r.redactLiveKey(key))
+}
+
+// hasFreeKeys reports whether pointer is in a map whose keys a person chooses. Other keys are the names of a schema's fields.
+func hasFreeKeys(pointer string) bool {
+	isChartValue := strings.HasPrefix(pointer+"/", "/spec/values/")
+	return isChartValue || slices.Contains([]string{
+		"data", "stringData", "binaryData", "labels", "annotations", "matchLabels", "selector", "nodeSelector", "substitute",
+	}, path.Base(pointer))
 }
 
 // hasSecretKey reports whether a recorded key of the map at pointer holds a secret.
@@ -116,6 +124,17 @@ func (r Redactor) Value(value any, pointer string) any {
 		return entries
 	}
 	return value
+}
+
+// RedactValuesOf masks in a message each value that is masked in document.
+func (r Redactor) RedactValuesOf(document map[string]any, message string) string {
+	var hidden []string
+	newField(document, 0, "").walk("", func(pointer string, f *field) {
+		if f.scalar != nil && r.hides(f.scalar, pointer) {
+			hidden = append(hidden, redact.ScalarsOf(f.scalar)...)
+		}
+	})
+	return redact.New().WithDecrypted(hidden).Redact(message)
 }
 
 // hides reports whether the whole value at pointer must be masked.

@@ -25,6 +25,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
+	"github.com/sluice-gitops/sluice/stages/kit/secrecy"
 )
 
 // editsSlot is what Plan hands to Write.
@@ -34,11 +35,13 @@ var editsSlot = stages.Slot[[]pendingEdit](stages.LiveEditsSlot)
 type pendingEdit struct {
 	Object kustomizev1.ResourceRef `json:"object"`
 	jsondoc.Edit
+	// MayHoldSecrets is as in [stages.Effect].
+	MayHoldSecrets bool `json:"mayHoldSecrets,omitempty"`
 }
 
 // fieldManager fits the 128 characters that a manager's name may have.
 func fieldManager(job *stages.Job) string {
-	name := "sluice-live/" + job.Namespace + "/" + job.Name
+	name := secrecy.LiveManagerPrefix + job.Namespace + "/" + job.Name
 	return name[:min(len(name), 128)]
 }
 
@@ -81,8 +84,8 @@ func redactedFailure(err error, redactor redact.Redactor) error {
 	return masked
 }
 
-// updateError adds the object's name to an error of the API server. For a Secret it drops the server's message,
-// which may quote the data.
+// updateError adds the object's name to an error of the API server. If the object holds secrets, it drops the server's
+// message, which may quote them.
 func updateError(name string, isSecret bool, err error) error {
 	if isSecret && strings.Contains(err.Error(), " denied ") { // admission denials have no error type or code of their own
 		return stages.Fail(meta.ReconciliationFailedReason, fmt.Errorf("live patch of %s: admission denies it, in words that may quote its data", name))

@@ -20,6 +20,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
+	"github.com/sluice-gitops/sluice/stages/kit/secrecy"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
@@ -33,6 +34,7 @@ type Plan struct{ Targets *target.Resolver }
 type planner struct {
 	job     *stages.Job
 	cluster client.Client
+	judge   *secrecy.Judge
 	spec    stages.Spec
 	patches []kustomize.LivePatch
 	// previousClaims has the claims of earlier runs, by inventory id.
@@ -46,14 +48,14 @@ type planner struct {
 // Run implements [stages.Stage]. It changes nothing in the cluster.
 func (s Plan) Run(ctx context.Context, job *stages.Job) (stages.Result, error) {
 	return runAdmitted(ctx, s.Targets, job, func(ctx context.Context, kustomization *api.Kustomization, cluster client.Client) (stages.Result, error) {
-		return planAll(ctx, job, cluster, kustomization.Status.LivePatched)
+		return planAll(ctx, job, cluster, secrecy.NewJudge(s.Targets.Own().Client), kustomization.Status.LivePatched)
 	})
 }
 
-func planAll(ctx context.Context, job *stages.Job, cluster client.Client, listed []kustomizev1.ResourceRef) (stages.Result, error) {
+func planAll(ctx context.Context, job *stages.Job, cluster client.Client, judge *secrecy.Judge, listed []kustomizev1.ResourceRef) (stages.Result, error) {
 	var p *planner
 	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error { // an object changed between the read and the dry run
-		p = &planner{job: job, cluster: cluster}
+		p = &planner{job: job, cluster: cluster, judge: judge}
 		if err := p.load(ctx, listed); err != nil {
 			return err
 		}
@@ -109,6 +111,8 @@ type liveObject struct {
 	current map[string]any
 	// base is the content with this Kustomization's earlier edits undone.
 	base map[string]any
+	// mayHoldSecrets is set if base may have secrets that this run does not know.
+	mayHoldSecrets bool
 }
 
 func (p *planner) plan(ctx context.Context) error {
@@ -128,6 +132,7 @@ func (p *planner) plan(ctx context.Context) error {
 	}
 	patched, trace, err := kustomize.PatchLive(ctx, p.spec, p.patches, bases, first)
 	p.trace.Steps = trace.Steps
+	markHolders(trace.Steps, objects, first)
 	if err != nil {
 		return invalid(err)
 	}
@@ -140,6 +145,16 @@ func (p *planner) plan(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// markHolders records which of the objects, whose ids start at first, may hold secrets.
+func markHolders(steps []stages.Step, objects []*liveObject, first stages.ObjectID) {
+	for _, step := range steps {
+		for i := 0; step.Kind == stages.StepCluster && i < len(step.Effects); i++ {
+			effect := &step.Effects[i]
+			effect.MayHoldSecrets = objects[effect.Object-first].mayHoldSecrets
+		}
+	}
 }
 
 // readObjects reads what the patches select, and what earlier runs patched.
@@ -166,7 +181,7 @@ func (p *planner) readObjects(ctx context.Context) ([]*liveObject, error) {
 	var objects []*liveObject
 	for _, id := range slices.Sorted(maps.Keys(found)) {
 		if live := found[id]; live != nil && !p.renders(live) {
-			s, err := p.newLiveObject(live)
+			s, err := p.newLiveObject(ctx, live)
 			if err != nil {
 				return nil, err
 			}
@@ -182,7 +197,7 @@ func (p *planner) renders(live *unstructured.Unstructured) bool {
 	return labels[group+"/name"] == p.spec.Kustomization.OwnerName(p.job.Name) && labels[group+"/namespace"] == p.job.Namespace
 }
 
-func (p *planner) newLiveObject(live *unstructured.Unstructured) (_ *liveObject, err error) {
+func (p *planner) newLiveObject(ctx context.Context, live *unstructured.Unstructured) (_ *liveObject, err error) {
 	claim, known := p.previousClaims[referenceTo(live).ID]
 	s := &liveObject{live: live, claim: claim}
 	s.claim.Object = referenceTo(live)
@@ -198,7 +213,9 @@ func (p *planner) newLiveObject(live *unstructured.Unstructured) (_ *liveObject,
 	for _, edit := range s.claim.Edits {
 		s.base = edit.Undo(s.base)
 	}
-	return s, nil
+	fromOwner, err := p.judge.MayHoldSecrets(ctx, live)
+	s.mayHoldSecrets = fromOwner || s.claim.Lost || secrecy.IsLivePatched(live, fieldManager(p.job))
+	return s, err
 }
 
 // canPatch reports whether an object's patches may run. If the record of an earlier edit is lost,
@@ -248,7 +265,7 @@ func (p *planner) planObject(ctx context.Context, s *liveObject, patched map[str
 	if !jsondoc.Equal(patched, s.current) {
 		trial := s.live.DeepCopy()
 		if err := update(ctx, p.cluster, trial, patched, client.DryRunAll, client.FieldOwner(fieldManager(p.job))); err != nil {
-			return p.withPatchLocations(uses, updateError(kubeobj.NameOf(s.live), s.live.GetKind() == "Secret", err))
+			return p.withPatchLocations(uses, updateError(kubeobj.NameOf(s.live), s.live.GetKind() == "Secret" || s.mayHoldSecrets, err))
 		}
 		defaulted, err := kubeobj.ContentOf(trial)
 		if err != nil {
@@ -258,7 +275,7 @@ func (p *planner) planObject(ctx context.Context, s *liveObject, patched map[str
 		patched = defaulted // the server changes metadata by itself, such as the generation
 	}
 	if !jsondoc.Equal(patched, s.current) || s.claim.Released {
-		p.edits = append(p.edits, pendingEdit{Object: s.claim.Object, Edit: jsondoc.Edit{Before: s.current, After: patched}})
+		p.edits = append(p.edits, pendingEdit{Object: s.claim.Object, Edit: jsondoc.Edit{Before: s.current, After: patched}, MayHoldSecrets: s.mayHoldSecrets})
 	}
 	if !s.claim.Released {
 		s.claim.Edits = withEdit(s.claim.Edits, jsondoc.Edit{Before: s.base, After: patched})

@@ -63,7 +63,7 @@ func write(ctx context.Context, cluster client.Client, manager string, edit pend
 		return err
 	}
 	name := kubeobj.NameOf(live)
-	isSecret := live.GetKind() == "Secret"
+	isSecret := live.GetKind() == "Secret" || edit.MayHoldSecrets
 	if wanted := edit.Redo(now); !jsondoc.Equal(wanted, now) {
 		if err := update(ctx, cluster, live, wanted, client.FieldOwner(manager)); err != nil {
 			return updateError(name, isSecret, err)

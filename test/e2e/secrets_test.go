@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
 	"github.com/sluice-gitops/sluice/test/kit/gitserver"
 	"github.com/sluice-gitops/sluice/test/kit/sopstest"
 	"github.com/sluice-gitops/sluice/test/kit/treegen"
@@ -141,20 +142,76 @@ func TestVariablesFromAnEncryptedConfigMapAreMasked(t *testing.T) {
 	team.wantHidden("app", canary)
 }
 
-func TestDiffMasksTheFormerValueOfARotatedSecret(t *testing.T) {
-	p := &planter{team: newTeam(t, shared, files{"app/a.yaml": core("ConfigMap", "a", "data:\n  value: a ${value} b\n  ${key}: x\n  size: small")}), canaries: canaries{}}
-	p.secret("variables", map[string]string{"value": p.on("a value"), "key": p.on("a key")})
-	p.create(kustomization("app", fromVariables))
+func TestDiffShowsOnlyTheLiveValuesThatAreKnownNotToBeSecret(t *testing.T) {
+	p := &planter{team: newTeam(t, shared, files{
+		"app/rotated.yaml": core("ConfigMap", "rotated", "data:\n  value: a ${value} b\n  ${key}: x"),
+		"app/derived.yaml": configMap("derived", "${long:2:10}"), "app/open.yaml": configMap("open", "public"),
+	}), canaries: canaries{}}
+	key, master := sopstest.NewAgeKey(t)
+	p.giveAgeKey(key)
+	p.pushVerbatim(files{"app/decrypted.yaml": sopstest.Manifest(t, p.expand(configMap("decrypted", p.on("a decrypted value"))), master)})
+	p.secret("variables", map[string]string{"value": p.on("a value"), "key": p.on("a key"), "long": "xx" + p.on("a part of a value")})
+	p.create(kustomization("app", fromVariables, decryption))
 	app := p.awaitReady("app")
 	checkout := t.TempDir()
-	must(t, treegen.Tree{"a.yaml": p.expand(configMap("a", "plain"))}.Write(checkout))
-	require.Contains(t, p.run(t, "diff", checkout, "--root", checkout, "--cluster"), "size: small")
+	for _, name := range []string{"rotated", "derived", "decrypted", "open"} {
+		must(t, treegen.Tree{name + ".yaml": p.expand(configMap(name, "plain"))}.Write(checkout))
+	}
+	wantMasked := func() {
+		t.Helper()
+		shown := p.run(t, "diff", checkout, "--root", checkout, "--cluster")
+		require.Regexp(t, `(?s)- +value: '\*\*\*'.*\+ +value: plain`, shown)
+		require.Regexp(t, `- +value: public`, shown)
+		p.wantNone(t, "sluice diff", []byte(shown))
+	}
+	wantMasked()
 
-	p.patch(app, "spec: {suspend: true}")
+	p.patch(app, "spec: {suspend: true, postBuild: null, decryption: null}")
 	p.secret("variables", map[string]string{"value": "rotated", "key": "rotated"})
-	shown := p.run(t, "diff", checkout, "--root", checkout, "--cluster")
-	require.Regexp(t, `(?s)- +value: '\*\*\*'.*\+ +value: plain`, shown)
-	p.wantNone(t, "sluice diff", []byte(shown))
+	wantMasked()
+}
+
+func TestALivePatchMasksTheEarlierValueOfAnObjectWithSecrets(t *testing.T) {
+	p := &planter{team: newTeam(t, shared, files{
+		"owner/hidden.yaml": configMap("hidden", "${value}"), "owner/open.yaml": configMap("open", "public"), "app/a.yaml": configMap("a", "1"),
+	}), canaries: canaries{}}
+	p.secret("variables", map[string]string{"value": p.on("the owner's variable")})
+	p.create(kustomization("owner", fromVariables))
+	p.patch(p.awaitReady("owner"), "spec: {suspend: true}")
+	p.create(kustomization("app", `patches: [{live: true, target: {kind: ConfigMap, namespace: NS, name: "hidden|open"},
+    patch: "- {op: copy, from: /data/value, path: /data/copy}\n- {op: replace, path: /data/value, value: patched}"}]`))
+	run := p.awaitReady("app").Status.LastFinishedRun
+	require.Contains(t, p.ask("explain", "--run", run, "ConfigMap/open"), "-data.value: public")
+	require.Contains(t, p.ask("explain", "--run", run, "ConfigMap/hidden"), "-data.value: '***'")
+	for _, args := range [][]string{{"explain", "--run", run, "ConfigMap/hidden"}, {"tree", "--run", run}, {"log", "--object", "ConfigMap/hidden"}} {
+		p.wantNone(t, fmt.Sprint("sluice ", args), []byte(p.ask(append(args, "-o", "json")...)))
+	}
+	blamed, _ := p.sluice.Run(t.Context(), "blame", "--run", run, "ConfigMap/hidden", "--data-dir", p.dataDir)
+	p.wantNone(t, "sluice blame", []byte(blamed))
+}
+
+func TestAChartMasksWhatItMakesOfTheSecretsThatItLooksUp(t *testing.T) {
+	p := &planter{team: newTeam(t, shared, files{"settings/open.yaml": configMap("open", "north-west")}), canaries: canaries{}}
+	key, master := sopstest.NewAgeKey(t)
+	p.giveAgeKey(key)
+	p.pushVerbatim(files{"settings/hidden.yaml": sopstest.Manifest(t, p.expand(configMap("hidden", p.on("a decrypted ConfigMap"))), master)})
+	p.create(kustomization("settings", decryption))
+	p.awaitReady("settings")
+	p.secret("found", map[string]string{"value": p.on("a part of a Secret"), "pin": "4711"})
+	p.serveCharts(shop("1.0.0", chartrepo.Files{"templates/found.yaml": `apiVersion: v1
+kind: ConfigMap
+metadata: {name: found}
+data:
+  hidden: {{ (lookup "v1" "ConfigMap" .Release.Namespace "hidden").data.value }}
+  open: {{ (lookup "v1" "ConfigMap" .Release.Namespace "open").data.value }}
+  part: {{ (lookup "v1" "Secret" .Release.Namespace "found").data.value | b64dec | trunc 10 }}
+  pin: is {{ (lookup "v1" "Secret" .Release.Namespace "found").data.pin | b64dec }}
+`}))
+	p.create(helmRelease("app"))
+	shown := p.ask("blame", "--run", p.awaitRelease("app", 1).Status.LastFinishedRun, "ConfigMap/found")
+	for _, want := range []string{"hidden: '***'", "open: north-west", "part: '***'", "pin: '***'"} {
+		require.Contains(t, shown, want)
+	}
 }
 
 func TestASecretInANameIsMaskedUntilItsObjectIsDeleted(t *testing.T) {

@@ -59,6 +59,14 @@ func (t team) create(text string) *unstructured.Unstructured {
 	return object
 }
 
+// createOwner creates app as Flux leaves it after an apply.
+func (t team) createOwner(spec string) {
+	t.Helper()
+	owner := t.create(t.owner(spec))
+	require.NoError(t, unstructured.SetNestedField(owner.Object, owner.GetGeneration(), "status", "observedGeneration"))
+	require.NoError(t, t.cluster.Status().Update(t.Context(), owner))
+}
+
 // apply writes a run's objects as the controller would.
 func (t team) apply(run *provenance.Run) {
 	t.Helper()
@@ -106,6 +114,7 @@ func TestAgainstAnAPIServer(t *testing.T) {
 		"an immutable field is refused unless force is on":                  testImmutableField,
 		"what only the inventory has is pruned or orphaned":                 testStaleObjects,
 		"a secret that only the cluster has is masked":                      testSecretsInTheCluster,
+		"a value that a live patch wrote is masked":                         testLivePatchedValue,
 		"an encrypted object is skipped":                                    testEncryptedObject,
 		"a failure to load the recorded runs is an error":                   testLoaderFails,
 	} {
@@ -119,6 +128,7 @@ func TestAgainstAnAPIServer(t *testing.T) {
 }
 
 func testChanges(t team) {
+	t.createOwner("")
 	const createOnly = "once, annotations: {kustomize.toolkit.fluxcd.io/ssa: IfNotPresent}"
 	t.apply(t.render("", configMap("same", "a: b"), configMap("changed", "a: old, dropped: x"), configMap(createOnly, "a: old")))
 	differences := t.compare(t.render("", configMap("same", "a: b"), configMap("changed", "a: new"), configMap(createOnly, "a: new"), configMap("added", "a: b")))
@@ -126,6 +136,7 @@ func testChanges(t team) {
 	require.Len(t, differences, 2)
 	require.Equal(t, diff.Create, differences["ConfigMap/added"].Action)
 	require.Equal(t, diff.Update, differences["ConfigMap/changed"].Action)
+	require.Contains(t, differences["ConfigMap/changed"].Diff, "-  a: old")
 	causes := map[string]string{}
 	for _, change := range differences["ConfigMap/changed"].Changes {
 		causes[change.Field] = change.Cause
@@ -184,15 +195,28 @@ func testStaleObjects(t team) {
 func testSecretsInTheCluster(t team) {
 	const secret = "correct-horse-battery"
 	t.create("{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: " + secret + "}}")
-	t.create(t.owner("postBuild: {substituteFrom: [{kind: Secret, name: login}]}"))
-	t.apply(t.render("", configMap("a", "url: 'db://"+secret+"', plain: before"), "{apiVersion: v1, kind: Secret, metadata: {name: b}, data: {key: b2xkLXZhbHVl}}"))
+	t.createOwner("postBuild: {substituteFrom: [{kind: Secret, name: login}]}")
+	t.apply(t.render("", configMap("a", "url: 'db://"+secret+"', plain: before, derived: Horse-Battery"), "{apiVersion: v1, kind: Secret, metadata: {name: b}, data: {key: b2xkLXZhbHVl}}"))
 
 	differences := t.compare(t.render("", configMap("a", "plain: after"), "{apiVersion: v1, kind: Secret, metadata: {name: b}, data: {key: bmV3LXZhbHVl}}"))
-	require.Contains(t, differences["ConfigMap/a"].Diff, "-  plain: before")
+	require.Contains(t, differences["ConfigMap/a"].Diff, "+  plain: after")
 	require.Contains(t, differences["Secret/b"].Diff, "(changed)")
-	for _, hidden := range []string{secret, "b2xkLXZhbHVl", "bmV3LXZhbHVl"} {
+	for _, hidden := range []string{secret, "Horse-Battery", "b2xkLXZhbHVl", "bmV3LXZhbHVl"} {
 		require.NotContains(t, t.asJSON(differences), hidden)
 	}
+}
+
+func testLivePatchedValue(t team) {
+	t.createOwner("")
+	t.apply(t.render("", configMap("a", "a: old")))
+	patched := &corev1.ConfigMap{}
+	require.NoError(t, t.cluster.Get(t.Context(), client.ObjectKey{Namespace: t.namespace, Name: "a"}, patched))
+	patched.Data["a"] = "open-sesame"
+	require.NoError(t, t.cluster.Update(t.Context(), patched, client.FieldOwner("sluice-live/other/patcher")))
+
+	differences := t.compare(t.render("", configMap("a", "a: new")))
+	require.Contains(t, differences["ConfigMap/a"].Diff, "+  a: new")
+	require.NotContains(t, t.asJSON(differences), "open-sesame")
 }
 
 func testEncryptedObject(t team) {

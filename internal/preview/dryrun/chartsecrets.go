@@ -21,17 +21,16 @@ import (
 )
 
 // addValues adds the values of the Secrets in a HelmRelease's valuesFrom.
-func (f *secretFinder) addValues(ctx context.Context, secrets *provenance.ClusterSecrets, live *unstructured.Unstructured, last lastApply) error {
+func (f *secretFinder) addValues(ctx context.Context, secrets *provenance.ClusterSecrets, live *unstructured.Unstructured) error {
 	var release helmv2.HelmRelease
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &release); err != nil {
 		return err
 	}
 	for _, from := range release.Spec.ValuesFrom {
-		data, rotated, err := f.secretData(ctx, from.Kind, client.ObjectKey{Namespace: release.Namespace, Name: from.Name}, last)
+		data, err := f.secretData(ctx, from.Kind, client.ObjectKey{Namespace: release.Namespace, Name: from.Name})
 		if err != nil {
 			return err
 		}
-		secrets.Rotated = secrets.Rotated || rotated
 		text := data[from.GetValuesKey()]
 		if from.TargetPath != "" { // it may be quoted, or be a list such as {a,b}
 			secrets.Values = append(secrets.Values, text)
@@ -51,19 +50,14 @@ func (f *secretFinder) secretsLookedUpBy(ctx context.Context, run *provenance.Ru
 	if known, asked := f.lookedUp[run]; asked || !run.IsRelease() {
 		return known, nil
 	}
-	last, err := f.lastApplyOfRelease(ctx, applierOf(run))
-	if err != nil {
-		return secrets, err
-	}
 	for _, name := range run.SecretLookups() {
-		found, rotated, err := f.lookUp(ctx, name, last)
+		found, err := f.lookUp(ctx, name)
 		if err != nil {
 			return secrets, err
 		}
 		secrets.Values = append(secrets.Values, found...)
-		secrets.Rotated = secrets.Rotated || rotated
 	}
-	nearby, _, err := f.lookUp(ctx, types.NamespacedName{Namespace: run.ReleaseNamespace()}, last)
+	nearby, err := f.lookUp(ctx, types.NamespacedName{Namespace: run.ReleaseNamespace()})
 	if err != nil {
 		return secrets, err
 	}
@@ -72,32 +66,20 @@ func (f *secretFinder) secretsLookedUpBy(ctx context.Context, run *provenance.Ru
 	return secrets, nil
 }
 
-func (f *secretFinder) lastApplyOfRelease(ctx context.Context, release owner) (lastApply, error) {
-	if !release.exists() {
-		return lastApply{}, nil
-	}
-	live, err := read(ctx, f.cluster, release.kind, release.ObjectKey)
-	if live == nil {
-		return lastApply{}, ignoreForbidden(err)
-	}
-	return lastApplyOf(live)
-}
-
 // lookUp returns the values of one Secret or, for an empty name, of a namespace's Secrets other than Helm's own.
-func (f *secretFinder) lookUp(ctx context.Context, name types.NamespacedName, last lastApply) (values []string, rotated bool, err error) {
+func (f *secretFinder) lookUp(ctx context.Context, name types.NamespacedName) (values []string, err error) {
 	if name.Name != "" {
-		data, rotated, err := f.secretData(ctx, secretKind, name, last)
-		return slices.Collect(maps.Values(data)), rotated, err
+		data, err := f.secretData(ctx, secretKind, name)
+		return slices.Collect(maps.Values(data)), err
 	}
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
 	withoutReleases := client.MatchingFieldsSelector{Selector: fields.OneTermNotEqualSelector("type", "helm.sh/release.v1")}
 	if err := f.cluster.List(ctx, list, client.InNamespace(name.Namespace), withoutReleases); ignoreForbidden(err) != nil {
-		return nil, false, fmt.Errorf("listing the Secrets that a chart may look up: %w", err)
+		return nil, fmt.Errorf("listing the Secrets that a chart may look up: %w", err)
 	}
 	for _, secret := range list.Items {
 		values = append(values, redact.SecretData(secret.Object)...)
-		rotated = rotated || last.mayPredate(&secret)
 	}
-	return values, rotated, nil
+	return values, nil
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/secrecy"
 )
 
 const concurrency = 8
@@ -32,6 +33,8 @@ const concurrency = 8
 type dryRunResult struct {
 	// live is nil for an object that does not exist.
 	live map[string]any
+	// object is live with all its metadata.
+	object *unstructured.Unstructured
 	// applied is nil if the dry run gave no object.
 	applied map[string]any
 	refusal error
@@ -41,7 +44,10 @@ type dryRunResult struct {
 // the runs that are incomplete or go to another cluster. loadRuns may be nil.
 func Compare(ctx context.Context, cluster client.Client, runs []*provenance.Run, loadRuns RunLoader, progress func(done, known int)) (diff.Comparison, error) {
 	comparison := diff.Comparison{Differences: []diff.Difference{}, Skipped: []string{}}
-	finder := &secretFinder{cluster: cluster, loadRuns: loadRuns, known: map[owner]provenance.ClusterSecrets{}, lookedUp: map[*provenance.Run]provenance.ClusterSecrets{}}
+	finder := &secretFinder{
+		cluster: cluster, loadRuns: loadRuns, judge: secrecy.NewJudge(cluster),
+		known: map[owner]provenance.ClusterSecrets{}, lookedUp: map[*provenance.Run]provenance.ClusterSecrets{},
+	}
 	rendered := map[string]bool{}
 	for _, run := range runs {
 		for _, o := range run.Rendered() {
@@ -94,7 +100,7 @@ func compareRun(ctx context.Context, cluster client.Client, finder *secretFinder
 		if result.live != nil && unchanged {
 			continue
 		}
-		secrets, err := finder.secretsIn(ctx, run, result.live)
+		secrets, err := finder.secretsIn(ctx, run, result.object)
 		if err != nil {
 			return nil, err
 		}
@@ -112,6 +118,7 @@ func dryRun(ctx context.Context, cluster client.Client, desired *unstructured.Un
 		return result, err
 	}
 	if live != nil {
+		result.object = live
 		result.live, err = kubeobj.ContentOf(live)
 		if err != nil {
 			return result, err
@@ -149,7 +156,7 @@ func (result dryRunResult) describe(o *provenance.Object, secrets provenance.Clu
 		return difference
 	}
 	difference.Action = diff.Refuse
-	difference.Cause = o.Redact(result.refusal.Error())
+	difference.Cause = o.Redact(secrets.Redactor(o, result.live).RedactValuesOf(result.live, result.refusal.Error()))
 	if fields := kubeobj.RefusedFields(result.refusal); result.live != nil && isImmutable(result.refusal) {
 		difference.MarkImmutable(o, strings.Join(fields, ", ")+" cannot change")
 	} else if blame := o.BlameFields(fields); blame != "" {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/secrecy"
 )
 
 const secretKind = "Secret"
@@ -28,18 +29,24 @@ type secretFinder struct {
 	cluster client.Client
 	// loadRuns is nil without a log.
 	loadRuns RunLoader
+	judge    *secrecy.Judge
 	known    map[owner]provenance.ClusterSecrets
 	lookedUp map[*provenance.Run]provenance.ClusterSecrets
 }
 
 // secretsIn returns what is known of the secrets in a live object that is compared with run.
-func (f *secretFinder) secretsIn(ctx context.Context, run *provenance.Run, live map[string]any) (all provenance.ClusterSecrets, err error) {
+func (f *secretFinder) secretsIn(ctx context.Context, run *provenance.Run, live *unstructured.Unstructured) (all provenance.ClusterSecrets, err error) {
 	if live == nil {
 		return all, nil
 	}
-	candidates := ownersOf(live)
+	mayHold, err := f.judge.MayHoldSecrets(ctx, live)
+	if err != nil {
+		return all, err
+	}
+	candidates := ownersOf(live.Object)
 	if own := applierOf(run); run.IsRelease() && !slices.Contains(candidates, own) {
 		candidates = append(candidates, own) // objects that the helm CLI installed have no owner labels
+		mayHold = true
 	}
 	for _, candidate := range candidates {
 		one, err := f.secretsOf(ctx, candidate)
@@ -49,11 +56,11 @@ func (f *secretFinder) secretsIn(ctx context.Context, run *provenance.Run, live 
 		all.Runs = append(all.Runs, one.Runs...)
 		all.Variables = append(all.Variables, one.Variables...)
 		all.Values = append(all.Values, one.Values...)
-		all.Rotated = all.Rotated || one.Rotated
 	}
 	found, err := f.secretsLookedUpBy(ctx, run)
 	all.Values = append(all.Values, found.Values...)
-	all.Rotated = all.Rotated || found.Rotated
+	unrecorded := mayHold && len(all.Runs) == 0
+	all.Unknown = unrecorded || secrecy.IsLivePatched(live, "")
 	return all, err
 }
 
@@ -70,7 +77,6 @@ func (f *secretFinder) secretsOf(ctx context.Context, first owner) (secrets prov
 	}
 	// A parent can hand its variables down, and the topmost is often its own parent.
 	chain := []owner{first}
-	var below lastApply
 	for i := 0; i < len(chain); i++ { //nolint:intrange // the loop adds to chain
 		live, err := read(ctx, f.cluster, chain[i].kind, chain[i].ObjectKey)
 		if ignoreForbidden(err) != nil {
@@ -79,16 +85,11 @@ func (f *secretFinder) secretsOf(ctx context.Context, first owner) (secrets prov
 		if live == nil {
 			continue
 		}
-		last, err := lastApplyOf(live)
-		if err != nil {
-			return secrets, err
-		}
-		below = last.through(below)
 		add := f.addSubstituted
 		if chain[i].kind.Kind == helmv2.HelmReleaseKind {
 			add = f.addValues
 		}
-		if err := add(ctx, &secrets, live, below); err != nil {
+		if err := add(ctx, &secrets, live); err != nil {
 			return secrets, err
 		}
 		chain = append(chain, slices.DeleteFunc(ownersOf(live.Object), func(above owner) bool { return slices.Contains(chain, above) })...)
@@ -98,17 +99,16 @@ func (f *secretFinder) secretsOf(ctx context.Context, first owner) (secrets prov
 }
 
 // addSubstituted adds the values of the Secrets in a Kustomization's substituteFrom.
-func (f *secretFinder) addSubstituted(ctx context.Context, secrets *provenance.ClusterSecrets, live *unstructured.Unstructured, last lastApply) error {
+func (f *secretFinder) addSubstituted(ctx context.Context, secrets *provenance.ClusterSecrets, live *unstructured.Unstructured) error {
 	var kustomization kustomizev1.Kustomization
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &kustomization); err != nil || kustomization.Spec.PostBuild == nil {
 		return err
 	}
 	for _, from := range kustomization.Spec.PostBuild.SubstituteFrom {
-		data, rotated, err := f.secretData(ctx, from.Kind, client.ObjectKey{Namespace: live.GetNamespace(), Name: from.Name}, last)
+		data, err := f.secretData(ctx, from.Kind, client.ObjectKey{Namespace: live.GetNamespace(), Name: from.Name})
 		if err != nil {
 			return err
 		}
-		secrets.Rotated = secrets.Rotated || rotated
 		for _, value := range data {
 			value = strings.ReplaceAll(value, "\n", "") // substitution drops line breaks
 			if from.Kind == secretKind {
@@ -121,15 +121,15 @@ func (f *secretFinder) addSubstituted(ctx context.Context, secrets *provenance.C
 	return nil
 }
 
-// secretData returns the data of a Secret, or of a ConfigMap that may have been decrypted, and whether
-// the data may have changed since the last apply. It returns no data if reading is forbidden.
-func (f *secretFinder) secretData(ctx context.Context, kind string, name client.ObjectKey, last lastApply) (data map[string]string, rotated bool, err error) {
+// secretData returns the data of a Secret, or of a ConfigMap that may have been decrypted.
+// It returns no data if reading is forbidden.
+func (f *secretFinder) secretData(ctx context.Context, kind string, name client.ObjectKey) (data map[string]string, err error) {
 	if name.Namespace == "" || strings.Contains(name.Namespace+name.Name, "/") {
-		return nil, false, nil
+		return nil, nil
 	}
 	object, err := read(ctx, f.cluster, corev1.SchemeGroupVersion.WithKind(kind), name)
 	if object == nil {
-		return nil, kind == secretKind && last.mayPredate(nil), ignoreForbidden(err)
+		return nil, ignoreForbidden(err)
 	}
 	data, _, _ = unstructured.NestedStringMap(object.Object, "data")
 	if kind == secretKind {
@@ -138,9 +138,9 @@ func (f *secretFinder) secretData(ctx context.Context, kind string, name client.
 			data[key] = string(value)
 		}
 	} else if decrypted, err := f.mayBeDecrypted(ctx, object); !decrypted {
-		return nil, false, err
+		return nil, err
 	}
-	return data, last.mayPredate(object), nil
+	return data, nil
 }
 
 // mayBeDecrypted reports whether an object's Kustomization has spec.decryption, or may not be read.

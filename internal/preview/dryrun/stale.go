@@ -45,7 +45,7 @@ func staleObjects(ctx context.Context, cluster client.Client, finder *secretFind
 		if found == nil {
 			continue
 		}
-		secrets, err := finder.secretsIn(ctx, run, found.Object)
+		secrets, err := finder.secretsIn(ctx, run, found)
 		if err != nil {
 			return nil, err
 		}
