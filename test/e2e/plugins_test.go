@@ -159,6 +159,16 @@ func TestPluginsOfAUsersModuleAndOfAProcess(t *testing.T) {
 	recorded("export", "--all", "--to", bundle, "--signing-key", key+".key")
 	output, err := stock.Run(t.Context(), "replay", "--all", "--bundle", bundle, "--bundle-key", bundle+".key")
 	require.NoError(t, err, output)
+
+	t.Log("the bundle has no hash against which to test guesses about an entry")
+	var specs string
+	for _, content := range unpackBundle(t, bundle) {
+		if strings.Contains(string(content), `"plugins":[`) {
+			specs += string(content)
+		}
+	}
+	require.Contains(t, specs, `"digest":"hmac-sha256:`)
+	require.NotContains(t, specs, `"digest":"sha256:`)
 }
 
 func TestAPluginWithNoWorkerFailsTheRun(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/ed25519"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"maps"
@@ -14,6 +15,7 @@ import (
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/history/bundle"
 	"github.com/sluice-gitops/sluice/internal/history/replay"
+	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -24,12 +26,14 @@ type Export struct {
 	chains [][]store.Entry
 	// inClear has each payload's digest. The value is true if a run that is not sealed needs the payload.
 	inClear map[string]bool
+	// specs has the digests of the runs' specs.
+	specs map[string]bool
 }
 
 // Export finds all that a replay of runs needs. Each object's chain goes from
 // the first of its runs to the last or, with toHead, to its newest event.
 func (s Store) Export(ctx context.Context, replayer *replay.Replayer, runs []store.Run, toHead bool) (*Export, error) {
-	e := &Export{store: s, inClear: map[string]bool{}}
+	e := &Export{store: s, inClear: map[string]bool{}, specs: map[string]bool{}}
 	runs = slices.CompactFunc(slices.SortedFunc(slices.Values(runs), byStart), func(a, b store.Run) bool { return byStart(a, b) == 0 })
 	byObject := map[bus.Key][]store.Run{}
 	for _, run := range runs {
@@ -100,6 +104,9 @@ func (e *Export) add(ctx context.Context, replayer *replay.Replayer, run store.R
 	for _, digest := range slices.Concat(needs, reads) {
 		e.inClear[digest] = e.inClear[digest] || why == ""
 	}
+	for _, entry := range run {
+		e.specs[entry.Payloads[string(stages.SpecSlot)]] = true
+	}
 	e.runs = append(e.runs, bundle.Run{ID: run.First().Run, Object: run.First().Object, Sealed: why, Withheld: withheld})
 	return nil
 }
@@ -117,8 +124,12 @@ func (e *Export) Write(ctx context.Context, out io.Writer, key ed25519.PrivateKe
 			return bundle.Manifest{}, err
 		}
 	}
+	blindingKey := []byte(rand.Text())
 	for _, digest := range slices.Sorted(maps.Keys(e.inClear)) {
 		value, err := e.store.Content.Get(ctx, digest)
+		if err == nil && e.specs[digest] {
+			value, err = blindPlugins(value, blindingKey)
+		}
 		if err == nil {
 			err = writer.AddPayload(digest, value, !e.inClear[digest])
 		}

@@ -43,6 +43,7 @@ var (
 // the payloads that its render reads.
 func whySealed(ctx context.Context, content stages.Content, run store.Run, reads []string) (string, error) {
 	payloads := stages.NewPayloads(content, run.Last().Payloads)
+	hasSecretNames := stages.NameSecretsSlot.IsSet(payloads)
 	maps.DeleteFunc(payloads.Digests, func(slot, _ string) bool { return stages.TraitsOf(slot).Has(stages.PerRun) })
 	var record provenance.Run
 	if err := record.Load(ctx, payloads); err != nil {
@@ -50,6 +51,9 @@ func whySealed(ctx context.Context, content stages.Content, run store.Run, reads
 	}
 	if why := record.WhySecret(); why != "" {
 		return why, nil
+	}
+	if hasSecretNames { // what apply did names the objects
+		return "its inventory has a secret in a name", nil
 	}
 	addresses := []string{stages.SourceSlot.Digest(payloads), stages.RemotesSlot.Digest(payloads)}
 	if found, err := anyMatches(ctx, content, addresses, credentialInURL); found || err != nil {
