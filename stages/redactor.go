@@ -46,7 +46,8 @@ func renderedSecrets(ctx context.Context, payloads *Payloads, variables Variable
 	}
 	var names strings.Builder
 	isSecret := map[ObjectID]bool{}
-	collect := func(effect Effect) {
+	collect := func(step *Step, effect Effect) {
+		isSecretText := step.Patch != nil && slices.Contains(origins[""].Secrets, step.Patch.Text) // a parent decrypted all of it
 		if effect.Created != nil {
 			secrets = append(secrets, redact.SecretData(effect.Created)...)
 			isSecret[effect.Object] = effect.Created["kind"] == "Secret"
@@ -56,7 +57,7 @@ func renderedSecrets(ctx context.Context, payloads *Payloads, variables Variable
 			written, _ := change.From.(string)
 			inData := strings.HasPrefix(change.Field, "/data") || strings.HasPrefix(change.Field, "/stringData")
 			isSecretData := isSecret[effect.Object] && inData
-			if isSecretData || slices.ContainsFunc(editedVariable.FindAllStringSubmatch(written, -1), isSecretUse) {
+			if isSecretData || isSecretText || slices.ContainsFunc(editedVariable.FindAllStringSubmatch(written, -1), isSecretUse) {
 				secrets = append(secrets, redact.ScalarsOf(change.To)...)
 			}
 			if isSecret[effect.Object] {
@@ -73,11 +74,11 @@ func renderedSecrets(ctx context.Context, payloads *Payloads, variables Variable
 		return nil, err
 	}
 	// A value that also appears in an object's name, as a database user often does, is public and needs no mask.
-	return slices.DeleteFunc(secrets, func(value string) bool { return !redact.Distinctive(value) || strings.Contains(names.String(), value) }), nil
+	return slices.DeleteFunc(secrets, func(value string) bool { return strings.Contains(names.String(), value) }), nil
 }
 
 // eachEffect visits every effect in the traces of the stages that have run.
-func eachEffect(ctx context.Context, payloads *Payloads, visit func(Effect)) error {
+func eachEffect(ctx context.Context, payloads *Payloads, visit func(*Step, Effect)) error {
 	spec, err := SpecSlot.Get(ctx, payloads)
 	if err != nil && !errors.Is(err, ErrEmptySlot) {
 		return err
@@ -89,7 +90,7 @@ func eachEffect(ctx context.Context, payloads *Payloads, visit func(Effect)) err
 		}
 		for _, step := range trace.Steps {
 			for _, effect := range step.Effects {
-				visit(effect)
+				visit(&step, effect)
 			}
 		}
 	}

@@ -21,13 +21,25 @@ func (o *Object) masked(f *field, pointer string) any {
 	entries := []any(nil)
 	for key, child := range f.children() {
 		value := o.masked(child, jsondoc.JoinPointer(pointer, key))
-		fields[o.run.RedactNames(key)] = value
+		fields[o.maskedKey(pointer, key)] = value
 		entries = append(entries, value)
 	}
 	if f.entries != nil {
 		return entries
 	}
 	return fields
+}
+
+func (o *Object) maskedKey(pointer, key string) string {
+	if o.isSecretKey(pointer, key) {
+		return redact.Mask
+	}
+	return o.run.RedactNames(key)
+}
+
+// isSecretKey reports whether a key of the map at pointer is a Secret's data that has parsed as a key.
+func (o *Object) isSecretKey(pointer, key string) bool {
+	return o.holdsSecret(pointer) && slices.Contains(redact.SecretKeys(jsondoc.JoinPointer(pointer, key), nil), key)
 }
 
 // Redact masks the run's secrets, and the object's own data if it is a Secret, in text.

@@ -58,6 +58,9 @@ func (r Redactor) Text(name string) string {
 // redactKey masks a key of the map at pointer. A key that only the cluster has is masked whole if
 // a recorded key beside it holds a secret, since it may hold an earlier value of that secret.
 func (r Redactor) redactKey(pointer, key string) string {
+	if slices.ContainsFunc(r.objects, func(o *Object) bool { return o.isSecretKey(pointer, key) }) {
+		return redact.Mask
+	}
 	if slices.ContainsFunc(r.objects, func(o *Object) bool { return o.fold().root.at(pointer).child(key) != nil }) {
 		return r.Text(key)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
@@ -23,9 +24,13 @@ func (s *synchronization) recordFailure(reason string, err error) error {
 		return fmt.Errorf("%w: another run was admitted while this one wrote", stages.ErrSuperseded)
 	}
 	var data []string
+	text := err.Error()
 	if refused, ok := errors.AsType[*objectError](err); ok {
 		if refusal, ok := errors.AsType[*apierrors.StatusError](refused); ok {
 			s.applied.Refused = &stages.Refusal{Object: refused.object, Fields: kubeobj.RefusedFields(refusal)}
+		}
+		if strings.HasPrefix(refused.object, "Secret/") {
+			text = redact.WithoutDenial(text)
 		}
 		// Mask short values only for the refused Secret: masking every "admin" and "true" would garble other errors.
 		for _, object := range s.objects {
@@ -34,7 +39,7 @@ func (s *synchronization) recordFailure(reason string, err error) error {
 			}
 		}
 	}
-	masked := errors.New(s.redactor.With(data).Redact(err.Error()))
+	masked := errors.New(s.redactor.With(data).Redact(text))
 	if isTransient(err) {
 		return masked
 	}

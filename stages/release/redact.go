@@ -1,6 +1,7 @@
 package release
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,6 +11,9 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
+// aboutSecret matches how Helm and the API server name a Secret in an error.
+var aboutSecret = regexp.MustCompile(`Kind=Secret\b|kind Secret\b|\bsecrets "|\bSecret/`)
+
 // redact masks the run's secrets in text, and those in Helm's records, which a rollback, an uninstall or a dry run sends.
 func (r *reconciliation) redact(text string) string {
 	var data []string
@@ -18,6 +22,9 @@ func (r *reconciliation) redact(text string) string {
 			objects, _ := readObjects(stored.text()) // what cannot be parsed cannot be sent
 			data = append(data, withoutPublicValues(objects, append(secretDataOf(objects), r.formerValues(stored)...))...)
 		}
+	}
+	if aboutSecret.MatchString(text) {
+		text = redact.WithoutDenial(text)
 	}
 	return r.redactor.WithDecrypted(data).Redact(text)
 }

@@ -65,8 +65,8 @@ func (r Redactor) WithDecrypted(values []string) Redactor {
 	return r
 }
 
-// Loading returns a copy of r that calls load for more secrets when it first masks a text.
-// If load fails, every text is withheld.
+// Loading returns a copy of r that calls load for more secrets when it first masks a text, and
+// treats them as [Redactor.WithDecrypted] does. If load fails, every text is withheld.
 func (r Redactor) Loading(load func() ([]string, error)) Redactor {
 	r.load = sync.OnceValues(load)
 	return r
@@ -84,7 +84,7 @@ func (r Redactor) Redact(text string) string {
 		if err != nil {
 			return "the message is withheld, since the secrets that it may hold cannot be read: " + err.Error()
 		}
-		r = r.With(more)
+		r = r.WithDecrypted(more)
 	}
 	var forms []string
 	for secret := range r.secrets {

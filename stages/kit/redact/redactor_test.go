@@ -10,6 +10,11 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
+func TestAShortLoadedSecretIsMaskedWhereItIsQuoted(t *testing.T) {
+	secrets := redact.New().Loading(func() ([]string, error) { return []string{"4711"}, nil })
+	require.Equal(t, "line 4711: Unsupported value: ***", secrets.Redact(`line 4711: Unsupported value: "4711"`))
+}
+
 func FuzzRedactLeavesNoSecret(f *testing.F) {
 	f.Add("hunter2", "cannot parse ", " at line 3")
 	f.Add("a\"b\n", "", "")
