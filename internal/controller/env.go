@@ -212,9 +212,14 @@ func Requeue(ctx context.Context, wait time.Duration, err error) (reconcile.Resu
 		return reconcile.Result{}, nil
 	case apierrors.IsConflict(err), errors.Is(err, bus.ErrConflict), errors.Is(err, engine.ErrBusy):
 		return reconcile.Result{RequeueAfter: ConflictDelay}, nil
+	case errors.Is(err, ErrNotYet):
+		return reconcile.Result{RequeueAfter: time.Second}, nil
 	}
 	return reconcile.Result{}, err
 }
+
+// ErrNotYet ends a reconcile that waits briefly for another object. The status stays as it is.
+var ErrNotYet = errors.New("it waits for another object")
 
 // Clip shortens an error or a warning for a status.
 func Clip(text string) string { return phrase.Clip(text, maxText) }

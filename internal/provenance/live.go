@@ -6,6 +6,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
 // LivePatched returns the objects of the cluster that the run's live patches changed.
@@ -24,6 +25,9 @@ func liveDiff(entry HistoryEntry) string {
 	var before, after string
 	for _, change := range entry.Changes {
 		field := jsondoc.FieldName(change.Field)
+		if change.From == redact.Mask && change.To == redact.Mask {
+			change.To = redact.Mask + " (changed)" // or the diff would show no change
+		}
 		if change.Op != jsondoc.Add {
 			before += show.YAML(map[string]any{field: change.From})
 		}

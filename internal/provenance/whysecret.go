@@ -25,7 +25,7 @@ func (r *Run) WhySecret() string {
 	}
 	for _, origin := range r.Spec.Origins {
 		if origin.Secret || len(origin.Secrets) > 0 {
-			return "its spec has a variable from a Secret"
+			return "its spec has a secret from a parent"
 		}
 	}
 	for _, o := range r.allObjects {

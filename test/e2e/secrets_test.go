@@ -266,6 +266,7 @@ replacements: [{source: {kind: Secret, fieldPath: stringData.name}, targets: [{s
 	p.awaitHeld("app", held[1:]...)
 	p.approve("app")
 	p.searchCluster(t)
+	p.searchAudit(t)
 	p.wantNone(t, "the log", []byte(p.run(t, "log", "--data-dir", own.dataDir, "--since", "1h", "-o", "json")))
 }
 
@@ -279,4 +280,47 @@ func TestAChildMasksTheVariablesOfAParentThatHasNoRecordedRun(t *testing.T) {
 	p.applyAsFlux("parent", p.expand(kustomization("child", "postBuild: {substitute: {handed: "+canary+"}}")))
 	child := p.awaitNotReady("child", meta.ReconciliationFailedReason, `Unsupported value: "***"`)
 	p.wantNone(t, "the log", []byte(p.ask("log", child.Status.LastFinishedRun)))
+}
+
+func TestAChildMasksAndSealsWhatItsParentDecrypted(t *testing.T) {
+	p := &planter{team: newTeam(t, shared, files{"child/a.yaml": serviceOfType("a", "${handed}")}), canaries: canaries{}}
+	key, master := sopstest.NewAgeKey(t)
+	p.giveAgeKey(key)
+	spec := p.expand(kustomization("child", "postBuild: {substitute: {handed: "+p.on("a decrypted variable")+"}}"))
+	p.pushVerbatim(files{"parent/child.yaml": sopstest.Fields(t, spec, "^handed$", master)})
+	p.create(kustomization("parent", decryption, "suspend: true"))
+	parent := p.kustomization("parent")
+	p.await(parent, func() bool { return len(parent.Finalizers) > 0 })
+	signer := filepath.Join(t.TempDir(), "signer")
+	writeSigner(t, signer)
+	wantHidden := func() {
+		t.Helper()
+		run := p.awaitNotReady("child", meta.ReconciliationFailedReason, `Unsupported value: "***"`).Status.LastFinishedRun
+		p.wantNone(t, "the record", []byte(p.ask("log", run)+p.ask("blame", "--run", run, "Service/a")))
+		dir := t.TempDir()
+		require.Regexp(t, run+` +\S+ +yes`, p.ask("export", run, "--to", filepath.Join(dir, "run"), "--signing-key", signer+".key"))
+		p.wantNoneInFolder(t, dir)
+	}
+
+	t.Log("the log has no render of the parent")
+	p.applyAsFlux("parent", spec)
+	wantHidden()
+
+	t.Log("it has one")
+	p.patch(parent, "spec: {suspend: false}")
+	p.awaitReady("parent")
+	p.reconcile("child")
+	wantHidden()
+}
+
+func TestAChildAwaitsItsParentsFirstRenderAndMasksNoPlainValue(t *testing.T) {
+	t.Parallel()
+	own := ownCluster(t)
+	own.run(t, "install")
+	spec := kustomization("child", "postBuild: {substitute: {region: north-west}}")
+	team := newTeam(t, own, files{"parent/child.yaml": spec, "child/a.yaml": configMap("a", "${region}")})
+	team.create(kustomization("parent", "decryption: {provider: sops}"))
+	team.applyAsFlux("parent", team.expand(spec))
+	own.serve(t, "--data-dir", own.dataDir)
+	require.Contains(t, team.ask("blame", "--run", team.awaitReady("child").Status.LastChangingRun, "ConfigMap/a"), "value: north-west")
 }

@@ -29,7 +29,13 @@ func PutOrigins(ctx context.Context, env *controller.Env, k *api.Kustomization, 
 	if client.IgnoreNotFound(err) != nil {
 		return err
 	}
-	return stages.OriginsSlot.Put(ctx, inputs, rollout.Origins(k, written, controller.SourceOf(k.Namespace, &k.Spec).String()))
+	origins := rollout.Origins(k, written, controller.SourceOf(k.Namespace, &k.Spec).String())
+	if written == nil {
+		if err := reconciler.AssumeSecrets(ctx, env, origins, f, k, nil); err != nil {
+			return err
+		}
+	}
+	return stages.OriginsSlot.Put(ctx, inputs, origins)
 }
 
 // renderOfFleet returns f in the last render of parent, unless it has other patches or overrides there.

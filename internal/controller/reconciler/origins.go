@@ -2,11 +2,15 @@ package reconciler
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/lru"
@@ -23,16 +27,24 @@ import (
 // cachedParents lets the many children of one parent share one reading of its render.
 const cachedParents = 64
 
+// A child waits this long for its parent's first render, which spares it from masking all its values.
+const (
+	parentPatience = 30 * time.Second
+	awaitedParents = 8192
+)
+
 // Origins tells a run in which files and lines its spec was written, from the render of the object's parent.
 type Origins struct {
 	env *controller.Env
 	// children holds a function that returns the children in a render, by the digest of the render's event.
 	children *lru.Cache
+	// awaitedSince holds when a child first waited for a parent's render, by the parent's UID.
+	awaitedSince *lru.Cache
 }
 
 // NewOrigins returns a finder with an empty cache.
 func NewOrigins(env *controller.Env) Origins {
-	return Origins{env: env, children: lru.New(cachedParents)}
+	return Origins{env: env, children: lru.New(cachedParents), awaitedSince: lru.New(awaitedParents)}
 }
 
 // child is a Kustomization or a HelmRelease as its parent rendered it.
@@ -67,7 +79,8 @@ func (o Origins) Put(ctx context.Context, inputs *stages.Payloads, self controll
 		return err
 	}
 	rendered := children[self.Ref]
-	if rendered.matches(self.Object) {
+	matches := rendered.matches(self.Object)
+	if matches && len(unvouchedValues(self.Object, rendered.object)) == 0 {
 		return stages.OriginsSlot.Put(ctx, inputs, rendered.origins)
 	}
 	// The object was edited by hand, or the parent has yet to apply this render. What was known of the same spec still holds.
@@ -80,20 +93,48 @@ func (o Origins) Put(ctx context.Context, inputs *stages.Payloads, self controll
 	} else if found && previous.Owner.Generation == self.Object.GetGeneration() {
 		return stages.OriginsSlot.Put(ctx, inputs, known)
 	}
-	// No line of this spec is known, but it may still hold the secrets of either version.
-	secrets := slices.Concat(known[""].Secrets, rendered.origins[""].Secrets)
 	if rendered.object == nil {
-		substituted, err := substitutedSecrets(ctx, o.env, self.Object)
-		if err != nil {
+		if err := o.awaitParent(ctx, self.Object); err != nil {
 			return err
 		}
-		secrets = append(secrets, substituted...)
 	}
-	if len(secrets) == 0 {
+	// The spec may hold the secrets of either version, and of one that the log lacks.
+	origins := stages.Origins{}
+	if matches {
+		maps.Copy(origins, rendered.origins)
+	}
+	addSecrets(origins, slices.Concat(known[""].Secrets, rendered.origins[""].Secrets))
+	if err := AssumeSecrets(ctx, o.env, origins, self.Object, self.Object, rendered.object); err != nil || len(origins) == 0 {
+		return err
+	}
+	return stages.OriginsSlot.Put(ctx, inputs, origins)
+}
+
+// awaitParent returns [controller.ErrNotYet] while the parent is about to make its first render, if that tells which of the object's values are secret.
+func (o Origins) awaitParent(ctx context.Context, object client.Object) error {
+	ancestors, err := ancestorsOf(ctx, o.env, object)
+	if err != nil || !slices.ContainsFunc(ancestors, namesSecrets) || len(unvouchedValues(object, nil)) == 0 {
+		return err
+	}
+	parent := ancestors[0]
+	isFailing := apimeta.IsStatusConditionFalse(parent.Status.Conditions, meta.ReadyCondition)
+	if parent.UID == object.GetUID() || parent.Spec.Suspend || isFailing || !o.env.Options.Scope.Selects(parent) {
 		return nil
 	}
-	slices.Sort(secrets)
-	return stages.OriginsSlot.Put(ctx, inputs, stages.Origins{"": {Secrets: slices.Compact(secrets)}})
+	render, err := LastRender(ctx, o.env, controller.ApplierOf(parent).Ref)
+	if err != nil || render.Sequence > 0 {
+		return err
+	}
+	cached, _ := o.awaitedSince.Get(parent.UID)
+	since, isAwaited := cached.(time.Time)
+	if !isAwaited {
+		since = time.Now()
+		o.awaitedSince.Add(parent.UID, since)
+	}
+	if time.Since(since) > parentPatience {
+		return nil
+	}
+	return controller.ErrNotYet
 }
 
 func (o Origins) childrenOf(ctx context.Context, parent client.ObjectKey) (map[controller.Ref]child, error) {

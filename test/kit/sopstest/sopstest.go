@@ -38,6 +38,12 @@ func Manifest(t testing.TB, plain string, masters ...keys.MasterKey) string {
 	return encrypt(t, plain, stages.FormatYAML, "^(data|stringData|spec)$", masters)
 }
 
+// Fields encrypts the fields of an object whose keys match the regular expression only.
+func Fields(t testing.TB, plain, only string, masters ...keys.MasterKey) string {
+	t.Helper()
+	return encrypt(t, plain, stages.FormatYAML, only, masters)
+}
+
 // File encrypts all values of a file. Each of several master keys is a group, and all are needed.
 func File(t testing.TB, plain string, format stages.Format, masters ...keys.MasterKey) string {
 	t.Helper()
