@@ -81,7 +81,7 @@ func foldEarlierRuns(ctx context.Context, env *controller.Env, k *api.Kustomizat
 		earlier := env.RunOf(events...)
 		earlier.Owner, _, err = controller.Payload(ctx, earlier, stages.OwnerSlot)
 		if err == nil && earlier.Owner.UID == k.UID {
-			err = foldRun(ctx, k, earlier)
+			err = errors.Join(foldRun(ctx, k, earlier), reconciler.MaskStatus(env, k, earlier)(ctx))
 		}
 		if err != nil {
 			return err
