@@ -8,9 +8,7 @@ import (
 	"time"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	"github.com/fluxcd/pkg/apis/meta"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/lru"
@@ -117,12 +115,14 @@ func (o Origins) awaitParent(ctx context.Context, object client.Object) error {
 		return err
 	}
 	parent := ancestors[0]
-	isFailing := apimeta.IsStatusConditionFalse(parent.Status.Conditions, meta.ReadyCondition)
-	if parent.UID == object.GetUID() || parent.Spec.Suspend || isFailing || !o.env.Options.Scope.Selects(parent) {
+	if parent.UID == object.GetUID() || parent.Spec.Suspend || !o.env.Options.Scope.Selects(parent) {
 		return nil
 	}
 	render, err := LastRender(ctx, o.env, controller.ApplierOf(parent).Ref)
 	if err != nil || render.Sequence > 0 {
+		return err
+	}
+	if newest, err := o.env.NewestRun(ctx, controller.RunKey(parent)); err != nil || newest.Failed() {
 		return err
 	}
 	cached, _ := o.awaitedSince.Get(parent.UID)
