@@ -30,6 +30,8 @@ var (
 
 // notPayloads lists the fields that look like digests but name no payload, with what they hold.
 var notPayloads = map[string]string{
+	"helmspec.Released.Digest":          "a hash of the chart and the values",
+	"api.DeletionFate.Render":           "it is only compared, and is the run's own objects",
 	"api.Membership.Snapshot":           "what the same run keeps in its snapshot slot",
 	"stages.Plugin.Digest":              "a hash of the plug-in's configuration",
 	"stages.Value.Layer":                "the name of a layer of Helm values",

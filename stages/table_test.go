@@ -29,8 +29,9 @@ func TestRoute(t *testing.T) {
 		"plug-ins, in order": {Work{Render: true, Plugins: plugins}, "fetch build patch namespace postbuild second first"},
 		"a deletion":         {Work{Apply: true}, "gate apply"},
 		"a reused render skips every rendering stage": {
-			Work{Chart: true, Decrypt: true, Plugins: plugins, Apply: true, Health: true}, "gate apply health",
+			Work{Decrypt: true, Plugins: plugins, Apply: true, Health: true}, "gate apply health",
 		},
+		"a release's rollback needs a forecast": {Work{Chart: true, Apply: true}, "lookup gate apply"},
 		"a preview never touches the cluster": {
 			Work{Render: true, LivePatches: true, Health: true}, "fetch build patch namespace postbuild",
 		},
