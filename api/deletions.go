@@ -24,6 +24,7 @@ type Deletions struct {
 	Emptied bool `json:"emptied,omitempty"`
 
 	// WaitsFor names the Kustomizations that have yet to show whether the objects moved to them.
+	// A HelmRelease is named as HelmRelease/namespace/name.
 	// +optional
 	WaitsFor []string `json:"waitsFor,omitempty"`
 
@@ -81,7 +82,7 @@ type DeletionFate struct {
 	// +optional
 	Reason string `json:"reason,omitempty"`
 
-	// To is the namespace/name of the Kustomization that it is moving to.
+	// To is the namespace/name of the Kustomization that it is moving to, or HelmRelease/namespace/name.
 	// +optional
 	To string `json:"to,omitempty"`
 

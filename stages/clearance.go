@@ -9,6 +9,8 @@ type Clearance struct {
 	Hold []string `json:"hold,omitempty"`
 	// HandOver maps a stale object to the namespace/name that apply writes into its owner labels.
 	HandOver map[string]string `json:"handOver,omitempty"`
+	// ToRelease maps a stale object to the namespace/name of the HelmRelease that takes it over.
+	ToRelease map[string]string `json:"toRelease,omitempty"`
 	// Replace lists the guarded objects that force may delete and create again. ReplaceAny allows all.
 	Replace    []string `json:"replace,omitempty"`
 	ReplaceAny bool     `json:"replaceAny,omitempty"`

@@ -1328,7 +1328,7 @@ spec:
                           type: array
                         to:
                           description: To is the namespace/name of the Kustomization
-                            that it is moving to.
+                            that it is moving to, or HelmRelease/namespace/name.
                           type: string
                         unchecked:
                           description: |-
@@ -1347,8 +1347,9 @@ spec:
                       were removed from.
                     type: integer
                   waitsFor:
-                    description: WaitsFor names the Kustomizations that have yet to
-                      show whether the objects moved to them.
+                    description: |-
+                      WaitsFor names the Kustomizations that have yet to show whether the objects moved to them.
+                      A HelmRelease is named as HelmRelease/namespace/name.
                     items:
                       type: string
                     type: array

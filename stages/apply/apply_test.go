@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	ssautil "github.com/fluxcd/pkg/ssa/utils"
 	"github.com/stretchr/testify/require"
@@ -97,7 +98,46 @@ func TestApply(t *testing.T) {
 			}
 		})
 	}
+	testReleases(t, plane, stage)
 	testFaults(t, plane)
+}
+
+// The gate has cleared the deletion, as it does if the release has taken the object over since.
+func testReleases(t *testing.T, plane *controlplane.ControlPlane, stage *apply.Stage) {
+	for name, listed := range map[string]bool{"taken-over": true, "labelled-long-ago": false} {
+		t.Run("a prune of an object that is "+name, func(t *testing.T) {
+			ctx := t.Context()
+			entry := kustomizev1.ResourceRef{ID: "default_" + name + "__ConfigMap", Version: "v1"}
+			release := &api.HelmRelease{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}}
+			release.Spec.ChartRef = &helmv2.CrossNamespaceSourceReference{Kind: "HelmChart", Name: "app"}
+			must(t, plane.Client.Create(ctx, release))
+			release.Status.Inventory = &helmv2.ResourceInventory{Entries: []helmv2.ResourceRef{}}
+			if listed {
+				release.Status.Inventory.Entries = []helmv2.ResourceRef{helmv2.ResourceRef(entry)}
+			}
+			must(t, plane.Client.Status().Update(ctx, release))
+
+			owner, job := admit(t, plane.Client, configMaps("beside-"+name))
+			owner.Spec.Prune = true
+			must(t, plane.Client.Update(ctx, owner))
+			owner.Status.Inventory.Entries = append(owner.Status.Inventory.Entries, entry)
+			must(t, plane.Client.Status().Update(ctx, owner))
+			must(t, stages.OwnerSlot.Put(ctx, job.Payloads, stages.Owner{UID: owner.UID, Generation: owner.Generation}))
+			must(t, stages.ClearanceSlot.Put(ctx, job.Payloads, stages.Clearance{Delete: []string{entry.ID}}))
+			live := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, Labels: map[string]string{
+				"kustomize.toolkit.fluxcd.io/namespace": "default", "kustomize.toolkit.fluxcd.io/name": owner.Name,
+				"helm.toolkit.fluxcd.io/namespace": "default", "helm.toolkit.fluxcd.io/name": name,
+			}}}
+			must(t, plane.Client.Create(ctx, live))
+
+			_, err := stage.Run(ctx, job)
+			must(t, err)
+			left := &corev1.ConfigMap{}
+			err = plane.Client.Get(ctx, client.ObjectKeyFromObject(live), left)
+			require.Equal(t, listed, err == nil, "%v", err)
+			require.NotContains(t, left.Labels, "kustomize.toolkit.fluxcd.io/name")
+		})
+	}
 }
 
 func configMaps(names ...string) (manifest string) {

@@ -35,6 +35,8 @@ func (s *synchronization) updateMarks(ctx context.Context, stale kubeobj.Objects
 			err = holdmark.Set(ctx, s.client.Writer, live, pruneKey, kustomizev1.DisabledValue)
 		case cleared.Has(id) && holdmark.IsSet(live):
 			err = holdmark.Remove(ctx, s.client.Writer, live)
+		case s.clearance.ToRelease[id] != "":
+			err = s.leaveToRelease(ctx, live, s.clearance.ToRelease[id])
 		case s.clearance.HandOver[id] != "":
 			err = s.handOver(ctx, live, s.clearance.HandOver[id])
 		}

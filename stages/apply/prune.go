@@ -84,12 +84,16 @@ func (s *synchronization) prune(ctx context.Context, stale []kustomizev1.Resourc
 // delete retries when a precondition fails, so that ssa reads the object and checks its labels again.
 func (s *synchronization) delete(ctx context.Context, live *unstructured.Unstructured) (ssa.Action, error) {
 	var change *ssa.ChangeSetEntry
+	manager := ssa.NewResourceManager(pruningClient{s.client, s}, nil, ssa.Owner{Field: fieldManager, Group: kustomizev1.GroupVersion.Group})
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
-		change, err = s.manager.Delete(ctx, live, s.deleteOptions())
+		change, err = manager.Delete(ctx, live, s.deleteOptions())
 		return err
 	})
-	if apierrors.IsNotFound(err) {
+	switch {
+	case apierrors.IsNotFound(err):
 		return ssa.DeletedAction, nil
+	case errors.Is(err, errLeftToRelease):
+		return ssa.SkippedAction, nil
 	}
 	return change.Action, err
 }

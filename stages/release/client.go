@@ -29,13 +29,16 @@ const readConcurrency = 8
 // nameFieldManager sets Helm's field manager, which is a global variable.
 var nameFieldManager = sync.OnceFunc(func() { kube.ManagedFieldsManager = fieldManager })
 
-// helmClient wraps Helm's client. It records changes, skips the objects that Sluice protects, and waits as Flux does.
+// helmClient wraps Helm's client. It records changes, skips the objects that Sluice protects or others own, and waits as Flux does.
 type helmClient struct {
 	*kube.Client
 	// ctx is the job's, since Helm's calls carry none.
-	ctx   context.Context
-	run   *reconciliation
-	store *store
+	ctx    context.Context
+	run    *reconciliation
+	store  *store
+	others *otherOwners
+	// handedOver names the objects that the action has left to other owners.
+	handedOver []string
 }
 
 // configuration returns the configuration for a Helm action on a release.
@@ -53,7 +56,8 @@ func (r *reconciliation) configuration(ctx context.Context, of *store) *action.C
 	config := action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))
 	config.RESTClientGetter = r.cluster
 	config.Releases = of.storage()
-	config.KubeClient = &helmClient{inner, ctx, r, of}
+	own := helmspec.Identity{Name: of.name, Namespace: inner.Namespace, StorageNamespace: of.namespace}
+	config.KubeClient = &helmClient{Client: inner, ctx: ctx, run: r, store: of, others: &otherOwners{run: r, own: own}}
 	return config
 }
 
@@ -79,21 +83,11 @@ func (c *helmClient) Create(resources kube.ResourceList, options ...kube.ClientC
 
 func (c *helmClient) Update(before, after kube.ResourceList, options ...kube.ClientUpdateOption) (*kube.Result, error) {
 	defer c.trackWrites(after)()
-	before = before.Filter(func(info *resource.Info) bool { return after.Contains(info) || c.mayDelete(info) })
-	result, err := c.Client.Update(before, after, options...)
-	c.recordDeleted(result)
-	return result, err
-}
-
-func (c *helmClient) Delete(resources kube.ResourceList, policy metav1.DeletionPropagation) (*kube.Result, []error) {
-	resources = resources.Filter(c.mayDelete)
-	if len(resources) == 0 {
-		return &kube.Result{}, nil
+	result, err := c.Client.Update(before.Intersect(after), after, options...)
+	if err != nil {
+		return result, err
 	}
-	result, errs := c.Client.Delete(resources, policy)
-	c.recordDeleted(result)
-	c.store.deleteErrors = errs
-	return result, errs
+	return result, c.deleteDropped(before.Difference(after))
 }
 
 // OutputContainerLogsForPodList does nothing, since a hook's log may hold a secret.
@@ -103,17 +97,6 @@ func (c *helmClient) OutputContainerLogsForPodList(*corev1.PodList, string, func
 
 func (c *helmClient) GetPodList(string, metav1.ListOptions) (*corev1.PodList, error) {
 	return &corev1.PodList{}, nil
-}
-
-func (c *helmClient) mayDelete(info *resource.Info) bool {
-	why := c.run.installation.WhyProtected(objectOf(info))
-	if c.run.spared[kubeobj.NameOf(objectOf(info))] {
-		why = "a remediation deletes it only if the failed revision created it"
-	}
-	if why != "" {
-		c.run.skip(&c.run.applied.Unpruned, objectOf(info), why)
-	}
-	return why == ""
 }
 
 // trackWrites reads the resources' versions, and returns a function that records which have changed since. Helm's
@@ -138,14 +121,6 @@ func (c *helmClient) trackWrites(resources kube.ResourceList) func() {
 			if errs[i] == nil {
 				c.run.recordWrite(objectOf(info), versions[i], info.ResourceVersion)
 			}
-		}
-	}
-}
-
-func (c *helmClient) recordDeleted(result *kube.Result) {
-	if result != nil {
-		for _, info := range result.Deleted.Filter(isNotHook) {
-			c.run.recordAction(objectOf(info), ssa.DeletedAction)
 		}
 	}
 }

@@ -61,7 +61,7 @@ func (r *reconciliation) diff(ctx context.Context, deployed *revision, ignore []
 	}
 	for _, object := range objects { // Helm adds these as it applies
 		object.SetLabels(labels.Merge(object.GetLabels(), map[string]string{"app.kubernetes.io/managed-by": "Helm"}))
-		object.SetAnnotations(labels.Merge(object.GetAnnotations(), map[string]string{"meta.helm.sh/release-name": deployed.Name, "meta.helm.sh/release-namespace": deployed.Namespace}))
+		object.SetAnnotations(labels.Merge(object.GetAnnotations(), map[string]string{releaseNameAnnotation: deployed.Name, releaseNamespaceAnnotation: deployed.Namespace}))
 	}
 	rules := make(jsondiff.IgnoreRules, len(ignore))
 	for i, rule := range ignore {

@@ -77,6 +77,8 @@ func (r *reconciliation) deletable(ctx context.Context, stored *revision, by ste
 			switch live, err := r.cluster.metadataOf(ctx, listed); {
 			case apierrors.IsNotFound(err), apimeta.IsNoMatchError(err):
 				continue
+			case err == nil && otherRelease(live, helmspec.Identity{Name: stored.Name, Namespace: stored.Namespace}) != "":
+				stays = true
 			case by == stepUpgrade:
 				stays = err == nil && isKept(live) && !holdmark.IsSet(live)
 			}

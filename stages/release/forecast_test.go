@@ -49,9 +49,9 @@ func namesOf(ids []string) (names []string) {
 func TestForecast(t *testing.T) {
 	w := newWorld(t, claimsChart(), "{"+noWaiting+", upgrade: {disableWait: true}, values: {claims: [data, kept, marked, gone]}}")
 	forecast := func() helmspec.Forecast { return read(w, w.render(), stages.ForecastSlot) }
-	require.Zero(t, forecast(), "an install deletes nothing")
+	require.Equal(t, helmspec.Forecast{Revision: 1}, forecast(), "an install deletes nothing")
 	require.Equal(t, []string{"kept"}, namesOf(w.did(w.run(), atInterval, installed).Kept))
-	require.Zero(t, forecast(), "a release in sync is not upgraded")
+	require.Equal(t, helmspec.Forecast{Revision: 1}, forecast(), "a release in sync is not upgraded")
 
 	w.patch(w.claim("marked"), "metadata: {annotations: {helm.sh/resource-policy: keep}}")
 	w.patch(w.claim("gone"), "metadata: {finalizers: null}")

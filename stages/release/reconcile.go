@@ -27,6 +27,8 @@ type reconciliation struct {
 	// desired is nil for a HelmRelease that is being deleted.
 	desired  *desired
 	redactor redact.Redactor
+	// clearance is the gate's verdict. It is zero in a survey.
+	clearance stages.Clearance
 
 	targets      *target.Resolver
 	cluster      *connection

@@ -56,6 +56,10 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	if err != nil {
 		return stages.Result{}, err
 	}
+	r.clearance, err = stages.ClearanceSlot.Get(ctx, job.Payloads)
+	if err != nil && !errors.Is(err, stages.ErrEmptySlot) {
+		return stages.Result{}, err
+	}
 	r.marked = live.Status.Marked
 	if r.isRollback() {
 		r.object.Spec = *r.desired.spec()
@@ -112,14 +116,10 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 
 // markOrReconcile leaves the release alone if the gate has admitted the run only to mark what is held.
 func (r *reconciliation) markOrReconcile(ctx context.Context) error {
-	clearance, err := stages.ClearanceSlot.Get(ctx, r.job.Payloads)
-	if err != nil && !errors.Is(err, stages.ErrEmptySlot) {
+	if err := r.updateMarks(ctx, r.clearance.Hold); err != nil {
 		return err
 	}
-	if err := r.updateMarks(ctx, clearance.Hold); err != nil {
-		return err
-	}
-	if len(clearance.Hold) == 0 {
+	if len(r.clearance.Hold) == 0 {
 		return r.reconcile(ctx)
 	}
 	r.next = helmspec.NextRender

@@ -13,7 +13,6 @@ import (
 	"helm.sh/helm/v4/pkg/release/common"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
@@ -54,14 +53,11 @@ func (r *reconciliation) finishUninstall(ctx context.Context) error {
 	return err
 }
 
-// spareOlderObjects keeps a remediation from deleting the guarded objects that are older than the failed revision:
-// those of an earlier revision, and those that it took over. No person is asked, since a remediation must not wait.
+// spareOlderObjects keeps a remediation from deleting the objects that the failed revision took over from another
+// owner, and the guarded objects of an earlier revision. No person is asked, since a remediation must not wait.
 func (r *reconciliation) spareOlderObjects(ctx context.Context) error {
-	clearance, err := stages.ClearanceSlot.Get(ctx, r.job.Payloads)
-	if err != nil && !errors.Is(err, stages.ErrEmptySlot) {
-		return err
-	}
-	if clearance.ReplaceAny {
+	r.spared = map[string]bool{}
+	if r.clearance.ReplaceAny {
 		return nil
 	}
 	failed := r.store.last()
@@ -70,7 +66,8 @@ func (r *reconciliation) spareOlderObjects(ctx context.Context) error {
 		return err
 	}
 	var earlier []string
-	if previous := r.store.get(failed.Version - 1); previous != nil && previous.succeeded() {
+	previous := r.store.get(failed.Version - 1)
+	if previous != nil {
 		listed, err := r.objectsOf(previous)
 		if err != nil {
 			return err
@@ -78,14 +75,18 @@ func (r *reconciliation) spareOlderObjects(ctx context.Context) error {
 		earlier = kubeobj.InventoryNames(listed.Inventory())
 	}
 	began := failed.Info.LastDeployed.Truncate(time.Second) // as the API server's times are
-	r.spared = map[string]bool{}
-	for _, object := range slices.DeleteFunc(objects, func(object *unstructured.Unstructured) bool { return !isGuarded(object) }) {
+	for _, object := range objects {
+		name := kubeobj.NameOf(object)
+		wasOwn := slices.Contains(earlier, name)
+		if wasOwn && !isGuarded(object) {
+			continue
+		}
 		live, err := r.cluster.metadataOf(ctx, object)
 		if apierrors.IsNotFound(err) || apimeta.IsNoMatchError(err) {
 			continue
 		}
-		name := kubeobj.NameOf(object)
-		r.spared[name] = err != nil || slices.Contains(earlier, name) || live.CreationTimestamp.Time.Before(began)
+		wasDeployed := wasOwn && previous.succeeded()
+		r.spared[name] = err != nil || wasDeployed || live.CreationTimestamp.Time.Before(began)
 	}
 	return nil
 }

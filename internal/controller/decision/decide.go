@@ -30,7 +30,7 @@ const (
 	EndRollback Action = "end rollback"
 	// AwaitCluster holds a run at the gate until its cluster may be written to.
 	AwaitCluster Action = "await cluster"
-	// AwaitPeers holds a run at the gate until other Kustomizations have rendered.
+	// AwaitPeers holds a run at the gate until other owners have rendered.
 	AwaitPeers Action = "await peers"
 	// AwaitApproval holds the last run of a deleted object at the gate.
 	AwaitApproval Action = "await approval"

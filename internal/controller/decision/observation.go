@@ -113,7 +113,7 @@ type Cluster struct {
 type Admission struct {
 	// Refusal says why the render must never be applied.
 	Refusal string
-	// PeersRendering says that other Kustomizations may be about to take objects over.
+	// PeersRendering says that other owners may be about to take objects over.
 	PeersRendering bool
 	// Held says that the deletion of the object itself waits for approval.
 	Held bool

@@ -53,6 +53,8 @@ func (r *reconciliation) Act(ctx context.Context, next decision.Decision, seen d
 		return controller.ConflictDelay, nil // no event follows
 	case decision.EndRollback:
 		return controller.ConflictDelay, reconciler.EndRollback(ctx, r.c.env, self)
+	case decision.AwaitPeers:
+		return r.awaitPeers(ctx, d.admission.moves)
 	case decision.AwaitApproval:
 		return 0, r.awaitApproval(ctx, d.admission)
 	case decision.Refuse:
@@ -127,7 +129,12 @@ func (r *reconciliation) putFromEarlierRuns(ctx context.Context, inputs *stages.
 func (r *reconciliation) admit(ctx context.Context, last result, judged admission) error {
 	deletions := judged.plan.Deletions
 	outputs := r.c.env.Engine.NewPayloads()
-	err := stages.ClearanceSlot.Put(ctx, outputs, stages.Clearance{Hold: judged.plan.Held, ReplaceAny: r.c.env.Options.Guard.Off})
+	err := stages.ClearanceSlot.Put(ctx, outputs, stages.Clearance{
+		Hold:       judged.plan.Held,
+		HandOver:   judged.moves.ToKustomization,
+		ToRelease:  judged.moves.ToRelease,
+		ReplaceAny: r.c.env.Options.Guard.Off,
+	})
 	if err == nil && deletions != nil {
 		err = stages.DeletionsSlot.Put(ctx, outputs, deletions)
 	}
@@ -154,6 +161,7 @@ func (r *reconciliation) finalize(ctx context.Context, deletedWith string) error
 		if err := removeChart(ctx, r.c.env, r.object); err != nil {
 			return err
 		}
+		reportLeftover(ctx, r.c.env, r.object)
 	}
 	if err := r.status.Save(ctx); err != nil { // for its Events
 		return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
+	"github.com/sluice-gitops/sluice/internal/controller/source"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 	"github.com/sluice-gitops/sluice/store"
@@ -20,7 +22,8 @@ import (
 // admission is the verdict on the run at the gate.
 type admission struct {
 	decision.Admission
-	plan prune.ReleasePlan
+	plan  prune.ReleasePlan
+	moves prune.Moves
 	// uninstalls says that the run would uninstall a release which the spec no longer asks for.
 	uninstalls bool
 }
@@ -30,16 +33,20 @@ type admission struct {
 //
 // The uninstall of a deleted HelmRelease was asked for by a person, or judged by its parent's plan. A run that
 // reuses a render cannot upgrade unless it is a rollback, since that render is not for the next revision.
-func observeAdmission(ctx context.Context, env *controller.Env, release *api.HelmRelease, run *controller.Run) (admission, error) {
-	onlyChecks := run.First().Reuses != "" && !run.IsRollback()
-	if run.Owner.Deleting || onlyChecks || env.Options.Guard.Off {
+func (c *Controller) observeAdmission(ctx context.Context, release *api.HelmRelease, run *controller.Run) (admission, error) {
+	env := c.env
+	if run.Owner.Deleting {
+		moves, err := c.findMoves(ctx, release, run, prune.Uninstalled(release))
+		return admission{moves: moves}, err
+	}
+	if onlyChecks := run.First().Reuses != "" && !run.IsRollback(); onlyChecks {
 		return admission{}, nil
 	}
 	forecast, found, err := controller.Payload(ctx, run, stages.ForecastSlot)
 	if err != nil {
 		return admission{}, err
 	}
-	if !found {
+	if !found && !env.Options.Guard.Off {
 		return admission{Admission: decision.Admission{Refusal: "the run has no record of what Helm would delete"}}, nil
 	}
 	if len(forecast.Upgraded)+len(forecast.Uninstalled)+len(forecast.Hooks) == 0 {
@@ -56,12 +63,32 @@ func observeAdmission(ctx context.Context, env *controller.Env, release *api.Hel
 	if err == nil && run.IsRollback() {
 		request.Created, err = reconciler.CreatedSince(ctx, env, controller.ApplierOf(release), run.First().Reuses)
 	}
+	if err == nil {
+		request.Moves, err = c.findMoves(ctx, release, run, request.Dropped())
+	}
 	if err != nil {
 		return admission{}, err
 	}
-	judged := admission{plan: prune.PlanRelease(request), uninstalls: len(forecast.Uninstalled) > 0}
+	judged := admission{plan: prune.PlanRelease(request), moves: request.Moves, uninstalls: len(forecast.Uninstalled) > 0}
 	judged.Held = len(judged.plan.Held) > 0 && slices.Equal(judged.plan.Held, release.Status.Marked)
+	judged.PeersRendering = request.Moves.Undecided && !judged.Held && !run.IsRollback() // a rollback is no commit
 	return judged, nil
+}
+
+func (c *Controller) findMoves(ctx context.Context, release *api.HelmRelease, run *controller.Run, dropped []prune.ID) (moves prune.Moves, _ error) {
+	if len(dropped) == 0 {
+		return moves, nil
+	}
+	err := c.snapshots(ctx, run, func(cluster prune.Snapshot) {
+		moves = prune.FindMoves(cluster, release, dropped, run.First().Time, time.Now())
+	})
+	return moves, err
+}
+
+// awaitPeers keeps the run at the gate while others may be about to take over what it drops.
+func (r *reconciliation) awaitPeers(ctx context.Context, moves prune.Moves) (time.Duration, error) {
+	controller.ConditionsOf(r.object).MarkProgressing(controller.InProgress, "Waiting for other Kustomizations and HelmReleases to render, before deleting objects")
+	return controller.PollAfter(r.run.Last().Time), source.RequestFetches(ctx, r.c.env, moves.Fetch)
 }
 
 // causeOf names the change that the run brings.

@@ -1,7 +1,8 @@
 // Package helmrelease reconciles HelmReleases, with the loop of package reconciler.
 //
 // observe.go gathers the facts that package decision asks for, and act.go carries its decisions out.
-// admission.go holds a run at the gate if Helm would delete what the guard protects.
+// admission.go holds a run at the gate if Helm would delete what the guard protects, or what may be moving.
+// peer.go tells the plans of other owners how far a release is.
 // rollback.go puts a recorded render in place of the chart.
 // What to do with the Helm release itself is decided by the apply stage, whose result fold.go puts in the status.
 package helmrelease
@@ -16,6 +17,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/prune"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 )
 
@@ -24,7 +26,11 @@ type Controller struct {
 	env          *controller.Env
 	dependencies reconciler.Dependencies
 	origins      reconciler.Origins
+	snapshots    Snapshots
 }
+
+// Snapshots calls ask with a snapshot of the cluster for a run. It returns the snapshot's first failure to answer.
+type Snapshots func(ctx context.Context, run *controller.Run, ask func(prune.Snapshot)) error
 
 // reconciliation is one reconcile of one HelmRelease.
 type reconciliation struct {
@@ -36,8 +42,8 @@ type reconciliation struct {
 }
 
 // Register adds the controller to mgr.
-func Register(ctx context.Context, mgr manager.Manager, env *controller.Env, origins reconciler.Origins) error {
-	c := &Controller{env: env, dependencies: reconciler.NewDependencies(mgr, env), origins: origins}
+func Register(ctx context.Context, mgr manager.Manager, env *controller.Env, origins reconciler.Origins, snapshots Snapshots) error {
+	c := &Controller{env: env, dependencies: reconciler.NewDependencies(mgr, env), origins: origins, snapshots: snapshots}
 	control, err := reconciler.NewBuilder(ctx, mgr, env, reconciler.Watches{
 		Kind:          helmv2.HelmReleaseKind,
 		Dependencies:  c.dependencies,
@@ -45,6 +51,9 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env, ori
 		References:    referencesOf,
 	})
 	if err != nil {
+		return err
+	}
+	if err := env.WatchNewOwners(ctx, mgr, control, helmv2.HelmReleaseKind, env.Options.Scope.ApplierKinds()...); err != nil {
 		return err
 	}
 	return control.Complete(env.Pausable(c))

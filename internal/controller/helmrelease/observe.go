@@ -75,7 +75,7 @@ func (r *reconciliation) Observe(ctx context.Context, fact decision.Fact, seen *
 	case decision.DependenciesFact:
 		seen.Dependencies, err = r.c.dependencies.Observe(ctx, self, nil)
 	case decision.AdmissionFact:
-		d.admission, err = observeAdmission(ctx, r.c.env, r.object, r.run)
+		d.admission, err = r.c.observeAdmission(ctx, r.object, r.run)
 		seen.Admission = &d.admission.Admission
 	case decision.ScheduleFact:
 		var last result

@@ -18,6 +18,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/drift"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/internal/controller/rollout"
+	"github.com/sluice-gitops/sluice/internal/controller/source"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
@@ -39,7 +40,7 @@ func (r *reconciliation) Act(ctx context.Context, next decision.Decision, seen d
 func (r *reconciliation) recordObserved(ctx context.Context, seen decision.Observation, d *details) error {
 	if seen.Pruning != nil && d.pruning != nil {
 		markPruning(ctx, r.object, r.run, *d.pruning)
-		if err := requestFetches(ctx, r.c.env, d.pruning.Fetch); err != nil {
+		if err := source.RequestFetches(ctx, r.c.env, d.pruning.Fetch); err != nil {
 			return err
 		}
 	}
@@ -87,8 +88,8 @@ func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, s
 	case decision.AwaitCluster:
 		return r.awaitCluster(*seen.Cluster), nil
 	case decision.AwaitPeers:
-		wait := decision.Sooner(pollAfter(r.run.Last().Time), markProgress(r.object, r.run))
-		return wait, requestFetches(ctx, r.c.env, d.admission.plan.Fetch)
+		wait := decision.Sooner(controller.PollAfter(r.run.Last().Time), markProgress(r.object, r.run))
+		return wait, source.RequestFetches(ctx, r.c.env, d.admission.plan.Fetch)
 	case decision.AwaitApproval:
 		r.object.Status.Deletions = d.admission.plan.Deletions
 		markHeld(ctx, r.object, r.run)

@@ -46,6 +46,7 @@ func (c *Controller) observeAdmission(ctx context.Context, k *api.Kustomization,
 	result := admission{objects: objects, plan: plan, clearance: stages.Clearance{
 		Hold:         plan.Hold,
 		HandOver:     plan.HandOver,
+		ToRelease:    plan.ToRelease,
 		Replace:      plan.Replace,
 		ReplaceAny:   c.env.Options.Guard.Off,
 		Delete:       plan.Delete,
@@ -54,7 +55,7 @@ func (c *Controller) observeAdmission(ctx context.Context, k *api.Kustomization,
 	}}
 	result.Held = controller.IsDeleted(k) && len(plan.Hold) > 0
 	// A prune must see every object, to know a stale one that is also rendered under another name.
-	if len(plan.Delete)+len(plan.Contested)+len(plan.Hold)+len(plan.HandOver) > 0 || k.Status.Deletions != nil {
+	if len(plan.Delete)+len(plan.Contested)+len(plan.Hold)+len(plan.HandOver)+len(plan.ToRelease) > 0 || k.Status.Deletions != nil {
 		return result, nil
 	}
 	result.clearance.Unchanged, err = c.unchangedObjects(ctx, k, run, objects)

@@ -2,6 +2,7 @@ package kustomization
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
@@ -10,6 +11,7 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/prune"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
@@ -98,7 +100,7 @@ func markOutcome(k *api.Kustomization, run *controller.Run) {
 		state.MarkFailed(reason, reconciler.FailureMessage(last, k.Status.Warnings))
 	case run.Succeeded() && !run.Owner.Deleting:
 		state.MarkReady(reason, readyMessage(k, run))
-		if len(k.Status.Deletions.In(api.DeletionWaiting, api.DeletionDue)) > 0 { // Ready means pruned
+		if isPruning(k.Status.Deletions) {
 			state.MarkProgressing(controller.InProgress, "Waiting for other Kustomizations to render, before pruning")
 		}
 		if checkedHealth {
@@ -106,6 +108,12 @@ func markOutcome(k *api.Kustomization, run *controller.Run) {
 		}
 		k.Status.ObservedGeneration = run.Owner.Generation
 	}
+}
+
+// isPruning keeps Ready from being True before the prune. A wait for a HelmRelease is the exception,
+// since a HelmRelease renders only once its dependencies are Ready.
+func isPruning(deletions *api.Deletions) bool {
+	return len(deletions.In(api.DeletionWaiting, api.DeletionDue)) > 0 && !slices.ContainsFunc(deletions.WaitsFor, prune.IsRelease)
 }
 
 // readyMessage also says how the cluster differs from the source.

@@ -30,6 +30,8 @@ type Controller struct {
 
 	renders *renderCache
 	shared  *sharedRenders
+	// changes has what the apply of a render changed, by the id of the render's run.
+	changes *lru.Cache
 	// versions has each object's resourceVersion as its last reconcile left it.
 	versions *lru.Cache
 

@@ -23,16 +23,6 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
-// A wait for other Kustomizations looks again at pauses that grow between these.
-const (
-	firstPoll = 25 * time.Millisecond
-	lastPoll  = 5 * time.Second
-)
-
-func pollAfter(waitingSince time.Time) time.Duration {
-	return min(max(time.Since(waitingSince)/4, firstPoll), lastPoll)
-}
-
 func (c *Controller) planPrune(ctx context.Context, k *api.Kustomization, run *controller.Run, render *prune.Render, sourceRevision string) (prune.Plan, error) {
 	applied, _, err := controller.Payload(ctx, run, stages.AppliedSlot)
 	if err != nil {
@@ -86,7 +76,7 @@ func (c *Controller) observePruning(ctx context.Context, k *api.Kustomization, r
 	next := &decision.Followup{}
 	next.Trigger, err = c.unfinishedBusiness(ctx, run, plan)
 	if plan.Peers.IsUnderWay() {
-		next.After = pollAfter(run.Last().Time)
+		next.After = controller.PollAfter(run.Last().Time)
 	}
 	return &plan, next, err
 }
@@ -104,7 +94,7 @@ func (c *Controller) unfinishedBusiness(ctx context.Context, run *controller.Run
 		return decision.DeletionsDue, nil
 	case !containsAll(cleared.Hold, plan.Hold):
 		return decision.DeletionsHeld, nil
-	case !containsAll(slices.Collect(maps.Keys(cleared.HandOver)), slices.Collect(maps.Keys(plan.HandOver))):
+	case !hasKeysOf(cleared.HandOver, plan.HandOver), !hasKeysOf(cleared.ToRelease, plan.ToRelease):
 		return decision.Handover, nil
 	}
 	rivals := plan.Contested.ByObject()
@@ -123,8 +113,15 @@ func (c *Controller) unfinishedBusiness(ctx context.Context, run *controller.Run
 
 func containsAll(ids, wanted []string) bool { return sets.New(ids...).HasAll(wanted...) }
 
+func hasKeysOf(owners, wanted map[string]string) bool {
+	return sets.KeySet(owners).IsSuperset(sets.KeySet(wanted))
+}
+
 // wasTakenOver reports whether the new owner has written an object of the group since the run was admitted.
 func (c *Controller) wasTakenOver(ctx context.Context, run *controller.Run, group api.DeletionGroup) (bool, error) {
+	if prune.IsRelease(group.To) {
+		return false, nil // the plan tells, by ToRelease
+	}
 	entry, err := c.env.Engine.Log.Last(ctx, c.env.RunKeyOf(ctx, refTo(controller.ParseKey(group.To))), string(stages.Apply))
 	if admitted, _ := run.Events.Stage(string(stages.Gate)); err != nil || entry.Sequence < admitted.Sequence {
 		return false, err

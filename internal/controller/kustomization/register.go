@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -37,6 +38,7 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env, ori
 		origins:      origins,
 		renders:      newRenderCache(env),
 		shared:       &sharedRenders{byInputs: lru.New(cacheSize)},
+		changes:      lru.New(cacheSize),
 		versions:     lru.New(cacheSize),
 	}
 	control, builderErr := reconciler.NewBuilder(ctx, mgr, env, reconciler.Watches{
@@ -47,6 +49,9 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env, ori
 	})
 	naming, peerErr := env.Index(ctx, mgr, &api.Kustomization{}, byPeer, peersOf)
 	if err := errors.Join(builderErr, peerErr, mgr.GetFieldIndexer().IndexField(ctx, &api.Kustomization{}, byClaim, claimKeys)); err != nil {
+		return err
+	}
+	if err := env.WatchNewOwners(ctx, mgr, control, kustomizev1.KustomizationKind, helmv2.HelmReleaseKind); err != nil {
 		return err
 	}
 	peers := func(ctx context.Context, changed client.Object) []reconcile.Request {
@@ -85,7 +90,7 @@ func peersOf(object client.Object) (keys []client.ObjectKey) {
 			names = append(names, group.To)
 		}
 	}
-	for _, name := range names {
+	for _, name := range slices.DeleteFunc(names, prune.IsRelease) {
 		keys = append(keys, controller.ParseKey(name))
 	}
 	return keys

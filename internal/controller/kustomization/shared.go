@@ -67,7 +67,7 @@ func (s *sharedRenders) start(ctx context.Context, env *controller.Env, k *api.K
 			return quietFor, run.StartNext(ctx, plan.Reusing(rendered), controller.OwnerOf(k))
 		}
 		if events != nil && !other.Ended() {
-			return pollAfter(shared.started), nil
+			return controller.PollAfter(shared.started), nil
 		}
 	}
 	if err := run.StartNext(ctx, plan, controller.OwnerOf(k)); err != nil {

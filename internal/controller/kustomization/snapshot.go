@@ -91,7 +91,7 @@ func (s *snapshot) FleetMembers(name types.NamespacedName) []*api.Kustomization 
 	return slices.Collect(maps.Values(members))
 }
 
-// HelmRelease asks the API server: without --helm there is no cache of the kind, and an inventory must be current.
+// HelmRelease asks the API server, since an inventory must be current.
 func (s *snapshot) HelmRelease(name types.NamespacedName) (*api.HelmRelease, bool) {
 	release := &api.HelmRelease{}
 	if err := s.c.env.Live.Get(s.ctx, name, release); err != nil {
@@ -100,8 +100,7 @@ func (s *snapshot) HelmRelease(name types.NamespacedName) (*api.HelmRelease, boo
 		}
 		return nil, false
 	}
-	scope := s.c.env.Options.Scope
-	return release, scope.Helm && scope.Selects(release)
+	return release, s.reconciles(release)
 }
 
 func (s *snapshot) RenderedHelmReleases(k *api.Kustomization) []*api.HelmRelease {

@@ -35,6 +35,9 @@ type cluster struct {
 	// editRelease, if set, changes what a plan sees of each HelmRelease.
 	editRelease      func(*api.HelmRelease)
 	leavesHelmToFlux bool
+	// charts and changes are set by the tests of moves to and from a release.
+	charts  []*chart
+	changes map[string]prune.Changes
 	// sequence orders runs, and numbers UIDs.
 	sequence  uint64
 	revisions []revision

@@ -4,13 +4,16 @@
 // An object is stale when a Kustomization's inventory has it and its render does not.
 // A stale object is in one of these states, which status.deletions remembers:
 //
-//	Waiting    other Kustomizations are about to show whether it moved to them
-//	Undecided  it may have moved to a Kustomization that is broken or suspended
-//	Moving     another Kustomization renders it, and has yet to apply it
+//	Waiting    other Kustomizations or HelmReleases are about to show whether it moved to them
+//	Undecided  it may have moved to one that is broken or suspended
+//	Moving     another owner renders it, and has yet to apply it
 //	Held       the guard wants a person to approve its deletion
 //	Due        the next apply deletes it
 //
 // Waiting, Undecided and Moving are judged again at each reconcile. Held ends with an
 // approval, as Undecided can. An object in any state becomes Moving when another
-// Kustomization renders it, and stops being stale when its own renders it again.
+// owner renders it, and stops being stale when its own renders it again.
+//
+// A HelmRelease has no stale objects, since Helm forgets what it drops. [FindMoves] and
+// [PlanRelease] therefore decide before the upgrade.
 package prune

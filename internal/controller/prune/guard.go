@@ -29,6 +29,8 @@ type Removal struct {
 	Takes []Loss
 	// Unseen marks a Kustomization of another cluster, or a Fleet that deletes its workloads.
 	Unseen bool
+	// PassesOn says that some of what it manages has other owners, and so is not in Takes.
+	PassesOn bool
 }
 
 // isRenamed reports whether r is a Kustomization all of whose objects pass to others.

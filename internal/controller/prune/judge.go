@@ -71,15 +71,19 @@ func (p planner) judgeSet(set []*staleObject, from Inventory, peers Progress, aw
 		removals[i] = object.Removal
 	}
 	reasons := p.Policy.Judge(removals, from, slices.Collect(maps.Keys(p.Render.objects)))
+	moved := "it may have moved to a Kustomization"
+	if slices.ContainsFunc(awaited, IsRelease) {
+		moved += " or HelmRelease"
+	}
 	for i, object := range set {
 		if reasons[i] == "" && !p.Policy.Off {
 			reasons[i] = p.judgeRollback(object)
 		}
 		switch {
 		case peers.IsUnderWay():
-			object.setState(api.DeletionWaiting, "it may have moved to a Kustomization that is about to take it")
+			object.setState(api.DeletionWaiting, moved+" that is about to take it")
 		case peers == Stuck:
-			reason := "it may have moved to a Kustomization that cannot take it yet: " + strings.Join(awaited, ", ")
+			reason := moved + " that cannot take it yet: " + strings.Join(awaited, ", ")
 			object.setState(api.DeletionUndecided, phrase.Clip(reason, maxText))
 		case reasons[i] != "":
 			object.setState(api.DeletionHeld, reasons[i])

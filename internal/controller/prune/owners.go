@@ -137,6 +137,11 @@ func (p planner) removal(peers *peerState, claim Claim, going, counted map[types
 		managed := Claim{Cluster: clusterOf(child), ID: id}
 		if owner := p.newOwner(peers, managed, going); owner != nil {
 			takeovers = append(takeovers, takeover{owner: owner, id: id})
+			removal.PassesOn = true
+			continue
+		}
+		if p.snapshot.InScope(child) && p.passesToRelease(peers, managed, going, nil) {
+			removal.PassesOn = true
 			continue
 		}
 		below, more := p.removal(peers, managed, going, counted)

@@ -39,6 +39,7 @@ type peerState struct {
 	all map[types.NamespacedName]*api.Kustomization
 	// rendered has the peers that have a render.
 	rendered []peer
+	releases releaseState
 	// progress is that of the slowest. A stuck peer counts only if it is awaited.
 	progress Progress
 	// awaited names the peers that have not settled, and that this change may concern.
@@ -72,7 +73,10 @@ func (p planner) surveyPeers(stale []*staleObject) *peerState {
 		state.all[keyOf(k)] = k
 	}
 	state.all[keyOf(p.Self)] = p.Self
-	previous := p.snapshot.Admitted(p.Self)
+	var previous RunStart
+	if p.release == nil {
+		previous = p.snapshot.Admitted(p.Self)
+	}
 	var peers []peer
 	for _, k := range state.all {
 		if p.isPeer(k, state.all) {
@@ -80,6 +84,7 @@ func (p planner) surveyPeers(stale []*staleObject) *peerState {
 		}
 	}
 	state.rendered = slices.DeleteFunc(slices.Clone(peers), func(other peer) bool { return other.render == nil })
+	p.surveyReleases(state)
 	if isDeleted(p.Self) {
 		return state // it waits for no one
 	}
@@ -92,7 +97,8 @@ func (p planner) surveyPeers(stale []*staleObject) *peerState {
 
 // isPeer reports whether the change at hand can reach k.
 func (p planner) isPeer(k *api.Kustomization, all map[types.NamespacedName]*api.Kustomization) bool {
-	if isDeleted(k) || !p.snapshot.InScope(k) {
+	isStandIn := k == p.Self && p.release != nil
+	if isStandIn || isDeleted(k) || !p.snapshot.InScope(k) {
 		return false
 	}
 	hasMember := k.Spec.Member != nil || p.Self.Spec.Member != nil
@@ -107,9 +113,11 @@ func (p planner) isPeer(k *api.Kustomization, all map[types.NamespacedName]*api.
 	return !k.Spec.Suspend && parent != nil && p.sharesUpstream(parent) && p.isNew(k)
 }
 
-func (p planner) wasAwaited(k *api.Kustomization) bool {
+func (p planner) wasAwaited(k *api.Kustomization) bool { return p.wasAwaitedAs(keyOf(k).String()) }
+
+func (p planner) wasAwaitedAs(name string) bool {
 	saved := p.Self.Status.Deletions
-	return saved != nil && slices.Contains(saved.WaitsFor, keyOf(k).String())
+	return saved != nil && slices.Contains(saved.WaitsFor, name)
 }
 
 func (p planner) isNew(k *api.Kustomization) bool {

@@ -51,6 +51,8 @@ type Plan struct {
 	Replace []string
 	// HandOver maps a moving object to its new owner's labels, if that owner would not write them in time.
 	HandOver map[string]string
+	// ToRelease maps a moving object that a release has taken over to the namespace/name of its HelmRelease.
+	ToRelease map[string]string
 	// Fetch names the sources that must be fetched before the peers can show what the revision gives them.
 	Fetch []SourceState
 	// Deletions is for the status. It is nil for an ordinary prune, which needs no memory.
@@ -76,6 +78,7 @@ func NewPlan(snapshot Snapshot, request Request) Plan {
 		peers := p.surveyPeers(stale)
 		open := p.findMoves(peers, stale)
 		plan.HandOver = p.handOvers(peers, stale)
+		plan.ToRelease = p.takenByReleases(peers, stale)
 		if isDeleted(request.Self) {
 			p.judgeFinalization(stale)
 		} else {
@@ -118,12 +121,14 @@ func NewPlan(snapshot Snapshot, request Request) Plan {
 type planner struct {
 	Request
 	snapshot Snapshot
+	// release is set if Self only stands in for that HelmRelease.
+	release *api.HelmRelease
 }
 
 // timedOut reports whether the run has waited for others as long as it may.
 func (p planner) timedOut() bool { return p.Now.Sub(p.Run.Started) > p.Self.Spec.GetTimeout() }
 
-// findMoves marks the stale objects that another Kustomization renders, works out what
+// findMoves marks the stale objects that another owner renders, works out what
 // would go with each of the rest, and returns those that are yet to be judged.
 // An object that was held or approved stays so: on its own, it would look harmless.
 func (p planner) findMoves(peers *peerState, stale []*staleObject) (open []*staleObject) {
@@ -138,8 +143,8 @@ func (p planner) findMoves(peers *peerState, stale []*staleObject) (open []*stal
 	counted := map[types.NamespacedName]bool{keyOf(p.Self): true}
 	for _, object := range stale {
 		claim := Claim{Cluster: clusterOf(p.Self), ID: object.ID}
-		if owner := p.newOwner(peers, claim, going); owner != nil {
-			object.To = keyOf(owner).String()
+		if to := p.movesTo(peers, claim, going); to != "" {
+			object.To = to
 			object.State = api.DeletionMoving
 			object.Reason = object.To + " renders it now"
 			continue
@@ -152,7 +157,7 @@ func (p planner) findMoves(peers *peerState, stale []*staleObject) (open []*stal
 		for _, pending := range takeovers {
 			p.awaitTakeover(peers, pending)
 		}
-		staysHeld := object.State == api.DeletionHeld && !p.Policy.Off
+		staysHeld := object.State == api.DeletionHeld && !p.Policy.Off && !p.isDefused(object)
 		// A rollback may undo the move that made an unapproved deletion harmless.
 		undoneByRollback := p.Run.Rollback && object.Reason == ""
 		staysDue := object.State == api.DeletionDue && !undoneByRollback && !object.takesMoreThan(p.Self.Status.Deletions)
@@ -161,6 +166,25 @@ func (p planner) findMoves(peers *peerState, stale []*staleObject) (open []*stal
 		}
 	}
 	return open
+}
+
+// movesTo names the new owner of an object as the status does, or returns "".
+func (p planner) movesTo(peers *peerState, claim Claim, going map[types.NamespacedName]bool) string {
+	if owner := p.newOwner(peers, claim, going); owner != nil {
+		return keyOf(owner).String()
+	}
+	if releases := p.newReleases(peers, claim); len(releases) > 0 {
+		return releaseName(releases[0])
+	}
+	return ""
+}
+
+// isDefused reports whether an object was held for what it would take along, and that has found other owners since.
+func (p planner) isDefused(object *staleObject) bool {
+	heldForItsOwnLoss := strings.Contains(object.Reason, object.ID.Namespace+"/"+object.ID.Name)
+	restIsHarmless := object.PassesOn && p.Policy.judgeOne(object.Removal) == ""
+	isHarmless := object.isRenamed() || restIsHarmless
+	return heldForItsOwnLoss && isHarmless
 }
 
 // addCauses says what took each newly stale object out of the render.

@@ -23,7 +23,23 @@ type ReleaseRequest struct {
 	Run Run
 	// Created has the names of the objects that the runs which a rollback undoes created.
 	Created map[string]bool
-	Policy  Policy
+	// Moves has the objects that Helm leaves to other owners.
+	Moves  Moves
+	Policy Policy
+}
+
+// Dropped returns the objects that Helm would delete, and that the run does not render.
+func (r ReleaseRequest) Dropped() []ID {
+	rendered := manifestOf(r.Self, r.Render, false)
+	return slices.DeleteFunc(parseIDs(slices.Concat(r.Forecast.Upgraded, r.Forecast.Uninstalled)), func(id ID) bool { return rendered[id] })
+}
+
+// Uninstalled returns the objects that the deletion of a HelmRelease would delete.
+func Uninstalled(release *api.HelmRelease) []ID {
+	if release.Status.Inventory == nil {
+		return nil
+	}
+	return uninstalledWith(release, true)
 }
 
 // ReleasePlan is the verdict on what Helm would delete.
@@ -42,22 +58,19 @@ func PlanRelease(request ReleaseRequest) ReleasePlan {
 	if request.Policy.Off {
 		return ReleasePlan{}
 	}
-	rendered := manifestOf(request)
+	rendered := manifestOf(request.Self, request.Render, false)
 	var dropped, replaced []*staleObject
-	for _, id := range parseIDs(request.Forecast.Upgraded) {
-		if !rendered[id] {
-			dropped = append(dropped, &staleObject{Removal: Removal{ID: id}})
-		}
+	for _, id := range request.Dropped() {
+		dropped = append(dropped, &staleObject{Removal: Removal{ID: id}})
 	}
 	for _, id := range parseIDs(request.Forecast.Uninstalled) {
 		if rendered[id] {
 			replaced = append(replaced, &staleObject{Removal: Removal{ID: id}, DeletionFate: api.DeletionFate{Replace: true}})
-		} else {
-			dropped = append(dropped, &staleObject{Removal: Removal{ID: id}})
 		}
 	}
 	from := Inventory{Size: request.Forecast.OutOf}
 	from.Emptied = len(dropped) == from.Size || len(rendered) == 0
+	dropped = slices.DeleteFunc(dropped, func(object *staleObject) bool { return request.Moves.has(object.ID) })
 	hooks := rerunHooks(request)
 	all := slices.Concat(dropped, replaced, hooks)
 	reasons := judgeRelease(request, dropped, replaced, from, rendered)
@@ -146,12 +159,13 @@ func rerunHooks(request ReleaseRequest) (hooks []*staleObject) {
 }
 
 // manifestOf returns the objects of the next revision. Hooks and the crds folders are no part of a revision,
-// so Helm deletes an object that moves to either.
-func manifestOf(request ReleaseRequest) idSet {
-	namespace := helmspec.DesiredIdentity(request.Self).Namespace
+// so Helm deletes an object that moves to either. A release still needs its CRDs, and withCRDs adds them.
+func manifestOf(release *api.HelmRelease, render []stages.ChartObject, withCRDs bool) idSet {
+	namespace := helmspec.DesiredIdentity(release).Namespace
 	manifest := idSet{}
-	for _, object := range request.Render {
-		if _, isHook := object.GetAnnotations()[helmspec.HookAnnotation]; isHook || object.CRD {
+	for _, object := range render {
+		leftOut := object.CRD && !withCRDs
+		if _, isHook := object.GetAnnotations()[helmspec.HookAnnotation]; isHook || leftOut {
 			continue
 		}
 		id := cliobject.UnstructuredToObjMetadata(object.Unstructured)

@@ -197,6 +197,20 @@ func TestRemovingAHelmRelease(t *testing.T) {
 	}
 }
 
+func TestAHeldHelmReleaseGoesOnceItHasASuccessor(t *testing.T) {
+	first := threeFolders()
+	first.add("a", "hr1.pvc")
+	c := newCluster(defaultPolicy(), first)
+	require.True(t, c.settle())
+	c.commit(func(r revision) { r.remove("hr1.pvc") })
+	require.True(t, c.settle())
+	require.Equal(t, states{"hr1.pvc": api.DeletionHeld}, c.states())
+
+	c.commit(func(r revision) { r.add("a", "hr2.pvc") })
+	require.True(t, c.settle())
+	require.Equal(t, []string{"hr1.pvc"}, c.deleted)
+}
+
 func TestRemovingBothHelmReleasesOfAReleaseIsHeld(t *testing.T) {
 	first := threeFolders()
 	first.add("a", "hr1.pvc")

@@ -1,14 +1,18 @@
 package prune_test
 
 import (
+	"slices"
 	"strings"
+	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/apis/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
+	"github.com/sluice-gitops/sluice/stages"
 )
 
 // releaseOf returns the release of a HelmRelease, whose name is such as "hr1.pvc". It returns "" for any other object.
@@ -51,3 +55,57 @@ func (c *cluster) uninstall(release string) {
 	}
 	c.deleted = append(c.deleted, release)
 }
+
+// chart is a HelmRelease that a test drives by hand.
+type chart struct {
+	*api.HelmRelease
+	render   []stages.ChartObject
+	progress prune.Progress
+}
+
+// install adds a Ready HelmRelease that the Kustomization "root" has applied. Objects are what it has and renders.
+func (c *cluster) install(name, objects string) *chart {
+	release := &api.HelmRelease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(name)}}
+	release.Labels = map[string]string{"kustomize.toolkit.fluxcd.io/name": "root", "kustomize.toolkit.fluxcd.io/namespace": namespace}
+	release.Status.StorageNamespace = namespace
+	release.Status.History = helmv2.Snapshots{{Name: name, Namespace: namespace, Status: "deployed"}}
+	installed := &chart{HelmRelease: release}
+	installed.deploy(objects)
+	c.charts = append(c.charts, installed)
+	return installed
+}
+
+func (h *chart) deploy(objects string) {
+	h.render = upgradeTo("", objects).Render
+	h.Status.Inventory = &helmv2.ResourceInventory{}
+	for _, id := range idsOf(objects) {
+		h.Status.Inventory.Entries = append(h.Status.Inventory.Entries, helmv2.ResourceRef{ID: id})
+	}
+	h.mark(prune.Settled, metav1.ConditionTrue, time.Time{})
+}
+
+func (h *chart) mark(progress prune.Progress, ready metav1.ConditionStatus, since time.Time) {
+	h.progress = progress
+	h.Status.Conditions = []metav1.Condition{{Type: meta.ReadyCondition, Status: ready, LastTransitionTime: metav1.NewTime(since)}}
+}
+
+func (c *cluster) chartOf(release *api.HelmRelease) *chart {
+	return c.charts[slices.IndexFunc(c.charts, func(h *chart) bool { return h.HelmRelease == release })]
+}
+
+func (c *cluster) HelmReleases() (all []*api.HelmRelease) {
+	for _, h := range c.charts {
+		all = append(all, h.HelmRelease)
+	}
+	return all
+}
+
+func (c *cluster) ReleaseRender(release *api.HelmRelease) []stages.ChartObject {
+	return c.chartOf(release).render
+}
+
+func (c *cluster) ReleaseProgress(release *api.HelmRelease) prune.Progress {
+	return c.chartOf(release).progress
+}
+
+func (c *cluster) Changes(k *api.Kustomization) prune.Changes { return c.changes[k.Name] }

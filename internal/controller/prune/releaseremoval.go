@@ -39,7 +39,7 @@ func (p planner) releaseRemoval(peers *peerState, claim Claim, going, counted ma
 	if !installed {
 		return removal, nil
 	}
-	cluster := target.ClusterOf(release.Namespace, release.Spec.KubeConfig)
+	cluster := clusterOfRelease(release)
 	loss := Loss{Owner: nameOf(claim.ID), OutOf: 1}
 	if reconciled { // helm-controller hands nothing over
 		if takeovers, found := p.successor(peers, cluster, identity, going); found {
@@ -52,12 +52,20 @@ func (p planner) releaseRemoval(peers *peerState, claim Claim, going, counted ma
 		removal.Takes = []Loss{loss}
 		return removal, nil
 	}
-	loss.IDs = uninstalledWith(release, reconciled)
 	loss.OutOf = len(release.Status.Inventory.Entries)
 	var takeovers []takeover
 	guarded := false
-	for _, id := range loss.IDs {
-		below, more := p.removal(peers, Claim{Cluster: cluster, ID: id}, going, counted)
+	for _, id := range uninstalledWith(release, reconciled) {
+		managed := Claim{Cluster: cluster, ID: id}
+		if reconciled { // helm-controller's uninstall leaves nothing to others
+			if more, passes := p.passesOn(peers, managed, going, release); passes {
+				takeovers = append(takeovers, more...)
+				removal.PassesOn = true
+				continue
+			}
+		}
+		loss.IDs = append(loss.IDs, id)
+		below, more := p.removal(peers, managed, going, counted)
 		takeovers = append(takeovers, more...)
 		removal.Takes = append(removal.Takes, below.Takes...)
 		removal.Unseen = removal.Unseen || below.Unseen
@@ -67,6 +75,17 @@ func (p planner) releaseRemoval(peers *peerState, claim Claim, going, counted ma
 		removal.Takes = slices.Insert(removal.Takes, 0, loss)
 	}
 	return removal, takeovers
+}
+
+// passesOn reports whether an object of a release that would be uninstalled has another owner.
+func (p planner) passesOn(peers *peerState, claim Claim, going map[types.NamespacedName]bool, from *api.HelmRelease) (_ []takeover, passes bool) {
+	if p.Render.objects[claim.ID] && claim.Cluster == clusterOf(p.Self) { // a run applies before it prunes
+		return nil, true
+	}
+	if owner := p.newOwner(peers, claim, going); owner != nil {
+		return []takeover{{owner: owner, id: claim.ID}}, true
+	}
+	return nil, p.passesToRelease(peers, claim, going, from)
 }
 
 // uninstalledWith returns what the deletion of a HelmRelease deletes. helm-controller does not maintain status.kept.
@@ -91,7 +110,7 @@ func (p planner) successor(peers *peerState, cluster target.ClusterRef, release 
 		}
 		for _, other := range p.snapshot.RenderedHelmReleases(parent.object) {
 			id := ID{GroupKind: helmReleaseKind(), Namespace: other.Namespace, Name: other.Name}
-			asks := helmspec.DesiredIdentity(other) == release && target.ClusterOf(other.Namespace, other.Spec.KubeConfig) == cluster
+			asks := helmspec.DesiredIdentity(other) == release && clusterOfRelease(other) == cluster
 			switch {
 			case !asks || !parent.render.objects[id] || parent.render.passive[id]:
 			case parent.object == p.Self: // a run applies before it prunes

@@ -4,6 +4,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
@@ -26,6 +27,15 @@ type Snapshot interface {
 	HelmRelease(name types.NamespacedName) (release *api.HelmRelease, reconciled bool)
 	// RenderedHelmReleases returns the HelmReleases of k's newest complete render.
 	RenderedHelmReleases(k *api.Kustomization) []*api.HelmRelease
+	// HelmReleases returns all of the cluster's. They may lag behind what HelmRelease returns.
+	HelmReleases() []*api.HelmRelease
+	// ReleaseRender returns a release's newest complete render, or nil.
+	ReleaseRender(release *api.HelmRelease) []stages.ChartObject
+	// ReleaseProgress says whether a release will render its present inputs, if its dependencies allow. It is [Applying]
+	// while an earlier run is in the way, and [Settled] for a release that is left to another controller.
+	ReleaseProgress(release *api.HelmRelease) Progress
+	// Changes says what k does to the cluster. It is zero if all HelmReleases are left to another controller.
+	Changes(k *api.Kustomization) Changes
 	// SameCluster reports whether two Kustomizations with different spec.kubeConfig are known to act on one cluster.
 	SameCluster(a, b *api.Kustomization) bool
 	// Source describes k's source. It is zero if there is none.
@@ -68,6 +78,15 @@ type PeerRun struct {
 	Failed      bool
 	PassedGate  bool
 	PassedApply bool
+}
+
+// Changes names objects as Kind/namespace/name.
+type Changes struct {
+	// Pending has those in which a Kustomization's newest render differs from the last that it has applied.
+	Pending []string
+	// Written has those that its last apply created or changed, and Revision is that apply's.
+	Written  []string
+	Revision string
 }
 
 // SourceState is a source as its status shows it.

@@ -23,7 +23,7 @@ func Controllers(ctx context.Context, mgr manager.Manager, env *controller.Env) 
 	origins := reconciler.NewOrigins(env)
 	err := errors.Join(source.Register(ctx, mgr, env), fleet.Register(ctx, mgr, env), kustomization.Register(ctx, mgr, env, origins))
 	if err == nil && env.Options.Scope.Helm {
-		err = helmrelease.Register(ctx, mgr, env, origins)
+		err = helmrelease.Register(ctx, mgr, env, origins, kustomization.NewSnapshots(env))
 	}
 	if err == nil && len(env.Options.Plugins) > 0 {
 		err = mgr.Add(newWatchdog(env))

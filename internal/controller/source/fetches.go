@@ -1,4 +1,4 @@
-package kustomization
+package source
 
 import (
 	"context"
@@ -12,12 +12,11 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
-	"github.com/sluice-gitops/sluice/internal/controller/source"
 )
 
-// requestFetches asks for a fetch of sources that have one upstream and differ in their revision.
+// RequestFetches asks for a fetch of sources that have one upstream and differ in their revision.
 // The request names those revisions, so that each difference is asked about once.
-func requestFetches(ctx context.Context, env *controller.Env, sources []prune.SourceState) error {
+func RequestFetches(ctx context.Context, env *controller.Env, sources []prune.SourceState) error {
 	var revisions []string
 	for _, state := range sources {
 		revisions = append(revisions, state.Revision)
@@ -26,7 +25,7 @@ func requestFetches(ctx context.Context, env *controller.Env, sources []prune.So
 	request := "sluice: " + strings.Join(slices.Compact(revisions), " or ")
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, meta.ReconcileRequestAnnotation, request)
 	for _, state := range sources {
-		view, err := source.Get(ctx, env, controller.Ref{Kind: state.Kind, ObjectKey: state.Name})
+		view, err := Get(ctx, env, controller.Ref{Kind: state.Kind, ObjectKey: state.Name})
 		if err == nil && view.GetAnnotations()[meta.ReconcileRequestAnnotation] != request {
 			err = env.Client.Patch(ctx, view.Object, client.RawPatch(types.MergePatchType, patch))
 		}

@@ -1,0 +1,138 @@
+package kustomization
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+
+	"github.com/fluxcd/pkg/ssa"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/utils/lru"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/helmrelease"
+	"github.com/sluice-gitops/sluice/internal/controller/prune"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/store"
+)
+
+// NewSnapshots lets the HelmRelease controller ask what a prune plan asks. It needs the indexes of [Register].
+func NewSnapshots(env *controller.Env) helmrelease.Snapshots {
+	c := &Controller{env: env, renders: newRenderCache(env), changes: lru.New(cacheSize)}
+	return func(ctx context.Context, run *controller.Run, ask func(prune.Snapshot)) error {
+		cluster := newSnapshot(ctx, c, nil, run)
+		ask(cluster)
+		return cluster.err
+	}
+}
+
+func (s *snapshot) HelmReleases() []*api.HelmRelease {
+	var list api.HelmReleaseList
+	if err := s.c.env.Client.List(s.ctx, &list, client.UnsafeDisableDeepCopy); !apimeta.IsNoMatchError(err) {
+		s.fail(err)
+	}
+	found := make([]*api.HelmRelease, len(list.Items))
+	for i := range list.Items {
+		found[i] = &list.Items[i]
+	}
+	return found
+}
+
+func (s *snapshot) reconciles(release *api.HelmRelease) bool {
+	scope := s.c.env.Options.Scope
+	return scope.Helm && scope.Selects(release)
+}
+
+func (s *snapshot) ReleaseRender(release *api.HelmRelease) []stages.ChartObject {
+	if !s.reconciles(release) {
+		return nil
+	}
+	objects, err := helmrelease.LastRender(s.ctx, s.c.env, release)
+	s.fail(err)
+	return objects
+}
+
+func (s *snapshot) ReleaseProgress(release *api.HelmRelease) prune.Progress {
+	if !s.reconciles(release) {
+		return prune.Settled
+	}
+	progress, err := helmrelease.Progress(s.ctx, s.c.env, release)
+	s.fail(err)
+	return progress
+}
+
+func (s *snapshot) Changes(k *api.Kustomization) prune.Changes {
+	if !s.c.env.Options.Scope.Helm {
+		return prune.Changes{}
+	}
+	changes, err := s.c.changesOf(s.ctx, k)
+	s.fail(err)
+	return changes
+}
+
+// changesOf remembers the answer for a render that has been applied, which is final.
+func (c *Controller) changesOf(ctx context.Context, k *api.Kustomization) (changes prune.Changes, _ error) {
+	rendered, err := c.env.Engine.Log.LastCallFor(ctx, controller.RunKey(k), string(stages.Gate))
+	if err != nil {
+		return changes, err
+	}
+	cached, _ := c.changes.Get(rendered.Run)
+	if known, found := cached.(prune.Changes); found {
+		return known, nil
+	}
+	applied, err := c.lastApplied(ctx, k)
+	if err != nil {
+		return changes, err
+	}
+	changes.Revision = applied.Last().Revision
+	changes.Written, err = writtenBy(ctx, applied)
+	if err == nil && applied.Last().Sequence > rendered.Sequence {
+		c.changes.Add(rendered.Run, changes)
+	} else if err == nil {
+		changes.Pending, err = differences(ctx, applied, c.env.RunOf(rendered))
+	}
+	return changes, err
+}
+
+// lastApplied returns k's newest run that has applied, or an empty run.
+func (c *Controller) lastApplied(ctx context.Context, k *api.Kustomization) (*controller.Run, error) {
+	entry, err := c.env.Engine.Log.Last(ctx, controller.RunKey(k), string(stages.Apply))
+	if err != nil || entry.Sequence == 0 || entry.Outcome == store.Succeeded {
+		return c.env.RunOf(entry), err
+	}
+	run, err := c.env.NewestRunWhere(ctx, controller.RunKey(k), func(run *controller.Run) (bool, error) { return run.Passed(stages.Apply), nil })
+	return cmp.Or(run, c.env.RunOf(store.Entry{})), err
+}
+
+func writtenBy(ctx context.Context, run *controller.Run) (names []string, _ error) {
+	applied, _, err := controller.Payload(ctx, run, stages.AppliedSlot)
+	for _, done := range applied.Actions {
+		if done.Action == ssa.CreatedAction.String() || done.Action == ssa.ConfiguredAction.String() {
+			names = append(names, done.Object)
+		}
+	}
+	return names, err
+}
+
+// differences names the objects that a later run renders and an earlier one does not, or in another form.
+func differences(ctx context.Context, earlier, later *controller.Run) (names []string, _ error) {
+	if stages.ObjectsSlot.Digest(earlier.Payloads()) == stages.ObjectsSlot.Digest(later.Payloads()) {
+		return nil, nil
+	}
+	before, _, beforeErr := controller.Payload(ctx, earlier, stages.ObjectsSlot)
+	after, _, afterErr := controller.Payload(ctx, later, stages.ObjectsSlot)
+	known := map[string]any{}
+	for _, object := range before {
+		known[kubeobj.NameOf(object)] = object.Object
+	}
+	for _, object := range after {
+		if name := kubeobj.NameOf(object); !reflect.DeepEqual(known[name], any(object.Object)) {
+			names = append(names, name)
+		}
+	}
+	return names, errors.Join(beforeErr, afterErr)
+}

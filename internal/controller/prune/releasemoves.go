@@ -1,0 +1,91 @@
+package prune
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+)
+
+// Moves says who takes over the objects that a release drops. Objects are named by their inventory ids.
+type Moves struct {
+	// ToKustomization maps an object to its new owner's labels, and ToRelease to a HelmRelease's namespace/name.
+	ToKustomization map[string]string
+	ToRelease       map[string]string
+	// Undecided says that an object has no new owner, and that others are about to show whether they take it.
+	Undecided bool
+	// Fetch names the sources that must be fetched before they can.
+	Fetch []SourceState
+}
+
+func (m Moves) has(id ID) bool { return m.ToKustomization[id.String()]+m.ToRelease[id.String()] != "" }
+
+// FindMoves looks for the new owners of the objects that a HelmRelease's run would delete.
+//
+// An owner that renders an object counts, though it may not have applied it. Two releases that swap objects would
+// otherwise wait for each other. Nobody who is stuck is awaited, since the whole upgrade would have to wait.
+func FindMoves(snapshot Snapshot, release *api.HelmRelease, dropped []ID, started, now time.Time) Moves {
+	moves := Moves{ToKustomization: map[string]string{}, ToRelease: map[string]string{}}
+	underWay := false
+	for _, self := range standIns(snapshot, release) {
+		p := planner{snapshot: snapshot, release: release, Request: Request{
+			Self: self, Render: &Render{}, Run: Run{Started: started}, SourceRevision: snapshot.Source(self).Revision, Policy: Policy{Off: true}, Now: now,
+		}}
+		peers := p.surveyPeers(nil)
+		underWay = underWay || peers.progress.IsUnderWay()
+		moves.Fetch = append(moves.Fetch, peers.toFetch...)
+		for _, id := range slices.DeleteFunc(slices.Clone(dropped), moves.has) {
+			claim := Claim{Cluster: clusterOf(self), ID: id}
+			if owner := p.newOwner(peers, claim, nil); owner != nil {
+				moves.ToKustomization[id.String()] = ownerLabelsOf(owner)
+			} else if owners := p.newReleases(peers, claim); len(owners) > 0 {
+				moves.ToRelease[id.String()] = releaseKey(releaseName(owners[0])).String()
+			}
+		}
+	}
+	moves.Undecided = underWay && slices.ContainsFunc(dropped, func(id ID) bool { return !moves.has(id) })
+	return moves
+}
+
+// standIns returns a Kustomization for each source whose commits can change a release: its parent's and its chart's.
+// The peers of those are the release's peers. There is always one, though it may name no source.
+func standIns(snapshot Snapshot, release *api.HelmRelease) []*api.Kustomization {
+	byParent := standIn(release, kustomizev1.CrossNamespaceSourceReference{})
+	if name, found := kubeobj.ParentOf(release); found {
+		if parent := snapshot.Kustomization(name); parent != nil {
+			byParent.Spec.SourceRef = parent.Spec.SourceRef
+			byParent.Spec.SourceRef.Namespace = cmp.Or(parent.Spec.SourceRef.Namespace, parent.Namespace)
+		}
+	}
+	if byChart := chartReader(release); byChart != nil && !ShareSource(byChart, byParent) {
+		return []*api.Kustomization{byParent, byChart}
+	}
+	return []*api.Kustomization{byParent}
+}
+
+// chartReader returns a stand-in with the source of a release's chart, or nil if no Kustomization can have that source.
+func chartReader(release *api.HelmRelease) *api.Kustomization {
+	if release.Spec.Chart == nil || release.Spec.Chart.Spec.SourceRef.Kind == sourcev1.HelmRepositoryKind {
+		return nil
+	}
+	ref := release.Spec.Chart.Spec.SourceRef
+	return standIn(release, kustomizev1.CrossNamespaceSourceReference{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name})
+}
+
+// standIn has a slash in its name, which no real Kustomization has.
+func standIn(release *api.HelmRelease, source kustomizev1.CrossNamespaceSourceReference) *api.Kustomization {
+	k := &api.Kustomization{ObjectMeta: metav1.ObjectMeta{
+		Namespace: release.Namespace, Name: helmv2.HelmReleaseKind + "/" + release.Name, UID: release.UID, DeletionTimestamp: release.DeletionTimestamp,
+	}}
+	k.Spec.SourceRef = source
+	k.Spec.KubeConfig = release.Spec.KubeConfig
+	k.Spec.Timeout = new(helmv2.HelmRelease{Spec: release.Spec.HelmReleaseSpec}.GetTimeout())
+	return k
+}

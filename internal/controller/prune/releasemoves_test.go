@@ -1,0 +1,160 @@
+package prune_test
+
+import (
+	"maps"
+	"testing"
+	"time"
+
+	cliobject "github.com/fluxcd/cli-utils/pkg/object"
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/controller/prune"
+)
+
+// withReleases has the HelmReleases hr.p, with the objects x and pvc, and hr.q, with none.
+func withReleases(t *testing.T) (c *cluster, p, q *chart) {
+	t.Helper()
+	first := threeFolders()
+	first.add("root", "hr.p", "hr.q")
+	c = newCluster(defaultPolicy(), first)
+	require.True(t, c.settle())
+	return c, c.install("hr.p", "x pvc"), c.install("hr.q", "")
+}
+
+func dependsOn(kind, name string) []api.Dependency {
+	return []api.Dependency{{Kind: kind, DependencyReference: meta.DependencyReference{Name: name}}}
+}
+
+func TestAPruneWithReleasesAround(t *testing.T) {
+	rendering := func(c *cluster, q *chart) { q.mark(prune.Rendering, metav1.ConditionUnknown, c.now) }
+	rendered := func(c *cluster, q *chart) {
+		q.mark(prune.Settled, metav1.ConditionUnknown, c.now)
+		q.render = upgradeTo("", "a4").Render
+	}
+	for name, test := range map[string]struct {
+		prepare func(*cluster, *chart)
+		// state is that of the dropped object, or "" if it is deleted.
+		state     api.DeletionState
+		toRelease bool
+	}{
+		"does not wait for a release that is unchanged": {prepare: func(_ *cluster, q *chart) { q.progress = prune.Rendering }},
+		"leaves what a release has":                     {prepare: func(_ *cluster, q *chart) { q.deploy("a4") }, state: api.DeletionMoving, toRelease: true},
+		"keeps what a release renders":                  {prepare: rendered, state: api.DeletionMoving},
+		"keeps what a failed revision has": {state: api.DeletionMoving, prepare: func(_ *cluster, q *chart) {
+			q.deploy("a4")
+			q.Status.History[0].Status = "failed"
+		}},
+		"deletes what a release drops too": {prepare: func(c *cluster, q *chart) {
+			q.deploy("a4")
+			q.mark(prune.Settled, metav1.ConditionUnknown, c.now)
+			q.render = upgradeTo("", "other").Render
+		}},
+		"deletes what a release has in another cluster": {prepare: func(_ *cluster, q *chart) {
+			q.deploy("a4")
+			q.Spec.KubeConfig = &meta.KubeConfigReference{}
+		}},
+		"deletes what is in the way of a release that takes nothing over": {prepare: func(c *cluster, q *chart) {
+			rendered(c, q)
+			q.Spec.Upgrade = &helmv2.Upgrade{DisableTakeOwnership: true}
+		}},
+		"waits for a release that is rendering": {prepare: rendering, state: api.DeletionWaiting},
+		"waits for a release whose new values are not applied": {state: api.DeletionWaiting, prepare: func(c *cluster, q *chart) {
+			q.Spec.ValuesFrom = []meta.ValuesReference{{Kind: "ConfigMap", Name: "b1"}}
+			c.changes = map[string]prune.Changes{"b": {Pending: []string{"ConfigMap/ns/b1"}}}
+		}},
+		"does not wait for another change beside a release": {prepare: func(c *cluster, _ *chart) {
+			c.changes = map[string]prune.Changes{"root": {Pending: []string{"ConfigMap/ns/r1"}}}
+		}},
+		"is undecided if the commit breaks a release": {
+			prepare: func(c *cluster, q *chart) { q.mark(prune.Stuck, metav1.ConditionFalse, c.now) }, state: api.DeletionUndecided,
+		},
+		"ignores a release that was broken before": {
+			prepare: func(c *cluster, q *chart) { q.mark(prune.Stuck, metav1.ConditionFalse, c.now.Add(-time.Hour)) },
+		},
+		"is undecided if a changed release lacks a dependency": {state: api.DeletionUndecided, prepare: func(c *cluster, q *chart) {
+			rendering(c, q)
+			q.Spec.DependsOn = dependsOn("", "absent")
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c, _, q := withReleases(t)
+			test.prepare(c, q)
+			c.commit(func(r revision) { r.remove("a4") })
+			require.True(t, c.settle())
+			require.Equal(t, test.state, c.states()["a4"])
+			require.Equal(t, test.state == "", len(c.deleted) == 1, c.deleted)
+			require.Equal(t, test.toRelease, len(c.plan(c.owners["a"]).ToRelease) == 1)
+		})
+	}
+}
+
+func TestFindMoves(t *testing.T) {
+	rendering := func(c *cluster, q *chart) { q.mark(prune.Rendering, metav1.ConditionUnknown, c.now) }
+	blockedBy := func(kind, name string) func(*cluster, *chart) {
+		return func(c *cluster, q *chart) {
+			rendering(c, q)
+			q.Spec.DependsOn = dependsOn(kind, name)
+			c.owners["root"].markReady(metav1.ConditionUnknown)
+			c.owners["root"].Spec.Wait = true
+			c.owners["a"].markReady(metav1.ConditionUnknown)
+		}
+	}
+	for name, test := range map[string]struct {
+		prepare   func(*cluster, *chart)
+		to        string
+		undecided bool
+	}{
+		"nobody else is changing":        {prepare: func(*cluster, *chart) {}},
+		"a Kustomization is behind":      {prepare: func(c *cluster, _ *chart) { c.commit(func(revision) {}) }, undecided: true},
+		"another release is rendering":   {prepare: rendering, undecided: true},
+		"another release has the object": {prepare: func(_ *cluster, q *chart) { q.deploy("x") }, to: "ns/hr.q"},
+		"a Kustomization has the object": {to: "ns/b", prepare: func(c *cluster, _ *chart) {
+			c.commit(func(r revision) { r.add("b", "x") })
+			c.settle()
+		}},
+		"a Kustomization is broken": {prepare: func(c *cluster, _ *chart) {
+			c.commit(func(r revision) { r.setBroken("b", true) })
+			c.settle()
+		}},
+		"the former HelmRelease of the same release has the object": {prepare: func(_ *cluster, q *chart) {
+			q.deploy("x")
+			q.Spec.ReleaseName = "hr.p"
+		}},
+		"the wait has timed out": {prepare: func(c *cluster, q *chart) {
+			rendering(c, q)
+			c.now = c.now.Add(time.Hour)
+		}},
+		"the other release depends on this one":                {prepare: blockedBy("", "hr.p")},
+		"it depends on a parent that waits for this one":       {prepare: blockedBy(kustomizev1.KustomizationKind, "root")},
+		"it depends on a Kustomization that is about to apply": {prepare: blockedBy(kustomizev1.KustomizationKind, "a"), undecided: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c, p, q := withReleases(t)
+			started := c.now
+			test.prepare(c, q)
+			x := cliobject.UnstructuredToObjMetadata(manifest("x"))
+			moves := prune.FindMoves(atHead{c}, p.HelmRelease, []prune.ID{x}, started, c.now)
+			maps.Copy(moves.ToRelease, moves.ToKustomization)
+			require.Equal(t, test.to, moves.ToRelease[x.String()])
+			require.Equal(t, test.undecided, moves.Undecided)
+		})
+	}
+}
+
+// atHead is a snapshot whose source tells its revision.
+type atHead struct{ *cluster }
+
+func (c atHead) Source(*api.Kustomization) prune.SourceState {
+	return prune.SourceState{Revision: c.headName()}
+}
+
+func TestAnUpgradeIsNotHeldForAClaimThatMoves(t *testing.T) {
+	request := upgradeTo("a pvc1 pvc2", "a")
+	request.Moves.ToRelease = map[string]string{idsOf("pvc1")[0]: "ns/other"}
+	require.Equal(t, idsOf("pvc2"), prune.PlanRelease(request).Held)
+}

@@ -1,0 +1,86 @@
+package prune
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+)
+
+// newReleases returns the HelmReleases that have an object and still render it, and then those that are about to take it.
+func (p planner) newReleases(peers *peerState, claim Claim) (found []*api.HelmRelease) {
+	releases := peers.releases
+	listing := releases.listing[claim.ID.String()]
+	for _, name := range listing {
+		if render, known := releases.renders[name]; !known || render[claim.ID] {
+			found = append(found, releases.all[name])
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(releases.renders)) {
+		if releases.renders[name][claim.ID] && !slices.Contains(listing, name) && takesOwnership(releases.all[name]) {
+			found = append(found, releases.all[name])
+		}
+	}
+	return slices.DeleteFunc(found, func(release *api.HelmRelease) bool {
+		isOwn := p.release != nil && shareRelease(release, p.release)
+		return isOwn || clusterOfRelease(release) != claim.Cluster
+	})
+}
+
+// takesOwnership is false for a HelmRelease that would fail for as long as someone else's object is in its way.
+func takesOwnership(release *api.HelmRelease) bool {
+	if len(release.Status.History) == 0 {
+		return release.Spec.Install == nil || !release.Spec.Install.DisableTakeOwnership
+	}
+	return release.Spec.Upgrade == nil || !release.Spec.Upgrade.DisableTakeOwnership
+}
+
+// shareRelease reports whether other manages the very release that self has or asks for, as during a rename.
+func shareRelease(other, self *api.HelmRelease) bool {
+	installed, _ := helmspec.InstalledIdentity(self)
+	return slices.Contains([]helmspec.Identity{installed, helmspec.DesiredIdentity(self)}, helmspec.DesiredIdentity(other))
+}
+
+// hasDeployed reports whether the object is in a revision that no remediation will take back.
+func (s releaseState) hasDeployed(release *api.HelmRelease, id ID) bool {
+	latest := release.Status.History.DeepCopy() // Latest sorts in place
+	return len(latest) > 0 && latest.Latest().Status == "deployed" && slices.Contains(s.listing[id.String()], releaseName(release))
+}
+
+// takenByReleases maps each moving object that a release has taken over to the namespace/name of its HelmRelease.
+func (p planner) takenByReleases(peers *peerState, stale []*staleObject) map[string]string {
+	taken := map[string]string{}
+	for _, object := range stale {
+		release := peers.releases.all[object.To]
+		if release != nil && peers.releases.hasDeployed(release, object.ID) && !peers.awaited[object.To] {
+			taken[object.ID.String()] = releaseKey(object.To).String()
+		}
+	}
+	return taken
+}
+
+// passesToRelease reports whether a HelmRelease that stays takes over an object whose owner would be deleted.
+// If the object holds data, that owner must stay until the release has it.
+func (p planner) passesToRelease(peers *peerState, claim Claim, going map[types.NamespacedName]bool, from *api.HelmRelease) bool {
+	for _, release := range p.newReleases(peers, claim) {
+		parent, _ := kubeobj.ParentOf(release)
+		goesWithParent := going[parent] && parent != keyOf(p.Self)
+		isFormer := from != nil && shareRelease(release, from)
+		if isFormer || goesWithParent || !p.stays(peers, release) {
+			continue
+		}
+		if kubeobj.HoldsData(claim.ID.GroupKind) && !peers.releases.hasDeployed(release, claim.ID) {
+			progress := Applying
+			if release.Spec.Suspend || failsByItself(release.Status.Conditions) {
+				progress = Stuck
+			}
+			p.awaitRelease(peers, releaseName(release), progress)
+		}
+		return true
+	}
+	return false
+}
