@@ -244,6 +244,21 @@ func TestAReleaseThatWasNeverAdoptedIsReported(t *testing.T) {
 	require.NotEmpty(t, team.claimUID())
 }
 
+func TestAReleaseThatIsNoLongerAskedForIsReported(t *testing.T) {
+	team := newTeam(t, shared, nil)
+	team.serveCharts(listChart())
+	team.create(releaseWith("old", ""))
+	team.create(releaseWith("new", "data"))
+	old := team.awaitRelease("old", 1)
+	successor := team.awaitRelease("new", 1)
+	team.patch(successor, "spec: {releaseName: old}")
+	team.awaitReleaseFailure("new", api.DeletionsHeldCondition, "PersistentVolumeClaim")
+
+	team.remove(old)
+	team.patch(successor, "spec: {releaseName: null}")
+	team.awaitEvent(team.namespace, "LeftInPlace", "HelmRelease/NS/new never adopted the Helm release NS/old")
+}
+
 func TestARenameWithABrokenChartKeepsTheOldHelmRelease(t *testing.T) {
 	team := newOwners(t, files{"apps/app.yaml": releaseWith("old", "data")})
 	team.awaitRelease("old", 1)

@@ -70,6 +70,9 @@ func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, in
 	if err := r.run.Supersede(ctx, trigger.Message()); err != nil {
 		return err
 	}
+	if err := reportFormerLeftover(ctx, r.c.env, r.object, r.run); err != nil {
+		return err
+	}
 	self := controller.ApplierOf(r.object)
 	plan, err := reconciler.NewPlan(ctx, self, r.run, self.Key, inputs.payloads, trigger)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
@@ -20,8 +21,26 @@ import (
 // leftoverTimeout bounds the look into a cluster that may not answer.
 const leftoverTimeout = 5 * time.Second
 
-// reportLeftover says so if a deleted HelmRelease leaves the release that it asks for with no owner. That happens
-// if it never got as far as adopting the release. A cluster that cannot be asked must not hold up the deletion.
+// reportFormerLeftover is [reportLeftover] for the release that the last run asked for, if the spec asks for another now.
+func reportFormerLeftover(ctx context.Context, env *controller.Env, release *api.HelmRelease, last *controller.Run) error {
+	if last.Owner.UID != release.UID || last.Owner.Generation == release.Generation {
+		return nil
+	}
+	spec, _, err := controller.Payload(ctx, last, stages.SpecSlot)
+	if err != nil || spec.Release == nil {
+		return err
+	}
+	former := release.DeepCopy()
+	former.Spec.HelmReleaseSpec = spec.Release.Spec
+	installed, _ := helmspec.InstalledIdentity(release)
+	if wanted := helmspec.DesiredIdentity(former); wanted != installed && wanted != helmspec.DesiredIdentity(release) {
+		reportLeftover(ctx, env, former)
+	}
+	return nil
+}
+
+// reportLeftover says so if a HelmRelease leaves the release that it asks for with no owner. That happens
+// if it never got as far as adopting the release. A cluster that cannot be asked must not hold it up.
 func reportLeftover(ctx context.Context, env *controller.Env, release *api.HelmRelease) {
 	ctx, cancel := context.WithTimeout(ctx, leftoverTimeout)
 	defer cancel()
