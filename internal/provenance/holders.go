@@ -4,7 +4,8 @@ package provenance
 func (o *Object) HoldsSecrets() (holds bool) {
 	o.fold().root.walk("", func(pointer string, f *field) {
 		isSecret := o.isTainted(f) || o.isSecretPatch(pointer, f.scalar)
-		holds = holds || (isSecret && !o.holdsSecret(pointer))
+		isOutsideData := isSecret && !o.holdsSecret(pointer)
+		holds = holds || isOutsideData
 		for key := range f.fields {
 			holds = holds || o.run.RedactNames(key) != key
 		}

@@ -66,7 +66,8 @@ func nextMasking(before *api.Masking, run runSecrets, inventory []string, deleti
 	if isFirst {
 		before = &api.Masking{}
 	}
-	next := &api.Masking{Names: map[string]string{}, Complete: before.Complete || (run.applied && run.holds != nil)}
+	appliedRender := run.applied && run.holds != nil
+	next := &api.Masking{Names: map[string]string{}, Complete: before.Complete || appliedRender}
 	held := sets.New(before.Holders...)
 	for _, name := range inventory {
 		digest := api.NameDigest(name)
