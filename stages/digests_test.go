@@ -33,6 +33,7 @@ var notPayloads = map[string]string{
 	"helmspec.Released.Digest":          "a hash of the chart and the values",
 	"api.DeletionFate.Render":           "it is only compared, and is the run's own objects",
 	"api.Membership.Snapshot":           "what the same run keeps in its snapshot slot",
+	"api.DeletionGroup.Digests":         "hashes of the names of objects",
 	"stages.Plugin.Digest":              "a hash of the plug-in's configuration",
 	"stages.Value.Layer":                "the name of a layer of Helm values",
 	"stages.ValueUse.Layer":             "the name of a layer of Helm values",
