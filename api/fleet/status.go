@@ -153,6 +153,8 @@ const (
 	Updating State = "Updating"
 	Healthy  State = "Healthy"
 	Failed   State = "Failed"
+	// DeletionsHeld has applied the rollout, but for deletions that wait for approval.
+	DeletionsHeld State = "DeletionsHeld"
 	// Unreachable and Suspended have had their turn, and catch up when they can.
 	Unreachable State = "Unreachable"
 	Suspended   State = "Suspended"

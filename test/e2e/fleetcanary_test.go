@@ -107,6 +107,39 @@ func TestAFailedCommitStopsThoughTheCanaryGoes(t *testing.T) {
 	team.wantConfigMaps("canary=1", "eu=2")
 }
 
+func TestASuspendedCanaryHaltsTheRolloutUntilItIsSkipped(t *testing.T) {
+	team := newTeam(t, shared, perCluster("1"))
+	team.twoWaves("wait: true")
+	shop := team.expand("NS/shop")
+	team.push(files{"app/a.yaml": configMap("'${cluster/canary/Canary}'", "2")})
+	team.awaitFleet(fleet.Halted, "canary=Failed", "eu=Pending")
+	team.wantExit(t, 1, "this rollout is halted: 1 cluster failed", "fleet", "resume", shop)
+
+	team.patch(team.kustomization("shop.canary"), "spec: {suspend: true}")
+	f := team.awaitFleet(fleet.Halted, "canary=Suspended", "eu=Pending")
+	require.Contains(t, condition(f.Status.Conditions, meta.ReadyCondition).Message, "sluice fleet skip "+shop)
+	team.run(t, "fleet", "skip", shop)
+	team.awaitFleet(fleet.AwaitingApproval, "canary=Suspended", "eu=Pending")
+	team.approveFleet("canary=Suspended", "eu=Healthy")
+}
+
+func TestAWaveWaitsForTheDeletionsThatItHolds(t *testing.T) {
+	team := newTeam(t, shared, perCluster("1"))
+	team.addCluster("canary", "ring=0")
+	team.addCluster("eu")
+	team.create(fleetOf([]string{"canary", "eu"}, canaryFirst))
+	team.awaitFleet(fleet.Complete, "canary=Healthy", "eu=Healthy")
+	team.push(files{"app/kustomization.yaml": "resources: []"})
+	team.awaitFleet(fleet.AwaitingApproval, "canary=DeletionsHeld", "eu=Pending")
+	team.wantExit(t, 1, team.expand("sluice approve NS/shop.canary"), "fleet", "approve", team.expand("NS/shop"))
+
+	team.approve("shop.canary")
+	team.awaitFleet(fleet.AwaitingApproval, "canary=Healthy", "eu=DeletionsHeld")
+	team.wantConfigMaps("eu=1")
+	team.approve("shop.eu")
+	team.awaitFleet(fleet.Complete, "canary=Healthy", "eu=Healthy")
+}
+
 func TestARolloutIsAChangeOfWhatIsRendered(t *testing.T) {
 	team := newTeam(t, shared, perCluster("v${value}"))
 	team.addCluster("canary", "ring=0")

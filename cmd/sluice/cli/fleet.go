@@ -43,7 +43,7 @@ func newFleetCommand() *cobra.Command {
 		newFleetRequest("pause", "Stop the rollout from updating more clusters", pauseFleet),
 		newFleetRequest("resume", "End a pause or a rollback", resumeFleet),
 		newFleetRequest("approve", "Start the wave that waits for approval", approveWave),
-		newFleetRequest("skip", "Let a halted rollout go on without the failed clusters that have left", skipFailures),
+		newFleetRequest("skip", "Let a halted rollout go on without the clusters that have left or are suspended", skipFailures),
 		newFleetRequest("rollback", "Roll each cluster back to its last good render", rollBackFleet),
 		newFleetRequest("remove", "Approve the removal of held clusters, which deletes their workloads", removeClusters),
 	)
@@ -102,37 +102,64 @@ func resumeFleet(f *fleet.Fleet) (map[string]string, string, error) {
 	if f.Spec.RollbackOnFailure && f.Status.Rollout.Failed && f.Status.LastGood != nil {
 		return nil, "", errors.New("spec.rollbackOnFailure has rolled this rollout back: push a fix, or turn that field off")
 	}
-	return map[string]string{fleet.PausedAnnotation: "", fleet.RollbackAnnotation: ""}, "resumes the rollout of " + f.Status.Rollout.Revision + ".", nil
+	annotations := map[string]string{fleet.PausedAnnotation: "", fleet.RollbackAnnotation: ""}
+	isStopped := rollout.IsPaused(f) || rollout.IsHeld(f)
+	isHalted := f.Status.Phase == fleet.Halted && !rollout.IsHeld(f)
+	switch {
+	case isHalted && isStopped:
+		return annotations, "is no longer paused, but stays halted: " + fleetMessage(f), nil
+	case isHalted:
+		return nil, "", errors.New("resume ends a pause or a rollback, and this rollout is halted: " + fleetMessage(f))
+	case !isStopped:
+		return annotations, "is neither paused nor rolled back.", nil
+	}
+	return annotations, "resumes the rollout of " + f.Status.Rollout.Revision + ".", nil
+}
+
+func fleetMessage(f *fleet.Fleet) string {
+	if ready := apimeta.FindStatusCondition(f.Status.Conditions, meta.ReadyCondition); ready != nil {
+		return ready.Message
+	}
+	return string(f.Status.Phase)
 }
 
 func approveWave(f *fleet.Fleet) (map[string]string, string, error) {
 	if f.Status.Phase != fleet.AwaitingApproval {
 		return nil, "", fmt.Errorf("no wave waits for approval: the rollout is %s", f.Status.Phase)
 	}
-	approvals := []string{rollout.Approval(f.Status.Rollout, f.Status.Wave)}
-	for earlier := range strings.SplitSeq(f.Annotations[fleet.ApproveAnnotation], ",") {
-		if strings.HasPrefix(earlier, rollout.Approval(f.Status.Rollout, "")) {
-			approvals = append(approvals, earlier)
+	isPending := func(c fleet.ClusterStatus) bool { return c.Wave == f.Status.Wave && c.State == fleet.Pending }
+	if !slices.ContainsFunc(f.Status.Clusters, isPending) {
+		return nil, "", errors.New("deletions are approved for each member: " + fleetMessage(f))
+	}
+	return withEntries(f, fleet.ApproveAnnotation, f.Status.Wave), fmt.Sprintf("will roll out %s to wave %s.", f.Status.Rollout.Revision, f.Status.Wave), nil
+}
+
+// withEntries returns an annotation that lists names for the current rollout, and keeps those that it has for that rollout.
+func withEntries(f *fleet.Fleet, annotation string, names ...string) map[string]string {
+	var entries []string
+	for _, name := range names {
+		entries = append(entries, rollout.Approval(f.Status.Rollout, name))
+	}
+	for earlier := range strings.SplitSeq(f.Annotations[annotation], ",") {
+		if strings.HasPrefix(earlier, rollout.Approval(f.Status.Rollout, "")) && !slices.Contains(entries, earlier) {
+			entries = append(entries, earlier)
 		}
 	}
-	return map[string]string{fleet.ApproveAnnotation: strings.Join(approvals, ",")}, fmt.Sprintf("will roll out %s to wave %s.", f.Status.Rollout.Revision, f.Status.Wave), nil
+	return map[string]string{annotation: strings.Join(entries, ",")}
 }
 
 func skipFailures(f *fleet.Fleet) (map[string]string, string, error) {
-	var names, entries []string
-	for _, failure := range f.Status.Rollout.Failures {
-		stillFails := slices.ContainsFunc(f.Status.Clusters, func(c fleet.ClusterStatus) bool { return c.Name == failure.Cluster && c.State == fleet.Failed })
-		if stillFails {
-			return nil, "", fmt.Errorf("the cluster %s still fails: fix it, or first take it out of the selector", failure.Cluster)
+	names := rollout.Skippable(f.Status)
+	for _, cluster := range f.Status.Clusters {
+		if cluster.State == fleet.Failed && slices.Contains(names, cluster.Name) {
+			return nil, "", fmt.Errorf("the cluster %s still fails: fix it, or first suspend its member or take it out of the selector", cluster.Name)
 		}
-		names = append(names, failure.Cluster)
-		entries = append(entries, rollout.Approval(f.Status.Rollout, failure.Cluster))
 	}
 	if f.Status.Phase != fleet.Halted || len(names) == 0 {
-		return nil, "", fmt.Errorf("no cluster that has left halts the rollout, which is %s", f.Status.Phase)
+		return nil, "", fmt.Errorf("no cluster that has left or is suspended halts the rollout, which is %s", f.Status.Phase)
 	}
-	message := fmt.Sprintf("will roll out %s despite the failure in %s.", f.Status.Rollout.Revision, strings.Join(names, ", "))
-	return map[string]string{fleet.SkipAnnotation: strings.Join(entries, ",")}, message, nil
+	message := fmt.Sprintf("will roll out %s, though it has not passed in %s.", f.Status.Rollout.Revision, strings.Join(names, ", "))
+	return withEntries(f, fleet.SkipAnnotation, names...), message, nil
 }
 
 func rollBackFleet(f *fleet.Fleet) (map[string]string, string, error) {
@@ -143,7 +170,7 @@ func rollBackFleet(f *fleet.Fleet) (map[string]string, string, error) {
 	if ready != nil && ready.Reason != string(f.Status.Phase) && ready.Reason != fleet.FetchFailedReason {
 		return nil, "", errors.New("no cluster can be rolled back until this is fixed: " + ready.Message)
 	}
-	message := fmt.Sprintf("rolls back from %s to %s, until its render changes.", f.Status.Rollout.Revision, f.Status.LastGood.Revision)
+	message := "rolls back " + rollout.DescribeRollback(f.Status.Rollout, *f.Status.LastGood) + ", until its render changes."
 	return map[string]string{fleet.RollbackAnnotation: f.Status.Rollout.ID}, message, nil
 }
 

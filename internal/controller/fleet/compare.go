@@ -19,26 +19,46 @@ type comparison struct {
 	members  map[string]*api.Kustomization
 }
 
+// target returns the rollout that is due. It may return [errRendering].
+func (c comparison) target(ctx context.Context, f *fleetv1.Fleet) (due, error) {
+	var err error
+	rendersAlike := func(earlier fleetv1.Rollout) (alike bool) {
+		if err == nil {
+			alike, err = c.rendersAlike(ctx, earlier)
+		}
+		return alike
+	}
+	if !rollout.IsHeld(f) {
+		target := rollout.Target(f, c.offer, rendersAlike)
+		return due{rollout: target}, err
+	}
+	recheck, note, err := c.recheck(ctx, f.Status.Rollout)
+	if err != nil {
+		return due{}, err
+	}
+	result := due{rollout: rollout.TargetWhileHeld(f, c.offer, recheck, rendersAlike)}
+	if result.rollout.ID == f.Status.Rollout.ID {
+		result.note = note
+	}
+	if recheck.Objects == rollout.Broken { // the cause may pass, as an outage of a key service does
+		result.wait = failureStands
+	}
+	return result, err
+}
+
 // rendersAlike reports false if in doubt, since a needless rollout harms no cluster. It may return [errRendering].
 func (c comparison) rendersAlike(ctx context.Context, earlier fleetv1.Rollout) (bool, error) {
 	if earlier.Inputs.Snapshot == "" {
 		return c.rendersLikeMembers(ctx, earlier.ID)
 	}
-	env := c.trials.env
-	rendered, err := c.payloadsOf(ctx, earlier.Inputs.Run)
-	if err != nil {
-		return false, err
+	if earlier.Inputs.Template != c.offer.Inputs.Template {
+		return c.rendersLikeOtherTemplate(ctx, earlier)
 	}
-	ofRun, err := ReadSnapshot(ctx, env, stages.SnapshotSlot.Digest(rendered))
-	if err != nil {
-		return false, err
+	ofRun, unchanged, err := c.readsLikeRun(ctx, earlier.Inputs.Run)
+	if unchanged || err != nil {
+		return unchanged, err
 	}
-	if ofRun != nil {
-		if unchanged, err := c.onlyUnreadFilesDiffer(ctx, rendered, *ofRun); unchanged || err != nil {
-			return unchanged, err
-		}
-	}
-	before, err := ReadSnapshot(ctx, env, earlier.Inputs.Snapshot)
+	before, err := ReadSnapshot(ctx, c.trials.env, earlier.Inputs.Snapshot)
 	switch {
 	case err != nil:
 		return false, err
@@ -47,8 +67,21 @@ func (c comparison) rendersAlike(ctx context.Context, earlier fleetv1.Rollout) (
 	case ofRun != nil:
 		return c.trials.alike(ctx, ofRun, c.snapshot)
 	}
-	// The log is lost. A rollout would bring back the files that a rollback has rejected.
-	return rollout.IsTakenBack(c.trials.fleet.Status, earlier) && rollout.HaveSameFiles(earlier, c.offer), nil
+	return false, nil
+}
+
+// readsLikeRun reports whether the offer differs from a run's inputs only in files that it did not read. It also returns the run's snapshot, or nil.
+func (c comparison) readsLikeRun(ctx context.Context, run string) (*rollout.Snapshot, bool, error) {
+	rendered, err := c.payloadsOf(ctx, run)
+	if err != nil {
+		return nil, false, err
+	}
+	ofRun, err := ReadSnapshot(ctx, c.trials.env, stages.SnapshotSlot.Digest(rendered))
+	if ofRun == nil || !ofRun.HasTemplateOf(c.offer) {
+		return nil, false, err
+	}
+	unchanged, err := c.onlyUnreadFilesDiffer(ctx, rendered, *ofRun)
+	return ofRun, unchanged, err
 }
 
 // payloadsOf returns none for a run that the log lacks.

@@ -99,7 +99,7 @@ func (c *Controller) plan(ctx context.Context, f *fleetv1.Fleet, members map[str
 		return step{Step: rollout.Step{Wait: target.wait}}, err
 	}
 	seen.Target = target.rollout
-	if good := rollout.LastGood(f.Status, seen.Target); good != nil {
+	if good := rollout.LastGood(f, seen.Target); good != nil {
 		seen.Good, err = ReadSnapshot(ctx, c.env, good.Inputs.Snapshot)
 		if err != nil {
 			return step{}, err
@@ -108,6 +108,9 @@ func (c *Controller) plan(ctx context.Context, f *fleetv1.Fleet, members map[str
 	next, err := rollout.Next(f, seen)
 	if err != nil {
 		return step{}, invalid(err.Error())
+	}
+	if target.note != "" {
+		next.Message += "; " + target.note
 	}
 	next.AddRemovals(f, seen.Clusters, members, !c.env.Options.Guard.Off, time.Now())
 	next.Wait = decision.Sooner(next.Wait, target.wait)

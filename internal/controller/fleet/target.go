@@ -29,6 +29,8 @@ type due struct {
 	rollout fleetv1.Rollout
 	// behind says why the rollout may not be the newest, if a fetch has failed.
 	behind *decision.NotReadyError
+	// note says why a rollback holds, if that is not because the render is the rejected one.
+	note string
 	// wait, if set, is when to look again. It also comes with an error.
 	wait time.Duration
 }
@@ -40,7 +42,8 @@ func (c *Controller) target(ctx context.Context, f *fleetv1.Fleet, view sourcesp
 	notReady, isMissing := errors.AsType[*decision.NotReadyError](err)
 	if !isMissing {
 		if err == nil {
-			result.rollout, err = c.rolloutOf(ctx, f, view, snapshot, seen)
+			result, err = c.rolloutOf(ctx, f, view, snapshot, seen)
+			result.wait = decision.Sooner(result.wait, wait)
 		}
 		return result, err
 	}
@@ -59,11 +62,11 @@ func (c *Controller) target(ctx context.Context, f *fleetv1.Fleet, view sourcesp
 }
 
 // rolloutOf stores a snapshot, and returns its rollout: the current one, if that renders the same.
-func (c *Controller) rolloutOf(ctx context.Context, f *fleetv1.Fleet, view sourcespec.View, snapshot rollout.Snapshot, seen rollout.Observed) (fleetv1.Rollout, error) {
+func (c *Controller) rolloutOf(ctx context.Context, f *fleetv1.Fleet, view sourcespec.View, snapshot rollout.Snapshot, seen rollout.Observed) (due, error) {
 	stored := c.env.Engine.Payloads(store.Entry{})
 	pins, err := pinsOf(ctx, c.env, snapshot)
 	if err := errors.Join(err, rollout.SnapshotSlot.Put(ctx, stored, snapshot)); err != nil {
-		return fleetv1.Rollout{}, err
+		return due{}, err
 	}
 	offer := rollout.New(f, *view.GetArtifact(), pins)
 	offer.Inputs.Snapshot = rollout.SnapshotSlot.Digest(stored)
@@ -71,12 +74,10 @@ func (c *Controller) rolloutOf(ctx context.Context, f *fleetv1.Fleet, view sourc
 	compare := comparison{trials: trials{c.env, f, seen.Clusters}, offer: offer, snapshot: &snapshot, members: seen.Members}
 	known := *f
 	known.Status.Rollout.Inputs.Run, err = c.renderingRun(ctx, f.Status.Rollout, offer, seen.Members)
-	target := rollout.Target(&known, offer, func(earlier fleetv1.Rollout) (alike bool) {
-		if err == nil {
-			alike, err = compare.rendersAlike(ctx, earlier)
-		}
-		return alike
-	})
+	if err != nil {
+		return due{}, err
+	}
+	target, err := compare.target(ctx, &known)
 	if err == nil && len(snapshot.Renderer.Plugins) > 0 && offer.Inputs.Snapshot != f.Status.Rollout.Inputs.Snapshot {
 		err = compare.trials.renderAll(ctx, &snapshot)
 	}

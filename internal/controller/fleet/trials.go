@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -141,30 +142,45 @@ func (t trials) same(a, b store.Entry) bool {
 	return stages.ObjectsSlot.Equal(first, second) && stages.LiveTextsSlot.Equal(first, second)
 }
 
-// render returns the last event of a trial, or nil if it has failed or cannot be made. If the log has no such trial, it starts one.
+// outcome is the last event of a trial that has rendered, or why it has failed. It has neither if the trial cannot be made.
+type outcome struct {
+	render  *store.Entry
+	failure string
+}
+
+// render returns the last event of a trial, or nil if it has failed or cannot be made.
 func (t trials) render(ctx context.Context, member *api.Kustomization, snapshot *rollout.Snapshot) (*store.Entry, error) {
+	tried, err := t.try(ctx, member, snapshot)
+	return tried.render, err
+}
+
+// try returns the outcome of a trial. If the log has no such trial, it starts one.
+func (t trials) try(ctx context.Context, member *api.Kustomization, snapshot *rollout.Snapshot) (outcome, error) {
+	if _, err := variablesOf(member, snapshot); err != nil {
+		return outcome{failure: controller.Clip(err.Error())}, nil //nolint:nilerr // it is the trial's failure
+	}
 	inputs, err := t.inputs(ctx, member, snapshot)
 	if inputs == nil {
-		return nil, err
+		return outcome{}, err
 	}
 	runs, err := t.env.Engine.Log.Runs(ctx, TrialKey(member), trialsKept)
 	if err != nil {
-		return nil, err
+		return outcome{}, err
 	}
 	if done, err := newestFitting(ctx, t.env, runs, inputs); done != nil || err != nil {
-		return done, err
+		return outcome{render: done}, err
 	}
-	if slices.ContainsFunc(runs, func(events store.Run) bool { return hasJustFailed(t.env.RunOf(events...), inputs) }) {
-		return nil, nil
+	if i := slices.IndexFunc(runs, func(events store.Run) bool { return hasJustFailed(t.env.RunOf(events...), inputs) }); i >= 0 {
+		return outcome{failure: controller.Clip(cmp.Or(runs[i].Last().Message, "the render failed"))}, nil
 	}
 	// Workers have only the current plug-ins. No member uses a trial without any, so that gets past no policy.
 	if len(snapshot.Renderer.Plugins) > 0 && !snapshot.Renderer.HasPluginsOf(currentRenderer(t.env, t.fleet)) {
-		return nil, nil
+		return outcome{}, nil
 	}
 	if len(runs) > 0 && !runs[len(runs)-1].Last().Ended() {
-		return nil, errRendering
+		return outcome{}, errRendering
 	}
-	return nil, t.start(ctx, member, snapshot, inputs)
+	return outcome{}, t.start(ctx, member, snapshot, inputs)
 }
 
 func hasJustFailed(trial *controller.Run, inputs *stages.Payloads) bool {
@@ -172,15 +188,19 @@ func hasJustFailed(trial *controller.Run, inputs *stages.Payloads) bool {
 	return sameInputs && trial.Failed() && time.Since(trial.Last().Time) < failureStands
 }
 
-// inputs returns nil if a ConfigMap or Secret is missing, which the members report.
-func (t trials) inputs(ctx context.Context, member *api.Kustomization, snapshot *rollout.Snapshot) (*stages.Payloads, error) {
-	variables, err := resolve.Variables(member.Spec.PostBuild, func(from kustomizev1.SubstituteReference) (map[string]stages.Variable, error) {
+func variablesOf(member *api.Kustomization, snapshot *rollout.Snapshot) (stages.Variables, error) {
+	return resolve.Variables(member.Spec.PostBuild, func(from kustomizev1.SubstituteReference) (map[string]stages.Variable, error) {
 		data, err := snapshot.Read(from.Kind, from.Name)
 		if from.Optional {
 			return data, nil
 		}
 		return data, err
 	})
+}
+
+// inputs returns nil if a ConfigMap or Secret is missing, which the members report.
+func (t trials) inputs(ctx context.Context, member *api.Kustomization, snapshot *rollout.Snapshot) (*stages.Payloads, error) {
+	variables, err := variablesOf(member, snapshot)
 	if err != nil {
 		return nil, nil //nolint:nilerr // see above
 	}

@@ -86,13 +86,11 @@ func (e *entry) setCatchUp(to fleet.CatchUp) {
 	}
 }
 
-func (s *Step) goesBack() bool {
-	return s.Status.Phase == fleet.RollingBack || s.Status.Phase == fleet.RolledBack
-}
+func goesBack(phase fleet.Phase) bool { return phase == fleet.RollingBack || phase == fleet.RolledBack }
 
 // runsRollout reports whether the current rollout is what wave i runs.
 func (s *Step) runsRollout(waves []wave, i int) bool {
-	return !s.goesBack() && slices.Contains(s.Status.ProvenWaves, waves[i].Name) && isClearedFor(s.Status.Rollout.Failures, waves, i, "")
+	return !goesBack(s.Status.Phase) && slices.Contains(s.Status.ProvenWaves, waves[i].Name) && isClearedFor(s.Status.Rollout.Failures, waves, i, "")
 }
 
 func (s *Step) mayCatchUp(f *fleet.Fleet, waves []wave, i int, e *entry) bool {
@@ -103,7 +101,7 @@ func (s *Step) mayCatchUp(f *fleet.Fleet, waves []wave, i int, e *entry) bool {
 	if id := e.member.Spec.Member.Rollout; id != status.Rollout.ID {
 		return status.LastGood != nil && id == status.LastGood.ID
 	}
-	goesOn := !IsPaused(f) && !s.goesBack() && status.Phase != fleet.Halted
+	goesOn := !IsPaused(f) && !goesBack(status.Phase) && status.Phase != fleet.Halted
 	return goesOn && isClearedFor(status.Rollout.Failures, waves, i, e.Name)
 }
 

@@ -9,7 +9,7 @@ import (
 // failuresOf returns the rollout's failures: with the clusters that fail now, and without those that have ended.
 func failuresOf(f *fleet.Fleet, rollout fleet.Rollout, waves []wave) []fleet.Failure {
 	all := joined(waves)
-	failing := wave{entries: append(all.in(fleet.Failed), silentAfterApply(f, rollout, waves)...)}
+	failing := wave{entries: append(all.in(fleet.Failed), silentAfterApply(waves)...)}
 	failures := slices.DeleteFunc(slices.Clone(rollout.Failures), func(failure fleet.Failure) bool {
 		state := all.stateOf(failure.Cluster)
 		if failing.stateOf(failure.Cluster) != "" {
@@ -40,13 +40,13 @@ func failuresOf(f *fleet.Fleet, rollout fleet.Rollout, waves []wave) []fleet.Fai
 
 // silentAfterApply returns the clusters that have applied the rollout, and stopped answering before they were healthy.
 // The rollout may be what took them down, so it must reach no later wave.
-func silentAfterApply(f *fleet.Fleet, rollout fleet.Rollout, waves []wave) (silent []*entry) {
+func silentAfterApply(waves []wave) (silent []*entry) {
 	for i, w := range waves {
 		if len(joined(waves[i+1:]).in(fleet.Pending)) == 0 {
 			break
 		}
 		for _, e := range w.in(fleet.Unreachable) {
-			if awaitsHealth(e.member) && !isListed(f, fleet.SkipAnnotation, Approval(rollout, e.Name)) {
+			if awaitsHealth(e.member) && !e.skipped {
 				silent = append(silent, e)
 			}
 		}
@@ -83,6 +83,28 @@ func abandonedFailures(failures []fleet.Failure, waves []wave, open int) (abando
 		}
 	}
 	return abandoned
+}
+
+// Skippable returns the clusters that a halted rollout could go on without: those that have failed, and those of a wave that has none to try it.
+func Skippable(status fleet.Status) (names []string) {
+	var halted wave
+	for _, cluster := range status.Clusters {
+		if cluster.Wave == status.Wave {
+			halted.entries = append(halted.entries, &entry{ClusterStatus: cluster})
+		}
+	}
+	for _, failure := range status.Rollout.Failures {
+		names = append(names, failure.Cluster)
+	}
+	if !halted.isIdle() {
+		return names
+	}
+	for _, e := range halted.entries {
+		if !slices.Contains(names, e.Name) {
+			names = append(names, e.Name)
+		}
+	}
+	return names
 }
 
 // mayEnd reports whether the wave of a failure has a cluster whose health would end it.

@@ -34,10 +34,14 @@ type history struct {
 	failed map[[2]string]string
 	// completed has the renders that have reached every wave.
 	completed map[string]bool
-	events    []string
+	// rejected is the render that a person has rolled back, until another renders or they resume.
+	rejected string
+	// mend undoes the change that keeps the inputs from rendering, if there is one.
+	mend   func()
+	events []string
 }
 
-func TestARenderThatFailedNeverReachesALaterWave(t *testing.T) {
+func TestARenderThatFailedOrWasRolledBackGoesNoFurther(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
 		dice := rand.New(rand.NewPCG(seed, 0))
 		h := &history{
@@ -66,12 +70,15 @@ func (h *history) note(format string, args ...any) {
 // render returns what the newest inputs give.
 func (h *history) render() string { return renderOf(h.snapshotAt(h.revision)) }
 
-func (h *history) story() string { return strings.Join(h.events, "\n") }
+// String tells the history so far. An assertion calls it only when it fails.
+func (h *history) String() string { return strings.Join(h.events, "\n") }
 
 func (h *history) disturb(serial int) {
 	ring := fmt.Sprint(h.dice.IntN(3))
-	event := h.dice.IntN(11)
+	event := h.dice.IntN(15)
 	switch {
+	case event > 10:
+		h.disturbRollback(serial)
 	case event == 0:
 		h.revision = fmt.Sprintf("%d+%d", h.dice.IntN(5), serial) // often a render that has been there before
 		h.note("commit %s", h.revision)
@@ -92,6 +99,41 @@ func (h *history) disturb(serial int) {
 	default:
 		h.disturbCluster(event, ring)
 	}
+}
+
+// disturbRollback starts or ends a rollback, or does what must not end one.
+func (h *history) disturbRollback(serial int) {
+	switch event := h.dice.IntN(8); {
+	case h.mend != nil:
+		h.mend()
+		h.mend = nil
+		h.note("the inputs are %s again", h.render())
+	case event < 3 && h.rejected == "" && h.fleet.Status.LastGood != nil:
+		h.rejected = h.render()
+		metav1.SetMetaDataAnnotation(&h.fleet.ObjectMeta, fleet.RollbackAnnotation, h.fleet.Status.Rollout.ID)
+		h.note("a person rolls %s back", h.rejected)
+	case event == 0:
+		h.resume()
+	case event == 3:
+		h.logLost = h.rejected != ""
+		h.note("the log is lost: %t", h.logLost)
+	case event == 4 || event == 5:
+		input := []*string{&h.revision, &h.pins}[event-4]
+		before := renderOf(*input)
+		*input = fmt.Sprint("typo+", serial)
+		h.mend = func() { *input = fmt.Sprintf("%s+%d", before, serial) }
+		h.note("the inputs are %s", h.render())
+	default:
+		h.fleet.Spec.Template.Spec.Interval.Duration++
+		h.note("the interval changes")
+	}
+}
+
+func (h *history) resume() {
+	delete(h.fleet.Annotations, fleet.RollbackAnnotation)
+	h.rejected = ""
+	h.logLost = false
+	h.note("a person resumes")
 }
 
 func (h *history) disturbCluster(event int, ring string) {
@@ -119,25 +161,37 @@ func (h *history) skipFailures() {
 	var entries []string
 	for _, failure := range h.fleet.Status.Rollout.Failures {
 		entries = append(entries, Approval(h.fleet.Status.Rollout, failure.Cluster))
-		delete(h.failed, [2]string{h.render(), failure.Cluster})
+		delete(h.failed, [2]string{renderOf(h.fleet.Status.Rollout.Inputs.Snapshot), failure.Cluster})
 	}
-	h.fleet.Annotations = map[string]string{fleet.SkipAnnotation: strings.Join(entries, ",")}
+	metav1.SetMetaDataAnnotation(&h.fleet.ObjectMeta, fleet.SkipAnnotation, strings.Join(entries, ","))
 	h.note("a person skips %v", entries)
 }
 
 func (h *history) reconcile() {
+	if render := h.render(); render != h.rejected && !isBroken(render) && !h.logLost {
+		h.rejected = ""
+	}
 	before := maps.Clone(h.members)
 	for _, name := range h.step(h.revision) {
 		member := h.members[name]
 		h.note("%s is given %s", name, member.Spec.Member.Snapshot)
+		if member.Spec.Member.BackTo != "" {
+			continue
+		}
+		require.True(h, h.rejected == "" || member.Spec.Member.Behind, "%s\nduring a rollback", h)
 		if old := before[name]; old == nil || old.Spec.Member.Rollout != member.Spec.Member.Rollout {
 			h.wantCleared(member)
 		} else {
-			require.Equal(h, renderOf(old.Spec.Member.Snapshot), renderOf(member.Spec.Member.Snapshot), "%s\nwithin one rollout", h.story())
+			require.Equal(h, renderOf(old.Spec.Member.Snapshot), renderOf(member.Spec.Member.Snapshot), "%s\nwithin one rollout", h)
 		}
 	}
-	if h.fleet.Status.Rollout.Completed {
-		h.completed[h.render()] = true
+	current := h.fleet.Status.Rollout
+	if h.fleet.Annotations[fleet.RollbackAnnotation] != current.ID {
+		delete(h.fleet.Annotations, fleet.RollbackAnnotation)
+	}
+	require.Equal(h, h.rejected != "", goesBack(h.fleet.Status.Phase), "%s", h)
+	if current.Completed {
+		h.completed[renderOf(current.Inputs.Snapshot)] = true
 	}
 }
 
@@ -149,11 +203,14 @@ func (h *history) runMember(cluster Cluster) {
 	}
 	attempt := [2]string{renderOf(member.Spec.Member.Snapshot), cluster.Name}
 	if _, known := h.breaks[attempt]; !known {
-		h.breaks[attempt] = h.dice.IntN(5) == 0
+		h.breaks[attempt] = h.dice.IntN(5) == 0 || isBroken(attempt[0])
 	}
 	switch {
 	case h.silent[cluster.Name]:
 		report(member, metav1.ConditionFalse, UnreachableReason)
+	case member.Spec.Member.BackTo != "":
+		report(member, metav1.ConditionTrue, "Done")
+		member.Status.ObservedGeneration = member.Generation
 	case AwaitsCatchUp(h.fleet, member):
 		reportReturn(member)
 	case h.breaks[attempt]:
@@ -186,7 +243,7 @@ func (h *history) wantCleared(member *api.Kustomization) {
 	render := renderOf(member.Spec.Member.Snapshot)
 	for attempt, wave := range h.failed {
 		if attempt[0] == render && !h.completed[render] && h.waveOf(member.Spec.Member.Cluster) > wave {
-			require.Fail(h, "a render that failed has reached a later wave", "%s\nbut %v failed in wave %s", h.story(), attempt, wave)
+			require.Fail(h, "a render that failed has reached a later wave", "%s\nbut %v failed in wave %s", h, attempt, wave)
 		}
 	}
 }
@@ -195,6 +252,8 @@ func (h *history) wantCleared(member *api.Kustomization) {
 func (h *history) wantRecovery() {
 	h.add("last", "2")
 	h.revision = "good"
+	h.pins = ""
+	h.logLost = false
 	clear(h.silent)
 	for range 3 * (len(h.clusters) + len(h.fleet.Spec.Waves)) {
 		h.reconcile()
@@ -206,8 +265,8 @@ func (h *history) wantRecovery() {
 			h.runMember(cluster)
 		}
 	}
-	require.Equal(h, fleet.Complete, h.fleet.Status.Phase, h.story())
+	require.Equal(h, fleet.Complete, h.fleet.Status.Phase, "%s", h)
 	for _, cluster := range h.fleet.Status.Clusters {
-		require.Equal(h, fleet.Healthy, cluster.State, h.story())
+		require.Equal(h, fleet.Healthy, cluster.State, "%s", h)
 	}
 }

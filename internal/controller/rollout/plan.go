@@ -50,6 +50,8 @@ type entry struct {
 	// wanted is the member as the rollout would make it, and member as the cluster has it, or nil.
 	wanted *api.Kustomization
 	member *api.Kustomization
+	// skipped says that a person lets the rollout go on without the cluster.
+	skipped bool
 }
 
 type wave struct {
@@ -59,7 +61,7 @@ type wave struct {
 
 // Next returns the step that is due. It needs no memory beyond the members and the Fleet's status.
 func Next(f *fleet.Fleet, seen Observed) (Step, error) {
-	step := Step{Status: carryOver(f.Status, seen.Target)}
+	step := Step{Status: carryOver(f, seen.Target)}
 	waves, err := assignWaves(f, seen)
 	if err != nil {
 		return step, err
@@ -70,9 +72,7 @@ func Next(f *fleet.Fleet, seen Observed) (Step, error) {
 		rollout.Failed = true
 	}
 	rollout.Failures = failuresOf(f, *rollout, waves)
-	requested := f.Annotations[fleet.RollbackAnnotation] == rollout.ID
-	automatic := f.Spec.RollbackOnFailure && rollout.Failed
-	if goesBack := requested || automatic; goesBack && step.Status.LastGood != nil {
+	if IsRejected(f, *rollout) && step.Status.LastGood != nil {
 		step.rollBack(all)
 	} else {
 		step.advance(f, waves)
@@ -111,6 +111,7 @@ func assignWaves(f *fleet.Fleet, seen Observed) ([]wave, error) {
 			return nil, err
 		}
 		e := &entry{cluster: cluster, ClusterStatus: fleet.ClusterStatus{Name: cluster.Name, Wave: waves[i].Name, State: fleet.Invalid, Message: shorten(cluster.Fault)}}
+		e.skipped = isListed(f, fleet.SkipAnnotation, Approval(seen.Target, cluster.Name))
 		if cluster.Fault == "" {
 			e.wanted, err = Member(f, cluster, seen.Target)
 			if err != nil {
@@ -146,6 +147,8 @@ func (e *entry) read(member *api.Kustomization, before fleet.ClusterStatus) {
 		e.State = fleet.Unreachable
 	case e.State == fleet.Unreachable && e.CatchUp == fleet.Granted:
 		e.State = fleet.Updating
+	case e.State == fleet.Healthy:
+		e.State = pruningStateOf(member, before.State)
 	}
 }
 
@@ -180,7 +183,17 @@ func (w wave) in(states ...fleet.State) (entries []*entry) {
 	return entries
 }
 
-func (w wave) isUnfinished() bool { return len(w.in(fleet.Pending, fleet.Updating, fleet.Failed)) > 0 }
+func (w wave) isUnfinished() bool {
+	return len(w.in(fleet.Pending, fleet.Updating, fleet.DeletionsHeld, fleet.Failed)) > 0
+}
+
+// isIdle reports whether no cluster of a wave can try the rollout until a person acts.
+func (w wave) isIdle() bool { return len(w.in(fleet.Suspended, fleet.Invalid)) == len(w.entries) }
+
+// isLeftOut reports whether a wave is empty, or has only idle clusters that a person has skipped.
+func (w wave) isLeftOut() bool {
+	return w.isIdle() && !slices.ContainsFunc(w.entries, func(e *entry) bool { return !e.skipped })
+}
 
 // firstOpen returns the index of the first wave that is not done, or -1, and proven with the waves before that one.
 // One cluster must have been healthy: a wave whose clusters are all unreachable has tried nothing.
@@ -190,7 +203,7 @@ func firstOpen(waves []wave, proven []string, failures []fleet.Failure) (int, []
 		switch {
 		case w.isUnfinished() || hasFailed:
 			return i, proven
-		case len(w.entries) == 0 || slices.Contains(proven, w.Name):
+		case w.isLeftOut() || slices.Contains(proven, w.Name):
 		case len(w.in(fleet.Healthy)) == 0:
 			return i, proven
 		default:
@@ -219,16 +232,31 @@ func (s *Step) advance(f *fleet.Fleet, waves []wave) {
 	case len(abandoned) > 0:
 		status.Phase = fleet.Halted
 		status.Wave = abandoned[0].Wave
-		s.Message = fmt.Sprintf("wave %s has not passed, and no longer has %s. To go on without it: sluice fleet skip %s/%s. %[2]s: %[5]s",
-			abandoned[0].Wave, abandoned[0].Cluster, f.Namespace, f.Name, abandoned[0].Message)
+		s.Message = fmt.Sprintf("wave %s has not passed %s, and no longer has %s. To go on without it: sluice fleet skip %s/%s. %[3]s: %[6]s",
+			abandoned[0].Wave, status.Rollout.Revision, abandoned[0].Cluster, f.Namespace, f.Name, abandoned[0].Message)
 	case moved > 0:
 		s.Message = fmt.Sprintf("%s to %s, which renders the same", phrase.Count(moved, "cluster moves", "clusters move"), status.Rollout.Revision)
 	case isDone:
 		status.Phase = fleet.Complete
 		status.Rollout.Completed = status.Rollout.Completed || healthy > 0
 		s.Message = fmt.Sprintf("%s at %s%s", phrase.Count(healthy, "cluster is", "clusters are"), status.Rollout.Revision, leftBehind(all))
+	case waves[open].isIdle():
+		s.haltAtIdle(f, waves[open])
 	default:
 		s.advanceWave(f, waves[open], all)
+	}
+}
+
+func (s *Step) haltAtIdle(f *fleet.Fleet, w wave) {
+	s.Status.Phase = fleet.Halted
+	s.Status.Wave = w.Name
+	s.Message = fmt.Sprintf("wave %s has not passed %s, and has no cluster to try it%s. Resume a member or fix a Secret or, to go on without the wave: sluice fleet skip %s/%s",
+		w.Name, s.Status.Rollout.Revision, leftBehind(w), f.Namespace, f.Name)
+	for _, failure := range s.Status.Rollout.Failures {
+		if failure.Wave == w.Name {
+			s.Message += ". " + failure.Cluster + ": " + failure.Message
+			break
+		}
 	}
 }
 
@@ -236,6 +264,7 @@ func (s *Step) advanceWave(f *fleet.Fleet, current, all wave) {
 	status := &s.Status
 	status.Wave = current.Name
 	pending := current.in(fleet.Pending)
+	holding := current.in(fleet.DeletionsHeld)
 	switch {
 	case IsPaused(f):
 		status.Phase = fleet.Paused
@@ -243,6 +272,10 @@ func (s *Step) advanceWave(f *fleet.Fleet, current, all wave) {
 	case current.NeedsApproval && len(pending) > 0 && !isListed(f, fleet.ApproveAnnotation, Approval(status.Rollout, current.Name)):
 		status.Phase = fleet.AwaitingApproval
 		s.Message = fmt.Sprintf("wave %s waits for approval of %s: sluice fleet approve %s/%s", current.Name, status.Rollout.Revision, f.Namespace, f.Name)
+	case len(holding) > 0 && len(current.in(fleet.Pending, fleet.Updating)) == 0:
+		status.Phase = fleet.AwaitingApproval
+		s.Message = fmt.Sprintf("wave %s waits for approval of the deletions that %s at %s: sluice approve %s/%s",
+			current.Name, phrase.Count(len(holding), "cluster holds", "clusters hold"), status.Rollout.Revision, f.Namespace, holding[0].member.Name)
 	default:
 		for _, next := range retriesFirst(status.Rollout.Failures, current) {
 			if hasRoom(f, current, all) {
@@ -283,7 +316,7 @@ func hasRoom(f *fleet.Fleet, w, all wave) bool {
 // refresh passes on what needs no rollout: labels, annotations such as an approval of deletions, and a
 // revision or variables that render the same. It returns how many healthy clusters must now report again.
 func (s *Step) refresh(all wave) (moved int) {
-	for _, e := range all.in(fleet.Updating, fleet.Healthy, fleet.Failed, fleet.Unreachable) {
+	for _, e := range all.in(fleet.Updating, fleet.Healthy, fleet.DeletionsHeld, fleet.Failed, fleet.Unreachable) {
 		if e.member == nil || e.member.Status.Rollback != nil {
 			continue
 		}
@@ -313,6 +346,9 @@ func leftBehind(w wave) (text string) {
 		if count := len(w.in(state)); count > 0 {
 			text += fmt.Sprintf(", %d %s", count, strings.ToLower(string(state)))
 		}
+	}
+	if count := len(w.in(fleet.DeletionsHeld)); count > 0 {
+		text += fmt.Sprintf(", %d with deletions held", count)
 	}
 	return text
 }

@@ -26,6 +26,10 @@ type world struct {
 	updating []*api.Kustomization
 	// pins stands for the variables, remote bases and plug-ins. Like a revision, it may change and render the same.
 	pins string
+	// logLost says that the log lacks the current rollout.
+	logLost bool
+	// message is that of the last step.
+	message string
 }
 
 // newWorld has one wave for each of sizes, whose clusters are called WAVE-N.
@@ -48,15 +52,37 @@ func (w *world) offer(revision string) fleet.Rollout {
 	return offer
 }
 
+// target plays the Fleet's controller, which compares renders.
+func (w *world) target(offer fleet.Rollout) fleet.Rollout {
+	render := renderOf(offer.Inputs.Snapshot)
+	rendersAlike := func(earlier fleet.Rollout) bool { return renderOf(earlier.Inputs.Snapshot) == render }
+	if !IsHeld(w.fleet) {
+		return Target(w.fleet, offer, rendersAlike)
+	}
+	var recheck Recheck
+	switch rejected := w.fleet.Status.Rollout; {
+	case HasInputsOf(w.fleet, rejected, offer):
+		recheck.Objects = Same
+	case isBroken(render):
+		recheck.Objects = Broken
+	case w.logLost:
+		recheck.Objects = Unknown
+	case rendersAlike(rejected):
+		recheck.Objects = Same
+	}
+	return TargetWhileHeld(w.fleet, offer, recheck, rendersAlike)
+}
+
+// isBroken reports whether a revision or the pins stand for inputs that do not render.
+func isBroken(render string) bool { return strings.Contains(render, "typo") }
+
 // step returns the clusters whose turn has come.
 func (w *world) step(revision string) (written []string) {
-	offer := w.offer(revision)
-	target := Target(w.fleet, offer, func(earlier fleet.Rollout) bool {
-		return renderOf(earlier.Inputs.Snapshot) == renderOf(offer.Inputs.Snapshot)
-	})
+	target := w.target(w.offer(revision))
 	step, err := Next(w.fleet, Observed{Clusters: w.clusters, Members: w.members, Target: target, Good: &Snapshot{}})
 	require.NoError(w, err)
 	w.fleet.Status = step.Status
+	w.message = step.Message
 	for _, member := range step.Write {
 		name := member.Spec.Member.Cluster
 		member.Generation = 1

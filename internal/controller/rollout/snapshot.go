@@ -45,6 +45,30 @@ func (s *Snapshot) Read(kind, name string) (map[string]stages.Variable, error) {
 	return data, nil
 }
 
+// ChecksLike reports whether both templates are equal, but for when they run and what becomes of a cluster that leaves.
+func (s *Snapshot) ChecksLike(other *Snapshot) bool {
+	template := s.Template
+	template.Interval = other.Template.Interval
+	template.RetryInterval = other.Template.RetryInterval
+	template.DeletionPolicy = other.Template.DeletionPolicy
+	return specDigest(template) == specDigest(other.Template)
+}
+
+// HasTemplateOf reports whether a rollout has the snapshot's template and overrides.
+func (s *Snapshot) HasTemplateOf(rollout fleet.Rollout) bool {
+	return rollout.Inputs.Template == digestOf(fleet.Spec{Template: fleet.Template{Spec: s.Template}, Overrides: s.Overrides}, "")
+}
+
+// MemberFor returns what the snapshot makes for a cluster, or nil if it makes nothing. Current is the cluster's member, if it has one.
+func (s *Snapshot) MemberFor(f *fleet.Fleet, cluster Cluster, current *api.Kustomization) *api.Kustomization {
+	then := s.fleetFor(f, cluster.Name)
+	if isNew := current == nil || current.Spec.Member.Behind; !isNew {
+		then.Spec.Overrides = s.Overrides
+	}
+	member, _ := Member(then, cluster, fleet.Rollout{})
+	return member
+}
+
 // fleetFor returns f as it was, for a cluster that joins. If no override named the cluster then,
 // it gets those that name it today, since they are commonly added with it.
 func (s *Snapshot) fleetFor(f *fleet.Fleet, cluster string) *fleet.Fleet {

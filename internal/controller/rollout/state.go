@@ -55,6 +55,17 @@ func stateOf(member *api.Kustomization, before fleet.State) (fleet.State, string
 	return fleet.Updating, ""
 }
 
+// pruningStateOf returns the state of a member that is Ready. Until its deletions are done, it has not tried all of the rollout.
+func pruningStateOf(member *api.Kustomization, before fleet.State) fleet.State {
+	switch {
+	case apimeta.IsStatusConditionTrue(member.Status.Conditions, api.DeletionsHeldCondition):
+		return fleet.DeletionsHeld
+	case before != fleet.Healthy && len(member.Status.Deletions.In(api.DeletionWaiting, api.DeletionDue)) > 0:
+		return fleet.Updating
+	}
+	return fleet.Healthy
+}
+
 // awaitsHealth reports whether a member has applied its spec, and has not been healthy with it.
 func awaitsHealth(member *api.Kustomization) bool {
 	healthy := apimeta.FindStatusCondition(member.Status.Conditions, meta.HealthyCondition)

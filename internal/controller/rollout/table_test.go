@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
 )
 
@@ -20,6 +21,8 @@ func TestNext(t *testing.T) {
 		unreachable = "unreachable"
 		blocked     = "waits for a dependency"
 		suspended   = "suspended"
+		holding     = "holds deletions"
+		pruning     = "has deletions due"
 	)
 	needsApproval := func(f *fleet.Fleet) { f.Spec.Waves[1].NeedsApproval = true }
 	approved := func(revision string) func(*fleet.Fleet) {
@@ -35,16 +38,23 @@ func TestNext(t *testing.T) {
 		phase   fleet.Phase
 		written []string
 	}{
-		"starts with the first wave":              {phase: fleet.Progressing, written: []string{"0-0"}},
-		"waits for the wave before":               {states: [4]string{updating}, phase: fleet.Progressing},
-		"waits for a dependency, without halting": {states: [4]string{blocked}, phase: fleet.Progressing},
-		"goes on after a healthy wave":            {states: [4]string{healthy}, phase: fleet.Progressing, written: second},
-		"halts at a failure":                      {states: [4]string{failed}, phase: fleet.Halted},
-		"halts within a wave":                     {states: [4]string{healthy, failed}, phase: fleet.Halted},
-		"halts when an earlier wave fails later":  {states: [4]string{failed, healthy}, phase: fleet.Halted},
-		"does not pass a silent canary":           {states: [4]string{unreachable}, phase: fleet.Progressing},
-		"does not pass a suspended canary":        {states: [4]string{suspended}, phase: fleet.Progressing},
-		"completes without a silent cluster":      {states: [4]string{healthy, healthy, unreachable, suspended}, phase: fleet.Complete},
+		"starts with the first wave":                     {phase: fleet.Progressing, written: []string{"0-0"}},
+		"waits for the wave before":                      {states: [4]string{updating}, phase: fleet.Progressing},
+		"waits for a dependency, without halting":        {states: [4]string{blocked}, phase: fleet.Progressing},
+		"goes on after a healthy wave":                   {states: [4]string{healthy}, phase: fleet.Progressing, written: second},
+		"halts at a failure":                             {states: [4]string{failed}, phase: fleet.Halted},
+		"halts within a wave":                            {states: [4]string{healthy, failed}, phase: fleet.Halted},
+		"halts when an earlier wave fails later":         {states: [4]string{failed, healthy}, phase: fleet.Halted},
+		"does not pass a silent canary":                  {states: [4]string{unreachable}, phase: fleet.Progressing},
+		"does not pass a suspended canary":               {states: [4]string{suspended}, phase: fleet.Halted},
+		"completes without a silent cluster":             {states: [4]string{healthy, healthy, unreachable, suspended}, phase: fleet.Complete},
+		"waits for the approval of a canary's deletions": {states: [4]string{holding}, phase: fleet.AwaitingApproval},
+		"waits until approved deletions are done":        {states: [4]string{pruning}, phase: fleet.Progressing},
+		"does not complete while deletions are held":     {states: [4]string{healthy, healthy, holding, healthy}, phase: fleet.AwaitingApproval},
+		"goes on within a wave that holds deletions": {
+			states: [4]string{healthy, holding}, edit: func(f *fleet.Fleet) { f.Spec.MaxInFlight = 1 },
+			phase: fleet.Progressing, written: []string{"1-1"},
+		},
 		"counts clusters in flight": {
 			states: [4]string{healthy, updating}, edit: func(f *fleet.Fleet) { f.Spec.MaxInFlight = 2 },
 			phase: fleet.Progressing, written: []string{"1-1"},
@@ -89,6 +99,12 @@ func TestNext(t *testing.T) {
 					report(member, metav1.ConditionFalse, UnreachableReason)
 				case blocked:
 					report(member, metav1.ConditionFalse, meta.DependencyNotReadyReason)
+				case holding:
+					report(member, metav1.ConditionTrue, meta.ReconciliationSucceededReason)
+					member.Status.Conditions = append(member.Status.Conditions, metav1.Condition{Type: api.DeletionsHeldCondition, Status: metav1.ConditionTrue})
+				case pruning:
+					report(member, metav1.ConditionTrue, meta.ReconciliationSucceededReason)
+					member.Status.Deletions = &api.Deletions{Groups: []api.DeletionGroup{{DeletionFate: api.DeletionFate{State: api.DeletionDue}}}}
 				case suspended:
 					member.Spec.Suspend = true
 				}

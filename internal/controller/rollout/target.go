@@ -23,46 +23,62 @@ func New(f *fleet.Fleet, artifact meta.Artifact, pins string) fleet.Rollout {
 }
 
 // Target returns the rollout that is due: the current one, if the offered one renders the same.
-// rendersAlike is asked about earlier rollouts that have the offer's template, but other files or pins, or no record of them.
+// Another template is always a new rollout. rendersAlike is asked about earlier rollouts whose inputs are not known to be the offer's.
 func Target(f *fleet.Fleet, offer fleet.Rollout, rendersAlike func(fleet.Rollout) bool) fleet.Rollout {
-	isAlike := func(earlier fleet.Rollout) bool {
-		if earlier.Inputs.Template == "" { // an earlier release recorded only the id, which left the pins out
-			return earlier.ID == New(f, meta.Artifact{Revision: offer.Revision, Digest: offer.Inputs.Artifact}, "").ID && rendersAlike(earlier)
-		}
-		if earlier.Inputs.Template != offer.Inputs.Template {
-			return false
-		}
-		sameInputs := HaveSameFiles(earlier, offer) && earlier.Inputs.Pins == offer.Inputs.Pins
-		return sameInputs || earlier.ID == offer.ID || rendersAlike(earlier)
+	if current := currentOf(f.Status); isAlike(f, current, offer, rendersAlike) {
+		return withInputsOf(current, offer)
 	}
+	return successor(f, offer, rendersAlike)
+}
+
+func isAlike(f *fleet.Fleet, earlier, offer fleet.Rollout, rendersAlike func(fleet.Rollout) bool) bool {
+	if earlier.Inputs.Template == "" {
+		return DiffersOnlyInPins(f, earlier, offer) && rendersAlike(earlier)
+	}
+	if earlier.Inputs.Template != offer.Inputs.Template {
+		return false
+	}
+	return HasInputsOf(f, earlier, offer) || rendersAlike(earlier)
+}
+
+// withInputsOf moves a rollout to an offer that renders the same.
+func withInputsOf(current, offer fleet.Rollout) fleet.Rollout {
+	offer.Inputs.Run = current.Inputs.Run
+	current.Revision = offer.Revision
+	current.Inputs = offer.Inputs
+	return current
+}
+
+// successor returns the offer as a new rollout, with the failures that it has had before, and those of the current one.
+func successor(f *fleet.Fleet, offer fleet.Rollout, rendersAlike func(fleet.Rollout) bool) fleet.Rollout {
 	current := currentOf(f.Status)
-	if isAlike(current) {
-		offer.Inputs.Run = current.Inputs.Run
-		current.Revision = offer.Revision
-		current.Inputs = offer.Inputs
-		return current
+	hasOtherTemplate := func(earlier fleet.Rollout) bool {
+		return earlier.Inputs.Template != "" && earlier.Inputs.Template != offer.Inputs.Template
 	}
-	if i := slices.IndexFunc(f.Status.FailedRollouts, isAlike); i >= 0 {
-		offer.Failures = slices.Clone(f.Status.FailedRollouts[i].Failures)
+	isOffered := func(earlier fleet.Rollout) bool {
+		if hasOtherTemplate(earlier) {
+			return rendersAlike(earlier)
+		}
+		return isAlike(f, earlier, offer, rendersAlike)
+	}
+	candidates := f.Status.FailedRollouts
+	if anyFailed := len(candidates) > 0 || len(current.Failures) > 0; anyFailed && hasOtherTemplate(current) {
+		candidates = append([]fleet.Rollout{current}, candidates...)
+	}
+	if i := slices.IndexFunc(candidates, isOffered); i >= 0 {
+		offer.Failures = slices.Clone(candidates[i].Failures)
 	}
 	for _, failure := range current.Failures {
-		if !hasFailure(offer.Failures, failure.Cluster) {
-			failure.Inherited = true
-			offer.Failures = append(offer.Failures, failure)
+		if hasFailure(offer.Failures, failure.Cluster) {
+			continue
 		}
+		if !failure.Inherited {
+			failure.Message = "it failed in an earlier rollout, at " + current.Revision + ": " + failure.Message
+		}
+		failure.Inherited = true
+		offer.Failures = append(offer.Failures, failure)
 	}
 	return offer
-}
-
-// HaveSameFiles reports whether two rollouts have the same artifact.
-func HaveSameFiles(a, b fleet.Rollout) bool {
-	return a.Revision == b.Revision && a.Inputs.Artifact == b.Inputs.Artifact
-}
-
-// IsTakenBack reports whether a rollout is the current one, and its clusters are sent back from it.
-func IsTakenBack(saved fleet.Status, rollout fleet.Rollout) bool {
-	goesBack := saved.Phase == fleet.RollingBack || saved.Phase == fleet.RolledBack
-	return goesBack && saved.Rollout.ID == rollout.ID
 }
 
 // currentOf returns the rollout of a status. An earlier release showed failures only as the states of clusters.
@@ -80,16 +96,19 @@ func currentOf(status fleet.Status) fleet.Rollout {
 }
 
 // LastGood returns the newest rollout before target that completed and was not taken back, or nil.
-func LastGood(saved fleet.Status, target fleet.Rollout) *fleet.Rollout {
-	if saved.Rollout.ID != target.ID && saved.Rollout.Completed && !IsTakenBack(saved, saved.Rollout) {
+func LastGood(f *fleet.Fleet, target fleet.Rollout) *fleet.Rollout {
+	saved := f.Status
+	isTakenBack := goesBack(saved.Phase) || IsHeld(f)
+	if saved.Rollout.ID != target.ID && saved.Rollout.Completed && !isTakenBack {
 		return &saved.Rollout
 	}
 	return saved.LastGood
 }
 
 // carryOver returns what the next status keeps of the saved one.
-func carryOver(saved fleet.Status, target fleet.Rollout) fleet.Status {
-	status := fleet.Status{Rollout: target, LastGood: LastGood(saved, target), FailedRollouts: saved.FailedRollouts, Conditions: saved.Conditions}
+func carryOver(f *fleet.Fleet, target fleet.Rollout) fleet.Status {
+	saved := f.Status
+	status := fleet.Status{Rollout: target, LastGood: LastGood(f, target), FailedRollouts: saved.FailedRollouts, Conditions: saved.Conditions}
 	if saved.Rollout.ID == target.ID {
 		status.ProvenWaves = slices.Clone(saved.ProvenWaves)
 		return status

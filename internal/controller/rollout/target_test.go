@@ -95,12 +95,50 @@ func TestAWaveThatIsEmptiedHasNotPassed(t *testing.T) {
 	require.Equal(t, []string{"1-0"}, w.step("r1"))
 }
 
+func TestAWaveWithNoClusterToTryHaltsUntilItIsSkipped(t *testing.T) {
+	for name, test := range map[string]struct {
+		outcome string
+		idle    func(*world)
+	}{
+		"suspended after it failed": {"Broken", func(w *world) { w.members["0-0"].Spec.Suspend = true }},
+		"suspended while silent":    {UnreachableReason, func(w *world) { w.members["0-0"].Spec.Suspend = true }},
+		"with a bad Secret":         {UnreachableReason, func(w *world) { w.clusters[0].Fault = "taken" }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, 1, 1)
+			w.settle("r1", map[string]string{"0-0": test.outcome})
+			test.idle(w)
+			require.Empty(t, w.step("r1"))
+			require.Equal(t, fleet.Halted, w.fleet.Status.Phase)
+			require.Contains(t, w.message, "sluice fleet skip fleets/shop")
+			require.Equal(t, []string{"0-0"}, Skippable(w.fleet.Status))
+
+			w.fleet.Annotations = map[string]string{fleet.SkipAnnotation: Approval(w.fleet.Status.Rollout, "0-0")}
+			w.settle("r1", nil)
+			require.Equal(t, fleet.Complete, w.fleet.Status.Phase)
+			w.settle("r2", nil)
+			require.Equal(t, fleet.Halted, w.fleet.Status.Phase, "a skip is for one rollout")
+		})
+	}
+}
+
+func TestAFailureOutlastsATemplateThatRendersTheSame(t *testing.T) {
+	w := newWorld(t, 2, 1)
+	w.settle("bad", map[string]string{"0-0": "Broken"})
+	w.clusters = w.clusters[1:]
+	w.fleet.Spec.Template.Spec.Interval.Duration++
+	w.settle("bad", nil)
+	require.Equal(t, fleet.Halted, w.fleet.Status.Phase)
+	require.NotContains(t, w.members, "1-0")
+}
+
 func TestAWaveThatFailedMustPassTheNextRollout(t *testing.T) {
 	w := newWorld(t, 1, 1)
 	w.settle("bad", map[string]string{"0-0": "Broken"})
 	w.clusters = w.clusters[1:]
 	w.settle("fix", nil)
 	require.Equal(t, fleet.Halted, w.fleet.Status.Phase)
+	require.Regexp(t, "has not passed fix, .* 0-0: it failed in an earlier rollout, at bad", w.message)
 	w.add("new-canary", "0")
 	w.settle("fix", nil)
 	require.Equal(t, fleet.Complete, w.fleet.Status.Phase)

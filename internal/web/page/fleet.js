@@ -17,9 +17,10 @@ export function waves(owner) {
     el(name && name === current ? "div.wave.current" : "div.wave",
       el("h3", name || "Leaving", el("small", `${inWave.filter((cluster) => cluster.state === "Healthy").length} of ${inWave.length} healthy`)),
       el("div.clusters", inWave.map(chip)));
+  const waitsToStart = phase === "AwaitingApproval" && clusters.some(({ wave, state }) => wave === current && state === "Pending");
   const steer = (verb) => copyable(command("sluice", "fleet", verb, shortName(owner)));
   return card(["Fleet ", ownerLink(owner)], [el("code", briefRevision(owner.revision)), badge(owner.state, phase ?? owner.state)],
     clusters.length ? el("div.waves", [...Map.groupBy(clusters, (cluster) => cluster.wave)].map(column)) : empty("It selects no cluster."),
-    owner.state !== "ready" && el("div.body", el("p", briefRevision(owner.message)), phase === "AwaitingApproval" && steer("approve")),
+    owner.state !== "ready" && el("div.body", el("p", briefRevision(owner.message)), waitsToStart && steer("approve")),
     removalCode && el("div.body", el("p", "Clusters wait for approval to leave, which deletes their workloads."), steer("remove")));
 }

@@ -68,7 +68,7 @@ func clusterState(state fleet.State) span {
 		return red(string(state))
 	case fleet.Updating:
 		return cyan(string(state))
-	case fleet.Unreachable, fleet.Suspended, fleet.Held:
+	case fleet.Unreachable, fleet.Suspended, fleet.DeletionsHeld, fleet.Held:
 		return yellow(string(state))
 	default:
 		return faint(string(state))
