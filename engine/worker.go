@@ -33,8 +33,9 @@ type Worker struct {
 
 // Aside keeps jobs that spend minutes waiting from blocking the rest of a stage's queue.
 type Aside struct {
-	// A job for an object of Kind that has run for After no longer counts towards the worker's concurrency.
-	Kind  string
+	// Kind limits this to the jobs for objects of one kind. It may be empty.
+	Kind string
+	// A job that has run for After no longer counts towards the worker's concurrency.
 	After time.Duration
 	// Limit is how many such jobs can run outside the concurrency limit. Any more keep their slots until
 	// there is room.
@@ -129,8 +130,8 @@ func (w *workLoop) waitDoneOrAside(job bus.Job, aside chan<- struct{}, done <-ch
 }
 
 func (w *workLoop) mayStepAside(job bus.Job) bool {
-	if w.Aside.Limit <= 0 {
-		return false
+	if w.Aside.Limit <= 0 || w.Aside.Kind == "" {
+		return w.Aside.Limit > 0
 	}
 	head, err := w.engine.Log.Decode(job.Message)
 	return err == nil && head.Object.Kind == w.Aside.Kind

@@ -64,5 +64,8 @@ func (f *Failure) Error() string { return f.Err.Error() }
 
 func (f *Failure) Unwrap() error { return f.Err }
 
+// LimitReason is the [Failure] reason of a render that has passed a limit of memory or time. Only new inputs try it again.
+const LimitReason = "RenderLimitExceeded"
+
 // ErrSuperseded ends a run that a newer run replaces. It is not a failure.
 var ErrSuperseded = errors.New("superseded")

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
@@ -64,8 +65,12 @@ func (c Conditions) MarkReady(reason, message string) {
 	c.Set(meta.ReadyCondition, metav1.ConditionTrue, reason, message)
 }
 
-// MarkFailed is for what will be tried again.
+// MarkFailed is for what will be tried again. A render that has passed a limit is not, so it counts as stalled.
 func (c Conditions) MarkFailed(reason, message string) {
+	if reason == stages.LimitReason {
+		c.MarkStalled(reason, message)
+		return
+	}
 	c.Set(meta.ReadyCondition, metav1.ConditionFalse, reason, message)
 	conditions.MarkReconciling(c.object, meta.ProgressingWithRetryReason, "Reconciliation will be tried again")
 }

@@ -10,13 +10,10 @@ import (
 	"fmt"
 	"strings"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/internal/helm"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
-	"github.com/sluice-gitops/sluice/stages/kit/secrecy"
 )
 
 // Survey asks the cluster of a job's HelmRelease for its version, its APIs and the
@@ -28,8 +25,8 @@ type Survey func(ctx context.Context, job *stages.Job) (helmspec.Setting, helmsp
 type Stage struct {
 	// Survey is nil where there is no cluster.
 	Survey Survey
-	// Owners reads the Kustomizations and HelmReleases of the objects that a template finds. It is nil where there is no cluster.
-	Owners client.Reader
+	// MarkSecrets is nil there too.
+	MarkSecrets Marker
 }
 
 // Run implements [stages.Stage].
@@ -61,8 +58,8 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 		secrets, err := stages.ReadSecrets(ctx, job.Payloads)
 		return stages.Result{}, cmp.Or(err, errors.New(secrets.Redact(unanswered.Error())))
 	}
-	if s.Owners != nil {
-		if err := markSecrets(ctx, secrecy.NewJudge(s.Owners), script.Answers.Lookups); err != nil {
+	if s.MarkSecrets != nil && len(script.Answers.Lookups) > 0 {
+		if err := s.MarkSecrets(ctx, script.Answers.Lookups); err != nil {
 			return stages.Result{}, err
 		}
 	}

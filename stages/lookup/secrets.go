@@ -8,12 +8,23 @@ import (
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 	"github.com/sluice-gitops/sluice/stages/kit/secrecy"
 )
+
+// Marker fills in the secrets of each answer to a lookup.
+type Marker func(ctx context.Context, lookups []helmspec.Answer) error
+
+// NewMarker takes a reader of the Kustomizations and HelmReleases that own the objects which a template finds.
+func NewMarker(owners client.Reader) Marker {
+	return func(ctx context.Context, lookups []helmspec.Answer) error {
+		return markSecrets(ctx, secrecy.NewJudge(owners), lookups)
+	}
+}
 
 // markSecrets records the values of each object that was found, if its owner or a live patch may have put a secret in it.
 func markSecrets(ctx context.Context, judge *secrecy.Judge, lookups []helmspec.Answer) error {

@@ -17,14 +17,27 @@ type consumption struct {
 	resident, peak size
 }
 
-func consumptionOf(server *program.Server) (consumption, error) {
-	process, err := procfs.NewProc(server.PID())
-	if err != nil {
-		return consumption{}, err
+// consumptionOf adds up a server and its children. The sum of their peaks is an upper bound. Pages of the
+// program's file are the same in all of them, and count once.
+func consumptionOf(server *program.Server) (total consumption, err error) {
+	processes, err := procfs.AllProcs()
+	for _, process := range processes {
+		times, timesErr := process.Stat()
+		isChild := times.PPID == server.PID()
+		if process.PID != server.PID() && !isChild {
+			continue
+		}
+		memory, memoryErr := process.NewStatus()
+		var shared uint64
+		if isChild {
+			shared = memory.RssFile
+		}
+		total.cpu += seconds(times.CPUTime() * float64(time.Second))
+		total.resident += size(memory.VmRSS - shared)
+		total.peak += size(memory.VmHWM - shared)
+		err = errors.Join(err, timesErr, memoryErr)
 	}
-	times, timesErr := process.Stat()
-	memory, memoryErr := process.NewStatus()
-	return consumption{seconds(times.CPUTime() * float64(time.Second)), size(memory.VmRSS), size(memory.VmHWM)}, errors.Join(timesErr, memoryErr)
+	return total, err
 }
 
 func freeAddress(ctx context.Context) (string, error) {

@@ -25,6 +25,7 @@ type checkoutFlags struct {
 	charts        chartFlags
 	gates         featureGates
 	plugins       pluginFlags
+	children      childFlags
 	// cluster reads a ConfigMap or Secret with variables. Only diff --cluster sets it.
 	cluster func(kind, namespace, name string) *unstructured.Unstructured
 	// recorded is set up by the commands that also read the log.
@@ -43,6 +44,7 @@ func (f *checkoutFlags) register(command *cobra.Command) {
 	flags.BoolVar(&f.strict, "strict", false, "fail a run in which a patch matches nothing")
 	f.charts.register(flags)
 	f.gates.register(flags)
+	f.children.register(flags)
 	f.plugins.registerForCheckout(flags)
 }
 

@@ -75,7 +75,7 @@ func newRootCommand(plugins ...plugin.Plugin) *cobra.Command {
 	root.AddCommand(newRenderCommand(plugins), newTreeCommand(plugins), newExplainCommand(plugins), newBlameCommand(plugins), newCheckCommand(plugins), newDiffCommand(plugins))
 	root.AddCommand(newInstallCommand(), newServeCommand(plugins), newLogCommand(), newRollbackCommand(), newApproveCommand())
 	root.AddCommand(newFleetCommand(), newAgentCommand(), newUICommand(plugins), newVersionCommand())
-	root.AddCommand(newReplayCommand(), newExportCommand(), newVerifyCommand(), newStoreCommand())
+	root.AddCommand(newReplayCommand(), newExportCommand(), newVerifyCommand(), newStoreCommand(), newChildCommand())
 	return root
 }
 

@@ -29,6 +29,11 @@ external NATS servers, where any number of processes can share the work.`,
 				return err
 			}
 			options.Logger = logger
+			options.Children, err = flags.children.newPool(logger)
+			if err != nil {
+				return err
+			}
+			defer options.Children.Close()
 			err = serve(command.Context(), &flags.store, options)
 			if command.Context().Err() != nil {
 				return nil // stopped by a signal, perhaps during startup

@@ -23,6 +23,7 @@ const minLeaseDuration = 3 * time.Second
 
 // serveFlags are the flags of sluice serve.
 type serveFlags struct {
+	children childFlags
 	// options receives the flags that need no conversion. serverOptions adds the others.
 	options server.Options
 
@@ -46,6 +47,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	f.gates.register(flags)
 	f.apply.register(flags)
 	f.logLevel.register(flags)
+	f.children.register(flags)
 	f.registerController(flags)
 	f.registerEndpoints(flags)
 

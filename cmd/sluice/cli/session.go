@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
@@ -69,7 +71,12 @@ func (f *checkoutFlags) withPreviewer(ctx context.Context, s *session, path stri
 		defer line.Close()
 	}
 	s.options.Plugins = plugins.Settings()
-	s.previewer, err = preview.Start(ctx, append(workers.ForCheckout(ageKeys), plugins.Workers(line)...))
+	children, err := f.children.newPool(zap.NewNop(), "GOGC="+cmp.Or(os.Getenv("GOGC"), checkoutGOGC))
+	if err != nil {
+		return err
+	}
+	defer children.Close()
+	s.previewer, err = preview.Start(ctx, append(workers.ForCheckout(ageKeys, children), plugins.Workers(line)...))
 	if err != nil {
 		return err
 	}

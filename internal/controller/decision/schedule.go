@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -22,6 +23,9 @@ func (s Schedule) Next(last store.Event, now time.Time) Followup {
 	case store.Superseded:
 		return Followup{Trigger: Resumed}
 	case store.Failed:
+		if last.Reason == stages.LimitReason {
+			return Followup{}
+		}
 		return After(Retry, last.Time, s.RetryInterval, now)
 	}
 	return After(Interval, last.Time, s.Interval, now)

@@ -11,6 +11,9 @@ import (
 // MaxNesting bounds how deep bases and components go.
 const MaxNesting = 100
 
+// MaxInclusions bounds how often one run includes a base or a component. A diamond of bases doubles that at each level.
+const MaxInclusions = 10_000
+
 // accumulate loads a kustomization's resources, generators and components into acc.
 func (r *Render) accumulate(l *level, acc *accumulator) error {
 	k := &l.Kustomization
@@ -41,6 +44,9 @@ func (r *Render) include(parent *level, acc *accumulator, entry string, inclusio
 	}
 	if len(parent.within) >= MaxNesting {
 		return fmt.Errorf("bases and components may nest %d deep at most", MaxNesting)
+	}
+	if len(r.openedFolders) >= MaxInclusions {
+		return fmt.Errorf("a run may include bases and components %d times at most", MaxInclusions)
 	}
 	l, err := r.openLevel(parent, entry, inclusion)
 	if err != nil {

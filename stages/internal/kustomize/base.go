@@ -74,7 +74,9 @@ func (r *Render) base(parent *level, entry string, inclusion stages.Inclusion) (
 
 // canReuse reports whether building the base below parent would succeed, with the same result as the cached build.
 func (r *Render) canReuse(built *builtBase, parent *level) bool {
-	return len(parent.within)+built.depth <= MaxNesting && r.nextID+built.idCount <= MaxObjects &&
+	withinLimits := len(parent.within)+built.depth <= MaxNesting && r.nextID+built.idCount <= MaxObjects &&
+		len(r.openedFolders)+len(built.folders) <= MaxInclusions
+	return withinLimits &&
 		!slices.ContainsFunc(built.folders, func(dir string) bool { return checkCycle(parent, dir, "") != nil }) &&
 		built.reads.Fingerprint(r.tree) == built.fingerprint
 }

@@ -2,8 +2,10 @@ package kustomize
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"sigs.k8s.io/kustomize/api/filters/patchjson6902"
@@ -50,8 +52,14 @@ func decodeOperations(text string) (_ jsonpatch.Patch, err error) {
 	return jsonpatch.DecodePatch(encoded)
 }
 
+// maxCopied bounds what the copy operations of one patch add to one object. Each can double it.
+const maxCopied = 4 << 20
+
+var limitCopies = sync.OnceFunc(func() { jsonpatch.AccumulatedCopySizeLimit = maxCopied })
+
 // applyOperations runs a JSON 6902 patch, and names the operation that fails.
 func applyOperations(transformer resmap.Transformer, text string, objects []*object) error {
+	limitCopies()
 	for _, o := range objects {
 		name := o.String()
 		untouched := o.res.DeepCopy()
@@ -63,6 +71,9 @@ func applyOperations(transformer resmap.Transformer, text string, objects []*obj
 }
 
 func failingOperation(res *resource.Resource, text string, cause error) error {
+	if _, tooLarge := errors.AsType[*jsonpatch.AccumulatedCopySizeError](cause); tooLarge {
+		return fmt.Errorf("the copy operations of a patch may add %d MiB to an object at most", maxCopied>>20)
+	}
 	res.StorePreviousId() // as the transformer does, so that metadata.annotations exists
 	for i, encoded := range operations(text) {
 		before := plain(res.YNode())

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/kustomize/api/resource"
@@ -15,6 +16,9 @@ import (
 // MaxAliasNodes bounds what YAML aliases may add to one file.
 const MaxAliasNodes = 500_000
 
+// MaxDepth bounds how deep the maps and lists of an object go. kyaml's time grows faster than the square of the depth.
+const MaxDepth = 500
+
 var mayHaveAnchor = regexp.MustCompile(`(^|[\s\[{,:?])&[\w-]`)
 
 // parse reads the objects in text, with no position in its errors.
@@ -23,7 +27,13 @@ func (r *Render) parse(text string) (resources []*resource.Resource, err error) 
 	if strings.Contains(text, "*") && mayHaveAnchor.MatchString(text) {
 		documents, _ := yamlpos.Documents(text)
 		if err := yamlpos.CheckExpansion(documents, MaxAliasNodes); err != nil {
-			return nil, fmt.Errorf("%w (the limit is %d nodes)", err, MaxAliasNodes)
+			return nil, fmt.Errorf("%w (the limit is %d nodes, with %d MiB of text)", err, MaxAliasNodes, yamlpos.MaxAliasText>>20)
+		}
+	}
+	if mayBeDeep(text) {
+		documents, _ := yamlpos.Documents(text)
+		if slices.ContainsFunc(documents, func(document *yaml.Node) bool { return isDeeperThan(document, MaxDepth) }) {
+			return nil, fmt.Errorf("an object may nest %d deep at most", MaxDepth)
 		}
 	}
 	err = catchPanic(func() (err error) {
@@ -31,6 +41,24 @@ func (r *Render) parse(text string) (resources []*resource.Resource, err error) 
 		return err
 	})
 	return resources, err
+}
+
+// mayBeDeep spares nearly all files a second parse. It adds a line's indentation to the brackets that are open.
+func mayBeDeep(text string) bool {
+	open := 0
+	for line := range strings.Lines(text) {
+		indentation := len(line) - len(strings.TrimLeft(line, " -?"))
+		opened := strings.Count(line, "{") + strings.Count(line, "[")
+		if indentation+open+opened > MaxDepth/2 {
+			return true
+		}
+		open = max(0, open+opened-strings.Count(line, "}")-strings.Count(line, "]"))
+	}
+	return false
+}
+
+func isDeeperThan(node *yaml.Node, depth int) bool {
+	return depth < 0 || slices.ContainsFunc(node.Content, func(child *yaml.Node) bool { return isDeeperThan(child, depth-1) })
 }
 
 // parseFile reads the objects in a file's text.

@@ -167,14 +167,19 @@ func EntryLine(lines []string, line int) int {
 // ErrExpansion means that aliases make a document endless, or far larger than its text.
 var ErrExpansion = errors.New("its aliases refer to themselves or expand too far")
 
-// CheckExpansion returns [ErrExpansion] if aliases add more than limit nodes to documents.
+// MaxAliasText bounds the bytes of text that aliases may add.
+const MaxAliasText = 32 << 20
+
+// CheckExpansion returns [ErrExpansion] if aliases add more than limit nodes to documents, or more than [MaxAliasText].
 func CheckExpansion(documents []*yaml.Node, limit int) error {
+	text := 0
 	var visit func(node *yaml.Node, aliases int) bool
 	visit = func(node *yaml.Node, aliases int) bool {
 		if aliases > 0 {
 			limit--
+			text += len(node.Value)
 		}
-		if limit < 0 || aliases > maxMerges*maxMerges {
+		if limit < 0 || text > MaxAliasText || aliases > maxMerges*maxMerges {
 			return false
 		}
 		if node.Kind == yaml.AliasNode {

@@ -25,6 +25,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/setup"
 	"github.com/sluice-gitops/sluice/internal/remote/agent"
+	"github.com/sluice-gitops/sluice/internal/remote/child"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 	"github.com/sluice-gitops/sluice/store"
@@ -39,6 +40,8 @@ type Options struct {
 	Roles   workers.Roles
 	Plugins pluginconfig.Set
 	Logger  *zap.Logger
+	// Children run the stages that execute users' input.
+	Children *child.Pool
 	// TraceExporter is nil if traces are off.
 	TraceExporter sdktrace.SpanExporter
 
@@ -160,7 +163,7 @@ func (s *server) workers() []engine.Worker {
 		FluxSources: s.Controller.Scope.FluxSources,
 		Apply:       s.Apply,
 		SOPS:        s.SOPS,
-	}, s.Roles)
+	}, s.Roles, s.Children)
 	plugins := slices.DeleteFunc(s.Plugins.Workers(s.engine.Bus.Line()), func(worker engine.Worker) bool { return !s.Roles.Has(worker.Name) })
 	return append(builtin, plugins...)
 }

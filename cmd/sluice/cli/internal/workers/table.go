@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/controller/archive"
+	"github.com/sluice-gitops/sluice/internal/remote/child"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/build"
 	"github.com/sluice-gitops/sluice/stages/fetch"
@@ -34,21 +35,29 @@ const (
 	// healthConcurrency is high because a health check only waits, often for other runs.
 	healthConcurrency = 1024
 
-	// A HelmRelease's job stops counting towards its worker's concurrency after these times, so that
-	// Helm's wait for hooks, or a cluster that does not answer, does not block the queue.
-	applyAsideAfter  = time.Second
-	lookupAsideAfter = 5 * time.Second
+	// A job stops counting towards its worker's concurrency after these times, so that Helm's wait
+	// for hooks, or a server that does not answer, does not block the queue.
+	applyAsideAfter = time.Second
+	fetchAsideAfter = 500 * time.Millisecond
 	// maxAside is how many such jobs a worker runs.
 	maxAside = 256
+	// maxWaitingFetches is higher, since most of those only wait for [limitDownloads].
+	maxWaitingFetches = 1024
 )
 
 // env is what a stage can depend on.
 type env struct {
-	// cluster is nil for a checkout and for a replay.
+	// cluster is nil for a checkout, for a replay and in a child.
 	cluster *Cluster
-	// ageKeys are the age identities that decrypt a checkout.
-	ageKeys map[string][]byte
-	// bases caches kustomize bases between builds. It is nil for a replay.
+	// keyring and ownIdentity are for the keys stage.
+	keyring     func(ctx context.Context, namespace string, decryption *kustomizev1.Decryption) (map[string][]byte, error)
+	ownIdentity bool
+	// survey and markSecrets are for the lookup stage. They are nil where there is no cluster.
+	survey      lookup.Survey
+	markSecrets lookup.Marker
+	// children is nil for a replay, and in a child.
+	children *child.Pool
+	// bases caches kustomize bases between builds. Only a child has it.
 	bases *build.Bases
 }
 
@@ -91,28 +100,19 @@ func fetchWorker(e env) engine.Worker {
 	}
 	// Folders stays off: no object in a cluster may read this machine's disk.
 	fetcher := &fetch.Stage{Secrets: e.cluster.secretData, PullSecrets: e.cluster.pullSecrets}
-	return engine.Worker{Stage: archive.Measuring(fetcher), Concurrency: ioConcurrency}
+	return engine.Worker{
+		Stage:       limitDownloads(archive.Measuring(fetcher)),
+		Concurrency: ioConcurrency,
+		Aside:       engine.Aside{After: fetchAsideAfter, Limit: maxWaitingFetches},
+	}
 }
 
 func keysWorker(e env) engine.Worker {
-	if e.cluster == nil {
-		keyring := func(context.Context, string, *kustomizev1.Decryption) (map[string][]byte, error) {
-			return e.ageKeys, nil
-		}
-		return engine.Worker{Stage: &keys.Stage{Keyring: keyring}, Concurrency: ioConcurrency}
-	}
-	return engine.Worker{Stage: &keys.Stage{Keyring: e.cluster.keyring, OwnIdentity: e.cluster.SOPS.OwnIdentity}, Concurrency: ioConcurrency}
+	return engine.Worker{Stage: &keys.Stage{Keyring: e.keyring, OwnIdentity: e.ownIdentity}, Concurrency: ioConcurrency}
 }
 
 func lookupWorker(e env) engine.Worker {
-	if e.cluster == nil {
-		return cpuBound(lookup.Stage{})
-	}
-	return engine.Worker{
-		Stage:       lookup.Stage{Survey: release.Survey(e.cluster.Targets), Owners: e.cluster.Targets.Own().Client},
-		Concurrency: ioConcurrency,
-		Aside:       engine.Aside{Kind: helmv2.HelmReleaseKind, After: lookupAsideAfter, Limit: maxAside},
-	}
+	return engine.Worker{Stage: lookup.Stage{Survey: e.survey, MarkSecrets: e.markSecrets}, Concurrency: ioConcurrency}
 }
 
 func applyWorker(e env) engine.Worker {

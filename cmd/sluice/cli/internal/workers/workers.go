@@ -1,31 +1,41 @@
 package workers
 
 import (
+	"context"
 	"slices"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/internal/remote/child"
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/build"
 	"github.com/sluice-gitops/sluice/stages/health"
 	"github.com/sluice-gitops/sluice/stages/keys"
+	"github.com/sluice-gitops/sluice/stages/lookup"
+	"github.com/sluice-gitops/sluice/stages/release"
 )
 
 // ForCluster returns the workers of serve for the given roles. They serve HelmReleases with or
 // without --helm, which only says whether the controller starts their runs.
-func ForCluster(cluster Cluster, roles Roles) []engine.Worker {
-	e := env{cluster: &cluster, bases: &build.Bases{}}
+func ForCluster(cluster Cluster, roles Roles, children *child.Pool) []engine.Worker {
+	e := env{cluster: &cluster, keyring: cluster.keyring, ownIdentity: cluster.SOPS.OwnIdentity, children: children}
+	if cluster.Targets != nil {
+		e.survey = release.Survey(cluster.Targets)
+		e.markSecrets = lookup.NewMarker(cluster.Targets.Own().Client)
+	}
 	return e.workers(func(stage stages.Builtin) bool { return roles.Has(stage.Role) })
 }
 
 // ForCheckout returns the workers that render a checkout with no cluster.
 // They decrypt with ageKeys, the contents of age identity files by name, and ask no key service.
-func ForCheckout(ageKeys map[string][]byte) []engine.Worker {
-	e := env{ageKeys: map[string][]byte{}, bases: &build.Bases{}}
+func ForCheckout(ageKeys map[string][]byte, children *child.Pool) []engine.Worker {
+	entries := map[string][]byte{}
 	for name, content := range ageKeys {
-		e.ageKeys[name+keys.AgeSuffix] = content
+		entries[name+keys.AgeSuffix] = content
 	}
+	keyring := func(context.Context, string, *kustomizev1.Decryption) (map[string][]byte, error) { return entries, nil }
+	e := env{keyring: keyring, children: children}
 	return e.workers(renders)
 }
 
@@ -62,6 +72,10 @@ func (e env) workers(wanted func(stages.Builtin) bool) []engine.Worker {
 		}
 		worker := table[stage.Name](e)
 		worker.Name = stage.Name
+		if e.children != nil && executesInput(stage) {
+			worker.Stage = e.inChild(e.children, stage.Name)
+			worker.Aside = engine.Aside{After: child.SlowAfter, Limit: maxAside} // the pool decides whose turn it is
+		}
 		workers = append(workers, worker)
 	}
 	return workers

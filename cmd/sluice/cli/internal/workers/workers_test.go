@@ -23,7 +23,7 @@ func TestEveryBuiltinStageButTheGateHasAWorker(t *testing.T) {
 	want := slices.DeleteFunc(stages.All(nil), func(name stages.Name) bool { return name == stages.Gate })
 	require.ElementsMatch(t, want, slices.Collect(maps.Keys(constructors())), "stages.Builtins and constructors must list the same stages")
 
-	workers := ForCluster(Cluster{}, AllRoles(nil))
+	workers := ForCluster(Cluster{}, AllRoles(nil), nil)
 	require.Equal(t, want, names(workers))
 	for _, worker := range workers {
 		require.NotNil(t, worker.Stage, worker.Name)
@@ -31,12 +31,12 @@ func TestEveryBuiltinStageButTheGateHasAWorker(t *testing.T) {
 }
 
 func TestARoleStartsTheWorkersOfItsStages(t *testing.T) {
-	require.Equal(t, []stages.Name{stages.Build}, names(ForCluster(Cluster{}, Roles{"build"})))
-	require.Equal(t, []stages.Name{stages.Apply, stages.LivePlan, stages.LiveWrite}, names(ForCluster(Cluster{}, Roles{"apply"})))
+	require.Equal(t, []stages.Name{stages.Build}, names(ForCluster(Cluster{}, Roles{"build"}, nil)))
+	require.Equal(t, []stages.Name{stages.Apply, stages.LivePlan, stages.LiveWrite}, names(ForCluster(Cluster{}, Roles{"apply"}, nil)))
 }
 
 func TestACheckoutRunsEveryRenderStage(t *testing.T) {
-	require.Equal(t, stages.Rendering(nil), names(ForCheckout(nil)))
+	require.Equal(t, stages.Rendering(nil), names(ForCheckout(nil, nil)))
 }
 
 func TestReplayRunsNoStageThatReadsASourceOrACluster(t *testing.T) {

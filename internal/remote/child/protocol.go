@@ -1,0 +1,73 @@
+package child
+
+// A parent and its child call each other with net/rpc, over one socket for each direction.
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/sluice-gitops/sluice/stages"
+)
+
+// The child's file descriptors.
+const (
+	jobsDescriptor = iota + 3
+	callsDescriptor
+)
+
+// The exit statuses of a child that has passed a limit.
+const (
+	exitMemory = 90
+	exitTime   = 91
+)
+
+// Request is a job, as the parent sends it.
+type Request struct {
+	Stage     stages.Name
+	Run       string
+	Kind      string
+	Namespace string
+	Name      string
+	Revision  string
+	Digests   map[string]string
+	// Input is [Extra.Input].
+	Input []byte
+	// Memory is the most that the child may use, in bytes.
+	Memory int64
+}
+
+// Response is the outcome of a job.
+type Response struct {
+	Result  stages.Result
+	Digests map[string]string
+	// Error is empty if the stage succeeded. Reason is set for a [stages.Failure].
+	Error  string
+	Reason string
+	// Stack is set if the stage panicked.
+	Stack string
+	// PeakMemory is the most that the child used during the job.
+	PeakMemory int64
+}
+
+func (r *Response) setError(err error) {
+	if err == nil {
+		return
+	}
+	r.Error = err.Error()
+	if failure, ok := errors.AsType[*stages.Failure](err); ok {
+		r.Reason = failure.Reason
+	}
+}
+
+// err returns the stage's error. A transient one wraps storeErr, whose type did not survive the way to the child and back.
+func (r *Response) err(storeErr error) error {
+	switch {
+	case r.Reason != "":
+		return stages.Fail(r.Reason, errors.New(r.Error))
+	case r.Error == "":
+		return nil
+	case storeErr != nil:
+		return fmt.Errorf("%s%.0w", r.Error, storeErr)
+	}
+	return errors.New(r.Error)
+}

@@ -1,0 +1,84 @@
+package child
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/rpc"
+	"runtime/debug"
+
+	"github.com/sluice-gitops/sluice/stages"
+)
+
+// Parent is a child's way to its job's payloads, and to all else that only the parent has.
+type Parent struct {
+	calls *rpc.Client
+}
+
+// Get implements [stages.Content].
+func (p Parent) Get(_ context.Context, digest string) (value []byte, err error) {
+	err = p.calls.Call("Calls.Get", digest, &value)
+	return value, err
+}
+
+// Put implements [stages.Content].
+func (p Parent) Put(_ context.Context, value []byte) (digest string, err error) {
+	err = p.calls.Call("Calls.Put", value, &digest)
+	return digest, err
+}
+
+// Ask has [Extra.Answer] answer a question.
+func (p Parent) Ask(question []byte) (answer []byte, err error) {
+	err = p.calls.Call("Calls.Ask", question, &answer)
+	return answer, err
+}
+
+// StageFunc returns the stage for one job. Input is the job's [Extra.Input].
+type StageFunc func(name stages.Name, input []byte, parent Parent) (stages.Stage, error)
+
+// Serve is the main function of a child. It does jobs until the parent hangs up.
+func Serve(stageFor StageFunc) error {
+	jobs, jobsErr := connectionAt(jobsDescriptor)
+	calls, callsErr := connectionAt(callsDescriptor)
+	if err := errors.Join(jobsErr, callsErr); err != nil {
+		return fmt.Errorf("only sluice itself can start this command: %w", err)
+	}
+	parent := Parent{rpc.NewClient(calls)}
+	server := rpc.NewServer()
+	if err := server.Register(&Jobs{stageFor: stageFor, parent: parent, content: stages.CacheTrees(parent)}); err != nil {
+		return err
+	}
+	server.ServeConn(jobs)
+	return nil
+}
+
+// Jobs serves a parent's requests. It is exported for net/rpc.
+type Jobs struct {
+	stageFor StageFunc
+	parent   Parent
+	content  stages.Content
+}
+
+// Run does one job. Its context never ends, since the parent kills the process instead.
+func (j *Jobs) Run(request Request, response *Response) error {
+	ctx := context.Background()
+	job := &stages.Job{
+		Run: request.Run, Kind: request.Kind, Namespace: request.Namespace, Name: request.Name, Revision: request.Revision,
+		Payloads: stages.NewPayloads(j.content, request.Digests),
+	}
+	stopWatching := watch(request.Memory, timeLimit(ctx, job.Payloads))
+	defer func() {
+		if value := recover(); value != nil {
+			response.setError(stages.Fail("Panic", fmt.Errorf("%s panicked: %v", request.Stage, value)))
+			response.Stack = string(debug.Stack())
+		}
+		response.Digests = job.Payloads.Digests
+		response.PeakMemory = stopWatching()
+	}()
+	stage, err := j.stageFor(request.Stage, request.Input, j.parent)
+	if err == nil {
+		response.Result, err = stage.Run(ctx, job)
+	}
+	response.setError(err)
+	return nil
+}
