@@ -27,7 +27,7 @@ func (r *Render) parse(text string) (resources []*resource.Resource, err error) 
 	if strings.Contains(text, "*") && mayHaveAnchor.MatchString(text) {
 		documents, _ := yamlpos.Documents(text)
 		if err := yamlpos.CheckExpansion(documents, MaxAliasNodes); err != nil {
-			return nil, fmt.Errorf("%w (the limit is %d nodes, with %d MiB of text)", err, MaxAliasNodes, yamlpos.MaxAliasText>>20)
+			return nil, err
 		}
 	}
 	if mayBeDeep(text) {

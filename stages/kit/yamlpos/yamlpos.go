@@ -167,19 +167,20 @@ func EntryLine(lines []string, line int) int {
 // ErrExpansion means that aliases make a document endless, or far larger than its text.
 var ErrExpansion = errors.New("its aliases refer to themselves or expand too far")
 
-// MaxAliasText bounds the bytes of text that aliases may add.
-const MaxAliasText = 32 << 20
+// maxAliasText bounds the bytes of text that aliases may add.
+const maxAliasText = 32 << 20
 
-// CheckExpansion returns [ErrExpansion] if aliases add more than limit nodes to documents, or more than [MaxAliasText].
-func CheckExpansion(documents []*yaml.Node, limit int) error {
+// CheckExpansion returns [ErrExpansion], with the limit, if aliases add more than maxNodes nodes to documents, or too much text.
+func CheckExpansion(documents []*yaml.Node, maxNodes int) error {
+	nodes := 0
 	text := 0
 	var visit func(node *yaml.Node, aliases int) bool
 	visit = func(node *yaml.Node, aliases int) bool {
 		if aliases > 0 {
-			limit--
+			nodes++
 			text += len(node.Value)
 		}
-		if limit < 0 || text > MaxAliasText || aliases > maxMerges*maxMerges {
+		if nodes > maxNodes || text > maxAliasText || aliases > maxMerges*maxMerges {
 			return false
 		}
 		if node.Kind == yaml.AliasNode {
@@ -193,8 +194,12 @@ func CheckExpansion(documents []*yaml.Node, limit int) error {
 		return true
 	}
 	for _, document := range documents {
-		if !visit(document, 0) {
-			return ErrExpansion
+		switch {
+		case visit(document, 0):
+		case text > maxAliasText:
+			return fmt.Errorf("%w (the limit is %d MiB of text)", ErrExpansion, maxAliasText>>20)
+		default:
+			return fmt.Errorf("%w (the limit is %d nodes)", ErrExpansion, maxNodes)
 		}
 	}
 	return nil
