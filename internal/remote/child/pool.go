@@ -136,10 +136,9 @@ func (p *Pool) try(ctx context.Context, stage stages.Name, job *stages.Job, extr
 		Stage: stage, Run: job.Run, Kind: job.Kind, Namespace: job.Namespace, Name: job.Name, Revision: job.Revision,
 		Digests: job.Payloads.Digests, Input: extra.Input, Memory: p.memoryOf(claim),
 	})
-	if child.hasExited() || response.PeakMemory > p.memoryOf(&ticket{}) {
+	outgrewSlot := response.PeakMemory > p.memoryOf(&ticket{})
+	if child.hasExited() || outgrewSlot || !p.keep(child) {
 		child.stop()
-	} else {
-		p.update(func() { p.idle = append(p.idle, child) })
 	}
 	return response, err
 }
@@ -169,6 +168,17 @@ func (p *Pool) take() (child *process, err error) {
 		return child, nil
 	}
 	return p.options.Command.start()
+}
+
+// keep reports whether the child is now idle. One for each core is enough, since more start only beside slow jobs.
+func (p *Pool) keep(child *process) (kept bool) {
+	p.update(func() {
+		kept = len(p.idle) < p.capacity.cores
+		if kept {
+			p.idle = append(p.idle, child)
+		}
+	})
+	return kept
 }
 
 func (p *Pool) stopIdle() {
