@@ -50,7 +50,9 @@ type Claim struct {
 
 	// held is the Lease as this process last wrote it, or nil.
 	held *coordinationv1.Lease
-	// otherStoreSeen is when another store last held its Lease.
+	// otherStore is another store's Lease as it was at the last check, or nil.
+	otherStore *coordinationv1.Lease
+	// otherStoreSeen is when that Lease last changed. One that a crash left behind never does.
 	otherStoreSeen time.Time
 	// waitsFor is what was last logged, at loggedAt.
 	waitsFor string
@@ -104,7 +106,12 @@ func (c *Claim) check(ctx context.Context, leads bool) error {
 }
 
 func (c *Claim) rivalsIn(ctx context.Context, leases []coordinationv1.Lease) (rivals []string, err error) {
+	before := c.otherStore
+	c.otherStore = nil
 	for _, lease := range leases {
+		if before != nil && before.UID == lease.UID && before.ResourceVersion != lease.ResourceVersion {
+			c.otherStoreSeen = time.Now()
+		}
 		rival := rivalOf(&lease, c.Scope, c.StoreID, time.Now())
 		if rival == "" {
 			continue
@@ -118,7 +125,7 @@ func (c *Claim) rivalsIn(ctx context.Context, leases []coordinationv1.Lease) (ri
 		}
 		rivals = append(rivals, rival)
 		if strings.HasPrefix(lease.Name, storeLease) {
-			c.otherStoreSeen = time.Now()
+			c.otherStore = &lease
 		}
 	}
 	if len(rivals) == 0 && time.Since(c.otherStoreSeen) < restartGrace {
