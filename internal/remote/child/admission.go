@@ -37,11 +37,13 @@ func (c capacity) next(running, waiting []*ticket) int {
 	largeWaits := false
 	for i, job := range waiting {
 		left := c.slots - used - c.slotsOf(job)
-		fits := left > 0 || (left == 0 && byTenant[job.tenant] == 0)
+		takesLastSlot := left == 0 && byTenant[job.tenant] == 0
+		fits := left > 0 || takesLastSlot
 		// Small jobs would otherwise never leave room for a large one.
 		yields := largeWaits && byTenant[job.tenant] > 0
 		largeWaits = largeWaits || job.large
-		if fits && !yields && (best < 0 || byTenant[job.tenant] < byTenant[waiting[best].tenant]) {
+		isBetter := best < 0 || byTenant[job.tenant] < byTenant[waiting[best].tenant]
+		if fits && !yields && isBetter {
 			best = i
 		}
 	}
