@@ -32,7 +32,6 @@ var (
 var notPayloads = map[string]string{
 	"helmspec.Released.Digest":          "a hash of the chart and the values",
 	"api.DeletionFate.Render":           "it is only compared, and is the run's own objects",
-	"api.DeletionGroup.Digests":         "hashes of names",
 	"api.Membership.Snapshot":           "what the same run keeps in its snapshot slot",
 	"api.DeletionGroup.Digests":         "hashes of the names of objects",
 	"stages.Plugin.Digest":              "a hash of the plug-in's configuration",

@@ -19,7 +19,7 @@ import (
 // Load reads the record from a run's payloads, as far as the run got. The
 // context must outlast the run's use, since files are read when needed.
 func (r *Run) Load(ctx context.Context, payloads *stages.Payloads) error {
-	var errs [6]error
+	var errs [7]error
 	var decryption stages.Decryption
 	r.Spec, errs[0] = optional(stages.ReadSpec(ctx, payloads))
 	r.variables, errs[1] = optional(stages.VariablesSlot.Get(ctx, payloads))
@@ -27,6 +27,7 @@ func (r *Run) Load(ctx context.Context, payloads *stages.Payloads) error {
 	r.Objects, errs[3] = optional(stages.ObjectsSlot.Get(ctx, payloads))
 	decryption, errs[4] = optional(stages.DecryptionSlot.Get(ctx, payloads))
 	r.answers, errs[5] = optional(stages.AnswersSlot.Get(ctx, payloads))
+	r.earlierNameSecrets, errs[6] = optional(stages.NameSecretsSlot.Get(ctx, payloads))
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}

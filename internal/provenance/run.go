@@ -51,8 +51,10 @@ type Run struct {
 	// decrypted are the values that came out of SOPS documents or a parent's secrets, and decryptedMask redacts them.
 	decrypted     []string
 	decryptedMask redact.Redactor
-	tree          filetree.Tree
-	steps         []stages.Step
+	// earlierNameSecrets are in the names of objects that the run may delete, and no longer renders.
+	earlierNameSecrets []string
+	tree               filetree.Tree
+	steps              []stages.Step
 	// allObjects has every object that the run ever held, by id. final has those in Objects.
 	allObjects, rendered []*Object
 	read                 func(file string) ([]byte, error)

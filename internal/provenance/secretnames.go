@@ -26,7 +26,7 @@ func (r *Run) NameRedactor() redact.Redactor {
 				r.noteSecretNames(step.Effects[i].Changes)
 			}
 		}
-		r.secretNames = new(r.secretNames.With(r.namesFromSecretValues()))
+		r.secretNames = new(r.secretNames.With(r.namesFromSecretValues()).With(r.earlierNameSecrets))
 		r.noteNamesFromPlugins()
 		r.noteSecretKeys()
 		r.noteWrittenNames()

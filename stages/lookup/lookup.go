@@ -44,7 +44,7 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 		}
 	}
 	if stages.RollbackSlot.IsSet(job.Payloads) {
-		return stages.Result{Summary: "the recorded render stands, and only the forecast is new"}, nil
+		return stages.Result{Summary: "the recorded render is reused; checked what Helm would delete"}, nil
 	}
 	setting.Helm = helm.ThisVersion()
 	setting.ChartVersion = release.Version

@@ -105,6 +105,7 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	if owner.Deleting {
 		err = r.finalize(working)
 	} else {
+		go yieldToRollback(working, hub, live, interrupt)
 		err = r.markOrReconcile(working)
 	}
 	if working.Err() != nil {

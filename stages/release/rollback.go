@@ -4,17 +4,50 @@ package release
 // rollback would not do: it needs a revision that maxHistory may have dropped. That one serves remediate.go.
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
 
 	"helm.sh/helm/v4/pkg/chart/common/util"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 )
 
 func (r *reconciliation) isRollback() bool { return stages.RollbackSlot.IsSet(r.job.Payloads) }
+
+// rollbackPoll is how often an action that takes long looks for a request to roll back.
+const rollbackPoll = 2 * time.Second
+
+// yieldToRollback interrupts the run once a person asks for a rollback, so that it need not wait for a
+// hook or an object that hangs. It returns when ctx ends.
+func yieldToRollback(ctx context.Context, hub client.Reader, admitted *api.HelmRelease, interrupt context.CancelCauseFunc) {
+	known := cmp.Or(admitted.Status.Rollback, &api.Rollback{}).Run
+	_ = wait.PollUntilContextCancel(ctx, rollbackPoll, false, func(ctx context.Context) (bool, error) { // it fails only as ctx ends
+		live := &api.HelmRelease{}
+		_ = hub.Get(ctx, client.ObjectKeyFromObject(admitted), live) // the next look may succeed
+		requested, valid := api.ParseRollback(live.Annotations[api.RollbackAnnotation])
+		// An annotation from Git stays after its rollback has ended.
+		isNew := requested.Run != known && slices.ContainsFunc(live.ManagedFields, isCommand)
+		if valid && isNew {
+			interrupt(fmt.Errorf("%w: a rollback was requested", stages.ErrSuperseded))
+		}
+		return false, nil
+	})
+}
+
+func isCommand(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Manager == api.CommandFieldManager && strings.Contains(entry.FieldsV1.String(), api.RollbackAnnotation)
+}
 
 // admittedSetting returns the revision for which the gate judged the run.
 func (r *reconciliation) admittedSetting(ctx context.Context, answers helmspec.Answers) (helmspec.Setting, error) {

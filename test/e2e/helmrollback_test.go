@@ -136,3 +136,45 @@ func TestRollbackOfAReleaseIsGuarded(t *testing.T) {
 	require.Empty(t, team.claimUID())
 	team.wantConfigMaps("app=1.0.0 default")
 }
+
+func TestRollbackOfAReleaseInterruptsAnUpgradeThatHangs(t *testing.T) {
+	team := newTeam(t, shared, nil)
+	const hook = `{apiVersion: batch/v1, kind: Job, metadata: {name: migrate, annotations: {helm.sh/hook: post-upgrade}},
+  spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}`
+	team.serveCharts(shop("1.0.0", chartrepo.Files{"templates/hook.yaml": `{{ if eq .Values.word "hangs" }}` + "\n" + hook + "\n{{ end }}"}))
+	team.create(helmRelease("app", "timeout: 60m"))
+	app := team.awaitRelease("app", 1)
+	good := app.Status.LastFinishedRun
+	team.patch(app, "spec: {values: {word: hangs}}")
+	upgraded := team.configMap("app")
+	team.await(upgraded, func() bool { return upgraded.Data["value"] == "1.0.0 hangs" })
+
+	require.NotContains(t, team.run(t, "rollback", team.expand("NS/app")), "has this render already")
+	team.awaitReleaseRolledBack("app", good, "")
+	team.wantConfigMaps("app=1.0.0 default")
+}
+
+func TestRollbackOfAReleaseOutlastsItsRename(t *testing.T) {
+	named := func(name, word string) string {
+		return helmRelease(name, "releaseName: app", "values: {word: "+word+"}")
+	}
+	team := newTeam(t, shared, files{"apps/app.yaml": named("old", "good")})
+	team.serveCharts(shop("1.0.0", nil))
+	team.create(kustomization("apps"))
+	good := team.awaitRelease("old", 1).Status.LastFinishedRun
+	team.push(files{"apps/app.yaml": named("old", "bad")})
+	team.awaitRelease("old", 2)
+	team.run(t, "rollback", team.expand("NS/old"))
+	team.awaitReleaseRolledBack("old", good, "")
+
+	team.push(files{"apps/app.yaml": named("new", "bad")})
+	team.awaitReleaseFailure("new", "ReleaseRolledBack", "sluice rollback --release HelmRelease/NS/old")
+	apps := team.kustomization("apps")
+	team.await(apps, func() bool { return len(apps.Status.Deletions.In(api.DeletionHeld, api.DeletionUndecided)) == 1 })
+	team.wantConfigMaps("app=1.0.0 good")
+
+	team.run(t, "rollback", "--release", team.expand("NS/old"))
+	team.request(team.helmRelease("new"))
+	must(t, team.AwaitGone(t.Context(), team.helmRelease("old")))
+	team.awaitRelease("new", 4)
+}

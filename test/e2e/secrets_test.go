@@ -268,6 +268,9 @@ replacements: [{source: {kind: Secret, fieldPath: stringData.name}, targets: [{s
 	p.searchCluster(t)
 	p.searchAudit(t)
 	p.wantNone(t, "the log", []byte(p.run(t, "log", "--data-dir", own.dataDir, "--since", "1h", "-o", "json")))
+	changes := p.run(t, "log", "--data-dir", own.dataDir, "--since", "1h", "--changes")
+	require.Contains(t, changes, p.expand("delete ConfigMap/NS/a-***"))
+	p.wantNone(t, "the log's changes", []byte(changes))
 }
 
 func TestAChildMasksTheVariablesOfAParentThatHasNoRecordedRun(t *testing.T) {

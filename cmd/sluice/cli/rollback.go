@@ -98,7 +98,8 @@ func remarkOn(found subject, target api.HealthyRender) string {
 		latest := object.Status.History.Latest()
 		isLive = latest != nil && latest.Digest == target.Digest && conditions.IsFalse(object, meta.ReadyCondition)
 	case *api.HelmRelease:
-		isLive = object.Status.DeployedDigest == target.Digest && conditions.IsTrue(object, helmv2.ReleasedCondition)
+		failedBeforeHelm := conditions.IsFalse(object, meta.ReadyCondition) && conditions.IsTrue(object, helmv2.ReleasedCondition)
+		isLive = object.Status.DeployedDigest == target.Digest && failedBeforeHelm
 	}
 	active := *controller.ApplierOf(found.object).Rollback
 	switch {

@@ -95,7 +95,7 @@ func (r *reconciliation) awaitPeers(ctx context.Context, moves prune.Moves) (tim
 func causeOf(release *api.HelmRelease, run *controller.Run) string {
 	switch {
 	case run.IsRollback():
-		return "the rollback to run " + run.First().Reuses
+		return prune.RollbackCause + run.First().Reuses
 	case release.Generation != release.Status.LastAttemptedGeneration:
 		return "a change of the spec"
 	case run.Trigger() == decision.ValuesChanged:

@@ -1,6 +1,7 @@
 package helmrelease
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path"
@@ -50,7 +51,7 @@ func gatherInputs(ctx context.Context, env *controller.Env, object *api.HelmRele
 	if in.err != nil || controller.IsDeleted(object) {
 		return in // Helm's own record is enough to uninstall: the chart may be long gone
 	}
-	in.err = chart.err
+	in.err = cmp.Or(chart.err, checkNoRollbackByOther(ctx, env, object))
 	if in.err == nil {
 		in.err = in.addRender(ctx, env, object, chart.object)
 	}

@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
@@ -33,6 +36,34 @@ func duringRollback(ctx context.Context, env *controller.Env, object *api.HelmRe
 		in.err = in.addRollback(ctx, env, object, newest)
 	}
 	return in
+}
+
+// rolledBackReason is for a HelmRelease whose release another one has rolled back.
+const rolledBackReason = "ReleaseRolledBack"
+
+// checkNoRollbackByOther keeps a renamed HelmRelease from taking over a release that is rolled back, and upgrading it to what was rejected.
+func checkNoRollbackByOther(ctx context.Context, env *controller.Env, object *api.HelmRelease) error {
+	wanted := helmspec.DesiredIdentity(object)
+	if own, _ := helmspec.InstalledIdentity(object); own == wanted {
+		return nil
+	}
+	var all api.HelmReleaseList
+	if err := env.Client.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	for i := range all.Items {
+		other := &all.Items[i]
+		if other.Status.Rollback == nil || other.UID == object.UID {
+			continue
+		}
+		installed, _ := helmspec.InstalledIdentity(other)
+		sameCluster := target.ClusterOf(other.Namespace, other.Spec.KubeConfig) == target.ClusterOf(object.Namespace, object.Spec.KubeConfig)
+		if installed == wanted && sameCluster {
+			return decision.NotReady(rolledBackReason, "the release %s is rolled back. To take it over: sluice rollback --release %s",
+				wanted.Name, controller.ApplierOf(other).Ref)
+		}
+	}
+	return nil
 }
 
 // putRejectedAnswers has a recheck rendered with the revision number, lookups and random values of the rejected render.

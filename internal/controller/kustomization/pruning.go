@@ -53,7 +53,7 @@ func causeOf(k *api.Kustomization, run *controller.Run) string {
 	case run.Owner.Deleting:
 		return "the deletion of the Kustomization"
 	case run.IsRollback():
-		return "the rollback to run " + first.Reuses
+		return prune.RollbackCause + first.Reuses
 	case first.Revision != k.Status.LastAppliedRevision, run.Trigger() == decision.SourceChanged: // the status is new once the run has ended
 		return "revision " + first.Revision
 	case k.Generation != k.Status.ObservedGeneration, run.Trigger() == decision.SpecChanged:

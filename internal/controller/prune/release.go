@@ -42,6 +42,9 @@ func Uninstalled(release *api.HelmRelease) []ID {
 	return uninstalledWith(release, true)
 }
 
+// RollbackCause begins the cause of a rollback's deletions. The id of a run follows.
+const RollbackCause = "the rollback to run "
+
 // ReleasePlan is the verdict on what Helm would delete.
 type ReleasePlan struct {
 	// Deletions is nil if nothing is held or was approved.
@@ -85,7 +88,9 @@ func PlanRelease(request ReleaseRequest) ReleasePlan {
 			continue
 		}
 		fate, listed := saved.Of(nameOf(object.ID))
-		if !listed || fate.Replace != object.Replace {
+		// An approval for a rollback is none for the commit that ends it, nor the reverse.
+		sameKindOfChange := strings.HasPrefix(fate.Cause, RollbackCause) == request.Run.Rollback
+		if !listed || fate.Replace != object.Replace || !sameKindOfChange {
 			fate = api.DeletionFate{Cause: request.Run.Cause, Run: request.Run.ID, Replace: object.Replace}
 		}
 		object.DeletionFate = fate

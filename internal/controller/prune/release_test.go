@@ -97,6 +97,17 @@ func TestARollbackOfAReleaseDeletesOnlyWhatLaterRunsCreated(t *testing.T) {
 	require.Equal(t, idsOf("moved"), prune.PlanRelease(request).Held)
 }
 
+func TestTheCommitThatEndsARollbackHasItsOwnHold(t *testing.T) {
+	request := upgradeTo("a pvc", "a")
+	request.Run = prune.Run{ID: "1", Rollback: true, Cause: prune.RollbackCause + "0"}
+	before := prune.PlanRelease(request).Deletions
+	request.Self.Status.Deletions = before
+	request.Run = prune.Run{ID: "2", Cause: "a change of the spec"}
+	after := prune.PlanRelease(request).Deletions
+	require.Equal(t, "a change of the spec", after.Groups[0].Cause)
+	require.NotEqual(t, before.Approval, after.Approval)
+}
+
 func TestAHookThatHoldsData(t *testing.T) {
 	for name, test := range map[string]struct {
 		events, policy string
