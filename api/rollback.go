@@ -6,6 +6,7 @@ import (
 
 	"github.com/fluxcd/pkg/apis/meta"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const (
@@ -15,6 +16,19 @@ const (
 	// RollbackReasonAnnotation says why, in the words of whoever asked.
 	RollbackReasonAnnotation = "sluice.gitops/rollback-reason"
 )
+
+// InputMissingReason is the reason of the Ready condition while a rollback is applied, and no new render can start.
+const InputMissingReason = "InputMissing"
+
+// IsAvailable reports whether the cluster has what an object is meant to apply. The object is then Ready, or only
+// lacks an input that its rollback does not need.
+func IsAvailable(conditions []metav1.Condition) bool {
+	ready := apimeta.FindStatusCondition(conditions, meta.ReadyCondition)
+	if ready == nil {
+		return false
+	}
+	return ready.Status == metav1.ConditionTrue || ready.Reason == InputMissingReason
+}
 
 // CommandFieldManager writes the annotations of the sluice command.
 const CommandFieldManager = "sluice-command"
@@ -95,7 +109,7 @@ func (s *KustomizationStatus) RollbackTarget() (HealthyRender, bool) {
 	var unwanted string
 	if latest := s.History.Latest(); latest != nil {
 		failed := latest.LastReconciledStatus != meta.ReconciliationSucceededReason
-		if failed || apimeta.IsStatusConditionTrue(s.Conditions, meta.ReadyCondition) {
+		if failed || IsAvailable(s.Conditions) {
 			unwanted = latest.Digest
 		}
 	}
@@ -104,7 +118,7 @@ func (s *KustomizationStatus) RollbackTarget() (HealthyRender, bool) {
 
 // RollbackTarget is [KustomizationStatus.RollbackTarget] for a HelmRelease, which stays Ready when its objects fail.
 func (s *HelmReleaseStatus) RollbackTarget() (HealthyRender, bool) {
-	if apimeta.IsStatusConditionTrue(s.Conditions, meta.ReadyCondition) {
+	if IsAvailable(s.Conditions) {
 		return s.HealthyRenders.newestExcept(s.DeployedDigest)
 	}
 	return s.HealthyRenders.newestExcept("")

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
@@ -99,3 +100,6 @@ func Ready(object conditions.Getter) metav1.Condition {
 
 // IsReady reports whether the Ready condition is True.
 func IsReady(object conditions.Getter) bool { return conditions.IsTrue(object, meta.ReadyCondition) }
+
+// IsAvailable is [api.IsAvailable] for an object.
+func IsAvailable(object conditions.Getter) bool { return api.IsAvailable(object.GetConditions()) }

@@ -71,7 +71,7 @@ func TestRollback(t *testing.T) {
 	team.remove(team.source())
 	team.remove(team.configMap("a"))
 	team.run(t, "rollback", "--data-dir", team.dataDir, good)
-	team.awaitRolledBack("app", good)
+	team.awaitNotReady("app", api.InputMissingReason, "the rollback to run "+good)
 	team.wantConfigMaps("a=1", "o=1")
 }
 

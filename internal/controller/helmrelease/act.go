@@ -27,18 +27,21 @@ func (r *reconciliation) Act(ctx context.Context, next decision.Decision, seen d
 	if err != nil {
 		return 0, err
 	}
-	if seen.Schedule != nil {
+	switch {
+	case seen.Schedule != nil:
 		markOutcome(r.object, r.run, last) // a reason to block that has since gone may have covered it
+	case next.Action == decision.Wait:
+		markProgress(r.object, r.run, last)
 	}
-	if seen.Inputs != nil && seen.Inputs.NotReady == nil {
-		r.object.Status.Rollback = d.inputs.hold.Rollback
-	}
+	poll := reconciler.RecordHold(r.object, seen, d.inputs)
+	wait, err := r.carryOut(ctx, next, seen, d, last)
+	return decision.Sooner(wait, poll), err
+}
+
+func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, seen decision.Observation, d *details, last result) (time.Duration, error) {
 	self := controller.ApplierOf(r.object)
 	switch next.Action {
-	case decision.Wait:
-		markProgress(r.object, r.run, last)
-		return 0, nil
-	case decision.Idle:
+	case decision.Wait, decision.Idle:
 		return 0, nil
 	case decision.Block:
 		return reconciler.Block(ctx, self, r.run, next, blockedPause)
@@ -48,11 +51,8 @@ func (r *reconciliation) Act(ctx context.Context, next decision.Decision, seen d
 		return 0, r.finalize(ctx, seen.DeletedWith)
 	case decision.Start:
 		return 0, r.start(ctx, next.Trigger, *d.inputs, last)
-	case decision.KeepRollback:
-		d.inputs.hold.Keep(self)
-		return controller.ConflictDelay, nil // no event follows
-	case decision.EndRollback:
-		return controller.ConflictDelay, reconciler.EndRollback(ctx, r.c.env, self)
+	case decision.KeepRollback, decision.EndRollback:
+		return d.inputs.Hold.Conclude(ctx, r.c.env, self, next.Action)
 	case decision.AwaitPeers:
 		return r.awaitPeers(ctx, d.admission.moves)
 	case decision.AwaitApproval:
@@ -66,7 +66,7 @@ func (r *reconciliation) Act(ctx context.Context, next decision.Decision, seen d
 }
 
 // start saves the status before it starts the run, since the old run is never folded again.
-func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, inputs runInputs, last result) error {
+func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, inputs reconciler.Inputs, last result) error {
 	if err := r.run.Supersede(ctx, trigger.Message()); err != nil {
 		return err
 	}
@@ -74,12 +74,12 @@ func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, in
 		return err
 	}
 	self := controller.ApplierOf(r.object)
-	plan, err := reconciler.NewPlan(ctx, self, r.run, self.Key, inputs.payloads, trigger)
+	plan, err := reconciler.NewPlan(ctx, self, r.run, self.Key, inputs.Payloads, trigger)
 	if err != nil {
 		return err
 	}
-	plan.Route = stages.Route(inputs.work)
-	plan.Revision = inputs.revision
+	plan.Route = stages.Route(inputs.Work)
+	plan.Revision = inputs.Revision
 	plan.AfterQuiet = wasQuiet(r.object, r.run, last)
 	markStart(r.object, trigger)
 	if err := r.status.Save(ctx); err != nil {
@@ -87,8 +87,8 @@ func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, in
 	}
 	owner := controller.OwnerOf(r.object)
 	onlyChecks := trigger.Repeats() && last.inSync && !owner.Deleting
-	if inputs.hold.IsHolding() {
-		plan.Reuses = inputs.hold.Rollback.Run
+	if inputs.Hold.IsHolding() {
+		plan.Reuses = inputs.Hold.Rollback.Run
 	} else if rendered, found := r.run.Render(); found && onlyChecks {
 		reusing := plan.Reusing(rendered)
 		reusing.Reuses = cmp.Or(r.run.First().Reuses, reusing.Reuses)

@@ -32,38 +32,33 @@ import (
 // sourceNotReadyReason is Flux's reason for a release whose source has no chart for it.
 const sourceNotReadyReason = "SourceNotReady"
 
-// runInputs is what a run would start with now. Any payload that differs from the newest run's starts a new run.
-type runInputs struct {
-	payloads *stages.Payloads
-	work     stages.Work
-	revision string
-	hold     reconciler.Hold
-	// err says why the rest is incomplete. It may be a [decision.NotReadyError].
-	err error
-}
-
 // gatherInputs is the one place where a run's inputs are read. Newest is the object's newest run.
-func gatherInputs(ctx context.Context, env *controller.Env, object *api.HelmRelease, newest *controller.Run, chart syncedChart) runInputs {
+func gatherInputs(ctx context.Context, env *controller.Env, object *api.HelmRelease, newest *controller.Run, chart syncedChart) reconciler.Inputs {
 	if refused, ok := errors.AsType[*decision.NotReadyError](chart.err); ok && refused.Stalled {
-		return runInputs{err: refused}
+		return reconciler.Inputs{Err: refused}
 	}
-	in := newInputs(ctx, env, object)
-	if in.err != nil || controller.IsDeleted(object) {
-		return in // Helm's own record is enough to uninstall: the chart may be long gone
+	if controller.IsDeleted(object) {
+		return newInputs(ctx, env, object) // Helm's own record is enough to uninstall: the chart may be long gone
 	}
-	in.err = cmp.Or(chart.err, checkNoRollbackByOther(ctx, env, object))
-	if in.err == nil {
-		in.err = in.addRender(ctx, env, object, chart.object)
+	steps := reconciler.InputSteps{
+		New: func() reconciler.Inputs { return newInputs(ctx, env, object) },
+		AddRender: func(in *reconciler.Inputs) error {
+			if err := cmp.Or(chart.err, checkNoRollbackByOther(ctx, env, object)); err != nil {
+				return err
+			}
+			return addRender(ctx, env, object, chart.object, in)
+		},
+		AddRollback: func(in *reconciler.Inputs) error { return addRollback(ctx, env, object, newest, in) },
 	}
-	return duringRollback(ctx, env, object, newest, in)
+	return steps.Gather(ctx, env, controller.ApplierOf(object), newest)
 }
 
 // newInputs returns the inputs that every run has.
-func newInputs(ctx context.Context, env *controller.Env, object *api.HelmRelease) runInputs {
-	in := runInputs{payloads: env.Engine.NewPayloads(), work: stages.Work{Apply: true}}
-	in.err = errors.Join(
-		stages.OwnerSlot.Put(ctx, in.payloads, controller.OwnerOf(object)),
-		env.PutCredentials(ctx, in.payloads, object.Namespace, controller.KubeConfigReferences(object.Spec.KubeConfig)),
+func newInputs(ctx context.Context, env *controller.Env, object *api.HelmRelease) reconciler.Inputs {
+	in := reconciler.Inputs{Payloads: env.Engine.NewPayloads(), Work: stages.Work{Apply: true}}
+	in.Err = errors.Join(
+		stages.OwnerSlot.Put(ctx, in.Payloads, controller.OwnerOf(object)),
+		env.PutCredentials(ctx, in.Payloads, object.Namespace, controller.KubeConfigReferences(object.Spec.KubeConfig)),
 	)
 	return in
 }
@@ -76,7 +71,7 @@ func applying(object *api.HelmRelease) stages.Work {
 }
 
 // addRender takes the HelmChart of spec.chart, or nil.
-func (in *runInputs) addRender(ctx context.Context, env *controller.Env, object *api.HelmRelease, own *sourcev1.HelmChart) error {
+func addRender(ctx context.Context, env *controller.Env, object *api.HelmRelease, own *sourcev1.HelmChart, in *reconciler.Inputs) error {
 	view, err := chartSource(ctx, env, object, own)
 	if err != nil {
 		return err
@@ -85,7 +80,7 @@ func (in *runInputs) addRender(ctx context.Context, env *controller.Env, object 
 	if err != nil {
 		return err
 	}
-	if err := putValues(ctx, env, object, in.payloads); err != nil {
+	if err := putValues(ctx, env, object, in.Payloads); err != nil {
 		return err
 	}
 	if err := checkTarget(ctx, env, object); err != nil {
@@ -93,11 +88,11 @@ func (in *runInputs) addRender(ctx context.Context, env *controller.Env, object 
 	}
 	spec := stages.Spec{Release: describeRelease(object, view, artifact.Revision), Plugins: env.Options.Plugins.For(object.Namespace, object.Name)}
 	spec.Kustomization.StrictPatches = env.Options.StrictPatches
-	in.work = applying(object)
-	in.work.Render = true
-	in.work.Plugins = spec.Plugins.Names()
-	in.revision = artifact.Revision
-	return errors.Join(stages.SourceSlot.Put(ctx, in.payloads, sourcespec.Source{Artifact: &artifact}), stages.SpecSlot.Put(ctx, in.payloads, spec))
+	in.Work = applying(object)
+	in.Work.Render = true
+	in.Work.Plugins = spec.Plugins.Names()
+	in.Revision = artifact.Revision
+	return errors.Join(stages.SourceSlot.Put(ctx, in.Payloads, sourcespec.Source{Artifact: &artifact}), stages.SpecSlot.Put(ctx, in.Payloads, spec))
 }
 
 func describeRelease(object *api.HelmRelease, from sourcespec.View, revision string) *helmspec.Release {

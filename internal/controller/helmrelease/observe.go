@@ -15,7 +15,7 @@ import (
 // details is what the actions need beside a [decision.Observation]. The chart and the inputs serve all the actions of a reconcile.
 type details struct {
 	chart  *syncedChart
-	inputs *runInputs
+	inputs *reconciler.Inputs
 	// admission goes with [decision.AdmissionFact].
 	admission admission
 }
@@ -68,10 +68,7 @@ func (r *reconciliation) Observe(ctx context.Context, fact decision.Fact, seen *
 		if d.inputs == nil {
 			d.inputs = new(gatherInputs(ctx, r.c.env, r.object, r.run, *d.chart))
 		}
-		seen.Inputs, err = reconciler.InputsOf(self, r.run, d.inputs.payloads, d.inputs.err)
-		if err == nil {
-			d.inputs.hold.Describe(seen.Inputs, r.run)
-		}
+		seen.Inputs, err = d.inputs.Describe(r.object, r.run)
 	case decision.DependenciesFact:
 		seen.Dependencies, err = r.c.dependencies.Observe(ctx, self, nil)
 	case decision.AdmissionFact:

@@ -60,13 +60,13 @@ func Progress(ctx context.Context, env *controller.Env, release *api.HelmRelease
 	}
 	if !behind {
 		inputs := gatherInputs(ctx, env, release.DeepCopy(), run, chart)
-		switch notReady, isNotReady := errors.AsType[*decision.NotReadyError](inputs.err); {
+		switch notReady, isNotReady := errors.AsType[*decision.NotReadyError](inputs.Err); {
 		case isNotReady && !notReady.InProgress():
 			return prune.Stuck, nil
-		case !isNotReady && inputs.err != nil:
-			return prune.Stuck, inputs.err
+		case !isNotReady && inputs.Err != nil:
+			return prune.Stuck, inputs.Err
 		default:
-			behind = isNotReady || run.Change(controller.OwnerOf(release), inputs.payloads) != ""
+			behind = isNotReady || run.Change(controller.OwnerOf(release), inputs.Payloads) != ""
 		}
 	}
 	return progressOf(run, behind), nil

@@ -11,32 +11,9 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
-	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
-
-// duringRollback returns the inputs of a HelmRelease that may be rolled back. Current is what they are without a rollback.
-func duringRollback(ctx context.Context, env *controller.Env, object *api.HelmRelease, newest *controller.Run, current runInputs) runInputs {
-	self := controller.ApplierOf(object)
-	hold, err := reconciler.HoldOf(ctx, env, self, newest, reconciler.OfferOf(current.revision, current.payloads, current.err))
-	if err != nil {
-		return runInputs{err: err}
-	}
-	if !hold.IsHolding() {
-		current.hold = hold
-		if hold.Rechecking {
-			current.err = putRejectedAnswers(ctx, env, self, hold.Rollback.Rejected, current.payloads)
-		}
-		return current
-	}
-	in := newInputs(ctx, env, object)
-	in.hold = hold
-	if in.err == nil {
-		in.err = in.addRollback(ctx, env, object, newest)
-	}
-	return in
-}
 
 // rolledBackReason is for a HelmRelease whose release another one has rolled back.
 const rolledBackReason = "ReleaseRolledBack"
@@ -66,26 +43,14 @@ func checkNoRollbackByOther(ctx context.Context, env *controller.Env, object *ap
 	return nil
 }
 
-// putRejectedAnswers has a recheck rendered with the revision number, lookups and random values of the rejected render.
-// With new ones the two renders would differ whatever the inputs are.
-func putRejectedAnswers(ctx context.Context, env *controller.Env, self controller.Applier, rejected string, inputs *stages.Payloads) error {
-	found, err := env.NewestRunWhere(ctx, self.Key, func(run *controller.Run) (bool, error) {
-		return stages.ObjectsSlot.Digest(run.Payloads()) == rejected && stages.AnswersSlot.IsSet(run.Payloads()), nil
-	})
-	if found != nil {
-		stages.RejectedAnswersSlot.Refer(inputs, stages.AnswersSlot.Digest(found.Payloads()))
-	}
-	return err
-}
-
 // addRollback makes the inputs those of the recorded render. Lookup still runs, to forecast what Helm would delete.
-func (in *runInputs) addRollback(ctx context.Context, env *controller.Env, object *api.HelmRelease, newest *controller.Run) error {
+func addRollback(ctx context.Context, env *controller.Env, object *api.HelmRelease, newest *controller.Run, in *reconciler.Inputs) error {
 	if err := checkTarget(ctx, env, object); err != nil {
 		return err
 	}
 	self := controller.ApplierOf(object)
-	id := in.hold.Rollback.Run
-	recorded, err := reconciler.LoadRollback(ctx, env, self, newest, id, in.payloads)
+	id := in.Hold.Rollback.Run
+	recorded, err := reconciler.LoadRollback(ctx, env, self, newest, id, in.Payloads)
 	if err != nil {
 		return err
 	}
@@ -97,9 +62,9 @@ func (in *runInputs) addRollback(ctx context.Context, env *controller.Env, objec
 	if installed, found := helmspec.InstalledIdentity(object); found && installed != helmspec.DesiredIdentity(then) {
 		return reconciler.CannotRollBack(self, id, errors.New("its release had another name or namespace"))
 	}
-	in.payloads = recorded.Inputs
-	in.revision = recorded.Revision
-	in.work = applying(then)
+	in.Payloads = recorded.Inputs
+	in.Revision = recorded.Revision
+	in.Work = applying(then)
 	return nil
 }
 

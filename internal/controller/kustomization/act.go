@@ -29,7 +29,9 @@ func (r *reconciliation) Act(ctx context.Context, next decision.Decision, seen d
 	if err := r.recordObserved(ctx, seen, d); err != nil {
 		return 0, err
 	}
+	poll := reconciler.RecordHold(r.object, seen, d.inputs)
 	wait, err := r.carryOut(ctx, next, seen, d)
+	wait = decision.Sooner(wait, poll)
 	if err != nil || next.Action == decision.Start || next.Action == decision.SkipApply {
 		return wait, err
 	}
@@ -50,10 +52,6 @@ func (r *reconciliation) recordObserved(ctx context.Context, seen decision.Obser
 	if seen.Schedule != nil {
 		markOutcome(r.object, r.run) // a reason to block that has since gone may have covered it
 	}
-	if seen.Inputs == nil || seen.Inputs.NotReady != nil {
-		return nil
-	}
-	r.object.Status.Rollback = d.inputs.hold.Rollback
 	return nil
 }
 
@@ -80,11 +78,8 @@ func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, s
 		return 0, r.finalize(ctx, seen.DeletedWith)
 	case decision.Start:
 		return r.start(ctx, next.Trigger, *d.inputs, d.drift)
-	case decision.KeepRollback:
-		d.inputs.hold.Keep(self)
-		return controller.ConflictDelay, nil // no event follows
-	case decision.EndRollback:
-		return controller.ConflictDelay, reconciler.EndRollback(ctx, r.c.env, self)
+	case decision.KeepRollback, decision.EndRollback:
+		return d.inputs.Hold.Conclude(ctx, r.c.env, self, next.Action)
 	case decision.AwaitCluster:
 		return r.awaitCluster(*seen.Cluster), nil
 	case decision.AwaitPeers:
@@ -106,7 +101,7 @@ func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, s
 }
 
 // start saves the status before it starts the run, since the old run is never folded again.
-func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, inputs runInputs, drifted driftCheck) (time.Duration, error) {
+func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, inputs reconciler.Inputs, drifted driftCheck) (time.Duration, error) {
 	if err := r.run.Supersede(ctx, trigger.Message()); err != nil {
 		return 0, err
 	}

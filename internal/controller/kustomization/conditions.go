@@ -30,7 +30,7 @@ func startsSilently(k *api.Kustomization, trigger decision.Trigger) bool {
 	}
 	switch trigger {
 	case decision.SourceChanged:
-		return controller.IsReady(k)
+		return controller.IsAvailable(k)
 	case decision.New:
 		return len(k.Status.Conditions) == 0
 	}
@@ -48,14 +48,14 @@ func markStart(k *api.Kustomization, revision string, trigger decision.Trigger) 
 	if !controller.IsDeleted(k) {
 		k.Status.LastAttemptedRevision = revision
 	}
-	if !trigger.IsRoutine() || !controller.IsReady(k) {
+	if !trigger.IsRoutine() || !controller.IsAvailable(k) {
 		state.MarkProgressing(controller.InProgress, activity(k, "Building manifests", revision))
 	}
 }
 
 // markProgress shows a run that is under way. While that may stay unseen, it returns for how much longer.
 func markProgress(k *api.Kustomization, run *controller.Run) time.Duration {
-	routine := run.Trigger().IsRoutine() && controller.IsReady(k)
+	routine := run.Trigger().IsRoutine() && controller.IsAvailable(k)
 	silent := startsSilently(k, run.Trigger()) && k.Status.AdmittedRun != run.ID()
 	mayStayUnseen := routine || silent
 	if left := time.Until(run.First().Time.Add(quietFor)); left > 0 && mayStayUnseen {

@@ -26,47 +26,39 @@ import (
 // originKey is where an artifact's metadata names the commit that it was made from.
 const originKey = "org.opencontainers.image.revision"
 
-// runInputs is what a run would start with now. Any payload that differs from the newest run's starts a new run.
-type runInputs struct {
-	payloads *stages.Payloads
-	work     stages.Work
-	// revision is the one that the run would apply, and sourceRevision the one that the source offers.
-	revision       string
-	sourceRevision string
-	hold           reconciler.Hold
-	// err says why the rest is incomplete. It may be a [decision.NotReadyError].
-	err error
-}
-
 // gatherInputs is the one place where a run's inputs are read. Newest is the object's newest run.
-func gatherInputs(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run) runInputs {
-	in := newInputs(ctx, env, k)
-	if in.err != nil || controller.IsDeleted(k) {
-		return in // deleting needs only the inventory: the source may be long gone
+func gatherInputs(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run) reconciler.Inputs {
+	if controller.IsDeleted(k) {
+		return newInputs(ctx, env, k) // deleting needs only the inventory: the source may be long gone
 	}
-	in.err = reconciler.CheckSpec(env, controller.ApplierOf(k), validate.Kustomization(&k.Spec))
-	if in.err != nil {
-		return in
+	self := controller.ApplierOf(k)
+	if err := reconciler.CheckSpec(env, self, validate.Kustomization(&k.Spec)); err != nil {
+		return reconciler.Inputs{Err: err}
 	}
-	if member := k.Spec.Member; member != nil && member.BackTo != "" {
-		in.hold.Rollback, in.err = rollbackOfFleet(ctx, env, k, newest)
-		if in.err == nil {
-			in.err = in.addRollback(ctx, env, k, newest)
-		}
-		return in
+	steps := reconciler.InputSteps{
+		New:         func() reconciler.Inputs { return newInputs(ctx, env, k) },
+		AddRender:   func(in *reconciler.Inputs) error { return addRender(ctx, env, k, in) },
+		AddRollback: func(in *reconciler.Inputs) error { return addRollback(ctx, env, k, newest, in) },
 	}
-	in.err = in.addRender(ctx, env, k)
-	return duringRollback(ctx, env, k, newest, in)
+	if member := k.Spec.Member; member == nil || member.BackTo == "" {
+		return steps.Gather(ctx, env, self, newest)
+	}
+	rollback, err := rollbackOfFleet(ctx, env, k, newest)
+	hold := reconciler.Hold{Rollback: rollback}
+	if err != nil {
+		return reconciler.Inputs{Hold: hold, Err: err}
+	}
+	return steps.RolledBack(hold)
 }
 
 // newInputs returns the inputs that every run has.
-func newInputs(ctx context.Context, env *controller.Env, k *api.Kustomization) runInputs {
-	in := runInputs{payloads: env.Engine.NewDeferredPayloads(), work: stages.Work{Apply: true}}
-	in.err = errors.Join(stages.OwnerSlot.Put(ctx, in.payloads, controller.OwnerOf(k)), putAgent(ctx, env, k, in.payloads))
+func newInputs(ctx context.Context, env *controller.Env, k *api.Kustomization) reconciler.Inputs {
+	in := reconciler.Inputs{Payloads: env.Engine.NewDeferredPayloads(), Work: stages.Work{Apply: true}}
+	in.Err = errors.Join(stages.OwnerSlot.Put(ctx, in.Payloads, controller.OwnerOf(k)), putAgent(ctx, env, k, in.Payloads))
 	return in
 }
 
-func (in *runInputs) addRender(ctx context.Context, env *controller.Env, k *api.Kustomization) error {
+func addRender(ctx context.Context, env *controller.Env, k *api.Kustomization, in *reconciler.Inputs) error {
 	artifact, origin, err := readArtifact(ctx, env, k)
 	if err != nil {
 		return err
@@ -84,8 +76,7 @@ func (in *runInputs) addRender(ctx context.Context, env *controller.Env, k *api.
 		artifact = pinned.Artifact
 		spec = pinned.Renderer.SpecOf(k)
 	}
-	in.revision = artifact.Revision
-	in.sourceRevision = artifact.Revision
+	in.Revision = artifact.Revision
 	if err := checkTarget(ctx, env, k); err != nil {
 		return err
 	}
@@ -93,23 +84,23 @@ func (in *runInputs) addRender(ctx context.Context, env *controller.Env, k *api.
 	if err != nil {
 		return err
 	}
-	in.work = applying(&k.Spec)
-	in.work.Render = true
-	in.work.Decrypt = k.Spec.Decryption != nil
-	in.work.Plugins = spec.Plugins.Names()
+	in.Work = applying(&k.Spec)
+	in.Work.Render = true
+	in.Work.Decrypt = k.Spec.Decryption != nil
+	in.Work.Plugins = spec.Plugins.Names()
 	if origin != "" {
-		err = stages.SourceOriginSlot.Put(ctx, in.payloads, origin)
+		err = stages.SourceOriginSlot.Put(ctx, in.Payloads, origin)
 	}
 	err = errors.Join(err,
-		stages.SourceSlot.Put(ctx, in.payloads, sourcespec.Source{Artifact: &artifact}),
-		stages.SpecSlot.Put(ctx, in.payloads, spec),
-		stages.VariablesSlot.Put(ctx, in.payloads, variables),
-		env.PutCredentials(ctx, in.payloads, k.Namespace, credentialsOf(k)),
+		stages.SourceSlot.Put(ctx, in.Payloads, sourcespec.Source{Artifact: &artifact}),
+		stages.SpecSlot.Put(ctx, in.Payloads, spec),
+		stages.VariablesSlot.Put(ctx, in.Payloads, variables),
+		env.PutCredentials(ctx, in.Payloads, k.Namespace, credentialsOf(k)),
 	)
 	if err != nil || pinned == nil {
 		return err
 	}
-	return pinned.complete(ctx, env, k, in.payloads)
+	return pinned.complete(ctx, env, k, in.Payloads)
 }
 
 // applying returns the work that a spec asks for after its render.

@@ -17,7 +17,7 @@ import (
 // details is what the actions need beside a [decision.Observation]. Each part is set when its fact is observed.
 type details struct {
 	// inputs is gathered once, and serves all the actions of a reconcile.
-	inputs *runInputs
+	inputs *reconciler.Inputs
 	// admission goes with [decision.AdmissionFact], and pruning with [decision.PruningFact].
 	admission admission
 	pruning   *prune.Plan
@@ -65,19 +65,16 @@ func (r *reconciliation) Observe(ctx context.Context, fact decision.Fact, seen *
 		if d.inputs == nil {
 			d.inputs = new(gatherInputs(ctx, r.c.env, r.object, r.run))
 		}
-		seen.Inputs, err = reconciler.InputsOf(controller.ApplierOf(r.object), r.run, d.inputs.payloads, d.inputs.err)
-		if err == nil {
-			d.inputs.hold.Describe(seen.Inputs, r.run)
-		}
+		seen.Inputs, err = d.inputs.Describe(r.object, r.run)
 	case decision.DependenciesFact:
-		seen.Dependencies, err = r.c.dependencies.Observe(ctx, controller.ApplierOf(r.object), lagsBehind(r.object, d.inputs.sourceRevision))
+		seen.Dependencies, err = r.c.dependencies.Observe(ctx, controller.ApplierOf(r.object), lagsBehind(r.object, d.inputs.SourceRevision()))
 	case decision.ClusterFact:
-		seen.Cluster, err = r.c.observeCluster(ctx, r.status.Saved(), r.run, d.inputs.hold.IsHolding())
+		seen.Cluster, err = r.c.observeCluster(ctx, r.status.Saved(), r.run, d.inputs.Hold.IsHolding())
 	case decision.AdmissionFact:
-		d.admission, err = r.c.observeAdmission(ctx, r.object, r.run, d.inputs.sourceRevision)
+		d.admission, err = r.c.observeAdmission(ctx, r.object, r.run, d.inputs.SourceRevision())
 		seen.Admission = &d.admission.Admission
 	case decision.PruningFact:
-		d.pruning, seen.Pruning, err = r.c.observePruning(ctx, r.object, r.run, d.inputs.sourceRevision)
+		d.pruning, seen.Pruning, err = r.c.observePruning(ctx, r.object, r.run, d.inputs.SourceRevision())
 		d.terminating = r.c.stillTerminating(ctx, r.object)
 		if err == nil && len(d.terminating) > 0 {
 			seen.Pruning.After = decision.Sooner(seen.Pruning.After, terminatingPoll(r.run))
@@ -96,7 +93,9 @@ func (r *reconciliation) Observe(ctx context.Context, fact decision.Fact, seen *
 // lagsBehind returns the test that a dependency with the same source must pass: it has applied the very revision that k is about to.
 func lagsBehind(k *api.Kustomization, revision string) func(*api.Kustomization) bool {
 	return func(dependency *api.Kustomization) bool {
-		if rollback := dependency.Status.Rollback; rollback != nil && rollback.While == revision {
+		cannotRender := controller.Ready(dependency).Reason == api.InputMissingReason
+		confirmed := dependency.Status.Rollback != nil && dependency.Status.Rollback.While == revision
+		if confirmed || cannotRender {
 			return false // it has all that it is meant to have of this revision
 		}
 		// During a rollback, or while k waits for its wave, the revisions differ for long. That must not stop k from maintaining what it has.

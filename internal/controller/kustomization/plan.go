@@ -17,16 +17,16 @@ import (
 )
 
 // newPlan returns the run that follows previous. It adds the inputs that come from other runs, whose change starts no run.
-func (c *Controller) newPlan(ctx context.Context, k *api.Kustomization, previous *controller.Run, trigger decision.Trigger, inputs runInputs) (engine.Plan, error) {
-	plan, err := reconciler.NewPlan(ctx, controller.ApplierOf(k), previous, controller.RunKey(k), inputs.payloads, trigger)
+func (c *Controller) newPlan(ctx context.Context, k *api.Kustomization, previous *controller.Run, trigger decision.Trigger, inputs reconciler.Inputs) (engine.Plan, error) {
+	plan, err := reconciler.NewPlan(ctx, controller.ApplierOf(k), previous, controller.RunKey(k), inputs.Payloads, trigger)
 	if err != nil {
 		return plan, err
 	}
-	plan.Revision = inputs.revision
+	plan.Revision = inputs.Revision
 	plan.AfterQuiet = wasQuiet(ctx, previous) && !k.Status.HealthyRenders.Has(previous.ID())
 	switch {
-	case inputs.hold.IsHolding():
-		plan.Reuses = inputs.hold.Rollback.Run
+	case inputs.Hold.IsHolding():
+		plan.Reuses = inputs.Hold.Rollback.Run
 	case controller.IsDeleted(k):
 	case k.Spec.Member != nil:
 		err = fleet.PutOrigins(ctx, c.env, k, plan.Inputs)
@@ -36,7 +36,7 @@ func (c *Controller) newPlan(ctx context.Context, k *api.Kustomization, previous
 	if err := errors.Join(err, carryClaims(ctx, k, previous, plan.Inputs)); err != nil {
 		return plan, err
 	}
-	work := inputs.work
+	work := inputs.Work
 	work.LivePatches = work.LivePatches || len(k.Status.LivePatched) > 0 || stages.ClaimsSlot.IsSet(plan.Inputs)
 	plan.Route = stages.Route(work)
 	if work.Render && hasRollout(k) {

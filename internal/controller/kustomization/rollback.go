@@ -10,34 +10,14 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
-// duringRollback returns the inputs of a Kustomization that may be rolled back. Current is what they are without a rollback.
-func duringRollback(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run, current runInputs) runInputs {
-	offer := reconciler.OfferOf(current.sourceRevision, current.payloads, current.err)
-	hold, err := reconciler.HoldOf(ctx, env, controller.ApplierOf(k), newest, offer)
-	if err != nil {
-		return runInputs{err: err}
-	}
-	if !hold.IsHolding() {
-		current.hold = hold
-		return current
-	}
-	in := newInputs(ctx, env, k)
-	in.hold = hold
-	if in.err == nil {
-		in.err = in.addRollback(ctx, env, k, newest)
-	}
-	return in
-}
-
 // addRollback makes the inputs those of the recorded render.
-func (in *runInputs) addRollback(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run) error {
-	in.sourceRevision = in.hold.Rollback.While
+func addRollback(ctx context.Context, env *controller.Env, k *api.Kustomization, newest *controller.Run, in *reconciler.Inputs) error {
 	if err := checkTarget(ctx, env, k); err != nil {
 		return err
 	}
 	self := controller.ApplierOf(k)
-	id := in.hold.Rollback.Run
-	recorded, err := reconciler.LoadRollback(ctx, env, self, newest, id, in.payloads)
+	id := in.Hold.Rollback.Run
+	recorded, err := reconciler.LoadRollback(ctx, env, self, newest, id, in.Payloads)
 	if err != nil {
 		return err
 	}
@@ -46,10 +26,10 @@ func (in *runInputs) addRollback(ctx context.Context, env *controller.Env, k *ap
 	if !sameCluster || then.ServiceAccountName != k.Spec.ServiceAccountName {
 		return reconciler.CannotRollBack(self, id, errors.New("it had another spec.kubeConfig or spec.serviceAccountName"))
 	}
-	in.payloads = recorded.Inputs
-	in.revision = recorded.Revision
-	in.work = applying(then)
-	return env.PutCredentials(ctx, in.payloads, k.Namespace, credentialsOf(k))
+	in.Payloads = recorded.Inputs
+	in.Revision = recorded.Revision
+	in.Work = applying(then)
+	return env.PutCredentials(ctx, in.Payloads, k.Namespace, credentialsOf(k))
 }
 
 // rollbackOfFleet returns the rollback that a member's Fleet has asked for.

@@ -185,7 +185,7 @@ func (s *snapshot) NewestRun(k *api.Kustomization) prune.PeerRun {
 }
 
 func (s *snapshot) LacksInputs(k *api.Kustomization) bool {
-	err := gatherInputs(s.ctx, s.c.env, k.DeepCopy(), s.newestRun(k)).err
+	err := gatherInputs(s.ctx, s.c.env, k.DeepCopy(), s.newestRun(k)).Err
 	if notReady, ok := errors.AsType[*decision.NotReadyError](err); ok {
 		return !notReady.InProgress()
 	}

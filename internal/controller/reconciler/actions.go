@@ -22,7 +22,7 @@ import (
 func Suspend(ctx context.Context, self controller.Applier, run *controller.Run) error {
 	controller.ConditionsOf(self.Object).MarkSuspended()
 	*self.HandledRequest = controller.OwnerOf(self.Object).RequestedAt
-	if controller.IsReady(self.Object) {
+	if controller.IsAvailable(self.Object) {
 		*self.ObservedGeneration = self.Object.GetGeneration()
 	}
 	return run.Supersede(ctx, "the "+self.Ref.Kind+" is suspended")

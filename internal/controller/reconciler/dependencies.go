@@ -128,6 +128,8 @@ func (d Dependencies) PollAfter(self controller.Applier, notReady *decision.NotR
 // dependencyView is all that an object's dependents need to see of it.
 type dependencyView struct {
 	ready bool
+	// inputMissing says that a rolled-back object will not render the revision that its dependents wait for.
+	inputMissing bool
 	// revision is that of a Kustomization.
 	revision string
 	// generation and waitsFor tell all the members of a cycle when it forms or is broken.
@@ -138,8 +140,10 @@ type dependencyView struct {
 func readinessOf(object client.Object) dependencyView {
 	applier := controller.ApplierOf(object)
 	view := dependencyView{generation: object.GetGeneration()}
-	view.ready = *applier.ObservedGeneration == view.generation && controller.IsReady(applier.Object)
-	if ready := controller.Ready(applier.Object); ready.Reason == meta.DependencyNotReadyReason {
+	view.ready = *applier.ObservedGeneration == view.generation && controller.IsAvailable(applier.Object)
+	ready := controller.Ready(applier.Object)
+	view.inputMissing = ready.Reason == api.InputMissingReason
+	if ready.Reason == meta.DependencyNotReadyReason {
 		view.waitsFor = ready.Message
 	}
 	if k, ok := object.(*api.Kustomization); ok {

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
@@ -26,35 +27,44 @@ type Hold struct {
 
 	// rolledBackTo is the digest of the objects that the rollback applies. It is set while rechecking.
 	rolledBackTo string
-	offer        Offer
+	offer        offer
 }
 
-// Offer is what an object would render now if it were not rolled back.
-type Offer struct {
+// missingPause is the time between looks at a missing input. Most inputs also lead to a reconcile when they come back.
+const missingPause = 30 * time.Second
+
+// offer is what an object would render now if it were not rolled back.
+type offer struct {
 	revision string
 	// digest changes with anything that could change the render. It is empty if the inputs cannot be read.
 	digest string
+	// missing says why they cannot be read, unless they are on their way.
+	missing error
 }
 
-// OfferOf describes inputs that were gathered with the error gatherErr.
-func OfferOf(revision string, inputs *stages.Payloads, gatherErr error) Offer {
-	if gatherErr != nil {
-		return Offer{revision: revision}
+func offerOf(current Inputs) offer {
+	notReady, isNotReady := errors.AsType[*decision.NotReadyError](current.Err)
+	switch {
+	case isNotReady && notReady.InProgress(), errors.Is(current.Err, controller.ErrNotYet):
+		return offer{revision: current.Revision}
+	case current.Err != nil:
+		return offer{revision: current.Revision, missing: current.Err}
 	}
+	inputs := current.Payloads
 	parts := fmt.Sprintln(stages.SourceSlot.Digest(inputs), stages.SpecSlot.Digest(inputs), stages.VariablesSlot.Digest(inputs),
 		stages.ValuesSlot.Digest(inputs), stages.CredentialsSlot.Digest(inputs))
-	return Offer{revision: revision, digest: fmt.Sprintf("%.16x", sha256.Sum256([]byte(parts)))}
+	return offer{revision: current.Revision, digest: fmt.Sprintf("%.16x", sha256.Sum256([]byte(parts)))}
 }
 
 // confirm returns the rollback as one that holds for this offer.
-func (o Offer) confirm(held api.Rollback) *api.Rollback {
+func (o offer) confirm(held api.Rollback) *api.Rollback {
 	held.While = o.revision
 	held.Inputs = o.digest
 	return &held
 }
 
-// HoldOf returns the state of the rollback that an object's annotation asks for.
-func HoldOf(ctx context.Context, env *controller.Env, self controller.Applier, newest *controller.Run, offer Offer) (Hold, error) {
+// holdOf returns the state of the rollback that an object's annotation asks for.
+func holdOf(ctx context.Context, env *controller.Env, self controller.Applier, newest *controller.Run, offer offer) (Hold, error) {
 	held, err := heldRollback(ctx, env, self, offer)
 	if err != nil || held == nil {
 		return Hold{}, err
@@ -72,7 +82,7 @@ func HoldOf(ctx context.Context, env *controller.Env, self controller.Applier, n
 }
 
 // heldRollback joins the annotation with what the status knows of it. It returns nil if there is no rollback.
-func heldRollback(ctx context.Context, env *controller.Env, self controller.Applier, offer Offer) (*api.Rollback, error) {
+func heldRollback(ctx context.Context, env *controller.Env, self controller.Applier, offer offer) (*api.Rollback, error) {
 	annotations := self.Object.GetAnnotations()
 	text, annotated := annotations[api.RollbackAnnotation]
 	if !annotated {
@@ -120,8 +130,8 @@ func newestRender(ctx context.Context, env *controller.Env, self controller.Appl
 // IsHolding reports whether the recorded render stands in for the source.
 func (h Hold) IsHolding() bool { return h.Rollback != nil && !h.Rechecking }
 
-// Describe adds to the facts what the hold and the newest run say of a rollback.
-func (h Hold) Describe(seen *decision.Inputs, newest *controller.Run) {
+// describe adds to the facts what the hold and the newest run say of a rollback.
+func (h Hold) describe(seen *decision.Inputs, newest *controller.Run) {
 	seen.Rollback = h.IsHolding()
 	rendered := stages.ObjectsSlot.Digest(newest.Payloads())
 	switch {
@@ -136,11 +146,33 @@ func (h Hold) Describe(seen *decision.Inputs, newest *controller.Run) {
 	}
 }
 
-// Keep records that the rollback holds for the inputs that were rechecked.
-func (h Hold) Keep(self controller.Applier) { *self.Rollback = h.offer.confirm(*h.Rollback) }
+// RecordHold puts the hold of the inputs in the status, if they were gathered. It must follow whatever makes the
+// object Ready, since a rollback that lacks an input can never end by itself. It returns when to look again, or 0.
+func RecordHold(object controller.Object, seen decision.Observation, inputs *Inputs) time.Duration {
+	if seen.Inputs == nil || seen.Inputs.NotReady != nil {
+		return 0
+	}
+	h := inputs.Hold
+	*controller.ApplierOf(object).Rollback = h.Rollback
+	if !h.IsHolding() || h.offer.missing == nil || !controller.IsAvailable(object) {
+		return 0
+	}
+	message := fmt.Sprintf("the rollback to run %s holds, but no new render can start: %v", h.Rollback.Run, h.offer.missing)
+	controller.ConditionsAt(object, controller.Ready(object).ObservedGeneration).MarkFailed(api.InputMissingReason, controller.Clip(message))
+	return missingPause
+}
 
-// EndRollback removes the request, or the next reconcile would start the rollback again.
-func EndRollback(ctx context.Context, env *controller.Env, self controller.Applier) error {
+// Conclude carries out [decision.KeepRollback] or [decision.EndRollback]. No event follows, so it returns when to reconcile again.
+func (h Hold) Conclude(ctx context.Context, env *controller.Env, self controller.Applier, verdict decision.Action) (time.Duration, error) {
+	if verdict == decision.KeepRollback {
+		*self.Rollback = h.offer.confirm(*h.Rollback)
+		return controller.ConflictDelay, nil
+	}
+	return controller.ConflictDelay, endRollback(ctx, env, self)
+}
+
+// endRollback removes the request, or the next reconcile would start the rollback again.
+func endRollback(ctx context.Context, env *controller.Env, self controller.Applier) error {
 	err := errors.Join(
 		env.RemoveAnnotation(ctx, self.Object, api.RollbackReasonAnnotation),
 		env.RemoveAnnotation(ctx, self.Object, api.RollbackAnnotation),

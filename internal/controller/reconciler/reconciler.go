@@ -5,7 +5,6 @@ package reconciler
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -102,15 +101,4 @@ func CheckSpec(env *controller.Env, self controller.Applier, problems []validate
 		return &decision.NotReadyError{Reason: problems[0].Reason, Message: controller.Clip(problems[0].Message), Stalled: true}
 	}
 	return env.Options.CheckSourceAccess(self.Ref.Namespace, self.Source)
-}
-
-// InputsOf turns the outcome of gathering an object's inputs into a fact. An error that is no [decision.NotReadyError] stays one.
-func InputsOf(self controller.Applier, run *controller.Run, inputs *stages.Payloads, gatherErr error) (*decision.Inputs, error) {
-	if notReady, ok := errors.AsType[*decision.NotReadyError](gatherErr); ok {
-		return &decision.Inputs{NotReady: notReady}, nil
-	}
-	if gatherErr != nil {
-		return nil, gatherErr
-	}
-	return &decision.Inputs{Change: run.Change(controller.OwnerOf(self.Object), inputs)}, nil
 }
