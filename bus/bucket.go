@@ -83,5 +83,5 @@ func (b *Bus) UpdatePayload(ctx context.Context, name string, value []byte, revi
 // PutPayload stores value under name unconditionally.
 func (b *Bus) PutPayload(ctx context.Context, name string, value []byte) error {
 	_, err := retry(ctx, b, func(ctx context.Context) (uint64, error) { return b.Payloads.Put(ctx, name, value) })
-	return ExplainWrite(err)
+	return b.explainWrite(err)
 }

@@ -46,6 +46,7 @@ type Bus struct {
 	// cluster is the name of the NATS cluster, or "" for a single server.
 	cluster string
 	health  connHealth
+	room    roomState
 	closers []func()
 	// broken is cancelled when the embedded server can no longer write. It is nil for external servers.
 	broken context.Context

@@ -33,7 +33,9 @@ func (b *Bus) Append(ctx context.Context, key Key, stage, next string, after uin
 	sequence, err := b.events.writeOnce(ctx, filter, after, data, func(ctx context.Context) (uint64, error) {
 		return acknowledged(b.js.Publish(ctx, subject, data, jetstream.WithExpectLastSequenceForSubject(after, filter)))
 	})
-	if err != nil && !errors.Is(err, ErrConflict) {
+	if err == nil {
+		b.room.refusal.Store(nil)
+	} else if !errors.Is(err, ErrConflict) {
 		err = fmt.Errorf("appending to the log: %w", err)
 	}
 	return sequence, err

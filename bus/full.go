@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -24,12 +26,50 @@ var ErrUnreadable = errors.New("its record is damaged on disk: sluice store back
 
 // ExplainWrite turns JetStream's refusal for lack of room into [ErrFull], and leaves other errors alone.
 func ExplainWrite(err error) error {
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
-		if code := refusal.ErrorCode; code == codeAccountFull || code == codeServerFull || code == codeStoreFailed {
-			return fmt.Errorf("%w (%s): give JetStream more room, then keep less with --keep-days or --keep-runs", ErrFull, refusal.Description)
+	if refused, ok := errors.AsType[*jetstream.APIError](err); ok {
+		if code := refused.ErrorCode; code == codeAccountFull || code == codeServerFull || code == codeStoreFailed {
+			return fmt.Errorf("%w (%s): if retention cannot make room, give JetStream more", ErrFull, refused.Description)
 		}
 	}
 	return err
+}
+
+// refusalLasts is longer than a controller waits before it repeats a write.
+const refusalLasts = 45 * time.Second
+
+// roomState is what a bus has learned of the room in the store.
+type roomState struct {
+	// refusal is the last write that found no room. An append that succeeds clears it.
+	refusal atomic.Pointer[refusedWrite]
+	// serverFull is set once a write has met the server's limit, as opposed to the account's or a stream's.
+	serverFull atomic.Bool
+	// limit is the server's limit, or 0.
+	limit atomic.Int64
+}
+
+type refusedWrite struct {
+	err error
+	at  time.Time
+}
+
+// explainWrite is [ExplainWrite] that remembers a refusal.
+func (b *Bus) explainWrite(err error) error {
+	if refused, ok := errors.AsType[*jetstream.APIError](err); ok && refused.ErrorCode == codeServerFull {
+		b.room.serverFull.Store(true)
+	}
+	err = ExplainWrite(err)
+	if errors.Is(err, ErrFull) {
+		b.room.refusal.Store(&refusedWrite{err: err, at: time.Now()})
+	}
+	return err
+}
+
+// Full returns the [ErrFull] of a recent write on this bus, unless an event has been appended since.
+func (b *Bus) Full() error {
+	if last := b.room.refusal.Load(); last != nil && time.Since(last.at) < refusalLasts {
+		return last.err
+	}
+	return nil
 }
 
 // Broken returns why the embedded server can no longer write, or nil. To recover, reopen the data folder.

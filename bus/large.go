@@ -23,7 +23,7 @@ func (b *Bus) AddLarge(ctx context.Context, prefix string, body []byte) (string,
 		_, err := b.Large.PutBytes(ctx, name, body)
 		return name, err
 	})
-	return name, ExplainWrite(err)
+	return name, b.explainWrite(err)
 }
 
 // ReadLarge returns an object of Large. If a chunk is missing, it returns

@@ -34,7 +34,7 @@ func (s *stream) writeOnce(ctx context.Context, filter string, after uint64, dat
 		case refused && refusal.ErrorCode == codeWrongSequence:
 			return 0, ErrConflict
 		case !refused || refusal.ErrorCode != codeWriteInFlight:
-			return sequence, ExplainWrite(err)
+			return sequence, s.bus.explainWrite(err)
 		}
 		if err := sleep(ctx, inFlightRetry); err != nil {
 			return 0, err

@@ -16,6 +16,7 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -43,6 +44,7 @@ type Engine struct {
 	payloadCache *payloadCache
 	logger       *zap.Logger
 	writer       store.Writer
+	stopCause    atomic.Pointer[error]
 }
 
 // New returns an engine on b, whose payloads are sealed with key.
@@ -100,7 +102,7 @@ func (p Plan) route() ([]string, error) {
 // another run, and [bus.ErrConflict] if someone else started one first.
 func (e *Engine) Start(ctx context.Context, plan Plan) (store.Entry, error) {
 	route, err := plan.route()
-	if err != nil {
+	if err := cmp.Or(err, e.stopped()); err != nil {
 		return store.Entry{}, err
 	}
 	head, err := e.Log.Head(ctx, plan.Object)

@@ -21,6 +21,9 @@ func Reach(ctx context.Context, payloads *stages.Payloads, visit func(digest str
 
 // Needs is the set of payloads that some runs need. It reads each payload at most once. The zero value is empty.
 type Needs struct {
+	// Added, if set, is called once with each digest of the set.
+	Added func(digest string)
+
 	digests map[string]bool
 	// opened is separate from digests, since a user's file may have the same bytes as a payload that holds digests.
 	opened map[stages.Reference]bool
@@ -33,6 +36,9 @@ func (n *Needs) Add(ctx context.Context, payloads *stages.Payloads) error {
 		n.opened = map[stages.Reference]bool{}
 	}
 	return walk(ctx, payloads, func(ref stages.Reference) bool {
+		if n.Added != nil && !n.digests[ref.Digest] {
+			n.Added(ref.Digest)
+		}
 		n.digests[ref.Digest] = true
 		if ref.IsUserContent() || n.opened[ref] {
 			return false

@@ -35,6 +35,8 @@ type KeptRun struct {
 	// Digest is that of the run's last event.
 	Digest string `json:"digest"`
 	Quiet  bool   `json:"quiet,omitempty"`
+	// Needed says that a rollback or a rollout relies on the run. Only the cluster can tell when that ends.
+	Needed bool `json:"needed,omitempty"`
 }
 
 func checkpointName(object bus.Key) string {

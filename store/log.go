@@ -79,6 +79,15 @@ func (l *Log) Events(ctx context.Context, filter bus.Key, from uint64) iter.Seq2
 	}
 }
 
+// At returns the event with a sequence, or the zero Entry if the log lacks it.
+func (l *Log) At(ctx context.Context, sequence uint64) (Entry, error) {
+	entry, err := l.next(ctx, bus.Subject(bus.Key{}, "", ""), sequence)
+	if entry.Sequence != sequence {
+		return Entry{}, err
+	}
+	return entry, err
+}
+
 // next returns the first event at or after the sequence from that matches subject, or the zero Entry.
 func (l *Log) next(ctx context.Context, subject string, from uint64) (Entry, error) {
 	message, err := l.bus.Next(ctx, subject, from)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -18,22 +19,34 @@ const (
 	// markSize is how many bytes of a digest's hash the notice holds. A false match only makes a writer
 	// keep a payload needlessly.
 	markSize = 8
-	// abandonedAfter is the age at which a sweep, or a put of a large body, counts as dead. A sweep stops
-	// itself after half of that time, to allow for clock skew.
+	// replaceAfter is the age at which another sweep may replace a sweep, whose process may have been killed.
+	// It is short, since the store may be filling meanwhile.
+	replaceAfter = time.Minute
+	// abandonedAfter is the age at which a put of a large body counts as dead. A sweep stops itself after half of that time.
 	abandonedAfter = time.Hour
 )
 
 // ErrSweeping means that another process is collecting payloads.
-var ErrSweeping = errors.New("another process is collecting payloads, or was killed at it less than an hour ago")
+var ErrSweeping = errors.New("another process is collecting payloads, or was killed at it less than a minute ago")
 
 // Held is one revision of a stored payload.
 type Held struct {
-	Digest   string
+	Digest string
+	// Size is what the payload adds to [bus.Usage].
+	Size     int64
 	revision uint64
 }
 
-// List returns the payloads in the store.
+// List returns the payloads in the store, in the order in which they were written.
 func (p *Payloads) List(ctx context.Context) ([]Held, error) {
+	bodies, err := p.bus.ListLarge(ctx)
+	if err != nil {
+		return nil, err
+	}
+	bodySizes := map[string]int64{}
+	for _, body := range bodies {
+		bodySizes[entryOfBody(body.Name)] += int64(body.Size)
+	}
 	var held []Held
 	// Watching only the names would read less, but would hang on a record that is damaged on disk.
 	for record, err := range p.bus.AllPayloads(ctx) {
@@ -41,18 +54,20 @@ func (p *Payloads) List(ctx context.Context) ([]Held, error) {
 			return nil, err
 		}
 		if hash, ok := strings.CutPrefix(record.Name, entryName(digestPrefix)); ok {
-			held = append(held, Held{digestPrefix + hash, record.Sequence})
+			held = append(held, Held{Digest: digestPrefix + hash, Size: bus.PayloadSize(record) + bodySizes[record.Name], revision: record.Sequence})
 		}
 	}
 	return held, nil
 }
+
+func entryOfBody(name string) string { return strings.TrimSuffix(name, path.Ext(name)) }
 
 // Sweep is the state of the newest garbage collection of payloads. The states are:
 //
 //   - idle: the notice is empty.
 //   - in progress: the notice lists the payloads that may be deleted. A writer must call
 //     [Payloads.Keep] before it names one of those in an event.
-//   - abandoned: the notice is over an hour old, and another sweep may replace it.
+//   - abandoned: the notice is over a minute old, and another sweep may replace it. The older sweep then stops.
 type Sweep struct {
 	// Revision changes when a sweep begins, and when it ends.
 	Revision uint64
@@ -106,26 +121,44 @@ func (p *Payloads) Keep(ctx context.Context, sweep Sweep, digest string) error {
 // Collect deletes up to [MaxSweep] payloads, and returns how many it deleted. It first publishes the
 // list in the notice. Then it calls recheck, which must wait for the appends that missed the notice,
 // and return what the log needs now.
+//
+// A full store loses payloads from the front of the list until the notice fits. So put the oldest first:
+// the newest may belong to an outcome that is waiting to be recorded.
 func (p *Payloads) Collect(ctx context.Context, unneeded []Held, recheck func(context.Context) (needed func(digest string) bool, err error)) (dropped int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, abandonedAfter/2)
 	defer cancel()
 	revision, err := p.announceSweep(ctx, unneeded)
+	for ; errors.Is(err, bus.ErrFull) && len(unneeded) > 0; unneeded = unneeded[1:] {
+		gone, dropErr := p.dropUnannounced(ctx, unneeded[0])
+		if gone {
+			dropped++
+		}
+		if dropErr != nil || len(unneeded) == 1 {
+			return dropped, dropErr
+		}
+		revision, err = p.announceSweep(ctx, unneeded[1:])
+	}
 	if err != nil {
-		return 0, err
+		return dropped, err
 	}
 	// A delete that was sent must finish before the notice is cleared, so neither is cancelled.
 	uncancelled := context.WithoutCancel(ctx)
 	defer func() {
 		_, endErr := p.bus.UpdatePayload(uncancelled, sweepNotice, nil, revision)
-		err = errors.Join(err, endErr)
+		if !errors.Is(endErr, bus.ErrConflict) {
+			err = errors.Join(err, endErr)
+		}
 	}()
 	needed, err := recheck(ctx)
 	if err != nil {
-		return 0, err
+		return dropped, err
 	}
 	for _, held := range unneeded {
 		if needed(held.Digest) {
 			continue
+		}
+		if notice, err := readNotice(ctx, p.bus, sweepNotice); err != nil || notice.Sequence != revision {
+			return dropped, cmp.Or(err, ErrSweeping)
 		}
 		gone, err := p.drop(uncancelled, held)
 		if gone {
@@ -138,13 +171,32 @@ func (p *Payloads) Collect(ctx context.Context, unneeded []Held, recheck func(co
 	return dropped, nil
 }
 
+// dropUnannounced makes room for the notice in a full store. No event can be appended to such a store, so
+// none can come to need the payload. As soon as there is room for an empty notice, which is smaller than
+// any event, that notice makes all writers check their payloads again.
+func (p *Payloads) dropUnannounced(ctx context.Context, held Held) (gone bool, err error) {
+	before, err := readNotice(ctx, p.bus, sweepNotice)
+	if err != nil {
+		return false, err
+	}
+	gone, err = p.drop(ctx, held)
+	if err != nil {
+		return gone, err
+	}
+	_, err = p.bus.UpdatePayload(ctx, sweepNotice, nil, before.Sequence)
+	if errors.Is(err, bus.ErrFull) || errors.Is(err, bus.ErrConflict) {
+		err = nil
+	}
+	return gone, err
+}
+
 // announceSweep publishes the payloads that may be deleted, and returns the notice's revision.
 func (p *Payloads) announceSweep(ctx context.Context, unneeded []Held) (revision uint64, err error) {
 	switch last, err := p.bus.Payload(ctx, sweepNotice); {
 	case errors.Is(err, bus.ErrNoEntry):
 	case err != nil:
 		return 0, err
-	case len(last.Data) > 0 && time.Since(last.Written) < abandonedAfter:
+	case len(last.Data) > 0 && time.Since(last.Written) < replaceAfter:
 		return 0, ErrSweeping
 	default:
 		revision = last.Sequence
@@ -208,7 +260,7 @@ func (p *Payloads) DropOrphans(ctx context.Context, now time.Time) error {
 		return err
 	}
 	for _, object := range objects {
-		body, _, err := p.bodyOf(ctx, strings.TrimSuffix(object.Name, path.Ext(object.Name)))
+		body, _, err := p.bodyOf(ctx, entryOfBody(object.Name))
 		if err == nil && body != object.Name && object.ModTime.Before(before) {
 			err = p.bus.DropLarge(ctx, object.Name)
 		}

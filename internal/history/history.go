@@ -87,8 +87,10 @@ func starts(owner bus.Key) string { return bus.Subject(owner, store.Start, "") }
 func ends(owner bus.Key) string { return bus.Subject(owner, "", store.End) }
 
 // startOf returns the sequence of the first event of entry's run, which its id begins with.
-func startOf(entry store.Entry) uint64 {
-	number, _, _ := strings.Cut(entry.Run, "-")
+func startOf(entry store.Entry) uint64 { return sequenceOf(entry.Run) }
+
+func sequenceOf(run string) uint64 {
+	number, _, _ := strings.Cut(run, "-")
 	sequence, _ := strconv.ParseUint(number, 10, 64)
 	return sequence
 }

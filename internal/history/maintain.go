@@ -2,7 +2,10 @@ package history
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/sluice-gitops/sluice/bus"
@@ -85,6 +88,26 @@ func (h *History) Sweep(ctx context.Context) error {
 	if err := h.CatchUp(ctx); err != nil {
 		return err
 	}
+	return h.dropRows(ctx)
+}
+
+// DropRows is [History.Sweep] without catching up, so it needs no room in the store.
+func (h *History) DropRows(ctx context.Context) (err error) {
+	h.index, err = h.content.Index(ctx, h.bus)
+	if err != nil {
+		return err
+	}
+	h.cursor, err = store.LastRow[cursor](ctx, h.index, cursorSubject)
+	if err == nil && h.cursor.Sequence != 0 {
+		err = h.dropRows(ctx)
+	}
+	if errors.Is(err, store.ErrBadIndex) {
+		return nil // the next catch-up replaces the index
+	}
+	return err
+}
+
+func (h *History) dropRows(ctx context.Context) error {
 	subjects, err := h.index.Subjects(ctx, h.subject(heads, none, bus.Key{}, none))
 	if err != nil {
 		return err
@@ -110,28 +133,51 @@ func (h *History) sweepOwner(ctx context.Context, known store.Row[head]) error {
 	if oldest.Sequence == 0 {
 		return h.index.Drop(ctx, h.subject(anyTable, "", owner, ""), known.Sequence+1)
 	}
-	keepFrom := map[string]uint64{}
-	count := map[string]int{}
+	checkpoint, err := h.content.Checkpoint(ctx, owner)
+	if err != nil && !store.Lost(err) {
+		return err
+	}
+	// The runs that are kept from before the checkpoint must not keep the rows of all later runs.
+	cut := max(oldest.Sequence, checkpoint.Sequence+1)
+	var kept []uint64
+	for _, run := range checkpoint.Kept {
+		kept = append(kept, sequenceOf(run.Run))
+	}
+	old := map[string][]store.Row[posting]{}
 	for _, t := range []table{revisions, objects, patches} {
 		for row, err := range h.rows(ctx, h.subject(t, "", owner, "")) {
 			if err != nil {
 				return err
 			}
-			if row.Value.Event >= oldest.Sequence {
+			if row.Value.Event >= cut {
 				break
 			}
-			count[row.Subject]++
-			if !row.Value.Lasts {
-				keepFrom[row.Subject] = row.Sequence + 1
-			} else if count[row.Subject] > 1 {
-				keepFrom[row.Subject] = row.Sequence
-			}
+			old[row.Subject] = append(old[row.Subject], row)
 		}
 	}
-	for subject, sequence := range keepFrom {
-		if err := h.index.Drop(ctx, subject, sequence); err != nil {
+	for _, subject := range slices.Sorted(maps.Keys(old)) {
+		if err := h.index.Drop(ctx, subject, firstNeeded(old[subject], kept)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// firstNeeded takes the rows of one subject from before a cut, and the starts of the runs that are kept from there.
+// It returns the sequence from which rows must stay, or 0 if all must.
+func firstNeeded(rows []store.Row[posting], kept []uint64) uint64 {
+	var needed uint64
+	for i, row := range rows {
+		isNewest := i == len(rows)-1
+		describes := func(run uint64) bool {
+			lastsThrough := row.Value.Lasts && !isNewest && row.Value.Run < run && run < rows[i+1].Value.Run
+			return run == row.Value.Run || lastsThrough
+		}
+		stillHolds := row.Value.Lasts && isNewest
+		if stillHolds || slices.ContainsFunc(kept, describes) {
+			break
+		}
+		needed = row.Sequence + 1
+	}
+	return needed
 }

@@ -31,6 +31,8 @@ type Checkout struct {
 	newest   *findings.Report
 	// versions has each owner's renders, oldest first.
 	versions map[bus.Key][]*version
+	// sizeAfterFreeing is the size that the previewer's store had when its payloads were last freed.
+	sizeAfterFreeing int64
 }
 
 // NewCheckout returns a Checkout that is empty until [Checkout.Render].
@@ -84,7 +86,29 @@ func (c *Checkout) render(ctx context.Context) error {
 	c.newest = report
 	c.versions = versions
 	c.overview.Store(&overview)
-	return nil
+	return c.freePayloads(ctx, events)
+}
+
+// freePayloads drops the payloads of the forgotten renders. That takes a read of all payloads, and makes the next
+// render check the fetched sources again, so it waits until the store has grown by half.
+func (c *Checkout) freePayloads(ctx context.Context, newest map[string]store.Run) error {
+	size, err := c.previewer.Size(ctx)
+	if err != nil || size < c.sizeAfterFreeing*3/2 {
+		return err
+	}
+	if c.sizeAfterFreeing == 0 { // the first render has left nothing behind
+		c.sizeAfterFreeing = size
+		return nil
+	}
+	kept := slices.Concat(slices.Collect(maps.Values(newest))...) // with the fetches, which are no versions
+	for _, v := range slices.Concat(slices.Collect(maps.Values(c.versions))...) {
+		kept = append(kept, v.record...)
+	}
+	if err := c.previewer.FreePayloads(ctx, kept); err != nil {
+		return err
+	}
+	c.sizeAfterFreeing, err = c.previewer.Size(ctx)
+	return err
 }
 
 // Overview implements [Records].

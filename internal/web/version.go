@@ -22,6 +22,8 @@ type version struct {
 	id string
 	*findings.RunReport
 	events store.Run
+	// record is the events whose payloads the report reads. An equal, earlier render may have left its own in events.
+	record store.Run
 }
 
 // newVersion gives a run that could not start one event that says why.
@@ -38,7 +40,7 @@ func newVersion(report *findings.RunReport, events store.Run) (*version, error) 
 		events[i].Run = id
 		events[i].Object = keyOf(report.Run)
 	}
-	return &version{id, report, events}, err
+	return &version{id: id, RunReport: report, events: events, record: events}, err
 }
 
 // after returns the owner's versions with v as the newest.

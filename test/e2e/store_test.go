@@ -107,24 +107,27 @@ func TestRetentionUnderServe(t *testing.T) {
 	first := team.awaitReady("app").Status.LastFinishedRun
 	team.push(files{"app/a.yaml": configMap("a", "2")})
 	applied := team.awaitReady("app").Status.LastFinishedRun
+	var failed []string
 	for i := range 3 {
 		team.push(files{"app/bad.yaml": fmt.Sprint("not: [yaml", i)})
 		app := team.kustomization("app")
 		team.await(app, func() bool {
 			return app.Status.LastAttemptedRevision == team.revision && !isTrue(app.Status.Conditions, "Ready")
 		})
+		failed = append(failed, app.Status.LastFinishedRun)
 	}
 	require.Regexp(t, `(?s)Kustomization/\S+/app: \d old.*would drop \d+ runs and [1-9]\d* payloads`, own.run(t, "store", "trim", "--data-dir", own.dataDir, "--keep-days=0", "--keep-runs=1", "--dry-run"))
 	own.run(t, "log", "--data-dir", own.dataDir, first)
 
 	own.serveInstead(t, "--data-dir", own.dataDir, "--keep-runs=1", "--trim-interval=100ms")
 	own.awaitLogged(t, "dropped payloads")
-	own.wantExit(t, 1, "no such run", "log", "--data-dir", own.dataDir, first)
+	own.wantExit(t, 1, "no such run", "log", "--data-dir", own.dataDir, failed[0])
 	runs := visitStore(t, own.dataDir)
 	kept, err := runs.Log.Runs(t.Context(), team.logKey("Kustomization", "app"), 10)
 	must(t, err)
-	require.Len(t, kept, 2)
-	require.Equal(t, applied, kept[0].First().Run)
+	require.Len(t, kept, 3)
+	require.Equal(t, first, kept[0].First().Run, "a rollback needs it")
+	require.Equal(t, applied, kept[1].First().Run)
 	for _, run := range kept {
 		must(t, engine.Reach(t.Context(), runs.Payloads(run.Last()), func(digest string) bool {
 			_, err := runs.Content.Get(t.Context(), digest)
@@ -133,7 +136,7 @@ func TestRetentionUnderServe(t *testing.T) {
 		}))
 	}
 	own.run(t, "verify", "--data-dir", own.dataDir)
-	team.push(files{"app/a.yaml": configMap("a", "1")}, "app/bad.yaml") // content that was just collected
+	team.push(files{"app/a.yaml": configMap("a", "1"), "old.txt": "not: [yaml0"}, "app/bad.yaml") // content that was just collected
 	team.awaitReady("app")
 	team.wantConfigMaps("a=1")
 }

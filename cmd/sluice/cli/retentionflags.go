@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/sluice-gitops/sluice/internal/history/retention"
 )
@@ -34,4 +35,38 @@ func (f *retentionFlags) check() error {
 
 func (f *retentionFlags) policy() retention.Policy {
 	return retention.Policy{Age: time.Duration(f.days) * day, Runs: f.runs}
+}
+
+// The values of --when-full.
+const (
+	dropWhenFull = "drop"
+	stopWhenFull = "stop"
+)
+
+// minKeepBytes catches a number that lacks its unit, which would drop all history.
+const minKeepBytes = 1 << 20
+
+// boundFlags say how large the store may grow.
+type boundFlags struct {
+	bytes    resource.QuantityValue
+	whenFull string
+}
+
+func (f *boundFlags) register(flags *pflag.FlagSet) {
+	flags.Var(&f.bytes, "keep-bytes", "let the store grow to `BYTES`, such as 20Gi (default: half of the data folder's volume, or two thirds of the NATS account's limit)")
+	flags.StringVar(&f.whenFull, "when-full", dropWhenFull, "at --keep-bytes, take `ACTION`: drop the oldest runs, or stop starting new ones")
+}
+
+func (f *boundFlags) check() error {
+	switch {
+	case !f.bytes.IsZero() && f.bytes.Value() < minKeepBytes:
+		return usagef("--keep-bytes: want 1Mi or more, with a unit such as Gi")
+	case f.whenFull != dropWhenFull && f.whenFull != stopWhenFull:
+		return usagef("--when-full: %q is neither %s nor %s", f.whenFull, dropWhenFull, stopWhenFull)
+	}
+	return nil
+}
+
+func (f *boundFlags) bound() retention.Bound {
+	return retention.Bound{Bytes: f.bytes.Value(), Stop: f.whenFull == stopWhenFull}
 }

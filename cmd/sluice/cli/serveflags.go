@@ -30,6 +30,7 @@ type serveFlags struct {
 	store       storeFlags
 	plugins     pluginFlags
 	retention   retentionFlags
+	bound       boundFlags
 	gates       featureGates
 	apply       applyFlags
 	logLevel    logLevelFlag
@@ -60,6 +61,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&options.SOPS.OwnIdentity, "sops-own-identity", false, "let every Kustomization use Vault and cloud KMS with this process's own credentials")
 
 	f.retention.register(flags, retention.Policy{Age: retention.DefaultAge, Runs: retention.DefaultRuns})
+	f.bound.register(flags)
 	flags.DurationVar(&options.Retention.TrimInterval, "trim-interval", 10*time.Minute, "how often old and quiet runs are dropped")
 	flags.DurationVar(&options.Retention.CollectInterval, "collect-interval", day, "how often unused payloads are dropped, which reads the whole log")
 }
@@ -107,12 +109,13 @@ func (f *serveFlags) serverOptions() (server.Options, error) {
 	options.LeaderElection = f.store.natsURL != ""
 	options.Apply = f.apply.ApplyOptions
 	options.Retention.Policy = f.retention.policy()
+	options.Retention.Bound = f.bound.bound()
 	options.Targets.WorkloadIdentity = f.gates.workloadIdentity
 	options.Controller.Scope.Selector = selector
 	options.Controller.Guard.Off = !f.deleteGuard
 	options.Controller.LenientVariables = f.gates.lenientVariables
 	options.Controller.AdditiveReadyExpr = f.gates.additiveReadyExpr
-	return options, cmp.Or(f.plugins.checkAvailable(plugins, roles), checkLimits(options), f.retention.check(), checkEndpoints(options))
+	return options, cmp.Or(f.plugins.checkAvailable(plugins, roles), checkLimits(options), f.retention.check(), f.bound.check(), checkEndpoints(options))
 }
 
 func (f *serveFlags) chosenRoles(plugins []stages.Name) (workers.Roles, error) {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -73,21 +72,18 @@ func (o *trimOptions) trim(ctx context.Context, command *cobra.Command) error {
 		return err
 	}
 	keeper := &retention.Keeper{Engine: runs, Policy: o.kept.policy(), DryRun: o.dryRun}
-	trimmed, trimErr := keeper.Trim(ctx, time.Now())
-	total := 0
+	reclaimed, err := keeper.Reclaim(ctx, time.Now())
 	out := command.OutOrStdout()
-	for _, dropped := range trimmed {
+	for _, dropped := range reclaimed.Trimmed {
 		fmt.Fprintf(out, "%s: %d old, %d quiet\n", output.Printable(dropped.Object.String()), dropped.Old, dropped.Quiet)
-		total += dropped.Old + dropped.Quiet
 	}
-	collected, err := keeper.Collect(ctx)
-	for _, digest := range collected.Lost {
+	for _, digest := range reclaimed.Lost {
 		command.PrintErrf("warning: a kept run needs the payload %s, which is missing or damaged\n", output.Printable(digest))
 	}
 	verb := "dropped"
 	if o.dryRun {
 		verb = "would drop"
 	}
-	fmt.Fprintf(out, "%s %s and %s\n", verb, phrase.Count(total, "run", "runs"), phrase.Count(collected.Payloads, "payload", "payloads"))
-	return errors.Join(trimErr, err)
+	fmt.Fprintf(out, "%s %s and %s\n", verb, phrase.Count(reclaimed.Runs(), "run", "runs"), phrase.Count(reclaimed.Payloads, "payload", "payloads"))
+	return err
 }

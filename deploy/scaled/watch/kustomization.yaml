@@ -10,5 +10,7 @@ patches:
   - target: {kind: Deployment}
     patch: |
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--stages=watch"}
+      # Half of a NATS server's volume, which NATS does not tell its clients.
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--keep-bytes=10Gi"}
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--storage-adv-addr=sluice-watch.$(RUNTIME_NAMESPACE).svc:9090"}
   - path: deployment.yaml

@@ -29,6 +29,9 @@ func leaseName(base string, scope controller.Scope) string {
 	return fluxelection.GenerateID(base, scope.Selector.String())
 }
 
+// LeaseName returns the name of the Lease that a store holds for the objects in scope.
+func LeaseName(scope controller.Scope) string { return leaseName(storeLease, scope) }
+
 // overlaps reports whether a Lease is that of base's controller, for objects that are in scope too.
 // Two different selectors are taken to divide the objects.
 func overlaps(lease, base string, scope controller.Scope) bool {

@@ -51,6 +51,14 @@ func (k *Keeper) catchUp(ctx context.Context) error {
 		k.chains = map[bus.Key]*chain{}
 		k.dryRunDropped = map[string]bool{}
 	}
+	if k.unwritten == nil {
+		k.unwritten = map[bus.Key]store.Checkpoint{}
+	}
+	// Stop at the log's current end, so that busy writers cannot keep a trim from starting.
+	extent, err := k.Engine.Bus.Extent(ctx)
+	if err != nil {
+		return err
+	}
 	for entry, err := range k.Engine.Log.Events(ctx, bus.Key{}, k.lastRead+1) {
 		if err != nil {
 			return err
@@ -69,6 +77,9 @@ func (k *Keeper) catchUp(ctx context.Context) error {
 		if c != nil {
 			c.add(entry)
 			k.chains[entry.Object] = c
+		}
+		if k.lastRead >= extent.Last {
+			break
 		}
 	}
 	return nil

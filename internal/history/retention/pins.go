@@ -6,6 +6,7 @@ import (
 
 	"github.com/fluxcd/pkg/ssa"
 
+	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -36,6 +37,25 @@ func (k *Keeper) pin(ctx context.Context, runs []*run) (pins, error) {
 		pinned.newest(runs, func(r *run) bool { return matches(r) && !r.quiet })
 	}
 	return pinned, k.pinFailedApplies(ctx, runs, pinned)
+}
+
+// pinNeeded pins the runs that a rollback or a rollout relies on, and returns their ids.
+func (k *Keeper) pinNeeded(ctx context.Context, runs []*run, object bus.Key, checkpoint store.Checkpoint, pinned pins) (ids []string, err error) {
+	if k.Needed != nil {
+		ids, err = k.Needed(ctx, object)
+	} else {
+		for _, kept := range checkpoint.Kept {
+			if kept.Needed {
+				ids = append(ids, kept.Run)
+			}
+		}
+	}
+	for _, r := range runs {
+		if !r.quiet && slices.Contains(ids, r.id) {
+			pinned[r] = true
+		}
+	}
+	return ids, err
 }
 
 func (p pins) newest(runs []*run, matches func(*run) bool) {

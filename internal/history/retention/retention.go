@@ -1,19 +1,19 @@
 // Package retention drops old runs from the log, and the payloads that no kept run needs.
 //
 // Start at [Keeper.Trim], which drops runs, and [Keeper.Collect], which drops payloads. [Keeper.Run]
-// calls both on a schedule. pins.go says which runs are always kept.
+// calls both on a schedule, and keeps the store within its [Bound]. pins.go says which runs are always kept.
 package retention
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 // The defaults keep the same month of last year, at fifty commits a day.
@@ -28,6 +28,9 @@ type Policy struct {
 	Age time.Duration
 	// Runs is how many runs are kept. Quiet runs do not count.
 	Runs int
+
+	// through drops the runs that ended by that sequence, to make room.
+	through uint64
 }
 
 // Keeper applies a policy to one log. It remembers what it has read, so only
@@ -37,6 +40,12 @@ type Keeper struct {
 	Policy Policy
 	// Gone reports whether an object has left the cluster. If it is nil, every object keeps its last runs.
 	Gone func(ctx context.Context, object bus.Key) (bool, error)
+	// Needed returns the ids of the runs that a rollback or a rollout of an object relies on. If it is nil, the
+	// runs that an earlier keeper has kept for that reason stay.
+	Needed func(ctx context.Context, object bus.Key) ([]string, error)
+	// Bound is for [Keeper.Run], which passes its warnings to Alert, if that is set.
+	Bound Bound
+	Alert func(reason, message string)
 	// DryRun only counts. Collect then counts what the previous trim would have freed.
 	DryRun bool
 	// Settle is how long a sweep waits for appends that missed its notice. The default is
@@ -52,6 +61,10 @@ type Keeper struct {
 	lastCollect time.Time
 	// dryRunDropped holds the ids of the runs that a dry run would have dropped.
 	dryRunDropped map[string]bool
+	// unwritten has the checkpoints that a full store has refused, and whose runs were dropped with mayDropLastRun.
+	unwritten      map[bus.Key]store.Checkpoint
+	mayDropLastRun bool
+	bound          boundState
 }
 
 // Trimmed counts the runs that one object lost.
@@ -65,6 +78,10 @@ type Trimmed struct {
 func (k *Keeper) Run(ctx context.Context, trimEvery, collectEvery time.Duration, logger *zap.Logger) {
 	err := k.SkipPast(ctx)
 	ticks := time.Tick(trimEvery)
+	measures := time.Tick(min(trimEvery, measureInterval))
+	if err == nil {
+		err = k.keepWithinBound(ctx, trimEvery, logger)
+	}
 	for {
 		if err != nil && ctx.Err() == nil {
 			logger.Error("retention failed", zap.Error(err))
@@ -74,6 +91,8 @@ func (k *Keeper) Run(ctx context.Context, trimEvery, collectEvery time.Duration,
 			return
 		case <-ticks:
 			err = k.tick(ctx, collectEvery, logger)
+		case <-measures:
+			err = k.keepWithinBound(ctx, trimEvery, logger)
 		}
 	}
 }
@@ -81,38 +100,32 @@ func (k *Keeper) Run(ctx context.Context, trimEvery, collectEvery time.Duration,
 func (k *Keeper) tick(ctx context.Context, collectEvery time.Duration, logger *zap.Logger) error {
 	last, err := k.Engine.Content.LastRetention(ctx)
 	if err != nil || time.Since(last) < collectEvery || time.Since(k.lastCollect) < collectEvery {
-		return errors.Join(err, k.logTrim(ctx, logger))
+		trimmed, trimErr := k.Trim(ctx, time.Now())
+		logReclaimed(Reclaimed{Trimmed: trimmed}, logger)
+		return errors.Join(err, trimErr)
 	}
 	k.readPast()
 	k.lastCollect = time.Now()
-	if err := errors.Join(k.logTrim(ctx, logger), k.logCollect(ctx, logger)); err != nil {
+	reclaimed, err := k.Reclaim(ctx, time.Now())
+	logReclaimed(reclaimed, logger)
+	if err != nil {
 		return err
 	}
 	return k.Engine.Content.RecordRetention(ctx)
 }
 
-func (k *Keeper) logTrim(ctx context.Context, logger *zap.Logger) error {
-	trimmed, err := k.Trim(ctx, time.Now())
-	for _, counts := range trimmed {
+func logReclaimed(reclaimed Reclaimed, logger *zap.Logger) {
+	for _, counts := range reclaimed.Trimmed {
 		level := zap.DebugLevel
 		if counts.Old > 0 {
 			level = zap.InfoLevel
 		}
 		logger.Log(level, "dropped runs", zap.Stringer("object", counts.Object), zap.Int("old", counts.Old), zap.Int("quiet", counts.Quiet))
 	}
-	return err
-}
-
-func (k *Keeper) logCollect(ctx context.Context, logger *zap.Logger) error {
-	collected, err := k.Collect(ctx)
-	if collected.Payloads > 0 {
-		logger.Info("dropped payloads", zap.Int("payloads", collected.Payloads))
+	if reclaimed.Payloads > 0 {
+		logger.Info("dropped payloads", zap.Int("payloads", reclaimed.Payloads))
 	}
-	if len(collected.Lost) > 0 {
-		logger.Warn("kept runs name payloads that are missing or damaged", zap.Int("payloads", len(collected.Lost)), zap.String("first", collected.Lost[0]))
+	if len(reclaimed.Lost) > 0 {
+		logger.Warn("kept runs name payloads that are missing or damaged", zap.Int("payloads", len(reclaimed.Lost)), zap.String("first", reclaimed.Lost[0]))
 	}
-	if err != nil {
-		return fmt.Errorf("collecting payloads: %w", err)
-	}
-	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -44,8 +45,15 @@ func (p Policy) expired(r *run, now time.Time) bool {
 	return p.Age > 0 && r.ended && now.Sub(r.time) > p.Age
 }
 
+func (p Policy) lacksRoomFor(r *run) bool { return r.ended && r.last() <= p.through }
+
 func (k *Keeper) trim(ctx context.Context, c *chain, now time.Time) (Trimmed, error) {
 	trimmed := Trimmed{Object: c.object}
+	if overdue, found := k.unwritten[c.object]; found {
+		if err := k.writeCheckpoint(ctx, overdue); err != nil {
+			return trimmed, err
+		}
+	}
 	checkpoint, err := k.refreshCheckpoint(ctx, c)
 	if err != nil {
 		return trimmed, err
@@ -54,13 +62,17 @@ func (k *Keeper) trim(ctx context.Context, c *chain, now time.Time) (Trimmed, er
 	if c.tail {
 		return k.trimTail(ctx, c, checkpoint.Sequence)
 	}
-	if k.Gone != nil && k.Policy.expired(c.newest(), now) {
+	isOld := k.Policy.expired(c.newest(), now) || k.Policy.lacksRoomFor(c.newest())
+	if k.Gone != nil && isOld {
 		gone, err := k.Gone(ctx, c.object)
 		if err != nil {
 			return trimmed, err
 		}
 		if gone {
-			return k.dropGone(ctx, c)
+			// A store that is too full for the final checkpoint can still lose the runs that are not pinned.
+			if all, err := k.dropGone(ctx, c); !errors.Is(err, bus.ErrFull) {
+				return all, err
+			}
 		}
 	}
 	if c.newest().last() <= checkpoint.Sequence {
@@ -75,21 +87,42 @@ func (k *Keeper) trim(ctx context.Context, c *chain, now time.Time) (Trimmed, er
 		return trimmed, err
 	}
 	pinned[c.newest()] = true
-	next := k.Policy.cut(checkpoint, whole, pinned, now)
-	next.Object = c.object
+	next, err := k.nextCheckpoint(ctx, c, checkpoint, whole, pinned, now)
+	if err != nil {
+		return trimmed, err
+	}
 	// Quiet runs go first: they need no write, so they make room in a full store.
 	pinned.lastQuiet(whole, next.Sequence)
 	if err := k.drop(ctx, c, &trimmed, func(r *run) bool { return r.quiet && !pinned[r] && r.last() > checkpoint.Sequence }); err != nil {
 		return trimmed, err
 	}
 	moved := next.Sequence != checkpoint.Sequence || !slices.Equal(next.Kept, checkpoint.Kept)
+	isCutOff := func(r *run) bool { return r.last() <= next.Sequence && !pinned[r] }
 	if moved && !k.DryRun {
-		if err := k.Engine.Content.SetCheckpoint(ctx, next); err != nil {
-			return trimmed, err
-		}
+		err = k.writeCheckpoint(ctx, next)
 	}
-	err = k.drop(ctx, c, &trimmed, func(r *run) bool { return r.last() <= next.Sequence && !pinned[r] })
+	if errors.Is(err, bus.ErrFull) {
+		err = k.cutFullStore(ctx, c, &trimmed, next, isCutOff)
+	}
+	if err == nil {
+		err = k.drop(ctx, c, &trimmed, isCutOff)
+	}
 	return trimmed, err
+}
+
+// nextCheckpoint returns where to cut a chain, and adds to pinned. It asks which runs are needed only if it would otherwise drop some.
+func (k *Keeper) nextCheckpoint(ctx context.Context, c *chain, checkpoint store.Checkpoint, whole []*run, pinned pins, now time.Time) (store.Checkpoint, error) {
+	next := k.Policy.cut(checkpoint, whole, pinned, now)
+	if next.Sequence == checkpoint.Sequence && slices.Equal(next.Kept, checkpoint.Kept) {
+		return next, nil
+	}
+	needed, err := k.pinNeeded(ctx, whole, c.object, checkpoint, pinned)
+	next = k.Policy.cut(checkpoint, whole, pinned, now)
+	next.Object = c.object
+	for i, kept := range next.Kept {
+		next.Kept[i].Needed = slices.Contains(needed, kept.Run)
+	}
+	return next, err
 }
 
 // cut returns the checkpoint that the policy calls for. A chain is cut only after a run that is not
@@ -99,6 +132,9 @@ func (p Policy) cut(checkpoint store.Checkpoint, runs []*run, pinned pins, now t
 	surplus := 0
 	if p.Runs > 0 {
 		surplus = max(len(notQuiet)-p.Runs, 0)
+	}
+	for surplus < len(notQuiet) && p.lacksRoomFor(notQuiet[surplus]) {
+		surplus++
 	}
 	// What was applied before the oldest kept day was still in effect on that day.
 	pinned.newest(notQuiet[surplus:], func(r *run) bool { return r.hasPassed(stages.Apply) && p.expired(r, now) })

@@ -58,10 +58,11 @@ func (s *server) newControllers(ctx context.Context) (manager.Manager, error) {
 			return nil, err
 		}
 	}
-	if err := setup.Controllers(ctx, mgr, controller.NewEnv(mgr, s.engine, options)); err != nil {
+	env := controller.NewEnv(mgr, s.engine, options)
+	if err := setup.Controllers(ctx, mgr, env); err != nil {
 		return nil, err
 	}
-	return mgr, errors.Join(s.addRetention(mgr), s.addIndexer(mgr))
+	return mgr, errors.Join(s.addRetention(mgr, env), s.addIndexer(mgr))
 }
 
 func (s *server) newManager(ctx context.Context) (manager.Manager, error) {

@@ -26,6 +26,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/setup"
 	"github.com/sluice-gitops/sluice/internal/remote/agent"
 	"github.com/sluice-gitops/sluice/internal/remote/child"
+	"github.com/sluice-gitops/sluice/internal/telemetry"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 	"github.com/sluice-gitops/sluice/store"
@@ -89,7 +90,7 @@ func Run(ctx context.Context, events *bus.Bus, key store.Key, options Options) e
 		return err
 	}
 	defer instruments.stop()
-	probes := newProbes(events)
+	probes := newProbes(runs)
 	probes.mux.Handle("GET /metrics", instruments.handler())
 
 	parts := []manager.RunnableFunc{
@@ -113,6 +114,7 @@ func Run(ctx context.Context, events *bus.Bus, key store.Key, options Options) e
 			return err
 		}
 		if mgr != nil {
+			instruments.registry.MustRegister(telemetry.NewStore(runs, s.Retention.Bound))
 			pageErr := s.addPage(ctx, mgr, probes.mux, listener.Listener.Addr())
 			metricsErr := instruments.addControllerMetrics(mgr, s.Controller.Scope, s.Plugins.Names())
 			if err := errors.Join(pageErr, metricsErr); err != nil {

@@ -1,0 +1,49 @@
+package web_test
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/internal/preview"
+	"github.com/sluice-gitops/sluice/internal/web"
+	"github.com/sluice-gitops/sluice/test/kit/rendertest"
+)
+
+func TestACheckoutFreesThePayloadsOfForgottenRenders(t *testing.T) {
+	const saves, fileSize = 80, 64 << 10
+	root := t.TempDir()
+	previewer := rendertest.Start(t)
+	records := web.NewCheckout(previewer, preview.Options{Root: root, Path: "."})
+	for i := range saves {
+		noise := make([]byte, fileSize)
+		rand.Read(noise)
+		manifest := fmt.Appendf(nil, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a%d}\n", i/2)
+		require.NoError(t, os.WriteFile(filepath.Join(root, "noise.bin"), noise, 0o600))
+		require.NoError(t, os.WriteFile(filepath.Join(root, "a.yaml"), manifest, 0o600))
+		require.NoError(t, records.Render(t.Context()))
+	}
+	size, err := previewer.Size(t.Context())
+	require.NoError(t, err)
+	require.Less(t, size, int64(saves/2*fileSize))
+
+	runs, err := records.Runs(t.Context(), history.Query{Limit: saves})
+	require.NoError(t, err)
+	require.Len(t, runs, 20)
+	changes, err := records.Changes(t.Context(), history.Query{Limit: saves})
+	require.NoError(t, err)
+	require.NotEmpty(t, changes)
+	for _, run := range runs {
+		report, err := records.Report(t.Context(), run.First().Run, false, nil)
+		require.NoError(t, err)
+		record := report.Runs[0].Run
+		_, err = record.Rendered()[0].Blame()
+		require.NoError(t, err)
+		require.NoError(t, record.Err(), "the files of a kept render can still be read")
+	}
+}
