@@ -6,6 +6,10 @@ import "slices"
 // list, with commas or spaces between, of approval codes and of object names.
 const ApproveAnnotation = "sluice.gitops/approve-deletions"
 
+// ReapplyAnnotation on a HelmRelease lists, with commas between, the ids of the objects that a Kustomization has
+// left to the release. They may still have the Kustomization's form. The controller sets and removes it.
+const ReapplyAnnotation = "sluice.gitops/reapply"
+
 // DeletionsHeldCondition is True while deletions wait for a person.
 const DeletionsHeldCondition = "DeletionsHeld"
 
@@ -14,6 +18,10 @@ type Deletions struct {
 	// Approval is the code that releases exactly the Held and Undecided objects.
 	// +optional
 	Approval string `json:"approval,omitempty"`
+
+	// Salt goes into the approval code, which Events show. Without it, the code would confirm a guess at a masked name.
+	// +optional
+	Salt string `json:"salt,omitempty"`
 
 	// OutOf is the size of the inventory that the objects were removed from.
 	// +optional
@@ -171,6 +179,14 @@ func (d *Deletions) Masked(own, below *Masking) *Deletions {
 		}
 	}
 	return masked
+}
+
+// CountHeld returns the number of objects that a person can release. d may be nil.
+func (d *Deletions) CountHeld() (count int) {
+	for _, group := range d.In(DeletionHeld, DeletionUndecided) {
+		count += len(group.Objects)
+	}
+	return count
 }
 
 // In returns the groups that are in one of states, or all if none is given. d may be nil.

@@ -54,9 +54,13 @@ type HelmReleaseStatus struct {
 	// +optional
 	LastReleasingRun string `json:"lastReleasingRun,omitempty"`
 
-	// Deletions lists what the next upgrade would delete, while that is held or has been approved.
+	// Deletions lists what the next upgrade would delete, while that is held or has been approved, and the leftovers.
 	// +optional
 	Deletions *Deletions `json:"deletions,omitempty"`
+
+	// Leftovers has the ids of the objects that the release has dropped, and that are not deleted yet.
+	// +optional
+	Leftovers []string `json:"leftovers,omitempty"`
 
 	// Rollback is set while a recorded render stands in for the chart.
 	// +optional

@@ -30,7 +30,7 @@ func IsAvailable(conditions []metav1.Condition) bool {
 	return ready.Status == metav1.ConditionTrue || ready.Reason == InputMissingReason
 }
 
-// CommandFieldManager writes the annotations of the sluice command.
+// CommandFieldManager writes the annotations that Sluice removes once they have been acted on, such as those of the sluice command.
 const CommandFieldManager = "sluice-command"
 
 // maxHealthyRenders allows two rollbacks in a row.

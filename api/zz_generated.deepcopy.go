@@ -5,7 +5,7 @@
 package api
 
 import (
-	"github.com/fluxcd/kustomize-controller/api/v1"
+	v1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
@@ -237,6 +237,11 @@ func (in *HelmReleaseStatus) DeepCopyInto(out *HelmReleaseStatus) {
 		in, out := &in.Deletions, &out.Deletions
 		*out = new(Deletions)
 		(*in).DeepCopyInto(*out)
+	}
+	if in.Leftovers != nil {
+		in, out := &in.Leftovers, &out.Leftovers
+		*out = make([]string, len(*in))
+		copy(*out, *in)
 	}
 	if in.Rollback != nil {
 		in, out := &in.Rollback, &out.Rollback

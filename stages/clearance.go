@@ -7,6 +7,10 @@ type Clearance struct {
 	Delete []string `json:"delete,omitempty"`
 	// Hold lists the stale objects that wait for approval. Apply marks them so that Flux would not prune them either.
 	Hold []string `json:"hold,omitempty"`
+	// Leftovers lists the objects that a release leaves in place as it drops them. Once it is in sync, it deletes those in Delete.
+	Leftovers []string `json:"leftovers,omitempty"`
+	// Reapply lists the objects of a release that a Kustomization has left to it, and that the release writes again.
+	Reapply []string `json:"reapply,omitempty"`
 	// HandOver maps a stale object to the namespace/name that apply writes into its owner labels.
 	HandOver map[string]string `json:"handOver,omitempty"`
 	// ToRelease maps a stale object to the namespace/name of the HelmRelease that takes it over.

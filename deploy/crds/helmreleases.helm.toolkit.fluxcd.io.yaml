@@ -1255,7 +1255,7 @@ spec:
                 type: array
               deletions:
                 description: Deletions lists what the next upgrade would delete, while
-                  that is held or has been approved.
+                  that is held or has been approved, and the leftovers.
                 properties:
                   approval:
                     description: Approval is the code that releases exactly the Held
@@ -1346,6 +1346,10 @@ spec:
                     description: OutOf is the size of the inventory that the objects
                       were removed from.
                     type: integer
+                  salt:
+                    description: Salt goes into the approval code, which Events show.
+                      Without it, the code would confirm a guess at a masked name.
+                    type: string
                   waitsFor:
                     description: |-
                       WaitsFor names the Kustomizations that have yet to show whether the objects moved to them.
@@ -1628,6 +1632,12 @@ spec:
                   LastingHead is the digest of the last event of the newest run that was not
                   quiet. Retention soon drops a quiet run, so this is the head to note.
                 type: string
+              leftovers:
+                description: Leftovers has the ids of the objects that the release
+                  has dropped, and that are not deleted yet.
+                items:
+                  type: string
+                type: array
               marked:
                 description: Marked has the ids of the held objects that Sluice has
                   annotated, so that helm-controller would keep them.

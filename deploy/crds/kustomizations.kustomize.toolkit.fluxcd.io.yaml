@@ -901,6 +901,10 @@ spec:
                     description: OutOf is the size of the inventory that the objects
                       were removed from.
                     type: integer
+                  salt:
+                    description: Salt goes into the approval code, which Events show.
+                      Without it, the code would confirm a guess at a masked name.
+                    type: string
                   waitsFor:
                     description: |-
                       WaitsFor names the Kustomizations that have yet to show whether the objects moved to them.

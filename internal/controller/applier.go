@@ -69,6 +69,7 @@ type Applier struct {
 	ObservedGeneration *int64
 	HandledRequest     *string
 	Rollback           **api.Rollback
+	Deletions          **api.Deletions
 }
 
 // NewApplier returns an empty HelmRelease for that kind, and else an empty Kustomization.
@@ -102,6 +103,7 @@ func ApplierOf(object client.Object) Applier {
 			ObservedGeneration: &object.Status.ObservedGeneration,
 			HandledRequest:     &object.Status.LastHandledReconcileAt,
 			Rollback:           &object.Status.Rollback,
+			Deletions:          &object.Status.Deletions,
 		}
 	case *api.HelmRelease:
 		ref := NewRef(helmv2.HelmReleaseKind, object.Namespace, object.Name)
@@ -116,6 +118,7 @@ func ApplierOf(object client.Object) Applier {
 			ObservedGeneration: &object.Status.ObservedGeneration,
 			HandledRequest:     &object.Status.LastHandledReconcileAt,
 			Rollback:           &object.Status.Rollback,
+			Deletions:          &object.Status.Deletions,
 		}
 	}
 	return Applier{}
@@ -145,6 +148,19 @@ func (a Applier) Dependencies() []Ref {
 		refs[i] = NewRef(cmp.Or(dependency.Kind, a.Ref.Kind), cmp.Or(dependency.Namespace, a.Ref.Namespace), dependency.Name)
 	}
 	return refs
+}
+
+// Inventory returns the entries of status.inventory.
+func (a Applier) Inventory() (entries []kustomizev1.ResourceRef) {
+	switch object := a.Object.(type) {
+	case *api.Kustomization:
+		return cmp.Or(object.Status.Inventory, &kustomizev1.ResourceInventory{}).Entries
+	case *api.HelmRelease:
+		for _, entry := range cmp.Or(object.Status.Inventory, &helmv2.ResourceInventory{}).Entries {
+			entries = append(entries, kustomizev1.ResourceRef(entry))
+		}
+	}
+	return entries
 }
 
 // CheckSourceAccess refuses a source in another namespace than its user's, if the options forbid that.

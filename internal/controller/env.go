@@ -5,14 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"slices"
-	"strings"
 	"time"
+
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -176,9 +175,7 @@ func (e *Env) RemoveAnnotation(ctx context.Context, object client.Object, annota
 
 // IsSetByCommand reports whether the sluice command wrote an annotation. The object must not come from the cache, which drops managedFields.
 func IsSetByCommand(object client.Object, annotation string) bool {
-	return slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == api.CommandFieldManager && strings.Contains(entry.FieldsV1.String(), annotation)
-	})
+	return kubeobj.IsAnnotatedBy(object, api.CommandFieldManager, annotation)
 }
 
 // Apply writes an object, without its status, by server-side apply. The object becomes what the API server then has.

@@ -10,8 +10,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-
-	"github.com/sluice-gitops/sluice/api"
 )
 
 // withDeletions indexes the objects that have status.deletions, all under its own name.
@@ -56,18 +54,11 @@ type ownerView struct {
 }
 
 func ownerViewOf(object client.Object) ownerView {
-	view := ownerView{generation: object.GetGeneration(), readyReason: Ready(ApplierOf(object).Object).Reason}
-	switch object := object.(type) {
-	case *api.Kustomization:
-		view.hasDeletions = object.Status.Deletions != nil
-		if object.Status.Inventory != nil {
-			view.objects = len(object.Status.Inventory.Entries)
-		}
-	case *api.HelmRelease:
-		view.hasDeletions = object.Status.Deletions != nil
-		if object.Status.Inventory != nil {
-			view.objects = len(object.Status.Inventory.Entries)
-		}
+	owner := ApplierOf(object)
+	return ownerView{
+		generation:   object.GetGeneration(),
+		readyReason:  Ready(owner.Object).Reason,
+		objects:      len(owner.Inventory()),
+		hasDeletions: *owner.Deletions != nil,
 	}
-	return view
 }

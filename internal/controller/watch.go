@@ -172,7 +172,7 @@ func (e *Env) OnRequest() builder.Predicates {
 		owner       stages.Owner
 		statusWiped bool
 		selected    bool
-		annotations [3]string
+		annotations [4]string
 	}
 	return OnChangeOf(func(object client.Object) request {
 		annotations := object.GetAnnotations()
@@ -181,7 +181,9 @@ func (e *Env) OnRequest() builder.Predicates {
 			owner:       OwnerOf(object),
 			statusWiped: applier != nil && len(applier.GetConditions()) == 0,
 			selected:    e.Options.Scope.Selects(object),
-			annotations: [3]string{annotations[api.RollbackAnnotation], annotations[api.ApproveAnnotation], annotations[api.CarriedAnnotation]},
+			annotations: [4]string{
+				annotations[api.RollbackAnnotation], annotations[api.ApproveAnnotation], annotations[api.CarriedAnnotation], annotations[api.ReapplyAnnotation],
+			},
 		}
 	})
 }

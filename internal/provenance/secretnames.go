@@ -91,7 +91,7 @@ func (r *Run) RedactObjectName(name string) string {
 		r.maskedNames = map[string]*regexp.Regexp{}
 		for _, o := range r.rendered {
 			if shown := o.Name(); strings.Contains(shown, redact.Mask) {
-				r.maskedNames[shown] = regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(shown), regexp.QuoteMeta(redact.Mask), ".*") + "$")
+				r.maskedNames[shown] = redact.Pattern(shown)
 			}
 		}
 	}

@@ -40,7 +40,7 @@ func releaseOwner(release *api.HelmRelease) view.Owner {
 	owner := newOwner(helmv2.HelmReleaseKind, release, status.Conditions, status.RunStatus, release.Spec.Suspend)
 	entries := cmp.Or(status.Inventory, &helmv2.ResourceInventory{}).Entries
 	owner.Revision = status.LastAttemptedRevision
-	owner.Deletions = status.Deletions
+	owner.Deletions = withoutDigests(status.Deletions)
 	owner.Rollback = status.Rollback
 	owner.Objects = len(entries)
 	owner.Inventory = func() []string {
@@ -63,8 +63,12 @@ func shownNames(inventory []kustomizev1.ResourceRef, masking *api.Masking) []str
 
 // withoutDigests leaves out what would let a viewer test guesses about a masked name.
 func withoutDigests(deletions *api.Deletions) *api.Deletions {
+	if deletions == nil {
+		return nil
+	}
 	shown := deletions.DeepCopy()
-	for i := range deletions.In() {
+	shown.Salt = ""
+	for i := range shown.Groups {
 		shown.Groups[i].Digests = nil
 	}
 	return shown

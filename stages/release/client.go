@@ -2,6 +2,7 @@ package release
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"slices"
@@ -33,12 +34,10 @@ var nameFieldManager = sync.OnceFunc(func() { kube.ManagedFieldsManager = fieldM
 type helmClient struct {
 	*kube.Client
 	// ctx is the job's, since Helm's calls carry none.
-	ctx    context.Context
-	run    *reconciliation
-	store  *store
-	others *otherOwners
-	// handedOver names the objects that the action has left to other owners.
-	handedOver []string
+	ctx     context.Context
+	run     *reconciliation
+	store   *store
+	deleter *deleter
 }
 
 // configuration returns the configuration for a Helm action on a release.
@@ -57,7 +56,7 @@ func (r *reconciliation) configuration(ctx context.Context, of *store) *action.C
 	config.RESTClientGetter = r.cluster
 	config.Releases = of.storage()
 	own := helmspec.Identity{Name: of.name, Namespace: inner.Namespace, StorageNamespace: of.namespace}
-	config.KubeClient = &helmClient{Client: inner, ctx: ctx, run: r, store: of, others: &otherOwners{run: r, own: own}}
+	config.KubeClient = &helmClient{Client: inner, ctx: ctx, run: r, store: of, deleter: &deleter{ctx: ctx, run: r, others: &otherOwners{run: r, own: own}}}
 	return config
 }
 
@@ -87,7 +86,11 @@ func (c *helmClient) Update(before, after kube.ResourceList, options ...kube.Cli
 	if err != nil {
 		return result, err
 	}
-	return result, c.deleteDropped(before.Difference(after))
+	var failures []error
+	for _, info := range before.Difference(after) {
+		failures = append(failures, c.deleter.deleteDropped(objectOf(info)))
+	}
+	return result, errors.Join(failures...)
 }
 
 // OutputContainerLogsForPodList does nothing, since a hook's log may hold a secret.

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/fluxcd/cli-utils/pkg/object"
+
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -92,6 +94,17 @@ func (c *connection) metadataOf(ctx context.Context, object *unstructured.Unstru
 	live := &metav1.PartialObjectMetadata{}
 	live.SetGroupVersionKind(object.GroupVersionKind())
 	return live, c.client.Get(ctx, client.ObjectKeyFromObject(object), live)
+}
+
+// read returns an object in the API server's preferred version.
+func (c *connection) read(ctx context.Context, id object.ObjMetadata) (*unstructured.Unstructured, error) {
+	mapping, err := c.client.RESTMapper().RESTMapping(id.GroupKind)
+	if err != nil {
+		return nil, err
+	}
+	live := &unstructured.Unstructured{}
+	live.SetGroupVersionKind(mapping.GroupVersionKind)
+	return live, c.client.Get(ctx, client.ObjectKey{Namespace: id.Namespace, Name: id.Name}, live)
 }
 
 // The methods below are those of Helm's RESTClientGetter.

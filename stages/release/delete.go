@@ -1,7 +1,7 @@
 package release
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"slices"
 
@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,7 +27,7 @@ func (c *helmClient) Delete(resources kube.ResourceList, policy metav1.DeletionP
 			if err != nil {
 				return client.IgnoreNotFound(err)
 			}
-			return c.offerToOthers(info, live)
+			return c.deleter.offerToOthers(objectOf(info), live)
 		})
 		if err != nil {
 			c.store.deleteErrors = []error{fmt.Errorf("%s: %w", kubeobj.NameOf(objectOf(info)), err)}
@@ -47,59 +48,75 @@ func (c *helmClient) Delete(resources kube.ResourceList, policy metav1.DeletionP
 	return result, errs
 }
 
-// deleteDropped deletes the objects that a new revision lacks. Helm would do so whoever has taken them over since.
-func (c *helmClient) deleteDropped(dropped kube.ResourceList) error {
-	var failures []error
-	for _, info := range dropped {
-		if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return c.deleteIfOwn(info) }); err != nil {
-			failures = append(failures, fmt.Errorf("failed to delete %s: %w", kubeobj.NameOf(objectOf(info)), err))
-		}
-	}
-	return errors.Join(failures...)
+func (c *helmClient) mayDelete(info *resource.Info) bool { return c.deleter.mayDelete(objectOf(info)) }
+
+// deleter decides, for one action, which objects are the release's to delete.
+type deleter struct {
+	// ctx is the job's, since Helm's calls carry none.
+	ctx    context.Context
+	run    *reconciliation
+	others *otherOwners
+	// handedOver names the objects that the action has left to other owners.
+	handedOver []string
+	// left says that an object has stayed as a leftover.
+	left bool
 }
 
-func (c *helmClient) deleteIfOwn(info *resource.Info) error {
-	live, err := c.run.cluster.metadataOf(c.ctx, objectOf(info))
+// deleteDropped deletes an object that the release no longer has. Helm would do so whoever has taken it over since.
+func (d *deleter) deleteDropped(dropped *unstructured.Unstructured) error {
+	if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return d.deleteIfOwn(dropped) }); err != nil {
+		return fmt.Errorf("failed to delete %s: %w", kubeobj.NameOf(dropped), err)
+	}
+	return nil
+}
+
+func (d *deleter) deleteIfOwn(dropped *unstructured.Unstructured) error {
+	live, err := d.run.cluster.metadataOf(d.ctx, dropped)
 	switch {
 	case apierrors.IsNotFound(err), apimeta.IsNoMatchError(err):
 		return nil
 	case err != nil: // Helm goes on too
-		c.run.skip(&c.run.applied.Unpruned, objectOf(info), "it cannot be read")
+		d.run.skip(&d.run.applied.Unpruned, dropped, "it cannot be read")
 		return nil
 	case isKept(live):
 		return nil
 	}
-	if err := c.offerToOthers(info, live); err != nil || !c.mayDelete(info) {
+	if err := d.offerToOthers(dropped, live); err != nil || !d.mayDelete(dropped) {
 		return err
 	}
 	judged := client.Preconditions{UID: &live.UID, ResourceVersion: &live.ResourceVersion}
-	err = c.run.cluster.client.Delete(c.ctx, live, judged, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	err = d.run.cluster.client.Delete(d.ctx, live, judged, client.PropagationPolicy(metav1.DeletePropagationBackground))
 	if err == nil {
-		c.run.recordAction(objectOf(info), ssa.DeletedAction)
+		d.run.recordAction(dropped, ssa.DeletedAction)
 	}
 	return client.IgnoreNotFound(err)
 }
 
-// offerToOthers hands an object over if someone else manages it. Then [helmClient.mayDelete] is false for it.
-func (c *helmClient) offerToOthers(info *resource.Info, live *metav1.PartialObjectMetadata) error {
-	owner, err := c.others.handOver(c.ctx, object.UnstructuredToObjMetadata(objectOf(info)), live)
+// offerToOthers hands an object over if someone else manages it. Then [deleter.mayDelete] is false for it.
+func (d *deleter) offerToOthers(dropped *unstructured.Unstructured, live *metav1.PartialObjectMetadata) error {
+	owner, err := d.others.handOver(d.ctx, object.UnstructuredToObjMetadata(dropped), live)
 	if owner != "" && err == nil {
-		c.run.skip(&c.handedOver, objectOf(info), owner+" manages it now")
+		d.run.skip(&d.handedOver, dropped, owner+" manages it now")
 	}
 	return err
 }
 
-func (c *helmClient) mayDelete(info *resource.Info) bool {
-	name := kubeobj.NameOf(objectOf(info))
-	if slices.Contains(c.handedOver, name) {
+func (d *deleter) mayDelete(dropped *unstructured.Unstructured) bool {
+	name := kubeobj.NameOf(dropped)
+	if slices.Contains(d.handedOver, name) {
 		return false
 	}
-	why := c.run.installation.WhyProtected(objectOf(info))
-	if c.run.spared[name] {
+	why := d.run.installation.WhyProtected(dropped)
+	switch {
+	case why != "":
+	case d.run.spared[name]:
 		why = "a remediation deletes it only if the failed revision created it"
+	case d.run.mustLeave(dropped):
+		why = "its deletion is still open"
+		d.left = true
 	}
 	if why != "" {
-		c.run.skip(&c.run.applied.Unpruned, objectOf(info), why)
+		d.run.skip(&d.run.applied.Unpruned, dropped, why)
 	}
 	return why == ""
 }

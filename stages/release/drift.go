@@ -14,7 +14,6 @@ import (
 	"github.com/fluxcd/pkg/ssa/normalize"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -59,9 +58,8 @@ func (r *reconciliation) diff(ctx context.Context, deployed *revision, ignore []
 	if err := normalize.UnstructuredList(objects); err != nil {
 		return nil, err
 	}
-	for _, object := range objects { // Helm adds these as it applies
-		object.SetLabels(labels.Merge(object.GetLabels(), map[string]string{"app.kubernetes.io/managed-by": "Helm"}))
-		object.SetAnnotations(labels.Merge(object.GetAnnotations(), map[string]string{releaseNameAnnotation: deployed.Name, releaseNamespaceAnnotation: deployed.Namespace}))
+	for _, object := range objects {
+		addHelmMetadata(object, deployed)
 	}
 	rules := make(jsondiff.IgnoreRules, len(ignore))
 	for i, rule := range ignore {

@@ -33,6 +33,9 @@ func (r *reconciliation) forecast(ctx context.Context, next prediction) (forecas
 	switch next.step {
 	case stepUpgrade:
 		forecast.Upgraded, forecast.OutOf, err = r.deletable(ctx, r.store.current(), stepUpgrade)
+		if err == nil {
+			forecast.Stranded, err = r.stranded(ctx)
+		}
 	case stepInstall:
 		uninstalled, err = r.orphans(ctx)
 	}

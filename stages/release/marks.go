@@ -9,8 +9,6 @@ import (
 	"helm.sh/helm/v4/pkg/kube"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/stages/internal/holdmark"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
@@ -36,13 +34,8 @@ func (r *reconciliation) updateMarks(ctx context.Context, held []string) error {
 }
 
 func (c *connection) setMark(ctx context.Context, id object.ObjMetadata, held bool) error {
-	mapping, err := c.client.RESTMapper().RESTMapping(id.GroupKind)
+	live, err := c.read(ctx, id)
 	if err != nil {
-		return err
-	}
-	live := &unstructured.Unstructured{}
-	live.SetGroupVersionKind(mapping.GroupVersionKind)
-	if err := c.client.Get(ctx, client.ObjectKey{Namespace: id.Namespace, Name: id.Name}, live); err != nil {
 		return err
 	}
 	switch {

@@ -28,15 +28,19 @@ const (
 	releaseNamespaceAnnotation = "meta.helm.sh/release-namespace"
 )
 
+// releaseOf returns the release in an object's annotations, which name no storage namespace.
+func releaseOf(live metav1.Object) helmspec.Identity {
+	return helmspec.Identity{Name: live.GetAnnotations()[releaseNameAnnotation], Namespace: live.GetAnnotations()[releaseNamespaceAnnotation]}
+}
+
 // otherRelease returns the namespace/name of the release in an object's annotations, unless that is own or there is none.
 func otherRelease(live metav1.Object, own helmspec.Identity) string {
-	name := live.GetAnnotations()[releaseNameAnnotation]
-	namespace := live.GetAnnotations()[releaseNamespaceAnnotation]
-	isOwn := name == own.Name && namespace == own.Namespace
-	if name == "" || isOwn {
+	release := releaseOf(live)
+	isOwn := release.Name == own.Name && release.Namespace == own.Namespace
+	if release.Name == "" || isOwn {
 		return ""
 	}
-	return namespace + "/" + name
+	return release.Namespace + "/" + release.Name
 }
 
 // otherOwners finds out who else manages the objects that one Helm action is about to delete.

@@ -44,10 +44,11 @@ type reconciliation struct {
 	// attempted and tested say what the run has done already, in this delivery or an earlier one.
 	attempted bool
 	tested    bool
-	// onlyMarked says that the run was admitted only to mark held objects.
-	onlyMarked bool
 	// spared names the objects that the remediation under way must leave.
 	spared map[string]bool
+
+	// leftovers has the ids of the dropped objects that may still be in the cluster.
+	leftovers []string
 
 	kept    []string
 	marked  []string
@@ -141,7 +142,7 @@ func (r *reconciliation) runSteps(ctx context.Context) (err error) {
 			return nil
 		case stepInSync:
 			r.markInSync()
-			return r.checkDrift(ctx)
+			return errors.Join(r.sweep(ctx, r.store.last()), r.reapply(ctx), r.checkDrift(ctx))
 		}
 	}
 	return err

@@ -61,6 +61,7 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 		return stages.Result{}, err
 	}
 	r.marked = live.Status.Marked
+	r.leftovers = r.clearance.Leftovers
 	if r.isRollback() {
 		r.object.Spec = *r.desired.spec()
 	}
@@ -124,7 +125,6 @@ func (r *reconciliation) markOrReconcile(ctx context.Context) error {
 		return r.reconcile(ctx)
 	}
 	r.next = helmspec.NextRender
-	r.onlyMarked = true
 	return nil
 }
 
@@ -133,14 +133,14 @@ func (r *reconciliation) markOrReconcile(ctx context.Context) error {
 func (r *reconciliation) finish(ctx context.Context, problem error) (stages.Result, error) {
 	r.summarize(problem)
 	r.applied.Inventory = inventoryOf(r.status)
-	released := helmspec.Released{Status: *r.status, Kept: r.kept, Marked: r.marked, Actions: r.actions, Next: r.next}
+	released := helmspec.Released{Status: *r.status, Kept: r.kept, Marked: r.marked, Leftovers: r.leftovers, Actions: r.actions, Next: r.next}
 	if r.next == helmspec.NextAtInterval && r.desired != nil {
 		released.Digest = labelValue([]string{r.desired.ContentDigest(), r.desired.valuesDigest, r.desired.postRender})
 	}
 	if err := errors.Join(stages.ReleasedSlot.Put(ctx, r.job.Payloads, released), stages.AppliedSlot.Put(ctx, r.job.Payloads, r.applied)); err != nil {
 		return stages.Result{}, err
 	}
-	if r.onlyMarked { // the log must not call this render applied
+	if onlyMarked := len(r.clearance.Hold) > 0 && problem == nil; onlyMarked { // the log must not call this render applied
 		return stages.Result{}, stages.Fail(api.DeletionsHeldCondition, errors.New("the release stays as it is, with "+phrase.Count(len(r.marked), "object", "objects")+" marked as held"))
 	}
 	return stages.Result{Summary: strings.Join(r.summary(), "; ")}, r.failure()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"helm.sh/helm/v4/pkg/action"
@@ -74,7 +73,6 @@ func (r *reconciliation) spareOlderObjects(ctx context.Context) error {
 		}
 		earlier = kubeobj.InventoryNames(listed.Inventory())
 	}
-	began := failed.Info.LastDeployed.Truncate(time.Second) // as the API server's times are
 	for _, object := range objects {
 		name := kubeobj.NameOf(object)
 		wasOwn := slices.Contains(earlier, name)
@@ -86,7 +84,7 @@ func (r *reconciliation) spareOlderObjects(ctx context.Context) error {
 			continue
 		}
 		wasDeployed := wasOwn && previous.succeeded()
-		r.spared[name] = err != nil || wasDeployed || live.CreationTimestamp.Time.Before(began)
+		r.spared[name] = err != nil || wasDeployed || failed.isYoungerThan(live)
 	}
 	return nil
 }

@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"helm.sh/helm/v4/pkg/release/common"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
 
@@ -47,6 +49,12 @@ func (r *revision) failed() bool {
 
 // finished reports whether a revision's action ran to its end.
 func (r *revision) finished() bool { return r.succeeded() || r.failed() }
+
+// isYoungerThan reports whether an object was there before the revision began.
+func (r *revision) isYoungerThan(live metav1.Object) bool {
+	began := r.Info.LastDeployed.Truncate(time.Second) // as the API server's times are
+	return live.GetCreationTimestamp().Time.Before(began)
+}
 
 // describesFailure reports whether Helm's description is that of a failure or an unlock. Another client may describe a success as it likes.
 func (r *revision) describesFailure() bool {

@@ -8,13 +8,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
+
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 
 	"helm.sh/helm/v4/pkg/chart/common/util"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -37,16 +36,12 @@ func yieldToRollback(ctx context.Context, hub client.Reader, admitted *api.HelmR
 		_ = hub.Get(ctx, client.ObjectKeyFromObject(admitted), live) // the next look may succeed
 		requested, valid := api.ParseRollback(live.Annotations[api.RollbackAnnotation])
 		// An annotation from Git stays after its rollback has ended.
-		isNew := requested.Run != known && slices.ContainsFunc(live.ManagedFields, isCommand)
+		isNew := requested.Run != known && kubeobj.IsAnnotatedBy(live, api.CommandFieldManager, api.RollbackAnnotation)
 		if valid && isNew {
 			interrupt(fmt.Errorf("%w: a rollback was requested", stages.ErrSuperseded))
 		}
 		return false, nil
 	})
-}
-
-func isCommand(entry metav1.ManagedFieldsEntry) bool {
-	return entry.Manager == api.CommandFieldManager && strings.Contains(entry.FieldsV1.String(), api.RollbackAnnotation)
 }
 
 // admittedSetting returns the revision for which the gate judged the run.

@@ -100,6 +100,16 @@ func (s *store) current() *revision {
 	return s.last()
 }
 
+// sinceLastSuccess returns the revisions after the newest that was deployed or uninstalled.
+func (s *store) sinceLastSuccess() []*revision {
+	for i, stored := range slices.Backward(s.revisions) {
+		if stored.succeeded() || stored.is(common.StatusUninstalled) {
+			return s.revisions[i+1:]
+		}
+	}
+	return s.revisions
+}
+
 // get returns the revision with a number, or nil if there is none.
 func (s *store) get(version int) *revision {
 	if i := slices.IndexFunc(s.revisions, func(r *revision) bool { return r.Version == version }); i >= 0 {

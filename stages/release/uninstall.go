@@ -30,6 +30,9 @@ func (r *reconciliation) finalize(ctx context.Context) error {
 	if err := r.uninstallOrphans(ctx); err != nil {
 		return err
 	}
+	if err := r.sweep(ctx, nil); err != nil {
+		return err
+	}
 	r.markUninstalled()
 	return nil
 }

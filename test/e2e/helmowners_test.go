@@ -64,11 +64,15 @@ func TestAnObjectMovesToAReleaseAndBackInTwoCommitsEach(t *testing.T) {
 	wantOwner := team.follows(team.configMap("x"))
 
 	team.push(files{"apps/app.yaml": releaseWith("app", "x")})
-	team.awaitRelease("app", 2)
+	app := team.awaitRelease("app", 2)
+	moved := team.configMap("x")
+	team.await(moved, func() bool { return moved.Data["value"] == "1" }) // the Kustomization has repaired it
 	team.push(nil, "raw/x.yaml")
 	team.wantInventory(team.awaitPruned("raw"), "NS_r1__ConfigMap", "NS_r2__ConfigMap")
 	require.True(t, team.exists(team.configMap("x")))
 	wantOwner("", "app")
+	team.await(moved, func() bool { return moved.Data["value"] == "helm" })
+	team.await(app, func() bool { return app.Annotations[api.ReapplyAnnotation] == "" })
 
 	team.push(files{"raw/x.yaml": configMap("x", "1")})
 	team.awaitReady("raw")
@@ -141,7 +145,7 @@ func TestAReleaseHandsAnObjectToAKustomizationThatDependsOnIt(t *testing.T) {
 	team.push(files{"apps/app.yaml": releaseWith("app", ""), "raw/x.yaml": configMap("x", "1"), "apps/later.yaml": releaseWith("later", "more", "dependsOn: [{name: app}]")})
 	team.awaitRelease("later", 2)
 	wantOwner("raw", "")
-	require.False(t, team.exists(team.configMap("gone")))
+	must(t, team.AwaitGone(t.Context(), team.configMap("gone")))
 }
 
 func TestAnObjectMovesWithAChartInGit(t *testing.T) {

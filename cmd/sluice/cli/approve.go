@@ -44,7 +44,7 @@ func (o *approveOptions) run(ctx context.Context, out *output.Printer, named str
 	if err != nil {
 		return err
 	}
-	deletions := deletionsOf(holder.object)
+	deletions := *controller.ApplierOf(holder.object).Deletions
 	held := deletions.In(api.DeletionHeld, api.DeletionUndecided)
 	if len(held) == 0 {
 		return fmt.Errorf("%s holds no deletions%s", holder.name, holder.hintAtHiddenStatus())
@@ -69,12 +69,4 @@ func (o *approveOptions) run(ctx context.Context, out *output.Printer, named str
 	}
 	out.Linef("Approved, with the code %s. The objects are deleted when %s %s.", code, when, holder.name)
 	return out.Err()
-}
-
-func deletionsOf(object controller.Object) *api.Deletions {
-	if release, ok := object.(*api.HelmRelease); ok {
-		return release.Status.Deletions
-	}
-	k, _ := object.(*api.Kustomization)
-	return k.Status.Deletions
 }

@@ -62,7 +62,7 @@ func (t Trigger) Message() string {
 		RollbackKept:       "the render has not changed, so the rollback holds",
 		DeletionsDue:       "deletions that had to wait may go ahead",
 		DeletionsHeld:      "deletions that wait for approval must be marked",
-		Handover:           "an object passes between this Kustomization and another",
+		Handover:           "an object passes from one owner to another",
 		LogBehind:          "the status is newer than the log",
 		Resumed:            "the run before was cut short",
 		Retry:              "the run before failed",

@@ -9,7 +9,6 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
-	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
@@ -32,6 +31,11 @@ func (r *reconciliation) Act(ctx context.Context, next decision.Decision, seen d
 		markOutcome(r.object, r.run, last) // a reason to block that has since gone may have covered it
 	case next.Action == decision.Wait:
 		markProgress(r.object, r.run, last)
+	}
+	if seen.Pruning != nil {
+		if err := r.recordPruning(ctx, d.pruning); err != nil {
+			return 0, err
+		}
 	}
 	poll := reconciler.RecordHold(r.object, seen, d.inputs)
 	wait, err := r.carryOut(ctx, next, seen, d, last)
@@ -70,7 +74,7 @@ func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, in
 	if err := r.run.Supersede(ctx, trigger.Message()); err != nil {
 		return err
 	}
-	if err := reportFormerLeftover(ctx, r.c.env, r.object, r.run); err != nil {
+	if err := reportFormerUnadopted(ctx, r.c.env, r.object, r.run); err != nil {
 		return err
 	}
 	self := controller.ApplierOf(r.object)
@@ -86,7 +90,8 @@ func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, in
 		return err
 	}
 	owner := controller.OwnerOf(r.object)
-	onlyChecks := trigger.Repeats() && last.inSync && !owner.Deleting
+	keepsRender := trigger.Repeats() || trigger == decision.DeletionsDue || trigger == decision.Handover
+	onlyChecks := keepsRender && last.inSync && !owner.Deleting
 	if inputs.Hold.IsHolding() {
 		plan.Reuses = inputs.Hold.Rollback.Run
 	} else if rendered, found := r.run.Render(); found && onlyChecks {
@@ -129,33 +134,6 @@ func (r *reconciliation) putFromEarlierRuns(ctx context.Context, inputs *stages.
 	return r.c.origins.Put(ctx, inputs, controller.ApplierOf(r.object), r.run)
 }
 
-func (r *reconciliation) admit(ctx context.Context, last result, judged admission) error {
-	deletions := judged.plan.Deletions
-	outputs := r.c.env.Engine.NewPayloads()
-	err := stages.ClearanceSlot.Put(ctx, outputs, stages.Clearance{
-		Hold:       judged.plan.Held,
-		HandOver:   judged.moves.ToKustomization,
-		ToRelease:  judged.moves.ToRelease,
-		ReplaceAny: r.c.env.Options.Guard.Off,
-	})
-	if err == nil && deletions != nil {
-		err = stages.DeletionsSlot.Put(ctx, outputs, deletions)
-	}
-	if err != nil {
-		return err
-	}
-	r.object.Status.Deletions = deletions
-	r.object.Status.StorageNamespace = r.object.Status.InstalledStorageNamespace()
-	r.object.Status.HeldStorageNamespace = ""
-	controller.ConditionsOf(r.object).Delete(api.DeletionsHeldCondition)
-	r.object.Status.AdmittedRun = r.run.ID()
-	markProgress(r.object, r.run, last)
-	if err := r.status.Save(ctx); err != nil {
-		return err
-	}
-	return reconciler.OpenGate(ctx, controller.ApplierOf(r.object), r.run, outputs)
-}
-
 func (r *reconciliation) finalize(ctx context.Context, deletedWith string) error {
 	if err := r.run.Supersede(ctx, decision.Deleted.Message()); err != nil {
 		return err
@@ -164,7 +142,7 @@ func (r *reconciliation) finalize(ctx context.Context, deletedWith string) error
 		if err := removeChart(ctx, r.c.env, r.object); err != nil {
 			return err
 		}
-		reportLeftover(ctx, r.c.env, r.object)
+		reportUnadopted(ctx, r.c.env, r.object)
 	}
 	if err := r.status.Save(ctx); err != nil { // for its Events
 		return err

@@ -1,12 +1,13 @@
 package helmrelease
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"crypto/rand"
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"github.com/fluxcd/pkg/runtime/conditions"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
@@ -15,7 +16,6 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/internal/controller/source"
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -35,12 +35,13 @@ type admission struct {
 // reuses a render cannot upgrade unless it is a rollback, since that render is not for the next revision.
 func (c *Controller) observeAdmission(ctx context.Context, release *api.HelmRelease, run *controller.Run) (admission, error) {
 	env := c.env
+	request := c.newRequest(release, run)
 	if run.Owner.Deleting {
-		moves, err := c.findMoves(ctx, release, run, prune.Uninstalled(release))
-		return admission{moves: moves}, err
+		moves, err := c.findMoves(ctx, run, request)
+		return admission{plan: prune.ReleasePlan{Leftovers: release.Status.Leftovers, Delete: release.Status.Leftovers}, moves: moves}, err
 	}
 	if onlyChecks := run.First().Reuses != "" && !run.IsRollback(); onlyChecks {
-		return admission{}, nil
+		return c.judge(ctx, run, request)
 	}
 	forecast, found, err := controller.Payload(ctx, run, stages.ForecastSlot)
 	if err != nil {
@@ -49,13 +50,10 @@ func (c *Controller) observeAdmission(ctx context.Context, release *api.HelmRele
 	if !found && !env.Options.Guard.Off {
 		return admission{Admission: decision.Admission{Refusal: "the run has no record of what Helm would delete"}}, nil
 	}
-	if len(forecast.Upgraded)+len(forecast.Uninstalled)+len(forecast.Hooks) == 0 {
-		return admission{}, nil
+	if len(forecast.Upgraded)+len(forecast.Uninstalled)+len(forecast.Stranded)+len(forecast.Hooks) == 0 {
+		return c.judge(ctx, run, request)
 	}
-	request := prune.ReleaseRequest{
-		Self: release, Forecast: forecast, Policy: env.Options.Guard,
-		Run: prune.Run{ID: run.ID(), Cause: causeOf(release, run), Rollback: run.IsRollback()},
-	}
+	request.Forecast = forecast
 	request.Render, err = stages.ReadChartObjects(ctx, run.Payloads())
 	if store.Lost(err) {
 		return admission{Admission: decision.Admission{Refusal: "the store has lost the rendered objects"}}, nil
@@ -63,27 +61,75 @@ func (c *Controller) observeAdmission(ctx context.Context, release *api.HelmRele
 	if err == nil && run.IsRollback() {
 		request.Created, err = reconciler.CreatedSince(ctx, env, controller.ApplierOf(release), run.First().Reuses)
 	}
-	if err == nil {
-		request.Moves, err = c.findMoves(ctx, release, run, request.Dropped())
-	}
 	if err != nil {
 		return admission{}, err
 	}
-	judged := admission{plan: prune.PlanRelease(request), moves: request.Moves, uninstalls: len(forecast.Uninstalled) > 0}
-	judged.Held = len(judged.plan.Held) > 0 && slices.Equal(judged.plan.Held, release.Status.Marked)
-	judged.PeersRendering = request.Moves.Undecided && !judged.Held && !run.IsRollback() // a rollback is no commit
+	return c.judge(ctx, run, request)
+}
+
+func (c *Controller) newRequest(release *api.HelmRelease, run *controller.Run) prune.ReleaseRequest {
+	return prune.ReleaseRequest{Self: release, Policy: c.env.Options.Guard, Run: prune.Run{
+		ID: run.ID(), Started: run.First().Time, Cause: causeOf(release, run), Salt: rand.Text(),
+		Rollback: run.IsRollback(), Applied: run.Passed(stages.Apply),
+	}}
+}
+
+func (c *Controller) judge(ctx context.Context, run *controller.Run, request prune.ReleaseRequest) (_ admission, err error) {
+	request.Moves, err = c.findMoves(ctx, run, request)
+	if err != nil {
+		return admission{}, err
+	}
+	judged := admission{plan: prune.PlanRelease(request), moves: request.Moves, uninstalls: len(request.Forecast.Uninstalled) > 0}
+	judged.Held = len(judged.plan.Held) > 0 && slices.Equal(judged.plan.Held, request.Self.Status.Marked)
+	judged.PeersRendering = judged.plan.AwaitsPeers && !judged.Held
 	return judged, nil
 }
 
-func (c *Controller) findMoves(ctx context.Context, release *api.HelmRelease, run *controller.Run, dropped []prune.ID) (moves prune.Moves, _ error) {
-	if len(dropped) == 0 {
+func (c *Controller) findMoves(ctx context.Context, run *controller.Run, request prune.ReleaseRequest) (moves prune.Moves, _ error) {
+	if len(request.Stale()) == 0 {
 		return moves, nil
 	}
-	err := c.snapshots(ctx, run, func(cluster prune.Snapshot) {
-		moves = prune.FindMoves(cluster, release, dropped, run.First().Time, time.Now())
-	})
+	err := c.snapshots(ctx, run, func(cluster prune.Snapshot) { moves = prune.FindMoves(cluster, request, time.Now()) })
 	return moves, err
 }
+
+// admit writes the status first. It lists the leftovers, so none is lost with the process and the log.
+func (r *reconciliation) admit(ctx context.Context, last result, judged admission) error {
+	deletions := judged.plan.Deletions
+	outputs := r.c.env.Engine.NewPayloads()
+	err := stages.ClearanceSlot.Put(ctx, outputs, stages.Clearance{
+		Hold:       judged.plan.Held,
+		Leftovers:  judged.plan.Leftovers,
+		Delete:     judged.plan.Delete,
+		Reapply:    requestedReapply(r.object),
+		HandOver:   judged.moves.ToKustomization,
+		ToRelease:  judged.moves.ToRelease,
+		ReplaceAny: r.c.env.Options.Guard.Off,
+	})
+	if err == nil && deletions != nil {
+		err = stages.DeletionsSlot.Put(ctx, outputs, deletions)
+	}
+	if err != nil {
+		return err
+	}
+	status := &r.object.Status
+	// A hold that goes on keeps its condition. A new one gets it once the upgrade has shown what is left.
+	if approvalOf(deletions) != approvalOf(status.Deletions) || len(judged.plan.Leftovers) == 0 {
+		controller.ConditionsOf(r.object).Delete(api.DeletionsHeldCondition)
+	}
+	status.Deletions = deletions
+	status.Leftovers = judged.plan.Leftovers
+	status.StorageNamespace = status.InstalledStorageNamespace()
+	status.HeldStorageNamespace = ""
+	status.AdmittedRun = r.run.ID()
+	markProgress(r.object, r.run, last)
+	if err := r.status.Save(ctx); err != nil {
+		return err
+	}
+	return reconciler.OpenGate(ctx, controller.ApplierOf(r.object), r.run, outputs)
+}
+
+func approvalOf(deletions *api.Deletions) string { return cmp.Or(deletions, &api.Deletions{}).Approval }
 
 // awaitPeers keeps the run at the gate while others may be about to take over what it drops.
 func (r *reconciliation) awaitPeers(ctx context.Context, moves prune.Moves) (time.Duration, error) {
@@ -107,22 +153,13 @@ func causeOf(release *api.HelmRelease, run *controller.Run) string {
 // awaitApproval shows what is held, with the render's warnings, which often name the mistake.
 func (r *reconciliation) awaitApproval(ctx context.Context, judged admission) error {
 	release := r.object
-	deletions := judged.plan.Deletions
 	if judged.uninstalls {
 		release.Status.HeldStorageNamespace = release.Status.InstalledStorageNamespace()
 		release.Status.StorageNamespace = ""
 	}
-	release.Status.Deletions = deletions
+	release.Status.Deletions = judged.plan.Deletions
 	release.Status.LastHandledReconcileAt = r.run.Owner.RequestedAt
-	held := deletions.In(api.DeletionHeld)
-	count := 0
-	for _, group := range held {
-		count += len(group.Objects)
-	}
-	message := fmt.Sprintf("%s held, and the release stays as it is. %s. To go ahead: sluice approve %s --code %s", phrase.Count(count, "deletion is", "deletions are"),
-		reconciler.DescribeHeld(ctx, r.run, held), controller.ApplierOf(release).Ref, deletions.Approval)
-	state := controller.ConditionsOf(release)
-	state.Set(api.DeletionsHeldCondition, metav1.ConditionTrue, string(api.DeletionHeld), message)
-	state.MarkFailed(api.DeletionsHeldCondition, message)
+	reconciler.MarkHeld(ctx, controller.ApplierOf(release), r.run, ", and the release stays as it is")
+	controller.ConditionsOf(release).MarkFailed(api.DeletionsHeldCondition, conditions.GetMessage(release, api.DeletionsHeldCondition))
 	return foldWarnings(ctx, r.c.env, release, r.run)
 }

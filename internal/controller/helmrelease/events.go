@@ -36,6 +36,9 @@ func emitEvents(ctx context.Context, env *controller.Env, before, release *api.H
 	events = events.WithMetadata(map[string]string{eventv1.MetaRevisionKey: cmp.Or(run.Last().Revision, release.Status.LastAttemptedRevision)})
 	reconciler.EmitWarnings(events, before.Status.Warnings, release.Status.Warnings)
 	reconciler.EmitRollback(events, before.Status.Rollback, release.Status.Rollback)
+	if controller.Ready(release).Reason != api.DeletionsHeldCondition { // that is a failure, and has its Event below
+		reconciler.EmitHeld(events, before, release)
+	}
 	if conditions.IsFalse(release, meta.HealthyCondition) && !conditions.IsFalse(before, meta.HealthyCondition) {
 		events.Warning(conditions.GetReason(release, meta.HealthyCondition), conditions.GetMessage(release, meta.HealthyCondition))
 	}

@@ -96,8 +96,11 @@ func foldReleased(release *api.HelmRelease, run *controller.Run, last result) {
 	status.LastReleasingRun = run.ID()
 	status.Kept = last.released.Kept
 	status.Marked = last.released.Marked
+	status.Leftovers = last.released.Leftovers
 	if last.inSync {
 		status.DeployedDigest = last.released.Digest
+	}
+	if last.inSync && len(status.Leftovers) == 0 {
 		status.Deletions = nil // until then, an approval must outlast a failed upgrade
 	}
 

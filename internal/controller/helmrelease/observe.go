@@ -18,6 +18,8 @@ type details struct {
 	inputs *reconciler.Inputs
 	// admission goes with [decision.AdmissionFact].
 	admission admission
+	// pruning goes with [decision.PruningFact].
+	pruning pruning
 }
 
 // Fold implements [reconciler.Kind].
@@ -32,6 +34,11 @@ func (r *reconciliation) Fold(ctx context.Context) (decision.State, error) {
 		var pending bool
 		pending, err = reconciler.AwaitsRollback(ctx, r.c.env, controller.ApplierOf(r.object), r.run)
 		state.Suspended = !pending
+	}
+	if err == nil && !state.Deleting {
+		var last result
+		last, err = resultOf(ctx, r.object, r.run)
+		state.Run.Applied = last.inSync
 	}
 	state.RendersAfterDependencies = true
 	return state, err
@@ -74,6 +81,11 @@ func (r *reconciliation) Observe(ctx context.Context, fact decision.Fact, seen *
 	case decision.AdmissionFact:
 		d.admission, err = r.c.observeAdmission(ctx, r.object, r.run)
 		seen.Admission = &d.admission.Admission
+	case decision.PruningFact:
+		d.pruning, err = r.c.observePruning(ctx, r.object, r.run)
+		seen.Pruning = &d.pruning.Followup
+	case decision.DriftFact:
+		seen.Drift = &decision.Followup{}
 	case decision.ScheduleFact:
 		var last result
 		last, err = resultOf(ctx, r.object, r.run)

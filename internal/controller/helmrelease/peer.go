@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/fluxcd/pkg/apis/meta"
+
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -70,6 +72,18 @@ func Progress(ctx context.Context, env *controller.Env, release *api.HelmRelease
 		}
 	}
 	return progressOf(run, behind), nil
+}
+
+// ProgressUnderFlux answers [prune.Snapshot.ReleaseProgress] for a release that is left to helm-controller.
+// No render of it can be read, so only a finished upgrade shows what it takes over.
+func ProgressUnderFlux(release *api.HelmRelease) prune.Progress {
+	switch ready := controller.Ready(release); {
+	case ready.ObservedGeneration != release.Generation, ready.Status == metav1.ConditionUnknown, ready.Reason == meta.DependencyNotReadyReason:
+		return prune.Applying
+	case ready.Status == metav1.ConditionTrue:
+		return prune.Settled
+	}
+	return prune.Stuck
 }
 
 // progressOf takes the newest run, and whether the release has other inputs by now.

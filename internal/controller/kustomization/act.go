@@ -16,6 +16,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/drift"
+	"github.com/sluice-gitops/sluice/internal/controller/helmrelease"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/internal/controller/rollout"
 	"github.com/sluice-gitops/sluice/internal/controller/source"
@@ -87,7 +88,7 @@ func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, s
 		return wait, source.RequestFetches(ctx, r.c.env, d.admission.plan.Fetch)
 	case decision.AwaitApproval:
 		r.object.Status.Deletions = d.admission.plan.Deletions
-		markHeld(ctx, r.object, r.run)
+		reconciler.MarkHeld(ctx, self, r.run, "")
 		controller.ConditionsOf(r.object).MarkFailed(api.DeletionsHeldCondition, conditions.GetMessage(r.object, api.DeletionsHeldCondition))
 		return 0, nil
 	case decision.Refuse:
@@ -136,6 +137,9 @@ func (r *reconciliation) admit(ctx context.Context, admitted admission) (time.Du
 	err := stages.ClearanceSlot.Put(ctx, outputs, admitted.clearance)
 	if err == nil && admitted.plan.Deletions != nil {
 		err = stages.DeletionsSlot.Put(ctx, outputs, admitted.plan.Deletions)
+	}
+	if err == nil {
+		err = helmrelease.RequestReapply(ctx, r.c.env, admitted.plan.ToRelease)
 	}
 	if err != nil {
 		return 0, err

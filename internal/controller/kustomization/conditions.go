@@ -122,7 +122,7 @@ func readyMessage(k *api.Kustomization, run *controller.Run) string {
 	if run.IsRollback() {
 		message += ", rolled back to run " + run.First().Reuses
 	}
-	if held := countObjects(heldGroups(k)); held > 0 {
+	if held := k.Status.Deletions.CountHeld(); held > 0 {
 		message += ", with " + phrase.Count(held, "deletion", "deletions") + " held"
 	}
 	return message

@@ -11,7 +11,6 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	eventv1 "github.com/fluxcd/pkg/apis/event/v1beta1"
 	"github.com/fluxcd/pkg/apis/meta"
-	"github.com/fluxcd/pkg/runtime/conditions"
 	"github.com/fluxcd/pkg/ssa"
 	corev1 "k8s.io/api/core/v1"
 
@@ -45,7 +44,7 @@ func emitEvents(ctx context.Context, env *controller.Env, before, k *api.Kustomi
 		}
 	}
 	reconciler.EmitWarnings(events, before.Status.Warnings, k.Status.Warnings)
-	emitHeld(events, before, k)
+	reconciler.EmitHeld(events, before, k)
 	reconciler.EmitRollback(events, before.Status.Rollback, k.Status.Rollback)
 	finished := k.Status.LastFinishedRun != before.Status.LastFinishedRun
 	if finished && run.Succeeded() && !run.Owner.Deleting {
@@ -85,18 +84,6 @@ func describeActions(applied stages.Applied, wanted ...ssa.Action) (lines []stri
 		}
 	}
 	return lines
-}
-
-// emitHeld warns only of what needs a person. What is undecided often settles by itself.
-func emitHeld(events controller.EventRecorder, before, k *api.Kustomization) {
-	held := conditions.Get(k, api.DeletionsHeldCondition)
-	switch {
-	case held == nil || held.Message == conditions.GetMessage(before, api.DeletionsHeldCondition):
-	case held.Reason == string(api.DeletionHeld):
-		events.Warning(api.DeletionsHeldCondition, held.Message)
-	default:
-		events.Normal(api.DeletionsHeldCondition, held.Message)
-	}
 }
 
 func emitSuccess(events controller.EventRecorder, revisions map[string]string, before, k *api.Kustomization, run *controller.Run) {

@@ -2,6 +2,7 @@ package kustomization
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,9 +11,7 @@ import (
 	"time"
 
 	"github.com/fluxcd/pkg/ssa"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
@@ -20,7 +19,6 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
 func (c *Controller) planPrune(ctx context.Context, k *api.Kustomization, run *controller.Run, render *prune.Render, sourceRevision string) (prune.Plan, error) {
@@ -35,7 +33,7 @@ func (c *Controller) planPrune(ctx context.Context, k *api.Kustomization, run *c
 		Run: prune.Run{
 			ID: run.ID(), Started: run.First().Time, Cause: causeOf(k, run),
 			Applied: hasApplied(run), Rollback: run.IsRollback(), NotReplaced: applied.NotReplaced,
-			Objects: stages.ObjectsSlot.Digest(run.Payloads()),
+			Objects: stages.ObjectsSlot.Digest(run.Payloads()), Salt: rand.Text(),
 		},
 		SourceRevision: sourceRevision,
 		Policy:         c.env.Options.Guard,
@@ -136,7 +134,7 @@ func (c *Controller) wasTakenOver(ctx context.Context, run *controller.Run, grou
 func markPruning(ctx context.Context, k *api.Kustomization, run *controller.Run, plan prune.Plan) {
 	k.Status.Deletions = plan.Deletions
 	markContested(ctx, k, run, plan.Contested.ByRival())
-	markHeld(ctx, k, run)
+	reconciler.MarkHeld(ctx, controller.ApplierOf(k), run, "")
 }
 
 func markContested(ctx context.Context, k *api.Kustomization, run *controller.Run, byRival map[string][]string) {
@@ -161,26 +159,4 @@ func markContested(ctx context.Context, k *api.Kustomization, run *controller.Ru
 
 func isContestedWarning(warning api.Warning) bool {
 	return warning.Code == string(stages.ObjectContested)
-}
-
-func heldGroups(k *api.Kustomization) []api.DeletionGroup {
-	return k.Status.Deletions.In(api.DeletionHeld, api.DeletionUndecided)
-}
-
-func countObjects(groups []api.DeletionGroup) (count int) {
-	for _, group := range groups {
-		count += len(group.Objects)
-	}
-	return count
-}
-
-func markHeld(ctx context.Context, k *api.Kustomization, run *controller.Run) {
-	held := heldGroups(k)
-	if len(held) == 0 {
-		controller.ConditionsOf(k).Delete(api.DeletionsHeldCondition)
-		return
-	}
-	message := fmt.Sprintf("%s held. %s. To go ahead: sluice approve %s --code %s", phrase.Count(countObjects(held), "deletion is", "deletions are"),
-		reconciler.DescribeHeld(ctx, run, held), client.ObjectKeyFromObject(k), k.Status.Deletions.Approval)
-	controller.ConditionsOf(k).Set(api.DeletionsHeldCondition, metav1.ConditionTrue, string(held[0].State), message)
 }

@@ -42,13 +42,13 @@ func (s *snapshot) HelmReleases() []*api.HelmRelease {
 	return found
 }
 
-func (s *snapshot) reconciles(release *api.HelmRelease) bool {
+func (s *snapshot) Reconciles(release *api.HelmRelease) bool {
 	scope := s.c.env.Options.Scope
 	return scope.Helm && scope.Selects(release)
 }
 
 func (s *snapshot) ReleaseRender(release *api.HelmRelease) []stages.ChartObject {
-	if !s.reconciles(release) {
+	if !s.Reconciles(release) {
 		return nil
 	}
 	objects, err := helmrelease.LastRender(s.ctx, s.c.env, release)
@@ -57,8 +57,8 @@ func (s *snapshot) ReleaseRender(release *api.HelmRelease) []stages.ChartObject 
 }
 
 func (s *snapshot) ReleaseProgress(release *api.HelmRelease) prune.Progress {
-	if !s.reconciles(release) {
-		return prune.Settled
+	if !s.Reconciles(release) {
+		return helmrelease.ProgressUnderFlux(release)
 	}
 	progress, err := helmrelease.Progress(s.ctx, s.c.env, release)
 	s.fail(err)
@@ -66,12 +66,41 @@ func (s *snapshot) ReleaseProgress(release *api.HelmRelease) prune.Progress {
 }
 
 func (s *snapshot) Changes(k *api.Kustomization) prune.Changes {
-	if !s.c.env.Options.Scope.Helm {
-		return prune.Changes{}
-	}
 	changes, err := s.c.changesOf(s.ctx, k)
 	s.fail(err)
 	return changes
+}
+
+func (s *snapshot) WrittenSince(k *api.Kustomization, sequence uint64) (names []string) {
+	_, err := s.c.env.NewestRunWhere(s.ctx, controller.RunKey(k), func(run *controller.Run) (bool, error) {
+		if run.Last().Sequence < sequence {
+			return true, nil
+		}
+		if applied, _ := run.Events.Stage(string(stages.Apply)); applied.Sequence < sequence {
+			return false, nil
+		}
+		written, err := writtenBy(s.ctx, run)
+		names = append(names, written...)
+		return false, err
+	})
+	s.fail(err)
+	return names
+}
+
+func (s *snapshot) AppliedBefore(k *api.Kustomization, release *api.HelmRelease) prune.RunStart {
+	since := s.startOf(release.Status.AdmittedRun).Sequence
+	if since == 0 {
+		return prune.RunStart{}
+	}
+	run, err := s.c.env.NewestRunWhere(s.ctx, controller.RunKey(k), func(run *controller.Run) (bool, error) {
+		applied, _ := run.Events.Stage(string(stages.Apply))
+		return run.Passed(stages.Apply) && applied.Sequence < since, nil
+	})
+	s.fail(err)
+	if run == nil {
+		return prune.RunStart{}
+	}
+	return runStart(run.First(), run.Payloads())
 }
 
 // changesOf remembers the answer for a render that has been applied, which is final.

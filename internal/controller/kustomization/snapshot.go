@@ -92,15 +92,15 @@ func (s *snapshot) FleetMembers(name types.NamespacedName) []*api.Kustomization 
 }
 
 // HelmRelease asks the API server, since an inventory must be current.
-func (s *snapshot) HelmRelease(name types.NamespacedName) (*api.HelmRelease, bool) {
+func (s *snapshot) HelmRelease(name types.NamespacedName) *api.HelmRelease {
 	release := &api.HelmRelease{}
 	if err := s.c.env.Live.Get(s.ctx, name, release); err != nil {
 		if !apimeta.IsNoMatchError(err) {
 			s.fail(client.IgnoreNotFound(err))
 		}
-		return nil, false
+		return nil
 	}
-	return release, s.reconciles(release)
+	return release
 }
 
 func (s *snapshot) RenderedHelmReleases(k *api.Kustomization) []*api.HelmRelease {
@@ -203,7 +203,12 @@ func (s *snapshot) HasApplied(k *api.Kustomization) bool {
 }
 
 func (s *snapshot) Admitted(k *api.Kustomization) prune.RunStart {
-	events, err := s.c.env.Engine.Log.Run(s.ctx, k.Status.AdmittedRun)
+	return s.startOf(k.Status.AdmittedRun)
+}
+
+// startOf is zero if the log lacks the run.
+func (s *snapshot) startOf(run string) prune.RunStart {
+	events, err := s.c.env.Engine.Log.Run(s.ctx, run)
 	if err != nil {
 		if !errors.Is(err, store.ErrNoRun) {
 			s.fail(err)

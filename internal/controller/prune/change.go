@@ -46,9 +46,10 @@ func (p planner) newSourceChange(previous RunStart, stale []*staleObject, peers 
 }
 
 // mayHaveLeftEarlier reports whether the last admitted run says nothing of when an object left. An object
-// that was moving may have left any number of runs ago, and so may the objects of a child.
+// that was moving may have left any number of runs ago, and so may the objects of a child or a release.
 func mayHaveLeftEarlier(object *staleObject) bool {
-	return object.State == api.DeletionMoving || object.ID.GroupKind == kustomizationKind()
+	kind := object.ID.GroupKind
+	return object.State == api.DeletionMoving || kind == kustomizationKind() || kind == helmReleaseKind()
 }
 
 // mayGiveObjectsTo reports whether a stale object can have moved to a peer that has no current render.
@@ -58,11 +59,7 @@ func (c sourceChange) mayGiveObjectsTo(other peer) bool {
 	if !c.reaches(other.object) || showsRevision {
 		return false
 	}
-	reads := p.snapshot.FilesRead(other.object)
-	mayRead := func(change filetree.Change) bool {
-		isBelow := func(dir string) bool { return isInFolder(change.Path, dir) }
-		return slices.Contains(reads.Files, change.Path) || slices.ContainsFunc(reads.Listings, isBelow) || isBelow(other.object.Spec.Path)
-	}
+	mayRead := p.readsOf(other.object)
 	respecified := other.render != nil && other.render.key != renderKey(other.object)
 	if respecified && other.object.Spec.Suspend {
 		return true
@@ -80,6 +77,21 @@ func (c sourceChange) mayGiveObjectsTo(other peer) bool {
 	// The peer may have come to read other files since its last render, or to render a new child that does.
 	changes, _ := c.files()
 	return slices.ContainsFunc(changes, mayRead) || c.unread()
+}
+
+// touches reports whether k reads one of the changed files, or may do so.
+func (c sourceChange) touches(k *api.Kustomization) bool {
+	changes, known := c.files()
+	return !known || slices.ContainsFunc(changes, c.planner.readsOf(k))
+}
+
+// readsOf returns a test of whether k's next render may read a file.
+func (p planner) readsOf(k *api.Kustomization) func(filetree.Change) bool {
+	reads := p.snapshot.FilesRead(k)
+	return func(change filetree.Change) bool {
+		isBelow := func(dir string) bool { return isInFolder(change.Path, dir) }
+		return slices.Contains(reads.Files, change.Path) || slices.ContainsFunc(reads.Listings, isBelow) || isBelow(k.Spec.Path)
+	}
 }
 
 func (c sourceChange) namesStaleObject(change filetree.Change) bool {

@@ -61,7 +61,13 @@ type owner struct {
 	reads    filetree.Reads
 	admitted prune.RunStart
 	applied  bool
+	applies  []finishedApply
 	rollback rollback
+}
+
+type finishedApply struct {
+	prune.RunStart
+	at uint64
 }
 
 type run struct {
@@ -255,7 +261,7 @@ func (c *cluster) reconcile(o *owner) bool {
 
 // followup finds deletions that have become due, and objects that have changed hands.
 func (c *cluster) followup(o *owner, plan prune.Plan) decision.Trigger {
-	if len(plan.Delete)+len(plan.Replace) > 0 {
+	if len(plan.Delete)+len(plan.Replace)+len(plan.ToRelease) > 0 {
 		return decision.DeletionsDue
 	}
 	for _, group := range plan.Deletions.In(api.DeletionMoving) {
@@ -347,6 +353,8 @@ func (c *cluster) apply(o *owner, fails bool) {
 		case slices.Contains(rendered, entry) || c.ownerOf(id.GroupKind.Kind, id.Name) != o.Name:
 		case o.run.plan.HandOver[entry.ID] != "" && id.GroupKind.Kind != kustomizev1.KustomizationKind:
 			c.objects[id.Name] = path.Base(o.run.plan.HandOver[entry.ID])
+		case o.run.plan.ToRelease[entry.ID] != "":
+			c.objects[id.Name] = path.Base(o.run.plan.ToRelease[entry.ID])
 		case slices.Contains(o.run.plan.Delete, entry.ID):
 			c.delete(id)
 		case !o.run.deleting:
@@ -356,6 +364,7 @@ func (c *cluster) apply(o *owner, fails bool) {
 	o.Status.Inventory = &kustomizev1.ResourceInventory{Entries: inventory}
 	o.Status.LastAppliedRevision = o.run.Tree
 	o.applied = true
+	o.applies = append(o.applies, finishedApply{RunStart: o.run.RunStart, at: c.sequence})
 	o.rollback.targets = append(o.rollback.targets, o.run.RunStart)
 	o.run.PassedApply = true
 	o.end(false)

@@ -31,8 +31,8 @@ func dependenciesOf(kind, namespace string, dependsOn []api.Dependency) (found [
 
 // isHeldUp reports whether one of the dependencies cannot be counted on to become Ready while the run waits.
 //
-// A Kustomization is Ready while it waits for HelmReleases, so it holds nobody up. A HelmRelease is not. It therefore
-// counts on no HelmRelease that is not Ready, since that one may be itself, or be waiting for its dependents in turn.
+// A Kustomization is Ready while it waits for HelmReleases, so it holds nobody up. A HelmRelease at the gate is not. It
+// therefore counts on no HelmRelease that is not Ready, since that one may be itself, or be waiting for its dependents in turn.
 func (p planner) isHeldUp(state *peerState, dependencies []dependency) bool {
 	seen := map[dependency]bool{}
 	for queue := slices.Clone(dependencies); len(queue) > 0; queue = queue[1:] {
@@ -53,12 +53,14 @@ func (p planner) follow(state *peerState, to dependency) (further []dependency, 
 	if to.kind == helmv2.HelmReleaseKind {
 		name := kubeobj.ObjectName(to.kind, to.name.Namespace, to.name.Name)
 		switch release := state.releases.all[name]; {
-		case release == nil || p.isOwnRelease(name):
+		case release == nil:
 			return nil, true
+		case p.isOwnRelease(name):
+			return nil, p.holdsUpgrade()
 		case isReady(release.Generation, release.Status.Conditions):
 			return nil, false
 		default:
-			stuck = p.release != nil || release.Spec.Suspend || failsByItself(release.Status.Conditions)
+			stuck = p.holdsUpgrade() || release.Spec.Suspend || failsByItself(release.Status.Conditions)
 			return dependenciesOf(to.kind, release.Namespace, release.Spec.DependsOn), stuck
 		}
 	}

@@ -14,6 +14,6 @@
 // approval, as Undecided can. An object in any state becomes Moving when another
 // owner renders it, and stops being stale when its own renders it again.
 //
-// A HelmRelease has no stale objects, since Helm forgets what it drops. [FindMoves] and
-// [PlanRelease] therefore decide before the upgrade.
+// Helm forgets what it drops, so [FindMoves] and [PlanRelease] decide before an upgrade.
+// What they cannot decide by then is left in place. Such a leftover has the same states.
 package prune

@@ -31,6 +31,8 @@ type Removal struct {
 	Unseen bool
 	// PassesOn says that some of what it manages has other owners, and so is not in Takes.
 	PassesOn bool
+	// HasLeftovers marks a HelmRelease whose own deletions are still open.
+	HasLeftovers bool
 }
 
 // isRenamed reports whether r is a Kustomization all of whose objects pass to others.
@@ -98,6 +100,9 @@ func (p Policy) judgeOne(removal Removal) string {
 	}
 	if removal.Unseen {
 		return "it would delete all that a " + removal.ID.GroupKind.Kind + " manages in other clusters"
+	}
+	if removal.HasLeftovers {
+		return nameOf(removal.ID) + " has deletions of its own that are still open"
 	}
 	for _, loss := range removal.Takes {
 		if reason := p.tooMany(len(loss.IDs), Inventory{Size: loss.OutOf, Emptied: true}, "the inventory of "+loss.Owner); reason != "" {

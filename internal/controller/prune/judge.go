@@ -3,13 +3,11 @@ package prune
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
-	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
 // judge gives each open object its state, and returns the status without its groups.
@@ -71,20 +69,13 @@ func (p planner) judgeSet(set []*staleObject, from Inventory, peers Progress, aw
 		removals[i] = object.Removal
 	}
 	reasons := p.Policy.Judge(removals, from, slices.Collect(maps.Keys(p.Render.objects)))
-	moved := "it may have moved to a Kustomization"
-	if slices.ContainsFunc(awaited, IsRelease) {
-		moved += " or HelmRelease"
-	}
 	for i, object := range set {
 		if reasons[i] == "" && !p.Policy.Off {
 			reasons[i] = p.judgeRollback(object)
 		}
 		switch {
-		case peers.IsUnderWay():
-			object.setState(api.DeletionWaiting, moved+" that is about to take it")
-		case peers == Stuck:
-			reason := moved + " that cannot take it yet: " + strings.Join(awaited, ", ")
-			object.setState(api.DeletionUndecided, phrase.Clip(reason, maxText))
+		case peers != Settled:
+			object.awaitOwner(peers, awaited)
 		case reasons[i] != "":
 			object.setState(api.DeletionHeld, reasons[i])
 			if !p.Run.Applied {

@@ -73,10 +73,6 @@ func (p planner) surveyPeers(stale []*staleObject) *peerState {
 		state.all[keyOf(k)] = k
 	}
 	state.all[keyOf(p.Self)] = p.Self
-	var previous RunStart
-	if p.release == nil {
-		previous = p.snapshot.Admitted(p.Self)
-	}
 	var peers []peer
 	for _, k := range state.all {
 		if p.isPeer(k, state.all) {
@@ -84,11 +80,17 @@ func (p planner) surveyPeers(stale []*staleObject) *peerState {
 		}
 	}
 	state.rendered = slices.DeleteFunc(slices.Clone(peers), func(other peer) bool { return other.render == nil })
-	p.surveyReleases(state)
+	var previous RunStart
+	if p.release == nil {
+		previous = p.snapshot.Admitted(p.Self)
+	} else {
+		p.Render, previous = p.borrowTrees(state.rendered)
+	}
+	change := p.newSourceChange(previous, stale, state.rendered)
+	p.surveyReleases(state, previous, change)
 	if isDeleted(p.Self) {
 		return state // it waits for no one
 	}
-	change := p.newSourceChange(previous, stale, state.rendered)
 	for _, other := range peers {
 		p.awaitPeer(state, other, previous, change)
 	}

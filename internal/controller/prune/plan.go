@@ -39,6 +39,8 @@ type Run struct {
 	NotReplaced []string
 	// Cause names the change that the run brings, such as "revision main@sha1:…".
 	Cause string
+	// Salt is a random text for [api.Deletions.Salt], in case the status has no deletions yet.
+	Salt string
 }
 
 // Plan says what becomes of the objects that a run no longer renders, or that others render too.
@@ -92,7 +94,8 @@ func NewPlan(snapshot Snapshot, request Request) Plan {
 	}
 	all := slices.Concat(stale, p.replacements())
 	p.addCauses(all)
-	approve(all, request.Self.Annotations[api.ApproveAnnotation])
+	deletions.Salt = saltFor(request.Self.Status.Deletions, request.Run)
+	approve(all, request.Self.Annotations[api.ApproveAnnotation], deletions.Salt)
 	for _, object := range all {
 		switch id := object.ID.String(); {
 		case object.State == api.DeletionDue && object.Replace:
@@ -110,7 +113,7 @@ func NewPlan(snapshot Snapshot, request Request) Plan {
 		}
 	}
 	if slices.ContainsFunc(all, (*staleObject).needsRemembering) {
-		deletions.Approval = approvalCode(all)
+		deletions.Approval = approvalCode(all, deletions.Salt)
 		deletions.Groups = group(all)
 		plan.Deletions = &deletions
 	}

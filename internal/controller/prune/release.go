@@ -14,13 +14,13 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// ReleaseRequest describes a HelmRelease's run that waits at the gate.
+// ReleaseRequest describes a HelmRelease's run. It waits at the gate, or has left the release in sync.
+// Forecast and Render are zero unless the run may upgrade.
 type ReleaseRequest struct {
 	Self     *api.HelmRelease
 	Forecast helmspec.Forecast
 	Render   []stages.ChartObject
-	// Run needs only its ID, its Cause and Rollback.
-	Run Run
+	Run      Run
 	// Created has the names of the objects that the runs which a rollback undoes created.
 	Created map[string]bool
 	// Moves has the objects that Helm leaves to other owners.
@@ -28,18 +28,22 @@ type ReleaseRequest struct {
 	Policy Policy
 }
 
-// Dropped returns the objects that Helm would delete, and that the run does not render.
-func (r ReleaseRequest) Dropped() []ID {
-	rendered := manifestOf(r.Self, r.Render, false)
-	return slices.DeleteFunc(parseIDs(slices.Concat(r.Forecast.Upgraded, r.Forecast.Uninstalled)), func(id ID) bool { return rendered[id] })
+// Stale returns all the objects that [FindMoves] must look at.
+func (r ReleaseRequest) Stale() []ID {
+	if r.Self.DeletionTimestamp.IsZero() {
+		return slices.Concat(r.dropped(), r.leftovers())
+	}
+	return uninstalledWith(r.Self, true)
 }
 
-// Uninstalled returns the objects that the deletion of a HelmRelease would delete.
-func Uninstalled(release *api.HelmRelease) []ID {
-	if release.Status.Inventory == nil {
-		return nil
-	}
-	return uninstalledWith(release, true)
+// dropped returns the objects that Helm would delete, and that the run does not render.
+func (r ReleaseRequest) dropped() []ID {
+	return r.notRendered(slices.Concat(r.Forecast.Upgraded, r.Forecast.Uninstalled))
+}
+
+func (r ReleaseRequest) notRendered(entries []string) []ID {
+	rendered := manifestOf(r.Self, r.Render, false)
+	return slices.DeleteFunc(parseIDs(entries), func(id ID) bool { return rendered[id] })
 }
 
 // RollbackCause begins the cause of a rollback's deletions. The id of a run follows.
@@ -47,23 +51,70 @@ const RollbackCause = "the rollback to run "
 
 // ReleasePlan is the verdict on what Helm would delete.
 type ReleasePlan struct {
-	// Deletions is nil if nothing is held or was approved.
+	// Deletions is nil if nothing is held, was approved, or is left over.
 	Deletions *api.Deletions
-	// Held has the ids of the objects that wait for approval.
+	// Held has the ids of the objects whose approval the upgrade must wait for.
 	Held []string
+	// AwaitsPeers says that the upgrade must wait until others have shown whether they take an object over.
+	AwaitsPeers bool
+	// Leftovers has the ids of the objects that the upgrade leaves in place, or that an earlier one has left.
+	// Delete has those of them that may be deleted now.
+	Leftovers []string
+	Delete    []string
 }
 
-// PlanRelease judges what Helm would delete.
+// PlanRelease judges what Helm would delete, and the release's leftovers.
 //
-// Helm cannot upgrade a part of a release, so a run must wait while any object is held. Nothing is applied
-// meanwhile, and each run judges the whole set again. Only an approval lasts, so that it covers the retries.
+// Helm cannot upgrade a part of a release, so a run must wait while any object that it drops is held. Nothing is
+// applied meanwhile, and each run judges the whole set again. Only an approval lasts, so that it covers the retries.
 func PlanRelease(request ReleaseRequest) ReleasePlan {
-	if request.Policy.Off {
-		return ReleasePlan{}
+	plan := ReleasePlan{Leftovers: request.renderedLeftovers()}
+	lost, from := judgeUpgrade(request)
+	mayMove := func(object *staleObject) bool { return !object.Replace && !request.Run.Rollback } // a rollback is no commit
+	plan.AwaitsPeers = request.Moves.Peers.IsUnderWay() && slices.ContainsFunc(lost, mayMove)
+
+	// A HelmRelease may be unable to render until this one is upgraded, so a hold must not stop the upgrade then.
+	mayNeedUpgrade := slices.ContainsFunc(request.Moves.WaitsFor, IsRelease)
+	var blocking []*staleObject
+	left := judgeLeftovers(request)
+	for _, object := range lost {
+		isHeld := object.State != ""
+		defers := request.Moves.Peers == Stuck && mayMove(object)
+		letsUpgradePass := !isHeld || mayNeedUpgrade
+		switch {
+		case defers && letsUpgradePass:
+			left = append(left, object)
+		case isHeld:
+			blocking = append(blocking, object)
+		}
 	}
+	for _, object := range left {
+		settleLeftover(object, request.Moves)
+	}
+	all := slices.Concat(blocking, left)
+	if len(all) == 0 {
+		return plan
+	}
+
+	salt := saltFor(request.Self.Status.Deletions, request.Run)
+	approve(all, request.Self.Annotations[api.ApproveAnnotation], salt)
+	plan.Deletions = &api.Deletions{Approval: approvalCode(all, salt), Salt: salt, OutOf: from.Size, Emptied: from.Emptied, Groups: group(all)}
+	if len(left) > 0 {
+		plan.Deletions.WaitsFor = request.Moves.WaitsFor
+	}
+	plan.Held = entriesIn(blocking, api.DeletionHeld)
+	plan.Leftovers = append(plan.Leftovers, entriesIn(left)...)
+	if !request.Moves.Peers.IsUnderWay() { // an approval may be older than the commit that moves the object
+		plan.Delete = entriesIn(left, api.DeletionDue)
+	}
+	return plan
+}
+
+// judgeUpgrade returns the objects that Helm would delete, and that have no new owner. Those that the guard lets pass have no state.
+func judgeUpgrade(request ReleaseRequest) (lost []*staleObject, from Inventory) {
 	rendered := manifestOf(request.Self, request.Render, false)
 	var dropped, replaced []*staleObject
-	for _, id := range request.Dropped() {
+	for _, id := range request.dropped() {
 		dropped = append(dropped, &staleObject{Removal: Removal{ID: id}})
 	}
 	for _, id := range parseIDs(request.Forecast.Uninstalled) {
@@ -71,22 +122,19 @@ func PlanRelease(request ReleaseRequest) ReleasePlan {
 			replaced = append(replaced, &staleObject{Removal: Removal{ID: id}, DeletionFate: api.DeletionFate{Replace: true}})
 		}
 	}
-	from := Inventory{Size: request.Forecast.OutOf}
-	from.Emptied = len(dropped) == from.Size || len(rendered) == 0
+	from.Size = request.Forecast.OutOf
+	keepsNothing := len(dropped) == from.Size || len(rendered) == 0
+	from.Emptied = len(dropped) > 0 && keepsNothing
 	dropped = slices.DeleteFunc(dropped, func(object *staleObject) bool { return request.Moves.has(object.ID) })
 	hooks := rerunHooks(request)
-	all := slices.Concat(dropped, replaced, hooks)
 	reasons := judgeRelease(request, dropped, replaced, from, rendered)
 	for _, hook := range hooks {
 		reasons = append(reasons, "the "+hook.ID.GroupKind.Kind+" is a hook, which Helm deletes to create it again")
 	}
 
+	lost = slices.Concat(dropped, replaced, hooks)
 	saved := request.Self.Status.Deletions.Fates()
-	var remembered []*staleObject
-	for i, object := range all {
-		if reasons[i] == "" {
-			continue
-		}
+	for i, object := range lost {
 		fate, listed := saved.Of(nameOf(object.ID))
 		// An approval for a rollback is none for the commit that ends it, nor the reverse.
 		sameKindOfChange := strings.HasPrefix(fate.Cause, RollbackCause) == request.Run.Rollback
@@ -94,23 +142,26 @@ func PlanRelease(request ReleaseRequest) ReleasePlan {
 			fate = api.DeletionFate{Cause: request.Run.Cause, Run: request.Run.ID, Replace: object.Replace}
 		}
 		object.DeletionFate = fate
-		if fate.State != api.DeletionDue {
+		switch {
+		case object.isApproved():
+		case reasons[i] != "" && !request.Policy.Off:
 			object.setState(api.DeletionHeld, reasons[i])
-		}
-		remembered = append(remembered, object)
-	}
-	if len(remembered) == 0 {
-		return ReleasePlan{}
-	}
-	approve(remembered, request.Self.Annotations[api.ApproveAnnotation])
-	plan := ReleasePlan{Deletions: &api.Deletions{Approval: approvalCode(remembered), OutOf: from.Size, Emptied: from.Emptied, Groups: group(remembered)}}
-	for _, object := range remembered {
-		if object.State == api.DeletionHeld {
-			plan.Held = append(plan.Held, object.ID.String())
+		default:
+			object.setState("", "")
 		}
 	}
-	slices.Sort(plan.Held)
-	return plan
+	return lost, from
+}
+
+// entriesIn returns the sorted ids of the objects that are in one of states, or of all if none is given.
+func entriesIn(objects []*staleObject, states ...api.DeletionState) (entries []string) {
+	for _, object := range objects {
+		if len(states) == 0 || slices.Contains(states, object.State) {
+			entries = append(entries, object.ID.String())
+		}
+	}
+	slices.Sort(entries)
+	return entries
 }
 
 // judgeRelease returns why each of dropped, and then each of replaced, is held, or "".
@@ -121,9 +172,7 @@ func judgeRelease(request ReleaseRequest, dropped, replaced []*staleObject, from
 	}
 	reasons := request.Policy.Judge(removals, from, slices.Collect(maps.Keys(rendered)))
 	for i, object := range dropped {
-		if kind := object.ID.GroupKind; kubeobj.ManagesObjects(kind) {
-			reasons[i] = cmp.Or(reasons[i], "it would delete a "+kind.Kind+", and what that manages")
-		}
+		reasons[i] = cmp.Or(reasons[i], whyGuarded(object.ID))
 		if request.Run.Rollback && !request.Created[nameOf(object.ID)] {
 			reasons[i] = cmp.Or(reasons[i], takenOverReason)
 		}
@@ -136,6 +185,14 @@ func judgeRelease(request ReleaseRequest, dropped, replaced []*staleObject, from
 		reasons = append(reasons, reason)
 	}
 	return reasons
+}
+
+// whyGuarded says why the deletion of one of a release's objects is held whatever else goes, or returns "".
+func whyGuarded(id ID) string {
+	if kubeobj.ManagesObjects(id.GroupKind) {
+		return "it would delete a " + id.GroupKind.Kind + ", and what that manages"
+	}
+	return Policy{}.judgeOne(Removal{ID: id})
 }
 
 // rerunHooks returns the live hooks with data that the next install or upgrade deletes before it runs them.

@@ -22,9 +22,14 @@ func releaseOf(name string) string {
 	return release
 }
 
-func (c *cluster) HelmRelease(name types.NamespacedName) (*api.HelmRelease, bool) {
+func (c *cluster) HelmRelease(name types.NamespacedName) *api.HelmRelease {
+	for _, installed := range c.charts {
+		if installed.Name == name.Name {
+			return installed.HelmRelease
+		}
+	}
 	if c.objects[name.Name] == "" {
-		return nil, false
+		return nil
 	}
 	release := &api.HelmRelease{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}}
 	release.Spec.ReleaseName = releaseOf(name.Name)
@@ -37,8 +42,10 @@ func (c *cluster) HelmRelease(name types.NamespacedName) (*api.HelmRelease, bool
 	if c.editRelease != nil {
 		c.editRelease(release)
 	}
-	return release, !c.leavesHelmToFlux
+	return release
 }
+
+func (c *cluster) Reconciles(*api.HelmRelease) bool { return !c.leavesHelmToFlux }
 
 func (c *cluster) RenderedHelmReleases(k *api.Kustomization) []*api.HelmRelease {
 	o := c.owners[k.Name]
@@ -61,6 +68,9 @@ type chart struct {
 	*api.HelmRelease
 	render   []stages.ChartObject
 	progress prune.Progress
+	// admitted is the sequence of its last admitted run.
+	admitted uint64
+	run      chartRun
 }
 
 // install adds a Ready HelmRelease that the Kustomization "root" has applied. Objects are what it has and renders.
@@ -69,7 +79,7 @@ func (c *cluster) install(name, objects string) *chart {
 	release.Labels = map[string]string{"kustomize.toolkit.fluxcd.io/name": "root", "kustomize.toolkit.fluxcd.io/namespace": namespace}
 	release.Status.StorageNamespace = namespace
 	release.Status.History = helmv2.Snapshots{{Name: name, Namespace: namespace, Status: "deployed"}}
-	installed := &chart{HelmRelease: release}
+	installed := &chart{HelmRelease: release, admitted: c.next()}
 	installed.deploy(objects)
 	c.charts = append(c.charts, installed)
 	return installed
@@ -109,3 +119,27 @@ func (c *cluster) ReleaseProgress(release *api.HelmRelease) prune.Progress {
 }
 
 func (c *cluster) Changes(k *api.Kustomization) prune.Changes { return c.changes[k.Name] }
+
+func (c *cluster) WrittenSince(k *api.Kustomization, sequence uint64) (names []string) {
+	applies := c.owners[k.Name].applies
+	for i := 1; i < len(applies) && k.Name == "root"; i++ {
+		if applies[i].at >= sequence {
+			names = append(names, c.changedReleases(applies[i-1].Tree, applies[i].Tree)...)
+		}
+	}
+	return names
+}
+
+// changedReleases names the HelmReleases whose values differ between two trees.
+func (c *cluster) changedReleases(from, to string) (names []string) {
+	for _, release := range c.charts {
+		if !hasSameValues(c.revisionNamed(from)[release.Name], c.revisionNamed(to)[release.Name]) {
+			names = append(names, "HelmRelease/"+namespace+"/"+release.Name)
+		}
+	}
+	return names
+}
+
+func hasSameValues(a, b folder) bool {
+	return a.broken == b.broken && slices.Equal(a.objects, b.objects)
+}

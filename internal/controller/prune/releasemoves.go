@@ -19,29 +19,44 @@ type Moves struct {
 	// ToKustomization maps an object to its new owner's labels, and ToRelease to a HelmRelease's namespace/name.
 	ToKustomization map[string]string
 	ToRelease       map[string]string
-	// Undecided says that an object has no new owner, and that others are about to show whether they take it.
-	Undecided bool
-	// Fetch names the sources that must be fetched before they can.
+	// Peers is the progress of the slowest owner that may yet take an object, and WaitsFor names those to remember.
+	Peers    Progress
+	WaitsFor []string
+	// Fetch names the sources that must be fetched before the peers can show what the revision gives them.
 	Fetch []SourceState
 }
 
-func (m Moves) has(id ID) bool { return m.ToKustomization[id.String()]+m.ToRelease[id.String()] != "" }
+func (m Moves) has(id ID) bool { return m.ownerOf(id) != "" }
 
-// FindMoves looks for the new owners of the objects that a HelmRelease's run would delete.
+// ownerOf names an object's new owner as the status does, or returns "".
+func (m Moves) ownerOf(id ID) string {
+	if release := m.ToRelease[id.String()]; release != "" {
+		return helmv2.HelmReleaseKind + "/" + release
+	}
+	return m.ToKustomization[id.String()]
+}
+
+// FindMoves looks for the new owners of the objects that a HelmRelease's run would delete, and of its leftovers.
 //
 // An owner that renders an object counts, though it may not have applied it. Two releases that swap objects would
-// otherwise wait for each other. Nobody who is stuck is awaited, since the whole upgrade would have to wait.
-func FindMoves(snapshot Snapshot, release *api.HelmRelease, dropped []ID, started, now time.Time) Moves {
+// otherwise wait for each other.
+func FindMoves(snapshot Snapshot, request ReleaseRequest, now time.Time) Moves {
 	moves := Moves{ToKustomization: map[string]string{}, ToRelease: map[string]string{}}
-	underWay := false
+	release := request.Self
+	ids := request.Stale()
+	var stale []*staleObject
+	for _, id := range ids {
+		stale = append(stale, &staleObject{Removal: Removal{ID: id}})
+	}
 	for _, self := range standIns(snapshot, release) {
 		p := planner{snapshot: snapshot, release: release, Request: Request{
-			Self: self, Render: &Render{}, Run: Run{Started: started}, SourceRevision: snapshot.Source(self).Revision, Policy: Policy{Off: true}, Now: now,
+			Self: self, Render: &Render{}, Run: request.Run, SourceRevision: snapshot.Source(self).Revision, Policy: request.Policy, Now: now,
 		}}
-		peers := p.surveyPeers(nil)
-		underWay = underWay || peers.progress.IsUnderWay()
+		peers := p.surveyPeers(stale)
+		moves.Peers = max(moves.Peers, peers.progress)
+		moves.WaitsFor = append(moves.WaitsFor, peers.waitsFor()...)
 		moves.Fetch = append(moves.Fetch, peers.toFetch...)
-		for _, id := range slices.DeleteFunc(slices.Clone(dropped), moves.has) {
+		for _, id := range slices.DeleteFunc(slices.Clone(ids), moves.has) {
 			claim := Claim{Cluster: clusterOf(self), ID: id}
 			if owner := p.newOwner(peers, claim, nil); owner != nil {
 				moves.ToKustomization[id.String()] = ownerLabelsOf(owner)
@@ -50,8 +65,25 @@ func FindMoves(snapshot Snapshot, release *api.HelmRelease, dropped []ID, starte
 			}
 		}
 	}
-	moves.Undecided = underWay && slices.ContainsFunc(dropped, func(id ID) bool { return !moves.has(id) })
+	moves.WaitsFor = slices.Compact(slices.Sorted(slices.Values(moves.WaitsFor)))
 	return moves
+}
+
+// borrowTrees tells a stand-in what its source holds now, and the run that the release's last inputs came from.
+// A release's runs record neither, so it asks the Kustomizations of that source. What none of them can tell is zero.
+func (p planner) borrowTrees(peers []peer) (now *Render, previous RunStart) {
+	peers = slices.DeleteFunc(slices.Clone(peers), func(other peer) bool { return !ShareSource(other.object, p.Self) })
+	if len(peers) == 0 {
+		return &Render{}, RunStart{}
+	}
+	slices.SortFunc(peers, func(a, b peer) int { return cmp.Compare(a.object.UID, b.object.UID) })
+	now = &Render{}
+	if i := slices.IndexFunc(peers, func(other peer) bool { return other.render.Revision == p.SourceRevision }); i >= 0 {
+		now.RunStart = peers[i].render.RunStart
+	}
+	parent, _ := kubeobj.ParentOf(p.release)
+	parentOrFirst := max(slices.IndexFunc(peers, func(other peer) bool { return keyOf(other.object) == parent }), 0)
+	return now, p.snapshot.AppliedBefore(peers[parentOrFirst].object, p.release)
 }
 
 // standIns returns a Kustomization for each source whose commits can change a release: its parent's and its chart's.
@@ -84,6 +116,7 @@ func standIn(release *api.HelmRelease, source kustomizev1.CrossNamespaceSourceRe
 	k := &api.Kustomization{ObjectMeta: metav1.ObjectMeta{
 		Namespace: release.Namespace, Name: helmv2.HelmReleaseKind + "/" + release.Name, UID: release.UID, DeletionTimestamp: release.DeletionTimestamp,
 	}}
+	k.Status.Deletions = release.Status.Deletions
 	k.Spec.SourceRef = source
 	k.Spec.KubeConfig = release.Spec.KubeConfig
 	k.Spec.Timeout = new(helmv2.HelmRelease{Spec: release.Spec.HelmReleaseSpec}.GetTimeout())

@@ -1,11 +1,10 @@
 package prune_test
 
 import (
-	"maps"
+	"slices"
 	"testing"
 	"time"
 
-	cliobject "github.com/fluxcd/cli-utils/pkg/object"
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -38,12 +37,12 @@ func TestAPruneWithReleasesAround(t *testing.T) {
 	}
 	for name, test := range map[string]struct {
 		prepare func(*cluster, *chart)
-		// state is that of the dropped object, or "" if it is deleted.
+		// state is that of the dropped object, or "" if it is deleted or left to the release.
 		state     api.DeletionState
 		toRelease bool
 	}{
 		"does not wait for a release that is unchanged": {prepare: func(_ *cluster, q *chart) { q.progress = prune.Rendering }},
-		"leaves what a release has":                     {prepare: func(_ *cluster, q *chart) { q.deploy("a4") }, state: api.DeletionMoving, toRelease: true},
+		"leaves what a release has":                     {prepare: func(_ *cluster, q *chart) { q.deploy("a4") }, toRelease: true},
 		"keeps what a release renders":                  {prepare: rendered, state: api.DeletionMoving},
 		"keeps what a failed revision has": {state: api.DeletionMoving, prepare: func(_ *cluster, q *chart) {
 			q.deploy("a4")
@@ -87,8 +86,8 @@ func TestAPruneWithReleasesAround(t *testing.T) {
 			c.commit(func(r revision) { r.remove("a4") })
 			require.True(t, c.settle())
 			require.Equal(t, test.state, c.states()["a4"])
-			require.Equal(t, test.state == "", len(c.deleted) == 1, c.deleted)
-			require.Equal(t, test.toRelease, len(c.plan(c.owners["a"]).ToRelease) == 1)
+			require.Equal(t, test.state == "" && !test.toRelease, len(c.deleted) == 1, c.deleted)
+			require.Equal(t, test.toRelease, c.objects["a4"] == "hr.q")
 		})
 	}
 }
@@ -105,43 +104,70 @@ func TestFindMoves(t *testing.T) {
 		}
 	}
 	for name, test := range map[string]struct {
-		prepare   func(*cluster, *chart)
-		to        string
-		undecided bool
+		prepare func(*cluster, *chart)
+		to      string
+		// state is that of the dropped object if it is left in place.
+		state api.DeletionState
+		waits bool
 	}{
 		"nobody else is changing":        {prepare: func(*cluster, *chart) {}},
-		"a Kustomization is behind":      {prepare: func(c *cluster, _ *chart) { c.commit(func(revision) {}) }, undecided: true},
-		"another release is rendering":   {prepare: rendering, undecided: true},
+		"a Kustomization is behind":      {prepare: func(c *cluster, _ *chart) { c.commit(func(revision) {}) }, waits: true},
+		"another release is rendering":   {prepare: rendering, waits: true},
 		"another release has the object": {prepare: func(_ *cluster, q *chart) { q.deploy("x") }, to: "ns/hr.q"},
 		"a Kustomization has the object": {to: "ns/b", prepare: func(c *cluster, _ *chart) {
 			c.commit(func(r revision) { r.add("b", "x") })
 			c.settle()
 		}},
-		"a Kustomization is broken": {prepare: func(c *cluster, _ *chart) {
+		"the commit breaks a Kustomization": {state: api.DeletionUndecided, prepare: func(c *cluster, _ *chart) {
 			c.commit(func(r revision) { r.setBroken("b", true) })
 			c.settle()
+		}},
+		"a Kustomization was broken before the release's last run": {prepare: func(c *cluster, _ *chart) {
+			c.commit(func(r revision) { r.setBroken("b", true) })
+			c.settle()
+			c.charts[0].admitted = c.next()
+			c.commit(func(r revision) { r.add("a", "other") })
+			c.settle()
+		}},
+		"the commit changes a suspended Kustomization": {state: api.DeletionUndecided, prepare: func(c *cluster, _ *chart) {
+			c.suspend("b", true)
+			c.commit(func(r revision) { r.add("b", "x") })
+			c.settle()
+		}},
+		"the commit leaves a suspended Kustomization alone": {prepare: func(c *cluster, _ *chart) {
+			c.suspend("b", true)
+			c.commit(func(r revision) { r.add("a", "other") })
+			c.settle()
+		}},
+		"the commit breaks another release": {state: api.DeletionUndecided, prepare: func(c *cluster, q *chart) {
+			q.mark(prune.Stuck, metav1.ConditionFalse, c.now)
 		}},
 		"the former HelmRelease of the same release has the object": {prepare: func(_ *cluster, q *chart) {
 			q.deploy("x")
 			q.Spec.ReleaseName = "hr.p"
 		}},
-		"the wait has timed out": {prepare: func(c *cluster, q *chart) {
+		"the wait has timed out": {state: api.DeletionUndecided, prepare: func(c *cluster, q *chart) {
 			rendering(c, q)
 			c.now = c.now.Add(time.Hour)
 		}},
-		"the other release depends on this one":                {prepare: blockedBy("", "hr.p")},
-		"it depends on a parent that waits for this one":       {prepare: blockedBy(kustomizev1.KustomizationKind, "root")},
-		"it depends on a Kustomization that is about to apply": {prepare: blockedBy(kustomizev1.KustomizationKind, "a"), undecided: true},
+		"the other release depends on this one":                {prepare: blockedBy("", "hr.p"), state: api.DeletionUndecided},
+		"it depends on a parent that waits for this one":       {prepare: blockedBy(kustomizev1.KustomizationKind, "root"), state: api.DeletionUndecided},
+		"it depends on a Kustomization that is about to apply": {prepare: blockedBy(kustomizev1.KustomizationKind, "a"), waits: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c, p, q := withReleases(t)
-			started := c.now
+			request := upgradeTo("x y z", "y z")
+			request.Self = p.HelmRelease
+			request.Run.Started = c.now
 			test.prepare(c, q)
-			x := cliobject.UnstructuredToObjMetadata(manifest("x"))
-			moves := prune.FindMoves(atHead{c}, p.HelmRelease, []prune.ID{x}, started, c.now)
-			maps.Copy(moves.ToRelease, moves.ToKustomization)
-			require.Equal(t, test.to, moves.ToRelease[x.String()])
-			require.Equal(t, test.undecided, moves.Undecided)
+			request.Moves = prune.FindMoves(atHead{c}, request, c.now)
+			x := idsOf("x")[0]
+			require.Equal(t, test.to, request.Moves.ToRelease[x]+request.Moves.ToKustomization[x])
+			plan := prune.PlanRelease(request)
+			require.Equal(t, test.waits, plan.AwaitsPeers)
+			fate, _ := plan.Deletions.Fates().Of("ConfigMap/ns/x")
+			require.Equal(t, test.state, fate.State)
+			require.Equal(t, test.state != "", slices.Contains(plan.Leftovers, x))
 		})
 	}
 }

@@ -48,7 +48,7 @@ func clusterOfRelease(release *api.HelmRelease) target.ClusterRef {
 }
 
 // surveyReleases finds what the HelmReleases have or render, and awaits those that the change at hand has yet to get rendered.
-func (p planner) surveyReleases(state *peerState) {
+func (p planner) surveyReleases(state *peerState, previous RunStart, change sourceChange) {
 	releases := &state.releases
 	*releases = releaseState{all: map[string]*api.HelmRelease{}, listing: map[string][]string{}, renders: map[string]idSet{}}
 	for _, release := range p.snapshot.HelmReleases() {
@@ -56,10 +56,10 @@ func (p planner) surveyReleases(state *peerState) {
 	}
 	var changed map[string]bool
 	if !isDeleted(p.Self) {
-		changed = p.awaitParents(state)
+		changed = p.awaitParents(state, previous, change)
 	}
 	for name := range changed {
-		if live, _ := p.snapshot.HelmRelease(releaseKey(name)); live != nil {
+		if live := p.snapshot.HelmRelease(releaseKey(name)); live != nil {
 			releases.all[name] = live
 		}
 	}
@@ -90,9 +90,12 @@ func (p planner) isOwnRelease(name string) bool {
 	return p.release != nil && name == releaseName(p.release)
 }
 
+// holdsUpgrade reports whether a HelmRelease waits at the gate for this plan.
+func (p planner) holdsUpgrade() bool { return p.release != nil && !p.Run.Applied }
+
 // awaitParents awaits each HelmRelease whose spec, values or chart a peer has yet to apply.
-// It returns those for which a peer has applied one of these at the revision at hand.
-func (p planner) awaitParents(state *peerState) (changed map[string]bool) {
+// It returns those for which a peer has applied one of these at the revision at hand, or since the previous run.
+func (p planner) awaitParents(state *peerState, previous RunStart, change sourceChange) (changed map[string]bool) {
 	readers := p.readersByInput(state.releases)
 	affectedBy := func(objects []string) (names []string) {
 		for _, object := range objects {
@@ -110,19 +113,34 @@ func (p planner) awaitParents(state *peerState) (changed map[string]bool) {
 			continue
 		}
 		changes := p.snapshot.Changes(k)
+		var written []string
 		if changes.Revision == p.SourceRevision || !p.sharesRevisions(k) {
-			for _, name := range affectedBy(changes.Written) {
-				changed[name] = true
-			}
+			written = changes.Written
+		}
+		if previous.Sequence > 0 && state.releases.anyLags() { // a release that has caught up shows what it has
+			written = slices.Concat(written, p.snapshot.WrittenSince(k, previous.Sequence))
+		}
+		for _, name := range affectedBy(written) {
+			changed[name] = true
 		}
 		for _, name := range affectedBy(changes.Pending) {
 			wasStuck := k.Spec.Suspend || p.wasFailing(k.Generation, k.Status.Conditions)
-			if k == p.Self || !wasStuck || p.wasAwaitedAs(name) {
+			if k == p.Self || !wasStuck || p.wasAwaitedAs(name) || change.touches(k) {
 				p.awaitRelease(state, name, p.applyProgress(state, k))
 			}
 		}
 	}
 	return changed
+}
+
+// anyLags reports whether a HelmRelease is suspended or not Ready.
+func (s releaseState) anyLags() bool {
+	for _, release := range s.all {
+		if release.Spec.Suspend || !isReady(release.Generation, release.Status.Conditions) {
+			return true
+		}
+	}
+	return false
 }
 
 // readersByInput maps the name of each object that decides a render to the HelmReleases of this cluster that read it.
@@ -183,6 +201,9 @@ func (p planner) concerns(state *peerState, release *api.HelmRelease, changed bo
 	if release.Spec.Suspend || p.wasFailing(release.Generation, release.Status.Conditions) {
 		return false
 	}
+	if !p.snapshot.Reconciles(release) { // it could be awaited only until it is Ready, which it may never be
+		return false
+	}
 	// A parent that has run again since no longer tells what it changed, but the release's status does.
 	parentName, _ := kubeobj.ParentOf(release)
 	parent := state.all[parentName]
@@ -221,7 +242,7 @@ func (p planner) releaseProgress(state *peerState, release *api.HelmRelease, cha
 	}
 	progress := p.snapshot.ReleaseProgress(release)
 	// The earlier run of a busy release may be waiting for objects that need this upgrade.
-	mayWaitForUs := progress == Applying && p.release != nil
+	mayWaitForUs := progress == Applying && p.holdsUpgrade()
 	blocked := progress.IsUnderWay() && p.isHeldUp(state, dependenciesOf(helmv2.HelmReleaseKind, release.Namespace, release.Spec.DependsOn))
 	if mayWaitForUs || blocked {
 		return Stuck

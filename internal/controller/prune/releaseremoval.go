@@ -31,7 +31,7 @@ func (p planner) releaseRemoval(peers *peerState, claim Claim, going, counted ma
 		return removal, nil
 	}
 	counted[key] = true
-	release, reconciled := p.snapshot.HelmRelease(types.NamespacedName{Namespace: claim.ID.Namespace, Name: claim.ID.Name})
+	release := p.snapshot.HelmRelease(types.NamespacedName{Namespace: claim.ID.Namespace, Name: claim.ID.Name})
 	if release == nil || release.Spec.Suspend {
 		return removal, nil
 	}
@@ -39,10 +39,14 @@ func (p planner) releaseRemoval(peers *peerState, claim Claim, going, counted ma
 	if !installed {
 		return removal, nil
 	}
+	reconciled := p.snapshot.Reconciles(release)
+	removal.HasLeftovers = reconciled && len(release.Status.Leftovers) > 0
 	cluster := clusterOfRelease(release)
 	loss := Loss{Owner: nameOf(claim.ID), OutOf: 1}
 	if reconciled { // helm-controller hands nothing over
 		if takeovers, found := p.successor(peers, cluster, identity, going); found {
+			loss.IDs = parseIDs(release.Status.Leftovers) // they are no part of the release
+			loss.OutOf += len(loss.IDs)
 			removal.Takes = []Loss{loss}
 			return removal, takeovers
 		}
@@ -54,7 +58,7 @@ func (p planner) releaseRemoval(peers *peerState, claim Claim, going, counted ma
 	}
 	loss.OutOf = len(release.Status.Inventory.Entries)
 	var takeovers []takeover
-	guarded := false
+	guarded := removal.HasLeftovers
 	for _, id := range uninstalledWith(release, reconciled) {
 		managed := Claim{Cluster: cluster, ID: id}
 		if reconciled { // helm-controller's uninstall leaves nothing to others
@@ -91,10 +95,13 @@ func (p planner) passesOn(peers *peerState, claim Claim, going map[types.Namespa
 // uninstalledWith returns what the deletion of a HelmRelease deletes. helm-controller does not maintain status.kept.
 func uninstalledWith(release *api.HelmRelease, reconciled bool) []ID {
 	var entries []string
-	for _, entry := range release.Status.Inventory.Entries {
+	for _, entry := range cmp.Or(release.Status.Inventory, &helmv2.ResourceInventory{}).Entries {
 		if !reconciled || !slices.Contains(release.Status.Kept, entry.ID) {
 			entries = append(entries, entry.ID)
 		}
+	}
+	if reconciled {
+		entries = slices.Compact(slices.Sorted(slices.Values(slices.Concat(entries, release.Status.Leftovers))))
 	}
 	return parseIDs(entries)
 }

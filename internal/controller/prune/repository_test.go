@@ -116,6 +116,12 @@ func (r revision) render(dir string) (objects kubeobj.Objects, reads filetree.Re
 	for _, name := range r[dir].objects {
 		objects = append(objects, manifest(name))
 		reads.Files = append(reads.Files, dir+"/"+name+".yaml")
+		for _, value := range r[name].objects { // a HelmRelease's values are in the folder of its name
+			reads.Files = append(reads.Files, name+"/"+value+".yaml")
+		}
+		if releaseOf(name) != "" {
+			reads.Listings = append(reads.Listings, name)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(r[dir].children)) {
 		child := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{

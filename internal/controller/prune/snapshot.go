@@ -23,8 +23,10 @@ type Snapshot interface {
 	Claimants(claim Claim) []*api.Kustomization
 	// FleetMembers returns the Kustomizations that a Fleet has made.
 	FleetMembers(fleet types.NamespacedName) []*api.Kustomization
-	// HelmRelease returns nil if there is none of that name. Reconciled is false for one that is left to another controller.
-	HelmRelease(name types.NamespacedName) (release *api.HelmRelease, reconciled bool)
+	// HelmRelease returns nil if there is none of that name.
+	HelmRelease(name types.NamespacedName) *api.HelmRelease
+	// Reconciles is false for a HelmRelease that is left to another controller.
+	Reconciles(release *api.HelmRelease) bool
 	// RenderedHelmReleases returns the HelmReleases of k's newest complete render.
 	RenderedHelmReleases(k *api.Kustomization) []*api.HelmRelease
 	// HelmReleases returns all of the cluster's. They may lag behind what HelmRelease returns.
@@ -32,10 +34,12 @@ type Snapshot interface {
 	// ReleaseRender returns a release's newest complete render, or nil.
 	ReleaseRender(release *api.HelmRelease) []stages.ChartObject
 	// ReleaseProgress says whether a release will render its present inputs, if its dependencies allow. It is [Applying]
-	// while an earlier run is in the way, and [Settled] for a release that is left to another controller.
+	// while an earlier run is in the way. A release that is left to another controller is [Settled] once it has been upgraded.
 	ReleaseProgress(release *api.HelmRelease) Progress
-	// Changes says what k does to the cluster. It is zero if all HelmReleases are left to another controller.
+	// Changes says what k does to the cluster.
 	Changes(k *api.Kustomization) Changes
+	// WrittenSince names, as [Changes] does, the objects that k has created or changed since a [RunStart.Sequence].
+	WrittenSince(k *api.Kustomization, sequence uint64) []string
 	// SameCluster reports whether two Kustomizations with different spec.kubeConfig are known to act on one cluster.
 	SameCluster(a, b *api.Kustomization) bool
 	// Source describes k's source. It is zero if there is none.
@@ -55,6 +59,8 @@ type Snapshot interface {
 	HasApplied(k *api.Kustomization) bool
 	// Admitted describes the run that k's status has admitted. It is zero if the log lacks that run.
 	Admitted(k *api.Kustomization) RunStart
+	// AppliedBefore describes the last run that k applied before the release's admitted run began. It is zero if the log lacks either.
+	AppliedBefore(k *api.Kustomization, release *api.HelmRelease) RunStart
 
 	// FilesRead lists what k's last render read of its source.
 	FilesRead(k *api.Kustomization) filetree.Reads

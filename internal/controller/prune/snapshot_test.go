@@ -60,6 +60,15 @@ func (c *cluster) HasApplied(k *api.Kustomization) bool { return c.owners[k.Name
 
 func (c *cluster) Admitted(k *api.Kustomization) prune.RunStart { return c.owners[k.Name].admitted }
 
+func (c *cluster) AppliedBefore(k *api.Kustomization, release *api.HelmRelease) prune.RunStart {
+	for _, applied := range slices.Backward(c.owners[k.Name].applies) {
+		if applied.at < c.chartOf(release).admitted {
+			return applied.RunStart
+		}
+	}
+	return prune.RunStart{}
+}
+
 func (c *cluster) FilesRead(k *api.Kustomization) filetree.Reads { return c.owners[k.Name].reads }
 
 func (c *cluster) ChangedFiles(from, to string) ([]filetree.Change, bool) {

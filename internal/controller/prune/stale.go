@@ -2,14 +2,11 @@ package prune
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
@@ -34,6 +31,19 @@ type hold struct {
 
 func (o *staleObject) setState(state api.DeletionState, reason string) {
 	o.DeletionFate = api.DeletionFate{State: state, Reason: reason, Cause: o.Cause, Run: o.Run, Replace: o.Replace, Render: o.Render}
+}
+
+// awaitOwner is for an object that may have moved to one of the peers, which have not settled.
+func (o *staleObject) awaitOwner(peers Progress, awaited []string) {
+	moved := "it may have moved to a Kustomization"
+	if slices.ContainsFunc(awaited, IsRelease) {
+		moved += " or HelmRelease"
+	}
+	if peers.IsUnderWay() {
+		o.setState(api.DeletionWaiting, moved+" that is about to take it")
+		return
+	}
+	o.setState(api.DeletionUndecided, phrase.Clip(moved+" that cannot take it yet: "+strings.Join(awaited, ", "), maxText))
 }
 
 // needsRemembering is false for an object that is pruned at once, with no approval.
@@ -149,34 +159,6 @@ func lostUnchecked(saved api.Fates, inventory []ID) bool {
 		}
 	}
 	return missing > 0
-}
-
-// approve releases what the annotation names, by a code or by an object's name.
-func approve(stale []*staleObject, annotation string) {
-	approvals := strings.FieldsFunc(annotation, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
-	all := slices.Contains(approvals, approvalCode(stale))
-	for _, object := range stale {
-		approved := all || slices.Contains(approvals, nameOf(object.ID))
-		if approved && object.State.NeedsApproval() {
-			object.setState(api.DeletionDue, "approved")
-		}
-	}
-}
-
-// approvalCode is a digest of what is held, and since which run, so that it releases no other set, now or later.
-func approvalCode(stale []*staleObject) string {
-	var lines []string
-	for _, object := range stale {
-		if object.State.NeedsApproval() {
-			lines = append(lines, fmt.Sprintln(object.ID, object.Run, object.takes()))
-		}
-	}
-	if len(lines) == 0 {
-		return ""
-	}
-	slices.Sort(lines)
-	sum := sha256.Sum256([]byte(strings.Join(lines, "")))
-	return hex.EncodeToString(sum[:8])
 }
 
 // group lists the objects by their fate, for the status.

@@ -7,14 +7,12 @@ import (
 	"maps"
 	"slices"
 
-	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
@@ -22,8 +20,9 @@ import (
 // date with the newest run, and masks the names in status.deletions.
 func MaskStatus(env *controller.Env, object controller.Object, run *controller.Run) func(context.Context) error {
 	return func(ctx context.Context) (err error) {
-		status := controller.ApplierOf(object).Runs
-		inventory, deletions := listsOf(object)
+		self := controller.ApplierOf(object)
+		status := self.Runs
+		deletions := self.Deletions
 		_, hasRender := run.Render()
 		isOwn := run.Owner.UID == object.GetUID()
 		needsMasks := hasRender || *deletions != nil
@@ -33,30 +32,12 @@ func MaskStatus(env *controller.Env, object controller.Object, run *controller.R
 		}
 		if secrets.known || status.Masking != nil {
 			secrets.applied = run.Passed(stages.Apply)
-			status.Masking = nextMasking(status.Masking, secrets, inventory, *deletions)
+			status.Masking = nextMasking(status.Masking, secrets, managedNames(object), *deletions)
 		}
 		below, belowErr := maskingOfAll(ctx, env, *deletions)
 		*deletions = (*deletions).Masked(status.Masking, below)
 		return errors.Join(err, belowErr)
 	}
-}
-
-// listsOf returns the names in an object's inventory, and its status.deletions.
-func listsOf(object controller.Object) (inventory []string, deletions **api.Deletions) {
-	var entries []kustomizev1.ResourceRef
-	switch object := object.(type) {
-	case *api.Kustomization:
-		deletions = &object.Status.Deletions
-		if object.Status.Inventory != nil {
-			entries = object.Status.Inventory.Entries
-		}
-	case *api.HelmRelease:
-		deletions = &object.Status.Deletions
-		for i := 0; object.Status.Inventory != nil && i < len(object.Status.Inventory.Entries); i++ {
-			entries = append(entries, kustomizev1.ResourceRef(object.Status.Inventory.Entries[i]))
-		}
-	}
-	return kubeobj.InventoryNames(entries), deletions
 }
 
 // nextMasking decides for each listed object how its name is shown, and whether it holds a secret. The run

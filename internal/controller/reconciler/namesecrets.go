@@ -2,9 +2,12 @@ package reconciler
 
 import (
 	"context"
-	"regexp"
 	"slices"
 	"strings"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
@@ -16,7 +19,7 @@ import (
 // carryNameSecrets hands on the secrets that names in the inventory hold. The run that deletes such an
 // object names it, and may no longer have the secret among its own inputs.
 func carryNameSecrets(ctx context.Context, object controller.Object, previous *controller.Run, inputs *stages.Payloads) error {
-	inventory, _ := listsOf(object)
+	inventory := managedNames(object)
 	known, err := stages.ReadSecrets(ctx, previous.Payloads())
 	if err != nil && !store.Lost(err) {
 		return err
@@ -32,6 +35,17 @@ func carryNameSecrets(ctx context.Context, object controller.Object, previous *c
 	return stages.NameSecretsSlot.Put(ctx, inputs, slices.Compact(slices.Sorted(slices.Values(secrets))))
 }
 
+// managedNames names the objects of the inventory, and a release's leftovers.
+func managedNames(object controller.Object) []string {
+	entries := slices.Clone(controller.ApplierOf(object).Inventory())
+	if release, ok := object.(*api.HelmRelease); ok {
+		for _, id := range release.Status.Leftovers {
+			entries = append(entries, kustomizev1.ResourceRef{ID: id})
+		}
+	}
+	return kubeobj.InventoryNames(entries)
+}
+
 // maskedParts returns what the masks hide of the names. It needs no log.
 func maskedParts(masking *api.Masking, names []string) (parts []string) {
 	for _, name := range names {
@@ -39,8 +53,7 @@ func maskedParts(masking *api.Masking, names []string) (parts []string) {
 		if shown == name {
 			continue
 		}
-		pattern := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(shown), regexp.QuoteMeta(redact.Mask), "(.+)") + "$")
-		if match := pattern.FindStringSubmatch(name); match != nil {
+		if match := redact.Pattern(shown).FindStringSubmatch(name); match != nil {
 			parts = append(parts, match[1:]...)
 		}
 	}

@@ -6,7 +6,8 @@ package holdmark
 import (
 	"context"
 	"slices"
-	"strings"
+
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -22,11 +23,7 @@ func IsSet(live metav1.Object) bool {
 }
 
 // Has reports whether the object is marked with that annotation.
-func Has(live metav1.Object, key string) bool {
-	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == fieldManager && strings.Contains(entry.FieldsV1.String(), key)
-	})
-}
+func Has(live metav1.Object, key string) bool { return kubeobj.IsAnnotatedBy(live, fieldManager, key) }
 
 // Set marks live with an annotation. Live becomes what the API server then has.
 func Set(ctx context.Context, writer client.Writer, live client.Object, key, value string) error {

@@ -7,6 +7,8 @@ type Forecast struct {
 	Upgraded []string `json:"upgraded,omitempty"`
 	// Uninstalled lists the objects of a release that the spec no longer asks for. They go whatever the run renders.
 	Uninstalled []string `json:"uninstalled,omitempty"`
+	// Stranded lists the objects that only failed revisions created. Helm's upgrade forgets them.
+	Stranded []string `json:"stranded,omitempty"`
 	// Hooks lists the live objects that hold data and were hooks of the last revision. Helm deletes one to run it again.
 	Hooks []string `json:"hooks,omitempty"`
 	// Revision and Upgrade are those of the [Setting] that the next install or upgrade has.

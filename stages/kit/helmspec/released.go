@@ -13,6 +13,8 @@ type Released struct {
 	Kept []string `json:"kept,omitempty"`
 	// Marked has the ids of the held objects that are annotated, so that helm-controller would keep them.
 	Marked []string `json:"marked,omitempty"`
+	// Leftovers has the ids of the dropped objects that are still in the cluster.
+	Leftovers []string `json:"leftovers,omitempty"`
 	// Digest identifies the chart, values and post-renderers of a release that is in sync.
 	Digest string `json:"digest,omitempty"`
 	// Actions are what was done, in order. A release that was in sync has none.

@@ -18,11 +18,11 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
-// leftoverTimeout bounds the look into a cluster that may not answer.
-const leftoverTimeout = 5 * time.Second
+// unadoptedTimeout bounds the look into a cluster that may not answer.
+const unadoptedTimeout = 5 * time.Second
 
-// reportFormerLeftover is [reportLeftover] for the release that the last run asked for, if the spec asks for another now.
-func reportFormerLeftover(ctx context.Context, env *controller.Env, release *api.HelmRelease, last *controller.Run) error {
+// reportFormerUnadopted is [reportUnadopted] for the release that the last run asked for, if the spec asks for another now.
+func reportFormerUnadopted(ctx context.Context, env *controller.Env, release *api.HelmRelease, last *controller.Run) error {
 	if last.Owner.UID != release.UID || last.Owner.Generation == release.Generation {
 		return nil
 	}
@@ -34,15 +34,15 @@ func reportFormerLeftover(ctx context.Context, env *controller.Env, release *api
 	former.Spec.HelmReleaseSpec = spec.Release.Spec
 	installed, _ := helmspec.InstalledIdentity(release)
 	if wanted := helmspec.DesiredIdentity(former); wanted != installed && wanted != helmspec.DesiredIdentity(release) {
-		reportLeftover(ctx, env, former)
+		reportUnadopted(ctx, env, former)
 	}
 	return nil
 }
 
-// reportLeftover says so if a HelmRelease leaves the release that it asks for with no owner. That happens
+// reportUnadopted says so if a HelmRelease leaves the release that it asks for with no owner. That happens
 // if it never got as far as adopting the release. A cluster that cannot be asked must not hold it up.
-func reportLeftover(ctx context.Context, env *controller.Env, release *api.HelmRelease) {
-	ctx, cancel := context.WithTimeout(ctx, leftoverTimeout)
+func reportUnadopted(ctx context.Context, env *controller.Env, release *api.HelmRelease) {
+	ctx, cancel := context.WithTimeout(ctx, unadoptedTimeout)
 	defer cancel()
 	wanted := helmspec.DesiredIdentity(release)
 	if !isInstalled(ctx, env, release, wanted) {

@@ -1,0 +1,133 @@
+package e2e
+
+import (
+	"testing"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/apis/meta"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
+)
+
+// awaitLeftovers waits until a release is Ready, and shows that many objects as waiting for a person.
+func (e *team) awaitLeftovers(name string, count int) *api.HelmRelease {
+	e.t.Helper()
+	release := e.helmRelease(name)
+	e.await(release, func() bool {
+		status := release.Status
+		isShown := isTrue(status.Conditions, api.DeletionsHeldCondition) == (count > 0)
+		return isTrue(status.Conditions, meta.ReadyCondition) && isShown && len(status.Leftovers) == count && status.Deletions.CountHeld() == count
+	})
+	return release
+}
+
+func TestObjectsMoveToAReleaseThatDependsOnTheirOwner(t *testing.T) {
+	const after = "dependsOn: [{name: app}]"
+	team := newOwners(t, files{"apps/app.yaml": releaseWith("app", "x, data, gone, stays"), "apps/later.yaml": releaseWith("later", "", after)})
+	team.awaitRelease("later", 1)
+	wantX := team.follows(team.configMap("x"))
+	wantClaim := team.follows(&corev1.PersistentVolumeClaim{ObjectMeta: team.named("data")})
+
+	team.push(files{"apps/app.yaml": releaseWith("app", "stays"), "apps/later.yaml": releaseWith("later", "x, data", after)})
+	team.awaitRelease("later", 2)
+	wantX("", "later")
+	wantClaim("", "later")
+	must(t, team.AwaitGone(t.Context(), team.configMap("gone")))
+	require.Nil(t, team.awaitLeftovers("app", 0).Status.Deletions)
+}
+
+func TestAnObjectLeavesAReleaseForAnOwnerThatCannotRender(t *testing.T) {
+	team := newOwners(t, files{"apps/app.yaml": releaseWith("app", "x, gone, approved")})
+	team.awaitRelease("app", 1)
+	wantOwner := team.follows(team.configMap("x"))
+
+	team.push(files{"apps/app.yaml": releaseWith("app", "approved"), "raw/x.yaml": configMap("x", "1"), "raw/broken.yaml": "kind: ["})
+	team.awaitRelease("app", 2)
+	require.Equal(t, []string{team.expand("NS/raw")}, team.awaitLeftovers("app", 2).Status.Deletions.WaitsFor)
+	team.awaitEvent(team.namespace, api.DeletionsHeldCondition, "cannot take it yet: NS/raw")
+	team.push(nil, "raw/broken.yaml")
+	wantOwner("raw", "")
+	must(t, team.AwaitGone(t.Context(), team.configMap("gone")))
+	team.awaitLeftovers("app", 0)
+
+	team.patch(team.kustomization("raw"), "spec: {suspend: true}")
+	team.push(files{"apps/app.yaml": releaseWith("app", ""), "raw/new.yaml": configMap("new", "1")})
+	team.awaitRelease("app", 3)
+	team.awaitLeftovers("app", 1)
+	require.Contains(t, team.run(t, "approve", team.expand("NS/app")), team.expand("ConfigMap/NS/approved"))
+	must(t, team.AwaitGone(t.Context(), team.configMap("approved")))
+	team.awaitLeftovers("app", 0)
+}
+
+func TestALeftoverOutlastsARemediationAndHoldsItsReleasesRemoval(t *testing.T) {
+	release := func(values string) string {
+		return helmRelease("app", "install: {disableWait: true}", "uninstall: {disableWait: true}",
+			"upgrade: {disableWait: true, remediation: {remediateLastFailure: true}}", "rollback: {disableWait: true}", "values: {"+values+"}")
+	}
+	team := newOwners(t, files{"apps/app.yaml": release("names: [x]")})
+	app := team.awaitRelease("app", 1)
+	wantOwner := team.follows(team.configMap("x"))
+	team.patch(team.kustomization("raw"), "spec: {suspend: true}")
+
+	team.push(files{"apps/app.yaml": release("key: 'not a key'"), "raw/x.yaml": configMap("x", "1")})
+	team.await(app, func() bool { return isTrue(app.Status.Conditions, helmv2.RemediatedCondition) })
+	team.push(files{"apps/app.yaml": release("")})
+	team.awaitLeftovers("app", 1)
+	wantOwner("", "app")
+
+	team.push(nil, "apps/app.yaml")
+	team.awaitEvent(team.namespace, api.DeletionsHeldCondition, "sluice approve NS/apps")
+	team.patch(team.kustomization("raw"), "spec: {suspend: false}")
+	wantOwner("raw", "")
+}
+
+func TestWhatOnlyAFailedRevisionCreatedIsPruned(t *testing.T) {
+	team := newTeam(t, shared, nil)
+	const more = "{{ if .Values.more }}\n" + chartClaim + `
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: added}, data: {value: '1'}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: invalid}, spec: {ports: [{port: 0}]}}
+{{ end }}`
+	team.serveCharts(shop("1.0.0", chartrepo.Files{"templates/more.yaml": more}))
+	team.create(helmRelease("app", noWait))
+	app := team.awaitRelease("app", 1)
+	good := app.Status.LastFinishedRun
+	team.patch(app, "spec: {values: {more: true}}")
+	team.awaitReleaseFailure("app", helmv2.UpgradeFailedReason, "invalid")
+	require.True(t, team.exists(team.configMap("added")))
+	claim := team.unprotectClaim()
+
+	team.run(t, "rollback", team.expand("NS/app"))
+	team.awaitReleaseRolledBack("app", good, "")
+	team.wantConfigMaps("app=1.0.0 default")
+	team.awaitLeftovers("app", 1)
+	require.Equal(t, claim, team.claimUID())
+
+	team.run(t, "approve", team.expand("NS/app"))
+	team.awaitLeftovers("app", 0)
+	require.Empty(t, team.claimUID())
+}
+
+// The test plays helm-controller's part.
+func TestAPruneWaitsForAChangedReleaseThatIsLeftToFlux(t *testing.T) {
+	t.Parallel()
+	own := ownCluster(t)
+	own.run(t, "install")
+	own.serve(t, "--data-dir", own.dataDir)
+	team := newTeam(t, own, files{"apps/a.yaml": configMap("a", "1"), "apps/x.yaml": configMap("x", "1"), "apps/app.yaml": releaseWith("app", "")})
+	team.create(kustomization("apps"))
+	apps := team.awaitReady("apps")
+	wantOwner := team.follows(team.configMap("x"))
+
+	team.push(files{"apps/app.yaml": releaseWith("app", "x")}, "apps/x.yaml")
+	team.await(apps, func() bool { return len(apps.Status.Deletions.In(api.DeletionWaiting)) > 0 })
+	team.patch(team.configMap("x"), "metadata: {labels: {helm.toolkit.fluxcd.io/name: app, helm.toolkit.fluxcd.io/namespace: NS}}")
+	team.patchStatus(team.helmRelease("app"), `status:
+  conditions: [{type: Ready, status: "True", reason: UpgradeSucceeded, message: theirs, observedGeneration: 2, lastTransitionTime: "2020-01-01T00:00:00Z"}]`)
+	wantOwner("", "app")
+	team.awaitPruned("apps")
+}
