@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
@@ -120,7 +121,7 @@ func readChartSecrets(ctx context.Context, payloads *Payloads) (secrets []string
 
 // scalars returns the values in the text. A single value, or malformed YAML, counts as one value.
 func (t ValuesText) scalars(single bool) []string {
-	if !single {
+	if !single && filetree.CheckYAML([]byte(t.Text)) == nil { // no chart is given values that are over a limit
 		var values any
 		if err := yaml.Unmarshal([]byte(t.Text), &values); err == nil {
 			return redact.ScalarsOf(values)

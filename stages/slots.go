@@ -71,6 +71,8 @@ var (
 	DecryptionSlot = declare[Decryption]("decryption", RenderInput|RenderOutput|Exported)
 	// AnswersSlot has all that a chart's templates learned from outside the chart and its values.
 	AnswersSlot = declare[helmspec.Answers]("answers", RenderInput|Exported)
+	// NotesSlot has the output of a chart's NOTES.txt, if there is any, for Helm's record.
+	NotesSlot = declare[string]("notes", 0)
 	// ForecastSlot says what Helm would delete, for the gate. Lookup fills it if there is a cluster.
 	ForecastSlot = declare[helmspec.Forecast]("forecast", PerRun)
 )

@@ -3,6 +3,7 @@ package preview
 import (
 	"cmp"
 	"fmt"
+	"path"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -12,6 +13,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/rollout"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 // fluxNamespace is where the flux command puts an object that names no namespace.
@@ -81,6 +83,25 @@ func (n *node) depth() int {
 		return 0
 	}
 	return n.parent.depth() + 1
+}
+
+// isRecursive reports whether a Kustomization has the source and the path of one above it.
+func (n *node) isRecursive() bool {
+	if n.isRelease() || n.member != nil {
+		return false
+	}
+	for above := n.parent; above != nil; above = above.parent {
+		if above.declared != nil && above.folder() == n.folder() {
+			return true
+		}
+	}
+	return false
+}
+
+// folder names what a Kustomization renders.
+func (n *node) folder() string {
+	spec := &n.inputs.spec.Kustomization
+	return kubeobj.ObjectName(spec.SourceRef.Kind, cmp.Or(spec.SourceRef.Namespace, n.key.Namespace), spec.SourceRef.Name) + path.Clean("/"+spec.Path)
 }
 
 // at returns where a field of the Kustomization was written.

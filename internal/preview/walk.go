@@ -22,6 +22,8 @@ const (
 	MaxDepth = 32
 	// MaxRuns bounds the Kustomizations of one render.
 	MaxRuns = 20_000
+	// MaxRecursive bounds the Kustomizations that render the same folder as one above them. Each may make more.
+	MaxRecursive = 256
 	// maxRenders stops a Kustomization whose output keeps changing its own inputs.
 	maxRenders = 8
 )
@@ -32,6 +34,8 @@ type walk struct {
 	previewer *Previewer
 	results   map[bus.Key]*result
 	clusters  clusterNames
+	// tooMany and tooRecursive say that the walk has passed MaxRuns or MaxRecursive in some round.
+	tooMany, tooRecursive bool
 
 	mu      sync.Mutex
 	fetches map[string]fetch
@@ -97,11 +101,17 @@ func (w *walk) collect(top *node) ([]*node, catalog) {
 	var nodes []*node
 	known := catalog{}
 	byKey := map[bus.Key]*node{top.key: top}
+	recursive := 0
 	var visit func(*node)
 	visit = func(n *node) {
 		nodes = append(nodes, n)
-		if n.depth() > MaxDepth || len(nodes) > MaxRuns {
-			n.problem = n.errorAt("", fmt.Errorf("Flux Kustomizations may nest %d deep, and number %d, at most", MaxDepth, MaxRuns))
+		if n.isRecursive() {
+			recursive++
+		}
+		w.tooMany = w.tooMany || len(nodes) > MaxRuns
+		w.tooRecursive = w.tooRecursive || recursive > MaxRecursive
+		if err := w.checkLimits(n); err != nil {
+			n.problem = n.errorAt("", err)
 		}
 		if result := w.results[n.key]; result != nil && n.problem == "" {
 			known.add(w.destination(n), result.run)
@@ -130,6 +140,18 @@ func (w *walk) collect(top *node) ([]*node, catalog) {
 		}
 	}
 	return nodes, known
+}
+
+// checkLimits lets nothing new start once a limit is passed, or each round would render as much again.
+func (w *walk) checkLimits(n *node) error {
+	surplus := w.tooMany && w.results[n.key] == nil
+	switch {
+	case n.depth() > MaxDepth || surplus:
+		return fmt.Errorf("Flux Kustomizations may nest %d deep, and number %d, at most", MaxDepth, MaxRuns)
+	case w.tooRecursive && n.isRecursive():
+		return fmt.Errorf("it renders the same folder as a Kustomization above it, and %d may do so at most", MaxRecursive)
+	}
+	return nil
 }
 
 // children returns the Flux Kustomizations, and if asked the HelmReleases, in the newest render of n.

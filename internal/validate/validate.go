@@ -12,7 +12,9 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/readiness"
+	"github.com/sluice-gitops/sluice/stages/kit/selector"
 )
 
 // UnsupportedReason is for a field that Sluice does not honour. Fetch gives the same reason for a source's fields.
@@ -45,12 +47,27 @@ func Kustomization(spec *api.KustomizationSpec) []Problem {
 			Message: "an agent does not support live patches, so nothing is applied or pruned",
 		})
 	}
+	for i, rule := range spec.Ignore {
+		problems = append(problems, oversized(rule.Target, fmt.Sprintf("/spec/ignore/%d", i))...)
+	}
 	return append(problems, expressions(spec.HealthCheckExprs, spec.DependsOn)...)
 }
 
 // HelmRelease returns the problems of a HelmRelease's spec.
 func HelmRelease(spec *api.HelmReleaseSpec) []Problem {
-	return expressions(spec.HealthCheckExprs, spec.DependsOn)
+	problems := expressions(spec.HealthCheckExprs, spec.DependsOn)
+	for i := 0; spec.DriftDetection != nil && i < len(spec.DriftDetection.Ignore); i++ {
+		problems = append(problems, oversized(spec.DriftDetection.Ignore[i].Target, fmt.Sprintf("/spec/driftDetection/ignore/%d", i))...)
+	}
+	return problems
+}
+
+// oversized refuses a target whose patterns are too large, since no child process matches them.
+func oversized(target *kustomize.Selector, field string) []Problem {
+	if err := selector.Check(target); err != nil {
+		return []Problem{{Reason: UnsupportedReason, Field: field, Message: fmt.Sprintf("%s: %v", jsondoc.FieldName(field), err)}}
+	}
+	return nil
 }
 
 // expressions finds the CEL expressions that do not compile.

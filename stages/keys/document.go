@@ -18,7 +18,6 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/internal/kustomize"
 	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
 
@@ -49,8 +48,7 @@ func load(source stages.Encrypted) (_ *document, err error) {
 		return nil, fmt.Errorf("it is over the limit of %d MiB", maxDocument>>20)
 	}
 	if source.From == stages.FormatYAML {
-		documents, _ := yamlpos.Documents(string(source.Content)) // sops refuses what does not parse
-		if err := yamlpos.CheckExpansion(documents, kustomize.MaxAliasNodes); err != nil {
+		if err := yamlpos.Check(string(source.Content)); err != nil {
 			return nil, err
 		}
 	}

@@ -52,6 +52,9 @@ func targetOf(text string, target *fluxkustomize.Selector) (*fluxkustomize.Selec
 // selectObjects returns the objects that target selects in the cluster. named is set if the target came from the
 // patch's own document.
 func selectObjects(ctx context.Context, cluster client.Client, target *fluxkustomize.Selector, named bool) ([]*unstructured.Unstructured, error) {
+	if err := selector.Check(target); err != nil {
+		return nil, invalid(err)
+	}
 	pattern, err := jsondiff.NewSelectorRegex(selector.From(target))
 	if err != nil {
 		return nil, invalid(err)

@@ -20,7 +20,7 @@ import (
 // release's next revision, and returns a lookup that acts as the release's user.
 type Survey func(ctx context.Context, job *stages.Job) (helmspec.Setting, helmspec.LookupFunc, error)
 
-// Stage templates the chart once to learn what it asks, and fills [stages.AnswersSlot].
+// Stage templates the chart once to learn what it asks, and fills [stages.AnswersSlot] and [stages.NotesSlot].
 // It also checks the values against the chart's schema, which can refer to others by URL.
 type Stage struct {
 	// Survey is nil where there is no cluster.
@@ -53,7 +53,7 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 	if err != nil {
 		return stages.Result{}, err
 	}
-	violation := dryRun(ctx, release, script)
+	notes, violation := dryRun(ctx, release, script)
 	if unanswered != nil && ctx.Err() == nil {
 		secrets, err := stages.ReadSecrets(ctx, job.Payloads)
 		return stages.Result{}, cmp.Or(err, errors.New(secrets.Redact(unanswered.Error())))
@@ -65,6 +65,11 @@ func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 	}
 	if err := errors.Join(ctx.Err(), stages.AnswersSlot.Put(ctx, job.Payloads, script.Answers)); err != nil {
 		return stages.Result{}, err
+	}
+	if notes != "" {
+		if err := stages.NotesSlot.Put(ctx, job.Payloads, notes); err != nil {
+			return stages.Result{}, err
+		}
 	}
 	if violation == nil {
 		return stages.Result{Summary: summary(script.Answers)}, nil
@@ -104,22 +109,28 @@ func recordingLookup(lookup helmspec.LookupFunc, unanswered *error) helmspec.Loo
 	}
 }
 
-// dryRun templates the chart, so that script records what the templates ask for. It returns only
+// dryRun templates the chart, so that script records what the templates ask for. Its only error is
 // a violation of the schema. The build stage reports all other errors, so that a replay reports them too.
-func dryRun(ctx context.Context, release *helm.Release, script *helm.Script) (violation error) {
+func dryRun(ctx context.Context, release *helm.Release, script *helm.Script) (notes string, violation error) {
+	prepared := prepare(release, script.Answers.Setting)
+	if prepared == nil {
+		return "", nil
+	}
+	if err := release.CheckSchema(script.Answers.Setting, prepared); err != nil {
+		return "", err
+	}
+	_, _ = release.Render(ctx, prepared, script)
+	return prepared.Notes, nil
+}
+
+// prepare returns nil for a chart or values that the build stage will refuse.
+func prepare(release *helm.Release, setting helmspec.Setting) *helm.Prepared {
 	values, err := release.Values()
 	if err != nil {
 		return nil
 	}
-	prepared, err := release.Prepare(script.Answers.Setting, values)
-	if err != nil {
-		return nil
-	}
-	if err := release.CheckSchema(script.Answers.Setting, prepared); err != nil {
-		return err
-	}
-	_, _ = release.Render(ctx, prepared, script)
-	return nil
+	prepared, _ := release.Prepare(setting, values)
+	return prepared
 }
 
 func summary(answers helmspec.Answers) string {

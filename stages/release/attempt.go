@@ -2,11 +2,13 @@ package release
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"helm.sh/helm/v4/pkg/action"
+	"helm.sh/helm/v4/pkg/chart/common"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,6 +24,8 @@ type rendered struct {
 	chart   *chart.Chart
 	values  map[string]any
 	objects manifest
+	// templates are the chart's own, while Helm must not see them.
+	templates []*common.File
 }
 
 // attempt installs or upgrades, and reports whether the run goes on.
@@ -101,7 +105,6 @@ func (r *reconciliation) runAction(ctx context.Context, metadata revisionMetadat
 
 func (r *reconciliation) loadRender(ctx context.Context, answers helmspec.Answers) (render rendered, err error) {
 	render.config = r.configuration(ctx, r.store)
-	render.config.CustomTemplateFuncs = helm.Playback(answers).Functions()
 	render.config.Capabilities, err = helm.Capabilities(answers.Setting)
 	if err != nil {
 		return render, err
@@ -118,7 +121,15 @@ func (r *reconciliation) loadRender(ctx context.Context, answers helmspec.Answer
 	if err == nil && r.isRollback() {
 		err = render.forRollback(answers.Setting)
 	}
-	return render, err
+	if err != nil {
+		return render, err
+	}
+	notes, err := stages.NotesSlot.Get(ctx, r.job.Payloads)
+	if err != nil && !errors.Is(err, stages.ErrEmptySlot) {
+		return render, err
+	}
+	render.hideTemplates(notes)
+	return render, nil
 }
 
 func (r *reconciliation) install(render rendered) error {
@@ -126,7 +137,7 @@ func (r *reconciliation) install(render rendered) error {
 	install := action.NewInstall(render.config)
 	install.ReleaseName = r.desired.Name
 	install.Namespace = r.desired.Namespace
-	install.PostRenderer = render.objects
+	install.PostRenderer = &render
 	install.SkipCRDs = true
 	install.SkipSchemaValidation = true
 	install.Timeout = spec.GetTimeout(r.object.GetTimeout()).Duration
@@ -149,7 +160,7 @@ func (r *reconciliation) upgrade(render rendered) error {
 	upgrade := action.NewUpgrade(render.config)
 	upgrade.Namespace = r.desired.Namespace
 	upgrade.MaxHistory = r.object.GetMaxHistory()
-	upgrade.PostRenderer = render.objects
+	upgrade.PostRenderer = &render
 	upgrade.SkipSchemaValidation = true
 	upgrade.Timeout = spec.GetTimeout(r.object.GetTimeout()).Duration
 	upgrade.WaitStrategy = r.waitStrategy(spec.DisableWait)

@@ -13,7 +13,6 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 
 	"helm.sh/helm/v4/pkg/chart/common/util"
-	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -53,10 +52,8 @@ func (r *reconciliation) admittedSetting(ctx context.Context, answers helmspec.A
 	return helmspec.Setting{Revision: forecast.Revision, Upgrade: forecast.Upgrade}, err
 }
 
-// forRollback leaves Helm nothing to template, since the templates ran for another revision and may fail for this one.
-// It also restores the values that the earlier run had preserved.
+// forRollback restores the values that the earlier run had preserved.
 func (render *rendered) forRollback(setting helmspec.Setting) error {
-	dropTemplates(render.chart)
 	if setting.Preserved == nil {
 		return nil
 	}
@@ -66,11 +63,4 @@ func (render *rendered) forRollback(setting helmspec.Setting) error {
 	}
 	render.values = util.CoalesceTables(render.values, preserved)
 	return nil
-}
-
-func dropTemplates(c *chart.Chart) {
-	c.Templates = nil
-	for _, subchart := range c.Dependencies() {
-		dropTemplates(subchart)
-	}
 }

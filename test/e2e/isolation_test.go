@@ -18,7 +18,7 @@ import (
 // greedyChart takes the memory or the time that its value "word" asks for.
 func greedyChart() chartrepo.Files {
 	return shop("1.0.0", chartrepo.Files{"templates/greedy.yaml": `
-{{- if eq .Values.word "memory" }}{{ $text := "x" }}{{ range until 40 }}{{ $text = print $text $text }}{{ end }}{{ end }}
+{{- if eq .Values.word "memory" }}{{ $all := list }}{{ range until 10000 }}{{ $all = append $all (repeat 4000000 "x") }}{{ end }}{{ end }}
 {{- if eq .Values.word "time" }}{{ $all := until 100000 }}{{ range $all }}{{ range $all }}{{ end }}{{ end }}{{ end }}`})
 }
 
@@ -39,7 +39,7 @@ func TestARenderEndsAtItsLimitsAndStopsNoOther(t *testing.T) {
 	greedy.create(helmRelease("time", "timeout: 5s", "values: {word: time}"))
 	greedy.create(helmRelease("memory", "values: {word: memory}"))
 	greedy.awaitNotReady("keys", stages.LimitReason, "5s of CPU time")
-	greedy.awaitReleaseFailure("time", stages.LimitReason, "5s of CPU time")
+	greedy.awaitReleaseFailure("time", stages.LimitReason, "templates/greedy.yaml: lookup did not end within its 5s of CPU time")
 	failed := greedy.awaitReleaseFailure("memory", stages.LimitReason, "MiB of memory")
 	require.True(t, isTrue(failed.Status.Conditions, meta.StalledCondition))
 

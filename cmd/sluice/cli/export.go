@@ -12,6 +12,7 @@ import (
 	"filippo.io/age"
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/workers"
@@ -22,6 +23,7 @@ import (
 )
 
 type exportOptions struct {
+	children      childFlags
 	store         storeFlags
 	filters       logFilters
 	all, toHead   bool
@@ -49,6 +51,7 @@ Runs that touch a Secret, a secret variable or SOPS are sealed (encrypted) for
 	}
 	flags := command.Flags()
 	options.store.register(flags)
+	options.children.register(flags)
 	flags.StringVarP(&options.filters.owner, "kustomization", "k", "", "export the runs of this Kustomization, as `[namespace/]name`")
 	flags.StringVar(&options.filters.since, "since", "", "export the runs that started from `TIME` on: a month (2026-03), a day, a time, or a duration ago (90m, 7d)")
 	flags.StringVar(&options.filters.until, "until", "", "export the runs that started up to `TIME`; a month or a day is included whole")
@@ -109,7 +112,12 @@ func (o *exportOptions) export(ctx context.Context, ids []string) (output.Export
 	if err != nil {
 		return output.Exported{}, err
 	}
-	export, err := opened.Export(ctx, replay.New(opened.Content, workers.ForReplay()), runs, o.toHead)
+	children, err := o.children.newPool(zap.NewNop())
+	if err != nil {
+		return output.Exported{}, err
+	}
+	defer children.Close()
+	export, err := opened.Export(ctx, replay.New(opened.Content, workers.ForReplay(children)), runs, o.toHead)
 	if err != nil {
 		return output.Exported{}, err
 	}

@@ -6,10 +6,10 @@ import (
 )
 
 // ballastSize is how much the ballast raises the heap size at which the collector runs.
-const ballastSize = 128 << 20
+const ballastSize = 64 << 20
 
 // checkoutGOGC does for a command's children what the ballast does for the command. Their limit of memory bounds it.
-const checkoutGOGC = "400"
+const checkoutGOGC = "200"
 
 // tuneForOneRender prepares the process for a command that renders once and exits. It keeps
 // a GC ballast until done is called, unless the user has tuned the collector.

@@ -9,6 +9,7 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/bus"
@@ -16,14 +17,16 @@ import (
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/workers"
 	"github.com/sluice-gitops/sluice/internal/history/audit"
 	"github.com/sluice-gitops/sluice/internal/history/replay"
+	"github.com/sluice-gitops/sluice/internal/remote/child"
 	"github.com/sluice-gitops/sluice/store"
 )
 
 type replayOptions struct {
-	record recordFlags
-	all    bool
-	with   string
-	format *output.Format
+	record   recordFlags
+	children childFlags
+	all      bool
+	with     string
+	format   *output.Format
 }
 
 func newReplayCommand() *cobra.Command {
@@ -43,6 +46,7 @@ how objects, verdicts and findings would differ.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	options.record.register(command.Flags(), true)
+	options.children.register(command.Flags())
 	command.Flags().BoolVar(&options.all, "all", false, "replay every kept run")
 	command.Flags().StringVar(&options.with, "with", "", "try the changed Kustomization in `FILE` on the run")
 	options.format = outputFlag(command, output.Text, output.JSON)
@@ -66,24 +70,34 @@ how objects, verdicts and findings would differ.`,
 // runSource is a store or a bundle, as replay reads it.
 type runSource struct {
 	*replay.Replayer
-	all   iter.Seq2[store.Run, error]
-	find  func(ctx context.Context, id string) (store.Run, error)
-	close func()
+	all         iter.Seq2[store.Run, error]
+	find        func(ctx context.Context, id string) (store.Run, error)
+	children    *child.Pool
+	closeRecord func()
+}
+
+func (r *runSource) close() {
+	r.children.Close()
+	r.closeRecord()
 }
 
 func (o *replayOptions) open(ctx context.Context, c *output.Console) (*runSource, error) {
+	children, err := o.children.newPool(zap.NewNop())
+	if err != nil {
+		return nil, err
+	}
 	if o.record.bundle != "" {
-		return o.openBundle(c)
+		return o.openBundle(c, children)
 	}
 	opened, err := openAudited(ctx, &o.record.store)
 	if err != nil {
 		return nil, err
 	}
 	log := store.NewLog(opened.Bus)
-	return &runSource{replay.New(opened.Content, workers.ForReplay()), audit.Runs(ctx, log, bus.Key{}), log.Run, opened.Bus.Close}, nil
+	return &runSource{replay.New(opened.Content, workers.ForReplay(children)), audit.Runs(ctx, log, bus.Key{}), log.Run, children, opened.Bus.Close}, nil
 }
 
-func (o *replayOptions) openBundle(c *output.Console) (*runSource, error) {
+func (o *replayOptions) openBundle(c *output.Console, children *child.Pool) (*runSource, error) {
 	reader, err := o.record.openBundle(c.Stderr)
 	if err != nil {
 		return nil, err
@@ -108,7 +122,7 @@ func (o *replayOptions) openBundle(c *output.Console) (*runSource, error) {
 		}
 		return nil, fmt.Errorf("the bundle %s has no run %q; sluice verify --bundle lists its runs", o.record.bundle, id)
 	}
-	return &runSource{replay.New(reader, workers.ForReplay()), all, find, reader.Close}, nil
+	return &runSource{replay.New(reader, workers.ForReplay(children)), all, find, children, reader.Close}, nil
 }
 
 // abbreviates reports whether id is the number before the dash of a run's full id, or a longer prefix of it.

@@ -31,7 +31,8 @@ func (s script) render(ctx context.Context, content *scratch) []render {
 			return err
 		})
 		now := render{step: step, state: maps.Clone(payloads.Digests), written: changes(before, payloads.Digests), err: content.readErr}
-		if failed, ok := errors.AsType[*stages.Failure](err); ok {
+		// A limit that the replay passes says nothing about the record.
+		if failed, ok := errors.AsType[*stages.Failure](err); ok && failed.Reason != stages.LimitReason {
 			now.failure = failure{failed.Reason, err.Error()}
 		} else if now.err == nil {
 			now.err = err

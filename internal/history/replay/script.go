@@ -103,7 +103,7 @@ func (r *Replayer) wholeRender(object bus.Key, inputs map[string]string) (steps 
 }
 
 // isRepeatable reports whether a stage's inputs decided its outcome. A failure with no reason came
-// from the store or the worker. A replay has no limits, so it must not repeat a render that passed one.
+// from the store or the worker. A limit of memory or time depends on the machine.
 func isRepeatable(entry store.Entry) bool {
 	if entry.Outcome == store.Failed {
 		return entry.Reason != "" && entry.Reason != stages.LimitReason

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
@@ -37,7 +38,7 @@ func (f *secretFinder) addValues(ctx context.Context, secrets *provenance.Cluste
 			secrets.Values = append(secrets.Values, strings.Split(strings.Trim(text, "\"'{}\n"), ",")...)
 		}
 		var values any
-		if yaml.Unmarshal([]byte(text), &values) == nil {
+		if filetree.CheckYAML([]byte(text)) == nil && yaml.Unmarshal([]byte(text), &values) == nil {
 			secrets.Values = append(secrets.Values, redact.ScalarsOf(values)...)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/stages"
+	targets "github.com/sluice-gitops/sluice/stages/kit/selector"
 )
 
 // The fields of a target.
@@ -71,6 +72,9 @@ func selectorOf(use *stages.PatchUse) selector {
 }
 
 func matchPattern(c criterion) func(provenance.Identity) bool {
+	if targets.CheckPattern(c.want) != nil { // the build has refused it
+		return func(provenance.Identity) bool { return false }
+	}
 	pattern, err := regexp.Compile("^(?:" + c.want + ")$")
 	return func(i provenance.Identity) bool {
 		if c.field == namespaceField {

@@ -19,14 +19,17 @@ const (
 	maxTime     = 10 * time.Minute
 )
 
+// maxStack ends a recursion long before the memory that its calls hold does. It is enough for a thousand nested templates.
+const maxStack = 8 << 20
+
 const (
 	watchInterval = 10 * time.Millisecond
 	// collectAtPercent is the part of the limit at which the collector does all that it can.
 	collectAtPercent = 85
 )
 
-// timeLimit returns spec.timeout, within bounds.
-func timeLimit(ctx context.Context, payloads *stages.Payloads) time.Duration {
+// allowedTime returns spec.timeout, within bounds.
+func allowedTime(ctx context.Context, payloads *stages.Payloads) time.Duration {
 	spec, _ := stages.SpecSlot.Get(ctx, payloads) // the stage reports that error
 	timeout := spec.Kustomization.Timeout
 	if spec.Release != nil {
@@ -38,8 +41,8 @@ func timeLimit(ctx context.Context, payloads *stages.Payloads) time.Duration {
 	return min(max(timeout.Duration, minTime), maxTime)
 }
 
-// watch exits once the process passes a limit, or has lost its parent. Stop returns the most memory that was in use.
-func watch(memory int64, cpu time.Duration) (stop func() (peak int64)) {
+// watch calls exit once the process passes a limit, or has lost its parent. Stop returns the most memory that was in use.
+func watch(memory int64, cpu time.Duration, exit func(limit)) (stop func() (peak int64)) {
 	debug.SetMemoryLimit(memory * collectAtPercent / 100)
 	debug.SetMaxStack(int(4 * memory)) // so that an endless recursion passes the limit first
 	deadline := cpuTime() + cpu
@@ -58,9 +61,11 @@ func watch(memory int64, cpu time.Duration) (stop func() (peak int64)) {
 			peak = max(peak, memoryInUse())
 			switch {
 			case peak > memory:
-				os.Exit(exitMemory)
+				exit(memoryLimit)
+			case stacksInUse() >= 2*maxStack: // a stack grows by doubling
+				exit(stackLimit)
 			case cpuTime() > deadline, os.Getppid() != parent:
-				os.Exit(exitTime)
+				exit(timeLimit)
 			}
 		}
 	}()
@@ -76,6 +81,12 @@ func memoryInUse() int64 {
 	}
 	metrics.Read(samples)
 	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64() - samples[2].Value.Uint64())
+}
+
+func stacksInUse() uint64 {
+	samples := []metrics.Sample{{Name: "/memory/classes/heap/stacks:bytes"}}
+	metrics.Read(samples)
+	return samples[0].Value.Uint64()
 }
 
 func cpuTime() time.Duration {

@@ -79,7 +79,7 @@ func (p *Pool) Run(ctx context.Context, stage stages.Name, job *stages.Job, extr
 	key := fmt.Sprintln(stage, job.Kind, job.Namespace, job.Name)
 	_, large := p.large.Get(key)
 	response, err := p.try(ctx, stage, job, extra, large)
-	if errors.Is(err, errMemory) && !large {
+	if passed, ok := errors.AsType[*limitError](err); ok && passed.Limit == memoryLimit && !large {
 		response, err = p.try(ctx, stage, job, extra, true)
 	}
 	if response.PeakMemory > p.memoryOf(&ticket{}) {
@@ -95,15 +95,24 @@ func (p *Pool) Run(ctx context.Context, stage stages.Name, job *stages.Job, extr
 
 // explainLimit turns a limit that a child has passed into the run's failure.
 func (p *Pool) explainLimit(ctx context.Context, stage stages.Name, job *stages.Job, err error) error {
-	switch {
-	case errors.Is(err, errMemory):
-		return stages.Fail(stages.LimitReason, fmt.Errorf("%s needs more than the %d MiB of memory that one render may use: make the input smaller, or raise --render-memory",
-			stage, p.memoryOf(&ticket{large: true})>>20))
-	case errors.Is(err, errTime):
-		return stages.Fail(stages.LimitReason, fmt.Errorf("%s did not end within its %s of CPU time: make the input smaller, or raise spec.timeout, up to %s",
-			stage, timeLimit(ctx, job.Payloads), maxTime))
+	passed, ok := errors.AsType[*limitError](err)
+	if !ok {
+		return err
 	}
-	return err
+	switch passed.Limit {
+	case memoryLimit:
+		err = fmt.Errorf("%s needs more than the %d MiB of memory that one render may use: make the input smaller, or raise --render-memory",
+			stage, p.memoryOf(&ticket{large: true})>>20)
+	case timeLimit:
+		err = fmt.Errorf("%s did not end within its %s of CPU time: make the input smaller, or raise spec.timeout, up to %s",
+			stage, allowedTime(ctx, job.Payloads), maxTime)
+	case stackLimit:
+		err = fmt.Errorf("%s needs more than the %d MiB of stack that one render may use: look for a template that calls itself without end", stage, maxStack>>20)
+	}
+	if passed.File != "" {
+		err = fmt.Errorf("%s: %w", passed.File, err)
+	}
+	return stages.Fail(stages.LimitReason, err)
 }
 
 func (p *Pool) memoryOf(job *ticket) int64 {

@@ -59,6 +59,7 @@ func act(ctx context.Context, name stages.Name, input []byte, parent child.Paren
 		runtime.KeepAlive(held)
 		return err
 	case "recurse":
+		stages.WorkOn(ctx, "a.yaml")
 		return act(ctx, name, input, parent, job)
 	case "spin":
 		_, err := parent.Ask([]byte(strconv.Itoa(os.Getpid())))
@@ -174,7 +175,7 @@ func TestTheLimitOfMemory(t *testing.T) {
 	require.EqualValues(t, 1, tries, "and gets the room at once next time")
 
 	_, err = pool.Run(t.Context(), "recurse", newJob("a"), child.Extra{})
-	requireFailure(t, err, stages.LimitReason, "192 MiB")
+	requireFailure(t, err, stages.LimitReason, "a.yaml: recurse needs more than the ")
 }
 
 func TestTheLimitOfCPUTime(t *testing.T) {

@@ -2,6 +2,7 @@ package child
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,11 +14,6 @@ import (
 	"syscall"
 
 	"github.com/sluice-gitops/sluice/stages"
-)
-
-var (
-	errMemory = errors.New("the child has passed its limit of memory")
-	errTime   = errors.New("the child has passed its limit of CPU time")
 )
 
 // Command says how to start a child.
@@ -35,6 +31,8 @@ type process struct {
 	jobs    *rpc.Client
 	calls   *Calls
 	exited  chan struct{}
+	// passed is set before exited is closed, if the child has ended itself at a limit.
+	passed *limitError
 }
 
 func (c Command) start() (*process, error) {
@@ -48,21 +46,28 @@ func (c Command) start() (*process, error) {
 		return nil, errors.Join(err, jobs.Close())
 	}
 	defer childsCalls.Close()
+	limits, childsLimits, err := socketPair()
+	if err != nil {
+		return nil, errors.Join(err, jobs.Close(), calls.Close())
+	}
+	defer childsLimits.Close()
 	p := &process{jobs: rpc.NewClient(jobs), calls: &Calls{}, exited: make(chan struct{})}
 	// The child's output is dropped, since a library's warning may quote a secret.
 	// Its own process group keeps the terminal's interrupt from it, so that it ends only when its job does.
 	p.command = &exec.Cmd{
 		Path: c.Path, Args: c.Args, Env: append(os.Environ(), c.Env...),
-		ExtraFiles: []*os.File{childsJobs, childsCalls}, SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
+		ExtraFiles: []*os.File{childsJobs, childsCalls, childsLimits}, SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	}
 	server := rpc.NewServer()
 	if err := errors.Join(server.Register(p.calls), p.command.Start()); err != nil {
-		return nil, errors.Join(fmt.Errorf("starting a process to render in: %w", err), jobs.Close(), calls.Close())
+		return nil, errors.Join(fmt.Errorf("starting a process to render in: %w", err), jobs.Close(), calls.Close(), limits.Close())
 	}
 	go server.ServeConn(calls)
 	go func() {
 		_ = p.command.Wait() // run reads the exit status
 		_ = p.jobs.Close()
+		_ = json.NewDecoder(limits).Decode(&p.passed) // most children write nothing
+		_ = limits.Close()
 		close(p.exited)
 	}()
 	return p, nil
@@ -132,15 +137,13 @@ func (p *process) run(ctx context.Context, job *stages.Job, extra Extra, request
 }
 
 func (p *process) whyEnded(ctx context.Context) error {
-	switch state := p.command.ProcessState; {
+	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case state.ExitCode() == exitMemory:
-		return errMemory
-	case state.ExitCode() == exitTime:
-		return errTime
+	case p.passed != nil:
+		return p.passed
 	default:
-		return fmt.Errorf("the process that rendered has ended: %s", state)
+		return fmt.Errorf("the process that rendered has ended: %s", p.command.ProcessState)
 	}
 }
 

@@ -13,13 +13,26 @@ import (
 const (
 	jobsDescriptor = iota + 3
 	callsDescriptor
+	limitDescriptor
 )
 
-// The exit statuses of a child that has passed a limit.
+// limit is what a child can run out of.
+type limit string
+
 const (
-	exitMemory = 90
-	exitTime   = 91
+	memoryLimit limit = "memory"
+	timeLimit   limit = "CPU time"
+	stackLimit  limit = "stack"
 )
+
+// limitError is what a child writes to its last descriptor, as JSON, before it ends itself.
+type limitError struct {
+	Limit limit `json:"limit"`
+	// File is the last that the stage has named to [stages.WorkOn], if any.
+	File string `json:"file"`
+}
+
+func (e *limitError) Error() string { return "the child has passed its limit of " + string(e.Limit) }
 
 // Request is a job, as the parent sends it.
 type Request struct {

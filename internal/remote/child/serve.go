@@ -2,10 +2,14 @@ package child
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/rpc"
+	"os"
 	"runtime/debug"
+	"sync/atomic"
 
 	"github.com/sluice-gitops/sluice/stages"
 )
@@ -40,12 +44,13 @@ type StageFunc func(name stages.Name, input []byte, parent Parent) (stages.Stage
 func Serve(stageFor StageFunc) error {
 	jobs, jobsErr := connectionAt(jobsDescriptor)
 	calls, callsErr := connectionAt(callsDescriptor)
-	if err := errors.Join(jobsErr, callsErr); err != nil {
+	limits, limitsErr := connectionAt(limitDescriptor)
+	if err := errors.Join(jobsErr, callsErr, limitsErr); err != nil {
 		return fmt.Errorf("only sluice itself can start this command: %w", err)
 	}
 	parent := Parent{rpc.NewClient(calls)}
 	server := rpc.NewServer()
-	if err := server.Register(&Jobs{stageFor: stageFor, parent: parent, content: stages.CacheTrees(parent)}); err != nil {
+	if err := server.Register(&Jobs{stageFor: stageFor, parent: parent, content: stages.CacheTrees(parent), limits: limits}); err != nil {
 		return err
 	}
 	server.ServeConn(jobs)
@@ -57,16 +62,28 @@ type Jobs struct {
 	stageFor StageFunc
 	parent   Parent
 	content  stages.Content
+	limits   io.Writer
+}
+
+// maxFileName keeps a child's last message within a socket's buffer.
+const maxFileName = 1024
+
+// exit ends the process at once, and tells the parent why.
+func (j *Jobs) exit(passed limit, file string) {
+	_ = json.NewEncoder(j.limits).Encode(limitError{Limit: passed, File: file[:min(len(file), maxFileName)]}) // the parent may be gone
+	os.Exit(1)
 }
 
 // Run does one job. Its context never ends, since the parent kills the process instead.
 func (j *Jobs) Run(request Request, response *Response) error {
-	ctx := context.Background()
+	var file atomic.Pointer[string]
+	file.Store(new(""))
+	ctx := stages.WithProgress(context.Background(), func(name string) { file.Store(&name) })
 	job := &stages.Job{
 		Run: request.Run, Kind: request.Kind, Namespace: request.Namespace, Name: request.Name, Revision: request.Revision,
 		Payloads: stages.NewPayloads(j.content, request.Digests),
 	}
-	stopWatching := watch(request.Memory, timeLimit(ctx, job.Payloads))
+	stopWatching := watch(request.Memory, allowedTime(ctx, job.Payloads), func(passed limit) { j.exit(passed, *file.Load()) })
 	defer func() {
 		if value := recover(); value != nil {
 			response.setError(stages.Fail("Panic", fmt.Errorf("%s panicked: %v", request.Stage, value)))

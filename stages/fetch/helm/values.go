@@ -26,6 +26,7 @@ func (f *fetcher) mergeValuesFiles(ctx context.Context, into *chart.Chart, spec 
 		return nil, nil
 	}
 	values := map[string]any{}
+	var budget chartBudget
 	for i, name := range spec.ValuesFiles {
 		text, err := read(name)
 		switch missing := errors.Is(err, fs.ErrNotExist); {
@@ -34,6 +35,9 @@ func (f *fetcher) mergeValuesFiles(ctx context.Context, into *chart.Chart, spec 
 		case missing:
 			return nil, failure.Newf(sourcespec.ValuesFilesReason, "spec.valuesFiles[%d]: %w", i, err)
 		case err != nil:
+			return nil, err
+		}
+		if err := budget.addYAML(name, text); err != nil {
 			return nil, err
 		}
 		own, err := common.ReadValues(text)

@@ -70,7 +70,8 @@ func Repeating(earlier helmspec.Answers, version string, lookup helmspec.LookupF
 // Functions returns what takes the place of Helm's own template functions.
 func (s *Script) Functions() template.FuncMap {
 	all := sprig.TxtFuncMap()
-	functions := template.FuncMap{lookupFunction: s.lookUp, "keys": sortedKeys, "values": sortedValues}
+	functions := limitedFunctions(all)
+	maps.Copy(functions, template.FuncMap{lookupFunction: s.lookUp, "keys": sortedKeys, "values": sortedValues})
 	for name := range strings.FieldsSeq(volatileFunctions) {
 		function := reflect.ValueOf(all[name])
 		functions[name] = reflect.MakeFunc(function.Type(), func(arguments []reflect.Value) []reflect.Value {

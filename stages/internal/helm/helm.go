@@ -42,7 +42,7 @@ type Release struct {
 func Load(ctx context.Context, job *stages.Job) (*Release, error) {
 	Silence()
 	spec, specErr := stages.ReadSpec(ctx, job.Payloads)
-	tree, treeErr := stages.TreeSlot.Get(ctx, job.Payloads)
+	tree, treeErr := stages.ReadTree(ctx, job.Payloads)
 	if err := errors.Join(specErr, treeErr); err != nil {
 		return nil, err
 	}
@@ -53,6 +53,7 @@ func Load(ctx context.Context, job *stages.Job) (*Release, error) {
 	if err := r.readFiles(ctx, job.Payloads.Content, tree); err != nil {
 		return nil, err
 	}
+	stages.WorkOn(ctx, r.pathOf("/Chart.yaml"))
 	loaded, err := r.Chart()
 	if err != nil {
 		return nil, err

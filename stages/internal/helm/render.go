@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
+	"slices"
 	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/common"
@@ -15,11 +17,18 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
 
+	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 )
 
+// NotesFile is the template whose output Helm keeps as a release's notes.
+const NotesFile = "templates/NOTES.txt"
+
 // Prepared is a chart without the subcharts that its values turn off, ready for one render.
 type Prepared struct {
+	// Notes is the output of [NotesFile], once the render has succeeded.
+	Notes string
+
 	chart *chart.Chart
 	// supplied are the values that Helm would store with the release.
 	supplied map[string]any
@@ -44,7 +53,7 @@ func (r *Release) Prepare(setting helmspec.Setting, values map[string]any) (*Pre
 	if err := chartutil.ProcessDependencies(loaded, values); err != nil {
 		return nil, fmt.Errorf("Chart.yaml: dependencies: %w", err)
 	}
-	return &Prepared{loaded, values}, nil
+	return &Prepared{chart: loaded, supplied: values}, nil
 }
 
 // CRDFiles returns the files of the crds folders, by Helm's name for them.
@@ -72,10 +81,26 @@ func (r *Release) Render(ctx context.Context, prepared *Prepared, script *Script
 	if err != nil {
 		return nil, err
 	}
-	files, err := engine.Engine{CustomTemplateFuncs: script.Functions()}.RenderWithContext(ctx, prepared.chart, scope)
-	if err != nil {
-		return nil, errors.New(strings.Join(strings.Fields(err.Error()), " ")) // Helm breaks its errors into lines
+	functions := script.Functions()
+	functions[markerFunction] = func(marker string) string {
+		stages.WorkOn(ctx, r.pathOf(strings.TrimSuffix(marker, markerSuffix)))
+		return ""
 	}
-	maps.DeleteFunc(files, func(name, _ string) bool { return strings.HasSuffix(name, "NOTES.txt") })
+	addMarkers(prepared.chart)
+	files, err := engine.Engine{CustomTemplateFuncs: functions}.RenderWithContext(ctx, prepared.chart, scope)
+	if err != nil {
+		return nil, errors.New(shorten(strings.Join(strings.Fields(err.Error()), " "))) // Helm breaks its errors into lines
+	}
+	size := 0
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		size += len(files[name])
+		if size > MaxOutput {
+			return nil, fmt.Errorf("%s: a chart's templates may make %d MiB of text at most", r.pathOf(name), MaxOutput>>20)
+		}
+	}
+	prepared.Notes = files[path.Join(prepared.chart.Name(), NotesFile)]
+	maps.DeleteFunc(files, func(name, _ string) bool {
+		return strings.HasSuffix(name, path.Base(NotesFile)) || strings.HasSuffix(name, markerSuffix)
+	})
 	return files, nil
 }

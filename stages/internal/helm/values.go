@@ -93,6 +93,9 @@ func (r *Release) badLayer(l layer, err error) error {
 // mergeOver merges the layer over values, which it may modify.
 func (l layer) mergeOver(values map[string]any) (map[string]any, error) {
 	if l.reference.TargetPath == "" {
+		if err := filetree.CheckYAML([]byte(l.text)); err != nil {
+			return nil, err
+		}
 		own, err := common.ReadValues([]byte(l.text))
 		if err != nil {
 			return nil, l.unreadable()

@@ -17,6 +17,9 @@ const MaxInclusions = 10_000
 // accumulate loads a kustomization's resources, generators and components into acc.
 func (r *Render) accumulate(l *level, acc *accumulator) error {
 	k := &l.Kustomization
+	if err := r.checkObjectCount(l); err != nil {
+		return err
+	}
 	for i, entry := range k.Resources {
 		if err := r.addResource(l, acc, entry, l.entry("resources", i)); err != nil {
 			return err
@@ -46,7 +49,7 @@ func (r *Render) include(parent *level, acc *accumulator, entry string, inclusio
 		return fmt.Errorf("bases and components may nest %d deep at most", MaxNesting)
 	}
 	if len(r.openedFolders) >= MaxInclusions {
-		return fmt.Errorf("a run may include bases and components %d times at most", MaxInclusions)
+		return fmt.Errorf("a run may include bases and components %d times at most%.0w", MaxInclusions, errTooLarge)
 	}
 	l, err := r.openLevel(parent, entry, inclusion)
 	if err != nil {

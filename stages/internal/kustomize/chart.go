@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
 
 // templateAnnotation is on each object while Helm's post-renderers run, so a patch can see it.
@@ -86,6 +87,9 @@ func (r *Render) loadChartDocument(own *accumulator, document ChartDocument) err
 // as the Kubernetes client does.
 func (r *Render) parseChartDocument(document ChartDocument) ([]*resource.Resource, error) {
 	if !document.Part.PostRendered(r.spec.Release) {
+		if err := yamlpos.Check(document.Text); err != nil {
+			return nil, err
+		}
 		encoded, err := yaml.YAMLToJSON([]byte(document.Text))
 		if err != nil || string(encoded) == "null" {
 			return nil, err

@@ -76,6 +76,9 @@ func (r *Render) readLevel(file string, decode func(*types.Kustomization, []byte
 	if err != nil {
 		return nil, err
 	}
+	if err := yamlpos.Check(text); err != nil {
+		return nil, fileError(file, 0, "%w", err)
+	}
 	l := &level{Dir: folderOf(file), File: file, Places: map[string]place{}}
 	documents, syntaxErr := yamlpos.Documents(text)
 	if len(documents) > 0 {

@@ -6,6 +6,8 @@ import (
 	goyaml "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/yaml"
+
+	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
 
 // link is an entry of a kustomization that can be remote, or can lead to a remote entry.
@@ -53,7 +55,7 @@ func (l *links) addSources(field string, files []string) {
 // kustomizationLinks returns nothing for malformed text. The build reports that error.
 func kustomizationLinks(text string) (found links) {
 	var k types.Kustomization
-	if err := yaml.Unmarshal([]byte(text), &k); err != nil {
+	if yamlpos.Check(text) != nil || yaml.Unmarshal([]byte(text), &k) != nil {
 		return nil
 	}
 	found.add(toResource, "resources", k.Resources...)
@@ -101,6 +103,9 @@ type pluginFiles struct {
 }
 
 func pluginLinks(text string) (found links) {
+	if yamlpos.Check(text) != nil {
+		return nil
+	}
 	for decoder := goyaml.NewDecoder(strings.NewReader(text)); ; {
 		var config pluginFiles
 		if err := decoder.Decode(&config); err != nil {

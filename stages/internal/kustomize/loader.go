@@ -10,6 +10,7 @@ import (
 
 	"sigs.k8s.io/kustomize/api/ifc"
 
+	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 )
 
@@ -112,6 +113,7 @@ func (loader) Repo() string { return "" }
 func (loader) Cleanup() error { return nil }
 
 func (r *Render) read(file string) ([]byte, error) {
+	stages.WorkOn(r.ctx, file)
 	content, err := r.tree.Read(r.ctx, r.content, file)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		r.storeErr = fmt.Errorf("reading %s: %w", file, err)

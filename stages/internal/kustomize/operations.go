@@ -29,10 +29,8 @@ func operations(text string) []json.RawMessage {
 	if err := json.Unmarshal([]byte(text), &list); err == nil { // not all JSON is YAML
 		return list
 	}
-	if strings.Contains(text, "*") { // only text with a * can have an alias
-		if documents, _ := yamlpos.Documents(text); yamlpos.CheckExpansion(documents, MaxAliasNodes) != nil {
-			return nil
-		}
+	if yamlpos.Check(text) != nil {
+		return nil
 	}
 	if err := yaml.Unmarshal([]byte(text), &list); err != nil {
 		return nil

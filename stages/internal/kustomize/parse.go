@@ -2,9 +2,6 @@ package kustomize
 
 import (
 	"errors"
-	"fmt"
-	"regexp"
-	"slices"
 	"strings"
 
 	"sigs.k8s.io/kustomize/api/resource"
@@ -13,28 +10,13 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
 
-// MaxAliasNodes bounds what YAML aliases may add to one file.
-const MaxAliasNodes = 500_000
-
-// MaxDepth bounds how deep the maps and lists of an object go. kyaml's time grows faster than the square of the depth.
-const MaxDepth = 500
-
-var mayHaveAnchor = regexp.MustCompile(`(^|[\s\[{,:?])&[\w-]`)
+// largeFile is the size from which a file's first document is tried alone, so that a stray file of data is refused cheaply.
+const largeFile = 1 << 20
 
 // parse reads the objects in text, with no position in its errors.
 func (r *Render) parse(text string) (resources []*resource.Resource, err error) {
-	// kyaml expands aliases without a bound, and overflows the stack on a cycle.
-	if strings.Contains(text, "*") && mayHaveAnchor.MatchString(text) {
-		documents, _ := yamlpos.Documents(text)
-		if err := yamlpos.CheckExpansion(documents, MaxAliasNodes); err != nil {
-			return nil, err
-		}
-	}
-	if mayBeDeep(text) {
-		documents, _ := yamlpos.Documents(text)
-		if slices.ContainsFunc(documents, func(document *yaml.Node) bool { return isDeeperThan(document, MaxDepth) }) {
-			return nil, fmt.Errorf("an object may nest %d deep at most", MaxDepth)
-		}
+	if err := yamlpos.Check(text); err != nil {
+		return nil, err
 	}
 	err = catchPanic(func() (err error) {
 		resources, err = r.factory.RF().SliceFromBytes([]byte(text))
@@ -43,26 +25,13 @@ func (r *Render) parse(text string) (resources []*resource.Resource, err error) 
 	return resources, err
 }
 
-// mayBeDeep spares nearly all files a second parse. It adds a line's indentation to the brackets that are open.
-func mayBeDeep(text string) bool {
-	open := 0
-	for line := range strings.Lines(text) {
-		indentation := len(line) - len(strings.TrimLeft(line, " -?"))
-		opened := strings.Count(line, "{") + strings.Count(line, "[")
-		if indentation+open+opened > MaxDepth/2 {
-			return true
-		}
-		open = max(0, open+opened-strings.Count(line, "}")-strings.Count(line, "]"))
-	}
-	return false
-}
-
-func isDeeperThan(node *yaml.Node, depth int) bool {
-	return depth < 0 || slices.ContainsFunc(node.Content, func(child *yaml.Node) bool { return isDeeperThan(child, depth-1) })
-}
-
 // parseFile reads the objects in a file's text.
 func (r *Render) parseFile(file, text string) ([]*resource.Resource, error) {
+	if first, _, hasMore := strings.Cut(text, "\n---\n"); hasMore && len(text) > largeFile {
+		if _, err := r.parseFile(file, first+"\n"); err != nil {
+			return nil, err
+		}
+	}
 	resources, err := r.parse(text)
 	if err != nil {
 		line, problem := diagnose(text, err)
@@ -74,12 +43,12 @@ func (r *Render) parseFile(file, text string) ([]*resource.Resource, error) {
 // diagnose returns where and why text is not a list of objects. Kustomize's own error has no line, or
 // counts lines from the start of the document.
 func diagnose(text string, cause error) (line int, problem string) {
+	if limit, passed := errors.AsType[yamlpos.LimitError](cause); passed {
+		return 0, limit.Error()
+	}
 	documents, err := yamlpos.Documents(text)
 	if syntax, ok := errors.AsType[*yamlpos.SyntaxError](err); ok {
 		return syntax.Line, "invalid YAML: " + syntax.Problem
-	}
-	if errors.Is(cause, yamlpos.ErrExpansion) {
-		return 0, cause.Error()
 	}
 	for _, document := range documents {
 		kind := yamlpos.Text(document, "kind")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/selector"
 )
 
 var errNotInBuild = errors.New("is not in the build at this point")
@@ -177,6 +178,9 @@ func (q patchRequest) isJSON6902(text string) bool {
 // selectObjects returns what a target selects, or else what the documents name.
 func selectObjects(s *step, target *types.Selector, documents []*resource.Resource) ([]*object, error) {
 	if target != nil {
+		if err := selector.Check(toFlux(target)); err != nil {
+			return nil, err
+		}
 		all := asResMap(s.acc.objects...)
 		resources, err := all.Select(*target)
 		if err != nil {

@@ -1,8 +1,8 @@
 package kustomize
 
 import (
+	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 
 	"sigs.k8s.io/kustomize/api/resource"
@@ -27,6 +27,7 @@ type step struct {
 }
 
 func (r *Render) begin(l *level, acc *accumulator, kind stages.StepKind, at place) *step {
+	stages.WorkOn(r.ctx, cmp.Or(at.At.Path(), l.File))
 	return &step{
 		Step:  stages.Step{Stage: r.stage, Kind: kind, Field: at.Field, At: at.At, Sees: acc.first, Within: l.within},
 		place: at,
@@ -87,7 +88,7 @@ func (s *step) compare(o *object, now map[string]any) {
 // create adds a new object to the step's accumulator.
 func (r *Render) create(s *step, res *resource.Resource, file string) error {
 	if r.nextID >= MaxObjects {
-		return fmt.Errorf("a run may hold %d objects at most, and %s adds more", MaxObjects, file)
+		return tooManyObjects(file)
 	}
 	o := &object{id: r.nextID, file: file, res: res, key: keyOf(res), seen: r.snapshot(res)}
 	if err := s.acc.add(o); err != nil {

@@ -19,9 +19,6 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
-// MaxObjects bounds the objects of one run.
-const MaxObjects = 100_000
-
 // Render is one stage's part of a kustomize build. The phases of a build are, in order:
 //
 //   - the build stage: [Render.Load].
@@ -89,6 +86,9 @@ func Run(ctx context.Context, job *stages.Job, stage stages.Name, work func(*Ren
 	}
 	if failure == nil {
 		r.trace.Order = ids(r.acc.objects)
+	}
+	if errors.Is(failure, errTooLarge) {
+		r.trace = stages.Trace{} // to store it would cost more than the build did
 	}
 	if err := stages.TraceSlot(stage).Put(ctx, job.Payloads, r.trace); err != nil {
 		return stages.Trace{}, err

@@ -1,4 +1,5 @@
-// Package selector converts a Kustomization's targets to the selectors that Flux's ssa package takes. See [From].
+// Package selector converts a Kustomization's targets to the selectors that Flux's ssa package takes, and bounds
+// their regular expressions. See [From] and [Check].
 package selector
 
 import (

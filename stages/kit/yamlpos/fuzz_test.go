@@ -13,7 +13,7 @@ func FuzzEveryKeyHasALine(f *testing.F) {
 	f.Add("a: &x [*x]\nb: &y {<<: *y}\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		documents, err := Documents(text)
-		if err != nil || CheckExpansion(documents, 10_000) != nil {
+		if err != nil || checkExpansion(documents) != nil {
 			return
 		}
 		lines := strings.Split(text, "\n")

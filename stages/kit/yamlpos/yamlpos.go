@@ -2,7 +2,6 @@
 package yamlpos
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -162,45 +161,4 @@ func EntryLine(lines []string, line int) int {
 		}
 	}
 	return line
-}
-
-// ErrExpansion means that aliases make a document endless, or far larger than its text.
-var ErrExpansion = errors.New("its aliases refer to themselves or expand too far")
-
-// maxAliasText bounds the bytes of text that aliases may add.
-const maxAliasText = 32 << 20
-
-// CheckExpansion returns [ErrExpansion], with the limit, if aliases add more than maxNodes nodes to documents, or too much text.
-func CheckExpansion(documents []*yaml.Node, maxNodes int) error {
-	nodes := 0
-	text := 0
-	var visit func(node *yaml.Node, aliases int) bool
-	visit = func(node *yaml.Node, aliases int) bool {
-		if aliases > 0 {
-			nodes++
-			text += len(node.Value)
-		}
-		if nodes > maxNodes || text > maxAliasText || aliases > maxMerges*maxMerges {
-			return false
-		}
-		if node.Kind == yaml.AliasNode {
-			return visit(node.Alias, aliases+1)
-		}
-		for _, child := range node.Content {
-			if !visit(child, aliases) {
-				return false
-			}
-		}
-		return true
-	}
-	for _, document := range documents {
-		switch {
-		case visit(document, 0):
-		case text > maxAliasText:
-			return fmt.Errorf("%w (the limit is %d MiB of text)", ErrExpansion, maxAliasText>>20)
-		default:
-			return fmt.Errorf("%w (the limit is %d nodes)", ErrExpansion, maxNodes)
-		}
-	}
-	return nil
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/failure"
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/semverrange"
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/session"
+	"github.com/sluice-gitops/sluice/stages/kit/selector"
 )
 
 // ChartLayer is Helm's. A chart's tag has "_" for the "+" of its version.
@@ -111,6 +112,7 @@ func (r Client) Resolve(ref sourcev1.OCIRepositoryRef, isChart bool) (artifact n
 
 func (r Client) highestTag(ref sourcev1.OCIRepositoryRef, isChart bool) (string, error) {
 	filter, err := regexp.Compile(ref.SemverFilter)
+	err = cmp.Or(err, selector.CheckPattern(ref.SemverFilter))
 	if err != nil {
 		return "", failure.Newf(sourcev1.ReadOperationFailedReason, "spec.ref.semverFilter: %w", err)
 	}

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	k8sjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/utils/lru"
 
 	"github.com/sluice-gitops/sluice/internal/remote/child"
 	"github.com/sluice-gitops/sluice/stages"
@@ -29,6 +30,10 @@ type childInput struct {
 	OwnIdentity bool           `json:"ownIdentity,omitempty"`
 	// Setting is nil where there is no cluster.
 	Setting *helmspec.Setting `json:"setting,omitempty"`
+	// OnlyRead runs [lookup.Read] in place of the stage.
+	OnlyRead bool `json:"onlyRead,omitempty"`
+	// Replay turns off the caches of bases and trees, so that the parent sees all that a render reads.
+	Replay bool `json:"replay,omitempty"`
 }
 
 // lookupQuestion is a call of a template's lookup or, with ToMark, of [lookup.Marker].
@@ -53,15 +58,19 @@ func executesInput(stage stages.Builtin) bool { return renders(stage) && stage.N
 
 // inChild returns the parent's half of a stage.
 func (e env) inChild(pool *child.Pool, name stages.Name) stages.Stage {
+	readCharts := lru.New(knownCharts)
 	return stages.Func(func(ctx context.Context, job *stages.Job) (stages.Result, error) {
-		var input childInput
+		input := childInput{Replay: e.replay}
 		var extra child.Extra
 		var err error
 		switch {
 		case name == stages.Keys:
 			input, err = e.readKeyring(ctx, job)
 		case name == stages.Lookup && e.survey != nil:
-			input, extra.Answer, err = e.surveyCluster(ctx, job)
+			err = readChart(ctx, pool, job, readCharts)
+			if err == nil {
+				input, extra.Answer, err = e.surveyCluster(ctx, job)
+			}
 		}
 		if err == nil {
 			extra.Input, err = json.Marshal(input)
@@ -71,6 +80,23 @@ func (e env) inChild(pool *child.Pool, name stages.Name) stages.Stage {
 		}
 		return pool.Run(ctx, name, job, extra)
 	})
+}
+
+// knownCharts is how many combinations of a chart and its values a process remembers to be within the limits.
+const knownCharts = 4096
+
+// readChart has a child show that a chart and its values can be read within the limits, before this process reads them.
+func readChart(ctx context.Context, pool *child.Pool, job *stages.Job, known *lru.Cache) error {
+	key := stages.TreeSlot.Digest(job.Payloads) + stages.SpecSlot.Digest(job.Payloads) + stages.ValuesSlot.Digest(job.Payloads)
+	if _, found := known.Get(key); found {
+		return nil
+	}
+	input, _ := json.Marshal(childInput{OnlyRead: true}) // a flag always encodes
+	_, err := pool.Run(ctx, stages.Lookup, job, child.Extra{Input: input})
+	if err == nil {
+		known.Add(key, nil)
+	}
+	return err
 }
 
 func (e env) readKeyring(ctx context.Context, job *stages.Job) (childInput, error) {
@@ -115,7 +141,13 @@ func ForChild() child.StageFunc {
 		if err := json.Unmarshal(encoded, &input); err != nil {
 			return nil, err
 		}
-		e := env{bases: bases, ownIdentity: input.OwnIdentity}
+		if input.OnlyRead {
+			return stages.Func(lookup.Read), nil
+		}
+		e := env{ownIdentity: input.OwnIdentity}
+		if !input.Replay {
+			e.bases = bases
+		}
 		e.keyring = func(context.Context, string, *kustomizev1.Decryption) (map[string][]byte, error) {
 			if input.NoKeyring != nil {
 				return nil, &apierrors.StatusError{ErrStatus: *input.NoKeyring}
@@ -128,8 +160,19 @@ func ForChild() child.StageFunc {
 			}
 			e.markSecrets = markThrough(parent)
 		}
-		return constructors()[name](e).Stage, nil
+		stage := constructors()[name](e).Stage
+		if input.Replay {
+			stage = uncached(stage, parent)
+		}
+		return stage, nil
 	}
+}
+
+func uncached(stage stages.Stage, parent child.Parent) stages.Stage {
+	return stages.Func(func(ctx context.Context, job *stages.Job) (stages.Result, error) {
+		job.Payloads.Content = parent
+		return stage.Run(ctx, job)
+	})
 }
 
 func markThrough(parent child.Parent) lookup.Marker {

@@ -55,8 +55,10 @@ type env struct {
 	// survey and markSecrets are for the lookup stage. They are nil where there is no cluster.
 	survey      lookup.Survey
 	markSecrets lookup.Marker
-	// children is nil for a replay, and in a child.
+	// children is nil in a child.
 	children *child.Pool
+	// replay says that the workers serve a replay, which takes no shortcut.
+	replay bool
 	// bases caches kustomize bases between builds. Only a child has it.
 	bases *build.Bases
 }

@@ -40,8 +40,8 @@ func ForCheckout(ageKeys map[string][]byte, children *child.Pool) []engine.Worke
 }
 
 // ForReplay returns the workers of the render stages that read only their run's payloads, in order.
-func ForReplay() []engine.Worker {
-	return env{}.workers(func(stage stages.Builtin) bool { return renders(stage) && stage.Access == stages.NoAccess })
+func ForReplay(children *child.Pool) []engine.Worker {
+	return env{children: children, replay: true}.workers(func(stage stages.Builtin) bool { return renders(stage) && stage.Access == stages.NoAccess })
 }
 
 // ForAgent returns the value of [agent.Agent.Stage]: the stages that a hub relays to an agent.

@@ -40,7 +40,7 @@ func TestACheckoutRunsEveryRenderStage(t *testing.T) {
 }
 
 func TestReplayRunsNoStageThatReadsASourceOrACluster(t *testing.T) {
-	replayed := names(ForReplay())
+	replayed := names(ForReplay(nil))
 	require.Subset(t, replayed, []stages.Name{stages.Build, stages.Patch, stages.Namespace, stages.PostBuild})
 	for _, name := range []stages.Name{stages.Fetch, stages.Keys, stages.Lookup, stages.Apply} {
 		require.NotContains(t, replayed, name)
