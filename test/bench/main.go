@@ -22,8 +22,14 @@ type bench struct {
 	dir, sluice, flux string
 	// size is the number of Kustomizations in the fleet, and clusters that of a Fleet's clusters.
 	size, clusters int
+	// volume is the folder of the soak's store, and commits the length of the soak.
+	volume  string
+	commits int
 	table
 }
+
+// soakPart runs only if it is named, since it is long and needs a volume.
+const soakPart = "soak"
 
 type part struct {
 	name string
@@ -34,6 +40,7 @@ func parts() []part {
 	return []part{
 		{"sync", (*bench).compareSync}, {"render", (*bench).compareRender}, {"growth", (*bench).measureGrowth}, {"log", (*bench).measureKeptRuns},
 		{"workers", (*bench).compareWorkers}, {"bus", (*bench).measureBus}, {"clusters", (*bench).measureClusters},
+		{soakPart, (*bench).soak},
 	}
 }
 
@@ -50,7 +57,9 @@ func run() (err error) {
 	flag.IntVar(&b.size, "size", 200, "the `number` of Kustomizations")
 	flag.IntVar(&b.clusters, "clusters", 500, "the `number` of simulated clusters")
 	flag.StringVar(&b.sluice, "sluice", "", "the sluice `binary`; without it, the checkout is built")
-	only := flag.String("only", "", "run only the `parts` listed, of sync, render, growth, log, workers, bus and clusters")
+	flag.StringVar(&b.volume, "volume", "", "a `folder` on a small file system, for the soak's store")
+	flag.IntVar(&b.commits, "commits", 2000, "the `number` of commits in the soak")
+	only := flag.String("only", "", "run only the `parts` listed, of sync, render, growth, log, workers, bus, clusters and soak")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -67,7 +76,8 @@ func run() (err error) {
 	}
 	defer b.print(os.Stdout)
 	for _, p := range parts() {
-		if *only != "" && !slices.Contains(strings.Split(*only, ","), p.name) {
+		byDefault := *only == "" && p.name != soakPart
+		if !byDefault && !slices.Contains(strings.Split(*only, ","), p.name) {
 			continue
 		}
 		fmt.Fprintln(os.Stderr, "==>", p.name)

@@ -75,6 +75,15 @@ func (l *layout) faults() []fault {
 				assert.NoError(l.t, node.Thaw())
 			}
 		}},
+		{"fill a NATS node's disk", func(dice *rand.Rand) (string, func(func())) {
+			node := pick(dice, l.nats.Nodes)
+			return node.Name, func(last func()) {
+				assert.NoError(l.t, node.FillDisk(l.t.Context()))
+				last()
+				node.Kill() // JetStream needs a restart after a failed write
+				assert.NoError(l.t, node.Start(l.t.Context()))
+			}
+		}},
 		{"cut off an API server", onCluster(func(c *cluster, last func()) { whileCut(last, c.wire) })},
 		{"restart an API server", onCluster(func(c *cluster, _ func()) {
 			whileCut(func() { assert.NoError(l.t, c.Restart()) }, c.wire) // the cut ends the watches that would delay it

@@ -33,6 +33,9 @@ import (
 // namespace holds the Fleet on the hub, and its workloads in every cluster.
 const namespace = "default"
 
+// storeBound is small enough that a long run of faults also hits retention as it makes room.
+const storeBound = "8Mi"
+
 type cluster struct {
 	*controlplane.ControlPlane
 	name string
@@ -65,7 +68,7 @@ func startLayout(t *testing.T) *layout {
 	l.store = []string{"--nats", l.nats.URL(), "--key-file", sealingKey}
 	for _, replica := range []string{"-1", "-2"} {
 		serve := []string{"serve", "--key-file", sealingKey, "--stages"}
-		l.startPod("watch"+replica, hub.wired, append(serve, "watch", "--leader-election-lease-duration", "6s")...)
+		l.startPod("watch"+replica, hub.wired, append(serve, "watch", "--leader-election-lease-duration", "6s", "--keep-bytes", storeBound)...)
 		l.startPod("render"+replica, "", append(serve, "build,patch,namespace,postbuild")...)
 		l.startPod("apply"+replica, hub.wired, append(serve, "fetch,apply,health")...)
 	}

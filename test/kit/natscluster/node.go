@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -94,6 +96,15 @@ func (n *Node) Freeze() error { return n.signal(syscall.SIGSTOP) }
 
 // Thaw lets a frozen node go on.
 func (n *Node) Thaw() error { return n.signal(syscall.SIGCONT) }
+
+// FillDisk makes each write of the node to a file fail, until it is started again. A limit
+// on the size of its files stands in for a full volume, which only root could mount. It needs Linux.
+func (n *Node) FillDisk(ctx context.Context) error {
+	if n.server == nil {
+		return fmt.Errorf("%s is not running", n.Name)
+	}
+	return exec.CommandContext(ctx, "prlimit", "--fsize=0", "--pid", strconv.Itoa(n.server.PID())).Run()
+}
 
 func (n *Node) signal(signal syscall.Signal) error {
 	if n.server == nil {
