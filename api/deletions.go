@@ -13,6 +13,9 @@ const ReapplyAnnotation = "sluice.gitops/reapply"
 // DeletionsHeldCondition is True while deletions wait for a person.
 const DeletionsHeldCondition = "DeletionsHeld"
 
+// LeftInPlaceReason is the reason of the Event for an owner that goes, and leaves objects in the cluster.
+const LeftInPlaceReason = "LeftInPlace"
+
 // Deletions are the objects of the inventory that are no longer rendered, and not deleted yet.
 type Deletions struct {
 	// Approval is the code that releases exactly the Held and Undecided objects.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sluice-gitops/sluice/api"
+
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,9 +17,6 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
-
-// LeftInPlaceReason is the reason of the Event for an object that was deleted with its CRD or its namespace.
-const LeftInPlaceReason = "LeftInPlace"
 
 // DeletedWith names the CRD or the namespace whose deletion took a deleted object along, or returns "".
 // Nobody asked for that object's deletion, so it must delete nothing in turn.
@@ -71,6 +70,6 @@ func (e *Env) wasPruned(ctx context.Context, object client.Object, kind schema.G
 func (e *Env) EmitLeftInPlace(object client.Object, deletedWith, left string) {
 	kind, _ := e.Client.GroupVersionKindFor(object)
 	message := fmt.Sprintf("%s goes only because %s is deleted, so %s stay in place", kubeobj.ObjectName(kind.Kind, object.GetNamespace(), object.GetName()), deletedWith, left)
-	e.Options.Events.Event(object, corev1.EventTypeWarning, LeftInPlaceReason, message)
-	e.Options.Events.Event(&corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Name: object.GetNamespace()}, corev1.EventTypeWarning, LeftInPlaceReason, message)
+	e.Options.Events.Event(object, corev1.EventTypeWarning, api.LeftInPlaceReason, message)
+	e.Options.Events.Event(&corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Name: object.GetNamespace()}, corev1.EventTypeWarning, api.LeftInPlaceReason, message)
 }

@@ -21,8 +21,13 @@ import (
 
 // abandonAll finalizes a Kustomization whose ServiceAccount or kubeconfig is gone, and leaves its objects behind.
 func abandonAll(ctx context.Context, job *stages.Job, inventory []kustomizev1.ResourceRef, cause error) (stages.Result, error) {
+	redactor, err := stages.ReadSecrets(ctx, job.Payloads)
+	if err != nil {
+		return stages.Result{}, err
+	}
 	applied := stages.Applied{Abandoned: kubeobj.InventoryNames(inventory)}
-	return stages.Result{Summary: describeAbandoned(applied.Abandoned, cause.Error())}, stages.AppliedSlot.Put(ctx, job.Payloads, applied)
+	summary := redactor.Redact(describeAbandoned(applied.Abandoned, cause.Error()))
+	return stages.Result{Summary: summary}, stages.AppliedSlot.Put(ctx, job.Payloads, applied)
 }
 
 // mayAbandon reports whether err means that a tenant lacks the rights to finalize.

@@ -72,10 +72,10 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 		if err != nil {
 			return stages.Result{}, err
 		}
-		sync.redactor, err = stages.ReadSecrets(ctx, job.Payloads)
-		if err != nil {
-			return stages.Result{}, err
-		}
+	}
+	sync.redactor, err = stages.ReadSecrets(ctx, job.Payloads)
+	if err != nil {
+		return stages.Result{}, err
 	}
 	bounded, cancel := context.WithTimeout(ctx, max(kustomization.Spec.GetTimeout(), minTimeout))
 	defer cancel()

@@ -15,5 +15,9 @@ func (s *synchronization) recordAction(object string, action ssa.Action) {
 
 // summary returns a line such as "3 created, 1 deleted".
 func (s *synchronization) summary() string {
-	return strings.Join(append([]string{cmp.Or(s.applied.Counts(), "no objects")}, s.notes...), "; ")
+	parts := []string{cmp.Or(s.applied.Counts(), "no objects")}
+	for _, note := range s.notes {
+		parts = append(parts, s.redactor.Redact(note)) // a name may hold a secret
+	}
+	return strings.Join(parts, "; ")
 }

@@ -57,7 +57,8 @@ func runAdmitted(ctx context.Context, targets *target.Resolver, job *stages.Job,
 	case errors.Is(err, stages.ErrSuperseded):
 		return result, stages.ErrSuperseded
 	case owner.Deleting && lostAccess:
-		left := fmt.Sprintf("%s on %s (%s)", stages.LiveAbandoned, strings.Join(kubeobj.InventoryNames(kustomization.Status.LivePatched), ", "), redactedFailure(err, redactor))
+		names := redactor.Redact(strings.Join(kubeobj.InventoryNames(kustomization.Status.LivePatched), ", "))
+		left := fmt.Sprintf("%s on %s (%s)", stages.LiveAbandoned, names, redactedFailure(err, redactor))
 		return stages.Result{Summary: left},
 			errors.Join(editsSlot.Put(ctx, job.Payloads, nil), stages.ClaimsSlot.Put(ctx, job.Payloads, nil))
 	case isUnusable:

@@ -34,7 +34,7 @@ func (r *reconciliation) forecast(ctx context.Context, next prediction) (forecas
 	case stepUpgrade:
 		forecast.Upgraded, forecast.OutOf, err = r.deletable(ctx, r.store.current(), stepUpgrade)
 		if err == nil {
-			forecast.Stranded, err = r.stranded(ctx)
+			forecast.Stranded, forecast.TakenOver, err = r.stranded(ctx)
 		}
 	case stepInstall:
 		uninstalled, err = r.orphans(ctx)

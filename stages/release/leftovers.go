@@ -5,6 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"helm.sh/helm/v4/pkg/release/common"
+
+	"github.com/sluice-gitops/sluice/api"
 
 	"github.com/fluxcd/cli-utils/pkg/object"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -22,36 +29,35 @@ import (
 // Helm knows only the objects of the deployed revision. A leftover is an object that is no longer among those,
 // and that Sluice has yet to delete or hand over.
 
-// stranded returns the objects that only the failed revisions since the deployed one have created.
-func (r *reconciliation) stranded(ctx context.Context) (ids []string, _ error) {
-	current := r.store.current()
-	known, err := r.entriesOf(current)
+// stranded returns the objects that only the failed revisions since the deployed one have: those that they created, and those that they took over.
+func (r *reconciliation) stranded(ctx context.Context) (created, takenOver []string, _ error) {
+	known, err := r.entriesOf(r.store.current())
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, failed := range r.store.sinceLastSuccess() {
 		objects, err := r.objectsOf(failed)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		for _, listed := range objects {
 			id := object.UnstructuredToObjMetadata(listed).String()
-			if !known.Has(id) && r.wasCreatedBy(ctx, failed, listed) {
-				known.Insert(id)
-				ids = append(ids, id)
+			if known.Has(id) {
+				continue
+			}
+			known.Insert(id)
+			live, err := r.cluster.metadataOf(ctx, listed)
+			isOwn := err == nil && releaseOf(live) == helmspec.Identity{Name: failed.Name, Namespace: failed.Namespace}
+			switch {
+			case !isOwn, isKept(live), r.installation.WhyProtected(listed) != "":
+			case failed.isYoungerThan(live):
+				takenOver = append(takenOver, id)
+			default:
+				created = append(created, id)
 			}
 		}
 	}
-	return ids, nil
-}
-
-// wasCreatedBy is false for an object that the revision never wrote, that it took over, or that cannot be read.
-func (r *reconciliation) wasCreatedBy(ctx context.Context, stored *revision, listed *unstructured.Unstructured) bool {
-	live, err := r.cluster.metadataOf(ctx, listed)
-	if err != nil || isKept(live) || r.installation.WhyProtected(listed) != "" {
-		return false
-	}
-	return releaseOf(live) == helmspec.Identity{Name: stored.Name, Namespace: stored.Namespace} && !stored.isYoungerThan(live)
+	return created, takenOver, nil
 }
 
 // entriesOf returns the ids of a revision's objects. The revision may be nil.
@@ -65,6 +71,42 @@ func (r *reconciliation) entriesOf(stored *revision) (sets.Set[string], error) {
 		entries.Insert(object.UnstructuredToObjMetadata(listed).String())
 	}
 	return entries, err
+}
+
+// trackAfterFailure adds to the leftovers the objects that Helm would forget if the release ended as it is now: those
+// that only the deployed revision has, beside a newer one that failed, and those that a remediation has spared.
+func (r *reconciliation) trackAfterFailure(ctx context.Context) error {
+	last := r.store.last()
+	deployed := r.store.current()
+	entries := slices.Concat(r.leftovers, r.sparedEntries)
+	if deployed != last {
+		ids, _, err := r.deletable(ctx, deployed, stepUpgrade)
+		newest, newestErr := r.entriesOf(last)
+		if err := errors.Join(err, newestErr); err != nil {
+			return err
+		}
+		entries = append(entries, slices.DeleteFunc(ids, newest.Has)...)
+	} else if last != nil && last.is(common.StatusDeployed) {
+		restored, err := r.entriesOf(last)
+		if err != nil {
+			return err
+		}
+		entries = slices.DeleteFunc(entries, restored.Has)
+	}
+	r.leftovers = slices.Compact(slices.Sorted(slices.Values(entries)))
+	return nil
+}
+
+// reportLeftovers is for a HelmRelease that goes before they are decided.
+func (r *reconciliation) reportLeftovers() {
+	var entries []kustomizev1.ResourceRef
+	for _, id := range r.leftovers {
+		entries = append(entries, kustomizev1.ResourceRef{ID: id})
+	}
+	if len(entries) > 0 {
+		message := "The HelmRelease is deleted, and these leftovers stay with no owner: " + strings.Join(kubeobj.InventoryNames(entries), ", ")
+		r.recordEvent(&helmv2.Snapshot{}, api.LeftInPlaceReason, r.redactor.Redact(message), true)
+	}
 }
 
 // mustLeave reports whether the gate has told the run to leave a dropped object in place.

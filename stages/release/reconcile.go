@@ -46,6 +46,8 @@ type reconciliation struct {
 	tested    bool
 	// spared names the objects that the remediation under way must leave.
 	spared map[string]bool
+	// sparedEntries has the ids of those of them that the release has marked as its own.
+	sparedEntries []string
 
 	// leftovers has the ids of the dropped objects that may still be in the cluster.
 	leftovers []string
@@ -90,6 +92,9 @@ func (r *reconciliation) reconcile(ctx context.Context) error {
 	}
 	if r.status.Inventory == nil || r.latestDigest() != described {
 		err = errors.Join(err, r.updateInventory(ctx))
+	}
+	if r.next != helmspec.NextAtInterval {
+		err = errors.Join(err, r.trackAfterFailure(ctx))
 	}
 	kept, keptErr := r.keptByUninstall()
 	r.kept = kept

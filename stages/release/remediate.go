@@ -7,6 +7,10 @@ import (
 	"fmt"
 	"slices"
 
+	cliobject "github.com/fluxcd/cli-utils/pkg/object"
+
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/release/common"
@@ -85,6 +89,10 @@ func (r *reconciliation) spareOlderObjects(ctx context.Context) error {
 		}
 		wasDeployed := wasOwn && previous.succeeded()
 		r.spared[name] = err != nil || wasDeployed || failed.isYoungerThan(live)
+		isOwn := err == nil && releaseOf(live) == helmspec.Identity{Name: failed.Name, Namespace: failed.Namespace}
+		if r.spared[name] && isOwn && !isKept(live) {
+			r.sparedEntries = append(r.sparedEntries, cliobject.UnstructuredToObjMetadata(object).String())
+		}
 	}
 	return nil
 }

@@ -182,5 +182,9 @@ func (r *reconciliation) summary() []string {
 	if latest := r.status.History.Latest(); latest != nil {
 		state = latest.FullReleaseName() + " " + latest.Status
 	}
-	return slices.DeleteFunc(slices.Concat([]string{state, r.applied.Counts()}, r.notes), func(part string) bool { return part == "" })
+	parts := []string{state, r.applied.Counts()}
+	for _, note := range r.notes {
+		parts = append(parts, r.redactor.Redact(note)) // a name may hold a secret
+	}
+	return slices.DeleteFunc(parts, func(part string) bool { return part == "" })
 }

@@ -33,6 +33,7 @@ func (r *reconciliation) finalize(ctx context.Context) error {
 	if err := r.sweep(ctx, nil); err != nil {
 		return err
 	}
+	r.reportLeftovers()
 	r.markUninstalled()
 	return nil
 }

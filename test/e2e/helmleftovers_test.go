@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
+	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -110,6 +112,57 @@ func TestWhatOnlyAFailedRevisionCreatedIsPruned(t *testing.T) {
 	team.run(t, "approve", team.expand("NS/app"))
 	team.awaitLeftovers("app", 0)
 	require.Empty(t, team.claimUID())
+}
+
+func TestAFailedUpgradeLosesTrackOfNoObject(t *testing.T) {
+	release := func(name, values string) string {
+		return helmRelease(name, noWait, "uninstall: {disableWait: true}", "values: {"+values+"}")
+	}
+	const fails = ", key: 'not a key'"
+	team := newOwners(t, files{"apps/p.yaml": release("p", "names: [x]"), "apps/q.yaml": release("q", "names: [z]")})
+	team.awaitRelease("p", 1)
+	q := team.awaitRelease("q", 1)
+	wantOwner := team.follows(team.configMap("x"))
+	created := team.configMap("x")
+	require.True(t, team.exists(created))
+	time.Sleep(time.Until(created.CreationTimestamp.Add(time.Second))) // an object's age is known only to the second
+
+	team.push(files{"apps/p.yaml": release("p", ""), "apps/q.yaml": release("q", "names: [x, z]"+fails)})
+	team.awaitRelease("p", 2)
+	team.awaitReleaseFailure("q", helmv2.UpgradeFailedReason, "not a key")
+	team.push(files{"apps/q.yaml": release("q", "names: [z]")})
+	team.awaitLeftovers("q", 1)
+	wantOwner("", "q")
+
+	team.push(files{"apps/q.yaml": release("q", "names: []"+fails)})
+	team.await(q, func() bool { return len(q.Status.Leftovers) == 2 })
+	team.patch(team.kustomization("apps"), "spec: {suspend: true}")
+	team.remove(q)
+	team.awaitEvent(team.namespace, api.LeftInPlaceReason, "stay with no owner: ConfigMap/NS/x")
+	require.False(t, team.exists(team.configMap("z")))
+	wantOwner("", "q")
+}
+
+func TestTheNameOfALeftoverIsMasked(t *testing.T) {
+	const secret = "leftover-canary"
+	release := func(names string) string {
+		return helmRelease("app", noWait, "valuesFrom: [{kind: Secret, name: token, valuesKey: token, targetPath: token}]", "values: {named: "+names+"}")
+	}
+	team := newTeam(t, shared, files{"apps/app.yaml": release("true"), "raw/r.yaml": configMap("r", "1")})
+	team.serveCharts(shop("1.0.0", chartrepo.Files{
+		"templates/named.yaml": "{{ if .Values.named }}\n{apiVersion: v1, kind: ConfigMap, metadata: {name: s-{{ .Values.token }} }}\n{{ end }}",
+	}))
+	team.create("{apiVersion: v1, kind: Secret, metadata: {name: token, namespace: NS}, stringData: {token: " + secret + "}}")
+	team.create(kustomization("apps"))
+	team.create(kustomization("raw"))
+	team.awaitReady("raw")
+	team.awaitRelease("app", 1)
+
+	team.push(files{"apps/app.yaml": release("false"), "raw/broken.yaml": "kind: ["})
+	app := team.awaitLeftovers("app", 1)
+	shown := team.run(t, "log", "--data-dir", team.dataDir, app.Status.LastReleasingRun) + team.run(t, "approve", "--dry-run", team.expand("NS/app"))
+	require.Contains(t, shown, "s-*** is left alone")
+	require.NotContains(t, shown+strings.Join(team.server.Log(), "\n"), secret)
 }
 
 // The test plays helm-controller's part.

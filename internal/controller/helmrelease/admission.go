@@ -38,7 +38,7 @@ func (c *Controller) observeAdmission(ctx context.Context, release *api.HelmRele
 	request := c.newRequest(release, run)
 	if run.Owner.Deleting {
 		moves, err := c.findMoves(ctx, run, request)
-		return admission{plan: prune.ReleasePlan{Leftovers: release.Status.Leftovers, Delete: release.Status.Leftovers}, moves: moves}, err
+		return admission{plan: prune.PlanUninstall(request), moves: moves}, err
 	}
 	if onlyChecks := run.First().Reuses != "" && !run.IsRollback(); onlyChecks {
 		return c.judge(ctx, run, request)
@@ -50,7 +50,7 @@ func (c *Controller) observeAdmission(ctx context.Context, release *api.HelmRele
 	if !found && !env.Options.Guard.Off {
 		return admission{Admission: decision.Admission{Refusal: "the run has no record of what Helm would delete"}}, nil
 	}
-	if len(forecast.Upgraded)+len(forecast.Uninstalled)+len(forecast.Stranded)+len(forecast.Hooks) == 0 {
+	if len(forecast.Upgraded)+len(forecast.Uninstalled)+len(forecast.Stranded)+len(forecast.TakenOver)+len(forecast.Hooks) == 0 {
 		return c.judge(ctx, run, request)
 	}
 	request.Forecast = forecast

@@ -59,7 +59,7 @@ func reportUnadopted(ctx context.Context, env *controller.Env, release *api.Helm
 	}
 	message := fmt.Sprintf("%s never adopted the Helm release %s/%s, so that release stays in place with no HelmRelease. To remove it: helm uninstall %[3]s -n %[4]s",
 		controller.ApplierOf(release).Ref, wanted.Namespace, wanted.Name, wanted.StorageNamespace)
-	env.Options.Events.Event(release, corev1.EventTypeWarning, controller.LeftInPlaceReason, message)
+	env.Options.Events.Event(release, corev1.EventTypeWarning, api.LeftInPlaceReason, message)
 }
 
 // isInstalled reads the labels of Helm's records, as the release's user.

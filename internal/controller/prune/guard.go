@@ -37,7 +37,7 @@ type Removal struct {
 
 // isRenamed reports whether r is a Kustomization all of whose objects pass to others.
 func (r Removal) isRenamed() bool {
-	return len(r.Takes) > 0 && r.Takes[0].OutOf > 0 && len(r.Takes[0].IDs) == 0
+	return !r.HasLeftovers && len(r.Takes) > 0 && r.Takes[0].OutOf > 0 && len(r.Takes[0].IDs) == 0
 }
 
 // Loss is the part of one Kustomization's inventory that would be deleted.
@@ -94,6 +94,8 @@ func (p Policy) Judge(removals []Removal, from Inventory, rendered []object.ObjM
 	return reasons
 }
 
+const leftoversReason = "it would abandon the leftovers of a HelmRelease, whose deletions are still open"
+
 func (p Policy) judgeOne(removal Removal) string {
 	if kubeobj.HoldsData(removal.ID.GroupKind) {
 		return "it would delete a " + removal.ID.GroupKind.Kind
@@ -102,7 +104,7 @@ func (p Policy) judgeOne(removal Removal) string {
 		return "it would delete all that a " + removal.ID.GroupKind.Kind + " manages in other clusters"
 	}
 	if removal.HasLeftovers {
-		return nameOf(removal.ID) + " has deletions of its own that are still open"
+		return leftoversReason
 	}
 	for _, loss := range removal.Takes {
 		if reason := p.tooMany(len(loss.IDs), Inventory{Size: loss.OutOf, Emptied: true}, "the inventory of "+loss.Owner); reason != "" {

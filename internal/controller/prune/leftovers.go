@@ -1,15 +1,16 @@
 package prune
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/sluice-gitops/sluice/api"
 )
 
 // leftovers returns the objects that no upgrade will delete, and that the run does not render: those
-// that earlier upgrades have left in place, and those that only failed revisions created.
+// that earlier upgrades have left in place, and those that only failed revisions have.
 func (r ReleaseRequest) leftovers() []ID {
-	entries := slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Self.Status.Leftovers, r.Forecast.Stranded))))
+	entries := slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Self.Status.Leftovers, r.Forecast.Stranded, r.Forecast.TakenOver))))
 	dropped := r.dropped()
 	return slices.DeleteFunc(r.notRendered(entries), func(id ID) bool { return slices.Contains(dropped, id) })
 }
@@ -36,16 +37,35 @@ func judgeLeftovers(request ReleaseRequest) (left []*staleObject) {
 		}
 		object := &staleObject{Removal: Removal{ID: id}, DeletionFate: fate}
 		staysHeld := object.State == api.DeletionHeld && !request.Policy.Off
+		reason := whyGuarded(id)
+		// The guard has judged what the status lists. Anything else that a failed revision did not create may be someone's own.
+		if !listed && !slices.Contains(request.Forecast.Stranded, id.String()) {
+			reason = cmp.Or(reason, "a revision that failed took it over, and did not create it")
+		}
 		switch {
 		case object.isApproved(), staysHeld:
-		case whyGuarded(id) != "" && !request.Policy.Off:
-			object.setState(api.DeletionHeld, whyGuarded(id))
+		case reason != "" && !request.Policy.Off:
+			object.setState(api.DeletionHeld, reason)
 		default:
 			object.setState("", "")
 		}
 		left = append(left, object)
 	}
 	return left
+}
+
+// PlanUninstall says which leftovers go with a deleted HelmRelease. Those that wait for a person or another owner stay.
+func PlanUninstall(request ReleaseRequest) ReleasePlan {
+	plan := ReleasePlan{Leftovers: request.Self.Status.Leftovers}
+	saved := request.Self.Status.Deletions.Fates()
+	for _, id := range parseIDs(plan.Leftovers) {
+		fate, listed := saved.Of(nameOf(id))
+		isHarmless := !listed && whyGuarded(id) == ""
+		if isHarmless || fate.State == api.DeletionDue || request.Policy.Off {
+			plan.Delete = append(plan.Delete, id.String())
+		}
+	}
+	return plan
 }
 
 // settleLeftover lets the other owners decide what the guard has not.

@@ -99,6 +99,45 @@ func TestWhatAFailedRevisionCreatedHoldsNoUpgrade(t *testing.T) {
 	require.Equal(t, []string{"pvc"}, namesIn(plan.Deletions, api.DeletionHeld))
 }
 
+func TestWhatAFailedRevisionTookOverIsHeld(t *testing.T) {
+	request := upgradeTo("a", "a")
+	request.Forecast.TakenOver = idsOf("b")
+	request.Self.Status.Leftovers = idsOf("spared")
+	plan := prune.PlanRelease(request)
+	require.Empty(t, plan.Delete)
+	require.Equal(t, []string{"b", "spared"}, namesIn(plan.Deletions, api.DeletionHeld))
+}
+
+func TestAHoldNamesWhoMayYetTakeTheObject(t *testing.T) {
+	request := upgradeTo("a pvc", "a")
+	request.Moves = stuck("HelmRelease/ns/later")
+	require.Contains(t, prune.PlanRelease(request).Deletions.Groups[0].Reason, "it may have moved to HelmRelease/ns/later")
+	require.Equal(t, "it would delete a PersistentVolumeClaim", prune.PlanRelease(afterUpgrade(request)).Deletions.Groups[0].Reason)
+}
+
+func TestAnUninstallLeavesTheLeftoversThatAreOpen(t *testing.T) {
+	request := upgradeTo("a undecided pvc1", "a")
+	request.Moves = stuck("HelmRelease/ns/later")
+	request = afterUpgrade(request)
+	request.Self.Status.Leftovers = append(request.Self.Status.Leftovers, idsOf("dropped pvc2")...) // by an upgrade that failed
+	require.Equal(t, idsOf("dropped"), prune.PlanUninstall(request).Delete)
+}
+
+func TestTheRemovalOfAHelmReleaseWaitsForItsLeftovers(t *testing.T) {
+	first := threeFolders()
+	first.add("a", "hr.web")
+	c := newCluster(defaultPolicy(), first)
+	require.True(t, c.settle())
+	c.editRelease = func(release *api.HelmRelease) { release.Status.Leftovers = idsOf("pvc") }
+	c.commit(func(r revision) { r.remove("hr.web") })
+	require.True(t, c.settle())
+	require.Equal(t, states{"hr.web": api.DeletionHeld}, c.states())
+
+	c.editRelease = nil
+	require.True(t, c.settle())
+	require.Contains(t, c.deleted, "hr.web")
+}
+
 func TestAnApprovalCodeConfirmsNoGuessWithoutTheSalt(t *testing.T) {
 	request := upgradeTo("a pvc", "a")
 	unsalted := prune.PlanRelease(request).Deletions

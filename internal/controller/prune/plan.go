@@ -184,6 +184,9 @@ func (p planner) movesTo(peers *peerState, claim Claim, going map[types.Namespac
 
 // isDefused reports whether an object was held for what it would take along, and that has found other owners since.
 func (p planner) isDefused(object *staleObject) bool {
+	if object.Reason == leftoversReason {
+		return !object.HasLeftovers
+	}
 	heldForItsOwnLoss := strings.Contains(object.Reason, object.ID.Namespace+"/"+object.ID.Name)
 	restIsHarmless := object.PassesOn && p.Policy.judgeOne(object.Removal) == ""
 	isHarmless := object.isRenamed() || restIsHarmless

@@ -33,7 +33,7 @@ func (r ReleaseRequest) Stale() []ID {
 	if r.Self.DeletionTimestamp.IsZero() {
 		return slices.Concat(r.dropped(), r.leftovers())
 	}
-	return uninstalledWith(r.Self, true)
+	return slices.Concat(uninstalledWith(r.Self, true), parseIDs(r.Self.Status.Leftovers))
 }
 
 // dropped returns the objects that Helm would delete, and that the run does not render.
@@ -95,13 +95,14 @@ func PlanRelease(request ReleaseRequest) ReleasePlan {
 	if len(all) == 0 {
 		return plan
 	}
+	for _, object := range all {
+		object.hintAtOwners(request.Moves.WaitsFor)
+	}
 
 	salt := saltFor(request.Self.Status.Deletions, request.Run)
 	approve(all, request.Self.Annotations[api.ApproveAnnotation], salt)
 	plan.Deletions = &api.Deletions{Approval: approvalCode(all, salt), Salt: salt, OutOf: from.Size, Emptied: from.Emptied, Groups: group(all)}
-	if len(left) > 0 {
-		plan.Deletions.WaitsFor = request.Moves.WaitsFor
-	}
+	plan.Deletions.WaitsFor = request.Moves.WaitsFor
 	plan.Held = entriesIn(blocking, api.DeletionHeld)
 	plan.Leftovers = append(plan.Leftovers, entriesIn(left)...)
 	if !request.Moves.Peers.IsUnderWay() { // an approval may be older than the commit that moves the object

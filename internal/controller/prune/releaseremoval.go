@@ -40,13 +40,11 @@ func (p planner) releaseRemoval(peers *peerState, claim Claim, going, counted ma
 		return removal, nil
 	}
 	reconciled := p.snapshot.Reconciles(release)
-	removal.HasLeftovers = reconciled && len(release.Status.Leftovers) > 0
+	removal.HasLeftovers = reconciled && hasOpenLeftovers(release)
 	cluster := clusterOfRelease(release)
 	loss := Loss{Owner: nameOf(claim.ID), OutOf: 1}
 	if reconciled { // helm-controller hands nothing over
 		if takeovers, found := p.successor(peers, cluster, identity, going); found {
-			loss.IDs = parseIDs(release.Status.Leftovers) // they are no part of the release
-			loss.OutOf += len(loss.IDs)
 			removal.Takes = []Loss{loss}
 			return removal, takeovers
 		}
@@ -58,7 +56,7 @@ func (p planner) releaseRemoval(peers *peerState, claim Claim, going, counted ma
 	}
 	loss.OutOf = len(release.Status.Inventory.Entries)
 	var takeovers []takeover
-	guarded := removal.HasLeftovers
+	guarded := false
 	for _, id := range uninstalledWith(release, reconciled) {
 		managed := Claim{Cluster: cluster, ID: id}
 		if reconciled { // helm-controller's uninstall leaves nothing to others
@@ -81,6 +79,12 @@ func (p planner) releaseRemoval(peers *peerState, claim Claim, going, counted ma
 	return removal, takeovers
 }
 
+// hasOpenLeftovers reports whether the deletion of a HelmRelease would leave objects with no owner.
+func hasOpenLeftovers(release *api.HelmRelease) bool {
+	plan := PlanUninstall(ReleaseRequest{Self: release})
+	return len(plan.Delete) < len(plan.Leftovers)
+}
+
 // passesOn reports whether an object of a release that would be uninstalled has another owner.
 func (p planner) passesOn(peers *peerState, claim Claim, going map[types.NamespacedName]bool, from *api.HelmRelease) (_ []takeover, passes bool) {
 	if p.Render.objects[claim.ID] && claim.Cluster == clusterOf(p.Self) { // a run applies before it prunes
@@ -99,9 +103,6 @@ func uninstalledWith(release *api.HelmRelease, reconciled bool) []ID {
 		if !reconciled || !slices.Contains(release.Status.Kept, entry.ID) {
 			entries = append(entries, entry.ID)
 		}
-	}
-	if reconciled {
-		entries = slices.Compact(slices.Sorted(slices.Values(slices.Concat(entries, release.Status.Leftovers))))
 	}
 	return parseIDs(entries)
 }

@@ -46,6 +46,18 @@ func (o *staleObject) awaitOwner(peers Progress, awaited []string) {
 	o.setState(api.DeletionUndecided, phrase.Clip(moved+" that cannot take it yet: "+strings.Join(awaited, ", "), maxText))
 }
 
+// hintAtOwners adds to the reason of a hold who may yet take the object, since an approval would then destroy it for nothing.
+func (o *staleObject) hintAtOwners(awaited []string) {
+	const hint = "; it may have moved to "
+	if o.State != api.DeletionHeld || o.Replace {
+		return
+	}
+	o.Reason, _, _ = strings.Cut(o.Reason, hint)
+	if len(awaited) > 0 {
+		o.Reason = phrase.Clip(o.Reason+hint+strings.Join(awaited, ", ")+", which cannot take it yet", maxText)
+	}
+}
+
 // needsRemembering is false for an object that is pruned at once, with no approval.
 func (o *staleObject) needsRemembering() bool {
 	return o.listed || o.State != api.DeletionDue || o.Reason != ""

@@ -9,6 +9,8 @@ type Forecast struct {
 	Uninstalled []string `json:"uninstalled,omitempty"`
 	// Stranded lists the objects that only failed revisions created. Helm's upgrade forgets them.
 	Stranded []string `json:"stranded,omitempty"`
+	// TakenOver lists the objects that only failed revisions have, and that were there before.
+	TakenOver []string `json:"takenOver,omitempty"`
 	// Hooks lists the live objects that hold data and were hooks of the last revision. Helm deletes one to run it again.
 	Hooks []string `json:"hooks,omitempty"`
 	// Revision and Upgrade are those of the [Setting] that the next install or upgrade has.
