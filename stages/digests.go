@@ -3,6 +3,7 @@ package stages
 import (
 	"context"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
@@ -35,11 +36,22 @@ func treeAt(digest string) Reference { return Reference{Slot: treeSlotName, Dige
 
 func bytesAt(digest string) Reference { return Reference{Digest: digest} }
 
-func treeDigests(tree filetree.Tree) (references []Reference) {
-	for _, file := range slices.Concat(tree.Files, tree.ValuesFiles) {
-		references = append(references, bytesAt(file.Digest))
+func declareTree(traits Traits) Slot[filetree.Tree] {
+	declared[treeSlotName] = declaration{valueType: reflect.TypeFor[filetree.Tree](), traits: traits, digests: treeDigests}
+	return treeSlotName
+}
+
+func treeDigests(ctx context.Context, payloads *Payloads) (references []Reference, err error) {
+	stored, err := getStoredTree(ctx, payloads.Content, payloads.Digests[treeSlotName])
+	for _, part := range stored.parts {
+		references = append(references, treeAt(part))
 	}
-	return references
+	for _, file := range slices.Concat(stored.tree.Files, stored.tree.ValuesFiles) {
+		for _, digest := range file.Digests() {
+			references = append(references, bytesAt(digest))
+		}
+	}
+	return references, err
 }
 
 func sourceDigests(source sourcespec.Source) (references []Reference) {

@@ -59,8 +59,8 @@ var (
 
 // What fetch, keys and lookup record, so that the rest of a render is pure.
 var (
-	// TreeSlot lists the source's files.
-	TreeSlot = declareWithDigests(treeSlotName, RenderInput|Exported, treeDigests)
+	// TreeSlot lists the source's files. Read it with [ReadTree] or [GetTree], since a large one is stored in parts.
+	TreeSlot = declareTree(RenderInput | Exported)
 	// RemotesSlot has the remote bases and the files by URL. It is empty if there are none.
 	RemotesSlot = declareWithDigests("remotes", RenderInput|Exported, remotesDigests)
 	// SourceDetailsSlot has what a source's status shows beside the revision. It is also filled when a signature is refused.

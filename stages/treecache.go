@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/utils/lru"
 
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 )
@@ -13,17 +13,19 @@ import (
 const (
 	treeCacheSize = 8
 	treeCacheTTL  = 5 * time.Second
+	// cachedParts covers about 120,000 files, in 25 MiB. Parts outlast their tree, since the next commit has nearly all of them.
+	cachedParts = 1024
 )
 
 // TreeCache is a [Content] that lets [GetTree] decode a source's list of files once for many runs.
 type TreeCache struct {
 	Content
-	decoded *cache.LRUExpireCache
+	decoded, parts *lru.Cache
 }
 
 // CacheTrees returns content with an empty cache.
 func CacheTrees(content Content) TreeCache {
-	return TreeCache{content, cache.NewLRUExpireCache(treeCacheSize)}
+	return TreeCache{content, lru.New(treeCacheSize), lru.New(cachedParts)}
 }
 
 // treeSource is a [TreeCache], or a type that embeds one.
@@ -36,9 +38,20 @@ func (c TreeCache) tree(ctx context.Context, digest string) (filetree.Tree, erro
 	if tree, found := cached.(filetree.Tree); found {
 		return tree, nil
 	}
-	tree, err := GetTree(ctx, c.Content, digest)
+	tree, err := joinTree(digest, func(part string) (storedTree, error) {
+		cached, _ := c.parts.Get(part)
+		if stored, found := cached.(storedTree); found && part != digest {
+			return stored, nil
+		}
+		stored, err := getStoredTree(ctx, c.Content, part)
+		if err == nil && part != digest {
+			c.parts.Add(part, stored)
+		}
+		return stored, err
+	})
 	if err == nil {
-		c.decoded.Add(digest, tree, treeCacheTTL)
+		c.decoded.Add(digest, tree)
+		time.AfterFunc(treeCacheTTL, func() { c.decoded.Remove(digest) })
 	}
 	return tree, err
 }

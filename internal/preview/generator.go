@@ -118,8 +118,8 @@ func (w *walk) assemble(ctx context.Context, generated source) (filetree.Artifac
 		}
 	}
 	tree := filetree.Tree{Files: slices.SortedFunc(maps.Values(files), func(a, b filetree.File) int { return strings.Compare(a.Path, b.Path) })}
-	err := stages.TreeSlot.Put(ctx, payloads, tree)
-	return filetree.Artifact{Tree: stages.TreeSlot.Digest(payloads)}, err
+	digest, err := stages.PutTree(ctx, payloads.Content, tree)
+	return filetree.Artifact{Tree: digest}, err
 }
 
 // destination returns where the rule puts file, or "" if the rule does not match. Paths work as in cp.

@@ -19,12 +19,16 @@ type consumption struct {
 
 // consumptionOf adds up a server and its children. The sum of their peaks is an upper bound. Pages of the
 // program's file are the same in all of them, and count once.
-func consumptionOf(server *program.Server) (total consumption, err error) {
+func consumptionOf(server *program.Server) (consumption, error) {
+	return consumptionOfProcess(server.PID())
+}
+
+func consumptionOfProcess(pid int) (total consumption, err error) {
 	processes, err := procfs.AllProcs()
 	for _, process := range processes {
 		times, timesErr := process.Stat()
-		isChild := times.PPID == server.PID()
-		if process.PID != server.PID() && !isChild {
+		isChild := times.PPID == pid
+		if process.PID != pid && !isChild {
 			continue
 		}
 		memory, memoryErr := process.NewStatus()

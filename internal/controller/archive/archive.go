@@ -1,5 +1,5 @@
 // Package archive offers a source's tree as the tar.gz that Flux's controllers
-// download. The bytes are never kept: one tree always packs to the same ones.
+// download. The store never has the bytes: one tree always packs to the same ones.
 package archive
 
 import (
@@ -13,7 +13,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 )
 
-func write(ctx context.Context, out io.Writer, a sourcespec.Archive, content stages.Content) error {
+// write takes a large tree's segments from cache, which may be nil.
+func write(ctx context.Context, out io.Writer, a sourcespec.Archive, content stages.Content, cache *segmentCache) error {
 	if a.Layer != "" {
 		layer, err := content.Get(ctx, a.Layer)
 		if err == nil {
@@ -24,6 +25,16 @@ func write(ctx context.Context, out io.Writer, a sourcespec.Archive, content sta
 	tree, err := stages.GetTree(ctx, content, a.Tree)
 	if err != nil {
 		return err
+	}
+	switch {
+	case a.File != "":
+		data, err := tree.Read(ctx, content, a.File)
+		if err == nil {
+			_, err = out.Write(data)
+		}
+		return err
+	case a.Segmented:
+		return writeSegmented(ctx, out, tree, content, cache)
 	}
 	compressed := gzip.NewWriter(out)
 	files := tar.NewWriter(compressed)

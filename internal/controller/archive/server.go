@@ -35,7 +35,7 @@ func Handler(content stages.Content, find func(ctx context.Context, path string)
 				w.Header().Set("Content-Type", "application/yaml")
 			}
 			if r.Method == http.MethodGet {
-				err = write(ctx, w, found, content)
+				err = write(ctx, w, found, content, nil)
 			}
 		}
 		if err != nil && ctx.Err() == nil {

@@ -101,6 +101,13 @@ func (e *Export) add(ctx context.Context, replayer *replay.Replayer, run store.R
 	if err != nil {
 		return err
 	}
+	if tree := run.Last().Payloads[string(stages.TreeSlot)]; slices.Contains(needs, tree) {
+		parts, err := stages.TreeParts(ctx, e.store.Content, tree) // a run that renders nothing again reads none
+		if err != nil {
+			return err
+		}
+		needs = append(needs, parts...)
+	}
 	for _, digest := range slices.Concat(needs, reads) {
 		e.inClear[digest] = e.inClear[digest] || why == ""
 	}

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"crypto/ed25519"
 	"encoding/base64"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/history/audit"
 	"github.com/sluice-gitops/sluice/internal/history/bundle"
 	"github.com/sluice-gitops/sluice/internal/history/replay"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/store"
 	"github.com/sluice-gitops/sluice/test/kit/rendertest"
 	"github.com/sluice-gitops/sluice/test/kit/treegen"
@@ -64,6 +66,10 @@ func TestSecretsStaySealed(t *testing.T) {
 	)
 	recorder := rendertest.Record(t, t.TempDir())
 	from := audit.Store{Bus: recorder.Bus, Content: recorder.Content}
+	large := treegen.Tree{"app/a.yaml": plain}
+	for i := range 2 * filetree.MaxPart {
+		large[fmt.Sprint("other/", i)] = secret
+	}
 	for name, c := range map[string]struct {
 		files treegen.Tree
 		spec  string
@@ -78,6 +84,7 @@ func TestSecretsStaySealed(t *testing.T) {
 		"an unmatched patch":                  {files: treegen.Tree{"app/a.yaml": plain}, spec: patch},
 		"a child's patch":                     {files: treegen.Tree{"app/child.yaml": strings.NewReplacer("name: app", "name: child", "./app", "./child").Replace(rendertest.App(patch))}},
 		"a file that is not read is left out": {files: treegen.Tree{"app/a.yaml": plain, "other/b.yaml": secret}, open: true},
+		"so are those of a tree in parts":     {files: large, open: true},
 		"a reference needs no key":            {files: treegen.Tree{"app/a.yaml": "{apiVersion: x/v1, kind: Gateway, metadata: {name: a}, spec: {ref: {kind: Secret, name: b}}}"}, open: true},
 	} {
 		t.Run(name, func(t *testing.T) {

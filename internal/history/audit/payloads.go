@@ -121,8 +121,8 @@ func (c *payloadCheck) describe(ctx context.Context, entry store.Entry, slot, di
 		if source, _ := stages.SourceSlot.Get(ctx, payloads); source.Artifact != nil && source.Artifact.Tree != digest {
 			stages.TreeSlot.Refer(payloads, source.Artifact.Tree)
 		}
-		tree, _ := stages.TreeSlot.Get(ctx, payloads) // the tree only adds the file's name
-		if i := slices.IndexFunc(tree.Files, func(file filetree.File) bool { return file.Digest == digest }); i >= 0 {
+		tree, _ := stages.ReadTree(ctx, payloads) // the tree only adds the file's name
+		if i := slices.IndexFunc(tree.Files, func(file filetree.File) bool { return slices.Contains(file.Digests(), digest) }); i >= 0 {
 			what = "the file " + tree.Files[i].Path
 		}
 	}

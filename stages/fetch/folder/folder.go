@@ -42,7 +42,8 @@ func Fetch(ctx context.Context, s *session.Session, folder sourcespec.Folder) (s
 	if err != nil {
 		return snapshot.Snapshot{}, err
 	}
-	return snapshot.Store(ctx, s.Payloads.Content, snapshot.Listing{Entries: entries, Filtered: true, Ignore: folder.Ignore})
+	tree, _, err := snapshot.Store(ctx, s.Payloads.Content, snapshot.Listing{Entries: entries, Filtered: true, Ignore: folder.Ignore}, snapshot.Memo{})
+	return tree, err
 }
 
 func listFolder(ctx context.Context, root *os.Root, untracked map[string]bool) ([]snapshot.Entry, error) {

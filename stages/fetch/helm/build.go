@@ -52,7 +52,7 @@ func (f *fetcher) buildChart(ctx context.Context, source sourcespec.Chart) (snap
 		return snapshot.Snapshot{}, err
 	}
 	listed.Details.Chart.Name = metadata.Name
-	built, err := snapshot.Store(ctx, f.Payloads.Content, listed)
+	built, _, err := snapshot.Store(ctx, f.Payloads.Content, listed, snapshot.Memo{})
 	built.Revision = version
 	return built, err
 }

@@ -136,7 +136,7 @@ func (f *fetcher) lastChart(ctx context.Context, name, version string) (snapshot
 	if errors.Join(generationErr, treeErr) != nil {
 		return snapshot.Snapshot{}, false
 	}
-	kept := snapshot.Snapshot{Digest: last.Tree, Revision: version, Details: last.Details, Versions: make([]string, len(tree.Files)), Unchanged: true}
+	kept := snapshot.Snapshot{Digest: last.Tree, Revision: version, Details: last.Details, Files: len(tree.Files), Unchanged: true}
 	return kept, f.Cache.IsComplete(ctx, f.Payloads.Content, kept, generation)
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/failure"
+	"github.com/sluice-gitops/sluice/stages/fetch/internal/session"
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/snapshot"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
@@ -23,6 +24,7 @@ const (
 	indexFile = "index.yaml"
 	// parsedIndexes is how many indexes are cached. Each takes about 300 bytes for each version of a chart.
 	parsedIndexes = 64
+	knownScopes   = 4096
 )
 
 // index has the fields of a repository's index.yaml that a download needs.
@@ -61,10 +63,20 @@ type indexCache struct {
 	once    sync.Once
 	parsed  *lru.Cache
 	parsing singleflight.Group
+	// revisions has the revision that each [session.Scope] asked for last.
+	revisions *lru.Cache
 }
 
-func (c *indexCache) get(revision string, read func() ([]byte, error)) (*index, error) {
-	c.once.Do(func() { c.parsed = lru.New(parsedIndexes) })
+// get drops the scope's former index, so that memory does not grow with an index's changes.
+func (c *indexCache) get(scope session.Scope, revision string, read func() ([]byte, error)) (*index, error) {
+	c.once.Do(func() {
+		c.parsed = lru.New(parsedIndexes)
+		c.revisions = lru.New(knownScopes)
+	})
+	if former, known := c.revisions.Get(scope); known && former != revision {
+		c.parsed.Remove(former)
+	}
+	c.revisions.Add(scope, revision)
 	found, err, _ := c.parsing.Do(revision, func() (any, error) {
 		if known, ok := c.parsed.Get(revision); ok {
 			return known, nil
@@ -84,7 +96,7 @@ func (c *indexCache) get(revision string, read func() ([]byte, error)) (*index, 
 }
 
 func (s *chartServer) parse(text []byte) (*index, error) {
-	parsed, err := s.indexes.get(digest.FromBytes(text).String(), func() ([]byte, error) { return text, nil })
+	parsed, err := s.indexes.get(s.scope, digest.FromBytes(text).String(), func() ([]byte, error) { return text, nil })
 	return parsed, failure.Classify(s.String(), sourcev1.IndexationFailedReason, 0, err)
 }
 
@@ -104,9 +116,16 @@ func (f *fetcher) fetchIndex(ctx context.Context, repository sourcespec.HelmRepo
 		if _, err := server.parse(text); err != nil {
 			return snapshot.Listing{}, err
 		}
-		stored, err := f.Payloads.Content.Put(ctx, text)
-		file := f.StoredEntry(ctx, filetree.File{Path: indexFile, Digest: stored, Size: int64(len(text))})
-		return snapshot.Listing{Entries: []snapshot.Entry{file}, Details: sourcespec.SourceDetails{Archive: stored}}, err
+		// A new version of one chart changes a piece or two of an index that may have tens of megabytes.
+		file := snapshot.Entry{Path: indexFile, Size: int64(len(text))}
+		for _, piece := range filetree.CutPieces(text) {
+			stored, err := f.Payloads.Content.Put(ctx, piece)
+			if err != nil {
+				return snapshot.Listing{}, err
+			}
+			file.Pieces = append(file.Pieces, stored)
+		}
+		return snapshot.Listing{Entries: []snapshot.Entry{file}, Details: sourcespec.SourceDetails{File: indexFile}}, nil
 	})
 }
 
@@ -114,7 +133,7 @@ func (f *fetcher) fetchIndex(ctx context.Context, repository sourcespec.HelmRepo
 // for this fetch, or once for the client with KeepIndexes.
 func (f *fetcher) indexOf(ctx context.Context, server *chartServer, stored *filetree.Artifact) (*index, error) {
 	if stored != nil {
-		return f.indexes.get(stored.Revision, func() ([]byte, error) {
+		return f.indexes.get(server.scope, stored.Revision, func() ([]byte, error) {
 			tree, err := stages.GetTree(ctx, f.Payloads.Content, stored.Tree)
 			if err != nil {
 				return nil, err

@@ -4,16 +4,28 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/failure"
+	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
 
 // entriesKey is the line of an index that precedes its charts.
 const entriesKey = "entries:"
+
+// maxIndexItems bounds the [yamlpos.Items] that the parser is given at once.
+const maxIndexItems = 1_000_000
+
+func unmarshalYAML(text []byte, into any) error {
+	if len(text) > maxIndexItems && yamlpos.Items(string(text)) > maxIndexItems {
+		return fmt.Errorf("it cannot be read chart by chart, in parts of at most %d lines, commas and opening brackets", maxIndexItems)
+	}
+	return yaml.Unmarshal(text, into)
+}
 
 func parseIndex(text []byte) (*index, error) {
 	parsed := &index{}
@@ -23,7 +35,7 @@ func parseIndex(text []byte) (*index, error) {
 	} else if parseByChart(text, parsed) != nil {
 		// Parse the whole index: an alias may refer to another chart, and an error should have the right line number.
 		parsed = &index{}
-		err = yaml.Unmarshal(text, parsed)
+		err = unmarshalYAML(text, parsed)
 	}
 	if mistyped, ok := errors.AsType[*yaml.TypeError](err); ok {
 		err = errors.New(mistyped.Errors[0]) // there may be one for each line
@@ -45,12 +57,12 @@ func parseByChart(text []byte, into *index) error {
 	offsets := chartOffsets(text)
 	if len(offsets) > 0 {
 		var head struct{ Entries yaml.Node }
-		if yaml.Unmarshal(text[:offsets[0]], &head) != nil || head.Entries.IsZero() {
+		if unmarshalYAML(text[:offsets[0]], &head) != nil || head.Entries.IsZero() {
 			offsets = nil // "entries:" is not a key of the first document
 		}
 	}
 	for _, end := range append(offsets, len(text)) {
-		if err := yaml.Unmarshal(slices.Concat(heading, text[start:end]), into); err != nil {
+		if err := unmarshalYAML(slices.Concat(heading, text[start:end]), into); err != nil {
 			return err
 		}
 		heading = []byte(entriesKey + "\n")

@@ -68,7 +68,7 @@ func TestIndex(t *testing.T) {
 	repository := helmRepository(server.URL)
 	index := f.Fetch(t, sourcespec.Source{HelmRepository: repository})
 	require.Equal(t, fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(index.Files["index.yaml"]))), index.Revision)
-	require.Contains(t, archiveOf(t, f, index), "shop-1.0.0.tgz")
+	require.Contains(t, index.Files[index.Details.File], "shop-1.0.0.tgz")
 
 	puts := f.Content.Puts.Load()
 	require.Equal(t, "1 file, unchanged", f.Fetch(t, sourcespec.Source{HelmRepository: repository}).Summary)

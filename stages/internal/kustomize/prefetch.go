@@ -14,18 +14,15 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 )
 
-// The sizes of a [Prefetcher]'s caches.
-const (
-	cachedTrees = 16
-	cachedFiles = 50_000
-)
+// cachedFiles is the size of a [Prefetcher]'s caches.
+const cachedFiles = 50_000
 
 // Prefetcher runs before a build, and fetches what the kustomizations name by URL. It caches what it has
 // parsed by digest, so a run with no remote is cheap.
 type Prefetcher struct {
 	once sync.Once
-	// trees maps a digest to a tree, and files maps a fileKey to links. local has the runs with no remote.
-	trees, files, local *lru.Cache
+	// files maps a fileKey to links. local has the runs with no remote.
+	files, local *lru.Cache
 }
 
 type fileKey struct {
@@ -37,7 +34,6 @@ type fileKey struct {
 // error in the kustomizations for the build to report.
 func (s *Prefetcher) Pin(ctx context.Context, payloads *stages.Payloads, network Network) (filetree.Remotes, error) {
 	s.once.Do(func() {
-		s.trees = lru.New(cachedTrees)
 		s.files = lru.New(cachedFiles)
 		s.local = lru.New(cachedFiles)
 	})
@@ -50,7 +46,7 @@ func (s *Prefetcher) Pin(ctx context.Context, payloads *stages.Payloads, network
 	if _, known := s.local.Get(run); known {
 		return filetree.Remotes{}, nil
 	}
-	tree, err := cached(s.trees, digest, func() (filetree.Tree, error) { return stages.GetTree(ctx, payloads.Content, digest) })
+	tree, err := stages.GetTree(ctx, payloads.Content, digest)
 	if err != nil {
 		return filetree.Remotes{}, err
 	}

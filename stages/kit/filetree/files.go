@@ -83,7 +83,18 @@ func (t Tree) Read(ctx context.Context, content Content, name string) ([]byte, e
 	if !found {
 		return nil, t.Missing(name)
 	}
-	return content.Get(ctx, file.Digest)
+	if len(file.Pieces) == 0 {
+		return content.Get(ctx, file.Digest)
+	}
+	pieces := make([][]byte, len(file.Pieces))
+	for i, digest := range file.Pieces {
+		piece, err := content.Get(ctx, digest)
+		if err != nil {
+			return nil, err
+		}
+		pieces[i] = piece
+	}
+	return slices.Concat(pieces...), nil
 }
 
 // Missing returns an error that says why name is not in the tree.

@@ -31,8 +31,18 @@ type File struct {
 	Path   string `json:"path"`
 	Digest string `json:"digest"`
 	Size   int64  `json:"size"`
+	// Pieces are the digests of the content's pieces, in place of Digest. Only a HelmRepository's index has them.
+	Pieces []string `json:"pieces,omitempty"`
 	// Executable is all that Flux's artifacts keep of a file's mode.
 	Executable bool `json:"executable,omitempty"`
+}
+
+// Digests returns those of the payloads that make up the file, in order.
+func (f File) Digests() []string {
+	if len(f.Pieces) > 0 {
+		return f.Pieces
+	}
+	return []string{f.Digest}
 }
 
 // Omission is a path that was left out of a tree.

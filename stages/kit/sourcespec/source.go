@@ -93,8 +93,10 @@ type SourceDetails struct {
 	Verification Verification `json:"verification,omitzero"`
 	// Archive is the digest of a stored OCI layer whose layerSelector says copy.
 	// Those bytes are the artifact to serve. The tree is what they unpack to, and
-	// is empty if they are no archive. It is also a chart's package, and a repository's index.
+	// is empty if they are no archive. It is also a chart's package.
 	Archive string `json:"archive,omitempty"`
+	// File is the path of the tree's one file that is the artifact to serve: a repository's index.
+	File string `json:"file,omitempty"`
 	// Chart is set for a HelmChart.
 	Chart ChartDetails `json:"chart,omitzero"`
 }

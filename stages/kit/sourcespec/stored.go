@@ -8,6 +8,10 @@ type Archive struct {
 	Tree string `json:"tree"`
 	// Layer is the digest of a stored OCI layer, chart package or index, to serve in place of the tree.
 	Layer string `json:"layer,omitempty"`
+	// File is the path of a file to serve in place of the whole tree.
+	File string `json:"file,omitempty"`
+	// Segmented says that the tar.gz is compressed in segments, which gives other bytes.
+	Segmented bool `json:"segmented,omitempty"`
 
 	// Digest is the plain SHA-256 of the bytes, as status.artifact has it.
 	Digest string `json:"digest"`

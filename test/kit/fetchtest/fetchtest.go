@@ -107,12 +107,12 @@ func (f *Fetcher) Try(t *testing.T, source sourcespec.Source) (Fetched, error) {
 		require.Empty(t, stages.TreeSlot.Digest(payloads), "a failed fetch leaves no tree")
 		return Fetched{Details: details}, err
 	}
-	tree, err := stages.TreeSlot.Get(t.Context(), payloads)
+	tree, err := stages.GetTree(t.Context(), f.Content, stages.TreeSlot.Digest(payloads))
 	require.NoError(t, err)
 	require.True(t, slices.IsSortedFunc(tree.Files, func(a, b filetree.File) int { return strings.Compare(a.Path, b.Path) }))
 	got := Fetched{Result: result, Details: details, Digest: stages.TreeSlot.Digest(payloads), Files: map[string]string{}, Omitted: map[string]filetree.OmitReason{}}
 	for _, file := range tree.Files {
-		content, err := f.Content.Get(t.Context(), file.Digest)
+		content, err := tree.Read(t.Context(), f.Content, file.Path)
 		require.NoError(t, err)
 		require.Len(t, content, int(file.Size))
 		got.Files[file.Path] = string(content)

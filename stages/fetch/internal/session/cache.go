@@ -13,7 +13,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/snapshot"
 )
 
-// cacheSize is how many snapshots are remembered. Each takes some 40 bytes a file.
+// cacheSize is how many snapshots are remembered. The newest of a scope takes some 200 bytes a file.
 const cacheSize = 2048
 
 // Scope identifies a tenant, a server and credentials. Nothing that is cached in one scope is used in another.
@@ -53,6 +53,8 @@ func (c *Cache) entries() *lru.Cache {
 type cacheEntry struct {
 	snapshot.Snapshot
 	generation uint64
+	// memo is set only for the newest snapshot of a scope.
+	memo snapshot.Memo
 }
 
 // generational is a store that can lose values, to retention or to damage. Its generation changes with each loss.
@@ -69,20 +71,21 @@ func GenerationOf(ctx context.Context, content stages.Content) (uint64, error) {
 }
 
 // get reads a snapshot's files again only when the generation has changed.
-func (c *Cache) get(ctx context.Context, content stages.Content, key cacheKey, generation uint64) (snapshot.Snapshot, bool) {
+func (c *Cache) get(ctx context.Context, content stages.Content, key cacheKey, generation uint64) (cacheEntry, bool) {
 	value, _ := c.entries().Get(key)
 	known, ok := value.(cacheEntry)
 	if !ok {
-		return snapshot.Snapshot{}, false
+		return cacheEntry{}, false
 	}
 	if _, err := content.Get(ctx, known.Digest); err != nil {
-		return snapshot.Snapshot{}, false
+		return cacheEntry{}, false
 	}
 	if known.generation != generation && !known.IsComplete(ctx, content) {
-		return snapshot.Snapshot{}, false
+		return cacheEntry{}, false
 	}
-	c.entries().Add(key, cacheEntry{known.Snapshot, generation})
-	return known.Snapshot, true
+	known.generation = generation
+	c.entries().Add(key, known)
+	return known, true
 }
 
 // IsComplete reports whether the store has all of a snapshot that this cache did not record.
@@ -91,7 +94,7 @@ func (c *Cache) IsComplete(ctx context.Context, content stages.Content, tree sna
 	_, whole := c.get(ctx, content, key, generation)
 	whole = whole || tree.IsComplete(ctx, content)
 	if whole {
-		c.entries().Add(key, cacheEntry{tree, generation})
+		c.entries().Add(key, cacheEntry{Snapshot: tree, generation: generation})
 	}
 	return whole
 }
@@ -109,40 +112,21 @@ func (s *Session) Cached(ctx context.Context, scope Scope, revision string, sett
 	if err != nil {
 		return snapshot.Snapshot{}, err
 	}
-	if tree, ok := s.Cache.get(ctx, s.Payloads.Content, key, generation); ok {
-		tree.Unchanged = true
-		return tree, nil
+	if known, ok := s.Cache.get(ctx, s.Payloads.Content, key, generation); ok {
+		known.Unchanged = true
+		return known.Snapshot, nil
 	}
 	listed, err := list()
 	if err != nil {
 		return snapshot.Snapshot{}, err
 	}
-	if last, ok := s.Cache.get(ctx, s.Payloads.Content, newest, generation); ok {
-		s.markStored(ctx, last, listed.Entries)
-	}
-	tree, err := snapshot.Store(ctx, s.Payloads.Content, listed)
+	last, _ := s.Cache.get(ctx, s.Payloads.Content, newest, generation)
+	tree, memo, err := snapshot.Store(ctx, s.Payloads.Content, listed, last.memo)
 	if err != nil {
 		return snapshot.Snapshot{}, err
 	}
 	tree.Revision = revision
-	s.Cache.entries().Add(key, cacheEntry{tree, generation})
-	s.Cache.entries().Add(newest, cacheEntry{tree, generation})
+	s.Cache.entries().Add(key, cacheEntry{Snapshot: tree, generation: generation})
+	s.Cache.entries().Add(newest, cacheEntry{tree, generation, memo})
 	return tree, nil
-}
-
-// markStored sets the digest of each entry that the last snapshot already has, so that it is not read again.
-func (s *Session) markStored(ctx context.Context, last snapshot.Snapshot, entries []snapshot.Entry) {
-	tree, err := stages.GetTree(ctx, s.Payloads.Content, last.Digest)
-	if err != nil {
-		return // the store has lost it
-	}
-	digests := make(map[string]string, len(tree.Files))
-	for i, file := range tree.Files {
-		digests[last.Versions[i]] = file.Digest
-	}
-	for i := range entries {
-		if version := entries[i].Version; version != "" {
-			entries[i].Digest = digests[version]
-		}
-	}
 }

@@ -3,6 +3,8 @@ package snapshot
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -15,13 +17,18 @@ import (
 
 // IgnoreRules are Flux's. Unlike Git's, they match each file on its own, so a negation brings a file back even
 // from an excluded folder.
-type IgnoreRules struct{ gitignore.Matcher }
+type IgnoreRules struct {
+	gitignore.Matcher
+	// hash is equal for equal rules. kept has paths that such rules have kept before.
+	hash [sha256.Size]byte
+	kept map[string]memoFile
+}
 
 // loadIgnoreRules reads every .sourceignore, also those in excluded folders.
 // A deeper file outranks the ones above it, and spec.ignore outranks all.
 func loadIgnoreRules(entries []Entry, listed Listing) (IgnoreRules, error) {
 	if !listed.Filtered {
-		return IgnoreRules{sourceignore.NewMatcher(nil)}, nil
+		return IgnoreRules{Matcher: sourceignore.NewMatcher(nil)}, nil
 	}
 	var files []Entry
 	for _, file := range entries {
@@ -36,19 +43,24 @@ func loadIgnoreRules(entries []Entry, listed Listing) (IgnoreRules, error) {
 		return cmp.Compare(strings.Count(a.Path, "/"), strings.Count(b.Path, "/"))
 	})
 	var patterns []gitignore.Pattern
+	hash := sha256.New()
 	for _, file := range files {
 		text, err := file.Read()
 		if err != nil {
 			return IgnoreRules{}, err
 		}
+		fmt.Fprintf(hash, "%q %q ", file.Path, text)
 		names := strings.Split(file.Path, "/")
 		patterns = append(patterns, sourceignore.ReadPatterns(bytes.NewReader(text), names[:len(names)-1])...)
+	}
+	if listed.Ignore != nil {
+		fmt.Fprintf(hash, "%q", *listed.Ignore)
 	}
 	patterns = append(patterns, SpecPatterns(listed.Ignore)...)
 	if len(patterns) == 0 {
 		patterns = sourceignore.DefaultPatterns(nil)
 	}
-	return IgnoreRules{sourceignore.NewMatcher(append(sourceignore.VCSPatterns(nil), patterns...))}, nil
+	return IgnoreRules{Matcher: sourceignore.NewMatcher(append(sourceignore.VCSPatterns(nil), patterns...)), hash: [sha256.Size]byte(hash.Sum(nil))}, nil
 }
 
 // SpecPatterns parses spec.ignore.
@@ -61,10 +73,12 @@ func SpecPatterns(ignore *string) []gitignore.Pattern {
 
 // partition splits entries into the files to keep and the topmost paths that are left out.
 func (r IgnoreRules) partition(entries []Entry) (kept []Entry, omitted []filetree.Omission) {
+	kept = make([]Entry, 0, len(entries))
 	var dropped []Entry
 	inUse := map[string]bool{}
 	for _, file := range entries {
-		if file.Omit == "" && r.Match(strings.Split(file.Path, "/"), false) {
+		_, wasKept := r.kept[file.Path]
+		if file.Omit == "" && !wasKept && r.Match(strings.Split(file.Path, "/"), false) {
 			file.Omit = filetree.OmitIgnored
 		}
 		if file.Omit != "" {

@@ -26,8 +26,9 @@ type Entry struct {
 	Open func() (io.ReadCloser, error)
 	// Version, if the source has one, changes whenever the content does.
 	Version string
-	// Digest is set if the store has the content already.
+	// Digest or Pieces is set if the store has the content already.
 	Digest string
+	Pieces []string
 }
 
 // Read returns the file's content, and fails if its size is not the listed one.
@@ -65,15 +66,15 @@ type Listing struct {
 type Snapshot struct {
 	Digest, Revision string
 	Details          sourcespec.SourceDetails
-	// Versions are those of the tree's files, in their order.
-	Versions []string
+	// Files counts the tree's files.
+	Files int
 	// Unchanged is set if the snapshot came from the cache.
 	Unchanged bool
 }
 
 // Summary returns the stage's summary, such as "3 files, unchanged".
 func (s Snapshot) Summary() string {
-	summary := phrase.Count(len(s.Versions), "file", "files")
+	summary := phrase.Count(s.Files, "file", "files")
 	if s.Unchanged {
 		summary += ", unchanged"
 	}
@@ -83,12 +84,18 @@ func (s Snapshot) Summary() string {
 // IsComplete reports whether the store still has the tree and every file in it.
 func (s Snapshot) IsComplete(ctx context.Context, content stages.Content) bool {
 	tree, err := stages.GetTree(ctx, content, s.Digest)
+	if err == nil {
+		_, err = stages.TreeParts(ctx, content, s.Digest)
+	}
 	if err == nil && s.Details.Archive != "" {
 		_, err = content.Get(ctx, s.Details.Archive)
 	}
-	files := slices.Concat(tree.Files, tree.ValuesFiles)
-	for i := 0; err == nil && i < len(files); i++ {
-		_, err = content.Get(ctx, files[i].Digest)
+	var digests []string
+	for _, file := range slices.Concat(tree.Files, tree.ValuesFiles) {
+		digests = append(digests, file.Digests()...)
+	}
+	for i := 0; err == nil && i < len(digests); i++ {
+		_, err = content.Get(ctx, digests[i])
 	}
 	return err == nil
 }

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,30 +36,35 @@ func CheckSizes(files []Entry) error {
 // concurrentPuts hides the round trips to the store.
 const concurrentPuts = 8
 
-// Store stores what the ignore rules leave of a listing.
-func Store(ctx context.Context, content stages.Content, listed Listing) (Snapshot, error) {
+// Store stores what the ignore rules leave of a listing, and returns the memo for the next call.
+func Store(ctx context.Context, content stages.Content, listed Listing, last Memo) (Snapshot, Memo, error) {
 	entries := listed.Entries
 	slices.Reverse(entries) // Compact keeps the first
 	slices.SortStableFunc(entries, func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
 	entries = slices.CompactFunc(entries, func(a, b Entry) bool { return a.Path == b.Path })
 	rules, err := loadIgnoreRules(entries, listed)
 	if err != nil {
-		return Snapshot{}, err
+		return Snapshot{}, Memo{}, err
+	}
+	if rules.hash == last.rules {
+		rules.kept = last.files
 	}
 	kept, omitted := rules.partition(entries)
+	last.markStored(kept)
 	if err := CheckSizes(kept); err != nil {
-		return Snapshot{}, err
+		return Snapshot{}, Memo{}, err
 	}
 	files, err := storeFiles(ctx, content, kept, cmp.Or(listed.Concurrency, concurrentPuts))
 	if err != nil {
-		return Snapshot{}, err
+		return Snapshot{}, Memo{}, err
 	}
-	tree := Snapshot{Details: listed.Details, Versions: make([]string, len(kept))}
+	next := Memo{files: make(map[string]memoFile, len(kept)), rules: rules.hash, parts: map[[sha256.Size]byte]string{}}
 	for i, file := range kept {
-		tree.Versions[i] = file.Version
+		next.files[file.Path] = memoFile{file.Version, files[i].Digest}
 	}
-	tree.Digest, err = stages.PutTree(ctx, content, filetree.Tree{Files: files, Omitted: omitted, ValuesFiles: listed.ValuesFiles})
-	return tree, err
+	tree := Snapshot{Details: listed.Details, Files: len(files)}
+	tree.Digest, err = stages.PutTree(ctx, partStore{content, last.parts, next.parts}, filetree.Tree{Files: files, Omitted: omitted, ValuesFiles: listed.ValuesFiles})
+	return tree, next, err
 }
 
 func storeFiles(ctx context.Context, content stages.Content, entries []Entry, concurrency int) ([]filetree.File, error) {
@@ -69,8 +75,8 @@ func storeFiles(ctx context.Context, content stages.Content, entries []Entry, co
 		if putting.Err() != nil {
 			break
 		}
-		files[i] = filetree.File{Path: file.Path, Size: file.Size, Executable: file.Executable, Digest: file.Digest}
-		if file.Digest != "" {
+		files[i] = filetree.File{Path: file.Path, Size: file.Size, Executable: file.Executable, Digest: file.Digest, Pieces: file.Pieces}
+		if file.Digest != "" || file.Pieces != nil {
 			continue
 		}
 		puts.Go(func() error {
