@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/fluxcd/cli-utils/pkg/object"
-
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"

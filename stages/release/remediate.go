@@ -8,9 +8,6 @@ import (
 	"slices"
 
 	cliobject "github.com/fluxcd/cli-utils/pkg/object"
-
-	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
-
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/release/common"
@@ -18,6 +15,7 @@ import (
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 

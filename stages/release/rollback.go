@@ -10,8 +10,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
-
 	"helm.sh/helm/v4/pkg/chart/common/util"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,6 +17,7 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 func (r *reconciliation) isRollback() bool { return stages.RollbackSlot.IsSet(r.job.Payloads) }

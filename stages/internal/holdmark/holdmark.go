@@ -7,12 +7,12 @@ import (
 	"context"
 	"slices"
 
-	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 const fieldManager = "sluice-hold"
