@@ -15,6 +15,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
+	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
 // recordFailure records which object the server refused. It returns err with secrets masked, and as a
@@ -52,6 +53,7 @@ func isTransient(err error) bool {
 	_, unreachable := errors.AsType[*net.OpError](err)
 	cutOff := utilnet.IsProbableEOF(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || utilnet.IsHTTP2ConnectionLost(err)
 	webhookDown := apierrors.ReasonForError(err) == metav1.StatusReasonInternalError // a field of the wrong type is a 500 with no reason
-	return unreachable || cutOff || webhookDown || apimeta.IsNoMatchError(err) || apierrors.IsConflict(err) || apierrors.IsTooManyRequests(err) ||
+	silent := errors.Is(err, target.ErrNoAnswer)
+	return unreachable || cutOff || silent || webhookDown || apimeta.IsNoMatchError(err) || apierrors.IsConflict(err) || apierrors.IsTooManyRequests(err) ||
 		apierrors.IsServiceUnavailable(err) || apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err)
 }

@@ -74,6 +74,8 @@ type Options struct {
 	WorkloadIdentity bool
 	// Agent says that this process runs in the cluster that its Kustomizations name.
 	Agent bool
+	// RequestTimeout bounds each request of a [Target]'s client, but for a watch. It is 40 seconds by default.
+	RequestTimeout time.Duration
 }
 
 // Resolver finds targets. It is safe for concurrent use.
@@ -162,7 +164,11 @@ func (r *Resolver) target(in *cluster, account client.ObjectKey) (*Target, error
 		if account.Name != "" {
 			t.Config.Impersonate = rest.ImpersonationConfig{UserName: "system:serviceaccount:" + account.Namespace + ":" + account.Name}
 		}
-		t.http, err = rest.HTTPClientFor(t.Config)
+		bounded := rest.CopyConfig(t.Config)
+		bounded.Wrap(func(next http.RoundTripper) http.RoundTripper {
+			return deadlineTransport{next, cmp.Or(r.options.RequestTimeout, defaultRequestTimeout)}
+		})
+		t.http, err = rest.HTTPClientFor(bounded)
 		if err != nil {
 			return nil, err
 		}
