@@ -26,6 +26,8 @@ type Applied struct {
 	Yielded map[string]string `json:"yielded,omitempty"`
 	// Refused is set if the API server rejected an object.
 	Refused *Refusal `json:"refused,omitempty"`
+	// LacksDefinition says that the apply failed for a Namespace or a CRD that is missing or is being deleted.
+	LacksDefinition bool `json:"lacksDefinition,omitempty"`
 }
 
 // Counts returns a line such as "3 created, 1 deleted", which is empty if there are no actions.

@@ -49,7 +49,7 @@ var (
 	RollbackSlot = declare[string]("rollback", PerRun)
 	// NameSecretsSlot has the secrets of earlier runs that are in the names of the inventory's objects. Each run hands it to the next.
 	NameSecretsSlot = declare[[]string]("secrets.names", PerRun)
-	// RetriesSlot counts the failed runs of a HelmRelease that came just before this one.
+	// RetriesSlot counts the failed runs that came just before this one, if they are retried at growing pauses.
 	RetriesSlot = declare[int]("retries", PerRun)
 	// DriftSlot has the drift that started the run.
 	DriftSlot = declare[Opaque]("drift", PerRun)

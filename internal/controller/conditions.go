@@ -7,7 +7,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
@@ -66,12 +65,8 @@ func (c Conditions) MarkReady(reason, message string) {
 	c.Set(meta.ReadyCondition, metav1.ConditionTrue, reason, message)
 }
 
-// MarkFailed is for what will be tried again. A render that has passed a limit is not, so it counts as stalled.
+// MarkFailed is for what will be tried again.
 func (c Conditions) MarkFailed(reason, message string) {
-	if reason == stages.LimitReason {
-		c.MarkStalled(reason, message)
-		return
-	}
 	c.Set(meta.ReadyCondition, metav1.ConditionFalse, reason, message)
 	conditions.MarkReconciling(c.object, meta.ProgressingWithRetryReason, "Reconciliation will be tried again")
 }

@@ -32,8 +32,9 @@ type synchronization struct {
 	redactor  redact.Redactor
 	clearance stages.Clearance
 
-	client  *recordingClient
-	manager *ssa.ResourceManager
+	client      *recordingClient
+	manager     *ssa.ResourceManager
+	definitions *definitionReader
 
 	applied stages.Applied
 	// notes are what the summary says beyond its counts.
@@ -42,7 +43,9 @@ type synchronization struct {
 
 func (s *Stage) newSynchronization(kustomization *api.Kustomization, cluster *target.Target, fenced *fence.Writer, deleting bool) *synchronization {
 	recorder := &recordingClient{Writer: fenced}
+	definitions := newDefinitionReader(cluster.Client.RESTMapper())
 	poller := polling.NewStatusPoller(cluster.Client, cluster.Client.RESTMapper(), polling.Options{
+		CustomStatusReaders:  []engine.StatusReader{definitions},
 		ClusterReaderFactory: engine.ClusterReaderFactoryFunc(clusterreader.NewDirectClusterReader),
 	})
 	manager := ssa.NewResourceManager(recorder, poller, ssa.Owner{Field: fieldManager, Group: kustomizev1.GroupVersion.Group})
@@ -54,6 +57,7 @@ func (s *Stage) newSynchronization(kustomization *api.Kustomization, cluster *ta
 		deleting:      deleting,
 		client:        recorder,
 		manager:       manager,
+		definitions:   definitions,
 		applied:       stages.Applied{Inventory: kustomization.Status.Inventory.Entries, Terminating: kustomization.Status.Terminating},
 	}
 }
@@ -129,6 +133,8 @@ func (s *synchronization) apply(ctx context.Context) ([]kustomizev1.ResourceRef,
 		return nil, err
 	}
 	changes, err := s.manager.ApplyAllStaged(ctx, send, s.applyOptions(send))
+	err = s.definitions.explain(err)
+	s.applied.LacksDefinition = lacksDefinition(err)
 	var sent []kustomizev1.ResourceRef
 	for _, change := range changes.Entries {
 		id := change.ObjMetadata

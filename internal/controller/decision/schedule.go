@@ -2,6 +2,7 @@ package decision
 
 import (
 	"cmp"
+	"math"
 	"time"
 
 	"github.com/sluice-gitops/sluice/stages"
@@ -23,12 +24,25 @@ func (s Schedule) Next(last store.Event, now time.Time) Followup {
 	case store.Superseded:
 		return Followup{Trigger: Resumed}
 	case store.Failed:
-		if last.Reason == stages.LimitReason {
+		if !IsRetried(last) {
 			return Followup{}
 		}
 		return After(Retry, last.Time, s.RetryInterval, now)
 	}
 	return After(Interval, last.Time, s.Interval, now)
+}
+
+// IsRetried reports whether a run that failed with the event is tried again with the same inputs.
+func IsRetried(last store.Event) bool { return last.Reason != stages.LimitReason }
+
+// MaxRetries is the count of failures at which [Backoff] stops growing.
+const MaxRetries = 11
+
+// Backoff returns the pause after a failure that may pass at any moment, and that retries came before.
+// It grows by half each time, from a second to a minute.
+func Backoff(retries int) time.Duration {
+	const growth = 1.5
+	return min(time.Duration(float64(time.Second)*math.Pow(growth, float64(min(retries, MaxRetries)))), time.Minute)
 }
 
 // After returns a run for trigger that is due once pause has passed since a time. With no pause it is never due.

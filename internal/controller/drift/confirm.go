@@ -2,6 +2,7 @@ package drift
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/fluxcd/pkg/ssa/jsondiff"
 	"github.com/fluxcd/pkg/ssa/normalize"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -72,7 +74,7 @@ func (w *Watcher) suspected(name types.NamespacedName) map[*watched]*suspicion {
 	defer w.mu.Unlock()
 	suspected := map[*watched]*suspicion{}
 	if o := w.owners[name]; o != nil {
-		for _, object := range o.objects {
+		for _, object := range slices.Concat(slices.Collect(maps.Values(o.objects)), slices.Collect(maps.Values(o.unknown))) {
 			if object.suspicion != nil {
 				suspected[object] = object.suspicion
 			}
@@ -97,7 +99,7 @@ func (w *Watcher) Confirm(ctx context.Context, name types.NamespacedName, cluste
 		live := &unstructured.Unstructured{}
 		live.SetGroupVersionKind(object.id.GroupKind.WithVersion(object.reference.Version))
 		err := cluster.Get(ctx, client.ObjectKey{Namespace: object.id.Namespace, Name: object.id.Name}, live)
-		drift.Deleted = apierrors.IsNotFound(err)
+		drift.Deleted = apierrors.IsNotFound(err) || apimeta.IsNoMatchError(err)
 		if err != nil && !drift.Deleted {
 			unread = err
 			continue

@@ -30,6 +30,9 @@ func (w *Watcher) handleEvent(s *stream, before, after any) {
 			seen.lost = seen.lost.Union(foreignFields(was)).Union(foreignFields(is))
 		}
 	}
+	if was == nil && is != nil { // someone else may have created it, or edited it while the watch was down
+		seen.lost = foreignFields(is)
+	}
 	lostFields := is == nil || !seen.lost.Empty()
 	edited := was == nil || is == nil || !onlyStatusChanged(was, is)
 	w.mu.Lock()

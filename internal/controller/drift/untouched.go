@@ -2,7 +2,7 @@ package drift
 
 import (
 	"net/http"
-	"slices"
+	"strings"
 	"time"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
@@ -11,16 +11,17 @@ import (
 )
 
 // Untouched returns those of a Kustomization's rendered objects that the watch
-// vouches for: they exist, nothing about them is suspect, and their watch has
-// had no trouble since they were checked. No apply may have come after the last of
-// this Kustomization either, as that of a stalled worker could.
+// vouches for: they exist, nothing about them is suspect, and since they were checked
+// nobody else has written to them and their watch has had no trouble.
+// No apply may have come after the last of this Kustomization either, as that of a stalled worker could.
 func (w *Watcher) Untouched(name types.NamespacedName, checked, applied time.Time) map[kustomizev1.ResourceRef]bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	untouched := map[kustomizev1.ResourceRef]bool{}
 	if o := w.owners[name]; o != nil {
 		for _, object := range o.objects {
-			if object.caughtUp && !object.patched && object.suspicion == nil && object.stream.failedAt.Before(checked) && object.appliedBy(applied) {
+			seenThroughout := object.caughtUp && object.stream.failedAt.Before(checked)
+			if seenThroughout && !object.patched && object.suspicion == nil && isAsApplied(object.current(), checked, applied) {
 				untouched[object.reference] = true
 			}
 		}
@@ -28,12 +29,33 @@ func (w *Watcher) Untouched(name types.NamespacedName, checked, applied time.Tim
 	return untouched
 }
 
-// appliedBy reports whether the object exists, and was last changed by an apply at the given time or before.
-func (o *watched) appliedBy(then time.Time) bool {
-	live := o.current()
-	return live != nil && slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		return isApplier(entry) && entry.Time != nil && !entry.Time.After(then)
-	})
+// isAsApplied reports whether the object exists, was last changed by an apply at the time applied or before,
+// and has nothing that another apply would clean up.
+func isAsApplied(live metav1.Object, checked, applied time.Time) bool {
+	if live == nil || live.GetDeletionTimestamp() != nil {
+		return false
+	}
+	wasApplied := false
+	for _, entry := range live.GetManagedFields() {
+		switch {
+		case isApplier(entry):
+			wasApplied = entry.Time != nil && !entry.Time.After(applied)
+		case mayBeTakenOver(entry, checked):
+			return false
+		}
+	}
+	return wasApplied
+}
+
+// mayBeTakenOver reports whether an apply might remove another manager's fields. That is no drift, since Git does not set
+// them. An apply takes over from every manager whose name begins with kubectl, as Flux does, and from those that
+// its worker's flags name. The controller does not know those flags, so any write since the last check counts.
+func mayBeTakenOver(entry metav1.ManagedFieldsEntry, checked time.Time) bool {
+	if entry.Subresource != "" {
+		return false
+	}
+	isRecent := entry.Time == nil || !entry.Time.Time.Before(checked.Truncate(time.Second))
+	return isRecent || strings.HasPrefix(entry.Manager, "kubectl")
 }
 
 // failureReporter tells of each request that fails. An informer tries again after a 429 or a refused connection, and tells no one.

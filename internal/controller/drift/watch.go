@@ -9,6 +9,7 @@
 package drift
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -87,6 +88,8 @@ type stream struct {
 type owner struct {
 	name    types.NamespacedName
 	objects map[watchedKey]*watched
+	// unknown has the rendered objects whose kind the cluster lacks, so that they cannot be watched.
+	unknown map[kustomizev1.ResourceRef]*watched
 	repairs repairs
 	// wanted is a scope that syncWatches has yet to take up.
 	wanted    *Scope
@@ -142,9 +145,10 @@ func (w *Watcher) syncWatches(o *owner) {
 		scope := *o.wanted
 		o.wanted = nil
 		w.mu.Unlock()
-		wanted, err := scope.resolve()
+		wanted, unknown, err := scope.resolve()
 		w.mu.Lock()
 		if err == nil && w.owners[o.name] == o {
+			w.suspectUnknown(o, unknown)
 			err = w.replace(o, scope, wanted)
 		}
 		if err != nil {
@@ -177,6 +181,18 @@ func (w *Watcher) replace(o *owner, scope Scope, wanted map[watchedKey]*watched)
 	return nil
 }
 
+// suspectUnknown suspects each object once. Its CRD may have been deleted before the watch began. The lock is held.
+func (w *Watcher) suspectUnknown(o *owner, objects []*watched) {
+	before := o.unknown
+	o.unknown = map[kustomizev1.ResourceRef]*watched{}
+	for _, object := range objects {
+		o.unknown[object.reference] = cmp.Or(before[object.reference], object)
+		if before[object.reference] == nil {
+			w.suspect(o, object, suspicion{lost: &fieldpath.Set{}})
+		}
+	}
+}
+
 // Forget ends a Kustomization's watches.
 func (w *Watcher) Forget(name types.NamespacedName) {
 	w.mu.Lock()
@@ -189,8 +205,8 @@ func (w *Watcher) Forget(name types.NamespacedName) {
 	}
 }
 
-func (s Scope) resolve() (map[watchedKey]*watched, error) {
-	wanted := map[watchedKey]*watched{}
+func (s Scope) resolve() (wanted map[watchedKey]*watched, unknown []*watched, _ error) {
+	wanted = map[watchedKey]*watched{}
 	mappings := map[schema.GroupVersionKind]*apimeta.RESTMapping{}
 	for i, reference := range slices.Concat(s.Rendered, s.Patched) {
 		id, err := object.ParseObjMetadata(reference.ID)
@@ -198,12 +214,15 @@ func (s Scope) resolve() (map[watchedKey]*watched, error) {
 		if _, asked := mappings[kind]; !asked && err == nil {
 			mappings[kind], err = s.Cluster.Mapper.RESTMapping(id.GroupKind, reference.Version)
 			if err != nil && !apimeta.IsNoMatchError(err) {
-				return nil, err
+				return nil, nil, err
 			}
 		}
 		mapping := mappings[kind]
 		patched := i >= len(s.Rendered)
 		if mapping == nil {
+			if !patched {
+				unknown = append(unknown, &watched{reference: reference, id: id})
+			}
 			continue
 		}
 		if mapping.Scope.Name() != apimeta.RESTScopeNameNamespace {
@@ -218,7 +237,7 @@ func (s Scope) resolve() (map[watchedKey]*watched, error) {
 		}
 		wanted[key] = &watched{reference: reference, id: id, patched: patched, key: key.key}
 	}
-	return wanted, nil
+	return wanted, unknown, nil
 }
 
 func (w *Watcher) subscribe(o *owner, key watchedKey, object *watched, cluster Cluster) (err error) {

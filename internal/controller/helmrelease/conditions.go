@@ -82,7 +82,7 @@ func markOutcome(release *api.HelmRelease, run *controller.Run, last result) {
 			release.Status.ObservedGeneration = run.Owner.Generation
 		}
 	case run.Failed():
-		state.MarkFailed(failureReason(release, run), reconciler.FailureMessage(run.Last(), release.Status.Warnings))
+		reconciler.MarkFailure(release, run, failureReason(release, run))
 	default:
 		return
 	}

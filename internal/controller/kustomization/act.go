@@ -107,6 +107,9 @@ func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, in
 		return 0, err
 	}
 	plan, err := r.c.newPlan(ctx, r.object, r.run, trigger, inputs)
+	if err == nil && trigger == decision.Retry {
+		err = countRetry(ctx, r.run, plan.Inputs)
+	}
 	if err == nil && trigger == decision.Drift {
 		plan.Message = r.run.Redact(ctx, drifted.describe())
 		err = drift.Slot.Put(ctx, plan.Inputs, drifted.drifts)

@@ -97,7 +97,7 @@ func markOutcome(k *api.Kustomization, run *controller.Run) {
 		state.MarkFailed(reason, fmt.Sprintf("health check failed after %s: %s", last.Took.Round(time.Millisecond), last.Message))
 		state.Set(meta.HealthyCondition, metav1.ConditionFalse, reason, last.Message)
 	case run.Failed():
-		state.MarkFailed(reason, reconciler.FailureMessage(last, k.Status.Warnings))
+		reconciler.MarkFailure(k, run, reason)
 	case run.Succeeded() && !run.Owner.Deleting:
 		state.MarkReady(reason, readyMessage(k, run))
 		if isPruning(k.Status.Deletions) {

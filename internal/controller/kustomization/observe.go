@@ -2,10 +2,8 @@ package kustomization
 
 import (
 	"context"
-	"time"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
@@ -82,10 +80,7 @@ func (r *reconciliation) Observe(ctx context.Context, fact decision.Fact, seen *
 	case decision.DriftFact:
 		d.drift, seen.Drift = r.c.observeDrift(ctx, r.object, r.run, d.drift)
 	case decision.ScheduleFact:
-		now := time.Now()
-		schedule := decision.Schedule{Interval: r.object.Spec.Interval.Duration, RetryInterval: r.object.Spec.GetRetryInterval()}
-		fullCheck := r.c.baselines.get(client.ObjectKeyFromObject(r.object)).nextFullCheck(r.run, schedule.Interval, now)
-		seen.Schedule = new(schedule.Next(r.run.Last().Event, now).Or(fullCheck))
+		seen.Schedule, err = r.c.observeSchedule(ctx, r.object, r.run)
 	}
 	return err
 }

@@ -85,6 +85,17 @@ func MarkFinished(status *api.RunStatus, run *controller.Run, quiet bool) {
 	}
 }
 
+// MarkFailure shows that the run has failed, and whether it will be tried again.
+func MarkFailure(object controller.Object, run *controller.Run, reason string) {
+	state := controller.ConditionsAt(object, run.Owner.Generation)
+	message := FailureMessage(run.Last(), controller.ApplierOf(object).Runs.Warnings)
+	if decision.IsRetried(run.Last().Event) {
+		state.MarkFailed(reason, message)
+	} else {
+		state.MarkStalled(reason, message)
+	}
+}
+
 // ReadyReason returns Flux's reason for the event that ended a run.
 func ReadyReason(last store.Entry) string {
 	if last.Outcome == store.Succeeded {
