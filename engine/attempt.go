@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -109,7 +110,7 @@ func (a *attempt) release(ctx context.Context, cause error) error {
 func (a *attempt) runAndRecord(ctx, working context.Context) error {
 	job := &stages.Job{
 		Run:       a.head.Run,
-		Kind:      a.head.Object.Kind,
+		Kind:      strings.TrimSuffix(a.head.Object.Kind, store.RepairSuffix),
 		Namespace: a.head.Object.Namespace,
 		Name:      a.head.Object.Name,
 		Revision:  a.head.Revision,

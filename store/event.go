@@ -26,6 +26,15 @@ const FolderKind = "Folder"
 // It separates them from the runs of that controller, which may share the log.
 const MirrorSuffix = "Mirror"
 
+// RepairSuffix follows an object's kind in the runs that apply its last applied render again, while a newer one fails.
+// They form a chain of their own, beside the object's.
+const RepairSuffix = "Repair"
+
+// OwnerKind returns the kind of the object that the runs under a key are for.
+func OwnerKind(key bus.Key) string {
+	return strings.TrimSuffix(strings.TrimSuffix(key.Kind, MirrorSuffix), RepairSuffix)
+}
+
 // The reasons to start a run whose inputs have not changed. Only such a run can be quiet: see [Event.Anchor].
 const (
 	IntervalReason = "Interval"

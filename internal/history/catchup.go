@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
@@ -217,7 +218,9 @@ func (h *History) indexEvent(ctx context.Context, entry store.Entry) error {
 		known.Revision = entry.Revision
 		changed = true
 	}
-	if entry.Ended() && entry.Object.Kind != fleet.Kind { // a Fleet's trial renders change nothing
+	// A Fleet's trial renders change nothing, and a repair brings no render of its own.
+	isRepair := strings.HasSuffix(entry.Object.Kind, store.RepairSuffix)
+	if entry.Ended() && entry.Object.Kind != fleet.Kind && !isRepair {
 		wrote, err := h.indexObjects(ctx, entry, &known)
 		if err != nil && !store.Lost(err) { // one damaged run must not hide all later ones
 			return err

@@ -17,6 +17,8 @@ import (
 type Query struct {
 	// Owner is the object that the runs belong to.
 	Owner bus.Key
+	// WithRepairs adds the repairs of an owner that is named.
+	WithRepairs bool
 	// Revision is a whole revision, its branch or tag, or four or more digits of its hash.
 	Revision string
 	// Since and Until are a period, which does not include Until.
@@ -44,6 +46,9 @@ func (q Query) OwnerFilter() bus.Key {
 	if filter.Cluster != store.LocalCluster && !strings.Contains(filter.Cluster, "/") {
 		filter.Cluster = ""
 	}
+	if q.WithRepairs && filter.Name != "" {
+		filter.Kind = ""
+	}
 	return filter
 }
 
@@ -52,6 +57,9 @@ func (q Query) MatchesOwner(owner bus.Key) bool {
 	asked := q.Owner
 	if owner.Cluster == owner.Namespace+"/"+asked.Cluster && asked.Cluster != store.LocalCluster {
 		asked.Cluster = owner.Cluster
+	}
+	if q.WithRepairs && asked.Name != "" && owner.Kind == asked.Kind+store.RepairSuffix {
+		asked.Kind = owner.Kind
 	}
 	if !asked.Matches(owner) {
 		return false

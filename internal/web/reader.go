@@ -103,8 +103,8 @@ func (r *reader) mappingOf(kind schema.GroupKind) *apimeta.RESTMapping {
 func kindOf(owner bus.Key) schema.GroupKind {
 	group := cmp.Or(map[string]string{
 		kustomizev1.KustomizationKind: kustomizev1.GroupVersion.Group, helmv2.HelmReleaseKind: helmv2.GroupVersion.Group, fleet.Kind: fleet.GroupVersion().Group,
-	}[owner.Kind], sourcev1.GroupVersion.Group)
-	return schema.GroupKind{Group: group, Kind: strings.TrimSuffix(owner.Kind, store.MirrorSuffix)}
+	}[store.OwnerKind(owner)], sourcev1.GroupVersion.Group)
+	return schema.GroupKind{Group: group, Kind: store.OwnerKind(owner)}
 }
 
 // keyOf returns the owner of a run.

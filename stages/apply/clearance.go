@@ -30,6 +30,9 @@ func ownerOf(live *unstructured.Unstructured) string {
 // yieldToOwner skips an object that another Kustomization owns and still renders. It returns the live object in
 // that case, and otherwise nil.
 func (s *synchronization) yieldToOwner(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	if s.repairing {
+		return s.yieldInRepair(ctx, object)
+	}
 	if len(s.clearance.Rivals) == 0 {
 		return nil, nil
 	}

@@ -61,7 +61,7 @@ func (c *recordingClient) Patch(ctx context.Context, object client.Object, patch
 	dryRun := len(new(client.PatchOptions).ApplyOptions(options).DryRun) > 0
 	if err := c.Writer.Patch(ctx, object, patch, options...); err != nil {
 		desired, isUnstructured := object.(*unstructured.Unstructured)
-		mayForce := dryRun && isUnstructured && ssaerrors.IsImmutableError(err)
+		mayForce := c.force != nil && dryRun && isUnstructured && ssaerrors.IsImmutableError(err)
 		if mayForce && c.judgeForce(ctx, desired) {
 			return nil
 		}

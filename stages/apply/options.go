@@ -45,6 +45,10 @@ func (s *synchronization) applyOptions(objects kubeobj.Objects) ssa.ApplyOptions
 		Cleanup:              cleanupOptions(),
 		CustomStageKinds:     map[schema.GroupKind]struct{}{},
 	}
+	if s.repairing {
+		options.Force = false
+		options.ForceSelector = nil
+	}
 	for _, name := range s.OverrideManagers {
 		options.Cleanup.FieldManagers = append(options.Cleanup.FieldManagers,
 			ssa.FieldManager{Name: name, OperationType: metav1.ManagedFieldsOperationApply},

@@ -28,6 +28,7 @@ type synchronization struct {
 	// here says that the target is the cluster that Sluice runs in, by whichever way it is reached.
 	here      bool
 	deleting  bool
+	repairing bool
 	objects   kubeobj.Objects
 	redactor  redact.Redactor
 	clearance stages.Clearance
@@ -67,6 +68,9 @@ func (s *synchronization) run(ctx context.Context) error {
 	s.here, err = s.Targets.IsOwn(ctx, s.target)
 	if err != nil {
 		return s.recordFailure(meta.ReconciliationFailedReason, err)
+	}
+	if s.repairing {
+		return s.repair(ctx)
 	}
 	recorded := s.applied.Inventory
 	s.client.force = &forceRules{always: s.kustomization.Spec.Force, approved: s.clearance.Replace, approvedAll: s.clearance.ReplaceAny}

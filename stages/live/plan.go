@@ -166,7 +166,11 @@ func (p *planner) readObjects(ctx context.Context) ([]*liveObject, error) {
 			return nil, fmt.Errorf("%s: %w", p.describe(patch.Index), err)
 		}
 		for _, live := range selected {
-			found[referenceTo(live).ID] = live
+			// No later run reads the claims of a repair, so it could never take back the patch of a new object.
+			id := referenceTo(live).ID
+			if _, claimed := p.previousClaims[id]; claimed || !stages.RepairSlot.IsSet(p.job.Payloads) {
+				found[id] = live
+			}
 		}
 	}
 	for id, claim := range p.previousClaims {

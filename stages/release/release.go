@@ -65,6 +65,9 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	if r.isRollback() {
 		r.object.Spec = *r.desired.spec()
 	}
+	if r.isRepair() {
+		r.useAppliedSpec()
+	}
 	cluster, err := s.Targets.ForRelease(ctx, job.Namespace, &r.object.Spec)
 	if err == nil && owner.Deleting {
 		err = s.Targets.CheckAccount(ctx, cluster)
@@ -103,6 +106,9 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 		return stages.Result{}, err
 	}
 	r.installation = protect.Installation{Here: here, Namespace: s.Namespace, FluxSources: s.FluxSources, Helm: true}
+	if r.isRepair() {
+		return r.repair(working)
+	}
 	if owner.Deleting {
 		err = r.finalize(working)
 	} else {

@@ -69,7 +69,7 @@ func (f *logFilters) query() (q history.Query, err error) {
 	case f.object != "" && !objectName.MatchString(f.object):
 		return q, usagef("--object %s: want Kind/namespace/name or Kind/name", f.object)
 	}
-	q = history.Query{Revision: f.revision, Object: f.object, Applied: f.applied, Limit: f.limit}
+	q = history.Query{WithRepairs: true, Revision: f.revision, Object: f.object, Applied: f.applied, Limit: f.limit}
 	if f.since != "" && !f.own.Changed("limit") {
 		q.Limit = 0
 	}

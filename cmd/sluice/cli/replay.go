@@ -203,7 +203,7 @@ func (r *runSource) try(ctx context.Context, id, file string) (replay.Trial, err
 	if err != nil {
 		return replay.Trial{}, err
 	}
-	if object := run.First().Object; object.Kind == helmv2.HelmReleaseKind {
+	if object := run.First().Object; store.OwnerKind(object) == helmv2.HelmReleaseKind {
 		return replay.Trial{}, usagef("--with takes a Kustomization, and run %s is of %s; sluice diff --run %[1]s PATH --charts compares it with a checkout", id, object)
 	}
 	spec, err := parseFlagFile("with", file, func(content []byte) (api.KustomizationSpec, error) {

@@ -52,12 +52,16 @@ type Decision struct {
 	// Supersede says that Block also ends the run.
 	Supersede bool
 	Refusal   string
+	// Repair, if set, also starts a repair: a run beside the object's own, which applies the last applied render again.
+	Repair Trigger
 	// RequeueAfter is when something falls due that no event will announce, or 0.
 	RequeueAfter time.Duration
 }
 
 // Decide returns the next action for an object.
-func Decide(o Observation) Decision {
+func Decide(o Observation) Decision { return withRepair(o, decideRun(o)) }
+
+func decideRun(o Observation) Decision {
 	switch {
 	case o.Run.Phase == Writing: // what the worker has sent must be recorded
 		return Decision{Action: Wait}

@@ -21,6 +21,8 @@ func known() decision.Observation {
 		Pruning:      &decision.Followup{},
 		Drift:        &decision.Followup{},
 		Schedule:     &decision.Followup{After: time.Hour},
+		Repair:       &decision.Repair{},
+		Repairing:    new(false),
 	}
 }
 
@@ -131,6 +133,8 @@ func decideLazily(t *testing.T, all decision.Observation) (next decision.Decisio
 		decision.PruningFact:      func() { seen.Pruning = all.Pruning },
 		decision.DriftFact:        func() { seen.Drift = all.Drift },
 		decision.ScheduleFact:     func() { seen.Schedule = all.Schedule },
+		decision.RepairFact:       func() { seen.Repair = all.Repair },
+		decision.RepairingFact:    func() { seen.Repairing = all.Repairing },
 	}
 	for next = decision.Decide(seen); next.Action == decision.Observe; next = decision.Decide(seen) {
 		require.NotContains(t, asked, next.Fact)

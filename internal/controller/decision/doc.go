@@ -9,6 +9,8 @@
 //	Checking   applied: health or live-plan has it, and it may be superseded
 //	Ended      succeeded, failed or superseded: the controller starts another when one is due
 //
+// While no new render can be applied, a repair undoes drift from the last applied one. See repair.go.
+//
 // Some facts cost requests to observe. [Decide] therefore asks for each fact
 // that it needs, and the controller observes only those.
 package decision

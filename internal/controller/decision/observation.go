@@ -31,6 +31,9 @@ type Observation struct {
 	Drift *Followup
 	// Schedule says whether the interval or the retry interval has passed.
 	Schedule *Followup
+	Repair   *Repair
+	// Repairing says whether a repair is under way.
+	Repairing *bool
 }
 
 // Fact names one of the optional parts of an [Observation].
@@ -45,6 +48,8 @@ const (
 	PruningFact      Fact = "pruning"
 	DriftFact        Fact = "drift"
 	ScheduleFact     Fact = "schedule"
+	RepairFact       Fact = "repair"
+	RepairingFact    Fact = "repairing"
 )
 
 // State is what the object and its newest run show at no further cost.
@@ -85,6 +90,8 @@ type Inputs struct {
 	Change Trigger
 	// Rollback says that a recorded render stands in for the source.
 	Rollback bool
+	// ForbidsRepair says that NotReady keeps back the last applied render too.
+	ForbidsRepair bool
 	// Recheck is set if the inputs have changed during a rollback. They are then rendered, to see whether it still holds.
 	Recheck *Recheck
 }

@@ -24,6 +24,8 @@ type repairSeries struct {
 	count int
 	last  time.Time
 	drift Drift
+	// run is the sequence of the first event of the run that was last started for the object.
+	run uint64
 }
 
 func (s repairSeries) pause() time.Duration {
@@ -52,16 +54,38 @@ func (w *Watcher) Pause(name types.NamespacedName, drifts []Drift) time.Duration
 	return max(wait, 0)
 }
 
-// Repairing notes that a run has started for the drifts.
-func (w *Watcher) Repairing(name types.NamespacedName, drifts []Drift) {
+// Repairing notes that a run has started for the drifts, with an event of that sequence.
+func (w *Watcher) Repairing(name types.NamespacedName, drifts []Drift, run uint64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	o := w.owners[name]
 	for _, drift := range drifts {
 		drift.forget()
-		if o := w.owners[name]; o != nil {
-			o.repairs[drift.Object] = repairSeries{count: o.repairs[drift.Object].count + 1, last: time.Now(), drift: drift}
+		if o == nil {
+			continue
+		}
+		count := o.repairs[drift.Object].count
+		isHandedOn := drift.seen != nil && drift.seen == o.repairs[drift.Object].drift.seen
+		if !isHandedOn {
+			count++
+		}
+		o.repairs[drift.Object] = repairSeries{count: count, last: time.Now(), drift: drift, run: run}
+	}
+}
+
+// Unrepaired returns the drifts that were left to a run which started after the sequence. The caller knows
+// that no such run has applied anything, as when its render has failed.
+func (w *Watcher) Unrepaired(name types.NamespacedName, after uint64) (drifts []Drift) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if o := w.owners[name]; o != nil {
+		for _, series := range o.repairs {
+			if series.run > after {
+				drifts = append(drifts, series.drift)
+			}
 		}
 	}
+	return drifts
 }
 
 func (o *owner) expire(now time.Time) {

@@ -11,7 +11,7 @@ import (
 
 func TestPausesGrowInAFightAndEndWithIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		name, w := types.NamespacedName{Name: "app"}, New(t.Context(), nil)
+		name, w := types.NamespacedName{Name: "app"}, New(t.Context(), Kustomizations, nil)
 		w.Watch(name, Scope{})
 		contested, other := Drift{Object: "contested", watched: &watched{}}, Drift{Object: "other", watched: &watched{}}
 		var pauses []time.Duration
@@ -20,7 +20,7 @@ func TestPausesGrowInAFightAndEndWithIt(t *testing.T) {
 			pauses = append(pauses, pause/time.Second)
 			<-time.After(pause)
 			require.Zero(t, w.Pause(name, []Drift{contested}))
-			w.Repairing(name, []Drift{contested})
+			w.Repairing(name, []Drift{contested}, 1)
 		}
 		require.Equal(t, []time.Duration{0, 0, 0, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300}, pauses)
 		require.Equal(t, []Drift{contested}, w.Fights(name))

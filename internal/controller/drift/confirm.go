@@ -1,17 +1,18 @@
 package drift
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/fluxcd/cli-utils/pkg/object"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/ssa/jsondiff"
 	"github.com/fluxcd/pkg/ssa/normalize"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -57,7 +58,7 @@ func (d Drift) String() string {
 	return sentence
 }
 
-// Desired is what a Kustomization last made of its objects.
+// Desired is what an owner last made of its objects.
 type Desired struct {
 	// OwnerName is the name in its objects' owner labels.
 	OwnerName string
@@ -87,15 +88,17 @@ func (w *Watcher) suspected(name types.NamespacedName) map[*watched]*suspicion {
 // is desired. It forgets the others, and [Watcher.Repairing] these. Those
 // that it could not read stay suspected, and come as an error beside the rest.
 func (w *Watcher) Confirm(ctx context.Context, name types.NamespacedName, cluster client.Reader, desired Desired) ([]Drift, error) {
-	rendered := map[string]*unstructured.Unstructured{}
-	for _, object := range desired.Objects {
-		rendered[kubeobj.NameOf(object)+" "+object.GroupVersionKind().Group] = object
-		rendered[kubeobj.ObjectName(object.GetKind(), "", object.GetName())+" "+object.GroupVersionKind().Group] = object // it may be cluster-scoped
+	rendered := map[object.ObjMetadata]*unstructured.Unstructured{}
+	for _, want := range desired.Objects {
+		id := object.UnstructuredToObjMetadata(want)
+		rendered[id] = want
+		id.Namespace = "" // it may be cluster-scoped
+		rendered[id] = cmp.Or(rendered[id], want)
 	}
 	var drifts []Drift
 	var unread error
 	for object, seen := range w.suspected(name) {
-		drift := Drift{Object: kubeobj.ObjectName(object.id.GroupKind.Kind, object.id.Namespace, object.id.Name), Manager: seen.manager, watched: object, seen: seen}
+		drift := Drift{Object: object.name(), Manager: seen.manager, watched: object, seen: seen}
 		live := &unstructured.Unstructured{}
 		live.SetGroupVersionKind(object.id.GroupKind.WithVersion(object.reference.Version))
 		err := cluster.Get(ctx, client.ObjectKey{Namespace: object.id.Namespace, Name: object.id.Name}, live)
@@ -105,13 +108,13 @@ func (w *Watcher) Confirm(ctx context.Context, name types.NamespacedName, cluste
 			continue
 		}
 		drifted := false
-		if want := rendered[drift.Object+" "+object.id.GroupKind.Group]; object.patched {
+		if want := desiredFor(object.id, rendered); object.patched {
 			drifted = !drift.Deleted && !patchHolds(live, object.reference, desired.Claims)
 		} else if want != nil {
-			drift.Fields = driftedFields(types.NamespacedName{Namespace: name.Namespace, Name: desired.OwnerName}, want, live, seen.lost, desired.Ignore)
+			drift.Fields = w.kind.driftedFields(types.NamespacedName{Namespace: name.Namespace, Name: desired.OwnerName}, want, live, seen.lost, desired.Ignore)
 			drifted = len(drift.Fields) > 0
 			if drift.Deleted {
-				drifted = shouldExist(want)
+				drifted = w.kind.shouldExist(want)
 			}
 		}
 		if drifted {
@@ -122,8 +125,45 @@ func (w *Watcher) Confirm(ctx context.Context, name types.NamespacedName, cluste
 			w.mu.Unlock()
 		}
 	}
-	slices.SortFunc(drifts, func(a, b Drift) int { return strings.Compare(a.Object, b.Object) })
+	slices.SortFunc(drifts, byObject)
 	return drifts, unread
+}
+
+// desiredFor returns the rendered form of a live object, or nil. A chart may leave the namespace to Helm.
+func desiredFor(id object.ObjMetadata, rendered map[object.ObjMetadata]*unstructured.Unstructured) *unstructured.Unstructured {
+	if want := rendered[id]; want != nil {
+		return want
+	}
+	want := rendered[object.ObjMetadata{GroupKind: id.GroupKind, Name: id.Name}]
+	if want == nil || want.GetNamespace() != "" {
+		return nil
+	}
+	want = want.DeepCopy()
+	want.SetNamespace(id.Namespace)
+	return want
+}
+
+// Merge returns the drifts of both lists, with the first's for an object that is in both.
+func Merge(first, second []Drift) []Drift {
+	all := slices.Concat(first, second)
+	slices.SortStableFunc(all, byObject)
+	return slices.CompactFunc(all, func(a, b Drift) bool { return a.Object == b.Object })
+}
+
+func byObject(a, b Drift) int { return strings.Compare(a.Object, b.Object) }
+
+// Others returns the ids of the entries that are not among the drifts.
+func Others(entries []kustomizev1.ResourceRef, drifts []Drift) (ids []string) {
+	drifted := map[string]bool{}
+	for _, drift := range drifts {
+		drifted[drift.watched.reference.ID] = true
+	}
+	for _, entry := range entries {
+		if !drifted[entry.ID] {
+			ids = append(ids, entry.ID)
+		}
+	}
+	return ids
 }
 
 // forget drops the suspicion, unless the watch has added to it meanwhile. The watcher's lock is held.
@@ -139,40 +179,29 @@ func patchHolds(live *unstructured.Unstructured, reference kustomizev1.ResourceR
 	return i < 0 || len(claims[i].Edits) == 0 || err != nil || claims[i].Edits[0].Holds(document)
 }
 
-func marked(object metav1.Object, key string, values ...string) bool {
-	key = kustomizev1.GroupVersion.Group + "/" + key
-	return slices.ContainsFunc(values, func(value string) bool {
-		return strings.EqualFold(object.GetAnnotations()[key], value) || strings.EqualFold(object.GetLabels()[key], value)
-	})
-}
-
-func unmanaged(object metav1.Object) bool {
-	return marked(object, "reconcile", kustomizev1.DisabledValue) || marked(object, "ssa", kustomizev1.IgnoreValue)
-}
-
 // shouldExist is false for a Job that asks to be cleaned up: it would run again at once, for ever.
-func shouldExist(want *unstructured.Unstructured) bool {
+func (k Kind) shouldExist(want *unstructured.Unstructured) bool {
 	_, expires, _ := unstructured.NestedFieldNoCopy(want.Object, "spec", "ttlSecondsAfterFinished")
-	return !unmanaged(want) && !expires
+	return !k.isUnmanaged(want) && !expires
 }
 
 // driftedFields returns the lost fields that Git sets, and that are still not ours and differ.
-func driftedFields(owner types.NamespacedName, want, live *unstructured.Unstructured, lost *fieldpath.Set, rules []kustomizev1.IgnoreRule) (pointers []string) {
-	if unmanaged(want) || unmanaged(live) || marked(want, "ssa", kustomizev1.IfNotPresentValue) {
+func (k Kind) driftedFields(owner types.NamespacedName, want, live *unstructured.Unstructured, lost *fieldpath.Set, rules []kustomizev1.IgnoreRule) (pointers []string) {
+	if k.isUnmanaged(want) || k.isUnmanaged(live) || k.isOnlyCreated(want) {
 		return nil
 	}
-	if live.GetLabels()[ownerLabel] == "" { // as after "kubectl replace"; the watch no longer sees it
-		return []string{jsondoc.JoinPointer("/metadata/labels", ownerLabel)}
+	if live.GetLabels()[k.nameLabel()] == "" { // as after "kubectl replace"; the watch no longer sees it
+		return []string{jsondoc.JoinPointer("/metadata/labels", k.nameLabel())}
 	}
-	if labels := live.GetLabels(); labels[ownerLabel] != owner.Name || labels[ownerNamespaceLabel] != owner.Namespace {
-		return nil // it is moving to another Kustomization, and taking it back would get it pruned
+	if labels := live.GetLabels(); labels[k.nameLabel()] != owner.Name || labels[k.namespaceLabel()] != owner.Namespace {
+		return nil // it is moving to another owner, and taking it back would get it pruned
 	}
 	want = want.DeepCopy()
 	if normalize.Unstructured(want) != nil { // as it is applied: a Secret's stringData becomes data
 		return nil
 	}
 	ignored := ignoredPaths(want, rules)
-	lost.Difference(applied(live)).Leaves().Iterate(func(path fieldpath.Path) {
+	lost.Difference(k.applied(live)).Leaves().Iterate(func(path fieldpath.Path) {
 		pointer, wanted := follow(want.Object, path)
 		_, actual := follow(live.Object, path)
 		if pointer != "" && !jsondoc.Equal(wanted, actual) && !slices.ContainsFunc(ignored, func(prefix string) bool { return strings.HasPrefix(pointer+"/", prefix+"/") }) {

@@ -9,6 +9,11 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
+const (
+	ownerLabel          = "kustomize.toolkit.fluxcd.io/name"
+	ownerNamespaceLabel = "kustomize.toolkit.fluxcd.io/namespace"
+)
+
 func TestOnlyTheLabelledOwnerSeesDrift(t *testing.T) {
 	configMap := func(colour string, labels map[string]string) *unstructured.Unstructured {
 		object := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "data": map[string]any{"colour": colour}}}
@@ -27,7 +32,7 @@ func TestOnlyTheLabelledOwnerSeesDrift(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			owner := types.NamespacedName{Namespace: "shop", Name: "app"}
-			require.Equal(t, test.want, driftedFields(owner, configMap("blue", nil), configMap("red", test.labels), lost, nil))
+			require.Equal(t, test.want, Kustomizations.driftedFields(owner, configMap("blue", nil), configMap("red", test.labels), lost, nil))
 		})
 	}
 }

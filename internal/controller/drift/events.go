@@ -23,15 +23,15 @@ func (w *Watcher) handleEvent(s *stream, before, after any) {
 	is, _ := after.(metav1.Object)
 	seen := suspicion{lost: &fieldpath.Set{}}
 	if was != nil && is != nil && was.GetResourceVersion() != is.GetResourceVersion() {
-		seen.lost = applied(was).Difference(applied(is))
-		seen.manager = editor(was, is, seen.lost)
+		seen.lost = w.kind.applied(was).Difference(w.kind.applied(is))
+		seen.manager = w.kind.editor(was, is, seen.lost)
 		if !onlyStatusChanged(was, is) {
 			// A field that was changed and changed back is no longer ours, yet needed no repair.
-			seen.lost = seen.lost.Union(foreignFields(was)).Union(foreignFields(is))
+			seen.lost = seen.lost.Union(w.kind.foreignFields(was)).Union(w.kind.foreignFields(is))
 		}
 	}
 	if was == nil && is != nil { // someone else may have created it, or edited it while the watch was down
-		seen.lost = foreignFields(is)
+		seen.lost = w.kind.foreignFields(is)
 	}
 	lostFields := is == nil || !seen.lost.Empty()
 	edited := was == nil || is == nil || !onlyStatusChanged(was, is)
@@ -78,7 +78,7 @@ func (w *Watcher) catchUp(o *owner, s *stream, objects []*watched, since time.Ti
 		if live != nil && !object.patched {
 			// What others took from us, if anything, is among their own fields.
 			for _, entry := range live.GetManagedFields() {
-				if !isApplier(entry) && entry.Subresource != "status" && entry.Time != nil && !entry.Time.Time.Before(since.Truncate(time.Second)) {
+				if !w.kind.isApplier(entry) && entry.Subresource != "status" && entry.Time != nil && !entry.Time.Time.Before(since.Truncate(time.Second)) {
 					seen.manager = entry.Manager
 					seen.lost = seen.lost.Union(fieldsOf(entry))
 				}

@@ -12,19 +12,6 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
-// applier is the field manager under which rendered objects are applied.
-const applier = "kustomize-controller"
-
-// These labels are on every object that a Kustomization applies.
-const (
-	ownerLabel          = "kustomize.toolkit.fluxcd.io/name"
-	ownerNamespaceLabel = "kustomize.toolkit.fluxcd.io/namespace"
-)
-
-func isApplier(entry metav1.ManagedFieldsEntry) bool {
-	return entry.Manager == applier && entry.Operation == metav1.ManagedFieldsOperationApply
-}
-
 func fieldsOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
 	set := &fieldpath.Set{}
 	if entry.FieldsV1 != nil {
@@ -34,19 +21,21 @@ func fieldsOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
 }
 
 // applied returns the fields of an object that the last apply set and nobody has taken since.
-func applied(object metav1.Object) *fieldpath.Set {
-	entries := object.GetManagedFields()
-	if i := slices.IndexFunc(entries, isApplier); i >= 0 {
-		return fieldsOf(entries[i])
+func (k Kind) applied(object metav1.Object) *fieldpath.Set {
+	all := &fieldpath.Set{}
+	for _, entry := range object.GetManagedFields() {
+		if k.isApplier(entry) {
+			all = all.Union(fieldsOf(entry))
+		}
 	}
-	return &fieldpath.Set{}
+	return all
 }
 
 // foreignFields returns the fields that other managers have set, but for the status.
-func foreignFields(object metav1.Object) *fieldpath.Set {
+func (k Kind) foreignFields(object metav1.Object) *fieldpath.Set {
 	all := &fieldpath.Set{}
 	for _, entry := range object.GetManagedFields() {
-		if !isApplier(entry) && entry.Subresource != "status" {
+		if !k.isApplier(entry) && entry.Subresource != "status" {
 			all = all.Union(fieldsOf(entry))
 		}
 	}
@@ -56,9 +45,9 @@ func foreignFields(object metav1.Object) *fieldpath.Set {
 // editor names who made an update: the manager that now has one of the fields,
 // or else one whose entry the update changed. The server keeps no trace of a
 // manager that only removed something, or deleted the object.
-func editor(before, after metav1.Object, fields *fieldpath.Set) (manager string) {
+func (k Kind) editor(before, after metav1.Object, fields *fieldpath.Set) (manager string) {
 	for _, entry := range after.GetManagedFields() {
-		if isApplier(entry) || entry.Subresource == "status" {
+		if k.isApplier(entry) || entry.Subresource == "status" {
 			continue
 		}
 		if !fieldsOf(entry).Intersection(fields).Empty() {

@@ -21,7 +21,8 @@ func (w *Watcher) Untouched(name types.NamespacedName, checked, applied time.Tim
 	if o := w.owners[name]; o != nil {
 		for _, object := range o.objects {
 			seenThroughout := object.caughtUp && object.stream.failedAt.Before(checked)
-			if seenThroughout && !object.patched && object.suspicion == nil && isAsApplied(object.current(), checked, applied) {
+			isSuspect := object.suspicion != nil || o.repairs[object.name()].last.After(applied)
+			if seenThroughout && !object.patched && !isSuspect && w.kind.isAsApplied(object.current(), checked, applied) {
 				untouched[object.reference] = true
 			}
 		}
@@ -31,14 +32,14 @@ func (w *Watcher) Untouched(name types.NamespacedName, checked, applied time.Tim
 
 // isAsApplied reports whether the object exists, was last changed by an apply at the time applied or before,
 // and has nothing that another apply would clean up.
-func isAsApplied(live metav1.Object, checked, applied time.Time) bool {
+func (k Kind) isAsApplied(live metav1.Object, checked, applied time.Time) bool {
 	if live == nil || live.GetDeletionTimestamp() != nil {
 		return false
 	}
 	wasApplied := false
 	for _, entry := range live.GetManagedFields() {
 		switch {
-		case isApplier(entry):
+		case k.isApplier(entry):
 			wasApplied = entry.Time != nil && !entry.Time.After(applied)
 		case mayBeTakenOver(entry, checked):
 			return false

@@ -43,7 +43,7 @@ func TestAWatchThatBackedOffVouchesOnlyForLaterChecks(t *testing.T) {
 	config, shed := rest.CopyConfig(plane.Config), &atomic.Bool{}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return shedFirst{next, shed} })
 	woken, applied := make(chan types.NamespacedName, 1), time.Now()
-	watcher := New(t.Context(), func(name types.NamespacedName) { woken <- name })
+	watcher := New(t.Context(), Kustomizations, func(name types.NamespacedName) { woken <- name })
 	watcher.Watch(owner, Scope{Cluster: Cluster{Config: config, Mapper: plane.Client.RESTMapper()}, Rendered: []kustomizev1.ResourceRef{here, gone}, Since: applied})
 	require.Equal(t, owner, <-woken, "for the object that is gone")
 

@@ -1,5 +1,5 @@
 // Package drift notices when someone else changes or deletes an object that a
-// Kustomization manages.
+// Kustomization or a HelmRelease manages.
 //
 // It watches metadata only. The API server moves a field to whoever changes it,
 // so a field that leaves the applier's managedFields has drifted, and one that
@@ -13,6 +13,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -30,9 +31,11 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// Cluster is where a Kustomization's objects are, and as whom it acts there.
+// Cluster is where an owner's objects are, and as whom it acts there.
 type Cluster struct {
 	// Identity differs for each cluster and user. Watches are shared only within one.
 	Identity string
@@ -42,7 +45,7 @@ type Cluster struct {
 	Everywhere bool
 }
 
-// Scope is what to watch for one Kustomization.
+// Scope is what to watch for one owner.
 type Scope struct {
 	Cluster Cluster
 	// Rendered are the objects that it applies, and Patched those of its live patches.
@@ -51,9 +54,10 @@ type Scope struct {
 	Since time.Time
 }
 
-// Watcher keeps the watches of all Kustomizations.
+// Watcher keeps the watches of all owners of one kind.
 type Watcher struct {
 	ctx     context.Context
+	kind    Kind
 	enqueue func(types.NamespacedName)
 
 	mu      sync.Mutex
@@ -61,10 +65,10 @@ type Watcher struct {
 	owners  map[types.NamespacedName]*owner
 }
 
-// New returns a watcher that lasts as long as ctx, and calls enqueue for a
-// Kustomization whose objects may have drifted.
-func New(ctx context.Context, enqueue func(types.NamespacedName)) *Watcher {
-	return &Watcher{ctx: ctx, enqueue: enqueue, streams: map[streamKey]*stream{}, owners: map[types.NamespacedName]*owner{}}
+// New returns a watcher that lasts as long as ctx, and calls enqueue for an
+// owner whose objects may have drifted.
+func New(ctx context.Context, kind Kind, enqueue func(types.NamespacedName)) *Watcher {
+	return &Watcher{ctx: ctx, kind: kind, enqueue: enqueue, streams: map[streamKey]*stream{}, owners: map[types.NamespacedName]*owner{}}
 }
 
 // streamKey names one watch. The name is set for an object that has no owner labels to select it by.
@@ -84,7 +88,7 @@ type stream struct {
 	failedAt time.Time
 }
 
-// owner is one Kustomization.
+// owner is one Kustomization or HelmRelease.
 type owner struct {
 	name    types.NamespacedName
 	objects map[watchedKey]*watched
@@ -114,13 +118,17 @@ type watched struct {
 	caughtUp bool
 }
 
+func (o *watched) name() string {
+	return kubeobj.ObjectName(o.id.GroupKind.Kind, o.id.Namespace, o.id.Name)
+}
+
 // suspicion is what the watch has seen since the last run began. Our own applies raise some too.
 type suspicion struct {
 	manager string
 	lost    *fieldpath.Set
 }
 
-// Watch replaces what is watched for a Kustomization. It returns at once, since
+// Watch replaces what is watched for an owner. It returns at once, since
 // discovery can take long. Kinds that cannot be found are left for the next call.
 func (w *Watcher) Watch(name types.NamespacedName, scope Scope) {
 	w.mu.Lock()
@@ -152,7 +160,7 @@ func (w *Watcher) syncWatches(o *owner) {
 			err = w.replace(o, scope, wanted)
 		}
 		if err != nil {
-			klog.FromContext(w.ctx).Error(err, "cannot watch for drift", "kustomization", o.name)
+			klog.FromContext(w.ctx).Error(err, "cannot watch for drift", strings.ToLower(string(w.kind)), o.name)
 		}
 	}
 	o.resolving = false
@@ -193,7 +201,7 @@ func (w *Watcher) suspectUnknown(o *owner, objects []*watched) {
 	}
 }
 
-// Forget ends a Kustomization's watches.
+// Forget ends an owner's watches.
 func (w *Watcher) Forget(name types.NamespacedName) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -287,7 +295,7 @@ func (w *Watcher) open(key streamKey, cluster Cluster) (*stream, error) {
 		if key.name != "" {
 			options.FieldSelector = fields.OneTermEqualSelector("metadata.name", key.name).String()
 		} else {
-			options.LabelSelector = ownerLabel
+			options.LabelSelector = w.kind.nameLabel()
 		}
 	}).Informer()
 	if _, err := s.informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{

@@ -79,6 +79,9 @@ func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, in
 	}
 	self := controller.ApplierOf(r.object)
 	plan, err := reconciler.NewPlan(ctx, self, r.run, self.Key, inputs.Payloads, trigger)
+	if err == nil {
+		err = r.drift.Explain(ctx, &plan)
+	}
 	if err != nil {
 		return err
 	}
@@ -90,7 +93,7 @@ func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, in
 		return err
 	}
 	owner := controller.OwnerOf(r.object)
-	keepsRender := trigger.Repeats() || trigger == decision.DeletionsDue || trigger == decision.Handover
+	keepsRender := keepsInputs(trigger) || trigger == decision.DeletionsDue || trigger == decision.Handover
 	onlyChecks := keepsRender && last.inSync && !owner.Deleting
 	if inputs.Hold.IsHolding() {
 		plan.Reuses = inputs.Hold.Rollback.Run
@@ -119,7 +122,7 @@ func (r *reconciliation) putFromEarlierRuns(ctx context.Context, inputs *stages.
 		return nil
 	}
 	// While the inputs stay the same, so do a template's random values. A forced upgrade draws them anew.
-	sameInputs := trigger.Repeats() || slices.Contains([]decision.Trigger{decision.Requested, decision.Resumed, decision.ReleaseChanged}, trigger)
+	sameInputs := keepsInputs(trigger) || slices.Contains([]decision.Trigger{decision.Requested, decision.Resumed, decision.ReleaseChanged}, trigger)
 	if sameInputs && !helmv2.ShouldHandleForceRequest(r.object.Flux()) {
 		for _, slot := range []stages.Slot[helmspec.Answers]{stages.EarlierAnswersSlot, stages.AnswersSlot} {
 			_, found, err := controller.Payload(ctx, r.run, slot)

@@ -23,7 +23,7 @@ func copyCondition(release *api.HelmRelease, condition metav1.Condition) {
 
 // markStart leaves the conditions of a repeated run as they are, whether good or bad.
 func markStart(release *api.HelmRelease, trigger decision.Trigger) {
-	if !trigger.Repeats() {
+	if !keepsInputs(trigger) {
 		controller.ConditionsOf(release).MarkProgressing(controller.InProgress, activity(release, "Rendering the chart"))
 	}
 }
@@ -33,7 +33,7 @@ func markProgress(release *api.HelmRelease, run *controller.Run, last result) {
 	switch first := run.First(); {
 	case last.released != nil:
 		markOutcome(release, run, last)
-	case first.Reuses != "" && run.Trigger().Repeats() && controller.IsAvailable(release): // its dependents need not wait for a routine check
+	case first.Reuses != "" && keepsInputs(run.Trigger()) && controller.IsAvailable(release): // its dependents need not wait for a routine check
 	case release.Status.AdmittedRun == run.ID():
 		doing := fmt.Sprintf("Reconciling the release for revision %s with a timeout of %s", first.Revision, release.Flux().GetTimeout().Duration)
 		controller.ConditionsOf(release).MarkProgressing(controller.InProgress, activity(release, doing))

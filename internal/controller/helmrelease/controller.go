@@ -4,6 +4,7 @@
 // admission.go holds a run at the gate if Helm would delete what the guard protects, or what may be moving.
 // pruning.go follows the objects that an upgrade has left in place, and reapply.go those that a Kustomization has left to the release.
 // peer.go tells the plans of other owners how far a release is.
+// drift.go describes the release's objects for the drift watch.
 // rollback.go puts a recorded render in place of the chart.
 // What to do with the Helm release itself is decided by the apply stage, whose result fold.go puts in the status.
 package helmrelease
@@ -12,12 +13,15 @@ import (
 	"context"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	ctrlsource "sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/drift"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 )
@@ -28,6 +32,8 @@ type Controller struct {
 	dependencies reconciler.Dependencies
 	origins      reconciler.Origins
 	snapshots    Snapshots
+	// drift is set when the controller starts.
+	drift *drift.Watcher
 }
 
 // Snapshots calls ask with a snapshot of the cluster for a run. It returns the snapshot's first failure to answer.
@@ -39,6 +45,7 @@ type reconciliation struct {
 	object *api.HelmRelease
 	// run is the object's newest run.
 	run    *controller.Run
+	drift  *reconciler.Drift
 	status *controller.Status[*api.HelmRelease]
 }
 
@@ -57,7 +64,13 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env, ori
 	if err := env.WatchNewOwners(ctx, mgr, control, helmv2.HelmReleaseKind, env.Options.Scope.ApplierKinds()...); err != nil {
 		return err
 	}
-	return control.Complete(env.Pausable(c))
+	return control.WatchesRawSource(ctrlsource.Func(c.start)).Complete(env.Pausable(c))
+}
+
+// start runs before any reconcile.
+func (c *Controller) start(ctx context.Context, queue controller.Queue) error {
+	c.drift = drift.New(ctx, drift.HelmReleases, func(name client.ObjectKey) { queue.Add(reconcile.Request{NamespacedName: name}) })
+	return nil
 }
 
 func referencesOf(object client.Object) []controller.Reference {
@@ -77,6 +90,10 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 	object := &api.HelmRelease{}
 	err = c.env.Live.Get(ctx, request.NamespacedName, object)
+	wantsWatch := correctsDrift(object) && !object.Spec.Suspend && !controller.IsDeleted(object) && c.env.Options.Scope.Selects(object)
+	if isKnown := err == nil || apierrors.IsNotFound(err); isKnown && !wantsWatch {
+		c.drift.Forget(request.NamespacedName)
+	}
 	if claimed, err := reconciler.Claim(ctx, c.env, object, err, run); !claimed {
 		return controller.Requeue(ctx, 0, err)
 	}
@@ -86,6 +103,7 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 		return emitEvents(ctx, c.env, before, object, run)
 	})
 	r.status.Mask = reconciler.MaskStatus(c.env, object, run)
-	wait, err := reconciler.Reconcile(ctx, r, run, r.status)
+	r.drift = reconciler.NewDrift(c.env, c.drift, object, r, object.Spec.Interval.Duration)
+	wait, err := reconciler.Reconcile(ctx, r, run, r.drift, r.status)
 	return controller.Requeue(ctx, wait, err)
 }

@@ -39,6 +39,7 @@ func emitEvents(ctx context.Context, env *controller.Env, before, release *api.H
 	if controller.Ready(release).Reason != api.DeletionsHeldCondition { // that is a failure, and has its Event below
 		reconciler.EmitHeld(events, before, release)
 	}
+	reconciler.EmitRepair(events, before, release)
 	if conditions.IsFalse(release, meta.HealthyCondition) && !conditions.IsFalse(before, meta.HealthyCondition) {
 		events.Warning(conditions.GetReason(release, meta.HealthyCondition), conditions.GetMessage(release, meta.HealthyCondition))
 	}

@@ -52,22 +52,23 @@ func ownsRun(release *api.HelmRelease, run *controller.Run) bool {
 }
 
 // fold brings the status up to date with the log. An apply enters the status once, and without waiting for health.
-func fold(ctx context.Context, env *controller.Env, release *api.HelmRelease, run *controller.Run) error {
+func (c *Controller) fold(ctx context.Context, release *api.HelmRelease, run *controller.Run) (result, error) {
 	status := &release.Status
 	if !ownsRun(release, run) {
-		return nil
+		return result{}, nil
 	}
 	last, err := resultOf(ctx, release, run)
 	if err != nil {
-		return err
+		return last, err
 	}
 	newlyApplied := last.released != nil && status.LastReleasingRun != run.ID()
 	newlyFinished := run.Finished() && status.LastFinishedRun != run.ID()
 	endedBeforeApply := newlyFinished && last.released == nil
 	if newlyApplied || endedBeforeApply {
-		if err := foldWarnings(ctx, env, release, run); err != nil {
-			return err
+		if err := foldWarnings(ctx, c.env, release, run); err != nil {
+			return last, err
 		}
+		markFights(ctx, release, run, c.drift.Fights(client.ObjectKeyFromObject(release)))
 	}
 	if newlyApplied {
 		foldReleased(release, run, last)
@@ -80,7 +81,7 @@ func fold(ctx context.Context, env *controller.Env, release *api.HelmRelease, ru
 	if newlyApplied || newlyFinished {
 		markOutcome(release, run, last)
 	}
-	return nil
+	return last, nil
 }
 
 // foldReleased takes Flux's status from apply, except for the fields that the controller sets.

@@ -24,7 +24,7 @@ type details struct {
 
 // Fold implements [reconciler.Kind].
 func (r *reconciliation) Fold(ctx context.Context) (decision.State, error) {
-	err := fold(ctx, r.c.env, r.object, r.run)
+	last, err := r.c.fold(ctx, r.object, r.run)
 	state := reconciler.StateOf(controller.ApplierOf(r.object), r.run, ownsRun(r.object, r.run))
 	state.NeedsCleanup = mayBeInstalled(r.object, r.run)
 	if err == nil && state.Deleting && state.NeedsCleanup {
@@ -35,12 +35,8 @@ func (r *reconciliation) Fold(ctx context.Context) (decision.State, error) {
 		pending, err = reconciler.AwaitsRollback(ctx, r.c.env, controller.ApplierOf(r.object), r.run)
 		state.Suspended = !pending
 	}
-	if err == nil && !state.Deleting {
-		var last result
-		last, err = resultOf(ctx, r.object, r.run)
-		state.Run.Applied = last.inSync
-	}
 	state.RendersAfterDependencies = true
+	state.Run.Applied = last.inSync && !state.Deleting
 	return state, err
 }
 
@@ -84,8 +80,6 @@ func (r *reconciliation) Observe(ctx context.Context, fact decision.Fact, seen *
 	case decision.PruningFact:
 		d.pruning, err = r.c.observePruning(ctx, r.object, r.run)
 		seen.Pruning = &d.pruning.Followup
-	case decision.DriftFact:
-		seen.Drift = &decision.Followup{}
 	case decision.ScheduleFact:
 		var last result
 		last, err = resultOf(ctx, r.object, r.run)

@@ -55,8 +55,7 @@ func addRollback(ctx context.Context, env *controller.Env, object *api.HelmRelea
 		return err
 	}
 	then := &api.HelmRelease{ObjectMeta: object.ObjectMeta, Spec: api.HelmReleaseSpec{HelmReleaseSpec: recorded.Spec.Release.Spec}}
-	sameCluster := target.ClusterOf(object.Namespace, then.Spec.KubeConfig) == target.ClusterOf(object.Namespace, object.Spec.KubeConfig)
-	if !sameCluster || then.Spec.ServiceAccountName != object.Spec.ServiceAccountName {
+	if !hasSameAccess(object, &then.Spec.HelmReleaseSpec) {
 		return reconciler.CannotRollBack(self, id, errors.New("it had another spec.kubeConfig or spec.serviceAccountName"))
 	}
 	if installed, found := helmspec.InstalledIdentity(object); found && installed != helmspec.DesiredIdentity(then) {

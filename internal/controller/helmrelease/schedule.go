@@ -16,6 +16,11 @@ const (
 	lastRetry  = 15 * time.Minute
 )
 
+// keepsInputs reports whether a run with the trigger has the inputs of the run before it, and nobody has asked for it.
+func keepsInputs(trigger decision.Trigger) bool {
+	return trigger.Repeats() || trigger == decision.Drift
+}
+
 // nextRun says when an ended run is followed by another.
 func nextRun(release *helmv2.HelmRelease, last result, now time.Time) decision.Followup {
 	if last.event.Outcome == store.Superseded {

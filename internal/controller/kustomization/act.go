@@ -10,12 +10,10 @@ import (
 	"github.com/fluxcd/pkg/runtime/conditions"
 	"github.com/fluxcd/pkg/ssa"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
-	"github.com/sluice-gitops/sluice/internal/controller/drift"
 	"github.com/sluice-gitops/sluice/internal/controller/helmrelease"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/internal/controller/rollout"
@@ -62,7 +60,7 @@ func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, s
 	case decision.Wait:
 		return markProgress(r.object, r.run), nil
 	case decision.Idle:
-		if seen.Cluster != nil {
+		if seen.Cluster != nil && seen.Unreachable {
 			r.c.markProbe(r.object, r.status.Saved())
 		}
 		return 0, nil
@@ -78,7 +76,7 @@ func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, s
 	case decision.Finalize:
 		return 0, r.finalize(ctx, seen.DeletedWith)
 	case decision.Start:
-		return r.start(ctx, next.Trigger, *d.inputs, d.drift)
+		return r.start(ctx, next.Trigger, *d.inputs)
 	case decision.KeepRollback, decision.EndRollback:
 		return d.inputs.Hold.Conclude(ctx, r.c.env, self, next.Action)
 	case decision.AwaitCluster:
@@ -102,7 +100,7 @@ func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, s
 }
 
 // start saves the status before it starts the run, since the old run is never folded again.
-func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, inputs reconciler.Inputs, drifted driftCheck) (time.Duration, error) {
+func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, inputs reconciler.Inputs) (time.Duration, error) {
 	if err := r.run.Supersede(ctx, trigger.Message()); err != nil {
 		return 0, err
 	}
@@ -110,9 +108,8 @@ func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, in
 	if err == nil && trigger == decision.Retry {
 		err = countRetry(ctx, r.run, plan.Inputs)
 	}
-	if err == nil && trigger == decision.Drift {
-		plan.Message = r.run.Redact(ctx, drifted.describe())
-		err = drift.Slot.Put(ctx, plan.Inputs, drifted.drifts)
+	if err == nil {
+		err = r.drift.Explain(ctx, &plan)
 	}
 	if err != nil {
 		return 0, err
@@ -121,16 +118,10 @@ func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, in
 	if err := r.status.Save(ctx); err != nil {
 		return 0, err
 	}
-	wait := quietFor
 	if r.object.Spec.Member != nil && slices.Contains(plan.Route, stages.Build) {
-		wait, err = r.c.shared.start(ctx, r.c.env, r.object, r.run, plan)
-	} else {
-		err = r.run.StartNext(ctx, plan, controller.OwnerOf(r.object))
+		return r.c.shared.start(ctx, r.c.env, r.object, r.run, plan)
 	}
-	if err == nil && trigger == decision.Drift {
-		r.c.drift.Repairing(client.ObjectKeyFromObject(r.object), drifted.drifts)
-	}
-	return wait, err
+	return quietFor, r.run.StartNext(ctx, plan, controller.OwnerOf(r.object))
 }
 
 // admit writes the status first. The status names the run, which fences out all older runs. Its inventory gains the

@@ -47,6 +47,7 @@ type reconciliation struct {
 	object *api.Kustomization
 	// run is the object's newest run.
 	run    *controller.Run
+	drift  *reconciler.Drift
 	status *controller.Status[*api.Kustomization]
 }
 
@@ -78,7 +79,8 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 		return emitEvents(ctx, c.env, before, object, run)
 	})
 	r.status.Mask = reconciler.MaskStatus(c.env, object, run)
-	wait, err := reconciler.Reconcile(ctx, r, run, r.status)
+	r.drift = reconciler.NewDrift(c.env, c.drift, object, r, object.Spec.Interval.Duration)
+	wait, err := reconciler.Reconcile(ctx, r, run, r.drift, r.status)
 	if err != nil {
 		c.versions.Remove(name) // a write may have landed unseen
 	} else {

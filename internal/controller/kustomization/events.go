@@ -46,6 +46,7 @@ func emitEvents(ctx context.Context, env *controller.Env, before, k *api.Kustomi
 	reconciler.EmitWarnings(events, before.Status.Warnings, k.Status.Warnings)
 	reconciler.EmitHeld(events, before, k)
 	reconciler.EmitRollback(events, before.Status.Rollback, k.Status.Rollback)
+	reconciler.EmitRepair(events, before, k)
 	finished := k.Status.LastFinishedRun != before.Status.LastFinishedRun
 	if finished && run.Succeeded() && !run.Owner.Deleting {
 		emitSuccess(events, revisions, before, k, run)

@@ -21,7 +21,6 @@ type details struct {
 	pruning   *prune.Plan
 	// terminating has the pruned objects that are still there.
 	terminating []kustomizev1.ResourceRef
-	drift       driftCheck
 }
 
 // Fold implements [reconciler.Kind].
@@ -50,8 +49,6 @@ func (r *reconciliation) Prepare(ctx context.Context, fact decision.Fact, d *det
 		r.c.refreshProbe(r.object, r.run, recently())
 	case decision.AdmissionFact:
 		r.object.Status.ClusterID = identifyCluster(ctx, r.c.env, r.object)
-	case decision.DriftFact:
-		d.drift = r.c.watchDrift(ctx, r.object, r.run)
 	}
 	return nil
 }
@@ -77,8 +74,6 @@ func (r *reconciliation) Observe(ctx context.Context, fact decision.Fact, seen *
 		if err == nil && len(d.terminating) > 0 {
 			seen.Pruning.After = decision.Sooner(seen.Pruning.After, terminatingPoll(r.run))
 		}
-	case decision.DriftFact:
-		d.drift, seen.Drift = r.c.observeDrift(ctx, r.object, r.run, d.drift)
 	case decision.ScheduleFact:
 		seen.Schedule, err = r.c.observeSchedule(ctx, r.object, r.run)
 	}

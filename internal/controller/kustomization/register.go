@@ -67,7 +67,7 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env, ori
 func (c *Controller) start(ctx context.Context, queue controller.Queue) error {
 	enqueue := func(name client.ObjectKey) { queue.Add(reconcile.Request{NamespacedName: name}) }
 	c.baselines = newBaselines(time.Now())
-	c.drift = drift.New(ctx, enqueue)
+	c.drift = drift.New(ctx, drift.Kustomizations, enqueue)
 	c.prober = newProber(ctx, enqueue)
 	return nil
 }

@@ -22,14 +22,19 @@ func addRollback(ctx context.Context, env *controller.Env, k *api.Kustomization,
 		return err
 	}
 	then := &recorded.Spec.Kustomization
-	sameCluster := target.ClusterOf(k.Namespace, then.KubeConfig) == target.ClusterOf(k.Namespace, k.Spec.KubeConfig)
-	if !sameCluster || then.ServiceAccountName != k.Spec.ServiceAccountName {
+	if !hasSameAccess(k, then) {
 		return reconciler.CannotRollBack(self, id, errors.New("it had another spec.kubeConfig or spec.serviceAccountName"))
 	}
 	in.Payloads = recorded.Inputs
 	in.Revision = recorded.Revision
 	in.Work = applying(then)
 	return env.PutCredentials(ctx, in.Payloads, k.Namespace, credentialsOf(k))
+}
+
+// hasSameAccess reports whether an earlier spec led to the same cluster, as the same user.
+func hasSameAccess(k *api.Kustomization, then *api.KustomizationSpec) bool {
+	sameCluster := target.ClusterOf(k.Namespace, then.KubeConfig) == target.ClusterOf(k.Namespace, k.Spec.KubeConfig)
+	return sameCluster && then.ServiceAccountName == k.Spec.ServiceAccountName
 }
 
 // rollbackOfFleet returns the rollback that a member's Fleet has asked for.

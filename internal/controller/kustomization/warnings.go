@@ -10,7 +10,6 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
-	"github.com/sluice-gitops/sluice/internal/controller/drift"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/stages"
@@ -35,7 +34,7 @@ func (c *Controller) foldWarnings(ctx context.Context, k *api.Kustomization, run
 	if run.Failed() && applied.Refused != nil {
 		warnings = append(warnings, refusalWarnings(recorded, *applied.Refused)...)
 	}
-	warnings = slices.Concat(warnings, fluxWarnings(ctx, run, applied), fightWarnings(ctx, run, c.drift.Fights(name)), ofFindings)
+	warnings = slices.Concat(warnings, fluxWarnings(ctx, run, applied), reconciler.FightWarnings(ctx, run, c.drift.Fights(name), "spec.ignore"), ofFindings)
 	reconciler.SetWarnings(&k.Status.RunStatus, warnings)
 	return nil
 }
@@ -67,17 +66,5 @@ func fluxWarnings(ctx context.Context, run *controller.Run, applied stages.Appli
 		"remove them from the repository once you will not go back; that deletes no workload")
 	warn(applied.Unpruned, "no longer managed and not pruned, since that could delete workloads or stop their delivery",
 		"delete by hand what nothing needs")
-	return warnings
-}
-
-// fightWarnings names the objects that another writer keeps changing back.
-func fightWarnings(ctx context.Context, run *controller.Run, fights []drift.Drift) (warnings []api.Warning) {
-	for _, fight := range fights {
-		warnings = append(warnings, api.Warning{
-			Code:    string(stages.DriftFight),
-			Message: controller.Clip("another writer keeps undoing repairs, which now come at growing pauses: " + run.Redact(ctx, fight.String())),
-			Fix:     "leave the field to that writer: take it out of Git, or list it in spec.ignore",
-		})
-	}
 	return warnings
 }

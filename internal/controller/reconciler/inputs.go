@@ -3,9 +3,11 @@ package reconciler
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/validate"
 	"github.com/sluice-gitops/sluice/stages"
 )
 
@@ -37,6 +39,8 @@ func (in Inputs) Describe(object controller.Object, newest *controller.Run) (*de
 		seen.Change = newest.Change(controller.OwnerOf(object), in.Payloads)
 	case !isNotReady:
 		return nil, in.Err
+	default:
+		seen.ForbidsRepair = slices.Contains([]string{RollbackFailedReason, decision.AccessDeniedReason, validate.UnsupportedReason}, notReady.Reason)
 	}
 	in.Hold.describe(seen, newest)
 	return seen, nil

@@ -33,17 +33,24 @@ type Kind[Details any] interface {
 
 // Reconcile takes every action that is due for an object, and saves its status.
 // Run is the object's newest run. An action may replace it.
-func Reconcile[O controller.Object, Details any](ctx context.Context, kind Kind[Details], run *controller.Run, status *controller.Status[O]) (time.Duration, error) {
+func Reconcile[O controller.Object, Details any](ctx context.Context, kind Kind[Details], run *controller.Run, drifts *Drift, status *controller.Status[O]) (time.Duration, error) {
 	var details Details
 	for range maxActions {
-		seen, next, err := decide(ctx, kind, &details)
+		seen, next, err := decide(ctx, kind, run, drifts, &details)
+		if err == nil {
+			err = drifts.act(ctx, next, seen)
+		}
 		if err != nil {
 			return 0, status.Finish(ctx, err)
 		}
 		before := run.Last().Sequence
 		wait, err := kind.Act(ctx, next, seen, &details)
+		started := next.Action == decision.Start && run.First().Sequence > before
+		if started {
+			drifts.started(run)
+		}
 		// No worker follows these two, so no event would bring the controller back.
-		startedAtGate := next.Action == decision.Start && run.Last().Sequence != before && run.Phase() == decision.AtGate
+		startedAtGate := started && run.Phase() == decision.AtGate
 		goOn := startedAtGate || next.Action == decision.SkipApply
 		if err != nil || !goOn {
 			return decision.Sooner(next.RequeueAfter, wait), status.Finish(ctx, err)
@@ -53,7 +60,7 @@ func Reconcile[O controller.Object, Details any](ctx context.Context, kind Kind[
 }
 
 // decide observes the facts that the decision asks for, until it names an action.
-func decide[Details any](ctx context.Context, kind Kind[Details], details *Details) (decision.Observation, decision.Decision, error) {
+func decide[Details any](ctx context.Context, kind Kind[Details], run *controller.Run, drifts *Drift, details *Details) (decision.Observation, decision.Decision, error) {
 	state, err := kind.Fold(ctx)
 	seen := decision.Observation{State: state}
 	for err == nil {
@@ -61,9 +68,14 @@ func decide[Details any](ctx context.Context, kind Kind[Details], details *Detai
 		if next.Action != decision.Observe {
 			return seen, next, nil
 		}
-		err = kind.Prepare(ctx, next.Fact, details)
-		if err == nil {
-			err = kind.Observe(ctx, next.Fact, &seen, details)
+		switch next.Fact {
+		case decision.DriftFact, decision.RepairFact, decision.RepairingFact:
+			err = drifts.addFact(ctx, next.Fact, run, &seen)
+		default:
+			err = kind.Prepare(ctx, next.Fact, details)
+			if err == nil {
+				err = kind.Observe(ctx, next.Fact, &seen, details)
+			}
 		}
 	}
 	return seen, decision.Decision{}, err

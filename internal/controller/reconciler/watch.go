@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/source"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 // The indexes of dependencies. Each name is followed by the kind that is referred to.
@@ -42,7 +43,8 @@ func NewBuilder(ctx context.Context, mgr manager.Manager, env *controller.Env, w
 	}
 	control := controller.NewBuilder(mgr, watches.Kind).
 		For(controller.NewApplier(watches.Kind), env.OnRequest()).
-		WatchesRawSource(env.WatchRuns(watches.Kind, controller.Itself))
+		WatchesRawSource(env.WatchRuns(watches.Kind, controller.Itself)).
+		WatchesRawSource(env.WatchRuns(watches.Kind+store.RepairSuffix, controller.Itself))
 	for _, kind := range watches.Dependencies.watched {
 		dependents := index(byDependency, kind, controller.Applier.Dependencies)
 		readers := index(byReadyExpr, kind, readByExpressions)

@@ -43,6 +43,7 @@ func (f failure) isSet() bool { return f != failure{} }
 func (r *Replayer) scriptOf(run store.Run) script {
 	first := run.First()
 	s := script{object: first.Object}
+	s.object.Kind = store.OwnerKind(first.Object)
 	given := inputsOf(first.Payloads)
 	for i, entry := range run[1:] {
 		wrote := changes(run[i].Payloads, entry.Payloads)

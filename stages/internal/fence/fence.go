@@ -74,16 +74,28 @@ func getAdmitting[T Owner](ctx context.Context, cluster client.Reader, job *stag
 	if !isKustomization {
 		live, _ = any(&api.HelmRelease{}).(T)
 	}
-	err := cluster.Get(ctx, client.ObjectKey{Namespace: job.Namespace, Name: job.Name}, live)
+	run, err := admittedAs(ctx, job)
+	if err != nil {
+		return live, err
+	}
+	err = cluster.Get(ctx, client.ObjectKey{Namespace: job.Namespace, Name: job.Name}, live)
 	switch now := stateOf(live); {
 	case apierrors.IsNotFound(err), err == nil && live.GetUID() != uid:
 		err = superseded(live, "is gone")
 	case err != nil:
 		err = fmt.Errorf("reading the %s: %w", now.kind, err)
-	case now.admittedRun != job.Run:
+	case now.admittedRun != run:
 		err = fmt.Errorf("%w: the %s's status does not admit this run", stages.ErrSuperseded, now.kind)
 	}
 	return live, err
+}
+
+// admittedAs returns the run that the status must name. A repair passes no gate, and writes on behalf of the admitted run.
+func admittedAs(ctx context.Context, job *stages.Job) (string, error) {
+	if !stages.RepairSlot.IsSet(job.Payloads) {
+		return job.Run, nil
+	}
+	return stages.RepairSlot.Get(ctx, job.Payloads)
 }
 
 // ownerState is what the fence reads of an owner.

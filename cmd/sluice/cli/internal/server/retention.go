@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -72,11 +71,11 @@ func goneFrom(cluster client.Reader) func(context.Context, bus.Key) (bool, error
 }
 
 func kindOf(key bus.Key) schema.GroupVersionKind {
-	if kind, applies := kube.ApplierKinds()[key.Kind]; applies {
+	if kind, applies := kube.ApplierKinds()[store.OwnerKind(key)]; applies {
 		return kind
 	}
 	if key.Kind == fleetv1.Kind {
 		return fleetv1.GroupVersion().WithKind(fleetv1.Kind)
 	}
-	return sourcev1.GroupVersion.WithKind(strings.TrimSuffix(key.Kind, store.MirrorSuffix))
+	return sourcev1.GroupVersion.WithKind(store.OwnerKind(key))
 }
