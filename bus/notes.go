@@ -2,7 +2,10 @@ package bus
 
 import (
 	"context"
+	"fmt"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 const (
@@ -10,6 +13,15 @@ const (
 	// noteTTL is longer than any attempt at a job. Notes are never deleted, and only expire.
 	noteTTL = 24 * time.Hour
 )
+
+func (b *Bus) openNotes(ctx context.Context) (*bucket, error) {
+	log := b.events.CachedInfo().Config
+	notes, err := b.openBucket(ctx, jetstream.KeyValueConfig{Bucket: noteBucket, TTL: noteTTL, Storage: log.Storage, Replicas: log.Replicas})
+	if err != nil {
+		return nil, fmt.Errorf("opening the notes on jobs: %w", err)
+	}
+	return notes, nil
+}
 
 // Note returns the state that workers share about a job, or [ErrNoEntry].
 func (q *Queue) Note(ctx context.Context, name string) (Entry, error) { return q.notes.get(ctx, name) }

@@ -44,10 +44,9 @@ func (b *Bus) Queue(ctx context.Context, stage string, lease time.Duration) (*Qu
 	if err != nil {
 		return nil, fmt.Errorf("opening the queue of %s: %w", stage, explainLimit(err))
 	}
-	log := b.events.CachedInfo().Config
-	notes, err := b.openBucket(ctx, jetstream.KeyValueConfig{Bucket: noteBucket, TTL: noteTTL, Storage: log.Storage, Replicas: log.Replicas})
+	notes, err := b.openNotes(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("opening the notes on jobs: %w", err)
+		return nil, err
 	}
 	return &Queue{bus: b, config: config, consumer: consumer, notes: notes}, nil
 }

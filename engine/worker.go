@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -74,16 +75,21 @@ type workLoop struct {
 	queue     *bus.Queue
 	scheduler *scheduler
 	logger    *zap.Logger
+	// full is set while the loop waits for a free slot.
+	full atomic.Bool
 }
 
 func (w *workLoop) run(ctx context.Context) {
 	var jobs sync.WaitGroup
 	defer jobs.Wait()
+	jobs.Go(func() { w.showBusy(ctx) })
 	// A running job holds a token of busy, or of aside once it has stepped aside.
 	busy := make(chan struct{}, max(w.Concurrency, 1))
 	aside := make(chan struct{}, w.Aside.Limit)
 	for ctx.Err() == nil {
+		w.full.Store(true)
 		busy <- struct{}{}
+		w.full.Store(false)
 		job, work, err := w.next(ctx, cap(busy)-len(busy)+1)
 		if err != nil {
 			<-busy

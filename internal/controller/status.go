@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/store"
@@ -17,7 +16,7 @@ import (
 
 // Status saves the status of one object, which a reconcile edits in place.
 type Status[O Object] struct {
-	client client.Client
+	env    *Env
 	object O
 	saved  O
 	// emit emits the Events for what a write has changed.
@@ -29,7 +28,7 @@ type Status[O Object] struct {
 
 // NewStatus must be called before the status is edited. Emit follows each write, so that no Event is emitted twice.
 func NewStatus[O Object](env *Env, object O, emit func(ctx context.Context, before O) error) *Status[O] {
-	return &Status[O]{client: env.Client, object: object, saved: deepCopy(object), emit: emit}
+	return &Status[O]{env: env, object: object, saved: deepCopy(object), emit: emit}
 }
 
 // Saved returns the object as the cluster has it.
@@ -56,11 +55,12 @@ func (s *Status[O]) write(ctx context.Context) error {
 	if equality.Semantic.DeepEqual(statusOf(s.object), statusOf(s.saved)) {
 		return nil
 	}
-	if err := s.client.Status().Update(ctx, s.object); err != nil {
+	if err := s.env.Client.Status().Update(ctx, s.object); err != nil {
 		return err
 	}
 	before := s.saved
 	s.saved = deepCopy(s.object)
+	s.env.reportUnserved(ctx, before, s.object)
 	return s.emit(ctx, before)
 }
 

@@ -171,6 +171,8 @@ func (e *Env) OnRequest() builder.Predicates {
 	type request struct {
 		owner       stages.Owner
 		statusWiped bool
+		// inOutage has a reconcile tried until NATS is back, which then sets Ready again.
+		inOutage    bool
 		selected    bool
 		annotations [4]string
 	}
@@ -180,6 +182,7 @@ func (e *Env) OnRequest() builder.Predicates {
 		return request{
 			owner:       OwnerOf(object),
 			statusWiped: applier != nil && len(applier.GetConditions()) == 0,
+			inOutage:    applier != nil && Ready(applier).Reason == StoreUnavailableReason,
 			selected:    e.Options.Scope.Selects(object),
 			annotations: [4]string{
 				annotations[api.RollbackAnnotation], annotations[api.ApproveAnnotation], annotations[api.CarriedAnnotation], annotations[api.ReapplyAnnotation],

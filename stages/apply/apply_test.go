@@ -23,24 +23,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/internal/install"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/apply"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 	"github.com/sluice-gitops/sluice/test/kit/controlplane"
-	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 // TestApply covers what only the stage's own inputs and outputs show. What a
 // user sees of it is in test/e2e.
 func TestApply(t *testing.T) {
-	suite.NeedsPrograms(t)
-	plane, err := controlplane.Start(t.TempDir())
-	must(t, err)
-	t.Cleanup(func() { must(t, plane.Stop()) })
-	_, err = install.CRDs(t.Context(), plane.Client, false)
-	must(t, err)
+	plane := startPlane(t)
 	targets, err := target.NewResolver(plane.Config, target.Options{})
 	must(t, err)
 	stage := &apply.Stage{Targets: targets, Namespace: "flux-system"}

@@ -12,12 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
 
-	"github.com/sluice-gitops/sluice/internal/install"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/apply"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
-	"github.com/sluice-gitops/sluice/test/kit/controlplane"
-	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
 
 // hangOnce never answers the first request for a ConfigMap that has a given method.
@@ -36,12 +33,7 @@ func (h hangOnce) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func TestARequestThatHangsIsTriedAgain(t *testing.T) {
-	suite.NeedsPrograms(t)
-	plane, err := controlplane.Start(t.TempDir())
-	must(t, err)
-	t.Cleanup(func() { must(t, plane.Stop()) })
-	_, err = install.CRDs(t.Context(), plane.Client, false)
-	must(t, err)
+	plane := startPlane(t)
 	hangs := &atomic.Value{}
 	hangs.Store("")
 	config := rest.CopyConfig(plane.Config)

@@ -60,7 +60,8 @@ func (c *Controller) reconcile(ctx context.Context, f *fleetv1.Fleet) (time.Dura
 	}
 	next, err := c.plan(ctx, f, members)
 	if errors.Is(err, errRendering) {
-		return next.Wait, nil
+		wait, err := c.awaitRuns(ctx, f)
+		return decision.Sooner(wait, next.Wait), err
 	}
 	if notReady, ok := errors.AsType[*decision.NotReadyError](err); ok {
 		wait, err := c.block(ctx, f, notReady)

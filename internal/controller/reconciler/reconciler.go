@@ -52,11 +52,22 @@ func Reconcile[O controller.Object, Details any](ctx context.Context, kind Kind[
 		// No worker follows these two, so no event would bring the controller back.
 		startedAtGate := started && run.Phase() == decision.AtGate
 		goOn := startedAtGate || next.Action == decision.SkipApply
+		if err == nil && !goOn {
+			wait = decision.Sooner(wait, drifts.env.MarkUnserved(ctx, drifts.object, awaitedRun(run, drifts, seen)))
+		}
 		if err != nil || !goOn {
 			return decision.Sooner(next.RequeueAfter, wait), status.Finish(ctx, err)
 		}
 	}
 	return controller.ConflictDelay, status.Finish(ctx, nil)
+}
+
+// awaitedRun returns the run that an object waits for: its own, unless a repair keeps that at the gate.
+func awaitedRun(own *controller.Run, drifts *Drift, seen decision.Observation) *controller.Run {
+	if seen.Repairing != nil && *seen.Repairing {
+		return drifts.repair
+	}
+	return own
 }
 
 // decide observes the facts that the decision asks for, until it names an action.

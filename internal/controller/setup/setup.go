@@ -21,7 +21,7 @@ func Controllers(ctx context.Context, mgr manager.Manager, env *controller.Env) 
 		return err
 	}
 	origins := reconciler.NewOrigins(env)
-	err := errors.Join(source.Register(ctx, mgr, env), fleet.Register(ctx, mgr, env), kustomization.Register(ctx, mgr, env, origins))
+	err := errors.Join(mgr.Add(outageMonitor{env}), source.Register(ctx, mgr, env), fleet.Register(ctx, mgr, env), kustomization.Register(ctx, mgr, env, origins))
 	if err == nil && env.Options.Scope.Helm {
 		err = helmrelease.Register(ctx, mgr, env, origins, kustomization.NewSnapshots(env))
 	}

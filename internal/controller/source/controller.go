@@ -47,6 +47,7 @@ func (c *fetcher) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	var wait time.Duration
 	if err == nil {
 		wait, err = c.reconcile(ctx, view, known, status)
+		wait = decision.Sooner(wait, c.env.MarkUnserved(ctx, object, known.run))
 	}
 	return controller.Requeue(ctx, wait, status.Finish(ctx, err))
 }
@@ -83,7 +84,7 @@ func (c *fetcher) reconcile(ctx context.Context, view sourcespec.View, known fet
 	if err := status.Save(ctx); err != nil {
 		return 0, err
 	}
-	return 0, c.start(ctx, view, known, request.inputs, next.Trigger)
+	return controller.WorkerGrace, c.start(ctx, view, known, request.inputs, next.Trigger)
 }
 
 // fetchRequest is what a fetch would start with now.

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
@@ -68,7 +69,7 @@ func startTelemetry(ctx context.Context, runs *engine.Engine, ownWorkers []engin
 			logger.Warn("cannot trace a run", zap.String("run", entry.Run), zap.Error(err))
 		}
 	}
-	return i, i.registry.Register(outcomes)
+	return i, errors.Join(i.registry.Register(outcomes), i.registry.Register(telemetry.NewNATSUp(runs.Bus)))
 }
 
 // handler serves /metrics.
