@@ -196,6 +196,9 @@ func (k Kind) driftedFields(owner types.NamespacedName, want, live *unstructured
 	if labels := live.GetLabels(); labels[k.nameLabel()] != owner.Name || labels[k.namespaceLabel()] != owner.Namespace {
 		return nil // it is moving to another owner, and taking it back would get it pruned
 	}
+	if parent := Kustomizations.nameLabel(); k == HelmReleases && live.GetLabels()[parent] != want.GetLabels()[parent] {
+		return nil // a Kustomization renders it too, as during a move, and the two watches would fight
+	}
 	want = want.DeepCopy()
 	if normalize.Unstructured(want) != nil { // as it is applied: a Secret's stringData becomes data
 		return nil

@@ -36,3 +36,26 @@ func TestOnlyTheLabelledOwnerSeesDrift(t *testing.T) {
 		})
 	}
 }
+
+func TestWhatIsDriftInARelease(t *testing.T) {
+	lost := fieldpath.NewSet(fieldpath.MakePathOrDie("data", "colour"))
+	configMap := func(colour, label, value string) *unstructured.Unstructured {
+		object := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "data": map[string]any{"colour": colour}}}
+		object.SetLabels(map[string]string{"helm.toolkit.fluxcd.io/name": "app", "helm.toolkit.fluxcd.io/namespace": "shop", label: value})
+		return object
+	}
+	for name, test := range map[string]struct {
+		label, value string
+		want         []string
+	}{
+		"an edit":                         {"team", "shop", []string{"/data/colour"}},
+		"a Kustomization's opt-out":       {"kustomize.toolkit.fluxcd.io/reconcile", "disabled", []string{"/data/colour"}},
+		"a release's opt-out":             {"helm.toolkit.fluxcd.io/driftDetection", "disabled", nil},
+		"rendered by a Kustomization too": {ownerLabel, "other", nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			owner := types.NamespacedName{Namespace: "shop", Name: "app"}
+			require.Equal(t, test.want, HelmReleases.driftedFields(owner, configMap("blue", "team", "shop"), configMap("red", test.label, test.value), lost, nil))
+		})
+	}
+}

@@ -77,18 +77,19 @@ func (d *Drift) addFact(ctx context.Context, fact decision.Fact, newest *control
 	case decision.DriftFact:
 		d.watch(ctx, newest)
 		seen.Drift = new(d.observe(ctx, newest))
+		return nil
 	case decision.RepairFact:
-		if err := d.prepareRepair(ctx); err != nil {
-			return err
-		}
 		seen.Repair, err = d.observeRepair(ctx)
-	default:
-		if err := d.readRepair(ctx); err != nil {
-			return err
+		if err != nil {
+			seen.Repair = &decision.Repair{Drift: decision.Followup{After: logFailedRepair(ctx, err)}}
 		}
-		seen.Repairing = new(!d.repair.Ended())
+		return nil
 	}
-	return err
+	if err := d.readRepair(ctx); err != nil {
+		return err
+	}
+	seen.Repairing = new(!d.repair.Ended())
+	return nil
 }
 
 // watch watches what a run has written.

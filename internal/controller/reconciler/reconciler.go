@@ -37,12 +37,10 @@ func Reconcile[O controller.Object, Details any](ctx context.Context, kind Kind[
 	var details Details
 	for range maxActions {
 		seen, next, err := decide(ctx, kind, run, drifts, &details)
-		if err == nil {
-			err = drifts.act(ctx, next, seen)
-		}
 		if err != nil {
 			return 0, status.Finish(ctx, err)
 		}
+		next.RequeueAfter = decision.Sooner(next.RequeueAfter, drifts.act(ctx, next, seen))
 		before := run.Last().Sequence
 		wait, err := kind.Act(ctx, next, seen, &details)
 		started := next.Action == decision.Start && run.First().Sequence > before

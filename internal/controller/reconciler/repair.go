@@ -16,6 +16,7 @@ import (
 	"github.com/fluxcd/pkg/runtime/conditions"
 	"github.com/fluxcd/pkg/ssa"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/engine"
@@ -34,6 +35,9 @@ const (
 	correctedReason   = "DriftCorrected"
 	uncorrectedReason = "DriftCorrectionFailed"
 )
+
+// startRetry is the pause after a repair could not be started.
+const startRetry = 10 * time.Second
 
 // LastApply returns the newest run of an object that has reached apply, or nil.
 func LastApply(ctx context.Context, env *controller.Env, object controller.Object, newest *controller.Run) (*controller.Run, error) {
@@ -91,6 +95,9 @@ func (d *Drift) hasRepair() bool {
 }
 
 func (d *Drift) observeRepair(ctx context.Context) (*decision.Repair, error) {
+	if err := d.prepareRepair(ctx); err != nil {
+		return nil, err
+	}
 	if d.applied == nil || !d.repair.Ended() {
 		return &decision.Repair{}, nil
 	}
@@ -199,17 +206,27 @@ func EmitRepair(events controller.EventRecorder, before, now controller.Object) 
 	}
 }
 
-// act carries out the part of a decision that is about repairs.
-func (d *Drift) act(ctx context.Context, next decision.Decision, seen decision.Observation) error {
+// act carries out the part of a decision that is about repairs. It returns when to try again, or 0.
+func (d *Drift) act(ctx context.Context, next decision.Decision, seen decision.Observation) time.Duration {
 	isBackToNormal := next.Action == decision.Idle && seen.Run.Applied
 	if isBackToNormal || next.Action == decision.Admit || next.Action == decision.SkipApply {
 		controller.ConditionsOf(d.object).Delete(repairedCondition)
 	}
 	if seen.Repair == nil {
-		return nil
+		return 0
 	}
-	if err := d.markRepair(ctx); err != nil || next.Repair == "" {
-		return err
+	err := d.markRepair(ctx)
+	if err == nil && next.Repair != "" {
+		err = d.startRepair(ctx, next.Repair)
 	}
-	return d.startRepair(ctx, next.Repair)
+	if err != nil {
+		return logFailedRepair(ctx, err)
+	}
+	return 0
+}
+
+// logFailedRepair returns when to try again. The reconcile must go on, or the status would not get the failure that the repair is for.
+func logFailedRepair(ctx context.Context, err error) time.Duration {
+	log.FromContext(ctx).Error(err, "cannot start a repair")
+	return startRetry
 }

@@ -92,7 +92,7 @@ func getAdmitting[T Owner](ctx context.Context, cluster client.Reader, job *stag
 
 // admittedAs returns the run that the status must name. A repair passes no gate, and writes on behalf of the admitted run.
 func admittedAs(ctx context.Context, job *stages.Job) (string, error) {
-	if !stages.RepairSlot.IsSet(job.Payloads) {
+	if job.Payloads == nil || !stages.RepairSlot.IsSet(job.Payloads) {
 		return job.Run, nil
 	}
 	return stages.RepairSlot.Get(ctx, job.Payloads)
