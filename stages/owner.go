@@ -12,4 +12,7 @@ type Owner struct {
 	RequestedAt string `json:"requestedAt,omitempty"`
 	// Deleting marks the run that finalizes the Kustomization. It has no objects.
 	Deleting bool `json:"deleting,omitempty"`
+	// Repairs marks a run that only undoes drift from the last applied render. It is the id of the admitted run,
+	// and the repair may write for as long as the status names that run.
+	Repairs string `json:"repairs,omitempty"`
 }

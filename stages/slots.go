@@ -47,9 +47,6 @@ var (
 	CredentialsSlot = declare[map[string]string]("credentials", PerRun)
 	// RollbackSlot is the id of the run that a rollback goes back to.
 	RollbackSlot = declare[string]("rollback", PerRun)
-	// RepairSlot marks a run that only undoes drift from the last applied render. It has the id of the admitted run,
-	// and the repair may write for as long as the status names that run.
-	RepairSlot = declare[string]("repair", PerRun|SentToAgent)
 	// NameSecretsSlot has the secrets of earlier runs that are in the names of the inventory's objects. Each run hands it to the next.
 	NameSecretsSlot = declare[[]string]("secrets.names", PerRun)
 	// RetriesSlot counts the failed runs that came just before this one, if they are retried at growing pauses.

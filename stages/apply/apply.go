@@ -63,7 +63,7 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 		return stages.Result{}, err
 	}
 	sync := s.newSynchronization(kustomization, cluster, fence.NewWriter(cluster.Client, hub, job, kustomization), owner.Deleting)
-	sync.repairing = stages.RepairSlot.IsSet(job.Payloads)
+	sync.repairing = owner.Repairs != ""
 	sync.clearance, err = stages.ClearanceSlot.Get(ctx, job.Payloads)
 	if err != nil && !errors.Is(err, stages.ErrEmptySlot) {
 		return stages.Result{}, err

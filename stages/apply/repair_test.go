@@ -22,7 +22,10 @@ func TestARepair(t *testing.T) {
 	must(t, err)
 	stage := &apply.Stage{Targets: targets}
 	asRepair := func(job *stages.Job) *stages.Job {
-		must(t, stages.RepairSlot.Put(t.Context(), job.Payloads, job.Run))
+		owner, err := stages.OwnerSlot.Get(t.Context(), job.Payloads)
+		must(t, err)
+		owner.Repairs = job.Run
+		must(t, stages.OwnerSlot.Put(t.Context(), job.Payloads, owner))
 		job.Run = "2-repair"
 		return job
 	}

@@ -35,6 +35,7 @@ type planner struct {
 	job     *stages.Job
 	cluster client.Client
 	judge   *secrecy.Judge
+	owner   stages.Owner
 	spec    stages.Spec
 	patches []kustomize.LivePatch
 	// previousClaims has the claims of earlier runs, by inventory id.
@@ -73,12 +74,13 @@ func planAll(ctx context.Context, job *stages.Job, cluster client.Client, judge 
 
 // load reads the run's inputs. The status lists the patched objects too, for when the log has lost them.
 func (p *planner) load(ctx context.Context, listed []kustomizev1.ResourceRef) error {
-	var errs [3]error
+	var errs [4]error
 	var texts map[int]string
 	var claims []stages.Claim
 	p.spec, errs[0] = optional(stages.ReadSpec(ctx, p.job.Payloads))
 	texts, errs[1] = optional(stages.LiveTextsSlot.Get(ctx, p.job.Payloads))
 	claims, errs[2] = optional(stages.ClaimsSlot.Get(ctx, p.job.Payloads))
+	p.owner, errs[3] = optional(stages.OwnerSlot.Get(ctx, p.job.Payloads))
 	p.previousClaims = map[string]stages.Claim{}
 	for _, reference := range listed {
 		p.previousClaims[reference.ID] = stages.Claim{Object: reference}
@@ -168,7 +170,7 @@ func (p *planner) readObjects(ctx context.Context) ([]*liveObject, error) {
 		for _, live := range selected {
 			// No later run reads the claims of a repair, so it could never take back the patch of a new object.
 			id := referenceTo(live).ID
-			if _, claimed := p.previousClaims[id]; claimed || !stages.RepairSlot.IsSet(p.job.Payloads) {
+			if _, claimed := p.previousClaims[id]; claimed || p.owner.Repairs == "" {
 				found[id] = live
 			}
 		}

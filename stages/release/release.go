@@ -65,7 +65,8 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	if r.isRollback() {
 		r.object.Spec = *r.desired.spec()
 	}
-	if r.isRepair() {
+	isRepair := owner.Repairs != ""
+	if isRepair {
 		r.useAppliedSpec()
 	}
 	cluster, err := s.Targets.ForRelease(ctx, job.Namespace, &r.object.Spec)
@@ -106,7 +107,7 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 		return stages.Result{}, err
 	}
 	r.installation = protect.Installation{Here: here, Namespace: s.Namespace, FluxSources: s.FluxSources, Helm: true}
-	if r.isRepair() {
+	if isRepair {
 		return r.repair(working)
 	}
 	if owner.Deleting {

@@ -13,8 +13,6 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-func (r *reconciliation) isRepair() bool { return stages.RepairSlot.IsSet(r.job.Payloads) }
-
 // useAppliedSpec has a repair go by the spec that made the release, but by the newest word on what is drift.
 func (r *reconciliation) useAppliedSpec() {
 	detection := r.object.Spec.DriftDetection

@@ -131,10 +131,13 @@ func (d *Drift) startRepair(ctx context.Context, trigger decision.Trigger) error
 	plan.Reuses = cmp.Or(d.applied.First().Reuses, plan.Reuses)
 	written, err := writtenBy(ctx, d.repair)
 	plan.AfterQuiet = d.repair.Repeated() && len(written) == 0
-	if err := errors.Join(own.Err, err, d.putRepairInputs(ctx, plan.Inputs, trigger), d.Explain(ctx, &plan)); err != nil {
+	owner := controller.OwnerOf(d.object)
+	owner.Repairs = controller.ApplierOf(d.object).Runs.AdmittedRun
+	err = errors.Join(own.Err, err, stages.OwnerSlot.Put(ctx, plan.Inputs, owner), d.putRepairInputs(ctx, plan.Inputs, trigger), d.Explain(ctx, &plan))
+	if err != nil {
 		return err
 	}
-	if err := d.repair.StartNext(ctx, plan, controller.OwnerOf(d.object)); err != nil {
+	if err := d.repair.StartNext(ctx, plan, owner); err != nil {
 		return err
 	}
 	d.started(d.repair)
@@ -159,7 +162,7 @@ func (d *Drift) putRepairInputs(ctx context.Context, inputs *stages.Payloads, tr
 	} else if trigger == decision.Drift {
 		clearance.Unchanged = drift.Others(d.watched.Rendered, d.found)
 	}
-	return errors.Join(stages.ClearanceSlot.Put(ctx, inputs, clearance), stages.RepairSlot.Put(ctx, inputs, controller.ApplierOf(d.object).Runs.AdmittedRun))
+	return stages.ClearanceSlot.Put(ctx, inputs, clearance)
 }
 
 // writtenBy returns a line such as "Service/shop/cart created" for each write of a run.

@@ -3,6 +3,7 @@
 package fence
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -38,7 +39,7 @@ func admitted[T Owner](ctx context.Context, cluster client.Reader, job *stages.J
 	if err != nil {
 		return nil, owner, err
 	}
-	live, err := getAdmitting[T](ctx, cluster, job, owner.UID)
+	live, err := getAdmitting[T](ctx, cluster, job, owner.UID, cmp.Or(owner.Repairs, job.Run))
 	switch {
 	case err != nil:
 	case live.GetGeneration() == owner.Generation: // even if it is suspended: only a rollback starts then
@@ -61,24 +62,20 @@ func NewWriter(target client.Client, hub client.Reader, job *stages.Job, admitte
 // halfway, since a Kustomization may apply itself. It does stop a finalization, since the deletion policy may have
 // become Orphan.
 func Check[T Owner](ctx context.Context, hub client.Reader, job *stages.Job, admitted T) error {
-	live, err := getAdmitting[T](ctx, hub, job, admitted.GetUID())
+	live, err := getAdmitting[T](ctx, hub, job, admitted.GetUID(), stateOf(admitted).admittedRun)
 	if err == nil && !admitted.GetDeletionTimestamp().IsZero() && live.GetGeneration() != admitted.GetGeneration() {
 		return superseded(live, "has changed")
 	}
 	return err
 }
 
-// getAdmitting returns the live owner if its status names the job's run.
-func getAdmitting[T Owner](ctx context.Context, cluster client.Reader, job *stages.Job, uid types.UID) (T, error) {
+// getAdmitting returns the live owner if its status names the run, on whose behalf the job writes.
+func getAdmitting[T Owner](ctx context.Context, cluster client.Reader, job *stages.Job, uid types.UID, run string) (T, error) {
 	live, isKustomization := any(&api.Kustomization{}).(T)
 	if !isKustomization {
 		live, _ = any(&api.HelmRelease{}).(T)
 	}
-	run, err := admittedAs(ctx, job)
-	if err != nil {
-		return live, err
-	}
-	err = cluster.Get(ctx, client.ObjectKey{Namespace: job.Namespace, Name: job.Name}, live)
+	err := cluster.Get(ctx, client.ObjectKey{Namespace: job.Namespace, Name: job.Name}, live)
 	switch now := stateOf(live); {
 	case apierrors.IsNotFound(err), err == nil && live.GetUID() != uid:
 		err = superseded(live, "is gone")
@@ -88,14 +85,6 @@ func getAdmitting[T Owner](ctx context.Context, cluster client.Reader, job *stag
 		err = fmt.Errorf("%w: the %s's status does not admit this run", stages.ErrSuperseded, now.kind)
 	}
 	return live, err
-}
-
-// admittedAs returns the run that the status must name. A repair passes no gate, and writes on behalf of the admitted run.
-func admittedAs(ctx context.Context, job *stages.Job) (string, error) {
-	if job.Payloads == nil || !stages.RepairSlot.IsSet(job.Payloads) {
-		return job.Run, nil
-	}
-	return stages.RepairSlot.Get(ctx, job.Payloads)
 }
 
 // ownerState is what the fence reads of an owner.
