@@ -1,5 +1,5 @@
 // Package bus is Sluice's use of NATS: the connection, the embedded server, and the streams, subjects
-// and consumers. It does not look inside messages.
+// and consumers. It does not look inside messages, except to store past events together in packs.
 //
 // Start at [Bus], which [Connect], [Host] and [InMemory] return. [Bus.Append] writes an event, and
 // [Queue] delivers events to a stage's workers. [Line] carries messages that are not stored.
@@ -47,6 +47,7 @@ type Bus struct {
 	cluster string
 	health  connHealth
 	room    roomState
+	packs   packCache
 	closers []func()
 	// broken is cancelled when the embedded server can no longer write. It is nil for external servers.
 	broken context.Context

@@ -33,7 +33,7 @@ type Extent struct {
 	Last uint64
 }
 
-// Extent counts the events and the entries of Payloads.
+// Extent counts the messages of the log, in which a pack is one, and the entries of Payloads.
 func (b *Bus) Extent(ctx context.Context) (Extent, error) {
 	events, eventsErr := b.events.info(ctx)
 	payloads, payloadsErr := b.payloads.info(ctx)
@@ -44,8 +44,13 @@ func (b *Bus) Extent(ctx context.Context) (Extent, error) {
 	return Extent{Events: state.Msgs, Last: state.LastSeq, Payloads: payloads.State.Msgs}, nil
 }
 
-// AllEvents yields every event, oldest first. It stops after an error.
+// AllEvents yields the log as it is stored: the messages of events and of packs, oldest first. It stops after an error.
 func (b *Bus) AllEvents(ctx context.Context) iter.Seq2[Record, error] {
+	return b.events.records(ctx, subjectRoot+".*.>", "")
+}
+
+// UnpackedEvents is [Bus.AllEvents] without the packs.
+func (b *Bus) UnpackedEvents(ctx context.Context) iter.Seq2[Record, error] {
 	return b.events.records(ctx, Subject(Key{}, "", ""), "")
 }
 

@@ -20,7 +20,7 @@ const (
 	chunkSubject   = "$O." + largeBucket + ".C."
 )
 
-// DropEvent removes one event. It succeeds if the event is already gone.
+// DropEvent removes one event, unless it is packed. It succeeds if the event is already gone.
 func (b *Bus) DropEvent(ctx context.Context, sequence uint64) error {
 	_, err := retry(ctx, b, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		err := b.events.DeleteMsg(ctx, sequence)
@@ -37,7 +37,7 @@ func (b *Bus) DropEvent(ctx context.Context, sequence uint64) error {
 	return fmt.Errorf("dropping event %d: %w", sequence, err)
 }
 
-// DropChain removes, in one step, an object's events up to and including the sequence last.
+// DropChain removes, in one step, an object's unpacked events up to and including the sequence last.
 func (b *Bus) DropChain(ctx context.Context, key Key, last uint64) error {
 	subject := Subject(key, "", "")
 	if strings.Count(subject, "*") > 2 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -55,7 +56,21 @@ func (b *Bus) Last(ctx context.Context, filter string) (Message, error) {
 
 // Next returns the first event at or after the sequence from that matches filter.
 func (b *Bus) Next(ctx context.Context, filter string, from uint64) (Message, error) {
-	return stored(b.events.next(ctx, filter, from))
+	if b.MayBePacked(from) { // a scan of a pack then makes no request
+		if packed, err := b.nextPacked(ctx, filter, from, from+1); packed.Sequence != 0 || err != nil {
+			return packed, err
+		}
+	}
+	// The packs are read second, since an event moves to its pack before it loses its own message.
+	// With no match here, they have none either: a subject's newest event is never packed.
+	own, err := stored(b.events.next(ctx, filter, from))
+	if err != nil || own.Sequence == from {
+		return own, err
+	}
+	if packed, err := b.nextPacked(ctx, filter, from, own.Sequence); packed.Sequence != 0 || err != nil {
+		return packed, err
+	}
+	return own, nil
 }
 
 // CheckEnd returns [ErrGap] if the log has events at or after the sequence from that [Bus.Next] cannot read.
@@ -66,13 +81,17 @@ func (b *Bus) CheckEnd(ctx context.Context, from uint64) error {
 	return nil
 }
 
-// Count returns how many events of stage each object that matches key has.
+// Count returns how many events of stage each object that matches key has. An event that is being packed counts twice.
 func (b *Bus) Count(ctx context.Context, key Key, stage string) (map[Key]uint64, error) {
 	subjects, err := b.events.subjects(ctx, Subject(key, stage, ""))
 	if err != nil {
 		return nil, fmt.Errorf("reading the log: %w", err)
 	}
 	counts := map[Key]uint64{}
+	subjects = maps.Collect(maps.All(subjects)) // it may be nil
+	if err := b.countPacked(ctx, Subject(key, stage, ""), subjects); err != nil {
+		return nil, err
+	}
 	for subject, count := range subjects {
 		counts[keyIn(subject)] += count
 	}

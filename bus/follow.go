@@ -47,7 +47,7 @@ func (b *Bus) Follow(ctx context.Context, filter string, handle func(Message)) (
 
 func (b *Bus) follow(ctx context.Context, filter string, from uint64, wake <-chan struct{}, handle func(Message)) {
 	for pause := maxPollInterval; ctx.Err() == nil && !b.js.Conn().IsClosed(); {
-		if message, err := b.Next(ctx, filter, from); err == nil {
+		if message, err := stored(b.events.next(ctx, filter, from)); err == nil {
 			handle(message)
 			from = message.Sequence + 1
 			continue

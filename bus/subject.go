@@ -63,10 +63,11 @@ func isSafeInToken(b byte) bool {
 	return isDigit || isLower || isUpper || b == '-'
 }
 
-// IsEventSubject reports whether subject has the form that [Subject] gives to one event.
+// IsEventSubject reports whether subject has the form that [Subject] gives to one event, or is that of a pack of events.
 func IsEventSubject(subject string) bool {
 	parts, ok := strings.CutPrefix(subject, subjectRoot+".")
-	return ok && strings.Count(parts, ".") == 5 && !strings.ContainsAny(parts, "*> \t\r\n")
+	isEvent := ok && strings.Count(parts, ".") == 5 && !strings.ContainsAny(parts, "*> \t\r\n")
+	return isEvent || parsePackSubject(subject) != nil
 }
 
 // isEntryName reports whether name is free of wildcards, which would match other entries.

@@ -8,8 +8,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// recordOverhead is what JetStream adds to the subject and the data of each message.
-const recordOverhead = 30
+// JetStream counts each message's record, and the headers of the compare-and-swap that wrote it. An event's headers also have a subject.
+const (
+	payloadOverhead = 90
+	eventOverhead   = 140
+)
 
 // Usage is the size of a store in bytes. It counts as JetStream's limits do: one replica, before
 // compression, and without the unused parts of blocks.
@@ -83,12 +86,12 @@ func roomIn(account *jetstream.AccountInfo, config jetstream.StreamConfig) (room
 	return (limit - used) / replicas, limit > 0
 }
 
-// PayloadSize is what an entry of Payloads adds to [Usage], without a large body.
+// PayloadSize is about what an entry of Payloads adds to [Usage], without a large body.
 func PayloadSize(entry Record) int64 {
-	return int64(recordOverhead + len(payloadSubject) + len(entry.Name) + len(entry.Data))
+	return int64(payloadOverhead + len(payloadSubject) + len(entry.Name) + len(entry.Data))
 }
 
 // EventSize is about what an event of key adds to [Usage].
 func EventSize(key Key, stage, next string, data []byte) int64 {
-	return int64(recordOverhead + len(Subject(key, stage, next)) + len(data))
+	return int64(eventOverhead + 2*len(Subject(key, stage, next)) + len(data))
 }

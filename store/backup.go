@@ -91,7 +91,7 @@ func (b *backup) addEvents(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		b.Events++
+		b.Events += bus.EventsIn(event)
 	}
 	after, err := b.bus.Extent(ctx)
 	if err == nil && after.Last-after.Events != before.Last-before.Events {

@@ -24,6 +24,8 @@ type envelope struct {
 	Keys map[string][]byte `json:"keys"`
 	// Large names the object that holds the body, if the body is not inline.
 	Large string `json:"large,omitempty"`
+	// Packs is set, with [packedFormat], on the digest key of a store that may have packs of events.
+	Packs bool `json:"packs,omitempty"`
 
 	body []byte
 }
@@ -83,7 +85,8 @@ func decodeEnvelope(stored []byte) (envelope, error) {
 	header, body, _ := bytes.Cut(stored, []byte("\n"))
 	sealed := envelope{body: body}
 	err := json.Unmarshal(header, &sealed)
-	if sealed.Format > Format {
+	isPacked := sealed.Format == packedFormat && sealed.Packs
+	if sealed.Format > Format && !isPacked {
 		return envelope{}, fmt.Errorf("it has format %d, and this sluice reads up to %d: upgrade it", sealed.Format, Format)
 	}
 	if err != nil {

@@ -38,7 +38,7 @@ func OpenBackup(file io.ReadSeeker) (*BackupFile, error) {
 	err := readBackup(io.TeeReader(file, hash), func(folder string, record bus.Record) error {
 		switch folder {
 		case eventsFolder:
-			opened.Events++
+			opened.Events += bus.EventsIn(record)
 		case payloadsFolder:
 			sealed, _ := decodeEnvelope(record.Data) // a damaged envelope names no key
 			opened.addPayload(record.Name, sealed)

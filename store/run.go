@@ -57,10 +57,13 @@ func (l *Log) Run(ctx context.Context, id string) (Run, error) {
 
 // following returns the object's next event after entry, or the zero Entry. It first tries the exact
 // subject of a success, which NATS can look up. A wildcard makes NATS scan all events in between.
+// Among packs it is the other way round: a wrong guess would search all later packs.
 func (l *Log) following(ctx context.Context, entry Entry) (Entry, error) {
-	likely := bus.Subject(entry.Object, entry.Next, entry.After(entry.Next))
-	if next, err := l.next(ctx, likely, entry.Sequence+1); err == nil && next.Previous == entry.Digest {
-		return next, nil
+	if !l.bus.MayBePacked(entry.Sequence) {
+		likely := bus.Subject(entry.Object, entry.Next, entry.After(entry.Next))
+		if next, err := l.next(ctx, likely, entry.Sequence+1); err == nil && next.Previous == entry.Digest {
+			return next, nil
+		}
 	}
 	return l.next(ctx, bus.Subject(entry.Object, "", ""), entry.Sequence+1)
 }

@@ -45,6 +45,8 @@ const (
 	heads table = "head"
 	// revisions has a row for the run that moves an owner to a revision, and for the run that moves it away.
 	revisions table = "revision"
+	// pastRevisions has the rows of revisions that their owners have left, merged into one for many owners.
+	pastRevisions table = "past"
 	// objects has a row for each run that changed an object.
 	objects table = "object"
 	// patches repeats those rows under the file of each patch that changed the object.
@@ -61,11 +63,13 @@ func (h *History) subject(t table, term string, owner bus.Key, item string) stri
 		if part == "" {
 			parts = append(parts, "*")
 		} else {
-			parts = append(parts, h.index.Token(h.cursor.Value.Epoch+part))
+			parts = append(parts, h.token(part))
 		}
 	}
 	return strings.Join(parts, ".")
 }
+
+func (h *History) token(part string) string { return h.index.Token(h.cursor.Value.Epoch + part) }
 
 // none fills a part of a subject that a table has no use for.
 const none = "-"

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -92,14 +92,19 @@ func (h *History) Sweep(ctx context.Context) error {
 }
 
 // DropRows is [History.Sweep] without catching up, so it needs no room in the store.
-func (h *History) DropRows(ctx context.Context) (err error) {
+func (h *History) DropRows(ctx context.Context) error {
+	return h.withIndex(ctx, func() error { return h.dropRows(ctx) })
+}
+
+// withIndex calls use if there is an index, however far behind the log it is.
+func (h *History) withIndex(ctx context.Context, use func() error) (err error) {
 	h.index, err = h.content.Index(ctx, h.bus)
 	if err != nil {
 		return err
 	}
 	h.cursor, err = store.LastRow[cursor](ctx, h.index, cursorSubject)
 	if err == nil && h.cursor.Sequence != 0 {
-		err = h.dropRows(ctx)
+		err = use()
 	}
 	if errors.Is(err, store.ErrBadIndex) {
 		return nil // the next catch-up replaces the index
@@ -108,73 +113,87 @@ func (h *History) DropRows(ctx context.Context) (err error) {
 }
 
 func (h *History) dropRows(ctx context.Context) error {
+	before, err := h.index.Last(ctx, ">")
+	if err != nil {
+		return err
+	}
 	subjects, err := h.index.Subjects(ctx, h.subject(heads, none, bus.Key{}, none))
 	if err != nil {
 		return err
 	}
+	kept := map[bus.Key]keptRuns{}
 	for _, subject := range subjects {
 		row, err := store.LastRow[head](ctx, h.index, subject)
 		if err == nil && row.Sequence != 0 {
-			err = h.sweepOwner(ctx, row)
+			kept[row.Value.Owner], err = h.sweepOwner(ctx, row)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return h.dropMergedRows(ctx, kept, before.Sequence)
 }
 
-func (h *History) sweepOwner(ctx context.Context, known store.Row[head]) error {
+// keptRuns is which runs of an owner retention has kept: all from the sequence cut on, and those that start at earlier.
+type keptRuns struct {
+	cut     uint64
+	earlier []uint64
+}
+
+// anyIn reports whether a kept run may have started in [from, end).
+func (k keptRuns) anyIn(from, end uint64) bool {
+	return end > k.cut || slices.ContainsFunc(k.earlier, func(run uint64) bool { return from <= run && run < end })
+}
+
+func (h *History) sweepOwner(ctx context.Context, known store.Row[head]) (keptRuns, error) {
 	owner := known.Value.Owner
 	oldest, err := h.event(ctx, bus.Subject(owner, "", ""), 1)
 	if err != nil {
-		return err
+		return keptRuns{}, err
 	}
 	if oldest.Sequence == 0 {
-		return h.index.Drop(ctx, h.subject(anyTable, "", owner, ""), known.Sequence+1)
+		return keptRuns{cut: math.MaxUint64}, h.index.Drop(ctx, h.subject(anyTable, "", owner, ""), known.Sequence+1)
 	}
 	checkpoint, err := h.content.Checkpoint(ctx, owner)
 	if err != nil && !store.Lost(err) {
-		return err
+		return keptRuns{}, err
 	}
 	// The runs that are kept from before the checkpoint must not keep the rows of all later runs.
-	cut := max(oldest.Sequence, checkpoint.Sequence+1)
-	var kept []uint64
+	kept := keptRuns{cut: max(oldest.Sequence, checkpoint.Sequence+1)}
 	for _, run := range checkpoint.Kept {
-		kept = append(kept, sequenceOf(run.Run))
+		kept.earlier = append(kept.earlier, sequenceOf(run.Run))
 	}
 	old := map[string][]store.Row[posting]{}
 	for _, t := range []table{revisions, objects, patches} {
 		for row, err := range h.rows(ctx, h.subject(t, "", owner, "")) {
 			if err != nil {
-				return err
+				return kept, err
 			}
-			if row.Value.Event >= cut {
+			if row.Value.Event >= kept.cut {
 				break
 			}
 			old[row.Subject] = append(old[row.Subject], row)
 		}
 	}
-	for _, subject := range slices.Sorted(maps.Keys(old)) {
-		if err := h.index.Drop(ctx, subject, firstNeeded(old[subject], kept)); err != nil {
-			return err
+	for subject, rows := range old {
+		if err := h.index.Drop(ctx, subject, kept.firstNeeded(rows)); err != nil {
+			return kept, err
 		}
 	}
-	return nil
+	return kept, nil
 }
 
-// firstNeeded takes the rows of one subject from before a cut, and the starts of the runs that are kept from there.
-// It returns the sequence from which rows must stay, or 0 if all must.
-func firstNeeded(rows []store.Row[posting], kept []uint64) uint64 {
-	var needed uint64
+// firstNeeded takes the rows of one subject from before the cut. It returns the sequence from which rows must stay, or 0 if all must.
+func (k keptRuns) firstNeeded(rows []store.Row[posting]) (needed uint64) {
 	for i, row := range rows {
-		isNewest := i == len(rows)-1
-		describes := func(run uint64) bool {
-			lastsThrough := row.Value.Lasts && !isNewest && row.Value.Run < run && run < rows[i+1].Value.Run
-			return run == row.Value.Run || lastsThrough
+		end := row.Value.Run + 1
+		if row.Value.Lasts {
+			end = math.MaxUint64
+			if i+1 < len(rows) {
+				end = rows[i+1].Value.Run
+			}
 		}
-		stillHolds := row.Value.Lasts && isNewest
-		if stillHolds || slices.ContainsFunc(kept, describes) {
+		if k.anyIn(row.Value.Run, end) {
 			break
 		}
 		needed = row.Sequence + 1

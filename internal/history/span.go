@@ -3,6 +3,7 @@ package history
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/store"
@@ -73,6 +74,12 @@ func (h *History) revisionSpans(ctx context.Context, q Query) (spans []span, err
 			} else if found {
 				spans[i].end = here
 			}
+		}
+		for row, err := range h.mergedRows(ctx, term) {
+			if err != nil {
+				return nil, err
+			}
+			spans = append(spans, slices.DeleteFunc(row.Value, func(s span) bool { return !q.MatchesOwner(s.owner) })...)
 		}
 	}
 	return spans, nil

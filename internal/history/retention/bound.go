@@ -3,6 +3,7 @@ package retention
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -23,6 +24,8 @@ const (
 	warnPercent     = 80
 	targetPercent   = 70
 	regrowthPercent = 5
+	// packPercent is in percent of JetStream's limit. A fuller store first loses some runs, since packing needs room.
+	packPercent = 90
 )
 
 // The reasons of the alerts about the store's size.
@@ -82,7 +85,7 @@ func (k *Keeper) keepWithinBound(ctx context.Context, trimEvery time.Duration, l
 		k.judge(usage, bound, logger)
 	}
 	before := usage.Used
-	reclaimed, reclaimErr := k.makeRoom(ctx, bound)
+	reclaimed, reclaimErr := k.makeRoom(ctx, usage, bound)
 	logReclaimed(reclaimed, logger)
 	usage, err = k.Engine.Bus.Usage(ctx)
 	if err != nil {
@@ -104,12 +107,24 @@ func (k *Keeper) keepWithinBound(ctx context.Context, trimEvery time.Duration, l
 	return reclaimErr
 }
 
-func (k *Keeper) makeRoom(ctx context.Context, bound int64) (Reclaimed, error) {
+// makeRoom takes the steps that lose the least history first.
+func (k *Keeper) makeRoom(ctx context.Context, usage bus.Usage, bound int64) (all Reclaimed, err error) {
 	if k.Bound.Stop {
 		k.readPast()
-		return k.Reclaim(ctx, time.Now())
+		all, err = k.Reclaim(ctx, time.Now())
+		return all, errors.Join(err, k.Pack(ctx))
 	}
-	return k.Shrink(ctx, time.Now(), bound*targetPercent/100)
+	if roomToPack := usage.Limit * packPercent / 100; usage.Limit > 0 && usage.Used > roomToPack {
+		all, _ = k.Shrink(ctx, time.Now(), roomToPack) // after an error, the store is still over its bound
+	}
+	packErr := k.Pack(ctx)
+	usage, err = k.Engine.Bus.Usage(ctx)
+	if err != nil || usage.Used < bound*warnPercent/100 {
+		return all, errors.Join(packErr, err)
+	}
+	more, err := k.Shrink(ctx, time.Now(), bound*targetPercent/100)
+	all.add(more)
+	return all, errors.Join(packErr, err)
 }
 
 // judge stops or allows new runs, and sends the alert that the store's size calls for.
@@ -125,9 +140,9 @@ func (k *Keeper) judge(usage bus.Usage, bound int64, logger *zap.Logger) {
 	// A store that drops history stays near its bound, which needs no reminder.
 	isRoutine := reason == NearlyFullReason && !k.Bound.Stop
 	needsReminder := !isRoutine && time.Since(k.bound.alertedAt) > reminderInterval
-	isNew := reason != k.bound.alerted
+	isDue := reason != k.bound.alerted || needsReminder
 	k.bound.alerted = reason
-	if reason != "" && (isNew || needsReminder) {
+	if reason != "" && isDue {
 		k.bound.alertedAt = time.Now()
 		k.alert(logger, reason, "%s", message)
 	}

@@ -119,7 +119,11 @@ func (s *scale) add(ctx context.Context, r *run) error {
 		if entry.Sequence == 0 {
 			continue // another process has dropped the event
 		}
-		s.total += bus.EventSize(entry.Object, entry.Stage, entry.Next, entry.Stored)
+		packed, err := s.engine.Bus.PackedSize(ctx, sequence)
+		if err != nil {
+			return err
+		}
+		s.total += cmp.Or(packed, bus.EventSize(entry.Object, entry.Stage, entry.Next, entry.Stored))
 		if err := s.needs.Add(ctx, stages.NewPayloads(s.content, entry.Payloads)); err != nil {
 			return err
 		}

@@ -2,7 +2,10 @@ package retention
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice-gitops/sluice/bus"
@@ -18,32 +21,58 @@ type chain struct {
 	tail bool
 }
 
-// run is as much of a run as retention needs.
+// run is as much of a run as retention needs. It is small, since a keeper may hold millions.
 type run struct {
 	id        string
 	sequences []uint64
-	// started is false if an interrupted trim has dropped the run's first event.
-	started bool
-	// anchor is that of the first event. startsChain is set if no event came before that event.
-	anchor      string
-	startsChain bool
-	// digest, time, ended and outcome are those of the last event.
-	digest  string
-	time    time.Time
-	ended   bool
-	outcome store.Outcome
-
-	// passed has the [Milestones] that succeeded.
-	passed []stages.Name
-	// failedApply is the digest of what an unsuccessful apply recorded, until loadWrites turns it into wrote.
-	failedApply string
-	wrote       []string
-	quiet       bool
+	// anchor is that of the first event, or nil.
+	anchor *digest
+	// failedApply is nil unless an unsuccessful apply has recorded what it did.
+	failedApply *failedApply
+	// digest, unixNanos, ended and superseded are those of the last event.
+	digest            digest
+	unixNanos         int64
+	ended, superseded bool
+	// started is false if an interrupted trim has dropped the run's first event. startsChain is set if no event came before that event.
+	started, startsChain bool
+	// passed has a bit for each of the [Milestones] that succeeded.
+	passed uint8
+	quiet  bool
 }
+
+// failedApply has the digest of what an apply recorded, until loadWrites turns that into wrote.
+type failedApply struct {
+	digest string
+	wrote  []string
+}
+
+// digest is the hash in the digest of an event.
+type digest [sha256.Size]byte
+
+const digestPrefix = "sha256:"
+
+// parseDigest returns a digest that no event has if text is malformed.
+func parseDigest(text string) (parsed digest) {
+	hash, _ := hex.DecodeString(strings.TrimPrefix(text, digestPrefix))
+	copy(parsed[:], hash)
+	return parsed
+}
+
+func (d digest) String() string { return digestPrefix + hex.EncodeToString(d[:]) }
 
 func (r *run) last() uint64 { return r.sequences[len(r.sequences)-1] }
 
-func (r *run) hasPassed(milestone stages.Name) bool { return slices.Contains(r.passed, milestone) }
+func (r *run) time() time.Time { return time.Unix(0, r.unixNanos).UTC() }
+
+func (r *run) hasPassed(milestone stages.Name) bool { return r.passed&bitOf(milestone) != 0 }
+
+// bitOf returns 0 for a stage that is no milestone.
+func bitOf(stage stages.Name) uint8 {
+	if i := slices.Index(Milestones(), stage); i >= 0 {
+		return 1 << i
+	}
+	return 0
+}
 
 // catchUp reads the events that were appended since the last call.
 func (k *Keeper) catchUp(ctx context.Context) error {
@@ -53,9 +82,10 @@ func (k *Keeper) catchUp(ctx context.Context) error {
 	}
 	if k.unwritten == nil {
 		k.unwritten = map[bus.Key]store.Checkpoint{}
+		k.undropped = map[uint64]struct{}{}
 	}
 	// Stop at the log's current end, so that busy writers cannot keep a trim from starting.
-	extent, err := k.Engine.Bus.Extent(ctx)
+	_, last, err := k.Engine.Bus.Age(ctx)
 	if err != nil {
 		return err
 	}
@@ -78,7 +108,7 @@ func (k *Keeper) catchUp(ctx context.Context) error {
 			c.add(entry)
 			k.chains[entry.Object] = c
 		}
-		if k.lastRead >= extent.Last {
+		if k.lastRead >= last {
 			break
 		}
 	}
@@ -89,33 +119,34 @@ func (c *chain) newest() *run { return c.runs[len(c.runs)-1] }
 
 func (c *chain) add(entry store.Entry) {
 	if len(c.runs) == 0 || c.newest().id != entry.Run {
-		c.runs = append(c.runs, &run{id: entry.Run, started: entry.Stage == store.Start, anchor: entry.Anchor, startsChain: entry.Previous == ""})
+		c.runs = append(c.runs, &run{id: entry.Run, started: entry.Stage == store.Start, startsChain: entry.Previous == ""})
+		if entry.Anchor != "" {
+			c.newest().anchor = new(parseDigest(entry.Anchor))
+		}
 	}
 	r := c.newest()
 	r.sequences = append(r.sequences, entry.Sequence)
-	r.digest = entry.Digest
-	r.time = entry.Time
+	r.digest = parseDigest(entry.Digest)
+	r.unixNanos = entry.Time.UnixNano()
 	r.ended = entry.Ended()
-	r.outcome = entry.Outcome
+	r.superseded = entry.Outcome == store.Superseded
 	stage := stages.Name(entry.Stage)
-	succeeded := entry.Outcome == store.Succeeded
-	switch {
-	case succeeded && slices.Contains(Milestones(), stage):
-		r.passed = append(r.passed, stage)
-	case stage == stages.Apply:
-		r.failedApply = entry.Payloads[string(stages.AppliedSlot)]
+	if entry.Outcome == store.Succeeded {
+		r.passed |= bitOf(stage)
+	} else if applied := entry.Payloads[string(stages.AppliedSlot)]; stage == stages.Apply && applied != "" {
+		r.failedApply = &failedApply{digest: applied}
 	}
 }
 
 // markQuiet marks the runs that a later run's anchor skips.
 func (c *chain) markQuiet(checkpoint store.Checkpoint) {
-	var anchor string
+	var anchor *digest
 	for _, r := range slices.Backward(c.runs) {
 		if r.last() <= checkpoint.Sequence {
 			r.quiet = keptAs(checkpoint, r).Quiet
 			continue
 		}
-		r.quiet = anchor != "" && anchor != r.digest
+		r.quiet = anchor != nil && *anchor != r.digest
 		if r.started {
 			anchor = r.anchor
 		}

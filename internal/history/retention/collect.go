@@ -64,7 +64,9 @@ func (m *marker) catchUp(ctx context.Context) error {
 		return err
 	}
 	for entry, err := range m.Engine.Log.Events(ctx, bus.Key{}, m.marked+1) {
-		if err == nil && !m.dryRunDropped[entry.Run] {
+		// A full store needs the room of a dropped run's payloads to write the run's pack again.
+		_, isDropped := m.undropped[entry.Sequence]
+		if err == nil && !isDropped && !m.dryRunDropped[entry.Run] {
 			err = m.needs.Add(ctx, stages.NewPayloads(m.content, entry.Payloads))
 		}
 		if err != nil {

@@ -10,7 +10,7 @@ import (
 func (k *Keeper) dropGone(ctx context.Context, c *chain) (Trimmed, error) {
 	trimmed := Trimmed{Object: c.object}
 	if !k.DryRun {
-		if err := k.dropChain(ctx, c); err != nil {
+		if err := k.endChain(ctx, c); err != nil {
 			return trimmed, err
 		}
 	}
@@ -21,21 +21,34 @@ func (k *Keeper) dropGone(ctx context.Context, c *chain) (Trimmed, error) {
 	return trimmed, nil
 }
 
-func (k *Keeper) dropChain(ctx context.Context, c *chain) error {
+// endChain writes the final checkpoint, and leaves the events to [Keeper.finishDrops].
+func (k *Keeper) endChain(ctx context.Context, c *chain) error {
 	final := checkpointAt(c.newest())
 	final.Object = c.object
 	final.Final = true
 	if err := k.Engine.Content.SetCheckpoint(ctx, final); err != nil {
 		return err
 	}
-	if err := k.Engine.Bus.DropChain(ctx, c.object, final.Sequence); err != nil {
+	for _, r := range c.runs {
+		for _, sequence := range r.sequences {
+			if k.Engine.Bus.MayBePacked(sequence) {
+				k.undropped[sequence] = struct{}{}
+			}
+		}
+	}
+	k.finals = append(k.finals, final)
+	return nil
+}
+
+func (k *Keeper) dropChain(ctx context.Context, final store.Checkpoint) error {
+	if err := k.Engine.Bus.DropChain(ctx, final.Object, final.Sequence); err != nil {
 		return err
 	}
 	// An object that was just created again may have linked to what was dropped.
-	if head, err := k.Engine.Log.Head(ctx, c.object); err != nil || head.Sequence != 0 {
+	if head, err := k.Engine.Log.Head(ctx, final.Object); err != nil || head.Sequence != 0 {
 		return err
 	}
-	return k.Engine.Content.DropFinalCheckpoint(ctx, c.object)
+	return k.Engine.Content.DropFinalCheckpoint(ctx, final.Object)
 }
 
 // refreshCheckpoint returns the chain's checkpoint. It drops a final checkpoint of an earlier object with the same name.

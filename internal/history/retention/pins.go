@@ -26,7 +26,7 @@ func (k *Keeper) pin(ctx context.Context, runs []*run) (pins, error) {
 	pinned := pins{}
 	conditions := []func(*run) bool{
 		func(*run) bool { return true },
-		func(r *run) bool { return r.ended && r.outcome != store.Superseded }, // the status names this run
+		func(r *run) bool { return r.ended && !r.superseded }, // the status names this run
 	}
 	for _, milestone := range Milestones() {
 		conditions = append(conditions, func(r *run) bool { return r.hasPassed(milestone) })
@@ -75,12 +75,15 @@ func (k *Keeper) pinFailedApplies(ctx context.Context, runs []*run, pinned pins)
 		if r.hasPassed(stages.Apply) {
 			break
 		}
-		if err := k.loadWrites(ctx, r); store.Lost(err) {
+		if r.failedApply == nil {
+			continue
+		}
+		if err := k.loadWrites(ctx, r.failedApply); store.Lost(err) {
 			pinned[r] = true
 		} else if err != nil {
 			return err
 		}
-		for _, object := range r.wrote {
+		for _, object := range r.failedApply.wrote {
 			if !written[object] {
 				written[object] = true
 				pinned[r] = true
@@ -90,22 +93,22 @@ func (k *Keeper) pinFailedApplies(ctx context.Context, runs []*run, pinned pins)
 	return nil
 }
 
-// loadWrites fills r.wrote, once.
-func (k *Keeper) loadWrites(ctx context.Context, r *run) error {
-	if r.failedApply == "" {
+// loadWrites fills apply.wrote, once.
+func (k *Keeper) loadWrites(ctx context.Context, apply *failedApply) error {
+	if apply.digest == "" {
 		return nil
 	}
 	payloads := k.Engine.NewPayloads()
-	stages.AppliedSlot.Refer(payloads, r.failedApply)
+	stages.AppliedSlot.Refer(payloads, apply.digest)
 	applied, err := stages.AppliedSlot.Get(ctx, payloads)
 	if err != nil {
 		return err
 	}
 	for _, done := range applied.Actions {
 		if action := ssa.Action(done.Action); action != ssa.UnchangedAction && action != ssa.SkippedAction {
-			r.wrote = append(r.wrote, done.Object)
+			apply.wrote = append(apply.wrote, done.Object)
 		}
 	}
-	r.failedApply = ""
+	apply.digest = ""
 	return nil
 }

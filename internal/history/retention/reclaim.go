@@ -45,10 +45,8 @@ func (k *Keeper) Reclaim(ctx context.Context, now time.Time) (Reclaimed, error) 
 	for round := 1; ; round++ {
 		k.mayDropLastRun = round >= roundOfLastRun
 		trimmed, trimErr := k.Trim(ctx, now)
-		all.Trimmed = addTrimmed(all.Trimmed, trimmed)
 		collected, err := k.Collect(ctx)
-		all.Payloads += collected.Payloads
-		all.Lost = collected.Lost
+		all.add(Reclaimed{Trimmed: trimmed, Collected: collected})
 		if err != nil {
 			return all, errors.Join(trimErr, fmt.Errorf("collecting payloads: %w", err))
 		}
@@ -59,20 +57,21 @@ func (k *Keeper) Reclaim(ctx context.Context, now time.Time) (Reclaimed, error) 
 	}
 }
 
-func addTrimmed(all, more []Trimmed) []Trimmed {
+func (r *Reclaimed) add(later Reclaimed) {
+	r.Payloads += later.Payloads
+	r.Lost = later.Lost
 	positions := map[bus.Key]int{}
-	for i, trimmed := range all {
+	for i, trimmed := range r.Trimmed {
 		positions[trimmed.Object] = i
 	}
-	for _, trimmed := range more {
+	for _, trimmed := range later.Trimmed {
 		if i, found := positions[trimmed.Object]; found {
-			all[i].Old += trimmed.Old
-			all[i].Quiet += trimmed.Quiet
+			r.Trimmed[i].Old += trimmed.Old
+			r.Trimmed[i].Quiet += trimmed.Quiet
 		} else {
-			all = append(all, trimmed)
+			r.Trimmed = append(r.Trimmed, trimmed)
 		}
 	}
-	return all
 }
 
 func (k *Keeper) sweepIndex(ctx context.Context) error {
@@ -90,7 +89,10 @@ func (k *Keeper) cutFullStore(ctx context.Context, c *chain, trimmed *Trimmed, n
 	if k.mayDropLastRun {
 		k.unwritten[c.object] = next
 	}
-	err := k.drop(ctx, c, trimmed, func(r *run) bool { return isCutOff(r) && (k.mayDropLastRun || r.id != next.Run) })
+	err := k.drop(ctx, c, trimmed, func(r *run) bool {
+		isSpared := r.id == next.Run && !k.mayDropLastRun
+		return isCutOff(r) && !isSpared
+	})
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,7 @@
 // Package retention drops old runs from the log, and the payloads that no kept run needs.
 //
 // Start at [Keeper.Trim], which drops runs, and [Keeper.Collect], which drops payloads. [Keeper.Run]
-// calls both on a schedule, and keeps the store within its [Bound]. pins.go says which runs are always kept.
+// calls both and [Keeper.Pack] on a schedule, and keeps the store within its [Bound]. pins.go says which runs are always kept.
 package retention
 
 import (
@@ -64,7 +64,13 @@ type Keeper struct {
 	// unwritten has the checkpoints that a full store has refused, and whose runs were dropped with mayDropLastRun.
 	unwritten      map[bus.Key]store.Checkpoint
 	mayDropLastRun bool
-	bound          boundState
+	// undropped has the events of dropped runs that wait for their packs to be written again. finals has the
+	// checkpoints of the chains that wait for that.
+	undropped map[uint64]struct{}
+	finals    []store.Checkpoint
+	// messagesAfterPack is how many messages the last [Keeper.Pack] has left in the log.
+	messagesAfterPack uint64
+	bound             boundState
 }
 
 // Trimmed counts the runs that one object lost.
@@ -91,6 +97,9 @@ func (k *Keeper) Run(ctx context.Context, trimEvery, collectEvery time.Duration,
 			return
 		case <-ticks:
 			err = k.tick(ctx, collectEvery, logger)
+			if err == nil {
+				k.forgetPast(time.Now())
+			}
 		case <-measures:
 			err = k.keepWithinBound(ctx, trimEvery, logger)
 		}
@@ -102,7 +111,7 @@ func (k *Keeper) tick(ctx context.Context, collectEvery time.Duration, logger *z
 	if err != nil || time.Since(last) < collectEvery || time.Since(k.lastCollect) < collectEvery {
 		trimmed, trimErr := k.Trim(ctx, time.Now())
 		logReclaimed(Reclaimed{Trimmed: trimmed}, logger)
-		return errors.Join(err, trimErr)
+		return errors.Join(err, trimErr, k.Pack(ctx))
 	}
 	k.readPast()
 	k.lastCollect = time.Now()
@@ -111,7 +120,7 @@ func (k *Keeper) tick(ctx context.Context, collectEvery time.Duration, logger *z
 	if err != nil {
 		return err
 	}
-	return k.Engine.Content.RecordRetention(ctx)
+	return errors.Join(k.Engine.Content.RecordRetention(ctx), k.Pack(ctx))
 }
 
 func logReclaimed(reclaimed Reclaimed, logger *zap.Logger) {

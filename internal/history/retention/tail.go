@@ -32,6 +32,25 @@ func (k *Keeper) readPast() {
 	}
 }
 
+// forgetPast reduces each chain that is within the limits to its tail, so that memory does not grow with the history.
+func (k *Keeper) forgetPast(now time.Time) {
+	if k.chains == nil {
+		return
+	}
+	k.skipped = true
+	for _, c := range k.chains {
+		// A chain at its limit would be read again after its next run.
+		tooMany := k.Policy.Runs > 0 && len(c.runs) >= k.Policy.Runs
+		tooOld := k.Policy.expired(c.runs[0], now)
+		isWithinLimits := !tooMany && !tooOld
+		if c.tail || isWithinLimits {
+			mayBeQuiet := func(r *run) bool { return r.quiet || r == c.newest() }
+			c.runs = slices.Clone(c.runs[slices.IndexFunc(c.runs, mayBeQuiet):])
+			c.tail = true
+		}
+	}
+}
+
 // tailBefore returns the quiet runs just before start. An audit expects the oldest quiet run to be dropped first.
 func (k *Keeper) tailBefore(ctx context.Context, start store.Entry) (*chain, error) {
 	c := &chain{object: start.Object, tail: true}
@@ -82,7 +101,7 @@ func (k *Keeper) completeIfOverdue(ctx context.Context, object bus.Key, runs uin
 			return err
 		}
 		isOldest := len(whole.runs) == 0
-		withinLimits := isOldest && !tooMany && !k.Policy.expired(&run{ended: true, time: entry.Time}, now)
+		withinLimits := isOldest && !tooMany && !k.Policy.expired(&run{ended: true, unixNanos: entry.Time.UnixNano()}, now)
 		if entry.Sequence > k.lastRead || withinLimits {
 			break
 		}

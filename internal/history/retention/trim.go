@@ -17,6 +17,9 @@ import (
 // Trim drops the runs that the policy does not keep at the time now. An error
 // with one object does not stop the others from being trimmed.
 func (k *Keeper) Trim(ctx context.Context, now time.Time) ([]Trimmed, error) {
+	if err := k.Engine.Bus.ListPacks(ctx); err != nil {
+		return nil, err
+	}
 	if err := k.catchUp(ctx); err != nil {
 		return nil, err
 	}
@@ -38,11 +41,11 @@ func (k *Keeper) Trim(ctx context.Context, now time.Time) ([]Trimmed, error) {
 			errs = append(errs, fmt.Errorf("trimming %s: %w", c.object, err))
 		}
 	}
-	return all, errors.Join(errs...)
+	return all, errors.Join(append(errs, k.finishDrops(ctx))...)
 }
 
 func (p Policy) expired(r *run, now time.Time) bool {
-	return p.Age > 0 && r.ended && now.Sub(r.time) > p.Age
+	return p.Age > 0 && r.ended && now.Sub(r.time()) > p.Age
 }
 
 func (p Policy) lacksRoomFor(r *run) bool { return r.ended && r.last() <= p.through }
@@ -149,14 +152,14 @@ func (p Policy) cut(checkpoint store.Checkpoint, runs []*run, pinned pins, now t
 	checkpoint.Kept = nil
 	for _, r := range runs {
 		if pinned[r] && r.last() <= checkpoint.Sequence {
-			checkpoint.Kept = append(checkpoint.Kept, store.KeptRun{Run: r.id, Digest: r.digest, Quiet: r.quiet})
+			checkpoint.Kept = append(checkpoint.Kept, store.KeptRun{Run: r.id, Digest: r.digest.String(), Quiet: r.quiet})
 		}
 	}
 	return checkpoint
 }
 
 func checkpointAt(r *run) store.Checkpoint {
-	return store.Checkpoint{Digest: r.digest, Run: r.id, Time: r.time, Sequence: r.last()}
+	return store.Checkpoint{Digest: r.digest.String(), Run: r.id, Time: r.time(), Sequence: r.last()}
 }
 
 // lastQuiet pins the newest quiet runs after a sequence.
@@ -177,7 +180,7 @@ func (k *Keeper) drop(ctx context.Context, c *chain, trimmed *Trimmed, shouldDro
 			return false
 		}
 		for i := 0; err == nil && !k.DryRun && i < len(r.sequences); i++ {
-			err = k.Engine.Bus.DropEvent(ctx, r.sequences[i])
+			err = k.dropEvent(ctx, r.sequences[i])
 		}
 		if err != nil {
 			r.started = false
