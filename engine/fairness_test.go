@@ -132,6 +132,19 @@ func TestAJobThatRunsOutOfTurnIsNotStartedAgainByItsDelivery(t *testing.T) {
 	require.EqualValues(t, 1, calls.Load())
 }
 
+func TestATenantWhoseJobsHangStopsNoOther(t *testing.T) {
+	r := newRig(t)
+	slow, running, _ := slowFlood(2)
+	slow.Spare = 1
+	r.work(slow)
+	r.submit("flood", 5)
+	receive(t, running)
+	receive(t, running)
+	r.submit("small", 3)
+	require.Equal(t, []string{"small", "small", "small"}, r.endings(3))
+	require.Empty(t, running, "a tenant that has jobs running gets no spare slot")
+}
+
 func TestJobsThatWaitStepAsideUpToALimit(t *testing.T) {
 	r := newRig(t)
 	flood := func(names ...string) {

@@ -20,15 +20,8 @@ const (
 // The job stays in the queue, and its later delivery finds it done. So no job is moved, and a worker
 // that crashes loses only the early start.
 func (w *workLoop) nextOutOfTurn(ctx context.Context) (bus.Job, *attempt, error) {
-	for range maxPeeks {
-		job, err := w.queue.Peek(ctx, w.scheduler.nextUnseen())
-		if errors.Is(err, bus.ErrNotFound) {
-			break
-		}
-		if err != nil {
-			return bus.Job{}, nil, err
-		}
-		w.scheduler.add(job)
+	if err := w.readBacklog(ctx); err != nil {
+		return bus.Job{}, nil, err
 	}
 	for range maxMisses {
 		sequence, found := w.scheduler.pop()
@@ -51,6 +44,31 @@ func (w *workLoop) nextOutOfTurn(ctx context.Context) (bus.Job, *attempt, error)
 		}
 	}
 	return bus.Job{}, nil, nil
+}
+
+// readBacklog tells the scheduler of the jobs that have been queued since it last looked.
+func (w *workLoop) readBacklog(ctx context.Context) error {
+	for range maxPeeks {
+		job, err := w.queue.Peek(ctx, w.scheduler.nextUnseen())
+		if errors.Is(err, bus.ErrNotFound) {
+			break
+		}
+		if err != nil {
+			return err
+		}
+		w.scheduler.add(job)
+	}
+	return nil
+}
+
+// hasStarvedTenant reports whether a job waits whose tenant has none running. It is false if NATS cannot tell.
+func (w *workLoop) hasStarvedTenant(ctx context.Context) bool {
+	reached, err := w.queue.Reached(ctx)
+	if err != nil {
+		return false
+	}
+	w.scheduler.forgetThrough(reached)
+	return w.readBacklog(ctx) == nil && w.scheduler.hasStarved()
 }
 
 // takeOutOfTurn claims an undelivered job. It returns nil for a job that is done, and errHeld for a job

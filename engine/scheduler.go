@@ -39,6 +39,17 @@ func (s *scheduler) hasBacklog(free int) bool {
 	return s.backlog > uint64(free)
 }
 
+func (s *scheduler) hasStarved() bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for tenant := range s.waiting {
+		if s.usage[tenant].running == 0 {
+			return true
+		}
+	}
+	return false
+}
+
 func (s *scheduler) nextUnseen() uint64 {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()

@@ -30,6 +30,8 @@ type Worker struct {
 	// Lease is how long a dead worker keeps its job; 10 seconds by default.
 	Lease time.Duration
 	Aside Aside
+	// Spare is how many further jobs it runs while its slots stay taken, each for a tenant that has no job running.
+	Spare int
 }
 
 // Aside keeps jobs that spend minutes waiting from blocking the rest of a stage's queue.
@@ -83,16 +85,16 @@ func (w *workLoop) run(ctx context.Context) {
 	var jobs sync.WaitGroup
 	defer jobs.Wait()
 	jobs.Go(func() { w.showBusy(ctx) })
-	// A running job holds a token of busy, or of aside once it has stepped aside.
-	busy := make(chan struct{}, max(w.Concurrency, 1))
+	// A running job holds a token of its slot, or of aside once it has stepped aside.
+	slots := newSlots(max(w.Concurrency, 1), w.Spare)
 	aside := make(chan struct{}, w.Aside.Limit)
 	for ctx.Err() == nil {
 		w.full.Store(true)
-		busy <- struct{}{}
+		free, release := slots.acquire(func() bool { return w.hasStarvedTenant(ctx) })
 		w.full.Store(false)
-		job, work, err := w.next(ctx, cap(busy)-len(busy)+1)
+		job, work, err := w.next(ctx, free)
 		if err != nil {
-			<-busy
+			release()
 			w.pause(ctx, err)
 			continue
 		}
@@ -111,7 +113,7 @@ func (w *workLoop) run(ctx context.Context) {
 				}()
 			}
 			w.scheduler.jobEnded(job.Tenant)
-			<-busy
+			release()
 		})
 	}
 }
@@ -144,8 +146,9 @@ func (w *workLoop) mayStepAside(job bus.Job) bool {
 }
 
 // next finds work for a free slot: the front of the queue, unless the scheduler picks another tenant's job.
+// Free counts the free slots, and is 0 for a spare one.
 func (w *workLoop) next(ctx context.Context, free int) (job bus.Job, work func(), err error) {
-	if w.scheduler.hasBacklog(free) {
+	if free == 0 || w.scheduler.hasBacklog(free) {
 		job, taken, err := w.nextOutOfTurn(ctx)
 		if taken != nil {
 			return job, func() { w.runOutOfTurn(ctx, job, taken) }, nil

@@ -43,6 +43,8 @@ const (
 	maxAside = 256
 	// maxWaitingFetches is higher, since most of those only wait for [limitDownloads].
 	maxWaitingFetches = 1024
+	// spareSlots is for how many tenants a worker makes room while the jobs of others hang.
+	spareSlots = 64
 )
 
 // env is what a stage can depend on.

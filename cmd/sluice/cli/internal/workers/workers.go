@@ -72,6 +72,9 @@ func (e env) workers(wanted func(stages.Builtin) bool) []engine.Worker {
 		}
 		worker := table[stage.Name](e)
 		worker.Name = stage.Name
+		if e.cluster != nil {
+			worker.Spare = spareSlots
+		}
 		if e.children != nil && executesInput(stage) {
 			worker.Stage = e.inChild(e.children, stage.Name)
 			worker.Aside = engine.Aside{After: child.SlowAfter, Limit: maxAside} // the pool decides whose turn it is
