@@ -123,7 +123,7 @@ func applyWorker(e env) engine.Worker {
 	cluster := e.cluster
 	return engine.Worker{
 		Stage: stages.ByKind{
-			Kustomization: cluster.Agents.Relay(stages.Apply, cluster.applyStage()),
+			Kustomization: cluster.Agents.Relay(stages.Apply, limitApplies(cluster.applyStage())),
 			HelmRelease:   &release.Stage{Targets: cluster.Targets, Namespace: cluster.Namespace, FluxSources: cluster.FluxSources},
 		},
 		Concurrency: applyConcurrency,
