@@ -4,6 +4,8 @@ import (
 	"context"
 	"flag"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -19,7 +21,7 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 14, "how many faults to cause")
+	faultCount = flag.Int("faults", 16, "how many faults to cause")
 	faultSeed  = flag.Uint64("seed", 1, "what decides their kinds, victims and lengths")
 )
 
@@ -58,6 +60,10 @@ func (l *layout) faults() []fault {
 			last()
 			p.signal(syscall.SIGCONT)
 		})},
+		{"kill the children that render", func(dice *rand.Rand) (string, func(func())) {
+			p := pick(dice, slices.DeleteFunc(slices.Clone(l.pods), func(p *pod) bool { return !strings.HasPrefix(p.name, "render") }))
+			return p.name, func(last func()) { l.t.Logf("killed %d children of %s", p.killChildren(l.t, last), p.name) }
+		}},
 		{"cut a process off NATS", onPod(func(p *pod, last func()) { whileCut(last, p.nats...) })},
 		{"kill a NATS node", func(dice *rand.Rand) (string, func(func())) {
 			node := pick(dice, l.nats.Nodes)

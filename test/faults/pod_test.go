@@ -10,7 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/assert"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/sluice-gitops/sluice/test/kit/program"
 )
@@ -68,6 +70,31 @@ func (p *pod) run(t *testing.T, sluice program.Program, args ...string) {
 
 // signal may find the process ended already.
 func (p *pod) signal(signal syscall.Signal) { _ = syscall.Kill(p.server.Load().PID(), signal) }
+
+// childLife is long enough for a child to start a job, so that some die idle and some at work.
+const childLife = 300 * time.Millisecond
+
+// killChildren kills the process's children again and again, for as long as last blocks. Finding them needs Linux.
+func (p *pod) killChildren(t *testing.T, last func()) (killed int) {
+	ctx, stop := context.WithCancel(context.Background())
+	go func() {
+		defer stop()
+		last()
+	}()
+	wait.UntilWithContext(ctx, func(context.Context) {
+		processes, err := procfs.AllProcs()
+		if err != nil {
+			t.Log("cannot list processes:", err)
+		}
+		for _, process := range processes {
+			stat, _ := process.Stat() // it may have ended
+			if stat.PPID == p.server.Load().PID() && syscall.Kill(process.PID, syscall.SIGKILL) == nil {
+				killed++
+			}
+		}
+	}, childLife)
+	return killed
+}
 
 func (p *pod) hasLogged(text string) bool {
 	return strings.Contains(strings.Join(p.server.Load().Log(), "\n"), text)
