@@ -23,7 +23,7 @@ const (
 	// MaxRuns bounds the Kustomizations of one render.
 	MaxRuns = 20_000
 	// MaxRecursive bounds the Kustomizations that render the same folder as one above them. Each may make more.
-	MaxRecursive = 256
+	MaxRecursive = 64
 	// maxRenders stops a Kustomization whose output keeps changing its own inputs.
 	maxRenders = 8
 )

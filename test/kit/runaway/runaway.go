@@ -47,7 +47,7 @@ func kustomizations() []Input {
 		{"30 copies that double", patched("{kind: ConfigMap}", numbered("    - {op: copy, from: /a, path: /a/c%d}\n", 30)), "app/kustomization.yaml:3: .* 4 MiB"},
 		{"a target of 20,000 repeats", patched("{name: '"+strings.Repeat("(.*){1000}", 20)+"'}", "    - {op: add, path: /b, value: x}"), "app/kustomization.yaml:3: .*target.name: .* 5000 characters"},
 		{"a diamond of bases 30 deep", diamond(), `kustomization.yaml:\d: .* 10000 times`},
-		{"a Kustomization that renders two more", fork(), "fork/more.yaml:2: it renders the same folder .* 256"},
+		{"a Kustomization that renders two more", fork(), "fork/more.yaml:2: it renders the same folder .* 64"},
 		{"100,001 objects in a file", treegen.Tree{"app/a.yaml": numbered(object, 100_001)}, "100000 objects at most, and app/a.yaml"},
 		{"101,000 objects in 101 files", manyFiles, "100000 objects at most, and app/100.yaml"},
 		{"11 MB of data in one document", treegen.Tree{"app/data.yaml": numbered("- {id: %d, a: 1, b: 2, c: [1, 2, 3]}\n", 280_000)}, "app/data.yaml: .* 500000 lines"},
