@@ -71,20 +71,22 @@ func (b *bench) noteCost(what string, c *cluster, running controllers, count int
 
 // measureLargeRepository changes the one file of a large repository that a Kustomization uses.
 func (b *bench) measureLargeRepository(ctx context.Context) error {
-	start := func(ctx context.Context, c *cluster) (controllers, error) {
+	return b.withFleet(ctx, 1, b.startSluice, func(c *cluster, running controllers) error {
 		dice := rand.New(rand.NewPCG(1, 1))
 		files := map[string]string{}
 		for i := range largeFiles {
 			files[fmt.Sprintf("code/%03d/file-%05d.txt", i/100, i)] = randomText(dice, largeFileSize)
 		}
-		if err := c.commit(files); err != nil {
-			return nil, err
-		}
-		return b.startSluice(ctx, c)
-	}
-	return b.withFleet(ctx, 1, start, func(c *cluster, running controllers) error {
 		names := appNames(1)
-		if _, err := c.createAll(ctx, names); err != nil {
+		_, createErr := c.createAll(ctx, names)
+		err := errors.Join(createErr, c.commit(files))
+		if err == nil {
+			_, err = c.timeUntilReady(ctx, names, func() error { return c.request(ctx, source()) })
+		}
+		if err == nil { // a mirror that has grown so much is downloaded once more
+			_, err = c.push(ctx, names, overlayFile(0), overlay(0, 1))
+		}
+		if err != nil {
 			return err
 		}
 		return b.noteCost("a one-line commit among 50,000 files", c, running, largeCommits, func(i int) error {

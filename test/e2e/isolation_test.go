@@ -15,11 +15,19 @@ import (
 	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
 )
 
-// greedyChart takes the memory or the time that its value "word" asks for.
+// greedyChart takes the memory or the time that its value "word" asks for. With sub.enabled, it has 2^30 subcharts.
 func greedyChart() chartrepo.Files {
-	return shop("1.0.0", chartrepo.Files{"templates/greedy.yaml": `
+	chart := shop("1.0.0", chartrepo.Files{"templates/greedy.yaml": `
 {{- if eq .Values.word "memory" }}{{ $all := list }}{{ range until 10000 }}{{ $all = append $all (repeat 4000000 "x") }}{{ end }}{{ end }}
 {{- if eq .Values.word "time" }}{{ $all := until 100000 }}{{ range $all }}{{ range $all }}{{ end }}{{ end }}{{ end }}`})
+	chart["Chart.yaml"] = "{apiVersion: v2, name: shop, version: 1.0.0, dependencies: [{name: sub, version: 1.0.0, condition: sub.enabled}]}"
+	chart["charts/sub/values.yaml"] = "enabled: false"
+	const sub = "{apiVersion: v2, name: sub, version: 1.0.0, dependencies: [%s]}"
+	for depth := 1; depth <= 30; depth++ {
+		chart[strings.Repeat("charts/sub/", depth)+"Chart.yaml"] = fmt.Sprintf(sub, "{name: sub, version: 1.0.0, alias: a}, {name: sub, version: 1.0.0, alias: b}")
+	}
+	chart[strings.Repeat("charts/sub/", 31)+"Chart.yaml"] = fmt.Sprintf(sub, "")
+	return chart
 }
 
 func TestARenderEndsAtItsLimitsAndStopsNoOther(t *testing.T) {
@@ -38,6 +46,8 @@ func TestARenderEndsAtItsLimitsAndStopsNoOther(t *testing.T) {
 	greedy.create(kustomization("keys", "timeout: 5s"))
 	greedy.create(helmRelease("time", "timeout: 5s", "values: {word: time}"))
 	greedy.create(helmRelease("memory", "values: {word: memory}"))
+	greedy.create(helmRelease("subcharts", "timeout: 5s", "values: {sub: {enabled: true}}"))
+	greedy.awaitReleaseFailure("subcharts", stages.LimitReason, "Chart.yaml: lookup")
 	greedy.awaitNotReady("keys", stages.LimitReason, "5s of CPU time")
 	greedy.awaitReleaseFailure("time", stages.LimitReason, "templates/greedy.yaml: lookup did not end within its 5s of CPU time")
 	failed := greedy.awaitReleaseFailure("memory", stages.LimitReason, "MiB of memory")
