@@ -41,6 +41,8 @@ type soak struct {
 
 	resident []size
 	slowest  seconds
+	// logged is how many lines of the log have been looked at.
+	logged int
 }
 
 // soak fails if a burst of commits stalls, if memory grows, or if the log does not verify.
@@ -66,7 +68,8 @@ func (b *bench) soak(ctx context.Context) error {
 			err = s.pushBurst(ctx, pushed)
 		}
 		if err != nil {
-			return fmt.Errorf("%w\n%s", err, strings.Join(lastOf(running[0].Log(), 40), "\n"))
+			s.printWarnings()
+			return err
 		}
 		b.note(fmt.Sprintf("%d commits over %d Kustomizations and %d HelmReleases", b.commits, len(s.apps), len(s.words)), seconds(time.Since(began)).String())
 		b.note(fmt.Sprintf("the slowest burst of %d commits", burst), s.slowest.String())
@@ -74,7 +77,16 @@ func (b *bench) soak(ctx context.Context) error {
 	})
 }
 
-func lastOf(lines []string, count int) []string { return lines[max(len(lines)-count, 0):] }
+// printWarnings prints what serve has logged above the level info since the last call.
+func (s *soak) printWarnings() {
+	lines := s.running[0].Log()
+	for _, line := range lines[s.logged:] {
+		if !strings.Contains(line, `"level":"info"`) {
+			fmt.Fprintln(os.Stderr, line)
+		}
+	}
+	s.logged = len(lines)
+}
 
 func releaseFile(i int) string { return "releases/" + appName(i) + ".yaml" }
 
@@ -134,6 +146,7 @@ func (s *soak) pushBurst(ctx context.Context, first int) error {
 	s.slowest = max(s.slowest, took)
 	used, err := consumptionOf(s.running[0])
 	s.resident = append(s.resident, used.resident)
+	s.printWarnings()
 	fmt.Fprintf(os.Stderr, "commit %d: %s, %s resident, %d fills\n", first+burst, took, used.resident, s.fills())
 	return err
 }
@@ -194,7 +207,8 @@ func (s *soak) checkStore(ctx context.Context, b *bench, dataDir string) error {
 	fills := s.fills()
 	b.note("times that the store reached its bound", fmt.Sprint(fills))
 	output, err := s.program(b.sluice).Run(ctx, "verify", "--cluster", "--data-dir", dataDir)
-	b.note("sluice verify", strings.TrimSpace(output))
+	_, verdict, _ := strings.Cut(output, "\n\n") // after the table of chains
+	b.note("sluice verify", strings.TrimSpace(verdict))
 	if err == nil && fills < leastFills {
 		return errors.New("the volume is too large to fill several times")
 	}

@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 16, "how many faults to cause")
+	faultCount = flag.Int("faults", 18, "how many faults to cause")
 	faultSeed  = flag.Uint64("seed", 1, "what decides their kinds, victims and lengths")
 )
 

@@ -21,8 +21,10 @@ import (
 // address. The value is empty for a limit that is no constant of Sluice's.
 func limitConstants() map[string]string {
 	return map[string]string{
-		"One download: a Git pack, a layer or an artifact":      "stages/fetch/internal/limits MaxDownload MaxUnpacked",
-		"Files and folders of a source, including ignored ones": "stages/fetch/internal/limits MaxEntries maxNames",
+		"One download: a Git pack, a layer or an artifact":                              "stages/fetch/internal/limits MaxDownload MaxUnpacked",
+		"Files and folders of a source, including ignored ones":                         "stages/fetch/internal/limits MaxEntries maxNames",
+		"One request of a Kustomization to its cluster":                                 "stages/kit/target defaultRequestTimeout",
+		"Namespaces that still get a turn while the jobs of others take all of a stage": "cmd/sluice/cli/internal/workers spareSlots",
 		"Folder depth":               "stages/fetch/internal/limits maxDepth",
 		"Files that are not ignored": "stages/fetch/internal/limits MaxFiles MaxTreeSize",
 		"One such file, a file by URL, a copied layer, or a Git object sent as a delta":           "stages/fetch/internal/limits MaxFileSize",
