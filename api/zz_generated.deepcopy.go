@@ -5,7 +5,7 @@
 package api
 
 import (
-	v1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
