@@ -234,6 +234,7 @@ func (c *cluster) reconcile(o *owner) bool {
 			},
 		},
 		Inputs: &decision.Inputs{}, Dependencies: &decision.Dependencies{}, Drift: &decision.Followup{}, Schedule: &decision.Followup{},
+		Repair: &decision.Repair{}, Repairing: new(false),
 	}
 	rechecked := c.recheckRollback(o)
 	tree, rollsBack := c.wantedTree(o)
