@@ -138,8 +138,8 @@ func TestAFailedUpgradeLosesTrackOfNoObject(t *testing.T) {
 	team.await(q, func() bool { return len(q.Status.Leftovers) == 2 })
 	team.patch(team.kustomization("apps"), "spec: {suspend: true}")
 	team.remove(q)
-	team.awaitEvent(team.namespace, api.LeftInPlaceReason, "stay with no owner: ConfigMap/NS/x")
-	require.False(t, team.exists(team.configMap("z")))
+	team.awaitEvent(team.namespace, api.LeftInPlaceReason, "stay with no owner: ConfigMap/NS/x, ConfigMap/NS/z")
+	require.True(t, team.exists(team.configMap("z")))
 	wantOwner("", "q")
 }
 

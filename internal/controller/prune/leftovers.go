@@ -54,14 +54,14 @@ func judgeLeftovers(request ReleaseRequest) (left []*staleObject) {
 	return left
 }
 
-// PlanUninstall says which leftovers go with a deleted HelmRelease. Those that wait for a person or another owner stay.
+// PlanUninstall says which leftovers go with a deleted HelmRelease. Only those that are due do. The guard has
+// yet to judge one that a failure has left, which may be someone's own, or part of a release that is handed over.
 func PlanUninstall(request ReleaseRequest) ReleasePlan {
 	plan := ReleasePlan{Leftovers: request.Self.Status.Leftovers}
 	saved := request.Self.Status.Deletions.Fates()
 	for _, id := range parseIDs(plan.Leftovers) {
-		fate, listed := saved.Of(nameOf(id))
-		isHarmless := !listed && whyGuarded(id) == ""
-		if isHarmless || fate.State == api.DeletionDue || request.Policy.Off {
+		fate, _ := saved.Of(nameOf(id))
+		if fate.State == api.DeletionDue || request.Policy.Off {
 			plan.Delete = append(plan.Delete, id.String())
 		}
 	}

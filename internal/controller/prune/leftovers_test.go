@@ -120,7 +120,12 @@ func TestAnUninstallLeavesTheLeftoversThatAreOpen(t *testing.T) {
 	request.Moves = stuck("HelmRelease/ns/later")
 	request = afterUpgrade(request)
 	request.Self.Status.Leftovers = append(request.Self.Status.Leftovers, idsOf("dropped pvc2")...) // by an upgrade that failed
-	require.Equal(t, idsOf("dropped"), prune.PlanUninstall(request).Delete)
+	require.Empty(t, prune.PlanUninstall(request).Delete)
+
+	request.Self.Annotations = map[string]string{api.ApproveAnnotation: "ConfigMap/ns/undecided"}
+	request.Moves = stuck("ns/raw")
+	request.Self.Status.Deletions = prune.PlanRelease(request).Deletions
+	require.Equal(t, idsOf("undecided"), prune.PlanUninstall(request).Delete)
 }
 
 func TestTheRemovalOfAHelmReleaseWaitsForItsLeftovers(t *testing.T) {
