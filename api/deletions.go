@@ -35,7 +35,7 @@ type Deletions struct {
 	Emptied bool `json:"emptied,omitempty"`
 
 	// WaitsFor names the Kustomizations that have yet to show whether the objects moved to them.
-	// A HelmRelease is named as HelmRelease/namespace/name.
+	// A HelmRelease is named as HelmRelease/namespace/name, and a HelmChart whose edits are not packaged likewise.
 	// +optional
 	WaitsFor []string `json:"waitsFor,omitempty"`
 

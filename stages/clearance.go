@@ -1,5 +1,7 @@
 package stages
 
+import "k8s.io/apimachinery/pkg/util/sets"
+
 // Clearance is what apply may do to objects that the run no longer renders, or that other
 // Kustomizations render too. Objects are named by their inventory ids.
 type Clearance struct {
@@ -26,4 +28,12 @@ type Clearance struct {
 	Rivals map[string][]string `json:"rivals,omitempty"`
 	// HelmReplaced says that Sluice reconciles the HelmReleases, so helm-controller and its CRD are not applied.
 	HelmReplaced bool `json:"helmReplaced,omitempty"`
+}
+
+// Deletes reports whether the clearance lets all the objects be deleted.
+func (c Clearance) Deletes(ids []string) bool { return sets.New(c.Delete...).HasAll(ids...) }
+
+// HandsOver reports whether the clearance names a new owner for each object in the two maps, which are as HandOver and ToRelease.
+func (c Clearance) HandsOver(toKustomization, toRelease map[string]string) bool {
+	return sets.KeySet(c.HandOver).IsSuperset(sets.KeySet(toKustomization)) && sets.KeySet(c.ToRelease).IsSuperset(sets.KeySet(toRelease))
 }

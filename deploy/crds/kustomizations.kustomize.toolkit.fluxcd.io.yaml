@@ -908,7 +908,7 @@ spec:
                   waitsFor:
                     description: |-
                       WaitsFor names the Kustomizations that have yet to show whether the objects moved to them.
-                      A HelmRelease is named as HelmRelease/namespace/name.
+                      A HelmRelease is named as HelmRelease/namespace/name, and a HelmChart whose edits are not packaged likewise.
                     items:
                       type: string
                     type: array

@@ -7,6 +7,9 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/fluxcd/pkg/apis/meta"
+	"k8s.io/apimachinery/pkg/types"
+
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -170,6 +173,15 @@ func (e *Env) RemoveAnnotation(ctx context.Context, object client.Object, annota
 	object.SetResourceVersion(patched.GetResourceVersion())
 	object.SetManagedFields(patched.GetManagedFields())
 	return err
+}
+
+// RequestReconcile sets Flux's annotation for that on an object, unless the object has this request already.
+func (e *Env) RequestReconcile(ctx context.Context, object client.Object, request string) error {
+	if object.GetAnnotations()[meta.ReconcileRequestAnnotation] == request {
+		return nil
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, meta.ReconcileRequestAnnotation, request)
+	return e.Client.Patch(ctx, object, client.RawPatch(types.MergePatchType, patch))
 }
 
 // IsSetByCommand reports whether the sluice command wrote an annotation. The object must not come from the cache, which drops managedFields.

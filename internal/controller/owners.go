@@ -49,6 +49,7 @@ func (e *Env) WatchNewOwners(ctx context.Context, mgr manager.Manager, control *
 type ownerView struct {
 	generation   int64
 	readyReason  string
+	request      string
 	objects      int
 	hasDeletions bool
 }
@@ -58,6 +59,7 @@ func ownerViewOf(object client.Object) ownerView {
 	return ownerView{
 		generation:   object.GetGeneration(),
 		readyReason:  Ready(owner.Object).Reason,
+		request:      *owner.HandledRequest,
 		objects:      len(owner.Inventory()),
 		hasDeletions: *owner.Deletions != nil,
 	}

@@ -32,6 +32,9 @@ func (s Scope) Selects(object metav1.Object) bool {
 	return s.Selector == nil || s.Selector.Matches(labels.Set(object.GetLabels()))
 }
 
+// ReconcilesRelease is false for a HelmRelease that is left to another controller.
+func (s Scope) ReconcilesRelease(release metav1.Object) bool { return s.Helm && s.Selects(release) }
+
 // LabelKeys returns the labels that the selector looks at.
 func (s Scope) LabelKeys() (keys []string) {
 	if s.Selector == nil {

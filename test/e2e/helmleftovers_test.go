@@ -64,6 +64,19 @@ func TestAnObjectLeavesAReleaseForAnOwnerThatCannotRender(t *testing.T) {
 	team.awaitLeftovers("app", 0)
 }
 
+func TestAnObjectThatItsNewOwnerNeverAppliedIsPruned(t *testing.T) {
+	team := newOwners(t, files{"apps/app.yaml": releaseWith("app", "x, stays")})
+	app := team.awaitRelease("app", 1)
+	team.patch(team.kustomization("raw"), "spec: {dependsOn: [{name: absent}]}")
+
+	team.push(files{"apps/app.yaml": releaseWith("app", "stays"), "raw/x.yaml": configMap("x", "1")})
+	team.awaitRelease("app", 2)
+	team.await(app, func() bool { return len(app.Status.Deletions.In(api.DeletionMoving)) > 0 })
+	team.push(nil, "raw/x.yaml")
+	must(t, team.AwaitGone(t.Context(), team.configMap("x")))
+	team.awaitLeftovers("app", 0)
+}
+
 func TestALeftoverOutlastsARemediationAndHoldsItsReleasesRemoval(t *testing.T) {
 	release := func(values string) string {
 		return helmRelease("app", "install: {disableWait: true}", "uninstall: {disableWait: true}",
@@ -171,16 +184,34 @@ func TestAPruneWaitsForAChangedReleaseThatIsLeftToFlux(t *testing.T) {
 	own := ownCluster(t)
 	own.run(t, "install")
 	own.serve(t, "--data-dir", own.dataDir)
-	team := newTeam(t, own, files{"apps/a.yaml": configMap("a", "1"), "apps/x.yaml": configMap("x", "1"), "apps/app.yaml": releaseWith("app", "")})
+	const valuesFrom = "valuesFrom: [{kind: ConfigMap, name: values}]"
+	values := func(names string) string {
+		return "{apiVersion: v1, kind: ConfigMap, metadata: {name: values, namespace: NS}, data: {values.yaml: 'names: [" + names + "]'}}"
+	}
+	team := newTeam(t, own, files{
+		"apps/a.yaml": configMap("a", "1"), "apps/x.yaml": configMap("x", "1"), "apps/y.yaml": configMap("y1", "1"),
+		"apps/app.yaml": releaseWith("app", ""), "apps/values.yaml": values(""),
+	})
 	team.create(kustomization("apps"))
 	apps := team.awaitReady("apps")
-	wantOwner := team.follows(team.configMap("x"))
-
-	team.push(files{"apps/app.yaml": releaseWith("app", "x")}, "apps/x.yaml")
-	team.await(apps, func() bool { return len(apps.Status.Deletions.In(api.DeletionWaiting)) > 0 })
-	team.patch(team.configMap("x"), "metadata: {labels: {helm.toolkit.fluxcd.io/name: app, helm.toolkit.fluxcd.io/namespace: NS}}")
-	team.patchStatus(team.helmRelease("app"), `status:
+	app := team.helmRelease("app")
+	takeOver := func(name string) {
+		t.Helper()
+		wantOwner := team.follows(team.configMap(name))
+		team.await(apps, func() bool { return len(apps.Status.Deletions.In(api.DeletionWaiting)) > 0 })
+		team.await(app, func() bool {
+			return app.Annotations[meta.ReconcileRequestAnnotation] != app.Status.LastHandledReconcileAt
+		})
+		team.patch(team.configMap(name), "metadata: {labels: {helm.toolkit.fluxcd.io/name: app, helm.toolkit.fluxcd.io/namespace: NS}}")
+		team.patchStatus(app, `status:
+  lastHandledReconcileAt: "`+app.Annotations[meta.ReconcileRequestAnnotation]+`"
   conditions: [{type: Ready, status: "True", reason: UpgradeSucceeded, message: theirs, observedGeneration: 2, lastTransitionTime: "2020-01-01T00:00:00Z"}]`)
-	wantOwner("", "app")
-	team.awaitPruned("apps")
+		wantOwner("", "app")
+		team.awaitPruned("apps")
+	}
+
+	team.push(files{"apps/app.yaml": releaseWith("app", "x", valuesFrom)}, "apps/x.yaml")
+	takeOver("x")
+	team.push(files{"apps/values.yaml": values("y1")}, "apps/y.yaml")
+	takeOver("y1")
 }

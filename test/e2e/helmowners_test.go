@@ -161,6 +161,14 @@ func TestAnObjectMovesWithAChartInGit(t *testing.T) {
 	wantOwner("", "app")
 	team.push(files{"chart/Chart.yaml": chart("1.2.0"), "raw/x.yaml": configMap("x", "1")}, "chart/templates/x.yaml")
 	wantOwner("raw", "")
+
+	team.awaitLeftovers("app", 0)
+	team.push(files{"chart/templates/x.yaml": configMap("x", "1")}, "raw/x.yaml")
+	raw := team.kustomization("raw")
+	team.await(raw, func() bool { return len(raw.Status.Deletions.In(api.DeletionUndecided)) > 0 })
+	require.Contains(t, raw.Status.Deletions.Groups[0].Reason, "not packaged with a new version")
+	team.push(files{"chart/Chart.yaml": chart("1.3.0")})
+	wantOwner("", "app")
 }
 
 func TestAMoveIntoABrokenChartLosesNothing(t *testing.T) {
@@ -174,6 +182,19 @@ func TestAMoveIntoABrokenChartLosesNothing(t *testing.T) {
 	require.Equal(t, []string{team.expand("HelmRelease/NS/app")}, raw.Status.Deletions.WaitsFor)
 
 	team.push(files{"apps/app.yaml": releaseWith("app", "x")})
+	wantOwner("", "app")
+}
+
+func TestAMoveIntoARolledBackReleaseLosesNothing(t *testing.T) {
+	team := newOwners(t, files{"raw/x.yaml": configMap("x", "1"), "apps/app.yaml": releaseWith("app", "")})
+	team.awaitRelease("app", 1)
+	team.push(files{"apps/app.yaml": releaseWith("app", "rejected")})
+	team.awaitRelease("app", 2)
+	team.run(t, "rollback", team.expand("NS/app"))
+	team.awaitRelease("app", 3)
+	wantOwner := team.follows(team.configMap("x"))
+
+	team.push(files{"apps/app.yaml": releaseWith("app", "x")}, "raw/x.yaml")
 	wantOwner("", "app")
 }
 

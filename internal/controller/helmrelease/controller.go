@@ -3,7 +3,7 @@
 // observe.go gathers the facts that package decision asks for, and act.go carries its decisions out.
 // admission.go holds a run at the gate if Helm would delete what the guard protects, or what may be moving.
 // pruning.go follows the objects that an upgrade has left in place, and reapply.go those that a Kustomization has left to the release.
-// peer.go tells the plans of other owners how far a release is.
+// peer.go, peerchart.go and underflux.go tell the plans of other owners how far a release is.
 // drift.go describes the release's objects for the drift watch.
 // rollback.go puts a recorded render in place of the chart.
 // What to do with the Helm release itself is decided by the apply stage, whose result fold.go puts in the status.

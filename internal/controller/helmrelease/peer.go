@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,7 +13,6 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
-	"github.com/sluice-gitops/sluice/internal/controller/source"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -39,11 +37,8 @@ func LastRender(ctx context.Context, env *controller.Env, release *api.HelmRelea
 
 // Progress answers [prune.Snapshot.ReleaseProgress].
 func Progress(ctx context.Context, env *controller.Env, release *api.HelmRelease) (prune.Progress, error) {
-	if release.Status.Rollback != nil {
-		return prune.Settled, nil
-	}
 	var chart syncedChart
-	behind := controller.Ready(release).ObservedGeneration != release.Generation
+	behind := controller.Ready(release).ObservedGeneration != release.Generation || chartLags(ctx, env, release)
 	if release.Spec.Chart != nil {
 		chart.object = &sourcev1.HelmChart{}
 		err := env.Client.Get(ctx, controller.ChartOf(release).ObjectKey, chart.object)
@@ -53,7 +48,7 @@ func Progress(ctx context.Context, env *controller.Env, release *api.HelmRelease
 		if apierrors.IsNotFound(err) && !behind && controller.Ready(release).Status == metav1.ConditionFalse {
 			return prune.Stuck, nil // the HelmChart could not be made
 		}
-		behind = behind || err != nil || lagsBehindSource(ctx, env, chart.object)
+		behind = behind || err != nil
 	}
 	run, err := env.NewestRun(ctx, controller.ApplierOf(release).Key)
 	if err != nil {
@@ -73,18 +68,6 @@ func Progress(ctx context.Context, env *controller.Env, release *api.HelmRelease
 	return progressOf(run, behind), nil
 }
 
-// ProgressUnderFlux answers [prune.Snapshot.ReleaseProgress] for a release that is left to helm-controller.
-// No render of it can be read, so only a finished upgrade shows what it takes over.
-func ProgressUnderFlux(release *api.HelmRelease) prune.Progress {
-	switch ready := controller.Ready(release); {
-	case ready.ObservedGeneration != release.Generation, ready.Status == metav1.ConditionUnknown, ready.Reason == meta.DependencyNotReadyReason:
-		return prune.Applying
-	case ready.Status == metav1.ConditionTrue:
-		return prune.Settled
-	}
-	return prune.Stuck
-}
-
 // progressOf takes the newest run, and whether the release has other inputs by now.
 func progressOf(run *controller.Run, behind bool) prune.Progress {
 	_, rendered := run.Render()
@@ -99,18 +82,4 @@ func progressOf(run *controller.Run, behind bool) prune.Progress {
 		return prune.Stuck
 	}
 	return prune.Rendering
-}
-
-// lagsBehindSource reports whether a HelmChart is about to be made again, from a new revision of its source.
-func lagsBehindSource(ctx context.Context, env *controller.Env, chart *sourcev1.HelmChart) bool {
-	ref := chart.Spec.SourceRef
-	if ref.Kind == sourcev1.HelmRepositoryKind || chart.Spec.Suspend || controller.Ready(chart).Status == metav1.ConditionFalse {
-		return false
-	}
-	view, err := source.Get(ctx, env, controller.NewRef(ref.Kind, chart.Namespace, ref.Name))
-	if err != nil {
-		return false
-	}
-	artifact, _, err := source.Artifact(ctx, env, view)
-	return err == nil && artifact.Revision != chart.Status.ObservedSourceArtifactRevision
 }

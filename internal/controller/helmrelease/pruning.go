@@ -2,6 +2,7 @@ package helmrelease
 
 import (
 	"context"
+	"errors"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -37,12 +38,10 @@ func (c *Controller) observePruning(ctx context.Context, release *api.HelmReleas
 	}
 	moves := next.judged.moves
 	next.reapplied = sets.New(cleared.Reapply...).HasAll(requested...)
-	hasNewOwners := !sets.KeySet(cleared.HandOver).IsSuperset(sets.KeySet(moves.ToKustomization)) ||
-		!sets.KeySet(cleared.ToRelease).IsSuperset(sets.KeySet(moves.ToRelease))
 	switch {
-	case !sets.New(cleared.Delete...).HasAll(next.judged.plan.Delete...):
+	case !cleared.Deletes(next.judged.plan.Delete):
 		next.Trigger = decision.DeletionsDue
-	case hasNewOwners || !next.reapplied:
+	case !cleared.HandsOver(moves.ToKustomization, moves.ToRelease) || !next.reapplied:
 		next.Trigger = decision.Handover
 	case moves.Peers.IsUnderWay():
 		next.After = controller.PollAfter(run.Last().Time)
@@ -59,5 +58,5 @@ func (r *reconciliation) recordPruning(ctx context.Context, observed pruning) er
 			return err
 		}
 	}
-	return source.RequestFetches(ctx, r.c.env, observed.judged.moves.Fetch)
+	return errors.Join(source.RequestFetches(ctx, r.c.env, observed.judged.moves.Fetch), RequestReconciles(ctx, r.c.env, r.object.Status.Deletions))
 }

@@ -2,6 +2,7 @@ package kustomization
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -41,7 +42,8 @@ func (r *reconciliation) Act(ctx context.Context, next decision.Decision, seen d
 func (r *reconciliation) recordObserved(ctx context.Context, seen decision.Observation, d *details) error {
 	if seen.Pruning != nil && d.pruning != nil {
 		markPruning(ctx, r.object, r.run, *d.pruning)
-		if err := source.RequestFetches(ctx, r.c.env, d.pruning.Fetch); err != nil {
+		err := errors.Join(source.RequestFetches(ctx, r.c.env, d.pruning.Fetch), helmrelease.RequestReconciles(ctx, r.c.env, d.pruning.Deletions))
+		if err != nil {
 			return err
 		}
 	}

@@ -88,11 +88,11 @@ func (c *Controller) unfinishedBusiness(ctx context.Context, run *controller.Run
 	}
 	switch {
 	case !hasClearance:
-	case !containsAll(cleared.Delete, plan.Delete), !containsAll(cleared.Replace, plan.Replace):
+	case !cleared.Deletes(plan.Delete), !containsAll(cleared.Replace, plan.Replace):
 		return decision.DeletionsDue, nil
 	case !containsAll(cleared.Hold, plan.Hold):
 		return decision.DeletionsHeld, nil
-	case !hasKeysOf(cleared.HandOver, plan.HandOver), !hasKeysOf(cleared.ToRelease, plan.ToRelease):
+	case !cleared.HandsOver(plan.HandOver, plan.ToRelease):
 		return decision.Handover, nil
 	}
 	rivals := plan.Contested.ByObject()
@@ -110,10 +110,6 @@ func (c *Controller) unfinishedBusiness(ctx context.Context, run *controller.Run
 }
 
 func containsAll(ids, wanted []string) bool { return sets.New(ids...).HasAll(wanted...) }
-
-func hasKeysOf(owners, wanted map[string]string) bool {
-	return sets.KeySet(owners).IsSuperset(sets.KeySet(wanted))
-}
 
 // wasTakenOver reports whether the new owner has written an object of the group since the run was admitted.
 func (c *Controller) wasTakenOver(ctx context.Context, run *controller.Run, group api.DeletionGroup) (bool, error) {

@@ -90,7 +90,7 @@ func peersOf(object client.Object) (keys []client.ObjectKey) {
 			names = append(names, group.To)
 		}
 	}
-	for _, name := range slices.DeleteFunc(names, prune.IsRelease) {
+	for _, name := range slices.DeleteFunc(slices.DeleteFunc(names, prune.IsRelease), prune.IsChart) {
 		keys = append(keys, controller.ParseKey(name))
 	}
 	return keys

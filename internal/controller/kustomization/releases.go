@@ -7,6 +7,7 @@ import (
 	"reflect"
 
 	"github.com/fluxcd/pkg/ssa"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,6 +17,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/helmrelease"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -43,8 +45,7 @@ func (s *snapshot) HelmReleases() []*api.HelmRelease {
 }
 
 func (s *snapshot) Reconciles(release *api.HelmRelease) bool {
-	scope := s.c.env.Options.Scope
-	return scope.Helm && scope.Selects(release)
+	return s.c.env.Options.Scope.ReconcilesRelease(release)
 }
 
 func (s *snapshot) ReleaseRender(release *api.HelmRelease) []stages.ChartObject {
@@ -57,12 +58,25 @@ func (s *snapshot) ReleaseRender(release *api.HelmRelease) []stages.ChartObject 
 }
 
 func (s *snapshot) ReleaseProgress(release *api.HelmRelease) prune.Progress {
+	progressOf := helmrelease.Progress
 	if !s.Reconciles(release) {
-		return helmrelease.ProgressUnderFlux(release)
+		progressOf = helmrelease.ProgressUnderFlux
 	}
-	progress, err := helmrelease.Progress(s.ctx, s.c.env, release)
+	progress, err := progressOf(s.ctx, s.c.env, release)
 	s.fail(err)
 	return progress
+}
+
+func (s *snapshot) HelmChart(release *api.HelmRelease) *sourcev1.HelmChart {
+	chart, err := helmrelease.HelmChartOf(s.ctx, s.c.env, release)
+	s.fail(err)
+	return chart
+}
+
+func (s *snapshot) UnpackagedEdits(chart *sourcev1.HelmChart) []filetree.Change {
+	edits, err := helmrelease.UnpackagedEdits(s.ctx, s.c.env, chart)
+	s.fail(err)
+	return edits
 }
 
 func (s *snapshot) Changes(k *api.Kustomization) prune.Changes {

@@ -54,6 +54,16 @@ func judgeLeftovers(request ReleaseRequest) (left []*staleObject) {
 	return left
 }
 
+// pendingMoves returns the objects that the run drops, and that another owner renders but has yet to apply.
+func pendingMoves(request ReleaseRequest) (moving []*staleObject) {
+	for _, id := range request.dropped() {
+		if request.Moves.Pending[id.String()] != "" {
+			moving = append(moving, &staleObject{Removal: Removal{ID: id}, DeletionFate: api.DeletionFate{Cause: request.Run.Cause, Run: request.Run.ID}})
+		}
+	}
+	return moving
+}
+
 // PlanUninstall says which leftovers go with a deleted HelmRelease. Only those that are due do. The guard has
 // yet to judge one that a failure has left, which may be someone's own, or part of a release that is handed over.
 func PlanUninstall(request ReleaseRequest) ReleasePlan {

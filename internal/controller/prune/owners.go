@@ -158,15 +158,19 @@ func (p planner) removal(peers *peerState, claim Claim, going, counted map[types
 // In between, no inventory would have the object, and a commit that drops it would orphan it.
 func (p planner) awaitTakeover(peers *peerState, pending takeover) {
 	owner := pending.owner
-	applied := apimeta.IsStatusConditionTrue(owner.Status.Conditions, meta.ReadyCondition) || p.snapshot.HasApplied(owner)
-	entry := pending.id.String()
-	listed := owner.Status.Inventory != nil &&
-		slices.ContainsFunc(owner.Status.Inventory.Entries, func(other kustomizev1.ResourceRef) bool { return other.ID == entry })
 	switch {
-	case applied && listed:
+	case p.hasTaken(owner, pending.id):
 	case isFailing(owner) || owner.Spec.Suspend:
 		p.await(peers, owner, Stuck, true)
 	default:
 		p.await(peers, owner, Applying, true)
 	}
+}
+
+// hasTaken reports whether a Kustomization has applied an object, and so will prune it when the time comes.
+func (p planner) hasTaken(owner *api.Kustomization, id ID) bool {
+	entry := id.String()
+	listed := owner.Status.Inventory != nil &&
+		slices.ContainsFunc(owner.Status.Inventory.Entries, func(other kustomizev1.ResourceRef) bool { return other.ID == entry })
+	return listed && (apimeta.IsStatusConditionTrue(owner.Status.Conditions, meta.ReadyCondition) || p.snapshot.HasApplied(owner))
 }

@@ -76,7 +76,7 @@ func PlanRelease(request ReleaseRequest) ReleasePlan {
 	// A HelmRelease may be unable to render until this one is upgraded, so a hold must not stop the upgrade then.
 	mayNeedUpgrade := slices.ContainsFunc(request.Moves.WaitsFor, IsRelease)
 	var blocking []*staleObject
-	left := judgeLeftovers(request)
+	left := slices.Concat(judgeLeftovers(request), pendingMoves(request))
 	for _, object := range lost {
 		isHeld := object.State != ""
 		defers := request.Moves.Peers == Stuck && mayMove(object)

@@ -141,8 +141,9 @@ func (h *releaseHistory) upgrade(release *chart) {
 		h.markRelease(release, prune.Settled, metav1.ConditionFalse, "DeletionsHeld")
 		return
 	}
+	stale := request.Stale()
 	release.Status.Leftovers = nil
-	for _, id := range request.Stale() {
+	for _, id := range stale {
 		newOwner := cmp.Or(request.Moves.ToKustomization[id.String()], request.Moves.ToRelease[id.String()])
 		switch {
 		case h.objects[id.Name] != release.Name:
@@ -275,7 +276,32 @@ func (h *releaseHistory) play() string {
 			return fmt.Sprintf("%s has the leftovers %v, and holds %d", release.Name, release.Status.Leftovers, held)
 		}
 	}
+	if orphans := h.orphans(); len(orphans) > 0 {
+		return fmt.Sprintf("no owner lists %v", orphans)
+	}
 	return ""
+}
+
+// orphans returns the objects of the cluster that their owner does not list.
+func (h *releaseHistory) orphans() (names []string) {
+	listed := map[string][]string{}
+	for name, o := range h.owners {
+		for _, entry := range o.Status.Inventory.Entries {
+			listed[name] = append(listed[name], entry.ID)
+		}
+	}
+	for _, release := range h.charts {
+		listed[release.Name] = slices.Clone(release.Status.Leftovers)
+		for _, entry := range release.Status.Inventory.Entries {
+			listed[release.Name] = append(listed[release.Name], entry.ID)
+		}
+	}
+	for object, owner := range h.objects {
+		if h.owners[object] == nil && !slices.Contains(listed[owner], idsOf(object)[0]) {
+			names = append(names, object+" of "+owner)
+		}
+	}
+	return names
 }
 
 func TestNoHistoryLosesAnObjectThatMovesToOrFromARelease(t *testing.T) {

@@ -7,12 +7,14 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 )
 
 // releaseOf returns the release of a HelmRelease, whose name is such as "hr1.pvc". It returns "" for any other object.
@@ -71,6 +73,8 @@ type chart struct {
 	// admitted is the sequence of its last admitted run.
 	admitted uint64
 	run      chartRun
+	// unpackaged are the edits to its chart, in the folder "chart", that have no effect.
+	unpackaged []filetree.Change
 }
 
 // install adds a Ready HelmRelease that the Kustomization "root" has applied. Objects are what it has and renders.
@@ -116,6 +120,20 @@ func (c *cluster) ReleaseRender(release *api.HelmRelease) []stages.ChartObject {
 
 func (c *cluster) ReleaseProgress(release *api.HelmRelease) prune.Progress {
 	return c.chartOf(release).progress
+}
+
+func (c *cluster) HelmChart(release *api.HelmRelease) *sourcev1.HelmChart {
+	if release.Spec.Chart == nil {
+		return nil
+	}
+	chart := &sourcev1.HelmChart{ObjectMeta: metav1.ObjectMeta{Namespace: release.Namespace, Name: release.Name}}
+	chart.Spec.Chart = release.Spec.Chart.Spec.Chart
+	chart.Spec.SourceRef = sourcev1.LocalHelmChartSourceReference{Kind: sourcev1.GitRepositoryKind, Name: "repo"}
+	return chart
+}
+
+func (c *cluster) UnpackagedEdits(chart *sourcev1.HelmChart) []filetree.Change {
+	return c.chartOf(c.HelmRelease(types.NamespacedName{Name: chart.Name})).unpackaged
 }
 
 func (c *cluster) Changes(k *api.Kustomization) prune.Changes { return c.changes[k.Name] }

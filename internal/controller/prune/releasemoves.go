@@ -7,7 +7,6 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -19,6 +18,9 @@ type Moves struct {
 	// ToKustomization maps an object to its new owner's labels, and ToRelease to a HelmRelease's namespace/name.
 	ToKustomization map[string]string
 	ToRelease       map[string]string
+	// Pending maps an object to an owner that renders it and has yet to apply it, named as in the status.
+	// The release keeps such an object as a leftover, since a later commit may drop it before then.
+	Pending map[string]string
 	// Peers is the progress of the slowest owner that may yet take an object, and WaitsFor names those to remember.
 	Peers    Progress
 	WaitsFor []string
@@ -33,15 +35,15 @@ func (m Moves) ownerOf(id ID) string {
 	if release := m.ToRelease[id.String()]; release != "" {
 		return helmv2.HelmReleaseKind + "/" + release
 	}
-	return m.ToKustomization[id.String()]
+	return cmp.Or(m.ToKustomization[id.String()], m.Pending[id.String()])
 }
 
 // FindMoves looks for the new owners of the objects that a HelmRelease's run would delete, and of its leftovers.
 //
-// An owner that renders an object counts, though it may not have applied it. Two releases that swap objects would
-// otherwise wait for each other.
+// A HelmRelease that is deleted can keep no leftovers, so it hands an object to an owner that only renders it.
+// The plan of its parent has waited for that owner.
 func FindMoves(snapshot Snapshot, request ReleaseRequest, now time.Time) Moves {
-	moves := Moves{ToKustomization: map[string]string{}, ToRelease: map[string]string{}}
+	moves := Moves{ToKustomization: map[string]string{}, ToRelease: map[string]string{}, Pending: map[string]string{}}
 	release := request.Self
 	ids := request.Stale()
 	var stale []*staleObject
@@ -57,16 +59,30 @@ func FindMoves(snapshot Snapshot, request ReleaseRequest, now time.Time) Moves {
 		moves.WaitsFor = append(moves.WaitsFor, peers.waitsFor()...)
 		moves.Fetch = append(moves.Fetch, peers.toFetch...)
 		for _, id := range slices.DeleteFunc(slices.Clone(ids), moves.has) {
-			claim := Claim{Cluster: clusterOf(self), ID: id}
-			if owner := p.newOwner(peers, claim, nil); owner != nil {
-				moves.ToKustomization[id.String()] = ownerLabelsOf(owner)
-			} else if owners := p.newReleases(peers, claim); len(owners) > 0 {
-				moves.ToRelease[id.String()] = releaseKey(releaseName(owners[0])).String()
-			}
+			p.findNewOwner(peers, Claim{Cluster: clusterOf(self), ID: id}, moves)
 		}
 	}
 	moves.WaitsFor = slices.Compact(slices.Sorted(slices.Values(moves.WaitsFor)))
 	return moves
+}
+
+// findNewOwner adds an object to moves if another owner renders it.
+func (p planner) findNewOwner(peers *peerState, claim Claim, moves Moves) {
+	entry := claim.ID.String()
+	if owner := p.newOwner(peers, claim, nil); owner != nil {
+		if isDeleted(p.Self) || p.hasTaken(owner, claim.ID) {
+			moves.ToKustomization[entry] = ownerLabelsOf(owner)
+		} else {
+			moves.Pending[entry] = keyOf(owner).String()
+		}
+	} else if owners := p.newReleases(peers, claim); len(owners) > 0 {
+		name := releaseName(owners[0])
+		if isDeleted(p.Self) || peers.releases.hasDeployed(owners[0], claim.ID) {
+			moves.ToRelease[entry] = ReleaseKey(name).String()
+		} else {
+			moves.Pending[entry] = name
+		}
+	}
 }
 
 // borrowTrees tells a stand-in what its source holds now, and the run that the release's last inputs came from.
@@ -96,19 +112,10 @@ func standIns(snapshot Snapshot, release *api.HelmRelease) []*api.Kustomization 
 			byParent.Spec.SourceRef.Namespace = cmp.Or(parent.Spec.SourceRef.Namespace, parent.Namespace)
 		}
 	}
-	if byChart := chartReader(release); byChart != nil && !ShareSource(byChart, byParent) {
+	if byChart := chartReader(release, snapshot.HelmChart(release)); byChart != nil && !ShareSource(byChart, byParent) {
 		return []*api.Kustomization{byParent, byChart}
 	}
 	return []*api.Kustomization{byParent}
-}
-
-// chartReader returns a stand-in with the source of a release's chart, or nil if no Kustomization can have that source.
-func chartReader(release *api.HelmRelease) *api.Kustomization {
-	if release.Spec.Chart == nil || release.Spec.Chart.Spec.SourceRef.Kind == sourcev1.HelmRepositoryKind {
-		return nil
-	}
-	ref := release.Spec.Chart.Spec.SourceRef
-	return standIn(release, kustomizev1.CrossNamespaceSourceReference{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name})
 }
 
 // standIn has a slash in its name, which no real Kustomization has.

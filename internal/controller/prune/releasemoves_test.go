@@ -2,6 +2,7 @@ package prune_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 )
 
 // withReleases has the HelmReleases hr.p, with the objects x and pvc, and hr.q, with none.
@@ -75,6 +77,11 @@ func TestAPruneWithReleasesAround(t *testing.T) {
 		"ignores a release that was broken before": {
 			prepare: func(c *cluster, q *chart) { q.mark(prune.Stuck, metav1.ConditionFalse, c.now.Add(-time.Hour)) },
 		},
+		"is undecided if a changed release is rolled back": {state: api.DeletionUndecided, prepare: func(c *cluster, q *chart) {
+			q.Status.Rollback = &api.Rollback{}
+			c.changes = map[string]prune.Changes{"root": {Written: []string{"HelmRelease/ns/hr.q"}, Revision: "1"}}
+		}},
+		"ignores an unchanged release that is rolled back": {prepare: func(_ *cluster, q *chart) { q.Status.Rollback = &api.Rollback{} }},
 		"is undecided if a changed release lacks a dependency": {state: api.DeletionUndecided, prepare: func(c *cluster, q *chart) {
 			rendering(c, q)
 			q.Spec.DependsOn = dependsOn("", "absent")
@@ -88,6 +95,66 @@ func TestAPruneWithReleasesAround(t *testing.T) {
 			require.Equal(t, test.state, c.states()["a4"])
 			require.Equal(t, test.state == "" && !test.toRelease, len(c.deleted) == 1, c.deleted)
 			require.Equal(t, test.toRelease, c.objects["a4"] == "hr.q")
+		})
+	}
+}
+
+func TestARollbackOfTheNewOwnerKeepsAMovingObject(t *testing.T) {
+	c, _, q := withReleases(t)
+	q.mark(prune.Settled, metav1.ConditionUnknown, c.now)
+	q.render = upgradeTo("", "a4").Render
+	c.commit(func(r revision) { r.remove("a4") })
+	require.True(t, c.settle())
+	require.Equal(t, api.DeletionMoving, c.states()["a4"])
+
+	q.deploy("")
+	q.Status.Rollback = &api.Rollback{}
+	require.True(t, c.settle())
+	require.Equal(t, api.DeletionUndecided, c.states()["a4"])
+	require.Empty(t, c.deleted)
+}
+
+func TestAPruneWithAChartInTheSameSource(t *testing.T) {
+	edited := func(name string) []filetree.Change { return []filetree.Change{{Path: "chart/" + name + ".yaml"}} }
+	added := func(name string) []filetree.Change {
+		return []filetree.Change{{Path: "chart/" + name + ".yaml", Added: true}}
+	}
+	for name, test := range map[string]struct {
+		// writes is a file of the chart that the commit writes.
+		writes     string
+		unpackaged []filetree.Change
+		suspended  bool
+		waits      bool
+	}{
+		"the commit edits the chart, with a new version":      {writes: "other"},
+		"the commit edits the chart, with no new version":     {writes: "other", unpackaged: added("other"), waits: true},
+		"the commit edits the chart of a suspended release":   {writes: "other", suspended: true, waits: true},
+		"the commit leaves a suspended release's chart alone": {suspended: true},
+		"an earlier edit names the object":                    {unpackaged: edited("a4"), waits: true},
+		"an earlier edit names another object":                {unpackaged: edited("other")},
+		"an earlier commit added a template of that kind":     {unpackaged: added("other"), waits: true},
+		"an earlier commit added a template of another kind":  {unpackaged: added("pvc9")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c, _, q := withReleases(t)
+			q.Spec.Chart = &helmv2.HelmChartTemplate{Spec: helmv2.HelmChartTemplateSpec{Chart: "./chart"}}
+			q.Spec.Suspend = test.suspended
+			q.unpackaged = test.unpackaged
+			c.commit(func(r revision) {
+				r.remove("a4")
+				r.add("chart", strings.Fields(test.writes)...)
+			})
+			require.True(t, c.settle())
+			require.Equal(t, test.waits, c.states()["a4"] == api.DeletionUndecided)
+
+			c.commit(func(revision) {})
+			require.True(t, c.settle())
+			require.Equal(t, test.waits, len(c.deleted) == 0, "a later commit decides nothing")
+
+			q.Spec.Suspend = false
+			q.unpackaged = nil
+			require.True(t, c.settle())
+			require.Equal(t, []string{"a4"}, c.deleted)
 		})
 	}
 }
@@ -117,6 +184,10 @@ func TestFindMoves(t *testing.T) {
 		"a Kustomization has the object": {to: "ns/b", prepare: func(c *cluster, _ *chart) {
 			c.commit(func(r revision) { r.add("b", "x") })
 			c.settle()
+		}},
+		"another release only renders the object": {state: api.DeletionMoving, prepare: func(c *cluster, q *chart) {
+			q.mark(prune.Settled, metav1.ConditionUnknown, c.now)
+			q.render = upgradeTo("", "x").Render
 		}},
 		"the commit breaks a Kustomization": {state: api.DeletionUndecided, prepare: func(c *cluster, _ *chart) {
 			c.commit(func(r revision) { r.setBroken("b", true) })

@@ -4,6 +4,9 @@ import (
 	"maps"
 	"slices"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -51,20 +54,27 @@ func (s releaseState) hasDeployed(release *api.HelmRelease, id ID) bool {
 	return len(latest) > 0 && latest.Latest().Status == "deployed" && slices.Contains(s.listing[id.String()], releaseName(release))
 }
 
+// hasTried reports whether Helm has failed to install or upgrade to a release's present spec.
+func hasTried(release *api.HelmRelease) bool {
+	released := apimeta.FindStatusCondition(release.Status.Conditions, helmv2.ReleasedCondition)
+	return released != nil && released.Status == metav1.ConditionFalse && released.ObservedGeneration == release.Generation
+}
+
 // takenByReleases maps each moving object that a release has taken over to the namespace/name of its HelmRelease.
 func (p planner) takenByReleases(peers *peerState, stale []*staleObject) map[string]string {
 	taken := map[string]string{}
 	for _, object := range stale {
 		release := peers.releases.all[object.To]
 		if release != nil && peers.releases.hasDeployed(release, object.ID) && !peers.awaited[object.To] {
-			taken[object.ID.String()] = releaseKey(object.To).String()
+			taken[object.ID.String()] = ReleaseKey(object.To).String()
 		}
 	}
 	return taken
 }
 
 // passesToRelease reports whether a HelmRelease that stays takes over an object whose owner would be deleted.
-// If the object holds data, that owner must stay until the release has it.
+// That owner must stay until the release has the object, or a commit that drops it would orphan it. Unless the object
+// holds data, a failed revision is enough: the release then tracks the object, and may have failed over the old owner's.
 func (p planner) passesToRelease(peers *peerState, claim Claim, going map[types.NamespacedName]bool, from *api.HelmRelease) bool {
 	for _, release := range p.newReleases(peers, claim) {
 		parent, _ := kubeobj.ParentOf(release)
@@ -73,7 +83,8 @@ func (p planner) passesToRelease(peers *peerState, claim Claim, going map[types.
 		if isFormer || goesWithParent || !p.stays(peers, release) {
 			continue
 		}
-		if kubeobj.HoldsData(claim.ID.GroupKind) && !peers.releases.hasDeployed(release, claim.ID) {
+		isTracked := !kubeobj.HoldsData(claim.ID.GroupKind) && hasTried(release)
+		if !isTracked && !peers.releases.hasDeployed(release, claim.ID) {
 			progress := Applying
 			if release.Spec.Suspend || failsByItself(release.Status.Conditions) {
 				progress = Stuck

@@ -38,7 +38,8 @@ func releaseName(release *api.HelmRelease) string {
 	return kubeobj.ObjectName(helmv2.HelmReleaseKind, release.Namespace, release.Name)
 }
 
-func releaseKey(name string) types.NamespacedName {
+// ReleaseKey parses a name for which [IsRelease] is true.
+func ReleaseKey(name string) types.NamespacedName {
 	namespace, name, _ := strings.Cut(strings.TrimPrefix(name, helmv2.HelmReleaseKind+"/"), "/")
 	return types.NamespacedName{Namespace: namespace, Name: name}
 }
@@ -57,9 +58,14 @@ func (p planner) surveyReleases(state *peerState, previous RunStart, change sour
 	var changed map[string]bool
 	if !isDeleted(p.Self) {
 		changed = p.awaitParents(state, previous, change)
+		for _, group := range p.Self.Status.Deletions.In(api.DeletionMoving) {
+			if IsRelease(group.To) {
+				changed[group.To] = true // a rollback may since have taken the object out of its render
+			}
+		}
 	}
 	for name := range changed {
-		if live := p.snapshot.HelmRelease(releaseKey(name)); live != nil {
+		if live := p.snapshot.HelmRelease(ReleaseKey(name)); live != nil {
 			releases.all[name] = live
 		}
 	}
@@ -73,10 +79,7 @@ func (p planner) surveyReleases(state *peerState, previous RunStart, change sour
 				releases.listing[entry.ID] = append(releases.listing[entry.ID], name)
 			}
 		}
-		concerned := p.concerns(state, release, changed[name])
-		if concerned {
-			p.awaitRelease(state, name, p.releaseProgress(state, release, changed[name]))
-		}
+		concerned := p.awaitIfConcerned(state, release, changed[name], change)
 		// The render is read after the progress, so that a release which has settled shows its new render.
 		if concerned || !isReady(release.Generation, release.Status.Conditions) {
 			if objects := p.snapshot.ReleaseRender(release); objects != nil {
@@ -190,11 +193,26 @@ func (p planner) applyProgress(state *peerState, k *api.Kustomization) Progress 
 	return Applying
 }
 
-// concerns reports whether the change at hand may give the release other objects.
-func (p planner) concerns(state *peerState, release *api.HelmRelease, changed bool) bool {
+// awaitIfConcerned reports whether the change at hand may give the release other objects, and then waits for it to show which.
+func (p planner) awaitIfConcerned(state *peerState, release *api.HelmRelease, changed bool, change sourceChange) bool {
 	if isDeleted(p.Self) || !p.sharesCluster(release) {
 		return false
 	}
+	chart := p.chartInSource(release)
+	if chart != nil && change.editsChart(release, chart) {
+		changed = true
+	}
+	concerned := p.concerns(state, release, changed, chart != nil)
+	if concerned {
+		p.awaitRelease(state, releaseName(release), p.releaseProgress(state, release, changed))
+	}
+	if chart != nil && p.stays(state, release) {
+		p.awaitPackage(state, release, chart, change)
+	}
+	return concerned
+}
+
+func (p planner) concerns(state *peerState, release *api.HelmRelease, changed, chartMayChange bool) bool {
 	if changed || p.wasAwaitedAs(releaseName(release)) {
 		return p.stays(state, release)
 	}
@@ -208,8 +226,6 @@ func (p planner) concerns(state *peerState, release *api.HelmRelease, changed bo
 	parentName, _ := kubeobj.ParentOf(release)
 	parent := state.all[parentName]
 	inProgress := parent != nil && p.sharesUpstream(parent) && !isReady(release.Generation, release.Status.Conditions)
-	chart := chartReader(release)
-	chartMayChange := chart != nil && p.sharesUpstream(chart)
 	mayChange := inProgress || chartMayChange
 	return mayChange && p.stays(state, release)
 }
@@ -233,8 +249,8 @@ func (p planner) stays(state *peerState, release *api.HelmRelease) bool {
 
 // releaseProgress says whether a release will by itself render what the change at hand gives it.
 func (p planner) releaseProgress(state *peerState, release *api.HelmRelease, changed bool) Progress {
+	mayGain := changed || p.wasAwaitedAs(releaseName(release))
 	if release.Spec.Suspend {
-		mayGain := changed || p.wasAwaitedAs(releaseName(release))
 		if mayGain && !state.releases.isSuccessor(release) {
 			return Stuck
 		}
@@ -244,7 +260,8 @@ func (p planner) releaseProgress(state *peerState, release *api.HelmRelease, cha
 	// The earlier run of a busy release may be waiting for objects that need this upgrade.
 	mayWaitForUs := progress == Applying && p.holdsUpgrade()
 	blocked := progress.IsUnderWay() && p.isHeldUp(state, dependenciesOf(helmv2.HelmReleaseKind, release.Namespace, release.Spec.DependsOn))
-	if mayWaitForUs || blocked {
+	withholds := progress == Settled && mayGain && release.Status.Rollback != nil
+	if mayWaitForUs || blocked || withholds {
 		return Stuck
 	}
 	return progress

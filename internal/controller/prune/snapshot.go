@@ -1,6 +1,7 @@
 package prune
 
 import (
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -36,6 +37,10 @@ type Snapshot interface {
 	// ReleaseProgress says whether a release will render its present inputs, if its dependencies allow. It is [Applying]
 	// while an earlier run is in the way. A release that is left to another controller is [Settled] once it has been upgraded.
 	ReleaseProgress(release *api.HelmRelease) Progress
+	// HelmChart returns the HelmChart that a release asks for, or nil if its chart comes from another kind of source.
+	HelmChart(release *api.HelmRelease) *sourcev1.HelmChart
+	// UnpackagedEdits returns the files of a chart's source that are not in its artifact as they are now.
+	UnpackagedEdits(chart *sourcev1.HelmChart) []filetree.Change
 	// Changes says what k does to the cluster.
 	Changes(k *api.Kustomization) Changes
 	// WrittenSince names, as [Changes] does, the objects that k has created or changed since a [RunStart.Sequence].

@@ -43,7 +43,17 @@ func (o *staleObject) awaitOwner(peers Progress, awaited []string) {
 		o.setState(api.DeletionWaiting, moved+" that is about to take it")
 		return
 	}
-	o.setState(api.DeletionUndecided, phrase.Clip(moved+" that cannot take it yet: "+strings.Join(awaited, ", "), maxText))
+	o.setState(api.DeletionUndecided, phrase.Clip(moved+" that cannot take it yet: "+listAwaited(awaited), maxText))
+}
+
+func listAwaited(awaited []string) string {
+	names := slices.Clone(awaited)
+	for i, name := range names {
+		if IsChart(name) {
+			names[i] += " (edited, but not packaged with a new version)"
+		}
+	}
+	return strings.Join(names, ", ")
 }
 
 // hintAtOwners adds to the reason of a hold who may yet take the object, since an approval would then destroy it for nothing.
@@ -54,7 +64,7 @@ func (o *staleObject) hintAtOwners(awaited []string) {
 	}
 	o.Reason, _, _ = strings.Cut(o.Reason, hint)
 	if len(awaited) > 0 {
-		o.Reason = phrase.Clip(o.Reason+hint+strings.Join(awaited, ", ")+", which cannot take it yet", maxText)
+		o.Reason = phrase.Clip(o.Reason+hint+listAwaited(awaited)+", which cannot take it yet", maxText)
 	}
 }
 

@@ -2,12 +2,9 @@ package source
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/fluxcd/pkg/apis/meta"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/internal/controller"
@@ -23,11 +20,10 @@ func RequestFetches(ctx context.Context, env *controller.Env, sources []prune.So
 	}
 	slices.Sort(revisions)
 	request := "sluice: " + strings.Join(slices.Compact(revisions), " or ")
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, meta.ReconcileRequestAnnotation, request)
 	for _, state := range sources {
 		view, err := Get(ctx, env, controller.Ref{Kind: state.Kind, ObjectKey: state.Name})
-		if err == nil && view.GetAnnotations()[meta.ReconcileRequestAnnotation] != request {
-			err = env.Client.Patch(ctx, view.Object, client.RawPatch(types.MergePatchType, patch))
+		if err == nil {
+			err = env.RequestReconcile(ctx, view.Object, request)
 		}
 		if client.IgnoreNotFound(err) != nil {
 			return err

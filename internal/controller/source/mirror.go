@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -56,7 +57,7 @@ func (c *mirror) reconcile(ctx context.Context, ref controller.Ref) (time.Durati
 	if err != nil || c.env.Options.Scope.Fetches(view) || view.GetArtifact() == nil {
 		return 0, err
 	}
-	if used, err := c.isUsed(ctx, ref); !used {
+	if used, err := c.isUsed(ctx, view, ref); !used {
 		return 0, err
 	}
 	download, err := observeDownload(ctx, c.env, view)
@@ -74,7 +75,11 @@ func (c *mirror) reconcile(ctx context.Context, ref controller.Ref) (time.Durati
 	return 0, startFetch(ctx, c.env, download.run, download.plan, next.Trigger)
 }
 
-func (c *mirror) isUsed(ctx context.Context, ref controller.Ref) (bool, error) {
+func (c *mirror) isUsed(ctx context.Context, view sourcespec.View, ref controller.Ref) (bool, error) {
+	// A prune compares such a chart with its source, also if helm-controller has the release.
+	if chart := view.Input.Chart; chart != nil && chart.Spec.SourceRef.Kind != sourcev1.HelmRepositoryKind {
+		return true, nil
+	}
 	for _, kind := range c.env.Options.Scope.ApplierKinds() {
 		users, err := c.env.ListCached(ctx, controller.NewApplierList(kind), client.MatchingFields{controller.BySource + ref.Kind: ref.ObjectKey.String()})
 		used := slices.ContainsFunc(users, func(user client.Object) bool { return c.env.Options.Scope.Selects(user) })

@@ -1,18 +1,14 @@
 package helm
 
 import (
-	"bytes"
 	"context"
-	"fmt"
-	"io/fs"
+	"errors"
 	"path"
-	"strings"
-
-	"helm.sh/helm/v4/pkg/ignore"
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/failure"
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/snapshot"
+	"github.com/sluice-gitops/sluice/stages/kit/chartdir"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 )
@@ -94,50 +90,13 @@ func (b chartBuild) filesAt(ctx context.Context, at string) (chartFiles, error) 
 	if name := path.Join(at, chartFile); !b.tree.HasFile(name) {
 		return nil, stages.Fail(sourcespec.ChartReferenceReason, b.tree.Missing(name))
 	}
-	rules, err := b.helmIgnore(ctx, path.Join(at, ignore.HelmIgnore))
-	if err != nil {
-		return nil, err
+	listed, err := chartdir.Files(ctx, b.Payloads.Content, b.tree, at)
+	if _, invalid := errors.AsType[*chartdir.IgnoreError](err); invalid {
+		err = stages.Fail(sourcespec.ChartPackageReason, err)
 	}
 	var files chartFiles
-	for file := range b.tree.Below(at) {
-		file.Path = strings.TrimPrefix(file.Path, at+"/")
-		if !helmIgnores(rules, file.Path) {
-			files = append(files, b.StoredEntry(ctx, file))
-		}
+	for _, file := range listed {
+		files = append(files, b.StoredEntry(ctx, file))
 	}
-	return files, nil
+	return files, err
 }
-
-func (b chartBuild) helmIgnore(ctx context.Context, name string) (*ignore.Rules, error) {
-	rules := ignore.Empty()
-	if b.tree.HasFile(name) {
-		text, err := b.tree.Read(ctx, b.Payloads.Content, name)
-		if err != nil {
-			return nil, err
-		}
-		rules, err = ignore.Parse(bytes.NewReader(text))
-		if err != nil {
-			return nil, stages.Fail(sourcespec.ChartPackageReason, fmt.Errorf("%s: %w", name, err))
-		}
-	}
-	rules.AddDefaults()
-	return rules, nil
-}
-
-// helmIgnores reports whether the rules leave out a file, or a folder above it.
-func helmIgnores(rules *ignore.Rules, name string) bool {
-	for kind := (fileKind{}); name != "."; name, kind = path.Dir(name), (fileKind{folder: true}) {
-		if rules.Ignore(name, kind) {
-			return true
-		}
-	}
-	return false
-}
-
-// fileKind implements the one method of [fs.FileInfo] that Helm's ignore rules call.
-type fileKind struct {
-	fs.FileInfo
-	folder bool
-}
-
-func (k fileKind) IsDir() bool { return k.folder }

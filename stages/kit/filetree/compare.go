@@ -8,6 +8,7 @@ import (
 // Change is a file that differs between two trees.
 type Change struct {
 	Path    string
+	Added   bool
 	Removed bool
 }
 
@@ -19,7 +20,7 @@ func Compare(before, after Tree) (changes []Change) {
 	}
 	for _, file := range after.Files {
 		if digests[file.Path] != file.Digest {
-			changes = append(changes, Change{Path: file.Path})
+			changes = append(changes, Change{Path: file.Path, Added: digests[file.Path] == ""})
 		}
 		delete(digests, file.Path)
 	}
