@@ -2,6 +2,7 @@ package stages
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
@@ -43,6 +44,11 @@ func (a Applied) Counts() string {
 		}
 	}
 	return strings.Join(parts, ", ")
+}
+
+// Writes returns the actions that created or changed an object.
+func (a Applied) Writes() []ObjectAction {
+	return slices.DeleteFunc(slices.Clone(a.Actions), func(done ObjectAction) bool { return done.Action != "created" && done.Action != "configured" })
 }
 
 // ObjectAction is what happened to one object.

@@ -45,7 +45,7 @@ func (r *reconciliation) stranded(ctx context.Context) (created, takenOver []str
 			}
 			known.Insert(id)
 			live, err := r.cluster.metadataOf(ctx, listed)
-			isOwn := err == nil && releaseOf(live) == helmspec.Identity{Name: failed.Name, Namespace: failed.Namespace}
+			isOwn := err == nil && failed.owns(live)
 			switch {
 			case !isOwn, isKept(live), r.installation.WhyProtected(listed) != "":
 			case failed.isYoungerThan(live):

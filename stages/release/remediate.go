@@ -15,7 +15,6 @@ import (
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
@@ -87,7 +86,7 @@ func (r *reconciliation) spareOlderObjects(ctx context.Context) error {
 		}
 		wasDeployed := wasOwn && previous.succeeded()
 		r.spared[name] = err != nil || wasDeployed || failed.isYoungerThan(live)
-		isOwn := err == nil && releaseOf(live) == helmspec.Identity{Name: failed.Name, Namespace: failed.Namespace}
+		isOwn := err == nil && failed.owns(live)
 		if r.spared[name] && isOwn && !isKept(live) {
 			r.sparedEntries = append(r.sparedEntries, cliobject.UnstructuredToObjMetadata(object).String())
 		}

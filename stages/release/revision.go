@@ -11,6 +11,8 @@ import (
 	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 )
 
 // revision is one of Helm's records of a release.
@@ -49,6 +51,11 @@ func (r *revision) failed() bool {
 
 // finished reports whether a revision's action ran to its end.
 func (r *revision) finished() bool { return r.succeeded() || r.failed() }
+
+// owns reports whether an object's annotations name the revision's release.
+func (r *revision) owns(live metav1.Object) bool {
+	return releaseOf(live) == helmspec.Identity{Name: r.Name, Namespace: r.Namespace}
+}
 
 // isYoungerThan reports whether an object was there before the revision began.
 func (r *revision) isYoungerThan(live metav1.Object) bool {

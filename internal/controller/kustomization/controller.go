@@ -28,10 +28,8 @@ type Controller struct {
 	dependencies reconciler.Dependencies
 	origins      reconciler.Origins
 
-	renders *renderCache
-	shared  *sharedRenders
-	// changes has what the apply of a render changed, by the id of the render's run.
-	changes *lru.Cache
+	snapshots *Snapshots
+	shared    *sharedRenders
 	// versions has each object's resourceVersion as its last reconcile left it.
 	versions *lru.Cache
 

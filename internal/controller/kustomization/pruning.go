@@ -26,7 +26,7 @@ func (c *Controller) planPrune(ctx context.Context, k *api.Kustomization, run *c
 	if err != nil {
 		return prune.Plan{}, err
 	}
-	cluster := newSnapshot(ctx, c, k, run)
+	cluster := c.snapshots.take(ctx, k, run)
 	plan := prune.NewPlan(cluster, prune.Request{
 		Self:   k,
 		Render: render,
@@ -63,7 +63,7 @@ func causeOf(k *api.Kustomization, run *controller.Run) string {
 // observePruning plans again for a run that has applied, and says whether another run has more to do.
 // The plan is nil if the log has lost the render.
 func (c *Controller) observePruning(ctx context.Context, k *api.Kustomization, run *controller.Run, sourceRevision string) (*prune.Plan, *decision.Followup, error) {
-	render, err := c.renders.last(ctx, k)
+	render, err := c.snapshots.summaries.last(ctx, k)
 	if render == nil {
 		return nil, &decision.Followup{}, err
 	}

@@ -31,14 +31,13 @@ const (
 )
 
 // Register adds the controller to mgr.
-func Register(ctx context.Context, mgr manager.Manager, env *controller.Env, origins reconciler.Origins) error {
+func Register(ctx context.Context, mgr manager.Manager, env *controller.Env, origins reconciler.Origins, snapshots *Snapshots) error {
 	c := &Controller{
 		env:          env,
 		dependencies: reconciler.NewDependencies(mgr, env),
 		origins:      origins,
-		renders:      newRenderCache(env),
+		snapshots:    snapshots,
 		shared:       &sharedRenders{byInputs: lru.New(cacheSize)},
-		changes:      lru.New(cacheSize),
 		versions:     lru.New(cacheSize),
 	}
 	control, builderErr := reconciler.NewBuilder(ctx, mgr, env, reconciler.Watches{

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"reflect"
 
-	"github.com/fluxcd/pkg/ssa"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -22,19 +20,9 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// NewSnapshots lets the HelmRelease controller ask what a prune plan asks. It needs the indexes of [Register].
-func NewSnapshots(env *controller.Env) helmrelease.Snapshots {
-	c := &Controller{env: env, renders: newRenderCache(env), changes: lru.New(cacheSize)}
-	return func(ctx context.Context, run *controller.Run, ask func(prune.Snapshot)) error {
-		cluster := newSnapshot(ctx, c, nil, run)
-		ask(cluster)
-		return cluster.err
-	}
-}
-
 func (s *snapshot) HelmReleases() []*api.HelmRelease {
 	var list api.HelmReleaseList
-	if err := s.c.env.Client.List(s.ctx, &list, client.UnsafeDisableDeepCopy); !apimeta.IsNoMatchError(err) {
+	if err := s.env.Client.List(s.ctx, &list, client.UnsafeDisableDeepCopy); !apimeta.IsNoMatchError(err) {
 		s.fail(err)
 	}
 	found := make([]*api.HelmRelease, len(list.Items))
@@ -45,14 +33,14 @@ func (s *snapshot) HelmReleases() []*api.HelmRelease {
 }
 
 func (s *snapshot) Reconciles(release *api.HelmRelease) bool {
-	return s.c.env.Options.Scope.ReconcilesRelease(release)
+	return s.env.Options.Scope.ReconcilesRelease(release)
 }
 
 func (s *snapshot) ReleaseRender(release *api.HelmRelease) []stages.ChartObject {
 	if !s.Reconciles(release) {
 		return nil
 	}
-	objects, err := helmrelease.LastRender(s.ctx, s.c.env, release)
+	objects, err := helmrelease.LastRender(s.ctx, s.env, release)
 	s.fail(err)
 	return objects
 }
@@ -62,31 +50,31 @@ func (s *snapshot) ReleaseProgress(release *api.HelmRelease) prune.Progress {
 	if !s.Reconciles(release) {
 		progressOf = helmrelease.ProgressUnderFlux
 	}
-	progress, err := progressOf(s.ctx, s.c.env, release)
+	progress, err := progressOf(s.ctx, s.env, release)
 	s.fail(err)
 	return progress
 }
 
 func (s *snapshot) HelmChart(release *api.HelmRelease) *sourcev1.HelmChart {
-	chart, err := helmrelease.HelmChartOf(s.ctx, s.c.env, release)
+	chart, err := helmrelease.HelmChartOf(s.ctx, s.env, release)
 	s.fail(err)
 	return chart
 }
 
 func (s *snapshot) UnpackagedEdits(chart *sourcev1.HelmChart) []filetree.Change {
-	edits, err := helmrelease.UnpackagedEdits(s.ctx, s.c.env, chart)
+	edits, err := helmrelease.UnpackagedEdits(s.ctx, s.env, chart)
 	s.fail(err)
 	return edits
 }
 
 func (s *snapshot) Changes(k *api.Kustomization) prune.Changes {
-	changes, err := s.c.changesOf(s.ctx, k)
+	changes, err := s.changesOf(s.ctx, k)
 	s.fail(err)
 	return changes
 }
 
 func (s *snapshot) WrittenSince(k *api.Kustomization, sequence uint64) (names []string) {
-	_, err := s.c.env.NewestRunWhere(s.ctx, controller.RunKey(k), func(run *controller.Run) (bool, error) {
+	_, err := s.env.NewestRunWhere(s.ctx, controller.RunKey(k), func(run *controller.Run) (bool, error) {
 		if run.Last().Sequence < sequence {
 			return true, nil
 		}
@@ -106,7 +94,7 @@ func (s *snapshot) AppliedBefore(k *api.Kustomization, release *api.HelmRelease)
 	if since == 0 {
 		return prune.RunStart{}
 	}
-	run, err := s.c.env.NewestRunWhere(s.ctx, controller.RunKey(k), func(run *controller.Run) (bool, error) {
+	run, err := s.env.NewestRunWhere(s.ctx, controller.RunKey(k), func(run *controller.Run) (bool, error) {
 		applied, _ := run.Events.Stage(string(stages.Apply))
 		return run.Passed(stages.Apply) && applied.Sequence < since, nil
 	})
@@ -118,45 +106,43 @@ func (s *snapshot) AppliedBefore(k *api.Kustomization, release *api.HelmRelease)
 }
 
 // changesOf remembers the answer for a render that has been applied, which is final.
-func (c *Controller) changesOf(ctx context.Context, k *api.Kustomization) (changes prune.Changes, _ error) {
-	rendered, err := c.env.Engine.Log.LastCallFor(ctx, controller.RunKey(k), string(stages.Gate))
+func (s *Snapshots) changesOf(ctx context.Context, k *api.Kustomization) (changes prune.Changes, _ error) {
+	rendered, err := s.env.Engine.Log.LastCallFor(ctx, controller.RunKey(k), string(stages.Gate))
 	if err != nil {
 		return changes, err
 	}
-	cached, _ := c.changes.Get(rendered.Run)
+	cached, _ := s.changes.Get(rendered.Run)
 	if known, found := cached.(prune.Changes); found {
 		return known, nil
 	}
-	applied, err := c.lastApplied(ctx, k)
+	applied, err := s.lastApplied(ctx, k)
 	if err != nil {
 		return changes, err
 	}
 	changes.Revision = applied.Last().Revision
 	changes.Written, err = writtenBy(ctx, applied)
 	if err == nil && applied.Last().Sequence > rendered.Sequence {
-		c.changes.Add(rendered.Run, changes)
+		s.changes.Add(rendered.Run, changes)
 	} else if err == nil {
-		changes.Pending, err = differences(ctx, applied, c.env.RunOf(rendered))
+		changes.Pending, err = differences(ctx, applied, s.env.RunOf(rendered))
 	}
 	return changes, err
 }
 
 // lastApplied returns k's newest run that has applied, or an empty run.
-func (c *Controller) lastApplied(ctx context.Context, k *api.Kustomization) (*controller.Run, error) {
-	entry, err := c.env.Engine.Log.Last(ctx, controller.RunKey(k), string(stages.Apply))
+func (s *Snapshots) lastApplied(ctx context.Context, k *api.Kustomization) (*controller.Run, error) {
+	entry, err := s.env.Engine.Log.Last(ctx, controller.RunKey(k), string(stages.Apply))
 	if err != nil || entry.Sequence == 0 || entry.Outcome == store.Succeeded {
-		return c.env.RunOf(entry), err
+		return s.env.RunOf(entry), err
 	}
-	run, err := c.env.NewestRunWhere(ctx, controller.RunKey(k), func(run *controller.Run) (bool, error) { return run.Passed(stages.Apply), nil })
-	return cmp.Or(run, c.env.RunOf(store.Entry{})), err
+	run, err := s.env.NewestRunWhere(ctx, controller.RunKey(k), func(run *controller.Run) (bool, error) { return run.Passed(stages.Apply), nil })
+	return cmp.Or(run, s.env.RunOf(store.Entry{})), err
 }
 
 func writtenBy(ctx context.Context, run *controller.Run) (names []string, _ error) {
 	applied, _, err := controller.Payload(ctx, run, stages.AppliedSlot)
-	for _, done := range applied.Actions {
-		if done.Action == ssa.CreatedAction.String() || done.Action == ssa.ConfiguredAction.String() {
-			names = append(names, done.Object)
-		}
+	for _, done := range applied.Writes() {
+		names = append(names, done.Object)
 	}
 	return names, err
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -28,10 +29,30 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
+// Snapshots makes the snapshots for the prune plans of Kustomizations and HelmReleases. It needs the indexes of [Register].
+type Snapshots struct {
+	env       *controller.Env
+	summaries *renderCache
+	// changes has what the apply of a render changed, by the id of the render's run.
+	changes *lru.Cache
+}
+
+// NewSnapshots returns one with empty caches.
+func NewSnapshots(env *controller.Env) *Snapshots {
+	return &Snapshots{env: env, summaries: newRenderCache(env), changes: lru.New(cacheSize)}
+}
+
+// ForRelease is a [helmrelease.Snapshots].
+func (s *Snapshots) ForRelease(ctx context.Context, run *controller.Run, ask func(prune.Snapshot)) error {
+	cluster := s.take(ctx, nil, run)
+	ask(cluster)
+	return cluster.err
+}
+
 // snapshot answers one prune plan's questions from the cache and the log, as the plan asks them.
 type snapshot struct {
+	*Snapshots
 	ctx context.Context
-	c   *Controller
 	// self and run are what is being planned for.
 	self *api.Kustomization
 	run  *controller.Run
@@ -45,9 +66,9 @@ type snapshot struct {
 	err error
 }
 
-func newSnapshot(ctx context.Context, c *Controller, self *api.Kustomization, run *controller.Run) *snapshot {
+func (s *Snapshots) take(ctx context.Context, self *api.Kustomization, run *controller.Run) *snapshot {
 	return &snapshot{
-		ctx: ctx, c: c, self: self, run: run,
+		Snapshots: s, ctx: ctx, self: self, run: run,
 		renders: map[types.UID]*prune.Render{}, applied: map[types.UID]bool{}, sources: map[controller.Ref]prune.SourceState{},
 	}
 }
@@ -56,7 +77,7 @@ func (s *snapshot) fail(err error) { s.err = cmp.Or(s.err, err) }
 
 func (s *snapshot) list(filters ...client.ListOption) []*api.Kustomization {
 	var list api.KustomizationList
-	s.fail(s.c.env.Client.List(s.ctx, &list, append(filters, client.UnsafeDisableDeepCopy)...))
+	s.fail(s.env.Client.List(s.ctx, &list, append(filters, client.UnsafeDisableDeepCopy)...))
 	found := make([]*api.Kustomization, len(list.Items))
 	for i := range list.Items {
 		found[i] = &list.Items[i]
@@ -72,7 +93,7 @@ func (s *snapshot) Claimants(claim prune.Claim) []*api.Kustomization {
 
 func (s *snapshot) Kustomization(name types.NamespacedName) *api.Kustomization {
 	k := &api.Kustomization{}
-	if err := s.c.env.Client.Get(s.ctx, name, k, client.UnsafeDisableDeepCopy); err != nil {
+	if err := s.env.Client.Get(s.ctx, name, k, client.UnsafeDisableDeepCopy); err != nil {
 		s.fail(client.IgnoreNotFound(err))
 		return nil
 	}
@@ -81,12 +102,12 @@ func (s *snapshot) Kustomization(name types.NamespacedName) *api.Kustomization {
 
 func (s *snapshot) LiveGeneration(name types.NamespacedName) int64 {
 	live := &api.Kustomization{}
-	s.fail(client.IgnoreNotFound(s.c.env.GetLive(s.ctx, name, live)))
+	s.fail(client.IgnoreNotFound(s.env.GetLive(s.ctx, name, live)))
 	return live.Generation
 }
 
 func (s *snapshot) FleetMembers(name types.NamespacedName) []*api.Kustomization {
-	members, err := fleet.Members(s.ctx, s.c.env, name)
+	members, err := fleet.Members(s.ctx, s.env, name)
 	s.fail(err)
 	return slices.Collect(maps.Values(members))
 }
@@ -94,7 +115,7 @@ func (s *snapshot) FleetMembers(name types.NamespacedName) []*api.Kustomization 
 // HelmRelease asks the API server, since an inventory must be current.
 func (s *snapshot) HelmRelease(name types.NamespacedName) *api.HelmRelease {
 	release := &api.HelmRelease{}
-	if err := s.c.env.Live.Get(s.ctx, name, release); err != nil {
+	if err := s.env.Live.Get(s.ctx, name, release); err != nil {
 		if !apimeta.IsNoMatchError(err) {
 			s.fail(client.IgnoreNotFound(err))
 		}
@@ -104,16 +125,16 @@ func (s *snapshot) HelmRelease(name types.NamespacedName) *api.HelmRelease {
 }
 
 func (s *snapshot) RenderedHelmReleases(k *api.Kustomization) []*api.HelmRelease {
-	entry, err := s.c.env.Engine.Log.LastCallFor(s.ctx, controller.RunKey(k), string(stages.Gate))
+	entry, err := s.env.Engine.Log.LastCallFor(s.ctx, controller.RunKey(k), string(stages.Gate))
 	s.fail(err)
-	objects, _, err := controller.Payload(s.ctx, s.c.env.RunOf(entry), stages.ObjectsSlot)
+	objects, _, err := controller.Payload(s.ctx, s.env.RunOf(entry), stages.ObjectsSlot)
 	s.fail(err)
 	return prune.HelmReleasesIn(objects)
 }
 
 // SameCluster is false for a cluster that cannot be asked.
 func (s *snapshot) SameCluster(a, b *api.Kustomization) bool {
-	targets := s.c.env.Options.Targets
+	targets := s.env.Options.Targets
 	first, firstErr := targets.For(s.ctx, a.Namespace, &a.Spec)
 	second, secondErr := targets.For(s.ctx, b.Namespace, &b.Spec)
 	return firstErr == nil && secondErr == nil && targets.SameCluster(s.ctx, second, first)
@@ -122,7 +143,7 @@ func (s *snapshot) SameCluster(a, b *api.Kustomization) bool {
 func (s *snapshot) Source(k *api.Kustomization) prune.SourceState {
 	ref := controller.SourceOf(k.Namespace, &k.Spec)
 	if _, known := s.sources[ref]; !known {
-		view, err := source.Get(s.ctx, s.c.env, ref)
+		view, err := source.Get(s.ctx, s.env, ref)
 		s.fail(client.IgnoreNotFound(err))
 		s.sources[ref] = prune.SourceState{}
 		if err == nil {
@@ -141,32 +162,32 @@ func (s *snapshot) Source(k *api.Kustomization) prune.SourceState {
 func (s *snapshot) CreatedSinceRollbackTarget(id prune.ID) bool {
 	if s.created == nil {
 		var err error
-		s.created, err = reconciler.CreatedSince(s.ctx, s.c.env, controller.ApplierOf(s.self), s.run.First().Reuses)
+		s.created, err = reconciler.CreatedSince(s.ctx, s.env, controller.ApplierOf(s.self), s.run.First().Reuses)
 		s.fail(err)
 	}
 	return s.created[kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name)]
 }
 
-func (s *snapshot) InScope(k *api.Kustomization) bool { return s.c.env.Options.Scope.Selects(k) }
+func (s *snapshot) InScope(k *api.Kustomization) bool { return s.env.Options.Scope.Selects(k) }
 
 func (s *snapshot) LastRender(k *api.Kustomization) *prune.Render {
 	render, known := s.renders[k.UID]
 	if !known {
 		var err error
-		render, err = s.c.renders.last(s.ctx, k)
+		render, err = s.summaries.last(s.ctx, k)
 		s.fail(err)
 		s.renders[k.UID] = render
 	}
 	return render
 }
 
-func (s *snapshot) CachedRender(k *api.Kustomization) *prune.Render { return s.c.renders.cached(k) }
+func (s *snapshot) CachedRender(k *api.Kustomization) *prune.Render { return s.summaries.cached(k) }
 
 func (s *snapshot) newestRun(k *api.Kustomization) *controller.Run {
-	run, err := s.c.env.NewestRun(s.ctx, controller.RunKey(k))
+	run, err := s.env.NewestRun(s.ctx, controller.RunKey(k))
 	if err != nil {
 		s.fail(err)
-		return s.c.env.RunOf(store.Entry{})
+		return s.env.RunOf(store.Entry{})
 	}
 	return run
 }
@@ -185,7 +206,7 @@ func (s *snapshot) NewestRun(k *api.Kustomization) prune.PeerRun {
 }
 
 func (s *snapshot) LacksInputs(k *api.Kustomization) bool {
-	err := gatherInputs(s.ctx, s.c.env, k.DeepCopy(), s.newestRun(k)).Err
+	err := gatherInputs(s.ctx, s.env, k.DeepCopy(), s.newestRun(k)).Err
 	if notReady, ok := errors.AsType[*decision.NotReadyError](err); ok {
 		return !notReady.InProgress()
 	}
@@ -195,7 +216,7 @@ func (s *snapshot) LacksInputs(k *api.Kustomization) bool {
 
 func (s *snapshot) HasApplied(k *api.Kustomization) bool {
 	if _, known := s.applied[k.UID]; !known {
-		entry, err := s.c.env.Engine.Log.Last(s.ctx, controller.RunKey(k), string(stages.Apply))
+		entry, err := s.env.Engine.Log.Last(s.ctx, controller.RunKey(k), string(stages.Apply))
 		s.fail(err)
 		s.applied[k.UID] = entry.Run == k.Status.AdmittedRun && entry.Outcome == store.Succeeded
 	}
@@ -208,20 +229,20 @@ func (s *snapshot) Admitted(k *api.Kustomization) prune.RunStart {
 
 // startOf is zero if the log lacks the run.
 func (s *snapshot) startOf(run string) prune.RunStart {
-	events, err := s.c.env.Engine.Log.Run(s.ctx, run)
+	events, err := s.env.Engine.Log.Run(s.ctx, run)
 	if err != nil {
 		if !errors.Is(err, store.ErrNoRun) {
 			s.fail(err)
 		}
 		return prune.RunStart{}
 	}
-	return runStart(events.First(), s.c.env.Engine.Payloads(events.Last()))
+	return runStart(events.First(), s.env.Engine.Payloads(events.Last()))
 }
 
 func (s *snapshot) FilesRead(k *api.Kustomization) filetree.Reads {
-	entry, err := s.c.env.Engine.Log.LastCallFor(s.ctx, controller.RunKey(k), string(stages.Gate))
+	entry, err := s.env.Engine.Log.LastCallFor(s.ctx, controller.RunKey(k), string(stages.Gate))
 	s.fail(err)
-	reads, _, err := controller.Payload(s.ctx, s.c.env.RunOf(entry), stages.ReadsSlot)
+	reads, _, err := controller.Payload(s.ctx, s.env.RunOf(entry), stages.ReadsSlot)
 	s.fail(err)
 	return reads
 }
@@ -259,7 +280,7 @@ func (s *snapshot) Words(digest, file string) []string {
 // PatchedOut only explains, so its failure does not hold up the plan.
 func (s *snapshot) PatchedOut() (found []prune.PatchedOut) {
 	defer controller.RecoverAndLog(s.ctx)
-	recorded, err := reconciler.LoadRecord(s.ctx, s.c.env, client.ObjectKeyFromObject(s.self), s.run.Last())
+	recorded, err := reconciler.LoadRecord(s.ctx, s.env, client.ObjectKeyFromObject(s.self), s.run.Last())
 	if err != nil {
 		log.FromContext(s.ctx).Error(err, "cannot tell what took objects out of a render")
 		return nil

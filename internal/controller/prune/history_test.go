@@ -118,17 +118,21 @@ func (h *history) editChild(r revision, parent, child string) {
 	}
 }
 
+func (h *history) commitEdits(edit func(revision)) {
+	h.tell("commit %d", len(h.revisions))
+	h.commit(func(r revision) {
+		for range 1 + h.dice.IntN(2) {
+			edit(r)
+		}
+	})
+}
+
 func (h *history) event() {
 	name := pick(h.dice, h.names())
 	h.now = h.now.Add(time.Second)
 	switch choice := h.dice.IntN(100); {
 	case choice < 6:
-		h.tell("commit %d", len(h.revisions))
-		h.commit(func(r revision) {
-			for range 1 + h.dice.IntN(2) {
-				h.edit(r)
-			}
-		})
+		h.commitEdits(h.edit)
 	case choice < 9:
 		h.tell("suspend %s: %t", name, !h.owners[name].Spec.Suspend)
 		h.suspend(name, !h.owners[name].Spec.Suspend)

@@ -215,12 +215,7 @@ func (h *releaseHistory) event() {
 	h.now = h.now.Add(time.Second)
 	switch choice := h.dice.IntN(100); {
 	case choice < 6:
-		h.tell("commit %d", len(h.revisions))
-		h.commit(func(r revision) {
-			for range 1 + h.dice.IntN(2) {
-				h.edit(r)
-			}
-		})
+		h.commitEdits(h.edit)
 	case choice < 9:
 		h.setSuspended(name, h.dice.IntN(2) == 0)
 	case choice == 9:

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
-	"github.com/fluxcd/pkg/ssa"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -129,8 +128,8 @@ func (d *Drift) startRepair(ctx context.Context, trigger decision.Trigger) error
 		Inputs:   own.Payloads,
 	}.Reusing(rendered)
 	plan.Reuses = cmp.Or(d.applied.First().Reuses, plan.Reuses)
-	written, err := writtenBy(ctx, d.repair)
-	plan.AfterQuiet = d.repair.Repeated() && len(written) == 0
+	applied, _, err := controller.Payload(ctx, d.repair, stages.AppliedSlot)
+	plan.AfterQuiet = d.repair.Repeated() && len(applied.Writes()) == 0
 	owner := controller.OwnerOf(d.object)
 	owner.Repairs = controller.ApplierOf(d.object).Runs.AdmittedRun
 	err = errors.Join(own.Err, err, stages.OwnerSlot.Put(ctx, plan.Inputs, owner), d.putRepairInputs(ctx, plan.Inputs, trigger), d.Explain(ctx, &plan))
@@ -165,17 +164,6 @@ func (d *Drift) putRepairInputs(ctx context.Context, inputs *stages.Payloads, tr
 	return stages.ClearanceSlot.Put(ctx, inputs, clearance)
 }
 
-// writtenBy returns a line such as "Service/shop/cart created" for each write of a run.
-func writtenBy(ctx context.Context, run *controller.Run) (lines []string, err error) {
-	applied, _, err := controller.Payload(ctx, run, stages.AppliedSlot)
-	for _, done := range applied.Actions {
-		if action := ssa.Action(done.Action); action == ssa.CreatedAction || action == ssa.ConfiguredAction {
-			lines = append(lines, done.Object+" "+done.Action)
-		}
-	}
-	return lines, err
-}
-
 // markRepair shows the outcome of the newest repair, beside the failure that Ready shows.
 func (d *Drift) markRepair(ctx context.Context) error {
 	if !d.hasRepair() || !d.repair.Finished() {
@@ -187,7 +175,11 @@ func (d *Drift) markRepair(ctx context.Context) error {
 		state.Set(repairedCondition, metav1.ConditionFalse, uncorrectedReason, controller.Clip("cannot apply revision "+last.Revision+" again: "+last.Message))
 		return nil
 	}
-	written, err := writtenBy(ctx, d.repair)
+	applied, _, err := controller.Payload(ctx, d.repair, stages.AppliedSlot)
+	var written []string
+	for _, done := range applied.Writes() {
+		written = append(written, done.Object+" "+done.Action)
+	}
 	switch {
 	case len(written) > 0:
 		message := fmt.Sprintf("run %s applied revision %s again: %s", last.Run, last.Revision, d.repair.Redact(ctx, strings.Join(written, ", ")))

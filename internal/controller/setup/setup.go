@@ -21,9 +21,10 @@ func Controllers(ctx context.Context, mgr manager.Manager, env *controller.Env) 
 		return err
 	}
 	origins := reconciler.NewOrigins(env)
-	err := errors.Join(mgr.Add(outageMonitor{env}), source.Register(ctx, mgr, env), fleet.Register(ctx, mgr, env), kustomization.Register(ctx, mgr, env, origins))
+	snapshots := kustomization.NewSnapshots(env)
+	err := errors.Join(mgr.Add(outageMonitor{env}), source.Register(ctx, mgr, env), fleet.Register(ctx, mgr, env), kustomization.Register(ctx, mgr, env, origins, snapshots))
 	if err == nil && env.Options.Scope.Helm {
-		err = helmrelease.Register(ctx, mgr, env, origins, kustomization.NewSnapshots(env))
+		err = helmrelease.Register(ctx, mgr, env, origins, snapshots.ForRelease)
 	}
 	if err == nil && len(env.Options.Plugins) > 0 {
 		err = mgr.Add(newWatchdog(env))
