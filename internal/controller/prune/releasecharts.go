@@ -51,16 +51,19 @@ func (c sourceChange) editsChart(release *api.HelmRelease, chart *sourcev1.HelmC
 
 // awaitPackage waits for a chart whose edits may take a stale object, and are not packaged. Without a new version they never
 // will be, and the release has no reason to render. The status remembers the HelmChart, since only the gate knows the change.
-func (p planner) awaitPackage(state *peerState, release *api.HelmRelease, chart *sourcev1.HelmChart, change sourceChange) {
+// It reports whether it waits. The chart may be nil.
+func (p planner) awaitPackage(state *peerState, chart *sourcev1.HelmChart, change sourceChange) bool {
+	if chart == nil {
+		return false
+	}
 	edits := p.snapshot.UnpackagedEdits(chart)
-	if len(edits) == 0 {
-		return
-	}
 	name := kubeobj.ObjectName(sourcev1.HelmChartKind, chart.Namespace, chart.Name)
-	if p.wasAwaitedAs(name) || slices.ContainsFunc(edits, change.mayTakeStaleObject) {
+	stillWaits := len(edits) > 0 && p.wasAwaitedAs(name)
+	waits := stillWaits || slices.ContainsFunc(edits, change.mayTakeStaleObject)
+	if waits {
 		p.awaitRelease(state, name, Stuck)
-		p.awaitRelease(state, releaseName(release), Stuck)
 	}
+	return waits
 }
 
 // mayTakeStaleObject is true of an edit to a chart that is part of this change, or that looks like a stale object's new place.

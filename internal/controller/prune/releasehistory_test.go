@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
 )
 
@@ -267,7 +268,13 @@ func (h *releaseHistory) play() string {
 		return fmt.Sprintf("a permanent object is among the deleted: %v", h.deleted)
 	}
 	for _, release := range h.charts {
-		if held := release.Status.Deletions.CountHeld(); release.run.inSync && held != len(release.Status.Leftovers) {
+		held := release.Status.Deletions.CountHeld()
+		for _, group := range release.Status.Deletions.In(api.DeletionMoving) {
+			if to := h.HelmRelease(prune.ReleaseKey(group.To)); to != nil && to.Status.Deletions.CountHeld() > 0 {
+				held += len(group.Objects) // the new owner's upgrade waits for approval
+			}
+		}
+		if release.run.inSync && held != len(release.Status.Leftovers) {
 			return fmt.Sprintf("%s has the leftovers %v, and holds %d", release.Name, release.Status.Leftovers, held)
 		}
 	}

@@ -189,6 +189,13 @@ func TestFindMoves(t *testing.T) {
 			q.mark(prune.Settled, metav1.ConditionUnknown, c.now)
 			q.render = upgradeTo("", "x").Render
 		}},
+		"the parent is about to change this release again": {waits: true, prepare: func(c *cluster, _ *chart) {
+			c.changes = map[string]prune.Changes{"root": {Pending: []string{"HelmRelease/ns/hr.p"}}}
+		}},
+		"an edit to this release's own chart names the object": {state: api.DeletionUndecided, prepare: func(c *cluster, _ *chart) {
+			c.charts[0].Spec.Chart = &helmv2.HelmChartTemplate{Spec: helmv2.HelmChartTemplateSpec{Chart: "chart"}}
+			c.charts[0].unpackaged = []filetree.Change{{Path: "chart/x.yaml"}}
+		}},
 		"the commit breaks a Kustomization": {state: api.DeletionUndecided, prepare: func(c *cluster, _ *chart) {
 			c.commit(func(r revision) { r.setBroken("b", true) })
 			c.settle()

@@ -71,7 +71,11 @@ func (p planner) surveyReleases(state *peerState, previous RunStart, change sour
 	}
 	for _, name := range slices.Sorted(maps.Keys(releases.all)) {
 		release := releases.all[name]
-		if p.isOwnRelease(name) || !release.DeletionTimestamp.IsZero() {
+		if !release.DeletionTimestamp.IsZero() {
+			continue
+		}
+		if p.isOwnRelease(name) { // its next chart may have the object again
+			p.awaitPackage(state, p.chartInSource(release), change)
 			continue
 		}
 		if inventory := release.Status.Inventory; inventory != nil {
@@ -107,7 +111,7 @@ func (p planner) awaitParents(state *peerState, previous RunStart, change source
 				names = append(names, object)
 			}
 		}
-		return slices.DeleteFunc(names, p.isOwnRelease)
+		return names
 	}
 	changed = map[string]bool{}
 	for _, parent := range state.rendered {
@@ -128,6 +132,9 @@ func (p planner) awaitParents(state *peerState, previous RunStart, change source
 		}
 		for _, name := range affectedBy(changes.Pending) {
 			wasStuck := k.Spec.Suspend || p.wasFailing(k.Generation, k.Status.Conditions)
+			if p.isOwnRelease(name) { // its next spec may have the object again
+				name = keyOf(k).String()
+			}
 			if k == p.Self || !wasStuck || p.wasAwaitedAs(name) || change.touches(k) {
 				p.awaitRelease(state, name, p.applyProgress(state, k))
 			}
@@ -206,8 +213,8 @@ func (p planner) awaitIfConcerned(state *peerState, release *api.HelmRelease, ch
 	if concerned {
 		p.awaitRelease(state, releaseName(release), p.releaseProgress(state, release, changed))
 	}
-	if chart != nil && p.stays(state, release) {
-		p.awaitPackage(state, release, chart, change)
+	if chart != nil && p.stays(state, release) && p.awaitPackage(state, chart, change) {
+		p.awaitRelease(state, releaseName(release), Stuck)
 	}
 	return concerned
 }
