@@ -11,7 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-	"unique"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -37,12 +36,7 @@ type packEntry struct {
 	subject     string
 	first, last uint64
 	// contents is nil until the pack has been opened. With it, a search skips the pack without reading it again.
-	contents atomic.Pointer[[]subjectCount]
-}
-
-type subjectCount struct {
-	subject unique.Handle[string]
-	events  int
+	contents atomic.Pointer[packContents]
 }
 
 // openedPack is a pack, and the message that holds it.
@@ -60,7 +54,8 @@ type packCache struct {
 	entries  []*packEntry
 	listedAt time.Time
 	// opened has the most recently opened packs, the newest first.
-	opened []*openedPack
+	opened   []*openedPack
+	subjects subjectTable
 }
 
 // parsePackSubject returns nil for the subject of anything but a pack.
@@ -115,6 +110,7 @@ func (c *packCache) update(subjects map[string]uint64, listedAt time.Time) []*pa
 	}
 	slices.SortFunc(c.entries, func(a, b *packEntry) int { return cmp.Compare(a.first, b.first) })
 	c.listedAt = listedAt
+	c.opened = slices.DeleteFunc(c.opened, func(opened *openedPack) bool { return subjects[opened.entry.subject] == 0 })
 	return c.entries
 }
 
@@ -130,6 +126,7 @@ func (c *packCache) find(entry *packEntry) *openedPack {
 func (c *packCache) add(opened *openedPack) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
+	opened.entry.contents.Store(c.subjects.contentsOf(opened.Subjects, opened.Counts))
 	c.opened = append([]*openedPack{opened}, c.opened[:min(len(c.opened), openPacks-1)]...)
 }
 
@@ -148,11 +145,6 @@ func (b *Bus) openPack(ctx context.Context, entry *packEntry) (*openedPack, erro
 	if err != nil {
 		return nil, entry.explain(err)
 	}
-	contents := make([]subjectCount, len(decoded.Subjects))
-	for i, subject := range decoded.Subjects {
-		contents[i] = subjectCount{subject: unique.Make(subject), events: decoded.Counts[i]}
-	}
-	entry.contents.Store(&contents)
 	opened := &openedPack{Pack: decoded, entry: entry, sequence: msg.Sequence, size: len(msg.Data)}
 	b.packs.add(opened)
 	return opened, nil
@@ -169,7 +161,13 @@ func (e *packEntry) covers(sequence uint64) bool { return e.first <= sequence &&
 
 func (e *packEntry) mayMatch(matches func(subject string) bool) bool {
 	contents := e.contents.Load()
-	return contents == nil || slices.ContainsFunc(*contents, func(held subjectCount) bool { return matches(held.subject.Value()) })
+	if contents == nil {
+		return true
+	}
+	for range contents.matching(matches) {
+		return true
+	}
+	return false
 }
 
 // withPacks calls use with the list of packs, and again with a new list if a pack has been replaced meanwhile.
@@ -245,10 +243,8 @@ func (b *Bus) countPacked(ctx context.Context, filter string, counts map[string]
 			}
 		}
 		for _, entry := range entries {
-			for _, held := range *entry.contents.Load() {
-				if subject := held.subject.Value(); matches(subject) {
-					counts[subject] += uint64(held.events)
-				}
+			for subject, count := range entry.contents.Load().matching(matches) {
+				counts[subject] += count
 			}
 		}
 		return nil

@@ -143,6 +143,7 @@ func (p *Pack) decodeObject(object int) error {
 	var linked links
 	lastCodes := map[int][]uint64{}
 	room := maxBytes
+	var data []byte
 	for i := range p.records {
 		r := &p.records[i]
 		if p.objects[r.subject] != object {
@@ -152,11 +153,11 @@ func (p *Pack) decodeObject(object int) error {
 		if err != nil {
 			return err
 		}
-		data, err := p.expand(codes, &linked, r.literals, room)
+		data, err = p.expand(data[:0], codes, &linked, r.literals, room)
 		if err != nil {
 			return err
 		}
-		r.data = data
+		r.data = append([]byte{}, data...)
 		room -= len(data)
 		lastCodes[r.subject] = codes
 		linked.advance(Event{Sequence: r.sequence, Subject: p.Subjects[r.subject], Data: data})
@@ -181,9 +182,8 @@ func applyEdits(before []uint64, encoded []byte) ([]uint64, error) {
 	}
 }
 
-// expand returns the event that codes stand for, unless it is larger than room.
-func (p *Pack) expand(codes []uint64, linked *links, literals []byte, room int) ([]byte, error) {
-	data := []byte{}
+// expand appends the event that codes stand for to data, unless it is larger than room.
+func (p *Pack) expand(data []byte, codes []uint64, linked *links, literals []byte, room int) ([]byte, error) {
 	in := reader{rest: literals}
 	for i, code := range codes {
 		if i > 0 {
