@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -63,9 +64,21 @@ func (b *Bus) Payload(ctx context.Context, name string) (Entry, error) {
 	return b.payloads.get(ctx, name)
 }
 
+// LastPayloadRevision returns the highest revision that an entry of Payloads has had.
+func (b *Bus) LastPayloadRevision(ctx context.Context) (uint64, error) {
+	info, err := b.payloads.info(ctx)
+	if err != nil {
+		return 0, fmt.Errorf("reading %s: %w", b.payloads.name, err)
+	}
+	return info.State.LastSeq, nil
+}
+
 // CreatePayload adds name to Payloads. It returns [ErrConflict] only if another
 // value is stored there, which [jetstream.ErrKeyExists] does not promise.
 func (b *Bus) CreatePayload(ctx context.Context, name string, value []byte) error {
+	if err := b.admit(len(value)); err != nil {
+		return err
+	}
 	_, err := b.payloads.writeOnce(ctx, payloadSubject+name, 0, value, func(ctx context.Context) (uint64, error) {
 		return b.Payloads.Create(ctx, name, value)
 	})
@@ -73,7 +86,7 @@ func (b *Bus) CreatePayload(ctx context.Context, name string, value []byte) erro
 }
 
 // UpdatePayload replaces one revision of name, or creates the entry if revision is 0. It returns the
-// new revision, or [ErrConflict] if the entry has changed.
+// new revision, or [ErrConflict] if the entry has changed. It may use the last room of a data folder, since retention relies on it.
 func (b *Bus) UpdatePayload(ctx context.Context, name string, value []byte, revision uint64) (uint64, error) {
 	return b.payloads.writeOnce(ctx, payloadSubject+name, revision, value, func(ctx context.Context) (uint64, error) {
 		return b.Payloads.Update(ctx, name, value, revision)
@@ -82,6 +95,9 @@ func (b *Bus) UpdatePayload(ctx context.Context, name string, value []byte, revi
 
 // PutPayload stores value under name unconditionally.
 func (b *Bus) PutPayload(ctx context.Context, name string, value []byte) error {
+	if err := b.admit(len(value)); err != nil {
+		return err
+	}
 	_, err := retry(ctx, b, func(ctx context.Context) (uint64, error) { return b.Payloads.Put(ctx, name, value) })
 	return b.explainWrite(err)
 }

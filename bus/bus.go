@@ -47,6 +47,8 @@ type Bus struct {
 	cluster string
 	health  connHealth
 	room    roomState
+	// volume is nil unless this process hosts a data folder.
+	volume  *volume
 	packs   packCache
 	closers []func()
 	// broken is cancelled when the embedded server can no longer write. It is nil for external servers.

@@ -117,6 +117,9 @@ func (r *Refill) skip(ctx context.Context, count uint64) error {
 }
 
 func (r *Refill) publish(ctx context.Context, subject string, data []byte, sequence uint64) error {
+	if err := r.bus.admit(len(data)); err != nil {
+		return fmt.Errorf("writing event %d: %w", sequence, err)
+	}
 	if _, err := r.bus.js.Publish(ctx, subject, data, jetstream.WithExpectLastSequence(sequence-1)); err != nil {
 		return fmt.Errorf("writing event %d: %w", sequence, ExplainWrite(err))
 	}

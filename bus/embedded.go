@@ -53,9 +53,6 @@ func (b *Bus) embed(ctx context.Context, options *server.Options, storage jetstr
 	if !embedded.ReadyForConnections(startTimeout) {
 		return nil, errors.New("the embedded NATS server did not start")
 	}
-	if storage == jetstream.FileStorage {
-		b.room.limit.Store(embedded.JetStreamConfig().MaxStore)
-	}
 	return embedded, b.connect(ctx, "", storage, newSettings(nil),
 		nats.InProcessServer(embedded), nats.Token(options.Authorization), nats.MaxReconnects(-1), nats.ReconnectWait(reconnectWait))
 }

@@ -30,12 +30,15 @@ func (b *Bus) Append(ctx context.Context, key Key, stage, next string, after uin
 	if strings.Contains(subject, "*") { // a wildcard would compare the sequence with other objects' events
 		return 0, fmt.Errorf("an event needs a cluster, kind, namespace, name, stage and next stage, and %s lacks one", subject)
 	}
+	if err := b.admit(len(data)); err != nil {
+		return 0, fmt.Errorf("appending to the log: %w", err)
+	}
 	filter := Subject(key, "", "")
 	sequence, err := b.events.writeOnce(ctx, filter, after, data, func(ctx context.Context) (uint64, error) {
 		return acknowledged(b.js.Publish(ctx, subject, data, jetstream.WithExpectLastSequenceForSubject(after, filter)))
 	})
 	if err == nil {
-		b.room.refusal.Store(nil)
+		b.ForgetRefusal()
 	} else if !errors.Is(err, ErrConflict) {
 		err = fmt.Errorf("appending to the log: %w", err)
 	}

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -52,7 +53,16 @@ func Host(ctx context.Context, dir string, syncInterval time.Duration) (*Bus, er
 		}
 		return nil, fmt.Errorf("data folder %s: %w", dir, err)
 	}
-	return host(ctx, dir, lock, syncInterval)
+	bus, err := host(ctx, dir, lock, syncInterval)
+	if err != nil {
+		return nil, err
+	}
+	bus.volume.takeReserves()
+	var tending sync.WaitGroup
+	untilClose, stop := context.WithCancel(context.Background())
+	tending.Go(func() { bus.volume.tend(untilClose) })
+	bus.closers = append(bus.closers, tending.Wait, stop)
+	return bus, nil
 }
 
 // Visit opens an existing data folder. It connects to the process that hosts the folder, or else hosts
@@ -85,7 +95,7 @@ func Visit(ctx context.Context, dir string) (*Bus, error) {
 }
 
 func host(ctx context.Context, dir string, lock *flock.Flock, syncInterval time.Duration) (*Bus, error) {
-	bus := &Bus{closers: []func(){func() { _ = lock.Unlock() }}}
+	bus := &Bus{volume: openVolume(dir), closers: []func(){func() { _ = lock.Unlock() }}}
 	endpoint := filepath.Join(dir, endpointFile)
 	_ = os.Remove(endpoint) // left by a host that was killed
 	secret := rand.Text()
@@ -96,6 +106,8 @@ func host(ctx context.Context, dir string, lock *flock.Flock, syncInterval time.
 		Authorization: secret,
 		SyncInterval:  syncInterval,
 		SyncAlways:    syncInterval == SyncAlways,
+		// The server would fix its limit at the start, while the volume's free space changes.
+		JetStreamMaxStore: unknownSize,
 	}, jetstream.FileStorage)
 	if err != nil {
 		return bus.closeOnError(fmt.Errorf("data folder %s: %w", dir, err))

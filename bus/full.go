@@ -17,7 +17,7 @@ const (
 	codeStoreFailed jetstream.ErrorCode = 10077
 )
 
-// ErrFull means that JetStream has refused a write, as it does at a limit or on a full disk.
+// ErrFull means that a write was refused at a limit of JetStream, or for lack of room on the disk.
 var ErrFull = errors.New("the store is full or cannot be written")
 
 // ErrUnreadable means that a record fails JetStream's checksum. Reads skip the record, and JetStream
@@ -59,8 +59,13 @@ func (b *Bus) explainWrite(err error) error {
 	}
 	err = ExplainWrite(err)
 	if errors.Is(err, ErrFull) {
-		b.room.refusal.Store(&refusedWrite{err: err, at: time.Now()})
+		return b.recordRefusal(err)
 	}
+	return err
+}
+
+func (b *Bus) recordRefusal(err error) error {
+	b.room.refusal.Store(&refusedWrite{err: err, at: time.Now()})
 	return err
 }
 
@@ -71,6 +76,9 @@ func (b *Bus) Full() error {
 	}
 	return nil
 }
+
+// ForgetRefusal ends [Bus.Full]. Call it when room has been made.
+func (b *Bus) ForgetRefusal() { b.room.refusal.Store(nil) }
 
 // Broken returns why the embedded server can no longer write, or nil. To recover, reopen the data folder.
 func (b *Bus) Broken() error {

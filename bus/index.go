@@ -56,6 +56,9 @@ func (b *Bus) Age(ctx context.Context) (created time.Time, last uint64, err erro
 // Append adds an entry, if the subject's last entry has the sequence after (0 for none). With replace,
 // it also removes the subject's earlier entries.
 func (i *Index) Append(ctx context.Context, subject string, after uint64, data []byte, replace bool) (uint64, error) {
+	if err := i.stream.bus.admit(len(data)); err != nil {
+		return 0, fmt.Errorf("writing to the index: %w", err)
+	}
 	sequence, err := i.stream.writeOnce(ctx, indexRoot+subject, after, data, func(ctx context.Context) (uint64, error) {
 		message := &nats.Msg{Subject: indexRoot + subject, Data: data, Header: nats.Header{}}
 		if replace {

@@ -17,6 +17,9 @@ const minUploadRate = 1 << 20
 // AddLarge stores body in Large under a new name that starts with prefix and a dot. Each attempt uses
 // another name, since a second put of a name purges chunks that a reader may need.
 func (b *Bus) AddLarge(ctx context.Context, prefix string, body []byte) (string, error) {
+	if err := b.admit(len(body)); err != nil {
+		return "", err
+	}
 	timeout := 2*firstAttemptTimeout + time.Duration(len(body)/minUploadRate)*time.Second
 	name, err := retryWithTimeout(ctx, b, timeout, func(ctx context.Context) (string, error) {
 		name := prefix + "." + rand.Text()
@@ -24,6 +27,15 @@ func (b *Bus) AddLarge(ctx context.Context, prefix string, body []byte) (string,
 		return name, err
 	})
 	return name, b.explainWrite(err)
+}
+
+// PutLarge stores body in Large under a name that nobody reads yet.
+func (b *Bus) PutLarge(ctx context.Context, name string, body []byte) error {
+	if err := b.admit(len(body)); err != nil {
+		return err
+	}
+	_, err := b.Large.PutBytes(ctx, name, body)
+	return b.explainWrite(err)
 }
 
 // ReadLarge returns an object of Large. If a chunk is missing, it returns

@@ -149,6 +149,9 @@ func (b *Bus) writePacks(ctx context.Context, events []pack.Event) error {
 		}
 		return b.writePacks(ctx, events[half:])
 	}
+	if err := b.admitPack(len(encoded)); err != nil {
+		return fmt.Errorf("writing a pack of events: %w", err)
+	}
 	subject := fmt.Sprintf("%s%d.%d.%.8s", packSubject, events[0].Sequence, events[len(events)-1].Sequence, rand.Text())
 	_, err = b.events.writeOnce(ctx, subject, 0, encoded, func(ctx context.Context) (uint64, error) {
 		return acknowledged(b.js.Publish(ctx, subject, encoded, jetstream.WithExpectLastSequencePerSubject(0)))

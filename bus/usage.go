@@ -20,8 +20,10 @@ type Usage struct {
 	Used int64
 	// Index is the part of Used that the index takes.
 	Index int64
-	// Limit is the size at which JetStream refuses writes, or 0 if that is not known.
+	// Limit is the size at which writes are refused, or 0 if that is not known. For a data folder it follows the volume's free space.
 	Limit int64
+	// Spare is the part of Limit that a bound should leave alone, since the same volume also holds the unused parts of blocks.
+	Spare int64
 }
 
 // Usage measures the store. An external server does not tell its own limit, so if the account has
@@ -41,10 +43,13 @@ func (b *Bus) Usage(ctx context.Context) (Usage, error) {
 			usage.Index = int64(info.State.Bytes)
 		}
 	}
-	usage.Limit = b.serverLimit(usage.Used)
+	if b.volume != nil {
+		return b.addVolume(usage)
+	}
 	if b.Embedded() {
 		return usage, nil
 	}
+	usage.Limit = b.serverLimit(usage.Used)
 	account, err := retry(ctx, b, b.js.AccountInfo)
 	if err != nil {
 		return Usage{}, fmt.Errorf("reading the limits of the NATS account: %w", err)
@@ -59,7 +64,14 @@ func (b *Bus) Usage(ctx context.Context) (Usage, error) {
 	return usage, nil
 }
 
-// serverLimit returns the embedded server's limit, or the size at which an external server first refused a write.
+func (b *Bus) addVolume(usage Usage) (Usage, error) {
+	measured, err := b.volume.measure()
+	usage.Limit = max(usage.Used+measured.room(), 1) // 0 would mean no limit
+	usage.Spare = usage.Limit / 4
+	return usage, err
+}
+
+// serverLimit returns the size at which an external server first refused a write, or 0.
 func (b *Bus) serverLimit(used int64) int64 {
 	if b.room.serverFull.Load() {
 		b.room.limit.CompareAndSwap(0, used)

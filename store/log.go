@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"k8s.io/utils/lru"
 
@@ -79,13 +80,44 @@ func (l *Log) Events(ctx context.Context, filter bus.Key, from uint64) iter.Seq2
 	}
 }
 
-// At returns the event with a sequence, or the zero Entry if the log lacks it.
-func (l *Log) At(ctx context.Context, sequence uint64) (Entry, error) {
-	entry, err := l.next(ctx, bus.Subject(bus.Key{}, "", ""), sequence)
-	if entry.Sequence != sequence {
-		return Entry{}, err
+// From returns the first event at or after a sequence, or the zero Entry if the log has none.
+func (l *Log) From(ctx context.Context, sequence uint64) (Entry, error) {
+	return l.next(ctx, bus.Subject(bus.Key{}, "", ""), sequence)
+}
+
+// Backward yields all events up to the sequence last, newest first. It stops after an error.
+func (l *Log) Backward(ctx context.Context, last uint64) iter.Seq2[Entry, error] {
+	// A stream reads only forwards, so the log is read in stretches.
+	const stretch = 1024
+	return func(yield func(Entry, error) bool) {
+		oldest, err := l.From(ctx, 1)
+		for end := last + 1; err == nil && end > max(oldest.Sequence, 1); end -= min(end, stretch) {
+			var entries []Entry
+			entries, err = l.between(ctx, end-min(end, stretch), end)
+			for _, entry := range slices.Backward(entries) {
+				if !yield(entry, nil) {
+					return
+				}
+			}
+		}
+		if err != nil {
+			yield(Entry{}, err)
+		}
 	}
-	return entry, err
+}
+
+// between returns the events with a sequence in [from, end).
+func (l *Log) between(ctx context.Context, from, end uint64) (entries []Entry, err error) {
+	for entry, err := range l.Events(ctx, bus.Key{}, from) {
+		if err != nil {
+			return nil, err
+		}
+		if entry.Sequence >= end {
+			break
+		}
+		entries = append(entries, entry)
+	}
+	return entries, nil
 }
 
 // next returns the first event at or after the sequence from that matches subject, or the zero Entry.

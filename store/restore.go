@@ -63,16 +63,16 @@ func (f *BackupFile) Restore(ctx context.Context, b *bus.Bus) error {
 	if _, err := f.file.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
-	err = readBackup(f.file, func(folder string, record bus.Record) (err error) {
+	err = readBackup(f.file, func(folder string, record bus.Record) error {
 		switch folder {
 		case eventsFolder:
 			return events.Add(ctx, record)
 		case payloadsFolder:
 			return b.PutPayload(ctx, record.Name, record.Data)
 		case largeFolder:
-			_, err = b.Large.PutBytes(ctx, record.Name, record.Data)
+			return b.PutLarge(ctx, record.Name, record.Data)
 		}
-		return bus.ExplainWrite(err)
+		return nil
 	})
 	if err == nil {
 		err = events.Flush(ctx)

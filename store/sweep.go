@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"iter"
 	"path"
 	"slices"
 	"strings"
@@ -38,7 +39,27 @@ type Held struct {
 }
 
 // List returns the payloads in the store, in the order in which they were written.
-func (p *Payloads) List(ctx context.Context) ([]Held, error) {
+func (p *Payloads) List(ctx context.Context) (held []Held, err error) {
+	all, err := p.Snapshot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for payload, err := range all {
+		if err != nil {
+			return nil, err
+		}
+		held = append(held, payload)
+	}
+	return held, nil
+}
+
+// Snapshot is [Payloads.List] that reads the payloads only as they are asked for. It leaves out those that are
+// written after the call. The sequence stops after an error.
+func (p *Payloads) Snapshot(ctx context.Context) (iter.Seq2[Held, error], error) {
+	last, err := p.bus.LastPayloadRevision(ctx)
+	if err != nil {
+		return nil, err
+	}
 	bodies, err := p.bus.ListLarge(ctx)
 	if err != nil {
 		return nil, err
@@ -47,17 +68,22 @@ func (p *Payloads) List(ctx context.Context) ([]Held, error) {
 	for _, body := range bodies {
 		bodySizes[entryOfBody(body.Name)] += int64(body.Size)
 	}
-	var held []Held
-	// Watching only the names would read less, but would hang on a record that is damaged on disk.
-	for record, err := range p.bus.AllPayloads(ctx) {
-		if err != nil {
-			return nil, err
+	return func(yield func(Held, error) bool) {
+		// Watching only the names would read less, but would hang on a record that is damaged on disk.
+		for record, err := range p.bus.AllPayloads(ctx) {
+			if err != nil {
+				yield(Held{}, err)
+			}
+			if err != nil || record.Sequence > last {
+				return
+			}
+			hash, isPayload := strings.CutPrefix(record.Name, entryName(digestPrefix))
+			held := Held{Digest: digestPrefix + hash, Size: bus.PayloadSize(record) + bodySizes[record.Name], revision: record.Sequence}
+			if isPayload && !yield(held, nil) {
+				return
+			}
 		}
-		if hash, ok := strings.CutPrefix(record.Name, entryName(digestPrefix)); ok {
-			held = append(held, Held{Digest: digestPrefix + hash, Size: bus.PayloadSize(record) + bodySizes[record.Name], revision: record.Sequence})
-		}
-	}
-	return held, nil
+	}, nil
 }
 
 func entryOfBody(name string) string { return strings.TrimSuffix(name, path.Ext(name)) }

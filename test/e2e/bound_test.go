@@ -46,4 +46,8 @@ func TestTheStoreStaysWithinItsBound(t *testing.T) {
 	own.run(t, "verify", "--data-dir", own.dataDir)
 	require.Contains(t, own.run(t, "replay", "--data-dir", own.dataDir, runs[2]), "same", "two rollbacks in a row would need this run")
 	own.stopServing(t)
+
+	require.Regexp(t, `dropped [1-9]`, own.run(t, "store", "trim", "--data-dir", own.dataDir, "--keep-bytes=1Mi"))
+	own.run(t, "verify", "--data-dir", own.dataDir)
+	own.run(t, "log", "--data-dir", own.dataDir, runs[4])
 }

@@ -58,11 +58,15 @@ func (f *boundFlags) register(flags *pflag.FlagSet) {
 }
 
 func (f *boundFlags) check() error {
-	switch {
-	case !f.bytes.IsZero() && f.bytes.Value() < minKeepBytes:
-		return usagef("--keep-bytes: want 1Mi or more, with a unit such as Gi")
-	case f.whenFull != dropWhenFull && f.whenFull != stopWhenFull:
+	if f.whenFull != dropWhenFull && f.whenFull != stopWhenFull {
 		return usagef("--when-full: %q is neither %s nor %s", f.whenFull, dropWhenFull, stopWhenFull)
+	}
+	return checkKeepBytes(f.bytes)
+}
+
+func checkKeepBytes(bytes resource.QuantityValue) error {
+	if !bytes.IsZero() && bytes.Value() < minKeepBytes {
+		return usagef("--keep-bytes: want 1Mi or more, with a unit such as Gi")
 	}
 	return nil
 }

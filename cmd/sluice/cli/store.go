@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 	"github.com/sluice-gitops/sluice/engine"
@@ -29,6 +31,7 @@ func newStoreCommand() *cobra.Command {
 type trimOptions struct {
 	store  storeFlags
 	kept   retentionFlags
+	bytes  resource.QuantityValue
 	dryRun bool
 }
 
@@ -38,21 +41,25 @@ func newTrimCommand() *cobra.Command {
 		Use:   "trim",
 		Short: "Drop old and quiet runs, and the payloads that no kept run needs",
 		Long: `Drop old and quiet runs, and the payloads that no kept run needs.
-Trim cannot see the limits that serve runs with, so give both --keep-days and --keep-runs.`,
-		Example: "  sluice store trim --keep-days 400 --keep-runs 20000 --dry-run",
-		Args:    cobra.NoArgs,
+Trim cannot see the limits that serve runs with, so give both --keep-days and --keep-runs,
+or --keep-bytes, or all three.`,
+		Example: `  sluice store trim --keep-days 400 --keep-runs 20000 --dry-run
+  sluice store trim --keep-bytes 2Gi`,
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if err := options.kept.check(); err != nil {
+			if err := cmp.Or(options.kept.check(), checkKeepBytes(options.bytes)); err != nil {
 				return err
 			}
-			if flags := command.Flags(); !flags.Changed("keep-days") || !flags.Changed("keep-runs") {
-				return usagef("give both --keep-days and --keep-runs, with the values that serve uses: dropped runs cannot be recovered")
+			hasBoth := command.Flags().Changed("keep-days") && command.Flags().Changed("keep-runs")
+			if !hasBoth && options.bytes.IsZero() {
+				return usagef("give both --keep-days and --keep-runs, with the values that serve uses, or --keep-bytes: dropped runs cannot be recovered")
 			}
 			return options.trim(command.Context(), command)
 		},
 	}
 	options.store.register(command.Flags())
 	options.kept.register(command.Flags(), retention.Policy{})
+	command.Flags().Var(&options.bytes, "keep-bytes", "also drop the oldest runs of all objects, until the store holds about `BYTES`, such as 2Gi")
 	command.Flags().BoolVar(&options.dryRun, "dry-run", false, "print what would be dropped, and drop nothing")
 	return command
 }
@@ -72,7 +79,7 @@ func (o *trimOptions) trim(ctx context.Context, command *cobra.Command) error {
 		return err
 	}
 	keeper := &retention.Keeper{Engine: runs, Policy: o.kept.policy(), DryRun: o.dryRun}
-	reclaimed, err := keeper.Reclaim(ctx, time.Now())
+	reclaimed, err := o.reclaim(ctx, keeper)
 	out := command.OutOrStdout()
 	for _, dropped := range reclaimed.Trimmed {
 		fmt.Fprintf(out, "%s: %d old, %d quiet\n", output.Printable(dropped.Object.String()), dropped.Old, dropped.Quiet)
@@ -86,4 +93,11 @@ func (o *trimOptions) trim(ctx context.Context, command *cobra.Command) error {
 	}
 	fmt.Fprintf(out, "%s %s and %s\n", verb, phrase.Count(reclaimed.Runs(), "run", "runs"), phrase.Count(reclaimed.Payloads, "payload", "payloads"))
 	return err
+}
+
+func (o *trimOptions) reclaim(ctx context.Context, keeper *retention.Keeper) (retention.Reclaimed, error) {
+	if o.bytes.IsZero() {
+		return keeper.Reclaim(ctx, time.Now())
+	}
+	return keeper.Shrink(ctx, time.Now(), o.bytes.Value())
 }

@@ -3,12 +3,13 @@ package retention
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/engine"
-	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/store"
 )
 
 // Shrink is [Keeper.Reclaim] that also drops the oldest runs of all objects, until about target bytes are
@@ -27,41 +28,46 @@ func (k *Keeper) Shrink(ctx context.Context, now time.Time, target int64) (Recla
 	return k.Reclaim(ctx, now)
 }
 
-// newestOverTarget weighs the pinned runs, and then the others from the newest back. It returns the last
-// sequence of the first run that does not fit in target bytes, or 0 if all fit.
+// newestOverTarget weighs the pinned runs, and then the other events from the newest back. It returns the
+// sequence of the first event that does not fit in target bytes, or 0 if all fit.
 func (k *Keeper) newestOverTarget(ctx context.Context, target int64) (uint64, error) {
-	var kept, others []*run
+	weight, err := k.newScale(ctx)
+	if err != nil {
+		return 0, err
+	}
+	// weighed has the ids of the pinned runs, and of the quiet runs, which are dropped anyway.
+	weighed := map[string]bool{}
 	for _, c := range k.chains {
 		pinned, err := k.pinUnlessGone(ctx, c)
 		if err != nil {
 			return 0, err
 		}
-		for _, r := range c.runs {
-			if pinned[r] {
-				kept = append(kept, r)
-			} else if !r.quiet {
-				others = append(others, r)
+		for _, id := range pinned {
+			if err := weight.addRun(ctx, id); err != nil {
+				return 0, err
 			}
+			weighed[id] = true
+		}
+		for _, r := range c.runs {
+			weighed[r.id] = weighed[r.id] || r.quiet
 		}
 	}
-	slices.SortFunc(others, func(a, b *run) int { return cmp.Compare(b.last(), a.last()) })
-	weight, err := k.newScale(ctx, len(kept)+len(others))
-	if err != nil {
-		return 0, err
-	}
-	for i, r := range slices.Concat(kept, others) {
-		if err := weight.add(ctx, r); err != nil {
+	for entry, err := range k.Engine.Log.Backward(ctx, k.lastRead) {
+		if err != nil {
 			return 0, err
 		}
-		if i >= len(kept) && weight.total > target {
-			return r.last(), nil
+		if weighed[entry.Run] || k.isDropped(entry) {
+			continue
+		}
+		if err := weight.add(ctx, entry); err != nil || weight.total > target {
+			return entry.Sequence, err
 		}
 	}
 	return 0, nil
 }
 
-// pinUnlessGone returns the runs of a chain that no bound drops.
-func (k *Keeper) pinUnlessGone(ctx context.Context, c *chain) (pins, error) {
+// pinUnlessGone returns the ids of the runs of a chain that no bound drops.
+func (k *Keeper) pinUnlessGone(ctx context.Context, c *chain) ([]string, error) {
 	if k.Gone != nil && c.newest().ended {
 		if gone, err := k.Gone(ctx, c.object); gone && err == nil {
 			return nil, nil
@@ -77,56 +83,68 @@ func (k *Keeper) pinUnlessGone(ctx context.Context, c *chain) (pins, error) {
 		return nil, err
 	}
 	pinned.lastQuiet(c.runs, checkpoint.Sequence)
-	_, _ = k.pinNeeded(ctx, c.runs, c.object, checkpoint, pinned) // as for the checkpoint
-	return pinned, nil
+	needed, _ := k.pinNeeded(ctx, nil, c.object, checkpoint, pinned) // as for the checkpoint
+	ids := slices.Clone(needed)
+	for r := range pinned {
+		ids = append(ids, r.id)
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), nil
 }
 
-// scale adds up what runs take in the store. A payload counts once, for the first run that needs it.
+// scale adds up what events take in the store. A payload counts once, for the first event that needs it.
 type scale struct {
-	engine  *engine.Engine
-	content *lossTolerant
-	needs   engine.Needs
+	engine *engine.Engine
+	marks  *marks
 	// indexShare is the part of the index that each run stands for.
 	indexShare int64
 	total      int64
 }
 
-func (k *Keeper) newScale(ctx context.Context, runs int) (*scale, error) {
+func (k *Keeper) newScale(ctx context.Context) (*scale, error) {
 	usage, err := k.Engine.Bus.Usage(ctx)
 	if err != nil {
 		return nil, err
 	}
-	held, err := k.Engine.Content.List(ctx)
+	runs := 0
+	for _, c := range k.chains {
+		runs += len(c.runs) + c.omitted.count
+	}
+	s := &scale{engine: k.Engine, marks: newMarks(k.Engine.Content), indexShare: usage.Index / int64(max(runs, 1))}
+	held, err := k.Engine.Content.Snapshot(ctx)
 	if err != nil {
 		return nil, err
 	}
-	sizes := make(map[string]int64, len(held))
-	for _, payload := range held {
-		sizes[payload.Digest] = payload.Size
+	sizes := map[uint64]int64{}
+	for payload, err := range held {
+		if err != nil {
+			return nil, err
+		}
+		sizes[s.marks.hash(payload.Digest)] = payload.Size
 	}
-	s := &scale{engine: k.Engine, content: &lossTolerant{Content: k.Engine.Content}, indexShare: usage.Index / int64(max(runs, 1))}
-	s.needs.Added = func(digest string) { s.total += sizes[digest] }
+	s.marks.added = func(hash uint64) { s.total += sizes[hash] }
 	return s, nil
 }
 
-func (s *scale) add(ctx context.Context, r *run) error {
-	s.total += s.indexShare
-	for _, sequence := range r.sequences {
-		entry, err := s.engine.Log.At(ctx, sequence)
-		if err != nil {
-			return err
-		}
-		if entry.Sequence == 0 {
-			continue // another process has dropped the event
-		}
-		packed, err := s.engine.Bus.PackedSize(ctx, sequence)
-		if err != nil {
-			return err
-		}
-		s.total += cmp.Or(packed, bus.EventSize(entry.Object, entry.Stage, entry.Next, entry.Stored))
-		if err := s.needs.Add(ctx, stages.NewPayloads(s.content, entry.Payloads)); err != nil {
-			return err
-		}
+func (s *scale) addRun(ctx context.Context, id string) error {
+	run, err := s.engine.Log.Run(ctx, id)
+	if errors.Is(err, store.ErrNoRun) {
+		return nil // a status may name a run that is gone
 	}
-	return nil
+	for i := 0; i < len(run) && err == nil; i++ {
+		err = s.add(ctx, run[i])
+	}
+	return err
+}
+
+func (s *scale) add(ctx context.Context, entry store.Entry) error {
+	if entry.Ended() {
+		s.total += s.indexShare
+	}
+	packed, err := s.engine.Bus.PackedSize(ctx, entry.Sequence)
+	if err != nil {
+		return err
+	}
+	s.total += cmp.Or(packed, bus.EventSize(entry.Object, entry.Stage, entry.Next, entry.Stored))
+	return s.marks.addEvent(ctx, entry)
 }

@@ -13,20 +13,23 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// chain is an object's runs, oldest first.
+// chain is an object's runs, oldest first, without the omitted ones.
 type chain struct {
-	object bus.Key
-	runs   []*run
+	object  bus.Key
+	runs    []*run
+	omitted omitted
+	// omitAt is the length of runs at which some are omitted again.
+	omitAt int
 	// tail is set if the chain lacks the runs that [Keeper.SkipPast] skipped.
 	tail bool
+	// isStuck is set if the last trim failed. No more runs are read for the chain until it has dropped those that it has.
+	isStuck bool
 }
 
-// run is as much of a run as retention needs. It is small, since a keeper may hold millions.
+// run is as much of a run as retention needs.
 type run struct {
 	id        string
 	sequences []uint64
-	// anchor is that of the first event, or nil.
-	anchor *digest
 	// failedApply is nil unless an unsuccessful apply has recorded what it did.
 	failedApply *failedApply
 	// digest, unixNanos, ended and superseded are those of the last event.
@@ -60,6 +63,8 @@ func parseDigest(text string) (parsed digest) {
 
 func (d digest) String() string { return digestPrefix + hex.EncodeToString(d[:]) }
 
+func (r *run) first() uint64 { return r.sequences[0] }
+
 func (r *run) last() uint64 { return r.sequences[len(r.sequences)-1] }
 
 func (r *run) time() time.Time { return time.Unix(0, r.unixNanos).UTC() }
@@ -78,11 +83,10 @@ func bitOf(stage stages.Name) uint8 {
 func (k *Keeper) catchUp(ctx context.Context) error {
 	if k.chains == nil {
 		k.chains = map[bus.Key]*chain{}
-		k.dryRunDropped = map[string]bool{}
+		k.dryRun = dryRun{checkpoints: map[bus.Key]store.Checkpoint{}, dropped: map[string]bool{}}
 	}
 	if k.unwritten == nil {
 		k.unwritten = map[bus.Key]store.Checkpoint{}
-		k.undropped = map[uint64]struct{}{}
 	}
 	// Stop at the log's current end, so that busy writers cannot keep a trim from starting.
 	_, last, err := k.Engine.Bus.Age(ctx)
@@ -107,6 +111,9 @@ func (k *Keeper) catchUp(ctx context.Context) error {
 		if c != nil {
 			c.add(entry)
 			k.chains[entry.Object] = c
+			if len(c.runs) >= max(c.omitAt, omitEvery) {
+				_ = k.omitRuns(ctx, c) // the chain's trim meets the same error, and reports it
+			}
 		}
 		if k.lastRead >= last {
 			break
@@ -119,12 +126,29 @@ func (c *chain) newest() *run { return c.runs[len(c.runs)-1] }
 
 func (c *chain) add(entry store.Entry) {
 	if len(c.runs) == 0 || c.newest().id != entry.Run {
-		c.runs = append(c.runs, &run{id: entry.Run, started: entry.Stage == store.Start, startsChain: entry.Previous == ""})
-		if entry.Anchor != "" {
-			c.newest().anchor = new(parseDigest(entry.Anchor))
+		if entry.Stage == store.Start {
+			c.settle(entry.Anchor)
+		}
+		c.runs = append(c.runs, newRun(entry))
+	}
+	c.newest().add(entry)
+}
+
+// settle marks the last run as quiet if the next run's anchor skips it. The same goes for the leftovers of dropped runs after it.
+func (c *chain) settle(anchor string) {
+	for _, r := range slices.Backward(c.runs) {
+		r.quiet = anchor != "" && parseDigest(anchor) != r.digest
+		if r.started {
+			return
 		}
 	}
-	r := c.newest()
+}
+
+func newRun(first store.Entry) *run {
+	return &run{id: first.Run, started: first.Stage == store.Start, startsChain: first.Previous == ""}
+}
+
+func (r *run) add(entry store.Entry) {
 	r.sequences = append(r.sequences, entry.Sequence)
 	r.digest = parseDigest(entry.Digest)
 	r.unixNanos = entry.Time.UnixNano()
@@ -138,24 +162,28 @@ func (c *chain) add(entry store.Entry) {
 	}
 }
 
-// markQuiet marks the runs that a later run's anchor skips.
+// markQuiet takes from the checkpoint which of the runs before it are quiet, since the runs with their anchors may be gone.
 func (c *chain) markQuiet(checkpoint store.Checkpoint) {
-	var anchor *digest
-	for _, r := range slices.Backward(c.runs) {
+	for _, r := range c.runs {
 		if r.last() <= checkpoint.Sequence {
-			r.quiet = keptAs(checkpoint, r).Quiet
-			continue
-		}
-		r.quiet = anchor != nil && *anchor != r.digest
-		if r.started {
-			anchor = r.anchor
+			r.quiet = keptAs(checkpoint, r.id).Quiet
 		}
 	}
 }
 
+// wholeRuns leaves out the runs that are being dropped.
+func wholeRuns(runs []*run, checkpoint store.Checkpoint) []*run {
+	return slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return !r.started || isCutOff(checkpoint, r.id, r.last()) })
+}
+
+// isCutOff reports whether a checkpoint drops the event of a run.
+func isCutOff(checkpoint store.Checkpoint, run string, sequence uint64) bool {
+	return sequence <= checkpoint.Sequence && keptAs(checkpoint, run).Run == ""
+}
+
 // keptAs returns the checkpoint's entry for a run, or the zero value if it has none.
-func keptAs(checkpoint store.Checkpoint, r *run) store.KeptRun {
-	if i := slices.IndexFunc(checkpoint.Kept, func(kept store.KeptRun) bool { return kept.Run == r.id }); i >= 0 {
+func keptAs(checkpoint store.Checkpoint, run string) store.KeptRun {
+	if i := slices.IndexFunc(checkpoint.Kept, func(kept store.KeptRun) bool { return kept.Run == run }); i >= 0 {
 		return checkpoint.Kept[i]
 	}
 	return store.KeptRun{}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/engine"
-	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -25,26 +24,31 @@ type Collected struct {
 // Collect reads the whole log, and drops the payloads that no event needs.
 // Any process may append to the log meanwhile.
 func (k *Keeper) Collect(ctx context.Context) (Collected, error) {
-	held, err := k.Engine.Content.List(ctx)
+	// A payload that is written from now on may belong to a stage that is still at work.
+	held, err := k.Engine.Content.Snapshot(ctx)
 	if err != nil {
 		return Collected{}, err
 	}
-	marks := &marker{Keeper: k, content: &lossTolerant{Content: k.Engine.Content}}
-	if err := marks.catchUp(ctx); err != nil {
+	m := &marker{Keeper: k, marks: newMarks(k.Engine.Content)}
+	if err := m.catchUp(ctx); err != nil {
 		return Collected{}, err
 	}
-	unneeded := slices.DeleteFunc(held, func(payload store.Held) bool { return marks.needs.Has(payload.Digest) })
-	collected := Collected{Lost: marks.content.lost}
-	if k.DryRun {
-		collected.Payloads = len(unneeded)
-		return collected, nil
-	}
-	for batch := range slices.Chunk(unneeded, store.MaxSweep) {
-		dropped, err := k.Engine.Content.Collect(ctx, batch, marks.recheck)
-		collected.Payloads += dropped
+	collected := Collected{Lost: m.marks.content.lost}
+	var batch []store.Held
+	for payload, err := range held {
+		if err == nil && !m.marks.has(payload.Digest) {
+			batch = append(batch, payload)
+		}
+		if err == nil && len(batch) == store.MaxSweep {
+			err = m.sweep(ctx, batch, &collected)
+			batch = nil
+		}
 		if err != nil {
 			return collected, err
 		}
+	}
+	if err := m.sweep(ctx, batch, &collected); err != nil || k.DryRun {
+		return collected, err
 	}
 	return collected, k.Engine.Content.DropOrphans(ctx, time.Now())
 }
@@ -52,9 +56,24 @@ func (k *Keeper) Collect(ctx context.Context) (Collected, error) {
 // marker gathers what the log's events need.
 type marker struct {
 	*Keeper
-	content *lossTolerant
-	needs   engine.Needs
-	marked  uint64
+	marks  *marks
+	marked uint64
+}
+
+// sweep drops the payloads of a batch that are still unneeded.
+func (m *marker) sweep(ctx context.Context, batch []store.Held, collected *Collected) error {
+	// A full store drops some payloads with no recheck, so the marks must be fresh.
+	if err := m.catchUp(ctx); err != nil {
+		return err
+	}
+	batch = slices.DeleteFunc(batch, func(payload store.Held) bool { return m.marks.has(payload.Digest) })
+	if m.DryRun || len(batch) == 0 {
+		collected.Payloads += len(batch)
+		return nil
+	}
+	dropped, err := m.Engine.Content.Collect(ctx, batch, m.recheck)
+	collected.Payloads += dropped
+	return err
 }
 
 // catchUp reads up to the log's current end, so that busy writers cannot keep it going.
@@ -65,9 +84,8 @@ func (m *marker) catchUp(ctx context.Context) error {
 	}
 	for entry, err := range m.Engine.Log.Events(ctx, bus.Key{}, m.marked+1) {
 		// A full store needs the room of a dropped run's payloads to write the run's pack again.
-		_, isDropped := m.undropped[entry.Sequence]
-		if err == nil && !isDropped && !m.dryRunDropped[entry.Run] {
-			err = m.needs.Add(ctx, stages.NewPayloads(m.content, entry.Payloads))
+		if err == nil && !m.isDropped(entry) {
+			err = m.marks.addEvent(ctx, entry)
 		}
 		if err != nil {
 			return err
@@ -87,21 +105,5 @@ func (m *marker) recheck(ctx context.Context) (func(digest string) bool, error) 
 		return nil, ctx.Err()
 	case <-time.After(cmp.Or(m.Settle, defaultSettle)):
 	}
-	return m.needs.Has, m.catchUp(ctx)
-}
-
-// lossTolerant treats a lost payload as empty, since otherwise one loss would stop all collection.
-// That is safe, because a run that stores a lost tree again also stores its files.
-type lossTolerant struct {
-	stages.Content
-	lost []string
-}
-
-func (c *lossTolerant) Get(ctx context.Context, digest string) ([]byte, error) {
-	value, err := c.Content.Get(ctx, digest)
-	if store.Lost(err) {
-		c.lost = append(c.lost, digest)
-		return []byte("null"), nil
-	}
-	return value, err
+	return m.marks.has, m.catchUp(ctx)
 }

@@ -32,7 +32,7 @@ func (k *Keeper) endChain(ctx context.Context, c *chain) error {
 	for _, r := range c.runs {
 		for _, sequence := range r.sequences {
 			if k.Engine.Bus.MayBePacked(sequence) {
-				k.undropped[sequence] = struct{}{}
+				k.dropLater(sequence)
 			}
 		}
 	}
@@ -53,6 +53,9 @@ func (k *Keeper) dropChain(ctx context.Context, final store.Checkpoint) error {
 
 // refreshCheckpoint returns the chain's checkpoint. It drops a final checkpoint of an earlier object with the same name.
 func (k *Keeper) refreshCheckpoint(ctx context.Context, c *chain) (store.Checkpoint, error) {
+	if checkpoint, found := k.dryRun.checkpoints[c.object]; found {
+		return checkpoint, nil
+	}
 	checkpoint, err := k.Engine.Content.Checkpoint(ctx, c.object)
 	first := c.runs[0]
 	isStale := checkpoint.Final && first.startsChain && first.last() > checkpoint.Sequence

@@ -19,6 +19,8 @@ const minPackGrowth = 256
 // Pack stores past events together, and merges the index's rows of past revisions. No answer to any query changes.
 // It does nothing until the log has a quarter more messages than it had after the last call.
 func (k *Keeper) Pack(ctx context.Context) error {
+	k.editing.Lock()
+	defer k.editing.Unlock()
 	before, err := k.Engine.Bus.Extent(ctx)
 	if err != nil || k.DryRun {
 		return err
@@ -58,7 +60,7 @@ func (k *Keeper) packable(ctx context.Context, last uint64) ([]uint64, error) {
 		if err != nil {
 			return nil, err
 		}
-		if _, isDropped := k.undropped[entry.Sequence]; !isDropped {
+		if !k.isDropped(entry) {
 			choice.add(record.Name, entry)
 		}
 	}
@@ -124,19 +126,26 @@ func (c *packChoice) settle(r *unsettledRun) {
 // dropEvent drops an event, or leaves it to [Keeper.finishDrops] if it may be packed.
 func (k *Keeper) dropEvent(ctx context.Context, sequence uint64) error {
 	if k.Engine.Bus.MayBePacked(sequence) {
-		k.undropped[sequence] = struct{}{}
+		k.dropLater(sequence)
 		return nil
 	}
 	return k.Engine.Bus.DropEvent(ctx, sequence)
+}
+
+func (k *Keeper) dropLater(sequence uint64) {
+	if k.undropped == nil {
+		k.undropped = map[uint64]struct{}{}
+	}
+	k.undropped[sequence] = struct{}{}
 }
 
 // finishDrops writes each pack once for all chains. Then it removes the chains of the objects that are gone.
 func (k *Keeper) finishDrops(ctx context.Context) error {
 	if len(k.undropped) > 0 {
 		left, err := k.Engine.Bus.DropEvents(ctx, slices.Sorted(maps.Keys(k.undropped)))
-		k.undropped = map[uint64]struct{}{}
+		k.undropped = nil
 		for _, sequence := range left {
-			k.undropped[sequence] = struct{}{}
+			k.dropLater(sequence)
 		}
 		if err != nil {
 			return err

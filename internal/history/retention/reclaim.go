@@ -85,13 +85,13 @@ func (k *Keeper) sweepIndex(ctx context.Context) error {
 }
 
 // cutFullStore drops runs to make room for a checkpoint that the store has refused, and tries the checkpoint again.
-func (k *Keeper) cutFullStore(ctx context.Context, c *chain, trimmed *Trimmed, next store.Checkpoint, isCutOff func(*run) bool) error {
+func (k *Keeper) cutFullStore(ctx context.Context, c *chain, trimmed *Trimmed, next store.Checkpoint, isDropped func(*run) bool) error {
 	if k.mayDropLastRun {
 		k.unwritten[c.object] = next
 	}
 	err := k.drop(ctx, c, trimmed, func(r *run) bool {
 		isSpared := r.id == next.Run && !k.mayDropLastRun
-		return isCutOff(r) && !isSpared
+		return isDropped(r) && !isSpared
 	})
 	if err != nil {
 		return err
@@ -100,7 +100,15 @@ func (k *Keeper) cutFullStore(ctx context.Context, c *chain, trimmed *Trimmed, n
 }
 
 func (k *Keeper) writeCheckpoint(ctx context.Context, checkpoint store.Checkpoint) error {
-	err := k.Engine.Content.SetCheckpoint(ctx, checkpoint)
+	var err error
+	if k.DryRun {
+		k.dryRun.checkpoints[checkpoint.Object] = checkpoint
+	} else {
+		err = k.Engine.Content.SetCheckpoint(ctx, checkpoint)
+	}
+	if c := k.chains[checkpoint.Object]; err == nil && c != nil && c.omitted.from > checkpoint.Sequence {
+		c.omitted.cut = checkpoint.Sequence
+	}
 	if err == nil || errors.Is(err, bus.ErrConflict) {
 		delete(k.unwritten, checkpoint.Object)
 	}

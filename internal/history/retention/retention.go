@@ -1,12 +1,14 @@
 // Package retention drops old runs from the log, and the payloads that no kept run needs.
 //
 // Start at [Keeper.Trim], which drops runs, and [Keeper.Collect], which drops payloads. [Keeper.Run]
-// calls both and [Keeper.Pack] on a schedule, and keeps the store within its [Bound]. pins.go says which runs are always kept.
+// calls both and [Keeper.Pack] on a schedule, and keeps the store within its [Bound]. pins.go says which runs are always kept,
+// and omit.go why memory does not grow with their number.
 package retention
 
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -51,6 +53,8 @@ type Keeper struct {
 	// Settle is how long a sweep waits for appends that missed its notice. The default is
 	// longer than [engine.AppendWindow]. A shorter wait is safe only if no append takes longer.
 	Settle time.Duration
+	// Batch, if it is not 0, is how many old runs a trim holds in memory at a time.
+	Batch int
 
 	chains map[bus.Key]*chain
 	// lastRead is the sequence of the newest event in chains.
@@ -59,18 +63,25 @@ type Keeper struct {
 	skipped bool
 	// lastCollect is when Run last tried a collection, which may have failed.
 	lastCollect time.Time
-	// dryRunDropped holds the ids of the runs that a dry run would have dropped.
-	dryRunDropped map[string]bool
+	// dryRun has what a dry run would have written and dropped.
+	dryRun dryRun
 	// unwritten has the checkpoints that a full store has refused, and whose runs were dropped with mayDropLastRun.
 	unwritten      map[bus.Key]store.Checkpoint
 	mayDropLastRun bool
-	// undropped has the events of dropped runs that wait for their packs to be written again. finals has the
-	// checkpoints of the chains that wait for that.
+	// finals has the checkpoints of the chains that wait for their packs to be written again.
+	finals []store.Checkpoint
+	// After an attempt that has left the store over the bound, the next waits for retryAt, or for the size retrySize.
+	retryAt   time.Time
+	retrySize int64
+
+	// editing keeps [Keeper.Pack] and the drops of a trim apart, or a new pack could bring dropped events back.
+	editing sync.Mutex
+	// undropped has the events of dropped runs that wait for their packs to be written again. Only a trim changes it.
 	undropped map[uint64]struct{}
-	finals    []store.Checkpoint
 	// messagesAfterPack is how many messages the last [Keeper.Pack] has left in the log.
 	messagesAfterPack uint64
-	bound             boundState
+
+	alerts alertState
 }
 
 // Trimmed counts the runs that one object lost.
@@ -83,25 +94,23 @@ type Trimmed struct {
 // the trim reads the whole log, and a collection follows.
 func (k *Keeper) Run(ctx context.Context, trimEvery, collectEvery time.Duration, logger *zap.Logger) {
 	err := k.SkipPast(ctx)
-	ticks := time.Tick(trimEvery)
-	measures := time.Tick(min(trimEvery, measureInterval))
-	if err == nil {
-		err = k.keepWithinBound(ctx, trimEvery, logger)
-	}
-	for {
-		if err != nil && ctx.Err() == nil {
-			logger.Error("retention failed", zap.Error(err))
-		}
+	needsRoom := make(chan struct{}, 1)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() { k.watch(ctx, min(trimEvery, measureInterval), needsRoom, logger) })
+	for ticks := time.Tick(trimEvery); ; {
+		logFailure(ctx, err, logger)
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticks:
 			err = k.tick(ctx, collectEvery, logger)
-			if err == nil {
-				k.forgetPast(time.Now())
-			}
-		case <-measures:
+		case <-needsRoom:
 			err = k.keepWithinBound(ctx, trimEvery, logger)
+			select {
+			case <-needsRoom: // from before the room was made
+			default:
+			}
 		}
 	}
 }

@@ -33,7 +33,11 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Helper()
-	dir := t.TempDir()
+	return hostRig(t, t.TempDir())
+}
+
+func hostRig(t *testing.T, dir string) *rig {
+	t.Helper()
 	hosted, err := bus.Host(t.Context(), dir, 100*time.Millisecond)
 	require.NoError(t, err)
 	return rigOn(t, hosted, dir)

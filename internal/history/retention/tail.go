@@ -2,6 +2,7 @@ package retention
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 )
 
 // Most trims drop only quiet runs, and the newest runs of a chain are enough to find them. So a keeper may
-// skip the existing events, and read an object's whole chain only when the object reaches a limit of the policy.
+// skip the existing events, and read the whole log only when an object reaches a limit of the policy.
 
 // SkipPast makes later trims skip the events that are in the log now, until a trim needs them.
 func (k *Keeper) SkipPast(ctx context.Context) error {
@@ -26,29 +27,15 @@ func (k *Keeper) SkipPast(ctx context.Context) error {
 // readPast undoes SkipPast. The next trim then also finds the quiet runs that an earlier process has left.
 func (k *Keeper) readPast() {
 	if k.skipped {
-		k.chains = nil
-		k.lastRead = 0
-		k.skipped = false
+		k.startOver()
 	}
 }
 
-// forgetPast reduces each chain that is within the limits to its tail, so that memory does not grow with the history.
-func (k *Keeper) forgetPast(now time.Time) {
-	if k.chains == nil {
-		return
-	}
-	k.skipped = true
-	for _, c := range k.chains {
-		// A chain at its limit would be read again after its next run.
-		tooMany := k.Policy.Runs > 0 && len(c.runs) >= k.Policy.Runs
-		tooOld := k.Policy.expired(c.runs[0], now)
-		isWithinLimits := !tooMany && !tooOld
-		if c.tail || isWithinLimits {
-			mayBeQuiet := func(r *run) bool { return r.quiet || r == c.newest() }
-			c.runs = slices.Clone(c.runs[slices.IndexFunc(c.runs, mayBeQuiet):])
-			c.tail = true
-		}
-	}
+// startOver makes the next trim read the whole log.
+func (k *Keeper) startOver() {
+	k.chains = nil
+	k.lastRead = 0
+	k.skipped = false
 }
 
 // tailBefore returns the quiet runs just before start. An audit expects the oldest quiet run to be dropped first.
@@ -73,8 +60,8 @@ func (k *Keeper) tailBefore(ctx context.Context, start store.Entry) (*chain, err
 	return c, nil
 }
 
-// completeOverdue reads the whole chain of each object that may have old runs to drop.
-func (k *Keeper) completeOverdue(ctx context.Context, now time.Time) error {
+// readPastIfOverdue calls [Keeper.readPast] if an object may have old runs to drop.
+func (k *Keeper) readPastIfOverdue(ctx context.Context, now time.Time) error {
 	if !k.skipped {
 		return nil
 	}
@@ -82,33 +69,14 @@ func (k *Keeper) completeOverdue(ctx context.Context, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	for object, runs := range counts {
-		if c := k.chains[object]; c != nil && !c.tail {
-			continue
-		}
-		if err := k.completeIfOverdue(ctx, object, runs, now); err != nil {
-			return err
-		}
+	oldest, err := k.Engine.Log.From(ctx, 1)
+	if err != nil || len(counts) == 0 {
+		return err
 	}
-	return nil
-}
-
-func (k *Keeper) completeIfOverdue(ctx context.Context, object bus.Key, runs uint64, now time.Time) error {
-	whole := &chain{object: object}
-	tooMany := k.Policy.Runs > 0 && runs > uint64(k.Policy.Runs)
-	for entry, err := range k.Engine.Log.Events(ctx, object, 0) {
-		if err != nil {
-			return err
-		}
-		isOldest := len(whole.runs) == 0
-		withinLimits := isOldest && !tooMany && !k.Policy.expired(&run{ended: true, unixNanos: entry.Time.UnixNano()}, now)
-		if entry.Sequence > k.lastRead || withinLimits {
-			break
-		}
-		whole.add(entry)
-	}
-	if len(whole.runs) > 0 {
-		k.chains[object] = whole
+	tooMany := k.Policy.Runs > 0 && slices.Max(slices.Collect(maps.Values(counts))) > uint64(k.Policy.Runs)
+	tooOld := k.Policy.Age > 0 && now.Sub(oldest.Time) > k.Policy.Age
+	if tooMany || tooOld {
+		k.readPast()
 	}
 	return nil
 }

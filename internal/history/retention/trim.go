@@ -17,31 +17,66 @@ import (
 // Trim drops the runs that the policy does not keep at the time now. An error
 // with one object does not stop the others from being trimmed.
 func (k *Keeper) Trim(ctx context.Context, now time.Time) ([]Trimmed, error) {
-	if err := k.Engine.Bus.ListPacks(ctx); err != nil {
+	if err := k.readPastIfOverdue(ctx, now); err != nil {
 		return nil, err
 	}
+	var all Reclaimed
+	err := k.trimChains(ctx, now, &all)
+	if errors.Is(err, errOutdated) {
+		k.startOver()
+		err = k.trimChains(ctx, now, &all)
+	}
+	slices.SortFunc(all.Trimmed, func(a, b Trimmed) int { return compareNames(a.Object, b.Object) })
+	return all.Trimmed, err
+}
+
+func compareNames(a, b bus.Key) int { return cmp.Compare(a.String(), b.String()) }
+
+// trimChains trims in batches, until no chain has more to drop. A full store gets only one batch, since it needs a collection to go on.
+func (k *Keeper) trimChains(ctx context.Context, now time.Time, all *Reclaimed) error {
 	if err := k.catchUp(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	if err := k.completeOverdue(ctx, now); err != nil {
-		return nil, err
+	chains := slices.SortedFunc(maps.Values(k.chains), func(a, b *chain) int { return compareNames(a.object, b.object) })
+	var errs error
+	for {
+		if err := k.rereadBatch(ctx, chains, now); err != nil {
+			return errors.Join(errs, err)
+		}
+		trimmed, chainErrs, err := k.trimBatch(ctx, chains, now)
+		all.add(Reclaimed{Trimmed: trimmed})
+		errs = errors.Join(errs, chainErrs, err)
+		chains = slices.DeleteFunc(chains, func(c *chain) bool { return c.isStuck || !k.Policy.mayDropOmitted(c, now) })
+		if len(chains) == 0 || err != nil || errors.Is(errs, bus.ErrFull) || errors.Is(errs, errOutdated) {
+			return errs
+		}
 	}
-	var all []Trimmed
-	var errs []error
-	byName := func(a, b *chain) int { return cmp.Compare(a.object.String(), b.object.String()) }
-	for _, c := range slices.SortedFunc(maps.Values(k.chains), byName) {
+}
+
+// trimBatch drops runs that the chains hold. It returns the errors of single chains apart from an error that concerns all.
+func (k *Keeper) trimBatch(ctx context.Context, chains []*chain, now time.Time) (all []Trimmed, chainErrs, err error) {
+	k.editing.Lock()
+	defer k.editing.Unlock()
+	if len(chains) == 0 {
+		return nil, nil, k.finishDrops(ctx)
+	}
+	if err := k.Engine.Bus.ListPacks(ctx); err != nil {
+		return nil, nil, err
+	}
+	for _, c := range chains {
 		trimmed, err := k.trim(ctx, c, now)
 		if trimmed.Old+trimmed.Quiet > 0 {
 			all = append(all, trimmed)
 		}
 		if ctx.Err() != nil {
-			return all, ctx.Err()
+			return all, chainErrs, ctx.Err()
 		}
+		c.isStuck = err != nil
 		if err != nil {
-			errs = append(errs, fmt.Errorf("trimming %s: %w", c.object, err))
+			chainErrs = errors.Join(chainErrs, fmt.Errorf("trimming %s: %w", c.object, err))
 		}
 	}
-	return all, errors.Join(append(errs, k.finishDrops(ctx))...)
+	return all, chainErrs, k.finishDrops(ctx)
 }
 
 func (p Policy) expired(r *run, now time.Time) bool {
@@ -65,8 +100,11 @@ func (k *Keeper) trim(ctx context.Context, c *chain, now time.Time) (Trimmed, er
 	if c.tail {
 		return k.trimTail(ctx, c, checkpoint.Sequence)
 	}
+	if c.omitted.count > 0 && c.omitted.cut != checkpoint.Sequence {
+		return trimmed, errOutdated
+	}
 	isOld := k.Policy.expired(c.newest(), now) || k.Policy.lacksRoomFor(c.newest())
-	if k.Gone != nil && isOld {
+	if k.Gone != nil && isOld && c.omitted.count == 0 {
 		gone, err := k.Gone(ctx, c.object)
 		if err != nil {
 			return trimmed, err
@@ -81,10 +119,7 @@ func (k *Keeper) trim(ctx context.Context, c *chain, now time.Time) (Trimmed, er
 	if c.newest().last() <= checkpoint.Sequence {
 		return trimmed, nil // another process has trimmed past what this keeper has read
 	}
-	whole := slices.DeleteFunc(slices.Clone(c.runs), func(r *run) bool {
-		cutOff := r.last() <= checkpoint.Sequence && keptAs(checkpoint, r).Run == ""
-		return !r.started || cutOff
-	})
+	whole := wholeRuns(c.runs, checkpoint)
 	pinned, err := k.pin(ctx, whole)
 	if err != nil {
 		return trimmed, err
@@ -100,27 +135,27 @@ func (k *Keeper) trim(ctx context.Context, c *chain, now time.Time) (Trimmed, er
 		return trimmed, err
 	}
 	moved := next.Sequence != checkpoint.Sequence || !slices.Equal(next.Kept, checkpoint.Kept)
-	isCutOff := func(r *run) bool { return r.last() <= next.Sequence && !pinned[r] }
-	if moved && !k.DryRun {
+	isDropped := func(r *run) bool { return r.last() <= next.Sequence && !pinned[r] }
+	if moved {
 		err = k.writeCheckpoint(ctx, next)
 	}
 	if errors.Is(err, bus.ErrFull) {
-		err = k.cutFullStore(ctx, c, &trimmed, next, isCutOff)
+		err = k.cutFullStore(ctx, c, &trimmed, next, isDropped)
 	}
 	if err == nil {
-		err = k.drop(ctx, c, &trimmed, isCutOff)
+		err = k.drop(ctx, c, &trimmed, isDropped)
 	}
 	return trimmed, err
 }
 
 // nextCheckpoint returns where to cut a chain, and adds to pinned. It asks which runs are needed only if it would otherwise drop some.
 func (k *Keeper) nextCheckpoint(ctx context.Context, c *chain, checkpoint store.Checkpoint, whole []*run, pinned pins, now time.Time) (store.Checkpoint, error) {
-	next := k.Policy.cut(checkpoint, whole, pinned, now)
+	next := k.Policy.cut(checkpoint, whole, c.omitted, pinned, now)
 	if next.Sequence == checkpoint.Sequence && slices.Equal(next.Kept, checkpoint.Kept) {
 		return next, nil
 	}
 	needed, err := k.pinNeeded(ctx, whole, c.object, checkpoint, pinned)
-	next = k.Policy.cut(checkpoint, whole, pinned, now)
+	next = k.Policy.cut(checkpoint, whole, c.omitted, pinned, now)
 	next.Object = c.object
 	for i, kept := range next.Kept {
 		next.Kept[i].Needed = slices.Contains(needed, kept.Run)
@@ -130,14 +165,18 @@ func (k *Keeper) nextCheckpoint(ctx context.Context, c *chain, checkpoint store.
 
 // cut returns the checkpoint that the policy calls for. A chain is cut only after a run that is not
 // quiet, since anchors name only such runs. Pinned runs before the cut are kept, and the checkpoint lists them.
-func (p Policy) cut(checkpoint store.Checkpoint, runs []*run, pinned pins, now time.Time) store.Checkpoint {
+func (p Policy) cut(checkpoint store.Checkpoint, runs []*run, omitted omitted, pinned pins, now time.Time) store.Checkpoint {
 	notQuiet := slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return r.quiet })
 	surplus := 0
 	if p.Runs > 0 {
-		surplus = max(len(notQuiet)-p.Runs, 0)
+		surplus = min(max(len(notQuiet)+omitted.count-p.Runs, 0), len(notQuiet))
 	}
 	for surplus < len(notQuiet) && p.lacksRoomFor(notQuiet[surplus]) {
 		surplus++
+	}
+	if i := slices.IndexFunc(notQuiet, func(r *run) bool { return !omitted.precedes(r) }); i >= 0 {
+		surplus = min(surplus, i)
+		notQuiet = notQuiet[:i]
 	}
 	// What was applied before the oldest kept day was still in effect on that day.
 	pinned.newest(notQuiet[surplus:], func(r *run) bool { return r.hasPassed(stages.Apply) && p.expired(r, now) })
@@ -193,12 +232,28 @@ func (k *Keeper) drop(ctx context.Context, c *chain, trimmed *Trimmed, shouldDro
 }
 
 func (k *Keeper) count(trimmed *Trimmed, r *run) {
-	if k.DryRun {
-		k.dryRunDropped[r.id] = true
+	if k.DryRun && !isCutOff(k.dryRun.checkpoints[trimmed.Object], r.id, r.last()) {
+		k.dryRun.dropped[r.id] = true
 	}
 	if r.quiet {
 		trimmed.Quiet++
 	} else {
 		trimmed.Old++
 	}
+}
+
+// dryRun stands in for the changes that a dry run does not make.
+type dryRun struct {
+	checkpoints map[bus.Key]store.Checkpoint
+	// dropped has the ids of the dropped runs that no checkpoint accounts for.
+	dropped map[string]bool
+}
+
+// isDropped reports whether an event that is still in the log belongs to a dropped run.
+func (k *Keeper) isDropped(entry store.Entry) bool {
+	if k.DryRun {
+		return k.dryRun.dropped[entry.Run] || isCutOff(k.dryRun.checkpoints[entry.Object], entry.Run, entry.Sequence)
+	}
+	_, found := k.undropped[entry.Sequence]
+	return found
 }
