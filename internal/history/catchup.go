@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
@@ -218,9 +217,7 @@ func (h *History) indexEvent(ctx context.Context, entry store.Entry) error {
 		known.Revision = entry.Revision
 		changed = true
 	}
-	// A Fleet's trial renders change nothing, and a repair brings no render of its own.
-	isRepair := strings.HasSuffix(entry.Object.Kind, store.RepairSuffix)
-	if entry.Ended() && entry.Object.Kind != fleet.Kind && !isRepair {
+	if entry.Ended() && entry.Object.Kind != fleet.Kind { // a Fleet's trial renders change nothing
 		wrote, err := h.indexObjects(ctx, entry, &known)
 		if err != nil && !store.Lost(err) { // one damaged run must not hide all later ones
 			return err

@@ -143,6 +143,9 @@ func (r *changeReader) change(ctx context.Context, row store.Row[posting]) (*Cha
 	if err != nil {
 		return nil, err
 	}
+	if isRepair(p.Owner) {
+		base = run
+	}
 	if base != nil {
 		was = base.objects[p.Object]
 	}

@@ -24,6 +24,9 @@ func (h *History) indexObjects(ctx context.Context, last store.Entry, known *hea
 	if err != nil || outcome.rendered == "" {
 		return false, err
 	}
+	if isRepair(last.Object) {
+		return h.indexRepair(ctx, last, outcome)
+	}
 	if outcome.rendered == known.Rendered && outcome.reached() == known.Reached && !outcome.wrote() {
 		return false, nil
 	}

@@ -23,6 +23,9 @@ func textsOf(q *history.Query) map[string]*string {
 
 func encodeQuery(q history.Query) url.Values {
 	values := url.Values{"limit": {strconv.Itoa(q.Limit)}, "line": {strconv.Itoa(q.Line)}, "applied": {strconv.FormatBool(q.Applied)}}
+	if q.WithRepairs {
+		values.Set("repairs", "true")
+	}
 	for name, text := range textsOf(&q) {
 		values.Set(name, *text)
 	}
@@ -46,6 +49,8 @@ func parseQuery(values url.Values) (q history.Query, err error) {
 			q.Line, err = count(text)
 		case "applied":
 			q.Applied, err = strconv.ParseBool(text)
+		case "repairs":
+			q.WithRepairs, err = strconv.ParseBool(text)
 		case "since":
 			q.Since, err = time.Parse(time.RFC3339, text)
 		case "until":
