@@ -10,6 +10,7 @@ import (
 	"github.com/fluxcd/pkg/runtime/conditions"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
@@ -22,6 +23,12 @@ const (
 	NoWorkerReason         = "NoWorker"
 	StoreUnavailableReason = "StoreUnavailable"
 )
+
+// ShowsOutage reports whether an object's status says that NATS is down.
+func ShowsOutage(object client.Object) bool {
+	withStatus, ok := object.(Object)
+	return ok && Ready(withStatus).Reason == StoreUnavailableReason
+}
 
 // WorkerGrace is how long a stage may lack a worker before a status says so. It is longer than a job's lease.
 const WorkerGrace = 15 * time.Second

@@ -182,7 +182,7 @@ func (e *Env) OnRequest() builder.Predicates {
 		return request{
 			owner:       OwnerOf(object),
 			statusWiped: applier != nil && len(applier.GetConditions()) == 0,
-			inOutage:    applier != nil && Ready(applier).Reason == StoreUnavailableReason,
+			inOutage:    ShowsOutage(object),
 			selected:    e.Options.Scope.Selects(object),
 			annotations: [4]string{
 				annotations[api.RollbackAnnotation], annotations[api.ApproveAnnotation], annotations[api.CarriedAnnotation], annotations[api.ReapplyAnnotation],

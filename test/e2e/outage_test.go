@@ -87,15 +87,24 @@ func TestAnOutageOfNATSShows(t *testing.T) {
 	own.server = own.serveBeside(t, nil, "--nats", nats.ClientURL(), "--key-file", keyFile, "--listen", "127.0.0.1:0")
 	t.Cleanup(func() { own.server = nil })
 	team := teamOfLetters(t, own)
+	team.push(files{"fleet/a.yaml": configMap("'${cluster}'", "1")})
+	team.addCluster("eu")
+	team.create(strings.Replace(fleetOf([]string{"eu"}), "./app", "./fleet", 1))
+	f := team.awaitFleet(fleet.Complete, "eu=Healthy")
+	all := []controller.Object{team.source(), team.awaitReady("app"), f}
 	metrics := team.scrapeTarget(own.server)
 	metrics.shows("sluice_nats_up 1")
 
 	nats.Shutdown()
 	metrics.shows("sluice_nats_up 0")
-	team.awaitUnknown(team.kustomization("app"), controller.StoreUnavailableReason, "NATS")
+	for _, object := range all {
+		team.awaitUnknown(object, controller.StoreUnavailableReason, "NATS")
+	}
 	own.awaitLogged(t, "NATS does not answer")
 
 	startNATS()
 	metrics.shows("sluice_nats_up 1")
-	team.awaitReady("app")
+	for _, object := range all {
+		team.await(object, func() bool { return controller.IsReady(object) })
+	}
 }

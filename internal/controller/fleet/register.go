@@ -41,8 +41,10 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env) err
 		return controller.Requests(client.ObjectKeyFromObject(f))
 	}
 	edited := predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}, predicate.LabelChangedPredicate{})
+	// The reconcile of a Fleet that shows an outage is tried until NATS is back, and then sets Ready again.
+	inOutage := predicate.NewPredicateFuncs(controller.ShowsOutage)
 	control := controller.NewBuilder(mgr, fleetv1.Kind).
-		For(&fleetv1.Fleet{}, builder.WithPredicates(edited)).
+		For(&fleetv1.Fleet{}, builder.WithPredicates(predicate.Or(edited, inOutage))).
 		Watches(&api.Kustomization{}, handler.EnqueueRequestsFromMapFunc(owningFleet)).
 		WatchesRawSource(env.WatchRuns(fleetv1.Kind, itself)).
 		WatchesMetadata(controller.MetadataOf(controller.SecretKind), handler.EnqueueRequestsFromMapFunc(fleetsOfCluster))

@@ -22,7 +22,7 @@ func Controllers(ctx context.Context, mgr manager.Manager, env *controller.Env) 
 	}
 	origins := reconciler.NewOrigins(env)
 	snapshots := kustomization.NewSnapshots(env)
-	err := errors.Join(mgr.Add(outageMonitor{env}), source.Register(ctx, mgr, env), fleet.Register(ctx, mgr, env), kustomization.Register(ctx, mgr, env, origins, snapshots))
+	err := errors.Join(addOutageMonitor(mgr, env), source.Register(ctx, mgr, env), fleet.Register(ctx, mgr, env), kustomization.Register(ctx, mgr, env, origins, snapshots))
 	if err == nil && env.Options.Scope.Helm {
 		err = helmrelease.Register(ctx, mgr, env, origins, snapshots.ForRelease)
 	}

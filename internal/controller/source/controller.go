@@ -23,6 +23,14 @@ type fetcher struct {
 	kind sourcespec.Kind
 }
 
+// IsPolled reports whether this process fetches a source at its interval.
+func IsPolled(scope controller.Scope, view sourcespec.View) bool {
+	if repository, ok := view.Object.(*sourcev1.HelmRepository); ok && isStatic(repository) {
+		return false
+	}
+	return scope.Fetches(view) && !view.Suspended && !controller.IsDeleted(view.Object)
+}
+
 func (c *fetcher) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	object := c.kind.New()
 	if err := c.env.Live.Get(ctx, request.NamespacedName, object); err != nil {

@@ -3,11 +3,13 @@ package source
 import (
 	"context"
 	"errors"
+	"slices"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 )
 
 // Register adds the controllers of all the kinds of source that the cluster has.
@@ -17,11 +19,16 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env) err
 		if kind.Name != sourcev1.HelmRepositoryKind { // only whoever fetches a HelmChart reads an index
 			errs = append(errs, (&mirror{env: env, kind: kind}).register(mgr))
 		}
-		if !env.Options.Scope.FluxSources && !kind.External {
-			errs = append(errs, (&fetcher{env: env, kind: kind}).register(ctx, mgr))
-		}
+	}
+	for _, kind := range FetchedKinds(mgr, env.Options.Scope) {
+		errs = append(errs, (&fetcher{env: env, kind: kind}).register(ctx, mgr))
 	}
 	return errors.Join(errs...)
+}
+
+// FetchedKinds returns the kinds of source that the cluster has, and that Sluice fetches.
+func FetchedKinds(mgr manager.Manager, scope controller.Scope) []sourcespec.Kind {
+	return slices.DeleteFunc(controller.ServedSourceKinds(mgr), func(kind sourcespec.Kind) bool { return scope.FluxSources || kind.External })
 }
 
 func (c *fetcher) register(ctx context.Context, mgr manager.Manager) error {
