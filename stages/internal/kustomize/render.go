@@ -118,12 +118,12 @@ func (r *Render) dryRun(err error) error {
 	}
 	if r.stage == stages.Build && err == nil {
 		r.stage = stages.Patch
-		err = r.Patch()
+		err = catchPanic(r.Patch)
 	}
 	if r.stage == stages.Patch && err == nil {
 		r.stage = stages.Namespace
-		if err := r.Transform(); err == nil {
-			_ = r.Finalize() // a later failure only ends the dry run
+		if err := catchPanic(r.Transform); err == nil {
+			_ = catchPanic(r.Finalize) // a later failure only ends the dry run
 		}
 	}
 	return r.deferredErr
