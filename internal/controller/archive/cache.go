@@ -31,12 +31,14 @@ func (c *segmentCache) get(files []filetree.File, compress func() (segment, erro
 	if c == nil {
 		return compress()
 	}
-	var listing []byte
+	listing := sha256.New()
+	var line []byte
 	for _, file := range files {
-		listing = append(binary.AppendUvarint(listing, uint64(len(file.Path))), file.Path...)
-		listing = strconv.AppendBool(append(listing, file.Digest...), file.Executable)
+		line = append(binary.AppendUvarint(line[:0], uint64(len(file.Path))), file.Path...)
+		line = strconv.AppendBool(append(line, file.Digest...), file.Executable)
+		listing.Write(line)
 	}
-	key := sha256.Sum256(listing)
+	key := [sha256.Size]byte(listing.Sum(nil))
 	c.mutex.Lock()
 	found, known := c.segments[key]
 	c.mutex.Unlock()

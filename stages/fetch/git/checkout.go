@@ -72,6 +72,9 @@ func (c *checkout) walk(ctx context.Context, in module, folder string, hash plum
 			return err
 		}
 	}
+	if len(c.entries)+len(tree.Entries) > cap(c.entries) { // append would copy a long list for each further quarter
+		c.entries = slices.Grow(c.entries, len(c.entries)+len(tree.Entries))
+	}
 	// All entries are counted before the walk descends, since they stay in memory during the descent.
 	for _, item := range tree.Entries {
 		if err := c.add(ctx, in, path.Join(folder, item.Name), item); err != nil {
@@ -109,13 +112,14 @@ func (c *checkout) add(ctx context.Context, in module, name string, item object.
 		}
 		return nil
 	}
-	blob, err := in.mirror.find(item.Hash, plumbing.BlobObject)
+	objects := &in.mirror.objects // all that each entry's Open must keep
+	blob, err := objects.find(item.Hash, plumbing.BlobObject)
 	if err != nil {
 		return err
 	}
 	c.entries = append(c.entries, snapshot.Entry{
 		Path: name, Size: blob.size, Executable: item.Mode == filemode.Executable, Version: string(item.Hash[:]),
-		Open: func() (io.ReadCloser, error) { return in.mirror.open(blob) },
+		Open: func() (io.ReadCloser, error) { return objects.open(blob) },
 	})
 	return nil
 }

@@ -71,9 +71,9 @@ func SpecPatterns(ignore *string) []gitignore.Pattern {
 	return sourceignore.ReadPatterns(strings.NewReader(*ignore), nil)
 }
 
-// partition splits entries into the files to keep and the topmost paths that are left out.
+// partition splits entries into the files to keep and the topmost paths that are left out. It overwrites entries.
 func (r IgnoreRules) partition(entries []Entry) (kept []Entry, omitted []filetree.Omission) {
-	kept = make([]Entry, 0, len(entries))
+	kept = entries[:0]
 	var dropped []Entry
 	inUse := map[string]bool{}
 	for _, file := range entries {
