@@ -24,10 +24,11 @@ type payloadCache struct {
 	*store.Payloads
 	stages.TreeCache
 	values *cache.LRUExpireCache
+	pace   *pace
 }
 
 func newPayloadCache(payloads *store.Payloads) *payloadCache {
-	return &payloadCache{payloads, stages.CacheTrees(payloads), cache.NewLRUExpireCache(cacheSize)}
+	return &payloadCache{payloads, stages.CacheTrees(payloads), cache.NewLRUExpireCache(cacheSize), newPace()}
 }
 
 func (c *payloadCache) Put(ctx context.Context, value []byte) (string, error) {
@@ -44,10 +45,11 @@ func (c *payloadCache) Get(ctx context.Context, digest string) ([]byte, error) {
 		return slices.Clone(value), nil
 	}
 	value, err := c.Payloads.Get(ctx, digest)
-	if err == nil {
-		c.add(digest, value)
+	if err != nil {
+		return nil, err
 	}
-	return value, err
+	c.add(digest, value)
+	return value, c.pace.await(ctx, len(value))
 }
 
 func (c *payloadCache) add(digest string, value []byte) {

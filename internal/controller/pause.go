@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/sluice-gitops/sluice/engine"
 )
 
 // Pause holds back the reconciles of all controllers while it is set. The zero value is not set.
@@ -34,7 +36,7 @@ func (p *Pause) current() <-chan struct{} {
 	return p.ended
 }
 
-// Pausable makes a reconciler wait until none of [Options.Pauses] is set.
+// Pausable makes a reconciler wait until none of [Options.Pauses] is set, and take turns with others at large payloads.
 func (e *Env) Pausable(reconciler reconcile.Reconciler) reconcile.Reconciler {
 	return reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 		for ended := e.anyPause(); ended != nil; ended = e.anyPause() {
@@ -44,6 +46,8 @@ func (e *Env) Pausable(reconciler reconcile.Reconciler) reconcile.Reconciler {
 				return reconcile.Result{}, nil
 			}
 		}
+		ctx, done := engine.Paced(ctx)
+		defer done()
 		return reconciler.Reconcile(ctx, request)
 	})
 }

@@ -130,10 +130,11 @@ func (s *synchronization) apply(ctx context.Context) ([]kustomizev1.ResourceRef,
 			notSent = append(notSent, object)
 			s.skipReplaced(object)
 		default:
-			send = append(send, object.DeepCopy())
+			send = append(send, object)
 		}
 	}
-	if err := normalize.UnstructuredList(send); err != nil {
+	send, err := normalized(send)
+	if err != nil {
 		return nil, err
 	}
 	changes, err := s.manager.ApplyAllStaged(ctx, send, s.applyOptions(send))
@@ -157,6 +158,20 @@ func (s *synchronization) apply(ctx context.Context) ([]kustomizev1.ResourceRef,
 		err = refusal.error // ssa's own text speaks of an immutable field
 	}
 	return kubeobj.MergeInventories(sent, notSent.Inventory()), err
+}
+
+// normalized returns copies of objects in the form that Flux applies.
+func normalized(objects kubeobj.Objects) (kubeobj.Objects, error) {
+	copies := make(kubeobj.Objects, len(objects))
+	for i, object := range objects {
+		normal := object.DeepCopy()
+		if err := normalize.UnstructuredList(kubeobj.Objects{normal}); err != nil {
+			return nil, err
+		}
+		// Each map now has room for all fields of its Go type. For a CRD, a copy takes a fifth of that memory.
+		copies[i] = normal.DeepCopy()
+	}
+	return copies, nil
 }
 
 // recordPartialWrites adds the writes of the stage that failed, which ssa leaves out of its changes.

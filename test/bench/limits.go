@@ -26,9 +26,8 @@ const (
 	indexVersions = 200
 	indexChanges  = 63
 
-	crdSets    = 12
-	crdsInASet = 10
-	crdFields  = 1500
+	// changeCap is the most that serve may have resident while a large source changes.
+	changeCap size = 512 << 20
 )
 
 // randomText returns size bytes of hexadecimal lines, which compress to about half.
@@ -55,7 +54,7 @@ func totalsAtRest(c *cluster, running controllers) (used totals, err error) {
 	return used, err
 }
 
-// noteCost calls change count times, and notes what each call has cost.
+// noteCost calls change count times, and notes what each call has cost. It fails over changeCap.
 func (b *bench) noteCost(what string, c *cluster, running controllers, count int, change func(i int) error) error {
 	before, err := totalsAtRest(c, running)
 	stopSampling := samplePeak(running[0].PID())
@@ -66,7 +65,14 @@ func (b *bench) noteCost(what string, c *cluster, running controllers, count int
 	after, afterErr := totalsAtRest(c, running)
 	b.note(what, fmt.Sprintf("%s stored and %s of CPU time each; resident %s before and %s after, with a peak of %s",
 		(after.stored-before.stored)/size(count), (after.cpu-before.cpu)/seconds(count), before.resident, after.resident, peak))
-	return errors.Join(err, afterErr)
+	return errors.Join(err, afterErr, checkPeak(peak, changeCap))
+}
+
+func checkPeak(peak, limit size) error {
+	if peak > limit {
+		return fmt.Errorf("the peak of %s is over the cap of %s", peak, limit)
+	}
+	return nil
 }
 
 // measureLargeRepository changes the one file of a large repository that a Kustomization uses.
@@ -128,60 +134,6 @@ func (b *bench) measureLargeIndex(ctx context.Context) error {
 			return errors.Join(c.request(ctx, repository), awaitNewIndex())
 		})
 	})
-}
-
-// measureManyCores syncs large Kustomizations as deploy/single would on a node with 16 cores.
-func (b *bench) measureManyCores(ctx context.Context) error {
-	start := func(ctx context.Context, c *cluster) (controllers, error) {
-		sluice := c.program(b.sluice)
-		sluice.Env = append(sluice.Env, "GOMAXPROCS=16")
-		server, err := sluice.Serve(ctx, "--data-dir", c.dataDir(), "--render-memory", "614Mi")
-		if err == nil {
-			_, err = server.AwaitLine("serving")
-		}
-		return controllers{server}, err
-	}
-	return b.withFleet(ctx, crdSets, start, func(c *cluster, running controllers) error {
-		files := map[string]string{}
-		for i := range crdSets {
-			files[overlayFile(i)] = "resources: [crds.yaml]"
-			files["overlays/"+appName(i)+"/crds.yaml"] = crds(appName(i))
-		}
-		if err := errors.Join(c.commit(files), c.request(ctx, source())); err != nil {
-			return err
-		}
-		stopSampling := samplePeak(running[0].PID())
-		took, err := c.createAll(ctx, appNames(crdSets))
-		b.note("twelve Kustomizations with 3 MB of CRDs each, with GOMAXPROCS=16", fmt.Sprintf("%s, with a peak of %s", took, stopSampling()))
-		return err
-	})
-}
-
-func crds(group string) string {
-	var text strings.Builder
-	for i := range crdsInASet {
-		fmt.Fprintf(&text, `---
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: kind%[1]ds.%[2]s.example.com}
-spec:
-  group: %[2]s.example.com
-  names: {kind: Kind%[1]d, plural: kind%[1]ds}
-  scope: Namespaced
-  versions:
-  - name: v1
-    served: true
-    storage: true
-    schema:
-      openAPIV3Schema:
-        type: object
-        properties:
-`, i, group)
-		for field := range crdFields {
-			fmt.Fprintf(&text, "          field%d:\n            type: string\n            description: %s\n", field, strings.Repeat("A few words. ", 10))
-		}
-	}
-	return text.String()
 }
 
 // measureRefusals renders each input that only a limit ends.

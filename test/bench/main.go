@@ -42,6 +42,7 @@ func parts() []part {
 		{"stored", (*bench).measureStored}, {"workers", (*bench).compareWorkers}, {"bus", (*bench).measureBus}, {"clusters", (*bench).measureClusters},
 		{soakPart, (*bench).soak},
 		{"refusals", (*bench).measureRefusals}, {"repository", (*bench).measureLargeRepository}, {"index", (*bench).measureLargeIndex}, {"cores", (*bench).measureManyCores},
+		{"charts", (*bench).measureLargeCharts},
 	}
 }
 
@@ -60,7 +61,7 @@ func run() (err error) {
 	flag.StringVar(&b.sluice, "sluice", "", "the sluice `binary`; without it, the checkout is built")
 	flag.StringVar(&b.volume, "volume", "", "a `folder` on a small file system, for the soak's store")
 	flag.IntVar(&b.commits, "commits", 2000, "the `number` of commits in the soak")
-	only := flag.String("only", "", "run only the `parts` listed, of sync, render, growth, log, stored, workers, bus, clusters, soak, refusals, repository, index and cores")
+	only := flag.String("only", "", "run only the `parts` listed, of sync, render, growth, log, stored, workers, bus, clusters, soak, refusals, repository, index, cores and charts")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

@@ -1,6 +1,7 @@
 package child_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -58,6 +59,9 @@ func act(ctx context.Context, name stages.Name, input []byte, parent child.Paren
 		}
 		runtime.KeepAlive(held)
 		return err
+	case "fill":
+		size, _ := strconv.Atoi(string(input))
+		runtime.KeepAlive(bytes.Repeat([]byte{1}, size))
 	case "recurse":
 		stages.WorkOn(ctx, "a.yaml")
 		return act(ctx, name, input, parent, job)

@@ -10,6 +10,7 @@ import (
 	"os"
 	"runtime/debug"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluice-gitops/sluice/stages"
 )
@@ -50,7 +51,9 @@ func Serve(stageFor StageFunc) error {
 	}
 	parent := Parent{rpc.NewClient(calls)}
 	server := rpc.NewServer()
-	if err := server.Register(&Jobs{stageFor: stageFor, parent: parent, content: stages.CacheTrees(parent), limits: limits}); err != nil {
+	idle := time.AfterFunc(idleAfter, debug.FreeOSMemory)
+	defer idle.Stop()
+	if err := server.Register(&Jobs{stageFor: stageFor, parent: parent, content: stages.CacheTrees(parent), limits: limits, idle: idle}); err != nil {
 		return err
 	}
 	server.ServeConn(jobs)
@@ -63,7 +66,12 @@ type Jobs struct {
 	parent   Parent
 	content  stages.Content
 	limits   io.Writer
+	// idle gives back the memory of the last job, which the runtime would keep for minutes.
+	idle *time.Timer
 }
+
+// idleAfter is how long a child keeps its free memory for the next job.
+const idleAfter = 500 * time.Millisecond
 
 // maxFileName keeps a child's last message within a socket's buffer.
 const maxFileName = 1024
@@ -76,6 +84,8 @@ func (j *Jobs) exit(passed limit, file string) {
 
 // Run does one job. Its context never ends, since the parent kills the process instead.
 func (j *Jobs) Run(request Request, response *Response) error {
+	j.idle.Stop()
+	defer j.idle.Reset(idleAfter)
 	var file atomic.Pointer[string]
 	file.Store(new(""))
 	ctx := stages.WithProgress(context.Background(), func(name string) { file.Store(&name) })

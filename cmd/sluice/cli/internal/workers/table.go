@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 
@@ -121,10 +122,12 @@ func lookupWorker(e env) engine.Worker {
 
 func applyWorker(e env) engine.Worker {
 	cluster := e.cluster
+	memoryLimit, _ := memlimit.FromCgroup() // 0 if there is none
+	queue := newApplyQueue(int64(memoryLimit))
 	return engine.Worker{
 		Stage: stages.ByKind{
-			Kustomization: cluster.Agents.Relay(stages.Apply, limitApplies(cluster.applyStage())),
-			HelmRelease:   &release.Stage{Targets: cluster.Targets, Namespace: cluster.Namespace, FluxSources: cluster.FluxSources},
+			Kustomization: cluster.Agents.Relay(stages.Apply, queue.limit(cluster.applyStage())),
+			HelmRelease:   queue.limit(&release.Stage{Targets: cluster.Targets, Namespace: cluster.Namespace, FluxSources: cluster.FluxSources}),
 		},
 		Concurrency: applyConcurrency,
 		Aside:       engine.Aside{Kind: helmv2.HelmReleaseKind, After: applyAsideAfter, Limit: maxAside},

@@ -1,0 +1,13 @@
+package cli
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestALargeHeapMayGrowByLess(t *testing.T) {
+	for live, want := range map[uint64]int{0: 100, 64 << 20: 100, 80 << 20: 80, 128 << 20: 50, 4 << 30: 50} {
+		require.Equal(t, want, gogcFor(live), live)
+	}
+}
