@@ -8,9 +8,11 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
 )
 
@@ -183,6 +185,36 @@ func TestAMoveIntoABrokenChartLosesNothing(t *testing.T) {
 
 	team.push(files{"apps/app.yaml": releaseWith("app", "x")})
 	wantOwner("", "app")
+}
+
+func TestAnObjectThatWasAddedFirstToAStuckReleaseStays(t *testing.T) {
+	for way, stuck := range map[string]string{"suspended": releaseWith("app", "x", "suspend: true"), "failing": releaseWith("app", "x, broken")} {
+		t.Run(way, func(t *testing.T) {
+			team := newOwners(t, files{"raw/x.yaml": configMap("x", "1"), "raw/z.yaml": configMap("z", "1"), "apps/app.yaml": releaseWith("app", "")})
+			app := team.awaitRelease("app", 1)
+			wantOwner := team.follows(team.configMap("x"))
+			team.push(files{"apps/app.yaml": releaseWith("app", "", "suspend: true")})
+			team.awaitReady("apps")
+			team.push(files{"README.md": "a commit that changes no object"})
+			team.awaitReady("apps")
+			team.awaitReady("raw")
+			team.push(nil, "raw/z.yaml")
+			must(t, team.AwaitGone(t.Context(), team.configMap("z"))) // the release has no new inputs
+
+			team.push(files{"apps/app.yaml": stuck})
+			team.awaitReady("apps")
+			team.await(app, func() bool { return app.Spec.Suspend || controller.Ready(app).Status == metav1.ConditionFalse })
+			team.push(files{"README.md": "another"})
+			team.awaitReady("apps")
+			raw := team.awaitReady("raw")
+			team.push(nil, "raw/x.yaml")
+			team.await(raw, func() bool { return isTrue(raw.Status.Conditions, api.DeletionsHeldCondition) })
+			require.Contains(t, condition(raw.Status.Conditions, api.DeletionsHeldCondition).Message, "mend or resume the new owner")
+
+			team.push(files{"apps/app.yaml": releaseWith("app", "x")})
+			wantOwner("", "app")
+		})
+	}
 }
 
 func TestAMoveIntoARolledBackReleaseLosesNothing(t *testing.T) {

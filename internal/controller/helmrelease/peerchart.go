@@ -38,17 +38,24 @@ func UnpackagedEdits(ctx context.Context, env *controller.Env, chart *sourcev1.H
 	if err != nil || view.GetArtifact() == nil {
 		return nil, client.IgnoreNotFound(err)
 	}
+	packaged, err := treeOf(ctx, env, view)
+	if err != nil {
+		return nil, err
+	}
+	return editsSince(ctx, env, chart, packaged)
+}
+
+// editsSince returns the files of a chart's source that differ from a package of that chart.
+func editsSince(ctx context.Context, env *controller.Env, chart *sourcev1.HelmChart, packaged filetree.Tree) ([]filetree.Change, error) {
 	from, err := source.Get(ctx, env, controller.NewRef(chart.Spec.SourceRef.Kind, chart.Namespace, chart.Spec.SourceRef.Name))
 	if err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
-	content := env.Engine.NewPayloads().Content
-	files, filesErr := treeOf(ctx, env, content, from)
-	packaged, packagedErr := treeOf(ctx, env, content, view)
-	if err := errors.Join(filesErr, packagedErr); err != nil {
+	files, err := treeOf(ctx, env, from)
+	if err != nil {
 		return nil, err
 	}
-	edits, err := chartdir.Edits(ctx, content, chart.Spec, files, packaged)
+	edits, err := chartdir.Edits(ctx, env.Engine.NewPayloads().Content, chart.Spec, files, packaged)
 	if _, invalid := errors.AsType[*chartdir.IgnoreError](err); invalid {
 		return nil, nil // the HelmChart fails, and its release shows that
 	}
@@ -56,11 +63,11 @@ func UnpackagedEdits(ctx context.Context, env *controller.Env, chart *sourcev1.H
 }
 
 // treeOf returns the files that a source offers. They are none if the store lacks them.
-func treeOf(ctx context.Context, env *controller.Env, content stages.Content, view sourcespec.View) (filetree.Tree, error) {
+func treeOf(ctx context.Context, env *controller.Env, view sourcespec.View) (filetree.Tree, error) {
 	var tree filetree.Tree
 	artifact, _, err := source.Artifact(ctx, env, view)
 	if err == nil {
-		tree, err = stages.GetTree(ctx, content, artifact.Tree)
+		tree, err = stages.GetTree(ctx, env.Engine.NewPayloads().Content, artifact.Tree)
 	}
 	if _, notReady := errors.AsType[*decision.NotReadyError](err); notReady || store.Lost(err) {
 		return filetree.Tree{}, nil

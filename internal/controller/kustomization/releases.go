@@ -67,6 +67,12 @@ func (s *snapshot) UnpackagedEdits(chart *sourcev1.HelmChart) []filetree.Change 
 	return edits
 }
 
+func (s *snapshot) Unrendered(release *api.HelmRelease) prune.Unrendered {
+	unrendered, err := helmrelease.Unrendered(s.ctx, s.env, release)
+	s.fail(err)
+	return unrendered
+}
+
 func (s *snapshot) Changes(k *api.Kustomization) prune.Changes {
 	changes, err := s.changesOf(s.ctx, k)
 	s.fail(err)

@@ -75,6 +75,7 @@ func (h *releaseHistory) followRoot() {
 	for _, release := range h.charts {
 		if values := h.revisionNamed(applied)[release.Name]; !hasSameValues(values, release.run.values) {
 			release.run.values = values
+			release.unrendered.Changed = true
 			release.Generation++
 			release.progress = prune.Rendering
 		}
@@ -113,6 +114,7 @@ func (h *releaseHistory) stepRelease(release *chart) bool {
 	case isBehind:
 		release.run = chartRun{values: release.run.values, generation: release.Generation, started: h.now, atGate: true}
 		release.render = upgradeTo("", strings.Join(release.run.values.objects, " ")).Render
+		release.unrendered.Changed = false
 		h.markRelease(release, prune.Settled, metav1.ConditionUnknown, meta.ProgressingReason)
 	case release.run.atGate || release.run.inSync:
 		h.upgrade(release)
@@ -211,6 +213,20 @@ func (h *releaseHistory) setSuspended(name string, suspended bool) {
 	}
 }
 
+// moveInTwoCommits gives a release an object, and takes it from its old owner only when all have settled.
+func (h *releaseHistory) moveInTwoCommits() {
+	object := pick(h.dice, h.wanted(h.head()))
+	to := pick(h.dice, h.charts).Name
+	if slices.Contains(h.head()[to].objects, object) {
+		return
+	}
+	h.tell("commit a copy of %s in %s, settle, and commit the rest of the move", object, to)
+	h.commit(func(r revision) { r.add(to, object) })
+	h.settleAll()
+	h.now = h.now.Add(time.Minute)
+	h.commit(func(r revision) { r.move(object, to) })
+}
+
 func (h *releaseHistory) event() {
 	name := pick(h.dice, h.folders())
 	h.now = h.now.Add(time.Second)
@@ -222,7 +238,9 @@ func (h *releaseHistory) event() {
 	case choice == 9:
 		h.tell("ten minutes pass")
 		h.now = h.now.Add(10 * time.Minute)
-	case choice < 14:
+	case choice == 10:
+		h.moveInTwoCommits()
+	case choice < 15:
 		h.tell("settle")
 		h.settleAll()
 	case h.stepAny(name):

@@ -74,14 +74,10 @@ func TestAPruneWithReleasesAround(t *testing.T) {
 		"is undecided if the commit breaks a release": {
 			prepare: func(c *cluster, q *chart) { q.mark(prune.Stuck, metav1.ConditionFalse, c.now) }, state: api.DeletionUndecided,
 		},
-		"ignores a release that was broken before": {
-			prepare: func(c *cluster, q *chart) { q.mark(prune.Stuck, metav1.ConditionFalse, c.now.Add(-time.Hour)) },
-		},
 		"is undecided if a changed release is rolled back": {state: api.DeletionUndecided, prepare: func(c *cluster, q *chart) {
 			q.Status.Rollback = &api.Rollback{}
 			c.changes = map[string]prune.Changes{"root": {Written: []string{"HelmRelease/ns/hr.q"}, Revision: "1"}}
 		}},
-		"ignores an unchanged release that is rolled back": {prepare: func(_ *cluster, q *chart) { q.Status.Rollback = &api.Rollback{} }},
 		"is undecided if a changed release lacks a dependency": {state: api.DeletionUndecided, prepare: func(c *cluster, q *chart) {
 			rendering(c, q)
 			q.Spec.DependsOn = dependsOn("", "absent")
@@ -121,16 +117,18 @@ func TestAPruneWithAChartInTheSameSource(t *testing.T) {
 	}
 	for name, test := range map[string]struct {
 		// writes is a file of the chart that the commit writes.
-		writes     string
-		unpackaged []filetree.Change
-		suspended  bool
-		waits      bool
+		writes         string
+		unpackaged     []filetree.Change
+		suspended      bool
+		inItsNamespace bool
+		waits          bool
 	}{
 		"the commit edits the chart, with a new version":      {writes: "other"},
 		"the commit edits the chart, with no new version":     {writes: "other", unpackaged: added("other"), waits: true},
 		"the commit edits the chart of a suspended release":   {writes: "other", suspended: true, waits: true},
 		"the commit leaves a suspended release's chart alone": {suspended: true},
 		"an earlier edit names the object":                    {unpackaged: edited("a4"), waits: true},
+		"an earlier edit may concern its namespace":           {unpackaged: edited("other"), inItsNamespace: true, waits: true},
 		"an earlier edit names another object":                {unpackaged: edited("other")},
 		"an earlier commit added a template of that kind":     {unpackaged: added("other"), waits: true},
 		"an earlier commit added a template of another kind":  {unpackaged: added("pvc9")},
@@ -139,6 +137,9 @@ func TestAPruneWithAChartInTheSameSource(t *testing.T) {
 			c, _, q := withReleases(t)
 			q.Spec.Chart = &helmv2.HelmChartTemplate{Spec: helmv2.HelmChartTemplateSpec{Chart: "./chart"}}
 			q.Spec.Suspend = test.suspended
+			if !test.inItsNamespace {
+				q.Spec.TargetNamespace = "other"
+			}
 			q.unpackaged = test.unpackaged
 			c.commit(func(r revision) {
 				r.remove("a4")

@@ -75,7 +75,7 @@ func (p planner) surveyReleases(state *peerState, previous RunStart, change sour
 			continue
 		}
 		if p.isOwnRelease(name) { // its next chart may have the object again
-			p.awaitPackage(state, p.chartInSource(release), change)
+			p.awaitPackage(state, release, p.chartInSource(release), change)
 			continue
 		}
 		if inventory := release.Status.Inventory; inventory != nil {
@@ -209,11 +209,12 @@ func (p planner) awaitIfConcerned(state *peerState, release *api.HelmRelease, ch
 	if chart != nil && change.editsChart(release, chart) {
 		changed = true
 	}
+	changed = changed || p.mayHaveGainedEarlier(state, release, chart, change)
 	concerned := p.concerns(state, release, changed, chart != nil)
 	if concerned {
 		p.awaitRelease(state, releaseName(release), p.releaseProgress(state, release, changed))
 	}
-	if chart != nil && p.stays(state, release) && p.awaitPackage(state, chart, change) {
+	if chart != nil && p.stays(state, release) && p.awaitPackage(state, release, chart, change) {
 		p.awaitRelease(state, releaseName(release), Stuck)
 	}
 	return concerned
@@ -230,11 +231,15 @@ func (p planner) concerns(state *peerState, release *api.HelmRelease, changed, c
 		return false
 	}
 	// A parent that has run again since no longer tells what it changed, but the release's status does.
-	parentName, _ := kubeobj.ParentOf(release)
-	parent := state.all[parentName]
-	inProgress := parent != nil && p.sharesUpstream(parent) && !isReady(release.Generation, release.Status.Conditions)
+	inProgress := p.hasParentInSource(state, release) && !isReady(release.Generation, release.Status.Conditions)
 	mayChange := inProgress || chartMayChange
 	return mayChange && p.stays(state, release)
+}
+
+func (p planner) hasParentInSource(state *peerState, release *api.HelmRelease) bool {
+	name, _ := kubeobj.ParentOf(release)
+	parent := state.all[name]
+	return parent != nil && p.sharesUpstream(parent)
 }
 
 // stays is false for a HelmRelease that its parent no longer renders, or that goes with its parent.

@@ -41,6 +41,8 @@ type Snapshot interface {
 	HelmChart(release *api.HelmRelease) *sourcev1.HelmChart
 	// UnpackagedEdits returns the files of a chart's source that are not in its artifact as they are now.
 	UnpackagedEdits(chart *sourcev1.HelmChart) []filetree.Change
+	// Unrendered compares a release's present inputs with those of its newest complete render.
+	Unrendered(release *api.HelmRelease) Unrendered
 	// Changes says what k does to the cluster.
 	Changes(k *api.Kustomization) Changes
 	// WrittenSince names, as [Changes] does, the objects that k has created or changed since a [RunStart.Sequence].
@@ -89,6 +91,14 @@ type PeerRun struct {
 	Failed      bool
 	PassedGate  bool
 	PassedApply bool
+}
+
+// Unrendered is what a HelmRelease has been given since its newest complete render.
+type Unrendered struct {
+	// Changed is also true if that render is unknown.
+	Changed bool
+	// ChartEdits has the changed files of a chart that is a folder of its source.
+	ChartEdits []filetree.Change
 }
 
 // Changes names objects as Kind/namespace/name.

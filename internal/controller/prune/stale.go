@@ -50,7 +50,7 @@ func listAwaited(awaited []string) string {
 	names := slices.Clone(awaited)
 	for i, name := range names {
 		if IsChart(name) {
-			names[i] += " (edited, but not packaged with a new version)"
+			names[i] += " (edited, but not packaged with a new version: give the chart one)"
 		}
 	}
 	return strings.Join(names, ", ")

@@ -26,8 +26,12 @@ func MarkHeld(ctx context.Context, self controller.Applier, run *controller.Run,
 		state.Delete(api.DeletionsHeldCondition)
 		return
 	}
-	message := fmt.Sprintf("%s held%s. %s. To go ahead: sluice approve %s --code %s",
-		phrase.Count(deletions.CountHeld(), "deletion is", "deletions are"), effect, describeHeld(ctx, run, held), self.Ref.Argument(), deletions.Approval)
+	advice := "To go ahead"
+	if len(deletions.In(api.DeletionUndecided)) > 0 {
+		advice = "To finish a move, mend or resume the new owner. To delete instead"
+	}
+	message := fmt.Sprintf("%s held%s. %s. %s: sluice approve %s --code %s",
+		phrase.Count(deletions.CountHeld(), "deletion is", "deletions are"), effect, describeHeld(ctx, run, held), advice, self.Ref.Argument(), deletions.Approval)
 	state.Set(api.DeletionsHeldCondition, metav1.ConditionTrue, string(held[0].State), message)
 }
 
