@@ -188,6 +188,9 @@ func outcome(head store.Entry, result stages.Result, cause error) store.Event {
 		if failure, ok := errors.AsType[*stages.Failure](cause); ok {
 			event.Reason = failure.Reason
 		}
+		if errors.Is(cause, bus.ErrFull) {
+			event.Reason = stages.StoreFullReason
+		}
 	}
 	return event
 }

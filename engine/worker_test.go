@@ -83,6 +83,12 @@ func TestAFailureEndsTheRunAtOnce(t *testing.T) {
 	require.Contains(t, last.Payloads, "trail")
 }
 
+func TestAFullStoreIsNotBlamedOnTheStage(t *testing.T) {
+	r := newRig(t)
+	r.work(worker("a", func(context.Context, *stages.Job) error { return stages.Fail("BuildFailed", bus.ErrFull) }))
+	require.Equal(t, stages.StoreFullReason, r.await(r.start("app", "a"), store.End).Reason)
+}
+
 func TestAPanicFailsOneRun(t *testing.T) {
 	r := newRig(t)
 	r.work(worker("a", func(_ context.Context, job *stages.Job) error {

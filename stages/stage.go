@@ -67,5 +67,8 @@ func (f *Failure) Unwrap() error { return f.Err }
 // LimitReason is the [Failure] reason of a render that has passed a limit of memory or time. Only new inputs try it again.
 const LimitReason = "RenderLimitExceeded"
 
+// StoreFullReason is the reason of a run that the store had no room for. Such a run is soon tried again.
+const StoreFullReason = "StoreFull"
+
 // ErrSuperseded ends a run that a newer run replaces. It is not a failure.
 var ErrSuperseded = errors.New("superseded")

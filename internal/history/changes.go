@@ -199,6 +199,9 @@ func (r *changeReader) carryOver(ctx context.Context, row store.Row[posting]) (p
 		return p, nil, err
 	}
 	run, err := r.firstWith(ctx, p, p.inCluster(), cmp.Or(next.Value.Run, math.MaxUint64))
+	if run != nil && startOf(run.last) < p.Run {
+		return p, nil, nil // an earlier row stands for that run
+	}
 	p.Version = p.inCluster()
 	p.Base = version{}
 	p.Applied = true

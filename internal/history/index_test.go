@@ -127,6 +127,17 @@ func TestRetention(t *testing.T) {
 	})
 }
 
+func TestAnObjectIsPresentOnceInARunThatWasKeptAlone(t *testing.T) {
+	w := newWorld(t)
+	w.run(app, configMaps("a=1"))
+	dropped := w.record(plan{owner: owner(app), files: configMaps("a=2"), stopsAt: "gate"})
+	require.NoError(t, w.CatchUp(t.Context()))
+	for _, entry := range dropped {
+		require.NoError(t, w.bus.DropEvent(t.Context(), entry.Sequence))
+	}
+	require.Equal(t, []string{"1 create a"}, w.changes(history.Query{}))
+}
+
 func TestAReplacedLogIsNoticed(t *testing.T) {
 	for name, runs := range map[string]int{"that is empty": 0, "that is shorter": 1, "that has grown past the index": 4} {
 		t.Run(name, func(t *testing.T) {

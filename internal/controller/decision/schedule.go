@@ -12,6 +12,9 @@ import (
 // ShortestInterval keeps a tiny interval from becoming a tight loop.
 const ShortestInterval = time.Second
 
+// fullStoreRetry is about as long as retention takes to make room.
+const fullStoreRetry = 20 * time.Second
+
 // Schedule says how long after its end a run is repeated. 0 stands for never.
 type Schedule struct {
 	Interval      time.Duration
@@ -26,6 +29,9 @@ func (s Schedule) Next(last store.Event, now time.Time) Followup {
 	case store.Failed:
 		if !IsRetried(last) {
 			return Followup{}
+		}
+		if last.Reason == stages.StoreFullReason {
+			return After(Retry, last.Time, Sooner(s.RetryInterval, fullStoreRetry), now)
 		}
 		return After(Retry, last.Time, s.RetryInterval, now)
 	}

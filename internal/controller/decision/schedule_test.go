@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -33,4 +34,10 @@ func TestSchedule(t *testing.T) {
 			require.Equal(t, decision.Followup{Trigger: test.trigger, After: test.wait}, schedule.Next(last, now))
 		})
 	}
+}
+
+func TestARunThatFoundTheStoreFullIsSoonRetried(t *testing.T) {
+	now := time.Now()
+	last := store.Event{Next: store.End, Outcome: store.Failed, Reason: stages.StoreFullReason, Time: now}
+	require.Equal(t, decision.Followup{After: 20 * time.Second}, decision.Schedule{RetryInterval: time.Hour}.Next(last, now))
 }

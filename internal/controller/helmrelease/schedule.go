@@ -6,6 +6,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -34,6 +35,8 @@ func nextRun(release *helmv2.HelmRelease, last result, now time.Time) decision.F
 		next = last.released.Next
 	}
 	switch retry := release.GetActiveRetry(false); {
+	case last.event.Reason == stages.StoreFullReason:
+		return decision.Schedule{}.Next(last.event, now)
 	case next == helmspec.NextNever, !decision.IsRetried(last.event):
 		return decision.Followup{}
 	case next == helmspec.NextRender && last.retries == 0:

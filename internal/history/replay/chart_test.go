@@ -1,6 +1,7 @@
 package replay_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -36,7 +37,9 @@ func TestChartWithRandomnessReplaysAndSaysSo(t *testing.T) {
 	recorder, run := recordChart(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {size: {{ .Values.size }},
   token: {{ randAlpha 20 }}, made: "{{ now }}", known: "{{ lookup "v1" "Secret" "a" "b" | empty }}"}}`)
 	require.Equal(t, store.Succeeded, run.Last().Outcome, run.Last().Message)
-	for _, recorded := range []store.Run{run, reuse(t, recorder, run)} {
+	repair := slices.Clone(run)
+	repair[0].Object.Kind += store.RepairSuffix
+	for _, recorded := range []store.Run{run, reuse(t, recorder, run), reuse(t, recorder, repair)} {
 		result := replayed(t, replay.New(recorder.Content, rendertest.Pure()), recorded)
 		require.Equal(t, replay.Same, result.Verdict, "%+v", result)
 		require.Len(t, result.Stages, 3)

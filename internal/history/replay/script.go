@@ -65,7 +65,7 @@ func (r *Replayer) scriptOf(run store.Run) script {
 		var plugins []string
 		s.reused, plugins = beforePlugins(first.Payloads)
 		s.notReplayed = append(plugins, s.notReplayed...)
-		s.steps = r.wholeRender(first.Object, inputsOf(first.Payloads))
+		s.steps = r.wholeRender(s.object, inputsOf(first.Payloads))
 		for i := range s.steps {
 			s.steps[i].writer = first.Writer
 		}
@@ -104,10 +104,10 @@ func (r *Replayer) wholeRender(object bus.Key, inputs map[string]string) (steps 
 }
 
 // isRepeatable reports whether a stage's inputs decided its outcome. A failure with no reason came
-// from the store or the worker. A limit of memory or time depends on the machine.
+// from the store or the worker, as one of a full store did. A limit of memory or time depends on the machine.
 func isRepeatable(entry store.Entry) bool {
 	if entry.Outcome == store.Failed {
-		return entry.Reason != "" && entry.Reason != stages.LimitReason
+		return !slices.Contains([]string{"", stages.StoreFullReason, stages.LimitReason}, entry.Reason)
 	}
 	return entry.Outcome == store.Succeeded
 }
