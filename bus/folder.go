@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -114,5 +115,9 @@ func host(ctx context.Context, dir string, lock *flock.Flock, syncInterval time.
 	}
 	bus.closers = append(bus.closers, func() { _ = os.Remove(endpoint) })
 	url := fmt.Appendf(nil, "nats://%s@%s", secret, embedded.Addr())
-	return bus.closeOnError(renameio.WriteFile(endpoint, url, 0o600))
+	err = renameio.WriteFile(endpoint, url, 0o600)
+	if errors.Is(err, syscall.ENOSPC) {
+		err = fmt.Errorf("data folder %s: its volume is full, and its reserves are used up: free 16 MiB on the volume", dir)
+	}
+	return bus.closeOnError(err)
 }

@@ -24,6 +24,8 @@ type Usage struct {
 	Limit int64
 	// Spare is the part of Limit that a bound should leave alone, since the same volume also holds the unused parts of blocks.
 	Spare int64
+	// VolumeIsNearlyFull is set if a data folder's volume has too little free space to take a reserve.
+	VolumeIsNearlyFull bool
 }
 
 // Usage measures the store. An external server does not tell its own limit, so if the account has
@@ -68,6 +70,7 @@ func (b *Bus) addVolume(usage Usage) (Usage, error) {
 	measured, err := b.volume.measure()
 	usage.Limit = max(usage.Used+measured.room(), 1) // 0 would mean no limit
 	usage.Spare = usage.Limit / 4
+	usage.VolumeIsNearlyFull = !measured.canSpareReserve()
 	return usage, err
 }
 

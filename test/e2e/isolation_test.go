@@ -47,9 +47,9 @@ func TestARenderEndsAtItsLimitsAndStopsNoOther(t *testing.T) {
 	greedy.create(helmRelease("time", "timeout: 5s", "values: {word: time}"))
 	greedy.create(helmRelease("memory", "values: {word: memory}"))
 	greedy.create(helmRelease("subcharts", "timeout: 5s", "values: {sub: {enabled: true}}"))
-	greedy.awaitReleaseFailure("subcharts", stages.LimitReason, "Chart.yaml: lookup")
+	greedy.awaitReleaseFailure("subcharts", stages.LimitReason, "Chart.yaml: the chart")
 	greedy.awaitNotReady("keys", stages.LimitReason, "5s of CPU time")
-	greedy.awaitReleaseFailure("time", stages.LimitReason, "templates/greedy.yaml: lookup did not end within its 5s of CPU time")
+	greedy.awaitReleaseFailure("time", stages.LimitReason, "templates/greedy.yaml: the chart did not end within its 5s of CPU time")
 	failed := greedy.awaitReleaseFailure("memory", stages.LimitReason, "MiB of memory")
 	require.True(t, isTrue(failed.Status.Conditions, meta.StalledCondition))
 

@@ -78,7 +78,11 @@ func (o *trimOptions) trim(ctx context.Context, command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	keeper := &retention.Keeper{Engine: runs, Policy: o.kept.policy(), DryRun: o.dryRun}
+	targets, err := retention.RollbackTargets(ctx, runs)
+	if err != nil {
+		return err
+	}
+	keeper := &retention.Keeper{Engine: runs, Policy: o.kept.policy(), Keep: targets, DryRun: o.dryRun}
 	reclaimed, err := o.reclaim(ctx, keeper)
 	out := command.OutOrStdout()
 	for _, dropped := range reclaimed.Trimmed {

@@ -77,6 +77,8 @@ func (b Bound) describe(s size, staysOver bool, refusal error) (reason, message 
 	switch {
 	case refusal != nil:
 		return FullReason, refusal.Error()
+	case !s.isNearlyFull() && s.VolumeIsNearlyFull:
+		return NearlyFullReason, "the data folder's volume is nearly full, though " + holds + ": free some space on the volume"
 	case !s.isNearlyFull():
 		return "", ""
 	case b.Stop && s.isOver():
@@ -85,6 +87,8 @@ func (b Bound) describe(s size, staysOver bool, refusal error) (reason, message 
 		return NearlyFullReason, holds + ": at the bound, no run starts and no drift is repaired"
 	case staysOver:
 		return OverBoundReason, holds + ", and retention cannot drop enough: raise --keep-bytes, or give the store more room"
+	case s.isOver():
+		return NearlyFullReason, holds + ", so past events are being packed, and then the oldest runs may be dropped"
 	}
 	return NearlyFullReason, holds + ": at the bound, the oldest runs are dropped"
 }

@@ -91,8 +91,8 @@ func (k *Keeper) keepWithinBound(ctx context.Context, trimEvery time.Duration, l
 	k.alerts.staysOver.Store(after.isOver())
 	_, err = k.measure(ctx, logger)
 	if !k.Bound.Stop && reclaimed.Runs() > 0 {
-		k.alert(logger, HistoryDroppedReason, "the store reached its bound of %s, so the oldest %d runs were dropped: it went from %s to %s",
-			mebibytes(before.bound), reclaimed.Runs(), mebibytes(before.Used), mebibytes(after.Used))
+		k.alert(logger, HistoryDroppedReason, "the store reached its bound of %s, so the oldest %d runs were dropped: with the runs since, it holds %s",
+			mebibytes(before.bound), reclaimed.Runs(), mebibytes(after.Used))
 	}
 	return cmp.Or(reclaimErr, err)
 }

@@ -84,7 +84,7 @@ func (k *Keeper) pinUnlessGone(ctx context.Context, c *chain) ([]string, error) 
 	}
 	pinned.lastQuiet(c.runs, checkpoint.Sequence)
 	needed, _ := k.pinNeeded(ctx, nil, c.object, checkpoint, pinned) // as for the checkpoint
-	ids := slices.Clone(needed)
+	ids := slices.Concat(needed, k.Keep[c.object])
 	for r := range pinned {
 		ids = append(ids, r.id)
 	}

@@ -51,7 +51,8 @@ func (k *Keeper) pinNeeded(ctx context.Context, runs []*run, object bus.Key, che
 		}
 	}
 	for _, r := range runs {
-		if !r.quiet && slices.Contains(ids, r.id) {
+		isNeeded := slices.Contains(ids, r.id) || slices.Contains(k.Keep[object], r.id)
+		if isNeeded && !r.quiet {
 			pinned[r] = true
 		}
 	}

@@ -45,6 +45,8 @@ type Keeper struct {
 	// Needed returns the ids of the runs that a rollback or a rollout of an object relies on. If it is nil, the
 	// runs that an earlier keeper has kept for that reason stay.
 	Needed func(ctx context.Context, object bus.Key) ([]string, error)
+	// Keep has the ids of further runs to keep, as from [RollbackTargets].
+	Keep map[bus.Key][]string
 	// Bound is for [Keeper.Run], which passes its warnings to Alert, if that is set.
 	Bound Bound
 	Alert func(reason, message string)

@@ -84,6 +84,16 @@ func TestAVolumeThatAnotherProgramFillsCostsOnlyHistory(t *testing.T) {
 	require.InDelta(t, bound, retention.Bound{}.Of(r.usage()), volumeSize/16)
 }
 
+func TestAFullVolumeIsReportedFarBelowTheBound(t *testing.T) {
+	r, _ := volumeRig(t)
+	_, err := r.keeper(retention.Policy{}).Shrink(t.Context(), time.Now(), 0)
+	require.NoError(t, err)
+	r.fillVolume(volumeSize / 8)
+	alerts, stop := r.serve(r.keeper(retention.Policy{}))
+	defer stop()
+	awaitAlert(t, alerts, retention.NearlyFullReason)
+}
+
 func TestTrimWorksOnAVolumeWithNoByteLeft(t *testing.T) {
 	r, ids := volumeRig(t)
 	for _, target := range []int64{volumeSize / 8, volumeSize / 32} {

@@ -99,6 +99,9 @@ func (p *Pool) explainLimit(ctx context.Context, stage stages.Name, job *stages.
 	if !ok {
 		return err
 	}
+	if stage == stages.Lookup {
+		stage = "the chart" // lookup is the first to run the templates, whether or not they look anything up
+	}
 	switch passed.Limit {
 	case memoryLimit:
 		err = fmt.Errorf("%s needs more than the %d MiB of memory that one render may use: make the input smaller, or raise --render-memory",
