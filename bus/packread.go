@@ -25,8 +25,10 @@ const (
 	packSubject = subjectRoot + ".pack."
 	// listLifetime is how long a reader relies on its list of packs. An event's own message outlives the start of its pack by longer.
 	listLifetime = time.Second
-	// openPacks is how many packs a reader keeps in memory. Each may take some 30 MB.
+	// openPacks is how many packs a reader keeps in memory. Each may take some 45 MB.
 	openPacks = 2
+	// openFor is how long after the last read it keeps them.
+	openFor = 3 * time.Second
 )
 
 var errPackGone = errors.New("a pack has been replaced")
@@ -54,7 +56,9 @@ type packCache struct {
 	entries  []*packEntry
 	listedAt time.Time
 	// opened has the most recently opened packs, the newest first.
-	opened   []*openedPack
+	opened []*openedPack
+	// idle empties opened.
+	idle     *time.Timer
 	subjects subjectTable
 }
 
@@ -118,6 +122,7 @@ func (c *packCache) find(entry *packEntry) *openedPack {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if i := slices.IndexFunc(c.opened, func(opened *openedPack) bool { return opened.entry == entry }); i >= 0 {
+		c.keepOpen()
 		return c.opened[i]
 	}
 	return nil
@@ -128,6 +133,20 @@ func (c *packCache) add(opened *openedPack) {
 	defer c.mutex.Unlock()
 	opened.entry.contents.Store(c.subjects.contentsOf(opened.Subjects, opened.Counts))
 	c.opened = append([]*openedPack{opened}, c.opened[:min(len(c.opened), openPacks-1)]...)
+	c.keepOpen()
+}
+
+// keepOpen restarts the time for which the opened packs stay. The lock is held.
+func (c *packCache) keepOpen() {
+	if c.idle != nil {
+		c.idle.Reset(openFor)
+		return
+	}
+	c.idle = time.AfterFunc(openFor, func() {
+		c.mutex.Lock()
+		defer c.mutex.Unlock()
+		c.opened = nil
+	})
 }
 
 func (b *Bus) openPack(ctx context.Context, entry *packEntry) (*openedPack, error) {

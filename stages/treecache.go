@@ -13,8 +13,10 @@ import (
 const (
 	treeCacheSize = 8
 	treeCacheTTL  = 5 * time.Second
-	// cachedParts covers about 120,000 files, in 25 MiB. Parts outlast their tree, since the next commit has nearly all of them.
+	// cachedParts covers about 120,000 files, in 45 MiB. Parts outlast their tree, since the next commit has nearly all of them.
 	cachedParts = 1024
+	// The parts of a tree with fewer files are quick to read, and its commits would only fill the cache with outdated ones.
+	largeTree = 5000
 )
 
 // TreeCache is a [Content] that lets [GetTree] decode a source's list of files once for many runs.
@@ -38,6 +40,7 @@ func (c TreeCache) tree(ctx context.Context, digest string) (filetree.Tree, erro
 	if tree, found := cached.(filetree.Tree); found {
 		return tree, nil
 	}
+	read := map[string]storedTree{}
 	tree, err := joinTree(digest, func(part string) (storedTree, error) {
 		cached, _ := c.parts.Get(part)
 		if stored, found := cached.(storedTree); found && part != digest {
@@ -45,10 +48,15 @@ func (c TreeCache) tree(ctx context.Context, digest string) (filetree.Tree, erro
 		}
 		stored, err := getStoredTree(ctx, c.Content, part)
 		if err == nil && part != digest {
-			c.parts.Add(part, stored)
+			read[part] = stored
 		}
 		return stored, err
 	})
+	if len(tree.Files) >= largeTree {
+		for part, stored := range read {
+			c.parts.Add(part, stored)
+		}
+	}
 	if err == nil {
 		c.decoded.Add(digest, tree)
 		time.AfterFunc(treeCacheTTL, func() { c.decoded.Remove(digest) })

@@ -30,7 +30,7 @@ func (m mapContent) Get(_ context.Context, digest string) ([]byte, error) {
 }
 
 func TestATreeComesBackFromItsParts(t *testing.T) {
-	for _, size := range []int{1, filetree.MaxPart, 50_000} {
+	for _, size := range []int{1, filetree.MaxPart, 1000, 50_000} {
 		ctx := t.Context()
 		tree := filetree.Tree{Omitted: []filetree.Omission{{Path: "link"}}, ValuesFiles: []filetree.File{{Digest: "values"}}}
 		for i := range size {
@@ -39,11 +39,13 @@ func TestATreeComesBackFromItsParts(t *testing.T) {
 		content := mapContent{}
 		digest, err := PutTree(ctx, content, tree)
 		require.NoError(t, err)
-		for _, from := range []Content{content, CacheTrees(content)} {
+		cache := CacheTrees(content)
+		for _, from := range []Content{content, cache} {
 			got, err := GetTree(ctx, from, digest)
 			require.NoError(t, err)
 			require.Equal(t, tree, got)
 		}
+		require.Equal(t, size > 1000, cache.parts.Len() > 0, "only a large tree's parts are cached")
 
 		parts, err := TreeParts(ctx, content, digest)
 		require.NoError(t, err)
