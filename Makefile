@@ -33,7 +33,7 @@ export KUBEBUILDER_ASSETS := $(CURDIR)/$(CONTROL_PLANE)/bin
 export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
 export PATH := $(CURDIR)/$(PROGRAMS)/bin:$(CURDIR)/$(COMPOSE)/bin:$(PATH)
 
-.PHONY: help build test cover test-containers bench demo generate lint tools browser
+.PHONY: help build test cover test-containers test-volumes bench demo generate lint tools browser
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -56,6 +56,9 @@ cover: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed bro
 test-containers: $(PROGRAMS)/installed browser ## Run the end-to-end suite on k3s and NATS in containers; needs Docker
 	go test -timeout 40m -tags containers $(TESTFLAGS) ./test/e2e
 
+test-volumes: ## Run the tests of a data folder on a full volume; needs Linux, with user namespaces
+	go test -tags volumes -exec 'unshare --map-root-user --mount' $(TESTFLAGS) ./internal/history/retention -run Volume
+
 bench: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(KUSTOMIZE)/installed ## Compare with Flux's controllers in FLUX_DIR, and other peers; needs Linux
 	PATH="$(CURDIR)/$(KUSTOMIZE)/bin:$$PATH" go run ./test/bench -flux '$(FLUX_DIR)' $(BENCHFLAGS)
 
@@ -72,7 +75,7 @@ generate: ## Write the deep copies, the CRDs and their JSON schemas from api/ an
 
 lint: $(LINTER)/installed ## Run the linters, which also enforce the import boundaries
 	$(LINTER)/bin/golangci-lint run
-	$(LINTER)/bin/golangci-lint run --build-tags containers ./test/kit/controlplane ./test/e2e
+	$(LINTER)/bin/golangci-lint run --build-tags containers,volumes ./test/kit/controlplane ./test/e2e ./internal/history/retention
 
 tools: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed $(LINTER)/installed ## Install the programs for test and lint into .tools/
 

@@ -16,7 +16,8 @@ func TestPacedReadersTakeTurnsAtLargePayloads(t *testing.T) {
 		var through atomic.Int32
 		read := func(ctx context.Context, size int) {
 			go func() {
-				if p.await(ctx, size) == nil && p.await(ctx, size) == nil {
+				first := p.await(ctx, size)
+				if second := p.await(ctx, size); first == nil && second == nil {
 					through.Add(1)
 				}
 			}()

@@ -1,3 +1,7 @@
+//go:build volumes
+
+// These tests mount file systems, so make test-volumes runs them in namespaces of their own.
+
 package retention_test
 
 import (
@@ -23,9 +27,7 @@ const (
 func volumeRig(t *testing.T) (r *rig, ids []string) {
 	t.Helper()
 	dir := t.TempDir()
-	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprint("size=", volumeSize)); err != nil {
-		t.Skip("mounting a tmpfs:", err)
-	}
+	require.NoError(t, unix.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprint("size=", volumeSize)))
 	t.Cleanup(func() { require.NoError(t, unix.Unmount(dir, unix.MNT_DETACH)) })
 	r = hostRig(t, dir)
 	for r.usage().Used < volumeSize/4 {
