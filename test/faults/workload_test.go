@@ -88,6 +88,7 @@ func (l *layout) checkHistory(c *cluster) (h history) {
 	require.NoError(l.t, err)
 	defer watcher.Stop()
 	newest, seen := 0, map[int]bool{}
+	written := map[string]int{}
 	for event := range watcher.ResultChan() {
 		object, ok := event.Object.(*corev1.ConfigMap)
 		require.True(l.t, ok, "watching %s: %v", c.name, event.Object)
@@ -102,6 +103,11 @@ func (l *layout) checkHistory(c *cluster) (h history) {
 		}
 		n, err := strconv.Atoi(object.Data["commit"])
 		require.NoError(l.t, err)
+		keepsItsData := event.Type == watch.Modified && written[object.Name] == n
+		if keepsItsData && !slices.Contains(namesAt(newest), object.Name) {
+			continue // a deletion that waits annotates its object
+		}
+		written[object.Name] = n
 		assert.GreaterOrEqual(l.t, n, newest, "%s: %s was %s from an older commit", c.name, object.Name, event.Type)
 		h.writes, newest, seen[n] = h.writes+1, max(newest, n), true
 	}
