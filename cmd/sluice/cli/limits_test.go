@@ -66,7 +66,7 @@ func limitConstants() map[string]string {
 		"Renders of a Kustomization whose output changes its own inputs":                          "internal/preview maxRenders",
 		"A file that a flag names":                                                                "cmd/sluice/cli maxFlagFile",
 		"Objects that one Kustomization's [live patches":                                          "stages/live MaxObjects",
-		"Objects, as JSON, that one process applies at once for Kustomizations":                   "cmd/sluice/cli/internal/workers appliedPerNamespace maxApplied smallApply",
+		"[Memory of the applies":                                                                  "cmd/sluice/cli/internal/workers memoryPerNamespace memoryOfAllApplies",
 		"Cost of one evaluation of a CEL expression":                                              "stages/kit/readiness maxCost",
 		"An inventory (etcd's limit)":                                                             "",
 		"An [agent":                                                                               "bus MaxTransfer",

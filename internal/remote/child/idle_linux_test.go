@@ -21,6 +21,6 @@ func TestAnIdleChildGivesBackItsMemory(t *testing.T) {
 	require.NoError(t, err)
 	require.Eventually(t, func() bool {
 		memory, err := process.NewStatus()
-		return err == nil && memory.RssAnon < filled
+		return err == nil && memory.VmRSS+filled/2 < memory.VmHWM // the race detector keeps memory of its own
 	}, time.Minute, 50*time.Millisecond)
 }
