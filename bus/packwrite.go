@@ -36,10 +36,8 @@ func (b *Bus) Pack(ctx context.Context, sequences []uint64) error {
 		if err := sleep(ctx, 2*listLifetime); err != nil {
 			return err
 		}
-		for _, sequence := range sequences[packed : packed+added] {
-			if err := b.DropEvent(ctx, sequence); err != nil {
-				return err
-			}
+		if err := ForEach(ctx, sequences[packed:packed+added], b.DropEvent); err != nil {
+			return err
 		}
 		packed += added
 	}

@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice-gitops/sluice/bus"
@@ -168,9 +169,8 @@ func (p *Payloads) Collect(ctx context.Context, unneeded []Held, recheck func(co
 		return dropped, err
 	}
 	// A delete that was sent must finish before the notice is cleared, so neither is cancelled.
-	uncancelled := context.WithoutCancel(ctx)
 	defer func() {
-		_, endErr := p.bus.UpdatePayload(uncancelled, sweepNotice, nil, revision)
+		_, endErr := p.bus.UpdatePayload(context.WithoutCancel(ctx), sweepNotice, nil, revision)
 		if !errors.Is(endErr, bus.ErrConflict) {
 			err = errors.Join(err, endErr)
 		}
@@ -179,22 +179,24 @@ func (p *Payloads) Collect(ctx context.Context, unneeded []Held, recheck func(co
 	if err != nil {
 		return dropped, err
 	}
-	for _, held := range unneeded {
-		if needed(held.Digest) {
-			continue
-		}
+	more, err := p.dropAnnounced(ctx, slices.DeleteFunc(slices.Clone(unneeded), func(held Held) bool { return needed(held.Digest) }), revision)
+	return dropped + more, err
+}
+
+// dropAnnounced deletes payloads for as long as the notice has the given revision.
+func (p *Payloads) dropAnnounced(ctx context.Context, unneeded []Held, revision uint64) (int, error) {
+	var dropped atomic.Int64
+	err := bus.ForEach(ctx, unneeded, func(ctx context.Context, held Held) error {
 		if notice, err := readNotice(ctx, p.bus, sweepNotice); err != nil || notice.Sequence != revision {
-			return dropped, cmp.Or(err, ErrSweeping)
+			return cmp.Or(err, ErrSweeping)
 		}
-		gone, err := p.drop(uncancelled, held)
+		gone, err := p.drop(context.WithoutCancel(ctx), held)
 		if gone {
-			dropped++
+			dropped.Add(1)
 		}
-		if err := errors.Join(err, ctx.Err()); err != nil {
-			return dropped, err
-		}
-	}
-	return dropped, nil
+		return err
+	})
+	return int(dropped.Load()), err
 }
 
 // dropUnannounced makes room for the notice in a full store. No event can be appended to such a store, so

@@ -107,7 +107,7 @@ func (h *History) MergeRevisions(ctx context.Context) error {
 			}
 			token := strings.Split(row.Subject, ".")[1]
 			if terms[token] == nil {
-				terms[token] = &termRows{open: map[string]span{}, endedAt: map[string]uint64{}}
+				terms[token] = &termRows{open: map[string]span{}, endedBefore: map[string]uint64{}}
 			}
 			terms[token].add(row)
 			if !row.Value.Lasts {
@@ -126,11 +126,11 @@ func (h *History) MergeRevisions(ctx context.Context) error {
 
 // termRows is what a merge has read of one term.
 type termRows struct {
-	// open has the spans that have not ended, and endedAt the sequence of the last row that ends one. Both are by subject.
-	open    map[string]span
-	endedAt map[string]uint64
-	ended   []span
-	newest  uint64
+	// open has the spans that have not ended, and endedBefore the sequence after the last row that ends one. Both are by subject.
+	open        map[string]span
+	endedBefore map[string]uint64
+	ended       []span
+	newest      uint64
 }
 
 func (t *termRows) add(row store.Row[posting]) {
@@ -146,7 +146,7 @@ func (t *termRows) add(row store.Row[posting]) {
 			t.ended = append(t.ended, s)
 		}
 		delete(t.open, row.Subject)
-		t.endedAt[row.Subject] = row.Sequence
+		t.endedBefore[row.Subject] = row.Sequence + 1
 	}
 }
 
@@ -155,7 +155,7 @@ func (h *History) mergeTerms(ctx context.Context, terms map[string]*termRows) er
 		if err := h.mergeTerm(ctx, token, rows); err != nil {
 			return err
 		}
-		terms[token] = &termRows{open: rows.open, endedAt: map[string]uint64{}}
+		terms[token] = &termRows{open: rows.open, endedBefore: map[string]uint64{}}
 		if len(rows.open) == 0 {
 			delete(terms, token)
 		}
@@ -183,32 +183,28 @@ func (h *History) mergeTerm(ctx context.Context, token string, rows *termRows) e
 	if len(rows.open) == 0 {
 		return h.index.Drop(ctx, string(revisions)+"."+token+".>", rows.newest+1)
 	}
-	for subject, sequence := range rows.endedAt {
-		if err := h.index.Drop(ctx, subject, sequence+1); err != nil {
-			return err
-		}
-	}
-	return nil
+	return h.dropBefore(ctx, rows.endedBefore)
 }
 
 // dropMergedRows removes the merged rows whose spans have no kept run. Rows after the sequence last may be of owners that kept lacks.
 func (h *History) dropMergedRows(ctx context.Context, kept map[bus.Key]keptRuns, last uint64) error {
 	isNeeded := map[string]bool{}
+	ends := map[string]uint64{}
 	for row, err := range h.mergedRows(ctx, "") {
-		if err != nil || row.Sequence > last {
+		if err != nil {
 			return err
+		}
+		if row.Sequence > last {
+			break
 		}
 		// Only the oldest rows of a subject can be dropped.
 		isNeeded[row.Subject] = isNeeded[row.Subject] || slices.ContainsFunc(row.Value, func(s span) bool {
 			runs, found := kept[s.owner]
 			return found && runs.anyIn(s.from.run, s.end.run)
 		})
-		if isNeeded[row.Subject] {
-			continue
-		}
-		if err := h.index.Drop(ctx, row.Subject, row.Sequence+1); err != nil {
-			return err
+		if !isNeeded[row.Subject] {
+			ends[row.Subject] = row.Sequence + 1
 		}
 	}
-	return nil
+	return h.dropBefore(ctx, ends)
 }

@@ -25,7 +25,7 @@ const (
 
 // alertState is what a keeper remembers between two measures.
 type alertState struct {
-	// staysOver is set while the store is over its bound after an attempt to make room.
+	// staysOver is set while the store is over its bound, and retention has dropped all that it can.
 	staysOver atomic.Bool
 
 	mutex   sync.Mutex

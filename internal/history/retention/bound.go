@@ -15,7 +15,7 @@ const (
 	// retryInterval is the pause after an attempt to make room has failed.
 	retryInterval = 20 * time.Second
 
-	// These are in percent of the bound. An attempt that leaves the store over the bound is repeated once the store has grown by regrowthPercent.
+	// These are in percent of the bound. An attempt that cannot bring the store under the bound is repeated once the store has grown by regrowthPercent.
 	warnPercent     = 80
 	targetPercent   = 70
 	regrowthPercent = 5
@@ -81,14 +81,15 @@ func (k *Keeper) keepWithinBound(ctx context.Context, trimEvery time.Duration, l
 		return cmp.Or(reclaimErr, err)
 	}
 	k.retrySize = 0
-	if after.isOver() {
+	staysOver := after.isOver() && !reclaimed.mayDropMore()
+	if staysOver {
 		k.retrySize = after.Used + after.share(regrowthPercent)
 		k.retryAt = time.Now().Add(trimEvery)
 	}
 	if reclaimErr != nil || k.Engine.Bus.Full() != nil {
 		k.retryAt = time.Now().Add(min(trimEvery, retryInterval))
 	}
-	k.alerts.staysOver.Store(after.isOver())
+	k.alerts.staysOver.Store(staysOver)
 	_, err = k.measure(ctx, logger)
 	if !k.Bound.Stop && reclaimed.Runs() > 0 {
 		k.alert(logger, HistoryDroppedReason, "the store reached its bound of %s, so the oldest %d runs were dropped: with the runs since, it holds %s",

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
@@ -273,4 +275,34 @@ func TestWhatIsInForceStaysOverTheBound(t *testing.T) {
 	awaitAlert(t, alerts, retention.OverBoundReason)
 	require.True(t, r.has(inForce))
 	require.NoError(t, r.Full())
+}
+
+func TestRunsDuringADropAreNoReasonToWarn(t *testing.T) {
+	r := newRig(t)
+	const bound = 1 << 20
+	commitUntil := func(size int64) {
+		for r.usage().Used < size {
+			_, err := r.commit("app", fileSize)
+			assert.NoError(t, err)
+		}
+	}
+	commitUntil(bound)
+	keeper := r.keeper(retention.Policy{})
+	keeper.Bound.Bytes = bound
+	var once sync.Once
+	keeper.Needed = func(context.Context, bus.Key) ([]string, error) {
+		once.Do(func() { commitUntil(2 * bound) })
+		return nil, nil
+	}
+	alerts, stop := r.serve(keeper)
+	for dropped := 0; dropped < 2; {
+		reason := <-alerts
+		require.NotEqual(t, retention.OverBoundReason, reason)
+		if reason == retention.HistoryDroppedReason {
+			dropped++
+		}
+	}
+	stop()
+	require.Less(t, r.usage().Used, int64(bound))
+	r.verify()
 }

@@ -19,32 +19,28 @@ func (k *Keeper) Shrink(ctx context.Context, now time.Time, target int64) (Recla
 	if err := k.catchUp(ctx); err != nil {
 		return Reclaimed{}, err
 	}
-	through, err := k.newestOverTarget(ctx, target)
+	through, pinnedExceed, err := k.newestOverTarget(ctx, target)
 	if err != nil {
 		return Reclaimed{}, err
 	}
 	// The limit outlasts this call, so that a later trim completes a cut that failed.
 	k.Policy.through = max(k.Policy.through, through)
-	return k.Reclaim(ctx, now)
+	reclaimed, err := k.Reclaim(ctx, now)
+	reclaimed.pinnedExceedTarget = pinnedExceed
+	return reclaimed, err
 }
 
-// newestOverTarget weighs the pinned runs, and then the other events from the newest back. It returns the
-// sequence of the first event that does not fit in target bytes, or 0 if all fit.
-func (k *Keeper) newestOverTarget(ctx context.Context, target int64) (uint64, error) {
-	weight, err := k.newScale(ctx)
-	if err != nil {
-		return 0, err
-	}
-	// weighed has the ids of the pinned runs, and of the quiet runs, which are dropped anyway.
-	weighed := map[string]bool{}
+// weighPinned adds the pinned runs to weight. It returns their ids, and those of the quiet runs, which are dropped anyway.
+func (k *Keeper) weighPinned(ctx context.Context, weight *scale) (weighed map[string]bool, _ error) {
+	weighed = map[string]bool{}
 	for _, c := range k.chains {
 		pinned, err := k.pinUnlessGone(ctx, c)
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
 		for _, id := range pinned {
 			if err := weight.addRun(ctx, id); err != nil {
-				return 0, err
+				return nil, err
 			}
 			weighed[id] = true
 		}
@@ -52,18 +48,33 @@ func (k *Keeper) newestOverTarget(ctx context.Context, target int64) (uint64, er
 			weighed[r.id] = weighed[r.id] || r.quiet
 		}
 	}
+	return weighed, nil
+}
+
+// newestOverTarget weighs the pinned runs, and then the other events from the newest back. It returns the
+// sequence of the first event that does not fit in target bytes, or 0 if all fit.
+func (k *Keeper) newestOverTarget(ctx context.Context, target int64) (sequence uint64, pinnedExceed bool, _ error) {
+	weight, err := k.newScale(ctx)
+	if err != nil {
+		return 0, false, err
+	}
+	weighed, err := k.weighPinned(ctx, weight)
+	if err != nil {
+		return 0, false, err
+	}
+	pinnedExceed = weight.total > target
 	for entry, err := range k.Engine.Log.Backward(ctx, k.lastRead) {
 		if err != nil {
-			return 0, err
+			return 0, pinnedExceed, err
 		}
 		if weighed[entry.Run] || k.isDropped(entry) {
 			continue
 		}
 		if err := weight.add(ctx, entry); err != nil || weight.total > target {
-			return entry.Sequence, err
+			return entry.Sequence, pinnedExceed, err
 		}
 	}
-	return 0, nil
+	return 0, pinnedExceed, nil
 }
 
 // pinUnlessGone returns the ids of the runs of a chain that no bound drops.

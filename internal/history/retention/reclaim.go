@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice-gitops/sluice/bus"
@@ -28,6 +29,14 @@ const (
 type Reclaimed struct {
 	Trimmed []Trimmed
 	Collected
+	// pinnedExceedTarget means that [Keeper.Shrink] had no way to reach its target.
+	pinnedExceedTarget bool
+}
+
+// mayDropMore reports whether another attempt could make room. That is so if runs were written during this one.
+func (r Reclaimed) mayDropMore() bool {
+	droppedOld := slices.ContainsFunc(r.Trimmed, func(trimmed Trimmed) bool { return trimmed.Old > 0 })
+	return droppedOld && !r.pinnedExceedTarget
 }
 
 // Runs counts the dropped runs.
@@ -60,6 +69,7 @@ func (k *Keeper) Reclaim(ctx context.Context, now time.Time) (Reclaimed, error) 
 func (r *Reclaimed) add(later Reclaimed) {
 	r.Payloads += later.Payloads
 	r.Lost = later.Lost
+	r.pinnedExceedTarget = later.pinnedExceedTarget
 	positions := map[bus.Key]int{}
 	for i, trimmed := range r.Trimmed {
 		positions[trimmed.Object] = i
