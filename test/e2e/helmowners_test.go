@@ -187,6 +187,28 @@ func TestAMoveIntoABrokenChartLosesNothing(t *testing.T) {
 	wantOwner("", "app")
 }
 
+func TestAnObjectThatOnlyValuesFromGivesToAStuckReleaseStays(t *testing.T) {
+	values := func(names string) string {
+		return "{apiVersion: v1, kind: ConfigMap, metadata: {name: values, namespace: NS}, data: {values.yaml: 'names: [" + names + "]'}}"
+	}
+	release := func(spec ...string) string {
+		return helmRelease("app", append(spec, noWait, "valuesFrom: [{kind: ConfigMap, name: values}]")...)
+	}
+	team := newOwners(t, files{"raw/x.yaml": configMap("x", "1"), "apps/values.yaml": values(""), "apps/app.yaml": release()})
+	team.awaitRelease("app", 1)
+	wantOwner := team.follows(team.configMap("x"))
+	for _, commit := range []files{{"apps/app.yaml": release("suspend: true")}, {"apps/values.yaml": values("x")}, {"README.md": "no object"}} {
+		team.push(commit)
+		team.awaitReady("apps")
+		team.awaitReady("raw")
+	}
+
+	team.push(nil, "raw/x.yaml")
+	require.Equal(t, []string{team.expand("HelmRelease/NS/app")}, team.awaitHeld("raw", "ConfigMap/NS/x").Status.Deletions.WaitsFor)
+	team.push(files{"apps/app.yaml": release()})
+	wantOwner("", "app")
+}
+
 func TestAnObjectThatWasAddedFirstToAStuckReleaseStays(t *testing.T) {
 	for way, stuck := range map[string]string{"suspended": releaseWith("app", "x", "suspend: true"), "failing": releaseWith("app", "x, broken")} {
 		t.Run(way, func(t *testing.T) {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
-	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/source"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/chartdir"
@@ -42,11 +41,6 @@ func UnpackagedEdits(ctx context.Context, env *controller.Env, chart *sourcev1.H
 	if err != nil {
 		return nil, err
 	}
-	return editsSince(ctx, env, chart, packaged)
-}
-
-// editsSince returns the files of a chart's source that differ from a package of that chart.
-func editsSince(ctx context.Context, env *controller.Env, chart *sourcev1.HelmChart, packaged filetree.Tree) ([]filetree.Change, error) {
 	from, err := source.Get(ctx, env, controller.NewRef(chart.Spec.SourceRef.Kind, chart.Namespace, chart.Spec.SourceRef.Name))
 	if err != nil {
 		return nil, client.IgnoreNotFound(err)
@@ -69,10 +63,10 @@ func treeOf(ctx context.Context, env *controller.Env, view sourcespec.View) (fil
 	if err == nil {
 		tree, err = stages.GetTree(ctx, env.Engine.NewPayloads().Content, artifact.Tree)
 	}
-	if _, notReady := errors.AsType[*decision.NotReadyError](err); notReady || store.Lost(err) {
+	if store.Lost(err) {
 		return filetree.Tree{}, nil
 	}
-	return tree, err
+	return tree, ignoreNotReady(err)
 }
 
 // chartLags reports whether the source of a release's chart is about to get a new artifact, for a new spec or from a new revision.

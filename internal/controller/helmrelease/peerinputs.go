@@ -6,42 +6,26 @@ import (
 	"encoding/json"
 	"errors"
 
-	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
-	"github.com/sluice-gitops/sluice/internal/controller/prune"
 	"github.com/sluice-gitops/sluice/internal/controller/source"
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/kit/filetree"
-	"github.com/sluice-gitops/sluice/store"
 )
 
-// Unrendered answers [prune.Snapshot.Unrendered].
-func Unrendered(ctx context.Context, env *controller.Env, release *api.HelmRelease) (unrendered prune.Unrendered, _ error) {
+// HasRenderedInputs answers [prune.Snapshot.HasRenderedInputs].
+func HasRenderedInputs(ctx context.Context, env *controller.Env, release *api.HelmRelease) (bool, error) {
 	entry, err := env.Engine.Log.LastCallFor(ctx, controller.ApplierOf(release).Key, string(stages.Gate))
 	if err != nil {
-		return unrendered, err
+		return false, err
 	}
 	rendered := env.RunOf(entry)
 	sameSpec, specErr := hasSameSpec(ctx, rendered, release)
 	sameValues, valuesErr := hasSameValues(ctx, env, rendered, release)
 	sameChart, chartErr := hasSameChart(ctx, env, rendered, release)
-	chart, err := HelmChartOf(ctx, env, release)
-	if err := errors.Join(specErr, valuesErr, chartErr, err); err != nil {
-		return unrendered, err
-	}
-	unrendered.Changed = !sameSpec || !sameValues || !sameChart
-	if !unrendered.Changed || chart == nil || chart.Spec.SourceRef.Kind == sourcev1.HelmRepositoryKind {
-		return unrendered, nil
-	}
-	packaged, err := chartTreeOf(ctx, rendered)
-	if err == nil {
-		unrendered.ChartEdits, err = editsSince(ctx, env, chart, packaged)
-	}
-	return unrendered, err
+	return sameSpec && sameValues && sameChart, errors.Join(specErr, valuesErr, chartErr)
 }
 
 func hasSameSpec(ctx context.Context, rendered *controller.Run, release *api.HelmRelease) (bool, error) {
@@ -77,18 +61,6 @@ func hasSameChart(ctx context.Context, env *controller.Env, rendered *controller
 		return false, ignoreNotReady(err)
 	}
 	return artifact.Tree == stages.TreeSlot.Digest(rendered.Payloads()), nil
-}
-
-// chartTreeOf returns the files of the chart that a run rendered. They are none if the store lacks them.
-func chartTreeOf(ctx context.Context, rendered *controller.Run) (filetree.Tree, error) {
-	if !stages.TreeSlot.IsSet(rendered.Payloads()) {
-		return filetree.Tree{}, nil
-	}
-	tree, err := stages.ReadTree(ctx, rendered.Payloads())
-	if store.Lost(err) {
-		return filetree.Tree{}, nil
-	}
-	return tree, err
 }
 
 func ignoreNotReady(err error) error {

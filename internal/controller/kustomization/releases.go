@@ -67,10 +67,10 @@ func (s *snapshot) UnpackagedEdits(chart *sourcev1.HelmChart) []filetree.Change 
 	return edits
 }
 
-func (s *snapshot) Unrendered(release *api.HelmRelease) prune.Unrendered {
-	unrendered, err := helmrelease.Unrendered(s.ctx, s.env, release)
+func (s *snapshot) HasRenderedInputs(release *api.HelmRelease) bool {
+	hasRendered, err := helmrelease.HasRenderedInputs(s.ctx, s.env, release)
 	s.fail(err)
-	return unrendered
+	return hasRendered
 }
 
 func (s *snapshot) Changes(k *api.Kustomization) prune.Changes {

@@ -263,13 +263,16 @@ func (s *snapshot) ChangedFiles(from, to string) ([]filetree.Change, bool) {
 	return filetree.Compare(before, after), true
 }
 
-func (s *snapshot) Words(digest, file string) []string {
-	content := s.run.Payloads().Content
-	tree, err := stages.GetTree(s.ctx, content, digest)
-	var data []byte
-	if err == nil {
-		data, err = tree.Read(s.ctx, content, file)
+func (s *snapshot) Tree(digest string) filetree.Tree {
+	tree, err := stages.GetTree(s.ctx, s.run.Payloads().Content, digest)
+	if !store.Lost(err) {
+		s.fail(err)
 	}
+	return tree
+}
+
+func (s *snapshot) Words(digest, file string) []string {
+	data, err := s.Tree(digest).Read(s.ctx, s.run.Payloads().Content, file)
 	if !store.Lost(err) {
 		s.fail(err)
 	}

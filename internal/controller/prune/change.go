@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"unicode"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
@@ -64,15 +63,19 @@ func (c sourceChange) mayGiveObjectsTo(other peer) bool {
 	if respecified && other.object.Spec.Suspend {
 		return true
 	}
-	if other.render != nil && !respecified {
-		sinceRender, known := p.snapshot.ChangedFiles(other.render.Tree, p.Render.Tree)
-		unseen := slices.DeleteFunc(slices.Clone(sinceRender), func(change filetree.Change) bool { return !mayRead(change) })
-		if known && len(unseen) == 0 {
-			return false // its last render is as good as a current one
-		}
-		if slices.ContainsFunc(unseen, c.namesStaleObject) {
-			return true // an earlier commit may have copied the object there
-		}
+	var renderedTree string
+	if other.render != nil {
+		renderedTree = other.render.Tree
+	}
+	sinceRender, known := p.snapshot.ChangedFiles(renderedTree, p.Render.Tree)
+	if known && !respecified && !slices.ContainsFunc(sinceRender, mayRead) {
+		return false // its last render is as good as a current one
+	}
+	isUnseen := func(file string) bool {
+		return !known || slices.ContainsFunc(sinceRender, func(change filetree.Change) bool { return change.Path == file })
+	}
+	if c.mayRenderStaleObject(other.object, isUnseen) {
+		return true // an earlier commit may have added the object there
 	}
 	// The peer may have come to read other files since its last render, or to render a new child that does.
 	changes, _ := c.files()
@@ -92,21 +95,6 @@ func (p planner) readsOf(k *api.Kustomization) func(filetree.Change) bool {
 		isBelow := func(dir string) bool { return isInFolder(change.Path, dir) }
 		return slices.Contains(reads.Files, change.Path) || slices.ContainsFunc(reads.Listings, isBelow) || isBelow(k.Spec.Path)
 	}
-}
-
-func (c sourceChange) namesStaleObject(change filetree.Change) bool {
-	if change.Removed {
-		return false
-	}
-	words := c.planner.snapshot.Words(c.planner.Render.Tree, change.Path)
-	return slices.ContainsFunc(c.stale, func(o *staleObject) bool {
-		return slices.Contains(words, o.ID.GroupKind.Kind) && slices.Contains(words, o.ID.Name)
-	})
-}
-
-// WordsIn splits a manifest, which need not be valid YAML, into the words that could be kinds or names.
-func WordsIn(text string) []string {
-	return strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,"'{}[]`, r) })
 }
 
 // hasUnreadManifests reports whether a stale object can have moved to a child that parent has yet to apply.

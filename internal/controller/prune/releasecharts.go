@@ -49,34 +49,12 @@ func (c sourceChange) editsChart(release *api.HelmRelease, chart *sourcev1.HelmC
 	})
 }
 
-// awaitPackage waits for a chart whose edits may take a stale object, and are not packaged. Without a new version they never
-// will be, and the release has no reason to render. The status remembers the HelmChart, since only the gate knows the change.
-// It reports whether it waits. The chart may be nil.
-func (p planner) awaitPackage(state *peerState, release *api.HelmRelease, chart *sourcev1.HelmChart, change sourceChange) bool {
-	if chart == nil {
+// awaitPackage waits for a chart with edits that are not packaged, and reports whether it does. Without a new version
+// they never will be, and the release has no reason to render. The chart may be nil.
+func (p planner) awaitPackage(state *peerState, chart *sourcev1.HelmChart) bool {
+	if chart == nil || len(p.snapshot.UnpackagedEdits(chart)) == 0 {
 		return false
 	}
-	edits := p.snapshot.UnpackagedEdits(chart)
-	name := kubeobj.ObjectName(sourcev1.HelmChartKind, chart.Namespace, chart.Name)
-	stillWaits := len(edits) > 0 && p.wasAwaitedAs(name)
-	mayGain := len(edits) > 0 && !p.isOwnRelease(releaseName(release)) && change.mayBelongTo(release)
-	waits := stillWaits || mayGain || slices.ContainsFunc(edits, change.mayTakeStaleObject)
-	if waits {
-		p.awaitRelease(state, name, Stuck)
-	}
-	return waits
-}
-
-// mayTakeStaleObject is true of an edit to a chart that is part of this change, or that looks like a stale object's new place.
-func (c sourceChange) mayTakeStaleObject(edit filetree.Change) bool {
-	changes, known := c.files()
-	if !known || slices.ContainsFunc(changes, func(change filetree.Change) bool { return change.Path == edit.Path }) {
-		return true
-	}
-	// A template seldom spells a name out, and values seldom have a kind.
-	words := c.planner.snapshot.Words(c.planner.Render.Tree, edit.Path)
-	return slices.ContainsFunc(c.stale, func(o *staleObject) bool {
-		addsKind := edit.Added && slices.Contains(words, o.ID.GroupKind.Kind)
-		return addsKind || slices.Contains(words, o.ID.Name)
-	})
+	p.awaitRelease(state, kubeobj.ObjectName(sourcev1.HelmChartKind, chart.Namespace, chart.Name), Stuck)
+	return true
 }

@@ -75,7 +75,7 @@ func (h *releaseHistory) followRoot() {
 	for _, release := range h.charts {
 		if values := h.revisionNamed(applied)[release.Name]; !hasSameValues(values, release.run.values) {
 			release.run.values = values
-			release.unrendered.Changed = true
+			release.unrendered = true
 			release.Generation++
 			release.progress = prune.Rendering
 		}
@@ -114,7 +114,7 @@ func (h *releaseHistory) stepRelease(release *chart) bool {
 	case isBehind:
 		release.run = chartRun{values: release.run.values, generation: release.Generation, started: h.now, atGate: true}
 		release.render = upgradeTo("", strings.Join(release.run.values.objects, " ")).Render
-		release.unrendered.Changed = false
+		release.unrendered = false
 		h.markRelease(release, prune.Settled, metav1.ConditionUnknown, meta.ProgressingReason)
 	case release.run.atGate || release.run.inSync:
 		h.upgrade(release)

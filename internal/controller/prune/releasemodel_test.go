@@ -75,7 +75,8 @@ type chart struct {
 	run      chartRun
 	// unpackaged are the edits to its chart, in the folder "chart", that have no effect.
 	unpackaged []filetree.Change
-	unrendered prune.Unrendered
+	// unrendered is set while it has inputs that it has not rendered.
+	unrendered bool
 }
 
 // install adds a Ready HelmRelease that the Kustomization "root" has applied. Objects are what it has and renders.
@@ -137,8 +138,8 @@ func (c *cluster) UnpackagedEdits(chart *sourcev1.HelmChart) []filetree.Change {
 	return c.chartOf(c.HelmRelease(types.NamespacedName{Name: chart.Name})).unpackaged
 }
 
-func (c *cluster) Unrendered(release *api.HelmRelease) prune.Unrendered {
-	return c.chartOf(release).unrendered
+func (c *cluster) HasRenderedInputs(release *api.HelmRelease) bool {
+	return !c.chartOf(release).unrendered
 }
 
 func (c *cluster) Changes(k *api.Kustomization) prune.Changes { return c.changes[k.Name] }

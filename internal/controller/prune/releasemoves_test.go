@@ -111,35 +111,25 @@ func TestARollbackOfTheNewOwnerKeepsAMovingObject(t *testing.T) {
 }
 
 func TestAPruneWithAChartInTheSameSource(t *testing.T) {
-	edited := func(name string) []filetree.Change { return []filetree.Change{{Path: "chart/" + name + ".yaml"}} }
-	added := func(name string) []filetree.Change {
-		return []filetree.Change{{Path: "chart/" + name + ".yaml", Added: true}}
-	}
+	edit := []filetree.Change{{Path: "chart/other.yaml"}}
 	for name, test := range map[string]struct {
 		// writes is a file of the chart that the commit writes.
-		writes         string
-		unpackaged     []filetree.Change
-		suspended      bool
-		inItsNamespace bool
-		waits          bool
+		writes     string
+		unpackaged []filetree.Change
+		suspended  bool
+		waits      bool
 	}{
 		"the commit edits the chart, with a new version":      {writes: "other"},
-		"the commit edits the chart, with no new version":     {writes: "other", unpackaged: added("other"), waits: true},
+		"the commit edits the chart, with no new version":     {writes: "other", unpackaged: edit, waits: true},
 		"the commit edits the chart of a suspended release":   {writes: "other", suspended: true, waits: true},
 		"the commit leaves a suspended release's chart alone": {suspended: true},
-		"an earlier edit names the object":                    {unpackaged: edited("a4"), waits: true},
-		"an earlier edit may concern its namespace":           {unpackaged: edited("other"), inItsNamespace: true, waits: true},
-		"an earlier edit names another object":                {unpackaged: edited("other")},
-		"an earlier commit added a template of that kind":     {unpackaged: added("other"), waits: true},
-		"an earlier commit added a template of another kind":  {unpackaged: added("pvc9")},
+		"an earlier edit has no new version":                  {unpackaged: edit, waits: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c, _, q := withReleases(t)
 			q.Spec.Chart = &helmv2.HelmChartTemplate{Spec: helmv2.HelmChartTemplateSpec{Chart: "./chart"}}
 			q.Spec.Suspend = test.suspended
-			if !test.inItsNamespace {
-				q.Spec.TargetNamespace = "other"
-			}
+			q.Spec.TargetNamespace = "other"
 			q.unpackaged = test.unpackaged
 			c.commit(func(r revision) {
 				r.remove("a4")
@@ -193,7 +183,7 @@ func TestFindMoves(t *testing.T) {
 		"the parent is about to change this release again": {waits: true, prepare: func(c *cluster, _ *chart) {
 			c.changes = map[string]prune.Changes{"root": {Pending: []string{"HelmRelease/ns/hr.p"}}}
 		}},
-		"an edit to this release's own chart names the object": {state: api.DeletionUndecided, prepare: func(c *cluster, _ *chart) {
+		"an edit to this release's own chart has no new version": {state: api.DeletionUndecided, prepare: func(c *cluster, _ *chart) {
 			c.charts[0].Spec.Chart = &helmv2.HelmChartTemplate{Spec: helmv2.HelmChartTemplateSpec{Chart: "chart"}}
 			c.charts[0].unpackaged = []filetree.Change{{Path: "chart/x.yaml"}}
 		}},

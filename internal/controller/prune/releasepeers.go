@@ -75,7 +75,7 @@ func (p planner) surveyReleases(state *peerState, previous RunStart, change sour
 			continue
 		}
 		if p.isOwnRelease(name) { // its next chart may have the object again
-			p.awaitPackage(state, release, p.chartInSource(release), change)
+			p.awaitPackage(state, p.chartInSource(release))
 			continue
 		}
 		if inventory := release.Status.Inventory; inventory != nil {
@@ -209,12 +209,12 @@ func (p planner) awaitIfConcerned(state *peerState, release *api.HelmRelease, ch
 	if chart != nil && change.editsChart(release, chart) {
 		changed = true
 	}
-	changed = changed || p.mayHaveGainedEarlier(state, release, chart, change)
+	changed = changed || p.mayHaveGainedEarlier(state, release, chart)
 	concerned := p.concerns(state, release, changed, chart != nil)
 	if concerned {
 		p.awaitRelease(state, releaseName(release), p.releaseProgress(state, release, changed))
 	}
-	if chart != nil && p.stays(state, release) && p.awaitPackage(state, release, chart, change) {
+	if chart != nil && p.stays(state, release) && p.awaitPackage(state, chart) {
 		p.awaitRelease(state, releaseName(release), Stuck)
 	}
 	return concerned

@@ -3,6 +3,7 @@ package prune_test
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -22,6 +23,8 @@ type folder struct {
 	broken   bool
 	// immutable has each object's immutable field. Only the folder "root" has it, wherever the object is.
 	immutable map[string]int
+	// texts has files that no render of the model reads, by name.
+	texts map[string]string
 }
 
 // revision has the folders of one commit, by path. The Kustomization "root" renders the folder "root".
@@ -32,6 +35,7 @@ func (r revision) clone() revision {
 	for name, f := range r {
 		copied[name] = folder{
 			objects: slices.Clone(f.objects), children: maps.Collect(maps.All(f.children)), broken: f.broken, immutable: maps.Collect(maps.All(f.immutable)),
+			texts: maps.Clone(f.texts),
 		}
 	}
 	return copied
@@ -78,6 +82,13 @@ func (r revision) setBroken(dir string, broken bool) {
 	r.edit(dir, func(f *folder) { f.broken = broken })
 }
 
+func (r revision) write(file, text string) {
+	r.edit(path.Dir(file), func(f *folder) {
+		f.texts = maps.Collect(maps.All(f.texts))
+		f.texts[path.Base(file)] = text
+	})
+}
+
 // below returns dir and the folders of all its descendants, in order.
 func (r revision) below(dir string) []string {
 	dirs := []string{dir}
@@ -103,10 +114,14 @@ func (r revision) tree() (tree filetree.Tree) {
 		for name, childDir := range f.children {
 			tree.Files = append(tree.Files, filetree.File{Path: dir + "/" + name + ".yaml", Digest: childDir})
 		}
+		for name, text := range f.texts {
+			tree.Files = append(tree.Files, filetree.File{Path: dir + "/" + name, Digest: text})
+		}
 		if f.broken {
 			tree.Files = append(tree.Files, filetree.File{Path: dir + "/broken.yaml", Digest: "broken"})
 		}
 	}
+	slices.SortFunc(tree.Files, func(a, b filetree.File) int { return strings.Compare(a.Path, b.Path) })
 	return tree
 }
 

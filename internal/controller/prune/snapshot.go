@@ -41,8 +41,8 @@ type Snapshot interface {
 	HelmChart(release *api.HelmRelease) *sourcev1.HelmChart
 	// UnpackagedEdits returns the files of a chart's source that are not in its artifact as they are now.
 	UnpackagedEdits(chart *sourcev1.HelmChart) []filetree.Change
-	// Unrendered compares a release's present inputs with those of its newest complete render.
-	Unrendered(release *api.HelmRelease) Unrendered
+	// HasRenderedInputs reports whether a release's newest complete render is known, and has its present spec, values and chart.
+	HasRenderedInputs(release *api.HelmRelease) bool
 	// Changes says what k does to the cluster.
 	Changes(k *api.Kustomization) Changes
 	// WrittenSince names, as [Changes] does, the objects that k has created or changed since a [RunStart.Sequence].
@@ -73,6 +73,8 @@ type Snapshot interface {
 	FilesRead(k *api.Kustomization) filetree.Reads
 	// ChangedFiles compares two trees. It reports false if either is unknown.
 	ChangedFiles(from, to string) (changes []filetree.Change, known bool)
+	// Tree returns the files of a source. They are none if the store lacks them.
+	Tree(digest string) filetree.Tree
 	// Words returns the words in a file of a tree, as [WordsIn] finds them.
 	Words(tree, file string) []string
 	// CreatedSinceRollbackTarget reports whether one of the runs that the rollback undoes created the object.
@@ -91,14 +93,6 @@ type PeerRun struct {
 	Failed      bool
 	PassedGate  bool
 	PassedApply bool
-}
-
-// Unrendered is what a HelmRelease has been given since its newest complete render.
-type Unrendered struct {
-	// Changed is also true if that render is unknown.
-	Changed bool
-	// ChartEdits has the changed files of a chart that is a folder of its source.
-	ChartEdits []filetree.Change
 }
 
 // Changes names objects as Kind/namespace/name.

@@ -80,7 +80,12 @@ func (c *cluster) ChangedFiles(from, to string) ([]filetree.Change, bool) {
 
 func (c *cluster) PatchedOut() []prune.PatchedOut { return nil }
 
-func (c *cluster) Words(_, file string) []string {
+func (c *cluster) Tree(digest string) filetree.Tree { return c.revisionNamed(digest).tree() }
+
+func (c *cluster) Words(digest, file string) []string {
+	if text, found := c.revisionNamed(digest)[path.Dir(file)].texts[path.Base(file)]; found {
+		return prune.WordsIn(text)
+	}
 	object := manifest(strings.TrimSuffix(path.Base(file), ".yaml"))
 	return prune.WordsIn(fmt.Sprintf("{kind: %s, metadata: {name: %q}}", object.GetKind(), object.GetName()))
 }

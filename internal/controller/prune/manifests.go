@@ -1,0 +1,132 @@
+package prune
+
+import (
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"sigs.k8s.io/kustomize/api/konfig"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+)
+
+// A Kustomization that cannot render is judged by the words in its files, which need not be valid YAML.
+
+// mayRenderStaleObject reports whether the files that k reaches may describe a stale object. A HelmRelease
+// among them may have any object, since the change that k has yet to render may be to its values.
+func (c sourceChange) mayRenderStaleObject(k *api.Kustomization, isUnseen func(file string) bool) bool {
+	p := c.planner
+	found := manifests{tree: p.snapshot.Tree(p.Render.Tree), isUnseen: isUnseen, words: map[string][]string{}, folders: map[string]bool{}}
+	found.read = func(file string) []string { return p.snapshot.Words(p.Render.Tree, file) }
+	found.renames = k.Spec.NamePrefix != "" || k.Spec.NameSuffix != ""
+	found.addFolder(within(".", k.Spec.Path))
+	for _, component := range k.Spec.Components {
+		found.add(within(k.Spec.Path, component))
+	}
+	for _, file := range p.snapshot.FilesRead(k).Files {
+		found.add(file)
+	}
+	for _, words := range found.words {
+		if hasKind(words, helmv2.HelmReleaseKind) {
+			return true
+		}
+		if slices.ContainsFunc(c.stale, func(o *staleObject) bool { return found.mayDescribe(words, o.ID) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// manifests gathers the files that a Kustomization's next render may read, and those of the children that it may add.
+type manifests struct {
+	tree     filetree.Tree
+	read     func(file string) []string
+	isUnseen func(file string) bool
+
+	words   map[string][]string
+	folders map[string]bool
+	// renames is set if objects may get a prefix or a suffix.
+	renames bool
+}
+
+// within joins two paths, and never leaves the tree.
+func within(dir, name string) string { return path.Join(".", path.Join("/", dir, name)) }
+
+func (m *manifests) add(name string) {
+	if m.tree.HasFile(name) {
+		m.addFile(name)
+	} else {
+		m.addFolder(name)
+	}
+}
+
+func (m *manifests) addFolder(dir string) {
+	if m.folders[dir] {
+		return
+	}
+	m.folders[dir] = true
+	for file := range m.tree.Below(dir) {
+		m.addFile(file.Path)
+	}
+}
+
+func (m *manifests) addFile(file string) {
+	isKustomization := slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(file))
+	isYAML := isKustomization || isManifest(file)
+	if _, isKnown := m.words[file]; isKnown || !isYAML {
+		return
+	}
+	words := m.read(file)
+	m.words[file] = words
+	if isKustomization {
+		m.renames = m.renames || slices.Contains(words, "namePrefix") || slices.Contains(words, "nameSuffix")
+		for _, word := range words {
+			m.add(within(path.Dir(file), word))
+		}
+	} else if m.isUnseen(file) && hasKind(words, kustomizationKind().Kind) {
+		for _, dir := range valuesOf(words, "path") {
+			m.addFolder(within(".", dir))
+		}
+	}
+}
+
+func (m *manifests) mayDescribe(words []string, id ID) bool {
+	kind := id.GroupKind.Kind
+	generator := map[string]string{"ConfigMap": "configMapGenerator", "Secret": "secretGenerator"}[kind]
+	generates := slices.Contains(words, generator)
+	if !generates && !hasKind(words, kind) {
+		return false
+	}
+	return slices.ContainsFunc(valuesOf(words, "name"), func(name string) bool {
+		fixed, _, hasVariable := strings.Cut(name, "$")
+		if generates || m.renames || hasVariable {
+			return strings.Contains(id.Name, fixed)
+		}
+		return id.Name == name
+	})
+}
+
+func hasKind(words []string, kind string) bool { return slices.Contains(valuesOf(words, "kind"), kind) }
+
+// valuesOf returns the words that follow a key.
+func valuesOf(words []string, key string) (values []string) {
+	for i := 1; i < len(words); i++ {
+		if words[i-1] == key {
+			values = append(values, words[i])
+		}
+	}
+	return values
+}
+
+// WordsIn splits a manifest into its keys and values. A word ends at a variable's "$".
+func WordsIn(text string) (words []string) {
+	for _, word := range strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,"'{}[]`, r) }) {
+		if word != ":" {
+			words = append(words, strings.TrimSuffix(word, ":"))
+		}
+	}
+	return words
+}
