@@ -96,6 +96,7 @@ func (w *walk) generatedSource(n *node, known catalog, key objectKey) source {
 func (w *walk) assemble(ctx context.Context, generated source) (filetree.Artifact, error) {
 	payloads := w.previewer.engine.NewPayloads()
 	files := map[string]filetree.File{}
+	origins := map[string]stages.Position{}
 	for _, rule := range generated.copies {
 		artifact, err := w.fetch(ctx, rule.source)
 		if err != nil {
@@ -107,8 +108,10 @@ func (w *walk) assemble(ctx context.Context, generated source) (filetree.Artifac
 		}
 		copied := 0
 		for _, file := range tree.Files {
+			origin := stages.Position{Source: rule.source.name, File: file.Path}
 			file.Path = rule.destination(file.Path)
 			if file.Path != "" {
+				origins[file.Path] = origin
 				files[file.Path] = file
 				copied++
 			}
@@ -118,6 +121,9 @@ func (w *walk) assemble(ctx context.Context, generated source) (filetree.Artifac
 		}
 	}
 	tree := filetree.Tree{Files: slices.SortedFunc(maps.Values(files), func(a, b filetree.File) int { return strings.Compare(a.Path, b.Path) })}
+	w.mu.Lock()
+	w.copies[generated.name] = origins
+	w.mu.Unlock()
 	digest, err := stages.PutTree(ctx, payloads.Content, tree)
 	return filetree.Artifact{Tree: digest}, err
 }

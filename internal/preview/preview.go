@@ -168,7 +168,10 @@ func (p *Previewer) run(ctx context.Context, plan engine.Plan) (store.Entry, err
 // Render returns the runs of a checkout, each parent before its children. A failed
 // run is returned too, with its Error set. Calls must not overlap.
 func (p *Previewer) Render(ctx context.Context, options Options) ([]*provenance.Run, error) {
-	w := &walk{Options: options, previewer: p, results: map[bus.Key]*result{}, clusters: clusterNames{}, fetches: map[string]fetch{}}
+	w := &walk{
+		Options: options, previewer: p, results: map[bus.Key]*result{}, clusters: clusterNames{},
+		fetches: map[string]fetch{}, copies: map[string]map[string]stages.Position{},
+	}
 	// A run can render the source or the variables of another, or of itself.
 	// So render in rounds, until no inputs change.
 	for {

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/resolve"
@@ -30,12 +33,14 @@ func (w *walk) findValues(n *node, known catalog) {
 	n.lacksValues = false
 	for _, entry := range unresolved {
 		reference := references[entry.Index]
-		n.reportValues(entry, keyOf(reference.Kind, reference.Name), reference.GetValuesKey())
+		object := keyOf(reference.Kind, reference.Name)
+		data, _ := w.readVariables(n, known, object)
+		n.reportValues(entry, object, reference.GetValuesKey(), slices.Sorted(maps.Keys(data)))
 	}
 }
 
 // reportValues notes an entry of spec.valuesFrom that a cluster could resolve, and fails the node for any other.
-func (n *node) reportValues(entry resolve.Unresolved, object objectKey, key string) {
+func (n *node) reportValues(entry resolve.Unresolved, object objectKey, key string, keys []string) {
 	pointer := fmt.Sprintf("/spec/valuesFrom/%d", entry.Index)
 	switch {
 	case errors.Is(entry.Err, resolve.ErrUnknownValue):
@@ -44,6 +49,8 @@ func (n *node) reportValues(entry resolve.Unresolved, object objectKey, key stri
 	case errors.Is(entry.Err, resolve.ErrNoObject):
 		n.lacksValues = true
 		n.note(stages.ValuesUnknown, pointer, "the tree does not render %s, so %s is rendered without it", object, n.label())
+	case errors.Is(entry.Err, resolve.ErrNoKey) && len(keys) > 0:
+		n.problem = cmp.Or(n.problem, n.errorAt(pointer, fmt.Errorf("%s has no key %s; set valuesKey to one of %s", object, key, strings.Join(keys, ", "))))
 	case errors.Is(entry.Err, resolve.ErrNoKey):
 		n.problem = cmp.Or(n.problem, n.errorAt(pointer, fmt.Errorf("%s has no key %s", object, key)))
 	default:

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -39,6 +40,8 @@ type walk struct {
 
 	mu      sync.Mutex
 	fetches map[string]fetch
+	// copies has the [provenance.Run.Copies] of each generated source.
+	copies map[string]map[string]stages.Position
 }
 
 // result is a Kustomization's newest render.
@@ -208,6 +211,7 @@ func (w *walk) runs(nodes []*node) []*provenance.Run {
 		}
 		run.Parent = runOf[n.parent]
 		run.Notes = slices.Concat(n.notes, n.fleetNotes, w.refusals(n, run), run.Notes)
+		run.Copies = w.copies[run.Source]
 		run.ClusterID = n.clusterID()
 		if cluster := w.destination(n); cluster != store.LocalCluster {
 			run.Cluster = cluster

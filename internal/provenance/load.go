@@ -35,6 +35,13 @@ func (r *Run) Load(ctx context.Context, payloads *stages.Payloads) error {
 		r.Kind = helmv2.HelmReleaseKind
 		r.addChartNotes()
 	}
+	if r.Spec.Release != nil && r.Spec.Preview {
+		var err error
+		r.valuesTexts, err = optional(stages.ValuesSlot.Get(ctx, payloads))
+		if err != nil {
+			return err
+		}
+	}
 	r.inheritSecrecy()
 	r.decrypted = slices.Concat(decryption.Values, r.Spec.Origins[""].Secrets)
 	r.decryptedMask = redact.New().WithDecrypted(r.decrypted)

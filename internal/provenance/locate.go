@@ -28,11 +28,24 @@ func parseSource(text string) *sourceFile {
 
 func (r *Run) source(file string) *sourceFile {
 	if r.files[file] == nil {
-		content, _ := r.read(file) // Run.Err reports the error
-		text, _ := filetree.Text(content)
-		r.files[file] = parseSource(text)
+		r.files[file] = parseSource(r.Text(file))
 	}
 	return r.files[file]
+}
+
+// Text returns a file of the run's source, or "". [Run.Err] reports a failure to read it.
+func (r *Run) Text(file string) string {
+	content, _ := r.read(file)
+	text, _ := filetree.Text(content)
+	return text
+}
+
+// Nodes returns the documents of a YAML file with their lines. It returns none for a file that the source lacks.
+func (r *Run) Nodes(file string) []*yaml.Node {
+	if !r.tree.HasFile(file) {
+		return nil
+	}
+	return r.source(file).documents
 }
 
 // find returns the document, or the item of a list, that is the object with the given identity.
@@ -73,13 +86,13 @@ func (s location) position(line int) stages.Position {
 
 // into moves the location down to one key. It keeps its line if there is no such key.
 func (s *location) into(key string) {
-	isList := s.node != nil && s.node.Kind == yaml.SequenceNode
+	hasDashes := s.node != nil && s.node.Kind == yaml.SequenceNode && s.node.Style&yaml.FlowStyle == 0
 	child, line := yamlpos.Child(s.node, key)
 	s.node = child
 	if child != nil {
 		s.line = line
 	}
-	if child != nil && isList {
+	if child != nil && hasDashes {
 		s.line = yamlpos.EntryLine(s.file.lines, line)
 	}
 }

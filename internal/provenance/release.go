@@ -1,11 +1,15 @@
 package provenance
 
 import (
+	"bytes"
 	"cmp"
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
@@ -27,6 +31,18 @@ func (r *Run) Label() string {
 
 // Chart returns the name@version of the chart that the run templated, if any.
 func (r *Run) Chart() string { return r.chart }
+
+// LoadChart returns the chart that the run has templated.
+func (r *Run) LoadChart() (*chart.Chart, error) {
+	var files []*archive.BufferedFile
+	for _, file := range r.tree.Files {
+		if _, name, isInFolder := strings.Cut(file.Path, "/"); isInFolder {
+			content, _ := r.read(file.Path) // Run.Err reports the error
+			files = append(files, &archive.BufferedFile{Name: name, Data: bytes.TrimPrefix(content, []byte("\ufeff"))})
+		}
+	}
+	return loader.LoadFiles(files)
+}
 
 // ReleaseName returns the name of the Helm release, or "" if the run is not a HelmRelease's.
 func (r *Run) ReleaseName() string {

@@ -35,6 +35,8 @@ type Run struct {
 	Skipped bool
 	// LateError is why a recorded run failed after it had rendered.
 	LateError string
+	// Copies has the origin of each file that an ArtifactGenerator has copied. It is set only on a checkout.
+	Copies map[string]stages.Position
 	// Notes are the findings that the stages and the preview recorded.
 	Notes []stages.Finding
 
@@ -45,9 +47,11 @@ type Run struct {
 	// variablesMask masks the secret variables.
 	variablesMask redact.Redactor
 	// These are set for a HelmRelease.
-	chart   string
-	values  []stages.Value
-	answers helmspec.Answers
+	chart  string
+	values []stages.Value
+	// valuesTexts is set only on a checkout.
+	valuesTexts []stages.ValuesText
+	answers     helmspec.Answers
 	// decrypted are the values that came out of SOPS documents or a parent's secrets, and decryptedMask redacts them.
 	decrypted     []string
 	decryptedMask redact.Redactor
@@ -96,6 +100,16 @@ func (r *Run) Absolute(at stages.Position) stages.Position {
 	at.Source = cmp.Or(at.Source, r.Source)
 	return at
 }
+
+// WithOriginalPaths replaces each path of [Run.Copies] in text by that of its origin.
+func (r *Run) WithOriginalPaths(text string) string {
+	if len(r.Copies) == 0 {
+		return text
+	}
+	return pathInText.ReplaceAllStringFunc(text, func(file string) string { return cmp.Or(r.Copies[file].File, file) })
+}
+
+var pathInText = regexp.MustCompile(`[\w./-]*\w`)
 
 // SourceOf returns the source of a file that the run's error names: the run's
 // own, or that of the parent which wrote its Kustomization.

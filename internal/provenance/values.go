@@ -41,6 +41,30 @@ func (r *Run) Values() (values []Value) {
 	return values
 }
 
+// SuppliedValues is [Run.Values], unmasked.
+func (r *Run) SuppliedValues() []stages.Value { return r.values }
+
+// ValuesTexts returns what the entries of spec.valuesFrom refer to, unmasked. It returns nothing for a recorded run.
+func (r *Run) ValuesTexts() []stages.ValuesText { return r.valuesTexts }
+
+// ValueBehind returns a supplied value that a template has put at or below a JSON pointer, unmasked.
+func (o *Object) ValueBehind(pointer string) (value stages.Value, found bool) {
+	if o.AuthorOf(pointer).Kind != stages.StepTemplate || pointer == "" {
+		return value, false
+	}
+	for _, use := range o.events[0].Values {
+		if strings.HasPrefix(use.Field+"/", pointer+"/") && len(use.Paths) > 0 {
+			return o.run.valueAt(use.Paths[0]), true
+		}
+	}
+	return value, false
+}
+
+func (r *Run) valueAt(path string) stages.Value {
+	i, _ := slices.BinarySearchFunc(r.values, path, func(value stages.Value, path string) int { return strings.Compare(value.Path, path) })
+	return r.values[i]
+}
+
 // creditValues names the values that went into the field which a template wrote at pointer.
 func (o *Object) creditValues(author *Author, pointer string) {
 	var credits []string
@@ -52,9 +76,8 @@ func (o *Object) creditValues(author *Author, pointer string) {
 			credits = append(credits, "a value from "+use.Layer)
 		}
 		for _, path := range use.Paths {
-			i, _ := slices.BinarySearchFunc(o.run.values, path, func(value stages.Value, path string) int { return strings.Compare(value.Path, path) })
 			credit := jsondoc.FieldName(path) + " from " + use.Layer
-			at := o.run.values[i].At
+			at := o.run.valueAt(path).At
 			if at.File != "" {
 				credit = credit + " at " + at.String()
 				author.Written = cmp.Or(author.Written, at.String())

@@ -25,6 +25,9 @@ func VariablesIn(value any) []string {
 	return names
 }
 
+// Variables returns the run's variables, unmasked.
+func (r *Run) Variables() stages.Variables { return r.variables }
+
 // ExpandVariables substitutes the run's variables in text, except for the secret ones.
 func (r *Run) ExpandVariables(text string) string {
 	return os.Expand(text, func(name string) string {

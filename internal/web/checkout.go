@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/preview"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
+	"github.com/sluice-gitops/sluice/internal/schema"
 	"github.com/sluice-gitops/sluice/internal/view"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -26,6 +27,7 @@ type Checkout struct {
 	semaphore
 	previewer *preview.Previewer
 	options   preview.Options
+	schemas   *schema.Catalog
 
 	overview atomic.Pointer[view.Overview]
 	newest   *findings.Report
@@ -36,8 +38,8 @@ type Checkout struct {
 }
 
 // NewCheckout returns a Checkout that is empty until [Checkout.Render].
-func NewCheckout(previewer *preview.Previewer, options preview.Options) *Checkout {
-	c := &Checkout{semaphore: make(semaphore, 1), previewer: previewer, options: options}
+func NewCheckout(previewer *preview.Previewer, options preview.Options, schemas *schema.Catalog) *Checkout {
+	c := &Checkout{semaphore: make(semaphore, 1), previewer: previewer, options: options, schemas: schemas}
 	c.overview.Store(&view.Overview{Checkout: options.Path})
 	return c
 }
@@ -63,7 +65,7 @@ func (c *Checkout) render(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	report, err := findings.Explain(runs, findings.Options{})
+	report, err := findings.Explain(runs, findings.Options{Schemas: c.schemas})
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ func TestACheckoutFreesThePayloadsOfForgottenRenders(t *testing.T) {
 	const saves, fileSize = 80, 64 << 10
 	root := t.TempDir()
 	previewer := rendertest.Start(t)
-	records := web.NewCheckout(previewer, preview.Options{Root: root, Path: "."})
+	records := web.NewCheckout(previewer, preview.Options{Root: root, Path: "."}, nil)
 	for i := range saves {
 		noise := make([]byte, fileSize)
 		rand.Read(noise)

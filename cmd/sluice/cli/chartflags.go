@@ -21,7 +21,7 @@ type chartFlags struct {
 
 func (f *chartFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.enabled, "charts", false, "also render the charts of HelmReleases")
-	flags.StringVar(&f.kubeVersion, "kube-version", "", "the Kubernetes `VERSION` that charts see (default: that of Sluice's client)")
+	flags.StringVar(&f.kubeVersion, "kube-version", "", "the Kubernetes `VERSION` that charts see, and that objects are checked for (default: that of Sluice's client)")
 	flags.StringSliceVar(&f.apiVersions, "api-versions", nil, "a `LIST` of group/version or group/version/Kind that charts see besides the built-in groups; repeatable")
 }
 

@@ -17,7 +17,7 @@ func newCheckCommand(compiled []plugin.Plugin) *cobra.Command {
 	checkout := checkoutFlags{plugins: pluginFlags{compiled: compiled}}
 	command := &cobra.Command{
 		Use:   "check (PATH | --run ID)",
-		Short: "Report patches that match nothing, and other likely mistakes",
+		Short: "Report references that lead nowhere, invalid objects, and settings with no effect",
 		Long: `Check renders PATH and reports all findings. It exits with 1 if a run fails or
 there is a warning. To silence a finding, use --ignore, or put the comment
 "# sluice:ignore CODE" on or above its line.`,
@@ -26,6 +26,7 @@ there is a warning. To silence a finding, use --ignore, or put the comment
 		Args: checkout.recorded.pathOrRun(0),
 	}
 	checkout.registerWithRun(command)
+	checkout.schemas.register(command.Flags())
 	format := outputFlag(command, output.Text, output.JSON, output.SARIF, output.GitHub)
 	ignored := command.Flags().StringArray("ignore", nil, "silence findings by `CODE`, by FILE[:LINE], where FILE can be a folder or a glob, or by CODE@FILE[:LINE]; repeatable")
 	notes := command.Flags().Bool("notes", true, "report notes as well as warnings")

@@ -15,6 +15,7 @@ import (
 
 // checkoutFlags are the flags of every command that renders a checkout.
 type checkoutFlags struct {
+	schemas       schemaFlags
 	root          string
 	sources       []string
 	variables     []string

@@ -16,6 +16,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/preview"
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
+	"github.com/sluice-gitops/sluice/internal/schema"
 	"github.com/sluice-gitops/sluice/stages"
 )
 
@@ -23,9 +24,10 @@ import (
 type session struct {
 	*findings.Report
 	console *output.Console
-	// options and previewer are set for a checkout, and history is set with --run.
+	// options, previewer and schemas are set for a checkout, and history is set with --run.
 	options   preview.Options
 	previewer *preview.Previewer
+	schemas   *schema.Catalog
 	history   *history.History
 }
 
@@ -51,6 +53,10 @@ func (f *checkoutFlags) withCheckout(command *cobra.Command, s *session, path st
 // withPreviewer sets the options and the previewer of s, and closes the previewer when use returns.
 func (f *checkoutFlags) withPreviewer(ctx context.Context, s *session, path string, use func() error) (err error) {
 	s.options, err = f.options(path)
+	if err != nil {
+		return err
+	}
+	s.schemas, err = f.schemas.catalog(s.options.KubeVersion)
 	if err != nil {
 		return err
 	}
@@ -92,7 +98,7 @@ func (s *session) render(ctx context.Context, options preview.Options) (*finding
 	if err != nil {
 		return nil, err
 	}
-	return findings.Explain(runs, findings.Options{})
+	return findings.Explain(runs, findings.Options{Schemas: s.schemas})
 }
 
 // reportFailures prints the runs that failed. It returns err, or else errReported if a run failed.

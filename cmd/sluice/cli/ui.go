@@ -26,6 +26,7 @@ renders again whenever a file is saved, and updates the page.`,
 		Args: cobra.ExactArgs(1),
 	}
 	checkout.register(command)
+	checkout.schemas.register(command.Flags())
 	address := command.Flags().String("listen", "127.0.0.1:9441", "serve the page at `ADDR`, which must be on loopback")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if !web.IsLoopback(*address) {
@@ -43,7 +44,7 @@ renders again whenever a file is saved, and updates the page.`,
 
 func (s *session) servePage(ctx context.Context, address string) error {
 	running, ctx := errgroup.WithContext(ctx)
-	records := web.NewCheckout(s.previewer, s.options)
+	records := web.NewCheckout(s.previewer, s.options, s.schemas)
 	mux := http.NewServeMux()
 	page, err := server.Listen(ctx, "page", "--listen", address, mux)
 	if err != nil {

@@ -47,6 +47,9 @@ func (a *analysis) explainAbsence(uses []*provenance.Patch, s selector, nearest 
 			Fix:    "move the patch to spec.postRenderers of " + release.Name() + ", or set a chart value",
 		}
 	}
+	if isInComponent(patch.Step()) && !patch.Run().Spec.Kustomization.StrictPatches {
+		return Finding{Severity: stages.Note, Detail: detail, Fix: "nothing, if the patch is meant for other users of the component"}
+	}
 	finding := Finding{Detail: detail + ". A patch does not reach an object that only the cluster has"}
 	if patch.Use().Spec {
 		finding.Fix = `if the object is in the cluster, add "live: true" to this patch; if it may be absent, add "optional: true"`

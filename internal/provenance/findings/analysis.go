@@ -6,14 +6,18 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
+	"github.com/sluice-gitops/sluice/internal/schema"
+	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// Options say which part of the tree of Kustomizations the runs cover.
+// Options say which part of the tree of Kustomizations the runs cover, and what is known of their cluster.
 type Options struct {
 	// Partial says that the runs are one branch of a larger tree. A patch that
 	// other branches can share is then not blamed for matching nothing in this one.
 	Partial bool
+	// Schemas, if set, validates each object.
+	Schemas *schema.Catalog
 }
 
 // analysis is one call of Explain.
@@ -24,6 +28,11 @@ type analysis struct {
 	// shared groups the patches of all runs by where they were written.
 	shared map[patchKey][]*provenance.Patch
 	found  map[findingKey]bool
+	report *Report
+
+	// These are filled when first needed: the files that some run has loaded, and the other manifests by source.
+	loaded   map[sourceFile]bool
+	unloaded map[string][]fileText
 }
 
 // findingKey is equal for findings that a run reports only once.
@@ -35,8 +44,11 @@ type findingKey struct {
 // Explain settles the verdict of every patch in the runs, and collects their findings.
 // Each parent must come before its children.
 func Explain(runs []*provenance.Run, options Options) (*Report, error) {
-	a := &analysis{Options: options, runs: runs, reports: map[*provenance.Run]*RunReport{}, shared: map[patchKey][]*provenance.Patch{}, found: map[findingKey]bool{}}
 	report := &Report{Runs: []*RunReport{}}
+	a := &analysis{
+		Options: options, runs: runs, report: report, reports: map[*provenance.Run]*RunReport{},
+		shared: map[patchKey][]*provenance.Patch{}, found: map[findingKey]bool{}, unloaded: map[string][]fileText{},
+	}
 	for _, run := range runs {
 		report.Runs = append(report.Runs, a.begin(run))
 	}
@@ -53,7 +65,7 @@ func Explain(runs []*provenance.Run, options Options) (*Report, error) {
 func (a *analysis) begin(run *provenance.Run) *RunReport {
 	report := &RunReport{
 		Name: run.Name, Kind: run.OwnerKind(), Source: run.Source, Cluster: run.Cluster,
-		Error: run.Error, Skipped: run.Skipped, Chart: run.Chart(), Values: run.Values(), Run: run,
+		Error: run.WithOriginalPaths(run.Error), Skipped: run.Skipped, Chart: run.Chart(), Values: run.Values(), Run: run,
 		Objects: append(kubeobj.Objects{}, run.Objects...), Patches: run.Patches(), Findings: []Finding{}, Plugins: run.Plugins(),
 	}
 	if run.Error != "" {
@@ -78,6 +90,7 @@ func (a *analysis) add(run *provenance.Run, finding Finding) {
 	if a.silenced(finding) {
 		return
 	}
+	finding.Position = a.originOf(finding.Position)
 	finding.At = finding.Position.String()
 	finding.Source = finding.Position.Source
 	quoted := run
@@ -92,7 +105,7 @@ func (a *analysis) add(run *provenance.Run, finding Finding) {
 		return run.RedactFinding(text)
 	}
 	for _, text := range []*string{&finding.Title, &finding.Target, &finding.Detail, &finding.Fix} {
-		*text = redact(*text)
+		*text = run.WithOriginalPaths(redact(*text))
 	}
 	finding.Edits = slices.DeleteFunc(finding.Edits, func(edit Edit) bool { return redact(show.JSON(edit)) != show.JSON(edit) })
 	finding.Message = finding.Title
@@ -109,4 +122,15 @@ func (a *analysis) add(run *provenance.Run, finding Finding) {
 func (a *analysis) addForPatch(patch *provenance.Patch, finding Finding) {
 	finding.Position = patch.Step().At
 	a.add(patch.Run(), finding)
+}
+
+// originOf returns the place of a position in the source that an ArtifactGenerator has copied its file from, if one has.
+func (a *analysis) originOf(at stages.Position) stages.Position {
+	for _, run := range a.runs {
+		if origin, isCopy := run.Copies[at.File]; isCopy && run.Source == at.Source {
+			origin.Line = at.Line
+			return origin
+		}
+	}
+	return at
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/preview"
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
+	"github.com/sluice-gitops/sluice/internal/schema"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/test/kit/rendertest"
 	"github.com/sluice-gitops/sluice/test/kit/treegen"
@@ -30,6 +31,7 @@ var update = flag.Bool("update", false, "rewrite each case's want from what the 
 //	fixN/FILE      the repository after following a fix that is given in words; empty deletes FILE
 //
 // A case named release-* also has testdata/chart.txt, and is rendered with its charts.
+// A case named schema-* has its objects validated.
 // Every fix must make its finding go away, with no patch left unmatched.
 func TestCases(t *testing.T) {
 	common, err := txtar.ParseFile("testdata/common.txt")
@@ -47,8 +49,13 @@ func TestCases(t *testing.T) {
 			if strings.HasPrefix(filepath.Base(file), "release-") {
 				base = slices.Concat(base, chart.Files)
 			}
+			var options findings.Options
+			if strings.HasPrefix(filepath.Base(file), "schema-") {
+				options.Schemas = schema.New("")
+			}
+			explain := func(tree treegen.Tree) *findings.Report { return explainTree(t, sluice, tree, options) }
 			tree, fixes := unpack(slices.Concat(base, archive.Files))
-			report := explainTree(t, sluice, tree)
+			report := explain(tree)
 			checkWant(t, file, archive, summarize(report))
 
 			for _, run := range report.Runs {
@@ -57,7 +64,7 @@ func TestCases(t *testing.T) {
 						finding.Edits = nil // its text stands inside the parent's patch
 					}
 					for _, edit := range finding.Edits {
-						requireMended(t, explainTree(t, sluice, applyEdit(t, tree, finding.Position, edit)), finding.Code)
+						requireMended(t, explain(applyEdit(t, tree, finding.Position, edit)), finding.Code)
 					}
 					if finding.Severity == stages.Warning && len(finding.Edits) == 0 {
 						require.NotEmpty(t, fixes, "the case must try this fix: %s", finding.Fix)
@@ -68,7 +75,7 @@ func TestCases(t *testing.T) {
 				mended := maps.Clone(tree)
 				maps.Copy(mended, fix)
 				maps.DeleteFunc(mended, func(_, content string) bool { return content == "" })
-				requireMended(t, explainTree(t, sluice, mended), "")
+				requireMended(t, explain(mended), "")
 			}
 		})
 	}
@@ -129,13 +136,13 @@ func indented(lines string) (text string) {
 	return text
 }
 
-func explainTree(t *testing.T, sluice *preview.Previewer, tree treegen.Tree) *findings.Report {
+func explainTree(t *testing.T, sluice *preview.Previewer, tree treegen.Tree, options findings.Options) *findings.Report {
 	t.Helper()
 	root := t.TempDir()
 	require.NoError(t, tree.Write(root))
 	runs, err := sluice.Render(t.Context(), preview.Options{Root: root, Path: treegen.Entry, Offline: true, Charts: tree["chart/Chart.yaml"] != ""})
 	require.NoError(t, err)
-	report, err := findings.Explain(runs, findings.Options{})
+	report, err := findings.Explain(runs, options)
 	require.NoError(t, err)
 	return report
 }

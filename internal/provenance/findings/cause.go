@@ -28,12 +28,18 @@ func (a *analysis) findCause(uses []*provenance.Patch, everywhere bool) Finding 
 			Fix:    `correct the target, or add "optional: true" if the object may be absent`,
 		}
 	}
+	if target := patch.Use().Target; target != nil && target.Kind == "List" {
+		return Finding{Detail: "kustomize unpacks a List before patches run", Fix: "target the kind of the List's items"}
+	}
 	s := selectorOf(patch.Use())
 	var nearest *candidate
 	for _, use := range uses {
 		for _, c := range a.candidates(use, everywhere && use == patch) {
 			if c.presence == below && reaches(patch, c.object.Run()) {
 				continue // the patch's use in that run can reach the object
+			}
+			if c.presence == inOtherRun && isInComponent(patch.Step()) {
+				continue // a component is meant for those that include it
 			}
 			c.measure(s)
 			if nearest == nil || c.distance < nearest.distance {

@@ -15,8 +15,12 @@ type check struct {
 	effect func(a *analysis, o *provenance.Object, step int, effect stages.Effect)
 	// object is called for each object that a run rendered.
 	object func(*analysis, *provenance.Object)
+	// run is called for each run, also for one that has failed.
+	run func(*analysis, *provenance.Run)
 	// allRuns is called once, last, for a finding that compares runs.
 	allRuns func(*analysis)
+	// tree is like allRuns, and is not called if the runs are only a branch.
+	tree func(*analysis, *inventory)
 }
 
 // checks returns the table of checks. To add a kind of finding, write its code and its
@@ -33,6 +37,27 @@ func checks() []check {
 		{effect: (*analysis).findDroppedMetadata},
 		{patch: (*analysis).findMisspeltInPatch, object: (*analysis).findMisspeltIn},
 		{object: (*analysis).findUnknownKeys},
+		{object: (*analysis).findAddedContainers},
+		{object: (*analysis).findMissingDecryption},
+		{effect: (*analysis).findChangedSelector},
+		{matchedPatch: (*analysis).findSwallowedNulls},
+		{run: (*analysis).findInvalidFile},
+		{run: (*analysis).findMissingFile},
+		{run: (*analysis).findFailedEntry},
+		{run: (*analysis).findObjectLoadedTwice},
+		{run: (*analysis).findDuplicateKeys},
+		{run: (*analysis).findUnsetVariables},
+		{run: (*analysis).findUnreadValues},
+		{run: (*analysis).findOverriddenValues},
+		{run: (*analysis).findChangedNumbers},
+		{run: (*analysis).findDroppedDefaults},
+		{allRuns: (*analysis).findUnmatchedEntries},
+		{allRuns: (*analysis).findUnsubstituted},
+		{allRuns: (*analysis).findInvalidObjects},
+		{tree: (*analysis).findDanglingReferences},
+		{tree: (*analysis).findDeadlocks},
+		{tree: (*analysis).findUnmatchedCopies},
+		{tree: (*analysis).findUnlistedFiles},
 		{allRuns: (*analysis).findDuplicates},
 		{allRuns: (*analysis).findAutoscaled},
 	}
@@ -46,17 +71,33 @@ func (a *analysis) runChecks(checks []check) {
 			a.checkPatch(checks, patch)
 		}
 		a.checkEffects(checks, run)
-		for _, o := range run.Rendered() {
-			for _, c := range checks {
-				if c.object != nil {
-					c.object(a, o)
-				}
-			}
-		}
+		a.checkRun(checks, run)
+	}
+	var all *inventory
+	if !a.Partial {
+		all = newInventory(a.runs)
 	}
 	for _, c := range checks {
 		if c.allRuns != nil {
 			c.allRuns(a)
+		}
+		if c.tree != nil && all != nil {
+			c.tree(a, all)
+		}
+	}
+}
+
+func (a *analysis) checkRun(checks []check, run *provenance.Run) {
+	for _, o := range run.Rendered() {
+		for _, c := range checks {
+			if c.object != nil {
+				c.object(a, o)
+			}
+		}
+	}
+	for _, c := range checks {
+		if c.run != nil {
+			c.run(a, run)
 		}
 	}
 }

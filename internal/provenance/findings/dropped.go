@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
+	"github.com/sluice-gitops/sluice/internal/spelling"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
@@ -36,7 +37,7 @@ func (a *analysis) reportMissingAPIVersion(o *provenance.Object) {
 		Detail: o.Name() + " has no apiVersion", Fix: "add apiVersion",
 	}
 	for _, key := range slices.Sorted(maps.Keys(o.Document())) {
-		if nearSpelling(key, "apiVersion") {
+		if spelling.Near(key, "apiVersion") {
 			finding.Position = o.Position(jsondoc.JoinPointer("", key))
 			finding.Fix = "spell the key apiVersion"
 			finding.Detail += ", only " + key

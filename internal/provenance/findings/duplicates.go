@@ -1,7 +1,6 @@
 package findings
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
@@ -40,6 +39,6 @@ func (a *analysis) findDuplicates() {
 // clusterKeyOf identifies the cluster by its kubeconfig, where that is known.
 func clusterKeyOf(o *provenance.Object) provenance.ClusterKey {
 	key := o.ClusterKey()
-	key.Cluster = cmp.Or(o.Run().ClusterID, key.Cluster)
+	key.Cluster = clusterOf(o.Run())
 	return key
 }

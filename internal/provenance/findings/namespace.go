@@ -35,7 +35,8 @@ func (a *analysis) findRenamedNamespace(o *provenance.Object, index int, effect 
 
 // isPlaceholder recognises a name that was written to be replaced.
 func isPlaceholder(name string) bool {
-	return len(validation.IsDNS1123Label(name)) > 0 || slices.ContainsFunc(
+	isKubebuilders := name == "system" // the name in every generated operator
+	return isKubebuilders || len(validation.IsDNS1123Label(name)) > 0 || slices.ContainsFunc(
 		[]string{"not-used", "unused", "placeholder", "replace", "changeme", "change-me", "dummy", "template"},
 		func(word string) bool { return strings.Contains(name, word) })
 }

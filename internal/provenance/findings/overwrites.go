@@ -19,7 +19,7 @@ func (a *analysis) findOverwrites(patch *provenance.Patch) {
 	undone := map[int][]string{}
 	patch.VisitEffects(func(o *provenance.Object, step int, _ stages.Effect) {
 		for _, w := range o.Overwrites() {
-			if w.Patch == step && !slices.Contains(patch.Steps(), w.By) && !patch.Run().Step(w.By).Rehearsed {
+			if w.Patch == step && !slices.Contains(patch.Steps(), w.By) && !patch.Run().Step(w.By).Rehearsed && !fillsPlaceholder(o, w) {
 				undone[w.By] = append(undone[w.By], jsondoc.FieldName(w.Pointer)+" of "+o.Name())
 			}
 		}
@@ -50,6 +50,21 @@ func (a *analysis) findOverwrites(patch *provenance.Patch) {
 	}
 }
 
+// fillsPlaceholder reports whether a patch wrote a field for a later step to complete: an image with no
+// tag for images, or a new field for replacements, which creates none by default.
+func fillsPlaceholder(o *provenance.Object, w provenance.Overwrite) bool {
+	switch o.Run().Step(w.By).Kind {
+	case stages.StepImages:
+		written, _ := jsondoc.ValueAt(o.DocumentBefore(w.By), w.Pointer)
+		image, isText := written.(string)
+		return isText && imageName.FindString(image) == image
+	case stages.StepReplacements:
+		_, existed := jsondoc.ValueAt(o.DocumentBefore(w.Patch), w.Pointer)
+		return !existed
+	}
+	return false
+}
+
 // isException reports whether later is a patch that probably overrides the other on purpose.
 // A rule followed by its exception is a common way to write patches.
 func isException(patch *provenance.Patch, later *stages.Step) bool {
@@ -74,8 +89,11 @@ func addConfirmedThenOverwritten(p *provenance.Patch, undone map[int][]string) {
 				name := jsondoc.FieldName(change.Field) + " of " + o.Name()
 				isName := change.Field == "/metadata/name" || change.Field == "/metadata/namespace"
 				selectsObject := isName && p.Type == stages.StrategicMerge
-				if change.Op == jsondoc.Replace && !selectsObject && !slices.Contains(undone[index], name) &&
-					change.From != nil && jsondoc.Equal(o.ValueInPatch(step, change.Field), change.From) {
+				if change.Op != jsondoc.Replace || change.From == nil || selectsObject || slices.Contains(undone[index], name) {
+					continue
+				}
+				wasConfirmed := jsondoc.Equal(o.ValueInPatch(step, change.Field), change.From)
+				if wasConfirmed && !fillsPlaceholder(o, provenance.Overwrite{Patch: step, By: index, Pointer: change.Field}) {
 					undone[index] = append(undone[index], name)
 				}
 			}

@@ -28,7 +28,7 @@ func TestGeneratedTrees(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			tree := treegen.Generate(seed)
-			run := explainTree(t, sluice, tree).Runs[1]
+			run := explainTree(t, sluice, tree, findings.Options{}).Runs[1]
 			if run.Error != "" {
 				return
 			}
@@ -44,7 +44,7 @@ func TestGeneratedTrees(t *testing.T) {
 						continue
 					}
 					for _, edit := range finding.Edits {
-						after := explainTree(t, sluice, applyEdit(t, tree, finding.Position, edit)).Runs[1]
+						after := explainTree(t, sluice, applyEdit(t, tree, finding.Position, edit), findings.Options{}).Runs[1]
 						// Once it matches, a made-up patch may fail on its object.
 						same := slices.IndexFunc(after.Patches, func(p *provenance.Patch) bool {
 							return p.Name == patch.Name && strings.HasPrefix(p.At, finding.Position.File)

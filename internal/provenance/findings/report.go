@@ -12,6 +12,8 @@ import (
 // Report has the objects, verdicts and findings of a set of runs. Its JSON is a contract with scripts.
 type Report struct {
 	Runs []*RunReport `json:"runs"`
+	// WithoutSchema has the kinds that [Options.Schemas] could not validate, as Kind.group.
+	WithoutSchema []string `json:"-"`
 }
 
 // Records returns the runs that the report was made from.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages"
 )
 
 // ignoreComment matches "# sluice:ignore" and its optional list of codes.
@@ -13,22 +14,30 @@ var ignoreComment = regexp.MustCompile(`#\s*sluice:ignore\b((?:[ ,]+[a-z]+(?:-[a
 
 // silenced reports whether a comment on the finding's line, or alone on the line above, turns it off.
 func (a *analysis) silenced(finding Finding) bool {
-	at := finding.Position
-	holder := slices.IndexFunc(a.runs, func(run *provenance.Run) bool { return run.Source == at.Source && run.Tree().HasFile(at.File) })
-	if holder < 0 || at.Line == 0 {
-		return false
+	above := finding.Position
+	above.Line--
+	lines := []string{a.lineAt(finding.Position)}
+	if line := a.lineAt(above); strings.HasPrefix(strings.TrimSpace(line), "#") {
+		lines = append(lines, line)
 	}
-	lines := a.runs[holder].Lines(at.File)
-	for n := max(at.Line-1, 1); n <= min(at.Line, len(lines)); n++ {
-		match := ignoreComment.FindStringSubmatch(lines[n-1])
-		applies := n == at.Line || strings.HasPrefix(strings.TrimSpace(lines[n-1]), "#")
-		if match == nil || !applies {
-			continue
+	return slices.ContainsFunc(lines, func(line string) bool {
+		match := ignoreComment.FindStringSubmatch(line)
+		if match == nil {
+			return false
 		}
 		codes := strings.Fields(strings.ReplaceAll(match[1], ",", " "))
-		if len(codes) == 0 || slices.Contains(codes, string(finding.Code)) {
-			return true
-		}
+		return len(codes) == 0 || slices.Contains(codes, string(finding.Code))
+	})
+}
+
+// lineAt returns the text at an absolute position, or "" if no run has that line.
+func (a *analysis) lineAt(at stages.Position) string {
+	holder := slices.IndexFunc(a.runs, func(run *provenance.Run) bool { return run.Source == at.Source && run.Tree().HasFile(at.File) })
+	if holder < 0 || at.Line < 1 {
+		return ""
 	}
-	return false
+	if lines := a.runs[holder].Lines(at.File); at.Line <= len(lines) {
+		return lines[at.Line-1]
+	}
+	return ""
 }

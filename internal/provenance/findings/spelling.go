@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/spelling"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
@@ -68,16 +69,16 @@ func misspelling(key, value string) (Finding, bool) {
 func nearKey(key, known string) bool {
 	domain, name, _ := strings.Cut(strings.ToLower(key), "/")
 	knownDomain, knownName, _ := strings.Cut(strings.ToLower(known), "/")
-	if !nearSpelling(name, knownName) {
+	if !spelling.Near(name, knownName) {
 		return false
 	}
 	parts := strings.Split(knownDomain, ".")
 	foreign := slices.ContainsFunc(strings.Split(domain, "."), func(part string) bool {
 		return !slices.ContainsFunc(parts, func(known string) bool {
-			return nearSpelling(part, known) || strings.HasPrefix(part, known[:min(len(known), 4)])
+			return spelling.Near(part, known) || strings.HasPrefix(part, known[:min(len(known), 4)])
 		})
 	})
-	return !foreign || nearSpelling(domain, knownDomain)
+	return !foreign || spelling.Near(domain, knownDomain)
 }
 
 // findMisspeltIn reports an object's misspelt Flux annotations and labels.

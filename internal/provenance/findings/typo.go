@@ -7,11 +7,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
-
-	"github.com/agnivade/levenshtein"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/spelling"
 )
 
 var hashSuffix = regexp.MustCompile(`^-[2456789bcdfghkmt]{10}$`)
@@ -48,7 +46,7 @@ func (c *candidate) explainMistake(s selector, m *mismatch, now provenance.Ident
 // explainAlternatives looks for a typo in one of a|b|c, or for commas in place of the bars.
 func explainAlternatives(m *mismatch, actual string) bool {
 	alternatives := strings.FieldsFunc(m.want, func(r rune) bool { return strings.ContainsRune("|,() ", r) })
-	i := slices.IndexFunc(alternatives, func(alternative string) bool { return nearSpelling(alternative, actual) })
+	i := slices.IndexFunc(alternatives, func(alternative string) bool { return spelling.Near(alternative, actual) })
 	if i < 0 || m.field == versionField {
 		return false
 	}
@@ -68,7 +66,7 @@ func explainPairMistake(m *mismatch, now provenance.Identity) bool {
 	for _, term := range failing {
 		found := len(terms)
 		for _, key := range slices.Sorted(maps.Keys(pairs)) {
-			if pair := key + "=" + pairs[key]; found == len(terms) && !strings.Contains(term, "!") && nearSpelling(term, pair) {
+			if pair := key + "=" + pairs[key]; found == len(terms) && !strings.Contains(term, "!") && spelling.Near(term, pair) {
 				terms = append(terms, pair)
 				m.why = fmt.Sprintf("has the %s %s, and the patch spells it %s", strings.TrimSuffix(m.field, "Selector"), pair, term)
 			}
@@ -86,25 +84,4 @@ func matchesAsGlob(pattern, name string) bool {
 	return matched
 }
 
-// nearSpelling reports whether a could be a typo for b.
-func nearSpelling(a, b string) bool {
-	a = strings.ToLower(a)
-	b = strings.ToLower(b)
-	if a == b {
-		return true
-	}
-	if gap := utf8.RuneCountInString(a) - utf8.RuneCountInString(b); gap < -2 || gap > 2 {
-		return false
-	}
-	allowed := 1
-	if min(len(a), len(b)) >= 8 || sameLetters(a, b) { // a swap of two letters counts as two edits
-		allowed = 2
-	}
-	return min(len(a), len(b)) >= 3 && levenshtein.ComputeDistance(a, b) <= allowed
-}
-
-func nearEither(typed, a, b string) bool { return nearSpelling(typed, a) || nearSpelling(typed, b) }
-
-func sameLetters(a, b string) bool {
-	return len(a) == len(b) && string(slices.Sorted(slices.Values([]byte(a)))) == string(slices.Sorted(slices.Values([]byte(b))))
-}
+func nearEither(typed, a, b string) bool { return spelling.Near(typed, a) || spelling.Near(typed, b) }

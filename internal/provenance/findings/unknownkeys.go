@@ -25,6 +25,8 @@ func (a *analysis) findUnknownKeys(o *provenance.Object) {
 	}
 	var spec any = &current
 	switch {
+	case a.Schemas != nil:
+		return // findInvalidObjects says more
 	case kubeobj.IsHelmRelease(o.Final) && provenance.ReleaseOf(a.runs, o) != nil:
 		spec = &api.HelmReleaseSpec{}
 	case !kubeobj.IsFluxKustomization(o.Final):

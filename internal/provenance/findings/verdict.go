@@ -53,8 +53,7 @@ func (a *analysis) judge(patch *provenance.Patch) {
 		}
 	case patch.Verdict == provenance.Unmatched && !patch.Use().MayMatchNothing():
 		severity := stages.Warning
-		inComponent := slices.ContainsFunc(patch.Step().Within, func(i stages.Inclusion) bool { return i.Component })
-		mayMatchUnseen := a.Partial && inComponent
+		mayMatchUnseen := a.Partial && isInComponent(patch.Step())
 		isShared := matchesElsewhere || mayMatchUnseen
 		if isShared && !patch.Run().Spec.Kustomization.StrictPatches {
 			severity = stages.Note

@@ -94,6 +94,7 @@ func (s *schemaCheck) compile(text []byte) (*jsonschema.Schema, error) {
 	var web jsonschema.URLLoader = &util.HTTPURLLoader{Timeout: schemaTimeout, Transport: http.DefaultTransport}
 	if s.Spec.Offline {
 		web = anySchema{}
+		dropFragments(document)
 	}
 	compiler := jsonschema.NewCompiler()
 	compiler.UseLoader(jsonschema.SchemeURLLoader{"http": web, "https": web, "urn": anySchema{}})
@@ -102,6 +103,23 @@ func (s *schemaCheck) compile(text []byte) (*jsonschema.Schema, error) {
 		return nil, err
 	}
 	return compiler.Compile(url)
+}
+
+// dropFragments makes each reference to the web name a whole schema, since [anySchema] has no parts.
+func dropFragments(value any) {
+	switch value := value.(type) {
+	case []any:
+		for _, entry := range value {
+			dropFragments(entry)
+		}
+	case map[string]any:
+		if url, _ := value["$ref"].(string); strings.HasPrefix(url, "http") {
+			value["$ref"], _, _ = strings.Cut(url, "#")
+		}
+		for _, field := range value {
+			dropFragments(field)
+		}
+	}
 }
 
 // anySchema replaces a schema that cannot be loaded, and allows every value.

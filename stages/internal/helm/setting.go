@@ -10,13 +10,10 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 )
 
-// DefaultKubeVersion is that of the Kubernetes client that Sluice is built with, as with helm template.
-const DefaultKubeVersion = "v1.37.0"
-
 // Offline returns the setting of helm template: a first install, in a cluster that has the built-in groups.
 func Offline(release helmspec.Release) helmspec.Setting {
 	return helmspec.Setting{
-		KubeVersion: cmp.Or(release.KubeVersion, DefaultKubeVersion),
+		KubeVersion: cmp.Or(release.KubeVersion, helmspec.DefaultKubeVersion),
 		APIVersions: slices.Concat(common.DefaultVersionSet, release.APIVersions),
 		Revision:    1,
 	}

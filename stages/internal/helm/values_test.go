@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
@@ -86,5 +87,5 @@ func TestVersionWithDigest(t *testing.T) {
 func TestDefaultKubeVersionIsTheClients(t *testing.T) {
 	selected, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Version}}", "k8s.io/client-go").Output()
 	require.NoError(t, err)
-	require.Equal(t, "v1."+strings.Split(string(selected), ".")[1]+".0", DefaultKubeVersion)
+	require.Equal(t, "v1."+strings.Split(string(selected), ".")[1]+".0", helmspec.DefaultKubeVersion)
 }

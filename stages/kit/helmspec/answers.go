@@ -9,6 +9,9 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
+// DefaultKubeVersion is that of the Kubernetes client that Sluice is built with, as with helm template.
+const DefaultKubeVersion = "v1.37.0"
+
 // Answers are all that a chart's templates learn from outside the chart and its values.
 type Answers struct {
 	Setting Setting `json:"setting"`

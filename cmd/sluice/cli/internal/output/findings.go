@@ -63,6 +63,8 @@ func UniqueFindings(report *findings.Report) []*Finding {
 type checkDocument struct {
 	Findings []*Finding  `json:"findings"`
 	Failures []failedRun `json:"failures"`
+	// WithoutSchema has the kinds that were not validated.
+	WithoutSchema []string `json:"kindsWithoutSchema,omitempty"`
 }
 
 type failedRun struct {
@@ -75,7 +77,7 @@ type failedRun struct {
 func (c *Console) Check(report *findings.Report, found []*Finding, checkout preview.Options, format Format) error {
 	switch format {
 	case JSON:
-		document := checkDocument{Findings: found, Failures: []failedRun{}}
+		document := checkDocument{Findings: found, Failures: []failedRun{}, WithoutSchema: report.WithoutSchema}
 		for _, run := range report.Runs {
 			if run.Error != "" {
 				document.Failures = append(document.Failures, failedRun{Run: run.Run.Label(), Error: run.Error})
@@ -109,4 +111,7 @@ func (c *Console) checkText(report *findings.Report, found []*Finding) {
 	c.Stderr.Linef("%s and %s, from %s in %s",
 		phrase.Count(warnings, "warning", "warnings"), phrase.Count(len(found)-warnings, "note", "notes"),
 		phrase.Count(patches, "patch", "patches"), phrase.Count(len(report.Runs), "run", "runs"))
+	if kinds := report.WithoutSchema; len(kinds) > 0 {
+		c.Stderr.Linef("not validated, for want of a CRD in the tree or in --schemas: %s (%s)", phrase.Count(len(kinds), "kind", "kinds"), listSome(kinds))
+	}
 }

@@ -1,0 +1,79 @@
+package findings
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"regexp"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/types"
+
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/spelling"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+)
+
+const imageUnmatched stages.Code = "image-unmatched"
+
+// imageName matches an image without its tag and digest.
+var imageName = regexp.MustCompile(`^(?:[^/@]*/)*[^:@]*`)
+
+// judgeImage returns a finding for an entry of images that has no effect, unless the images are as it wants them.
+func judgeImage(run *provenance.Run, index int) (finding Finding, isUnmatched bool) {
+	step := run.Step(index)
+	if len(step.Effects) > 0 {
+		return finding, false
+	}
+	entry, found := entryOf[types.Image](run, step)
+	pattern, err := regexp.Compile("^" + entry.Name + "(:[^@]*)?(@.*)?$")
+	if !found || err != nil {
+		return finding, false
+	}
+	finding = Finding{Code: imageUnmatched, Title: "an entry of images matches nothing"}
+	finding.Detail = fmt.Sprintf("no container has the image %s when %s runs", entry.Name, step.Field)
+	var why string
+	for _, o := range objectsSeenBy(run, index) {
+		for _, image := range textsIn(o.DocumentBefore(index), func(key, _ string) bool { return key == "image" }) {
+			switch {
+			case pattern.MatchString(image.text) && isAsWanted(image.text, entry):
+				return finding, false
+			case why != "" || o.IsSecret(image.pointer):
+			case pattern.MatchString(image.text):
+				why = fmt.Sprintf("%s has it in %s, where kustomize does not look", o.Name(), jsondoc.FieldName(image.pointer))
+				finding.Fix = "set that field with a patch"
+			default:
+				why, finding.Fix = explainOtherImage(o, image, entry.Name)
+			}
+		}
+	}
+	if why != "" {
+		finding.Detail += ": " + why
+		finding.Severity = stages.Warning
+	}
+	finding.Fix = cmp.Or(finding.Fix, "correct the name, or remove the entry")
+	return finding, true
+}
+
+func isAsWanted(image string, entry types.Image) bool {
+	return strings.HasPrefix(image, entry.NewName) && strings.Contains(image, entry.NewTag) && strings.HasSuffix(image, entry.Digest)
+}
+
+// explainOtherImage returns nothing unless the image may be the one that was meant.
+func explainOtherImage(o *provenance.Object, image placedText, wanted string) (why, fix string) {
+	name := imageName.FindString(image.text)
+	fix = "set name to " + name
+	for index, effect := range o.Effects() {
+		for _, change := range effect.Changes {
+			before, _ := change.From.(string)
+			if change.Field == image.pointer && change.To == image.text && imageName.FindString(before) == wanted {
+				return fmt.Sprintf("%s has renamed it to %s", provenance.DescribeStep(o.Run().Step(index)), name), fix
+			}
+		}
+	}
+	if path.Base(name) == path.Base(imageName.FindString(wanted)) || spelling.Near(name, wanted) {
+		return fmt.Sprintf("%s has the image %s", o.Name(), image.text), fix
+	}
+	return "", ""
+}

@@ -1,0 +1,116 @@
+package findings
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/schema"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+)
+
+const (
+	fieldInvalid     stages.Code = "field-invalid"
+	kindUnserved     stages.Code = "kind-unserved"
+	namespaceMissing stages.Code = "namespace-missing"
+)
+
+// findInvalidObjects validates each object with the schemas of its cluster, which has the CRDs of all runs.
+func (a *analysis) findInvalidObjects() {
+	if a.Schemas == nil {
+		return
+	}
+	objects := map[string][]*unstructured.Unstructured{}
+	for _, run := range a.runs {
+		objects[clusterOf(run)] = append(objects[clusterOf(run)], run.Objects...)
+	}
+	catalogs := map[string]*schema.Catalog{}
+	for cluster, all := range objects {
+		catalogs[cluster] = a.Schemas.With(all)
+	}
+	for _, run := range a.runs {
+		for _, o := range run.Rendered() {
+			if o.Final.GetAPIVersion() == "" || o.HasFluxMarker("/ssa", "Ignore") {
+				continue
+			}
+			problems, hasSchema := catalogs[clusterOf(run)].Validate(o.Final)
+			if kind := o.Final.GroupVersionKind().GroupKind().String(); !hasSchema && !slices.Contains(a.report.WithoutSchema, kind) {
+				a.report.WithoutSchema = append(a.report.WithoutSchema, kind)
+			}
+			for _, problem := range problems {
+				a.reportProblem(o, problem)
+			}
+		}
+	}
+	slices.Sort(a.report.WithoutSchema)
+}
+
+func clusterOf(run *provenance.Run) string { return cmp.Or(run.ClusterID, run.Cluster) }
+
+func (a *analysis) reportProblem(o *provenance.Object, problem schema.Problem) {
+	run := o.Run()
+	finding := Finding{Code: fieldInvalid, Severity: stages.Warning, Position: o.Position(problem.Pointer), Title: "the API server would refuse an object", Fix: problem.Fix}
+	// With no namespace in it, a file that many namespaces share gives one finding.
+	subject := o.Final.GetKind() + "/" + o.Final.GetName()
+	if problem.Pointer != "" && problem.Kind != schema.NoNamespace {
+		subject = jsondoc.FieldName(problem.Pointer) + " of " + subject
+	}
+	finding.Detail = subject + " " + o.Redact(problem.Why)
+	switch problem.Kind {
+	case schema.Unknown:
+		finding.Code = stages.KeyUnknown
+		finding.Title = noteTitle(stages.KeyUnknown)
+		finding.Detail += "; the API server refuses it or drops it"
+	case schema.Unserved:
+		finding.Code = kindUnserved
+		finding.Title = "the cluster does not serve this kind"
+	case schema.NoNamespace:
+		if run.IsRelease() || run.Spec.Plain {
+			return // Helm supplies one, and so may whatever includes the folder
+		}
+		finding.Code = namespaceMissing
+		finding.Title = "an object has no namespace"
+		finding.Position = o.Position("")
+	case schema.Missing:
+		if run.Spec.Plain && !a.hasKustomizations() {
+			finding.Severity = stages.Note // the folder may be a base, which an overlay completes
+		}
+		if a.hasWarningAt(run, finding.Position, containerAdded) {
+			return
+		}
+	}
+	blameInput(o, problem, &finding)
+	a.add(run, finding)
+}
+
+// blameInput moves a finding to the chart's value that caused it, or names the variable that did.
+func blameInput(o *provenance.Object, problem schema.Problem, finding *Finding) {
+	pointer := problem.Pointer
+	// A value somewhere in a map is not why that map lacks a field, unless the map is an entry of the value's list.
+	_, notIndex := strconv.Atoi(path.Base(pointer))
+	mayBeCause := problem.Kind != schema.Missing || notIndex == nil
+	if value, found := o.ValueBehind(pointer); found && mayBeCause && value.At.File != "" {
+		finding.Position = value.At
+		finding.Detail += fmt.Sprintf(". It comes from the value %s, through %s", jsondoc.FieldName(value.Path), o.File())
+		return
+	}
+	switch author := o.AuthorOf(pointer); {
+	case author.Kind == stages.StepSubstitution:
+		finding.Detail += ". It comes from " + author.String()
+		if finding.Fix == "put the value in quotes" {
+			finding.Fix = "put quotes inside the variable's value, since Flux drops those around the variable"
+		}
+	case o.Run().IsRelease() && author.Kind != stages.StepPatch && o.Run().Spec.Release.Folder == "":
+		finding.Severity = stages.Note // the user cannot edit the chart
+	}
+}
+
+func (a *analysis) hasWarningAt(run *provenance.Run, at stages.Position, code stages.Code) bool {
+	return slices.ContainsFunc(a.reports[run].Findings, func(finding Finding) bool { return finding.Code == code && finding.At == at.String() })
+}

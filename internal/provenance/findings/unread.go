@@ -1,0 +1,177 @@
+package findings
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/chartreads"
+	"github.com/sluice-gitops/sluice/internal/spelling"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+)
+
+const valueUnread stages.Code = "value-unread"
+
+// chartValues is what a chart offers to be set.
+type chartValues struct {
+	chart *chart.Chart
+	reads *chartreads.Reads
+}
+
+// findUnreadValues reports the values that no template of the chart can read. It parses the
+// chart outside the limits of a render, so it is left to a checkout.
+func (a *analysis) findUnreadValues(run *provenance.Run) {
+	supplied := run.SuppliedValues()
+	if !run.Spec.Preview || !run.Complete() || len(supplied) == 0 {
+		return
+	}
+	loaded, err := run.LoadChart()
+	if err != nil {
+		return // the run has loaded the same files
+	}
+	var texts []string
+	for _, value := range supplied {
+		if text, isText := value.Value.(string); isText {
+			texts = append(texts, text)
+		}
+	}
+	values := chartValues{chart: loaded, reads: chartreads.Of(loaded, texts)}
+	reported := map[string]bool{}
+	for _, value := range supplied {
+		path := values.unreadPart(jsondoc.SplitPointer(value.Path))
+		if path == nil || reported[pointerTo(path)] || value.Layer == "valuesFiles" || values.mayFillEmptyMap(run, path) {
+			continue
+		}
+		reported[pointerTo(path)] = true
+		finding := Finding{
+			Code: valueUnread, Severity: stages.Warning, Position: value.At, Title: "the chart does not read a value",
+			Detail: fmt.Sprintf("nothing in the chart %s reads %s", loaded.Name(), jsondoc.FieldName(pointerTo(path))),
+			Fix:    values.suggest(path, jsondoc.SplitPointer(value.Path)),
+		}
+		// The chart's own values.yaml may offer it, and other charts may share a ConfigMap.
+		_, isOffered := values.defaultAt(path)
+		mayBeShared := finding.Fix == "" && value.Layer != inlineValues
+		if isOffered || mayBeShared {
+			finding.Severity = stages.Note
+		}
+		if isOffered {
+			finding.Detail += ", though its values.yaml has that key"
+			finding.Fix = ""
+		}
+		finding.Fix = cmp.Or(finding.Fix, "remove it, or look up its name in the chart's values.yaml")
+		a.add(run, finding)
+	}
+}
+
+// unreadPart returns the shortest start of path that no template reaches, or nil. It passes over a key that only holds YAML anchors.
+func (v chartValues) unreadPart(path []string) []string {
+	for i, key := range path {
+		if v.reads.At(path[:i+1]) != nil {
+			continue
+		}
+		if strings.HasPrefix(key, "x-") || strings.HasPrefix(key, ".") || strings.HasPrefix(key, "_") {
+			return nil
+		}
+		return path[:i+1]
+	}
+	return nil
+}
+
+// mayFillEmptyMap reports whether an unread key may be all that keeps a map from being empty, where a template asks for that.
+func (v chartValues) mayFillEmptyMap(run *provenance.Run, path []string) bool {
+	parent := path[:len(path)-1]
+	defaults, _ := v.defaultAt(parent)
+	fields, _ := defaults.(map[string]any)
+	hasReadSibling := slices.ContainsFunc(valuesBelow(run, pointerTo(parent)), func(sibling stages.Value) bool {
+		return sibling.Value != nil && v.reads.At(jsondoc.SplitPointer(sibling.Path)[:len(path)]) != nil
+	})
+	return v.reads.At(parent).IsTested() && len(fields) == 0 && !hasReadSibling
+}
+
+// defaultAt looks into the values.yaml of the chart, and then into that of a subchart.
+func (v chartValues) defaultAt(path []string) (value any, found bool) {
+	value, found = jsondoc.ValueAt(v.chart.Values, pointerTo(path))
+	for _, subchart := range v.chart.Dependencies() {
+		if !found && len(path) > 0 && slices.Contains(chartreads.NamesOf(v.chart, subchart), path[0]) {
+			value, found = chartValues{chart: subchart}.defaultAt(path[1:])
+		}
+	}
+	return value, found
+}
+
+// keysAt returns the keys inside a value that the chart reads.
+func (v chartValues) keysAt(path []string) []string {
+	reads := v.reads.At(path)
+	if reads == nil {
+		return nil
+	}
+	defaults, _ := v.defaultAt(path)
+	fields, _ := defaults.(map[string]any)
+	offered := slices.DeleteFunc(slices.Collect(maps.Keys(fields)), func(key string) bool { return reads.At([]string{key}) == nil })
+	return slices.Compact(slices.Sorted(slices.Values(append(offered, reads.Keys()...))))
+}
+
+// suggest returns the edit that would make the chart read the unread start of a value's path, or "".
+func (v chartValues) suggest(unread, whole []string) string {
+	parent := unread[:len(unread)-1]
+	key := unread[len(unread)-1]
+	if nested := slices.Concat(parent, strings.Split(key, ".")); strings.Contains(key, ".") && v.reads.At(nested) != nil {
+		return fmt.Sprintf("%s is one key with a dot in its name; nest each part under the one before", key)
+	}
+	for _, subchart := range v.chart.Dependencies() {
+		if len(parent) == 0 && subchart.Name() == key {
+			return fmt.Sprintf("the dependency %s has an alias; put its values under %s", key, strings.Join(chartreads.NamesOf(v.chart, subchart), " or "))
+		}
+	}
+	siblings := v.keysAt(parent)
+	if meant := spelling.Nearest(key, siblings); meant != "" {
+		return "rename the key to " + meant
+	}
+	if place, found := v.placeOf(whole[len(parent):]); found {
+		return "move it to " + jsondoc.FieldName(pointerTo(append(place, key)))
+	}
+	for _, sibling := range siblings {
+		isPart := strings.HasPrefix(strings.ToLower(key), strings.ToLower(sibling)) || strings.HasPrefix(strings.ToLower(sibling), strings.ToLower(key))
+		if isPart && min(len(key), len(sibling)) >= minKeyPart {
+			return "if you mean " + sibling + ", rename the key"
+		}
+	}
+	return ""
+}
+
+const (
+	// minKeyPart is the length from which one key that starts another is worth naming.
+	minKeyPart = 4
+	// maxValueDepth is how deep in a chart's values the place of a key is looked for.
+	maxValueDepth = 4
+)
+
+// placeOf returns the outermost map in which the chart knows a path, if no other map at that depth has it.
+func (v chartValues) placeOf(path []string) (place []string, found bool) {
+	places := [][]string{nil}
+	for range maxValueDepth {
+		var matches, deeper [][]string
+		for _, candidate := range places {
+			keys := v.keysAt(candidate)
+			if slices.Contains(keys, path[0]) && v.reads.At(slices.Concat(candidate, path)) != nil {
+				matches = append(matches, candidate)
+			}
+			for _, key := range keys {
+				if key != "global" {
+					deeper = append(deeper, slices.Concat(candidate, []string{key}))
+				}
+			}
+		}
+		if len(matches) > 0 {
+			return matches[0], len(matches) == 1
+		}
+		places = deeper
+	}
+	return nil, false
+}

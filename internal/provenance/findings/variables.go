@@ -1,0 +1,217 @@
+package findings
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fluxcd/pkg/envsubst"
+
+	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
+	"github.com/sluice-gitops/sluice/internal/spelling"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+)
+
+const (
+	variableUnset         stages.Code = "variable-unset"
+	variableTaken         stages.Code = "variable-taken"
+	variableUnsubstituted stages.Code = "variable-unsubstituted"
+)
+
+// maxUnsetInText bounds the work on a long script.
+const maxUnsetInText = 20
+
+// variableUse is one variable in one string of an object.
+type variableUse struct {
+	object *provenance.Object
+	placedText
+	name string
+}
+
+func textsWithVariables(o *provenance.Object, document map[string]any) []placedText {
+	if o.HasFluxMarker("/substitute", "disabled") {
+		return nil
+	}
+	for index := range o.Effects() {
+		if step := o.Run().Step(index); step.Kind == stages.StepDecryption || step.Decrypted {
+			return nil // what looks like a variable's name may be a part of a secret
+		}
+	}
+	return textsIn(document, func(_, text string) bool { return hasVariable(text) })
+}
+
+// unsetIn returns the variables in text that have neither a value nor a default.
+func unsetIn(text string, values map[string]stages.Variable) (unset []string) {
+	for len(unset) < maxUnsetInText {
+		var last string
+		_, err := envsubst.Eval(text, func(name string) (string, bool) {
+			last = name
+			_, isSet := values[name]
+			return "value", isSet || slices.Contains(unset, name)
+		})
+		if _, isSet := values[last]; err == nil || last == "" || isSet || slices.Contains(unset, last) {
+			break
+		}
+		unset = append(unset, last)
+	}
+	return unset
+}
+
+// positionOfUse finds the variable's own line in a block of text.
+func (a *analysis) positionOfUse(use variableUse) stages.Position {
+	start := use.object.Run().Absolute(use.object.Position(use.pointer))
+	for offset := range strings.Count(use.text, "\n") + 2 {
+		at := start
+		at.Line += offset
+		if start.Line > 0 && strings.Contains(a.lineAt(at), "${"+use.name) {
+			return at
+		}
+	}
+	return start
+}
+
+// findUnsetVariables reports all variables with no value, where the run's error names only the first.
+func (a *analysis) findUnsetVariables(run *provenance.Run) {
+	index := slices.IndexFunc(run.Steps(), func(step stages.Step) bool { return step.Kind == stages.StepSubstitution })
+	if index < 0 {
+		return
+	}
+	variables := run.Variables()
+	mayBeElsewhere := len(variables.Unread)+len(variables.Absent) > 0
+	mayBeUnset := run.Step(index).Failed || run.Spec.LenientVariables || mayBeElsewhere
+	for _, o := range objectsSeenBy(run, index) {
+		isChild := o.Identity().ID.Group == provenance.FluxGroup
+		if !mayBeUnset && !isChild {
+			continue
+		}
+		document := o.DocumentBefore(index)
+		for _, text := range textsWithVariables(o, document) {
+			unset := unsetIn(text.text, variables.Values)
+			for _, name := range unsetIn(text.text, nil) {
+				use := variableUse{o, text, name}
+				own, _ := jsondoc.ValueAt(document, jsondoc.JoinPointer("/spec/postBuild/substitute", name))
+				isChildsOwn := isChild && own != nil && strings.HasPrefix(text.pointer, "/spec/patches/") && !hasVariable(show.Scalar(own))
+				isUnset := slices.Contains(unset, name)
+				switch {
+				case isChildsOwn && show.Scalar(own) != variables.Values[name].Value:
+					a.reportTakenVariable(use)
+				case isUnset && mayBeElsewhere:
+					a.reportScriptVariable(use)
+				case isUnset:
+					a.reportUnsetVariable(use)
+				}
+			}
+		}
+	}
+}
+
+func escapeAdvice(name string) string {
+	return fmt.Sprintf("write $${%s}, or annotate the object with %s/substitute: disabled", name, provenance.FluxGroup)
+}
+
+func (a *analysis) reportTakenVariable(use variableUse) {
+	a.add(use.object.Run(), Finding{
+		Code: variableTaken, Severity: stages.Warning, Position: a.positionOfUse(use), Title: "a parent takes a variable before its child",
+		Detail: fmt.Sprintf("%s substitutes ${%s} in a patch of %s, which has its own value for it", use.object.Run().Name, use.name, use.object.Name()),
+		Fix:    escapeAdvice(use.name),
+	})
+}
+
+// isShellVariable reports whether the text also assigns the variable, or uses it with no braces.
+func (use variableUse) isShellVariable() bool {
+	name := regexp.QuoteMeta(use.name)
+	return regexp.MustCompile(`\$` + name + `\b|(?:^|[\s;])` + name + `=|\bfor ` + name + ` in\b`).MatchString(use.text)
+}
+
+func (a *analysis) reportScriptVariable(use variableUse) {
+	if use.isShellVariable() {
+		a.add(use.object.Run(), Finding{
+			Code: variableUnset, Severity: stages.Note, Position: a.positionOfUse(use), Title: "a script's variable is substituted",
+			Detail: fmt.Sprintf("${%s} in %s looks like a shell's variable, and Flux substitutes it too", use.name, use.object.Name()),
+			Fix:    escapeAdvice(use.name),
+		})
+	}
+}
+
+func (a *analysis) reportUnsetVariable(use variableUse) {
+	run := use.object.Run()
+	finding := Finding{
+		Code: variableUnset, Severity: stages.Warning, Position: a.positionOfUse(use), Title: "a variable has no value",
+		Detail: fmt.Sprintf("${%s} in %s is not set, which fails the run unless the feature gate StrictPostBuildSubstitutions is off", use.name, use.object.Name()),
+		Fix:    fmt.Sprintf("set it in spec.postBuild, give it a default as in ${%[1]s:=value}, or keep it as written with $${%[1]s}", use.name),
+	}
+	if run.Spec.LenientVariables {
+		finding.Detail = fmt.Sprintf("${%s} in %s is not set, so it becomes empty", use.name, use.object.Name())
+	}
+	if meant := spelling.Nearest(use.name, slices.Collect(maps.Keys(run.Variables().Values))); meant != "" {
+		finding.Fix = "write ${" + meant + "}"
+	} else if use.isShellVariable() {
+		finding.Fix = escapeAdvice(use.name)
+	}
+	a.add(run, finding)
+}
+
+// findUnsubstituted reports the variables that reach a cluster as written, since their Kustomization substitutes none.
+// Scripts and dashboards have the same syntax, so it goes by signs that Flux was meant.
+func (a *analysis) findUnsubstituted() {
+	setBy := map[string]*provenance.Run{}
+	var anySubstitutes bool
+	for _, run := range a.runs {
+		anySubstitutes = anySubstitutes || run.Spec.Kustomization.PostBuild != nil
+		for name := range run.Variables().Values {
+			setBy[name] = cmp.Or(setBy[name], run)
+		}
+	}
+	for _, run := range a.runs {
+		settings := run.Spec.Kustomization.PostBuild
+		hasSources := settings != nil && len(settings.SubstituteFrom)+len(settings.Substitute) > 0
+		substitutes := hasSources || slices.ContainsFunc(run.Steps(), func(step stages.Step) bool { return step.Kind == stages.StepSubstitution })
+		if run.Spec.Plain || run.IsRelease() || substitutes {
+			continue
+		}
+		for _, o := range run.Rendered() {
+			if kubeobj.IsFluxKustomization(o.Final) || o.Final.GetKind() == "CustomResourceDefinition" {
+				continue // a child may substitute what its patches hold
+			}
+			for _, text := range textsWithVariables(o, o.Final.Object) {
+				for _, name := range provenance.VariablesIn(strings.ReplaceAll(text.text, "$$", "")) {
+					a.reportUnsubstituted(variableUse{o, text, name}, setBy[name], anySubstitutes)
+				}
+			}
+		}
+	}
+}
+
+// reportUnsubstituted takes a run that has a value for the variable, or nil.
+func (a *analysis) reportUnsubstituted(use variableUse, setBy *provenance.Run, anySubstitutes bool) {
+	o := use.object
+	finding := Finding{
+		Code: variableUnsubstituted, Severity: stages.Warning, Title: "a variable stays as written",
+		Detail: fmt.Sprintf("${%s} in %s is not substituted, since %s has no postBuild with a variable", use.name, o.Name(), o.Run().Name),
+		Fix:    "add spec.postBuild.substitute or substituteFrom to " + o.Run().Name,
+	}
+	isOneLine := !strings.Contains(strings.TrimSpace(use.text), "\n")
+	isEnvironment := len(textsIn(o.Final.Object, func(key, text string) bool { return key == "name" && text == use.name })) > 0
+	switch {
+	case use.pointer == "/metadata/name" || use.pointer == "/metadata/namespace":
+	case use.isShellVariable() || isEnvironment:
+		return
+	case setBy != nil:
+		finding.Detail += "; " + setBy.Name + " has a value for it"
+		if !isOneLine {
+			finding.Severity = stages.Note
+		}
+	case anySubstitutes && isOneLine && use.name == strings.ToUpper(use.name):
+		finding.Severity = stages.Note
+	default:
+		return
+	}
+	finding.Position = a.positionOfUse(use)
+	a.add(o.Run(), finding)
+}
