@@ -22,6 +22,20 @@ func (r *Run) inheritSecrecy() {
 	r.variablesMask = redact.New(r.variables.Secrets()...)
 }
 
+// SecretAround returns the outermost field above a JSON pointer that is secret as a whole, with its keys.
+func (o *Object) SecretAround(pointer string) (outer string, found bool) {
+	f := o.fold().root
+	keys := jsondoc.SplitPointer(pointer)
+	for i := 0; i+1 < len(keys) && f.child(keys[i]) != nil; i++ {
+		f = f.child(keys[i])
+		outer = jsondoc.JoinPointer(outer, keys[i])
+		if o.isTainted(f) {
+			return outer, true
+		}
+	}
+	return "", false
+}
+
 // IsSecret reports whether the field at pointer holds a secret, anywhere in it.
 func (o *Object) IsSecret(pointer string) (secret bool) {
 	if f := o.fold().root.at(pointer); f != nil {

@@ -50,7 +50,7 @@ func (r *celRules) check(object map[string]any) (problems []Problem) {
 			continue // a newer server may know the function
 		}
 		problems = append(problems, Problem{
-			Kind: Invalid, Pointer: pointerOf(err.Field), Why: "breaks a rule of its CRD: " + err.Detail, Fix: "change it as the rule asks",
+			Kind: BreaksRule, Pointer: pointerOf(err.Field), Why: "breaks a rule of its CRD: " + err.Detail, Fix: "change it as the rule asks",
 		})
 	}
 	return problems

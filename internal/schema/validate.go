@@ -17,7 +17,7 @@ type Problem struct {
 	Kind ProblemKind
 	// Pointer is the field. For [Missing] and [NoNamespace], it is the map that lacks a field.
 	Pointer string
-	// Why follows the field's name in a sentence. It quotes no value, unless a CRD's rule does.
+	// Why follows the field's name in a sentence. It quotes no value, except for [BreaksRule].
 	Why string
 	Fix string
 }
@@ -30,6 +30,8 @@ const (
 	Invalid ProblemKind = iota
 	Unknown
 	Missing
+	// BreaksRule is for a CEL rule of a CRD, whose message may quote any value within the field.
+	BreaksRule
 	// Unserved is an apiVersion or a kind that the cluster lacks.
 	Unserved
 	// NoNamespace is a problem only if no client supplies a namespace.

@@ -192,9 +192,7 @@ func (w *walker) checkText(schema *props, pointer, text string) {
 	case schema.MinLength != nil && length < *schema.MinLength:
 		w.invalid(pointer, "give it a value, or remove it", "is shorter than %d characters", *schema.MinLength)
 	case schema.Pattern != "":
-		if matches, err := regexp.MatchString(schema.Pattern, text); err == nil && !matches {
-			w.invalid(pointer, "write it in that form", "does not match %s", schema.Pattern)
-		}
+		w.checkPattern(schema.Pattern, pointer, text)
 	case schema.Format == quantityFormat && schema.Type == "":
 		if _, err := resource.ParseQuantity(strings.TrimSpace(text)); err != nil {
 			w.invalid(pointer, "write a number with a suffix such as m, Mi or Gi", "is not a quantity")
@@ -203,6 +201,16 @@ func (w *walker) checkText(schema *props, pointer, text string) {
 		if _, err := base64.StdEncoding.DecodeString(text); err != nil {
 			w.invalid(pointer, "encode it, or in a Secret move it to stringData", "is not base64")
 		}
+	}
+}
+
+func (w *walker) checkPattern(pattern, pointer, text string) {
+	switch matches, err := regexp.MatchString(pattern, text); {
+	case err != nil || matches:
+	case strings.Contains(pattern, "(ms|s|m"):
+		w.invalid(pointer, "write a duration such as 30s, 10m or 24h", "does not match %s", pattern)
+	default:
+		w.invalid(pointer, "write it in that form", "does not match %s", pattern)
 	}
 }
 

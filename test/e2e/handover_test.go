@@ -241,39 +241,28 @@ func TestAMoveToASuspendedKustomizationLosesNothing(t *testing.T) {
 	team.wantInventory(team.awaitPruned("from"), "NS_a__ConfigMap")
 }
 
-func TestAnObjectThatWasAddedFirstToAStuckKustomizationStays(t *testing.T) {
-	for way, resources := range map[string]string{"suspended": "b.yaml, ../shared", "never rendered": "missing.yaml, ../shared"} {
-		t.Run(way, func(t *testing.T) {
-			listing := func(resources string) string { return "resources: [" + resources + "]" }
-			team := newTeam(t, shared, files{
-				"shared/x.yaml": configMap("x", "1"), "shared/kustomization.yaml": listing("x.yaml"), "to/b.yaml": configMap("b", "1"),
-				"from/a.yaml": configMap("a", "1"), "from/c.yaml": configMap("c", "1"), "from/kustomization.yaml": listing("a.yaml, c.yaml, ../shared"),
-			})
-			team.create(kustomization("from"))
-			team.awaitReady("from")
-			wantOwner := team.keeps("x")
-			if way == "suspended" {
-				team.create(kustomization("to"))
-				team.awaitReady("to")
-				team.patch(team.kustomization("to"), "spec: {suspend: true}")
-			}
-			team.push(files{"to/kustomization.yaml": listing(resources)})
-			team.awaitReady("from")
-			if way != "suspended" {
-				team.create(kustomization("to"))
-				team.awaitNotReady("to", meta.BuildFailedReason, "")
-			}
-			team.push(files{"README.md": "a commit that changes no object"})
-			team.awaitReady("from")
-
-			team.push(files{"from/kustomization.yaml": listing("a.yaml, ../shared")})
-			must(t, team.AwaitGone(t.Context(), team.configMap("c")))
-			team.push(files{"from/kustomization.yaml": listing("a.yaml")})
-			require.Equal(t, []string{team.expand("NS/to")}, team.awaitHeld("from", "ConfigMap/NS/x").Status.Deletions.WaitsFor)
-
-			team.push(files{"to/kustomization.yaml": listing("../shared")})
-			team.patch(team.kustomization("to"), "spec: {suspend: false}")
-			wantOwner("to")
-		})
+func TestABaseThatWasAddedFirstToASuspendedKustomizationStays(t *testing.T) {
+	listing := func(resources string) string { return "resources: [" + resources + "]" }
+	team := newTeam(t, shared, files{
+		"shared/x.yaml": configMap("x", "1"), "shared/kustomization.yaml": listing("x.yaml"), "to/b.yaml": configMap("b", "1"),
+		"from/a.yaml": configMap("a", "1"), "from/c.yaml": configMap("c", "1"), "from/kustomization.yaml": listing("a.yaml, c.yaml, ../shared"),
+	})
+	team.create(kustomization("from"))
+	team.create(kustomization("to"))
+	team.awaitReady("from")
+	team.awaitReady("to")
+	wantOwner := team.keeps("x")
+	team.patch(team.kustomization("to"), "spec: {suspend: true}")
+	for _, commit := range []files{{"to/kustomization.yaml": listing("b.yaml, ../shared")}, {"README.md": "no object"}} {
+		team.push(commit)
+		team.awaitReady("from")
 	}
+
+	team.push(files{"from/kustomization.yaml": listing("a.yaml, ../shared")})
+	must(t, team.AwaitGone(t.Context(), team.configMap("c")))
+	team.push(files{"from/kustomization.yaml": listing("a.yaml")})
+	require.Equal(t, []string{team.expand("NS/to")}, team.awaitHeld("from", "ConfigMap/NS/x").Status.Deletions.WaitsFor)
+
+	team.patch(team.kustomization("to"), "spec: {suspend: false}")
+	wantOwner("to")
 }

@@ -121,7 +121,7 @@ func valuesOf(words []string, key string) (values []string) {
 	return values
 }
 
-// WordsIn splits a manifest into its keys and values. A word ends at a variable's "$".
+// WordsIn splits a manifest into its keys and values.
 func WordsIn(text string) (words []string) {
 	for _, word := range strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,"'{}[]`, r) }) {
 		if word != ":" {

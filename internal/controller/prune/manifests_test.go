@@ -36,6 +36,10 @@ func TestAPruneWithAKustomizationThatAnEarlierCommitChanged(t *testing.T) {
 		for way, stop := range map[string]func(*cluster){
 			"suspended": func(c *cluster) { c.suspend("b", true) },
 			"failing":   func(c *cluster) { c.commit(func(r revision) { r.setBroken("b", true) }) },
+			"failing, with no render": func(c *cluster) {
+				c.commit(func(r revision) { r.setBroken("b", true) })
+				c.owners["b"].render = nil
+			},
 		} {
 			t.Run(name+"/"+way, func(t *testing.T) {
 				c, _, _ := withReleases(t)

@@ -100,7 +100,8 @@ func (a *analysis) explainDangling(all *inventory, r reference) (finding Finding
 	finding, isNear := explainNearMiss(all, r)
 	isSecret := r.to.kind == "Secret"
 	mayBeAbsent := r.optional || isSecret || all.hasUnread
-	if !isNear && mayBeAbsent {
+	isUnexplained := !isNear && mayBeAbsent
+	if isUnexplained || a.mayBeChartOutput(all, r) {
 		return finding, false
 	}
 	file, isBuilt := a.unloadedFileWith(r)
@@ -113,20 +114,31 @@ func (a *analysis) explainDangling(all *inventory, r reference) (finding Finding
 		finding = Finding{Severity: a.severityOfAbsent(all, r), Fix: "correct the name, or add the object"}
 	}
 	mayBeCopied := isSecret && r.purpose == asCredential
+	if all.hasUnread {
+		finding.Detail += ". A part of the tree that was not rendered may have it"
+	}
 	if r.optional || mayBeCopied || all.hasUnread {
 		finding.Severity = stages.Note
 	}
 	return finding, finding.Severity != ""
 }
 
+// mayBeChartOutput reports whether a health check may be for an object of a chart that was not rendered.
+func (a *analysis) mayBeChartOutput(all *inventory, r reference) bool {
+	if r.purpose != asHealthCheck || r.to.kind == "HelmRelease" || r.to.kind == "Kustomization" {
+		return false
+	}
+	return slices.ContainsFunc(all.byKind["HelmRelease"], func(release *provenance.Object) bool {
+		isInNamespace := r.to.namespace == cmp.Or(textAt(release, "/spec/targetNamespace"), release.Namespace())
+		isLikely := isInNamespace || r.to.kind == "CustomResourceDefinition" || strings.Contains(r.to.name, release.Final.GetName())
+		return isLikely && !a.isRendered(release)
+	})
+}
+
 // severityOfAbsent is for an object that no file of the repository has. It is empty if that is no reason for a finding.
 func (a *analysis) severityOfAbsent(all *inventory, r reference) stages.Severity {
 	isFluxKind := r.to.kind == "Kustomization" || r.to.kind == "HelmRelease" || r.purpose == asSource || r.to.kind == "Provider"
 	isOwnNamespace := r.to.namespace == r.from.Namespace()
-	mayBeChartOutput := slices.ContainsFunc(all.byKind["HelmRelease"], func(release *provenance.Object) bool {
-		isLikely := r.to.kind == "CustomResourceDefinition" || strings.Contains(r.to.name, release.Final.GetName())
-		return isLikely && !a.isRendered(release)
-	})
 	switch {
 	case isFluxKind && all.isWhole:
 		return stages.Warning
@@ -136,7 +148,7 @@ func (a *analysis) severityOfAbsent(all *inventory, r reference) stages.Severity
 		return "" // the preview has noted that the checkout stands in for it
 	case r.purpose == asData && a.isRendered(r.from):
 		return "" // and that the chart is rendered without it
-	case !isFluxKind && mayBeChartOutput, !a.hasKustomizations():
+	case !a.hasKustomizations():
 		return ""
 	}
 	return stages.Note

@@ -35,7 +35,8 @@ type waitGraph struct {
 	owners map[*provenance.Run]*provenance.Object
 }
 
-// findDeadlocks reports the cycles that pass through nesting, health checks or inputs. A cycle of dependsOn alone fails its runs.
+// findDeadlocks reports the cycles that pass through nesting, health checks or inputs.
+// A cycle of dependsOn alone fails its runs, so it is reported only for HelmReleases that have none.
 func (a *analysis) findDeadlocks(all *inventory) {
 	graph := newWaitGraph(all, a.runs)
 	for _, cycle := range graph.cycles() {
@@ -56,7 +57,11 @@ func (a *analysis) findDeadlocks(all *inventory) {
 				severity = stages.Note
 			}
 		}
-		if named != nil && !onlyDependsOn {
+		if named == nil {
+			continue
+		}
+		lacksRun := kubeobj.IsHelmRelease(named.from.Final) && provenance.ReleaseOf(a.runs, named.from) == nil
+		if !onlyDependsOn || lacksRun {
 			a.add(named.from.Run(), Finding{
 				Code: waitDeadlocked, Severity: severity, Position: named.from.Position(named.pointer), Title: "objects wait for one another on a new cluster",
 				Detail: strings.Join(steps, "; "), Fix: "remove " + named.field() + ", or move what it names to a Kustomization that does not wait for this one",
@@ -113,7 +118,7 @@ func (g *waitGraph) addReference(r *reference) {
 	case r.purpose == asHealthCheck && (isTrueAt(r.from, "/spec/wait") || named == r.from): // Flux ignores these
 	case r.purpose == asHealthCheck && isNamedApplier:
 		g.add(milestone{r.from, true}, wait{milestone{named, true}, fmt.Sprintf("%s checks the health of %s", r.from.Name(), named.Name()), r})
-	case owner == nil || (owner == r.from && isOftenMadeByHand(*r)):
+	case owner == nil:
 	case r.purpose == asHealthCheck:
 		g.add(milestone{r.from, true}, wait{milestone{owner, false}, fmt.Sprintf("%s checks the health of %s, which %s applies", r.from.Name(), named.Name(), owner.Name()), r})
 	case r.purpose == asSource || r.purpose == asData:

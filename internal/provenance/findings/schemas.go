@@ -55,13 +55,14 @@ func clusterOf(run *provenance.Run) string { return cmp.Or(run.ClusterID, run.Cl
 
 func (a *analysis) reportProblem(o *provenance.Object, problem schema.Problem) {
 	run := o.Run()
+	problem = withoutSecrets(o, problem)
 	finding := Finding{Code: fieldInvalid, Severity: stages.Warning, Position: o.Position(problem.Pointer), Title: "the API server would refuse an object", Fix: problem.Fix}
 	// With no namespace in it, a file that many namespaces share gives one finding.
 	subject := o.Final.GetKind() + "/" + o.Final.GetName()
 	if problem.Pointer != "" && problem.Kind != schema.NoNamespace {
 		subject = jsondoc.FieldName(problem.Pointer) + " of " + subject
 	}
-	finding.Detail = subject + " " + o.Redact(problem.Why)
+	finding.Detail = subject + " " + problem.Why
 	switch problem.Kind {
 	case schema.Unknown:
 		finding.Code = stages.KeyUnknown
@@ -89,6 +90,17 @@ func (a *analysis) reportProblem(o *provenance.Object, problem schema.Problem) {
 	a.add(run, finding)
 }
 
+// withoutSecrets does not rely on masking, since a key or a rule's message may have only a part of a secret.
+func withoutSecrets(o *provenance.Object, problem schema.Problem) schema.Problem {
+	if outer, isInSecret := o.SecretAround(problem.Pointer); isInSecret {
+		return schema.Problem{Kind: schema.Invalid, Pointer: outer, Why: "has a secret value with an unknown or invalid field", Fix: "correct the secret value"}
+	}
+	if problem.Kind == schema.BreaksRule && o.IsSecret(problem.Pointer) {
+		problem.Why = "breaks a rule of its CRD, whose message is not shown, because it may quote a secret"
+	}
+	return problem
+}
+
 // blameInput moves a finding to the chart's value that caused it, or names the variable that did.
 func blameInput(o *provenance.Object, problem schema.Problem, finding *Finding) {
 	pointer := problem.Pointer
@@ -104,7 +116,7 @@ func blameInput(o *provenance.Object, problem schema.Problem, finding *Finding) 
 	case author.Kind == stages.StepSubstitution:
 		finding.Detail += ". It comes from " + author.String()
 		if finding.Fix == "put the value in quotes" {
-			finding.Fix = "put quotes inside the variable's value, since Flux drops those around the variable"
+			finding.Fix = "give this field a variable of its own, with quotes inside its value; Flux drops the quotes around a variable"
 		}
 	case o.Run().IsRelease() && author.Kind != stages.StepPatch && o.Run().Spec.Release.Folder == "":
 		finding.Severity = stages.Note // the user cannot edit the chart

@@ -136,17 +136,24 @@ func (v chartValues) suggest(unread, whole []string) string {
 	if place, found := v.placeOf(whole[len(parent):]); found {
 		return "move it to " + jsondoc.FieldName(pointerTo(append(place, key)))
 	}
-	for _, sibling := range siblings {
-		isPart := strings.HasPrefix(strings.ToLower(key), strings.ToLower(sibling)) || strings.HasPrefix(strings.ToLower(sibling), strings.ToLower(key))
-		if isPart && min(len(key), len(sibling)) >= minKeyPart {
-			return "if you mean " + sibling + ", rename the key"
-		}
+	similar := slices.DeleteFunc(siblings, func(sibling string) bool { return !sharesStem(key, sibling) })
+	if len(similar) > 0 {
+		return "if you mean " + slices.MinFunc(similar, func(a, b string) int { return len(a) - len(b) }) + ", rename the key"
 	}
 	return ""
 }
 
+// sharesStem reports whether one key is a part of the other, as replicas is of replicaCount.
+func sharesStem(a, b string) bool {
+	stem := func(key string) string {
+		return strings.TrimSuffix(strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(key)), "s")
+	}
+	isPart := strings.Contains(stem(a), stem(b)) || strings.Contains(stem(b), stem(a))
+	return isPart && min(len(a), len(b)) >= minKeyPart
+}
+
 const (
-	// minKeyPart is the length from which one key that starts another is worth naming.
+	// minKeyPart is the length from which a key that is a part of another is worth naming.
 	minKeyPart = 4
 	// maxValueDepth is how deep in a chart's values the place of a key is looked for.
 	maxValueDepth = 4

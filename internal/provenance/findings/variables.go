@@ -16,6 +16,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
 const (
@@ -32,6 +33,14 @@ type variableUse struct {
 	object *provenance.Object
 	placedText
 	name string
+}
+
+// shown masks a name in a Secret's data, where a password may merely look like a variable.
+func (use variableUse) shown() string {
+	if use.object.IsSecret(use.pointer) && use.object.Identity().ID.Kind == "Secret" {
+		return redact.Mask
+	}
+	return use.name
 }
 
 func textsWithVariables(o *provenance.Object, document map[string]any) []placedText {
@@ -118,8 +127,8 @@ func escapeAdvice(name string) string {
 func (a *analysis) reportTakenVariable(use variableUse) {
 	a.add(use.object.Run(), Finding{
 		Code: variableTaken, Severity: stages.Warning, Position: a.positionOfUse(use), Title: "a parent takes a variable before its child",
-		Detail: fmt.Sprintf("%s substitutes ${%s} in a patch of %s, which has its own value for it", use.object.Run().Name, use.name, use.object.Name()),
-		Fix:    escapeAdvice(use.name),
+		Detail: fmt.Sprintf("%s substitutes ${%s} in a patch of %s, which has its own value for it", use.object.Run().Name, use.shown(), use.object.Name()),
+		Fix:    escapeAdvice(use.shown()),
 	})
 }
 
@@ -133,8 +142,8 @@ func (a *analysis) reportScriptVariable(use variableUse) {
 	if use.isShellVariable() {
 		a.add(use.object.Run(), Finding{
 			Code: variableUnset, Severity: stages.Note, Position: a.positionOfUse(use), Title: "a script's variable is substituted",
-			Detail: fmt.Sprintf("${%s} in %s looks like a shell's variable, and Flux substitutes it too", use.name, use.object.Name()),
-			Fix:    escapeAdvice(use.name),
+			Detail: fmt.Sprintf("${%s} in %s looks like a shell's variable, and Flux substitutes it too", use.shown(), use.object.Name()),
+			Fix:    escapeAdvice(use.shown()),
 		})
 	}
 }
@@ -143,16 +152,16 @@ func (a *analysis) reportUnsetVariable(use variableUse) {
 	run := use.object.Run()
 	finding := Finding{
 		Code: variableUnset, Severity: stages.Warning, Position: a.positionOfUse(use), Title: "a variable has no value",
-		Detail: fmt.Sprintf("${%s} in %s is not set, which fails the run unless the feature gate StrictPostBuildSubstitutions is off", use.name, use.object.Name()),
-		Fix:    fmt.Sprintf("set it in spec.postBuild, give it a default as in ${%[1]s:=value}, or keep it as written with $${%[1]s}", use.name),
+		Detail: fmt.Sprintf("${%s} in %s is not set, which fails the run unless the feature gate StrictPostBuildSubstitutions is off", use.shown(), use.object.Name()),
+		Fix:    fmt.Sprintf("set it in spec.postBuild, give it a default as in ${%[1]s:=value}, or keep it as written with $${%[1]s}", use.shown()),
 	}
 	if run.Spec.LenientVariables {
-		finding.Detail = fmt.Sprintf("${%s} in %s is not set, so it becomes empty", use.name, use.object.Name())
+		finding.Detail = fmt.Sprintf("${%s} in %s is not set, so it becomes empty", use.shown(), use.object.Name())
 	}
 	if meant := spelling.Nearest(use.name, slices.Collect(maps.Keys(run.Variables().Values))); meant != "" {
 		finding.Fix = "write ${" + meant + "}"
 	} else if use.isShellVariable() {
-		finding.Fix = escapeAdvice(use.name)
+		finding.Fix = escapeAdvice(use.shown())
 	}
 	a.add(run, finding)
 }
@@ -193,7 +202,7 @@ func (a *analysis) reportUnsubstituted(use variableUse, setBy *provenance.Run, a
 	o := use.object
 	finding := Finding{
 		Code: variableUnsubstituted, Severity: stages.Warning, Title: "a variable stays as written",
-		Detail: fmt.Sprintf("${%s} in %s is not substituted, since %s has no postBuild with a variable", use.name, o.Name(), o.Run().Name),
+		Detail: fmt.Sprintf("${%s} in %s is not substituted, since %s has no postBuild with a variable", use.shown(), o.Name(), o.Run().Name),
 		Fix:    "add spec.postBuild.substitute or substituteFrom to " + o.Run().Name,
 	}
 	isOneLine := !strings.Contains(strings.TrimSpace(use.text), "\n")
