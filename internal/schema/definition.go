@@ -60,7 +60,7 @@ func (d *definition) newest() string {
 	for name := range d.served {
 		names = append(names, name)
 	}
-	return slices.MaxFunc(names, func(a, b string) int { return version.CompareKubeAwareVersionStrings(a, b) })
+	return slices.MaxFunc(names, version.CompareKubeAwareVersionStrings)
 }
 
 // schemaOf returns nil if the CRD has no valid schema for the version.

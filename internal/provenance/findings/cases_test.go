@@ -49,11 +49,7 @@ func TestCases(t *testing.T) {
 			if strings.HasPrefix(filepath.Base(file), "release-") {
 				base = slices.Concat(base, chart.Files)
 			}
-			var options findings.Options
-			if strings.HasPrefix(filepath.Base(file), "schema-") {
-				options.Schemas = schema.New("")
-			}
-			explain := func(tree treegen.Tree) *findings.Report { return explainTree(t, sluice, tree, options) }
+			explain := func(tree treegen.Tree) *findings.Report { return explainTree(t, sluice, tree, optionsFor(file)) }
 			tree, fixes := unpack(slices.Concat(base, archive.Files))
 			report := explain(tree)
 			checkWant(t, file, archive, summarize(report))
@@ -79,6 +75,13 @@ func TestCases(t *testing.T) {
 			}
 		})
 	}
+}
+
+func optionsFor(file string) findings.Options {
+	if strings.HasPrefix(filepath.Base(file), "schema-") {
+		return findings.Options{Schemas: schema.New("")}
+	}
+	return findings.Options{}
 }
 
 func unpack(files []txtar.File) (tree treegen.Tree, fixes map[string]treegen.Tree) {
