@@ -2,6 +2,7 @@ package prune
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -29,6 +30,9 @@ func (c sourceChange) mayRenderStaleObject(k *api.Kustomization, isUnseen func(f
 	for _, file := range p.snapshot.FilesRead(k).Files {
 		found.add(file)
 	}
+	if found.hasNewRemote {
+		return true
+	}
 	for _, words := range found.words {
 		if hasKind(words, helmv2.HelmReleaseKind) {
 			return true
@@ -50,7 +54,11 @@ type manifests struct {
 	folders map[string]bool
 	// renames is set if objects may get a prefix or a suffix.
 	renames bool
+	// hasNewRemote is set if a changed kustomization names a remote base, which may have any object.
+	hasNewRemote bool
 }
+
+var remoteBase = regexp.MustCompile(`^(https?://|ssh://|git::|git@|github\.com/)`)
 
 // within joins two paths, and never leaves the tree.
 func within(dir, name string) string { return path.Join(".", path.Join("/", dir, name)) }
@@ -84,6 +92,7 @@ func (m *manifests) addFile(file string) {
 	if isKustomization {
 		m.renames = m.renames || slices.Contains(words, "namePrefix") || slices.Contains(words, "nameSuffix")
 		for _, word := range words {
+			m.hasNewRemote = m.hasNewRemote || (remoteBase.MatchString(word) && m.isUnseen(file))
 			m.add(within(path.Dir(file), word))
 		}
 	} else if m.isUnseen(file) && hasKind(words, kustomizationKind().Kind) {

@@ -25,6 +25,7 @@ func TestAPruneWithAKustomizationThatAnEarlierCommitChanged(t *testing.T) {
 		"a base of a base": {files{
 			"shared/x.yaml": object, "middle/Kustomization": "resources: [../shared/x.yaml, ../b]", "b/kustomization.yml": "components: [../middle]",
 		}, true},
+		"a remote base":      {files{"b/kustomization.yaml": "resources: [https://example.com/shared]"}, true},
 		"a prefix":           {files{"b/x.yaml": "{kind: ConfigMap, metadata: {name: config}}", "b/kustomization.yaml": "namePrefix: web-"}, true},
 		"a variable":         {files{"b/x.yaml": "{kind: ConfigMap, metadata: {name: '${app}-config'}}"}, true},
 		"another's variable": {files{"b/x.yaml": "{kind: ConfigMap, metadata: {name: 'db-${part}'}}"}, false},
