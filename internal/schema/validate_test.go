@@ -52,6 +52,7 @@ func TestValidate(t *testing.T) {
 		"a level too deep":   {pod("volumes: []"), "/spec/containers/0/volumes is an unknown field; move it to spec"},
 		"a number for text":  {pod("env: [{name: A, value: 1}]"), "/spec/containers/0/env/0/value is a whole number, and must be a string; put the value in quotes"},
 		"a quantity":         {pod("resources: {limits: {memory: 1GB, cpu: 0.5}}"), "/spec/containers/0/resources/limits/memory is not a quantity; write a number with a suffix such as m, Mi or Gi"},
+		"a huge exponent":    {pod("resources: {limits: {cpu: '1e-999999999'}}"), ""},
 		"a variable":         {pod("ports: [{containerPort: '${port}'}]"), ""},
 		"a null":             {pod("unknown: null, args: null"), ""},
 		"encrypted data":     {"{apiVersion: v1, kind: Secret, " + meta + ", data: {a: 'ENC[AES256_GCM,data:x]'}, sops: {}}", ""},

@@ -194,7 +194,7 @@ func (w *walker) checkText(schema *props, pointer, text string) {
 	case schema.Pattern != "":
 		w.checkPattern(schema.Pattern, pointer, text)
 	case schema.Format == quantityFormat && schema.Type == "":
-		if _, err := resource.ParseQuantity(strings.TrimSpace(text)); err != nil {
+		if !isQuantity(strings.TrimSpace(text)) {
 			w.invalid(pointer, "write a number with a suffix such as m, Mi or Gi", "is not a quantity")
 		}
 	case schema.Format == base64Format:
@@ -202,6 +202,17 @@ func (w *walker) checkText(schema *props, pointer, text string) {
 			w.invalid(pointer, "encode it, or in a Secret move it to stringData", "is not base64")
 		}
 	}
+}
+
+var hugeExponent = regexp.MustCompile(`[eE][-+]?\d{4}`)
+
+// isQuantity passes over a huge exponent, whose power Kubernetes' parser would compute for hours.
+func isQuantity(text string) bool {
+	if hugeExponent.MatchString(text) {
+		return true
+	}
+	_, err := resource.ParseQuantity(text)
+	return err == nil
 }
 
 func (w *walker) checkPattern(pattern, pointer, text string) {

@@ -22,7 +22,7 @@ func (c sourceChange) mayRenderStaleObject(k *api.Kustomization, isUnseen func(f
 	p := c.planner
 	found := manifests{tree: p.snapshot.Tree(p.Render.Tree), isUnseen: isUnseen, words: map[string][]string{}, folders: map[string]bool{}}
 	found.read = func(file string) []string { return p.snapshot.Words(p.Render.Tree, file) }
-	found.renames = k.Spec.NamePrefix != "" || k.Spec.NameSuffix != ""
+	found.hasAffix = k.Spec.NamePrefix != "" || k.Spec.NameSuffix != ""
 	found.addFolder(within(".", k.Spec.Path))
 	for _, component := range k.Spec.Components {
 		found.add(within(k.Spec.Path, component))
@@ -52,8 +52,8 @@ type manifests struct {
 
 	words   map[string][]string
 	folders map[string]bool
-	// renames is set if objects may get a prefix or a suffix.
-	renames bool
+	// hasAffix is set if objects may get a prefix or a suffix, and setsNames if a patch or a replacement may give them any name.
+	hasAffix, setsNames bool
 	// hasNewRemote is set if a changed kustomization names a remote base, which may have any object.
 	hasNewRemote bool
 }
@@ -77,25 +77,35 @@ func (m *manifests) addFolder(dir string) {
 	}
 	m.folders[dir] = true
 	for file := range m.tree.Below(dir) {
-		m.addFile(file.Path)
+		if isKustomizationFile(file.Path) || isManifest(file.Path) {
+			m.addFile(file.Path)
+		}
 	}
 }
 
+func isKustomizationFile(file string) bool {
+	return slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(file))
+}
+
 func (m *manifests) addFile(file string) {
-	isKustomization := slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(file))
-	isYAML := isKustomization || isManifest(file)
-	if _, isKnown := m.words[file]; isKnown || !isYAML {
+	if _, isKnown := m.words[file]; isKnown {
 		return
 	}
 	words := m.read(file)
 	m.words[file] = words
-	if isKustomization {
-		m.renames = m.renames || slices.Contains(words, "namePrefix") || slices.Contains(words, "nameSuffix")
+	has := func(word string) bool { return slices.Contains(words, word) }
+	m.hasAffix = m.hasAffix || has("namePrefix") || has("nameSuffix")
+	m.setsNames = m.setsNames || has("/metadata/name") || (has("fieldPaths") && has("metadata.name"))
+	switch {
+	case isKustomizationFile(file):
 		for _, word := range words {
 			m.hasNewRemote = m.hasNewRemote || (remoteBase.MatchString(word) && m.isUnseen(file))
 			m.add(within(path.Dir(file), word))
 		}
-	} else if m.isUnseen(file) && hasKind(words, kustomizationKind().Kind) {
+	case m.isUnseen(file) && hasKind(words, kustomizationKind().Kind):
+		if has("sourceRef") && !has("path") {
+			m.addFolder(".")
+		}
 		for _, dir := range valuesOf(words, "path") {
 			m.addFolder(within(".", dir))
 		}
@@ -109,9 +119,9 @@ func (m *manifests) mayDescribe(words []string, id ID) bool {
 	if !generates && !hasKind(words, kind) {
 		return false
 	}
-	return slices.ContainsFunc(valuesOf(words, "name"), func(name string) bool {
+	return m.setsNames || slices.ContainsFunc(valuesOf(words, "name"), func(name string) bool {
 		fixed, _, hasVariable := strings.Cut(name, "$")
-		if generates || m.renames || hasVariable {
+		if generates || m.hasAffix || hasVariable {
 			return strings.Contains(id.Name, fixed)
 		}
 		return id.Name == name

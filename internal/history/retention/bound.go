@@ -14,6 +14,8 @@ import (
 const (
 	// retryInterval is the pause after an attempt to make room has failed.
 	retryInterval = 20 * time.Second
+	// maxAttempts is how many attempts in a row may leave the store over the bound before that is an alert.
+	maxAttempts = 3
 
 	// These are in percent of the bound. An attempt that cannot bring the store under the bound is repeated once the store has grown by regrowthPercent.
 	warnPercent     = 80
@@ -81,7 +83,12 @@ func (k *Keeper) keepWithinBound(ctx context.Context, trimEvery time.Duration, l
 		return cmp.Or(reclaimErr, err)
 	}
 	k.retrySize = 0
-	staysOver := after.isOver() && !reclaimed.mayDropMore()
+	k.attemptsLeftOver++
+	if !after.isOver() {
+		k.attemptsLeftOver = 0
+	}
+	isHopeless := !reclaimed.mayDropMore() || k.attemptsLeftOver >= maxAttempts
+	staysOver := after.isOver() && isHopeless
 	if staysOver {
 		k.retrySize = after.Used + after.share(regrowthPercent)
 		k.retryAt = time.Now().Add(trimEvery)

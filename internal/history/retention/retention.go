@@ -75,6 +75,8 @@ type Keeper struct {
 	// After an attempt that has left the store over the bound, the next waits for retryAt, or for the size retrySize.
 	retryAt   time.Time
 	retrySize int64
+	// attemptsLeftOver counts the attempts in a row that have left the store over the bound.
+	attemptsLeftOver int
 
 	// editing keeps [Keeper.Pack] and the drops of a trim apart, or a new pack could bring dropped events back.
 	editing sync.Mutex

@@ -29,6 +29,8 @@ type analysis struct {
 	shared map[patchKey][]*provenance.Patch
 	found  map[findingKey]bool
 	report *Report
+	// spent counts the costly cases that each check has looked at in each run.
+	spent map[budgetKey]int
 
 	// These are filled when first needed: the files that some run has loaded, and the other manifests by source.
 	loaded   map[sourceFile]bool
@@ -41,13 +43,27 @@ type findingKey struct {
 	at, message string
 }
 
+// maxCostly is how many costly cases one check looks at in one run. The server explains every tenant's runs in its own process.
+const maxCostly = 200
+
+type budgetKey struct {
+	run  *provenance.Run
+	code stages.Code
+}
+
+// mayLookAt counts one more costly case for a check, and reports whether that is within [maxCostly].
+func (a *analysis) mayLookAt(run *provenance.Run, code stages.Code) bool {
+	a.spent[budgetKey{run, code}]++
+	return a.spent[budgetKey{run, code}] <= maxCostly
+}
+
 // Explain settles the verdict of every patch in the runs, and collects their findings.
 // Each parent must come before its children.
 func Explain(runs []*provenance.Run, options Options) (*Report, error) {
 	report := &Report{Runs: []*RunReport{}}
 	a := &analysis{
 		Options: options, runs: runs, report: report, reports: map[*provenance.Run]*RunReport{},
-		shared: map[patchKey][]*provenance.Patch{}, found: map[findingKey]bool{}, unloaded: map[string][]fileText{},
+		shared: map[patchKey][]*provenance.Patch{}, found: map[findingKey]bool{}, spent: map[budgetKey]int{}, unloaded: map[string][]fileText{},
 	}
 	for _, run := range runs {
 		report.Runs = append(report.Runs, a.begin(run))

@@ -113,7 +113,8 @@ func (a *analysis) explainDangling(all *inventory, r reference) (finding Finding
 	case !isNear:
 		finding = Finding{Severity: a.severityOfAbsent(all, r), Fix: "correct the name, or add the object"}
 	}
-	mayBeCopied := isSecret && r.purpose == asCredential
+	isOfSameRun := finding.quotes != nil && finding.quotes.Run() == r.from.Run()
+	mayBeCopied := isSecret && (r.purpose == asCredential || !isOfSameRun)
 	if all.hasUnread {
 		finding.Detail += ". A part of the tree that was not rendered may have it"
 	}

@@ -18,6 +18,7 @@ import (
 // entryOf decodes the entry of a list that asked for a step, such as images[0], from its kustomization or from the run's spec.
 func entryOf[Entry any](run *provenance.Run, step *stages.Step) (entry Entry, found bool) {
 	field, isInSpec := strings.CutPrefix(step.Field, "spec.")
+	pointer := "/" + strings.NewReplacer("[", "/", "]", "", ".", "/").Replace(field)
 	var document any
 	switch {
 	case !strings.HasSuffix(field, "]"):
@@ -27,11 +28,13 @@ func entryOf[Entry any](run *provenance.Run, step *stages.Step) (entry Entry, fo
 	case isInSpec:
 		document, _ = jsondoc.Document([]byte(show.JSON(run.Spec.Kustomization)))
 	default:
-		if documents := run.Documents(step.At.Path()); len(documents) > 0 {
-			document = documents[0]
+		documents := run.Nodes(step.At.Path())
+		if len(documents) == 0 || nodeAt(documents[0], pointer) == nil || nodeAt(documents[0], pointer).Decode(&document) != nil {
+			return entry, false
 		}
+		pointer = ""
 	}
-	value, found := jsondoc.ValueAt(document, "/"+strings.NewReplacer("[", "/", "]", "", ".", "/").Replace(field))
+	value, found := jsondoc.ValueAt(document, pointer)
 	return entry, found && json.Unmarshal([]byte(show.JSON(value)), &entry) == nil
 }
 

@@ -20,12 +20,9 @@ const imageUnmatched stages.Code = "image-unmatched"
 // imageName matches an image without its tag and digest.
 var imageName = regexp.MustCompile(`^(?:[^/@]*/)*[^:@]*`)
 
-// judgeImage returns a finding for an entry of images that has no effect, unless the images are as it wants them.
+// judgeImage takes an entry of images that had no effect, and returns a finding unless the images are as it wants them.
 func judgeImage(run *provenance.Run, index int) (finding Finding, isUnmatched bool) {
 	step := run.Step(index)
-	if len(step.Effects) > 0 {
-		return finding, false
-	}
 	entry, found := entryOf[types.Image](run, step)
 	pattern, err := regexp.Compile("^" + entry.Name + "(:[^@]*)?(@.*)?$")
 	if !found || err != nil {
@@ -68,12 +65,12 @@ func explainOtherImage(o *provenance.Object, image placedText, wanted string) (w
 		for _, change := range effect.Changes {
 			before, _ := change.From.(string)
 			if change.Field == image.pointer && change.To == image.text && imageName.FindString(before) == wanted {
-				return fmt.Sprintf("%s has renamed it to %s", provenance.DescribeStep(o.Run().Step(index)), name), fix
+				return fmt.Sprintf("%s has renamed it to %s", provenance.DescribeStep(o.Run().Step(index)), o.Redact(name)), o.Redact(fix)
 			}
 		}
 	}
 	if path.Base(name) == path.Base(imageName.FindString(wanted)) || spelling.Near(name, wanted) {
-		return fmt.Sprintf("%s has the image %s", o.Name(), image.text), fix
+		return fmt.Sprintf("%s has the image %s", o.Name(), o.Redact(image.text)), o.Redact(fix)
 	}
 	return "", ""
 }

@@ -125,9 +125,11 @@ func kustomizationsOf(run *provenance.Run) (files []string) {
 		return nil
 	}
 	dirs := []string{rootDir(run)}
+	isListed := map[string]bool{rootDir(run): true}
 	for _, step := range run.Steps() {
 		for _, inclusion := range step.Within {
-			if remote, _ := filetree.SplitRemote(inclusion.Dir); remote == "" && !slices.Contains(dirs, inclusion.Dir) {
+			if remote, _ := filetree.SplitRemote(inclusion.Dir); remote == "" && !isListed[inclusion.Dir] {
+				isListed[inclusion.Dir] = true
 				dirs = append(dirs, inclusion.Dir)
 			}
 		}

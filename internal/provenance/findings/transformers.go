@@ -37,7 +37,10 @@ func (a *analysis) findUnmatchedEntries() {
 			if judges[step.Kind] == nil || !run.Complete() || remote != "" || matched[run.Absolute(step.At)] {
 				continue
 			}
-			if finding, isUnmatched := judges[step.Kind](run, index); isUnmatched {
+			isPlainMatch := step.Kind == stages.StepImages && len(step.Effects) > 0
+			if isPlainMatch || !a.mayLookAt(run, imageUnmatched) {
+				matched[run.Absolute(step.At)] = true
+			} else if finding, isUnmatched := judges[step.Kind](run, index); isUnmatched {
 				unmatched = append(unmatched, entryUse{run, step, finding})
 			} else {
 				matched[run.Absolute(step.At)] = true
@@ -49,7 +52,8 @@ func (a *analysis) findUnmatchedEntries() {
 			continue
 		}
 		// With no near miss, an entry that others share may be meant for them.
-		if use.finding.Severity == "" && isInComponent(use.step) {
+		mayBeShared := isInComponent(use.step) || (a.Partial && len(use.step.Within) > 0)
+		if use.finding.Severity == "" && mayBeShared {
 			use.finding.Severity = stages.Note
 		} else {
 			use.finding.Severity = stages.Warning
@@ -101,7 +105,7 @@ func (a *analysis) findChangedSelector(o *provenance.Object, index int, effect s
 		case change.Op != jsondoc.Add:
 			continue
 		case strings.HasPrefix(change.Field, "/spec/selector") && o.Final.GetKind() == "Service":
-			if _, existed := jsondoc.ValueAt(o.DocumentBefore(index), "/spec/selector"); existed {
+			if _, existed := jsondoc.ValueAt(o.DocumentBefore(index), "/spec/selector"); existed || !a.mayLookAt(o.Run(), selectorChanged) {
 				return
 			}
 			finding.Detail = fmt.Sprintf("%s adds spec.selector to %s, which had none, so it now leads to all Pods with these labels", step.Field, o.Name())

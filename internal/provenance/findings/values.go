@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 	sigsyaml "sigs.k8s.io/yaml"
@@ -125,6 +126,7 @@ var trailingZero = regexp.MustCompile(`:\s+(\d+\.\d*0)\s*(?:$|[#,}])`)
 
 // findChangedNumbers reports a number that was meant as text, such as a tag, and that comes out in another form.
 func (a *analysis) findChangedNumbers(run *provenance.Run) {
+	output := sync.OnceValue(func() string { return show.JSON(run.Objects) })
 	for _, value := range run.SuppliedValues() {
 		number, err := strconv.ParseFloat(show.JSON(value.Value), 64) // as Helm reads every number
 		if err != nil || value.Secret {
@@ -138,7 +140,7 @@ func (a *analysis) findChangedNumbers(run *provenance.Run) {
 		if !losesZero && !strings.Contains(printed, "e+") {
 			continue
 		}
-		if slices.ContainsFunc(run.Rendered(), func(o *provenance.Object) bool { return strings.Contains(show.JSON(o.Final.Object), printed) }) {
+		if a.mayLookAt(run, valueNumberChanged) && strings.Contains(output(), printed) {
 			a.add(run, Finding{
 				Code: valueNumberChanged, Severity: stages.Warning, Position: value.At, Title: "a number loses its form",
 				Detail: fmt.Sprintf("%s is a number, and the chart prints it as %s", jsondoc.FieldName(value.Path), printed), Fix: "put it in quotes",

@@ -28,6 +28,8 @@ const (
 // maxUnsetInText bounds the work on a long script.
 const maxUnsetInText = 20
 
+var variableName = regexp.MustCompile(`\$\{([_a-zA-Z]\w*)`)
+
 // variableUse is one variable in one string of an object.
 type variableUse struct {
 	object *provenance.Object
@@ -110,9 +112,10 @@ func (a *analysis) findUnsetVariables(run *provenance.Run) {
 				switch {
 				case isChildsOwn && show.Scalar(own) != variables.Values[name].Value:
 					a.reportTakenVariable(use)
-				case isUnset && mayBeElsewhere:
+				case !isUnset || !a.mayLookAt(run, variableUnset):
+				case mayBeElsewhere:
 					a.reportScriptVariable(use)
-				case isUnset:
+				default:
 					a.reportUnsetVariable(use)
 				}
 			}
@@ -125,6 +128,9 @@ func escapeAdvice(name string) string {
 }
 
 func (a *analysis) reportTakenVariable(use variableUse) {
+	if !a.mayLookAt(use.object.Run(), variableTaken) {
+		return
+	}
 	a.add(use.object.Run(), Finding{
 		Code: variableTaken, Severity: stages.Warning, Position: a.positionOfUse(use), Title: "a parent takes a variable before its child",
 		Detail: fmt.Sprintf("%s substitutes ${%s} in a patch of %s, which has its own value for it", use.object.Run().Name, use.shown(), use.object.Name()),
@@ -136,6 +142,12 @@ func (a *analysis) reportTakenVariable(use variableUse) {
 func (use variableUse) isShellVariable() bool {
 	name := regexp.QuoteMeta(use.name)
 	return regexp.MustCompile(`\$` + name + `\b|(?:^|[\s;])` + name + `=|\bfor ` + name + ` in\b`).MatchString(use.text)
+}
+
+// isObjectsOwn reports whether the variable is a shell's, or an environment variable of a container.
+func (use variableUse) isObjectsOwn() bool {
+	isDefinition := func(key, text string) bool { return key == "name" && text == use.name }
+	return use.isShellVariable() || len(textsIn(use.object.Final.Object, isDefinition)) > 0
 }
 
 func (a *analysis) reportScriptVariable(use variableUse) {
@@ -189,8 +201,8 @@ func (a *analysis) findUnsubstituted() {
 				continue // a child may substitute what its patches hold
 			}
 			for _, text := range textsWithVariables(o, o.Final.Object) {
-				for _, name := range provenance.VariablesIn(strings.ReplaceAll(text.text, "$$", "")) {
-					a.reportUnsubstituted(variableUse{o, text, name}, setBy[name], anySubstitutes)
+				for _, match := range variableName.FindAllStringSubmatch(strings.ReplaceAll(text.text, "$$", ""), maxUnsetInText) {
+					a.reportUnsubstituted(variableUse{o, text, match[1]}, setBy[match[1]], anySubstitutes)
 				}
 			}
 		}
@@ -202,15 +214,12 @@ func (a *analysis) reportUnsubstituted(use variableUse, setBy *provenance.Run, a
 	o := use.object
 	finding := Finding{
 		Code: variableUnsubstituted, Severity: stages.Warning, Title: "a variable stays as written",
-		Detail: fmt.Sprintf("${%s} in %s is not substituted, since %s has no postBuild with a variable", use.shown(), o.Name(), o.Run().Name),
-		Fix:    "add spec.postBuild.substitute or substituteFrom to " + o.Run().Name,
+		Fix: "add spec.postBuild.substitute or substituteFrom to " + o.Run().Name,
 	}
 	isOneLine := !strings.Contains(strings.TrimSpace(use.text), "\n")
-	isEnvironment := len(textsIn(o.Final.Object, func(key, text string) bool { return key == "name" && text == use.name })) > 0
+	isName := use.pointer == "/metadata/name" || use.pointer == "/metadata/namespace"
 	switch {
-	case use.pointer == "/metadata/name" || use.pointer == "/metadata/namespace":
-	case use.isShellVariable() || isEnvironment:
-		return
+	case isName:
 	case setBy != nil:
 		finding.Detail += "; " + setBy.Name + " has a value for it"
 		if !isOneLine {
@@ -221,6 +230,10 @@ func (a *analysis) reportUnsubstituted(use variableUse, setBy *provenance.Run, a
 	default:
 		return
 	}
+	if !a.mayLookAt(o.Run(), variableUnsubstituted) || (!isName && use.isObjectsOwn()) {
+		return
+	}
+	finding.Detail = fmt.Sprintf("${%s} in %s is not substituted, since %s has no postBuild with a variable%s", use.shown(), o.Name(), o.Run().Name, finding.Detail)
 	finding.Position = a.positionOfUse(use)
 	a.add(o.Run(), finding)
 }
