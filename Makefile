@@ -72,7 +72,8 @@ generate: ## Write the deep copies, the CRDs and their JSON schemas from api/ an
 	@# Apart, since the Fleet's template would bring Flux's Kustomization in beside ours.
 	$(CONTROLLER_GEN) crd paths=./api/fleet output:stdout | go -C deploy run ./internal/writecrds
 	$(CONTROLLER_GEN) crd:maxDescLen=0 output:dir=internal/schema/flux paths=github.com/fluxcd/notification-controller/api/... \
-		paths=github.com/fluxcd/image-reflector-controller/api/... paths=github.com/fluxcd/image-automation-controller/api/...
+		paths=github.com/fluxcd/image-reflector-controller/api/... paths=github.com/fluxcd/image-automation-controller/api/... \
+		paths=github.com/fluxcd/source-watcher/api/v2/...
 	cp deploy/nats/permissions.conf deploy/scaled/nats/
 
 lint: $(LINTER)/installed ## Run the linters, which also enforce the import boundaries

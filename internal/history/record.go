@@ -37,10 +37,8 @@ func (h *History) read(ctx context.Context, last store.Entry) (*record, error) {
 	if last.Object.Cluster != store.LocalCluster {
 		run.Cluster = last.Object.Cluster
 	}
-	if last.Outcome == store.Failed && run.Objects == nil {
-		run.Error = last.Message
-	} else if last.Outcome == store.Failed {
-		run.LateError = last.Stage + ": " + last.Message
+	if last.Outcome == store.Failed {
+		run.SetFailure(last.Stage, last.Message)
 	}
 	r := &record{Run: run, last: last, objects: map[item]*provenance.Object{}, deleters: sync.OnceValue(run.DeletingPatchFiles)}
 	for _, object := range slices.Concat(run.Rendered(), run.LivePatched()) {

@@ -63,16 +63,16 @@ func (p *Patch) History() []HistoryEntry {
 	var history []HistoryEntry
 	for _, step := range p.steps {
 		for _, id := range p.run.steps[step].Patch.Matched {
-			if !p.visible.Passes(p.run.allObjects[id]) {
-				continue
-			}
-			author := p.run.StepAuthor(step)
-			for _, entry := range p.run.allObjects[id].History() {
-				if entry.Author == author {
-					history = append(history, entry)
-				}
+			if o := p.run.allObjects[id]; p.visible.Passes(o) {
+				history = append(history, o.historyAt(step)...)
 			}
 		}
 	}
 	return history
+}
+
+// historyAt returns the part of [Object.History] that has the author of one step.
+func (o *Object) historyAt(step int) []HistoryEntry {
+	author := o.run.StepAuthor(step)
+	return slices.DeleteFunc(o.History(), func(entry HistoryEntry) bool { return entry.Author != author })
 }

@@ -2,13 +2,11 @@ package provenance
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/fluxcd/pkg/apis/kustomize"
 
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
 // Patch is one patch in one run. A base or component that the run uses twice gives one Patch.
@@ -32,20 +30,6 @@ type Patch struct {
 	steps   []int
 	visible Filter
 }
-
-// Verdict is what became of a patch in a run.
-type Verdict string
-
-// The verdicts. docs/guides/patches.md explains them.
-const (
-	Applied    Verdict = "applied"
-	Unchanged  Verdict = "unchanged"
-	Overridden Verdict = "overridden"
-	Unmatched  Verdict = "unmatched"
-	Failed     Verdict = "failed"
-	Deferred   Verdict = "deferred"
-	Idle       Verdict = "idle"
-)
 
 // Step returns the step in which the patch first ran.
 func (p *Patch) Step() *stages.Step { return &p.run.steps[p.steps[0]] }
@@ -112,11 +96,7 @@ func (p *Patch) MatchedObjects() []*Object {
 
 // VisitEffects calls visit with each object that the patch changed or deleted.
 func (p *Patch) VisitEffects(visit func(o *Object, step int, effect stages.Effect)) {
-	for _, step := range p.steps {
-		for _, effect := range p.run.steps[step].Effects {
-			visit(p.run.allObjects[effect.Object], step, effect)
-		}
-	}
+	p.run.visitEffects(p.steps, visit)
 }
 
 func (p *Patch) collectChanges() {
@@ -129,7 +109,7 @@ func (p *Patch) collectChanges() {
 
 func (p *Patch) ownVerdict() Verdict {
 	switch {
-	case slices.ContainsFunc(p.steps, func(step int) bool { return p.run.steps[step].Failed }):
+	case p.run.hasFailedIn(p.steps):
 		return Failed
 	case p.Use().Deferred:
 		return Deferred
@@ -139,10 +119,7 @@ func (p *Patch) ownVerdict() Verdict {
 		return Unmatched
 	case len(p.Changes) == 0:
 		return Unchanged
-	}
-	survives := false
-	p.VisitEffects(func(o *Object, step int, effect stages.Effect) { survives = survives || o.keeps(step, effect) })
-	if !survives {
+	case !p.run.keepsEffectOf(p.steps):
 		return Overridden
 	}
 	return Applied
@@ -166,34 +143,6 @@ func (p *Patch) Verdicts() map[string]Verdict {
 		}
 	})
 	return verdicts
-}
-
-// keeps reports whether anything of a patch's effect is left at the end.
-func (o *Object) keeps(step int, effect stages.Effect) bool {
-	if by, deleted := o.DeletedBy(); deleted && o.run.steps[by].Patch != nil {
-		return by == step
-	}
-	kept := false
-	o.fold().root.walk("", func(_ string, f *field) {
-		setByPatch := f.isLeaf() && o.author(f).step == step
-		kept = kept || setByPatch
-		for _, gone := range f.removed {
-			kept = kept || gone.step == step
-		}
-	})
-	if kept {
-		return true
-	}
-	// Entries that were removed from a list or reordered leave no trace in the fold.
-	unmarked := func(c jsondoc.Change) bool { return c.Op == jsondoc.Remove && isIndex(c.Field) }
-	notMoved := func(c jsondoc.Change) bool { return c.Op != jsondoc.Move }
-	return slices.ContainsFunc(effect.Changes, unmarked) || !slices.ContainsFunc(effect.Changes, notMoved)
-}
-
-func isIndex(pointer string) bool {
-	keys := jsondoc.SplitPointer(pointer)
-	_, err := strconv.Atoi(keys[len(keys)-1])
-	return err == nil
 }
 
 // Covers reports whether the patch is listed or written at a line of file, or anywhere in file for line 0.

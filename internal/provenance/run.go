@@ -92,6 +92,15 @@ func (r *Run) Err() error { return r.readErr }
 // Complete reports whether the run rendered to the end.
 func (r *Run) Complete() bool { return r.Objects != nil }
 
+// SetFailure notes that a loaded run has failed in a stage.
+func (r *Run) SetFailure(stage, message string) {
+	if r.Complete() {
+		r.LateError = stage + ": " + message
+	} else {
+		r.Error = message
+	}
+}
+
 // Absolute returns a position that the run recorded, with its Source filled in.
 func (r *Run) Absolute(at stages.Position) stages.Position {
 	if at.File == "" {

@@ -120,6 +120,19 @@ func allowOperatorKinds(d *definition) {
 	}
 }
 
+// Kinds lists the kinds of Kubernetes, and those of the CRDs that the catalog was given.
+func (c *Catalog) Kinds() (kinds []string) {
+	for kind := range c.kubernetes.types {
+		kinds = append(kinds, kind.Kind)
+	}
+	for _, definitions := range c.given {
+		for _, d := range definitions {
+			kinds = append(kinds, d.kind.Kind)
+		}
+	}
+	return kinds
+}
+
 // kindsIn lists the known kinds of a group.
 func (c *Catalog) kindsIn(group string) []string {
 	if kinds := c.kubernetes.kindsIn(group); len(kinds) > 0 {

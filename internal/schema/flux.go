@@ -8,4 +8,5 @@ import (
 	_ "github.com/fluxcd/image-reflector-controller/api/v1"
 	_ "github.com/fluxcd/notification-controller/api/v1"
 	_ "github.com/fluxcd/notification-controller/api/v1beta3"
+	_ "github.com/fluxcd/source-watcher/api/v2/v1beta1"
 )

@@ -12,7 +12,6 @@ import (
 	"github.com/sluice-gitops/sluice/internal/preview"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
-	"github.com/sluice-gitops/sluice/internal/schema"
 	"github.com/sluice-gitops/sluice/internal/view"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -27,7 +26,7 @@ type Checkout struct {
 	semaphore
 	previewer *preview.Previewer
 	options   preview.Options
-	schemas   *schema.Catalog
+	checks    findings.Options
 
 	overview atomic.Pointer[view.Overview]
 	newest   *findings.Report
@@ -38,8 +37,8 @@ type Checkout struct {
 }
 
 // NewCheckout returns a Checkout that is empty until [Checkout.Render].
-func NewCheckout(previewer *preview.Previewer, options preview.Options, schemas *schema.Catalog) *Checkout {
-	c := &Checkout{semaphore: make(semaphore, 1), previewer: previewer, options: options, schemas: schemas}
+func NewCheckout(previewer *preview.Previewer, options preview.Options, checks findings.Options) *Checkout {
+	c := &Checkout{semaphore: make(semaphore, 1), previewer: previewer, options: options, checks: checks}
 	c.overview.Store(&view.Overview{Checkout: options.Path})
 	return c
 }
@@ -65,7 +64,7 @@ func (c *Checkout) render(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	report, err := findings.Explain(runs, findings.Options{Schemas: c.schemas})
+	report, err := findings.Explain(runs, c.checks)
 	if err != nil {
 		return err
 	}

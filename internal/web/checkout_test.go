@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/preview"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/internal/web"
 	"github.com/sluice-gitops/sluice/test/kit/rendertest"
 )
@@ -19,7 +20,7 @@ func TestACheckoutFreesThePayloadsOfForgottenRenders(t *testing.T) {
 	const saves, fileSize = 80, 64 << 10
 	root := t.TempDir()
 	previewer := rendertest.Start(t)
-	records := web.NewCheckout(previewer, preview.Options{Root: root, Path: "."}, nil)
+	records := web.NewCheckout(previewer, preview.Options{Root: root, Path: "."}, findings.Options{})
 	for i := range saves {
 		noise := make([]byte, fileSize)
 		rand.Read(noise)

@@ -115,7 +115,7 @@ func (c *Cluster) Report(ctx context.Context, id string, below bool, allows func
 	if err != nil {
 		return nil, err
 	}
-	report, err := findings.Explain(hideForbidden(runs, allows), findings.Options{Partial: true})
+	report, err := findings.Explain(hideForbidden(runs, allows), findings.Options{Partial: true, InServer: true})
 	if err == nil && !below {
 		report.Runs = report.Runs[:1]
 	}

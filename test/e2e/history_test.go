@@ -69,7 +69,8 @@ $`, team.ask("log", "-k", app, "--patch", "top/app.yaml:10", "--revision", secon
 		require.Regexp(t, `(?s)^NS/top .*NS/app .*ConfigMap/NS/b\n.*patch top/app.yaml:10 applied`, team.ask("tree", "--run", before))
 		require.Regexp(t, `top/app.yaml:10 +patch +value: one`, team.ask("blame", "--run", before, "ConfigMap/a"))
 		require.Contains(t, team.ask("explain", "--run", after, "top/app.yaml:10"), "+  value: two")
-		require.Regexp(t, `(?s)0 warnings.*NS/app rendered, and then failed.*Not_A_Name`, team.ask("check", "--run", refused))
+		checked := team.ask("check", "--run", refused, "--ignore", "field-invalid")
+		require.Regexp(t, `(?s)0 warnings.*NS/app rendered, and then failed.*Not_A_Name`, checked)
 	})
 	t.Run("diff compares a run with", func(t *testing.T) {
 		between := team.ask("diff", "--run", before, "--run", after)

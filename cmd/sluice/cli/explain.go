@@ -18,7 +18,8 @@ func newExplainCommand(compiled []plugin.Plugin) *cobra.Command {
 		Short: "Show how each stage changed an object, or what a patch did, as diffs",
 		Long: `Explain shows what happened to an object, named as Kind/namespace/name or
 Kind/name, or what a patch did in each run that it reached. A patch is named by
-the file and line of its list entry or its text, relative to its source.`,
+the file and line of its list entry or its text, relative to its source. So is
+an entry of images, replacements or replicas, or a generator that merges.`,
 		Example: `  sluice explain clusters/production Deployment/shop/cart
   sluice explain clusters/production infra/cache.yaml:15`,
 		Args: checkout.recorded.pathOrRun(1),

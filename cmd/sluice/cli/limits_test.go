@@ -57,6 +57,7 @@ func limitConstants() map[string]string {
 		"Depth to which a template includes itself (Helm's limit)":                                "stages/internal/helm MaxIncludes",
 		"The output of a chart's templates":                                                       "stages/internal/helm MaxOutput",
 		"Fetching a schema that a chart's schema refers to":                                       "stages/internal/helm schemaTimeout",
+		"A chart in which `serve` looks for [unread values":                                       "internal/provenance/findings maxChartInServer maxValuesInServer",
 		"Memory of all renders together":                                                          "cmd/sluice/cli defaultMemoryPercent maxDefaultMemory",
 		"Memory of one rendering stage":                                                           "",
 		"Stack of one rendering stage, as for `tpl` on itself":                                    "internal/remote/child maxStack",

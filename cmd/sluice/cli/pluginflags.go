@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"path/filepath"
 	"slices"
 
 	"github.com/spf13/pflag"
@@ -9,6 +10,9 @@ import (
 	"github.com/sluice-gitops/sluice/api/plugin"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/pluginconfig"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/workers"
+	"github.com/sluice-gitops/sluice/internal/preview"
+	"github.com/sluice-gitops/sluice/internal/provenance/findings"
+	"github.com/sluice-gitops/sluice/stages"
 )
 
 // pluginFlags say which plug-in stages run between postbuild and the gate.
@@ -80,4 +84,21 @@ func (f *pluginFlags) loadForCheckout() (pluginconfig.Set, error) {
 		}
 	}
 	return set, nil
+}
+
+// policiesOf returns the policies of set that list kinds. Their file is named from root, if it is in that folder.
+func (f *pluginFlags) policiesOf(set pluginconfig.Set, root string) (policies []findings.Policy) {
+	file := stages.Position{Source: "--plugins", File: f.file}
+	absolute, _ := filepath.Abs(f.file) // it has been read
+	if relative, err := filepath.Rel(root, absolute); err == nil && filepath.IsLocal(relative) {
+		file = stages.Position{Source: preview.Checkout, File: filepath.ToSlash(relative)}
+	}
+	for _, p := range set {
+		for _, listed := range p.KindLists {
+			at := file
+			at.Line = listed.Line
+			policies = append(policies, findings.Policy{Name: listed.Policy, Kinds: listed.Kinds, At: at})
+		}
+	}
+	return policies
 }

@@ -75,6 +75,10 @@ func (f *checkoutFlags) withRuns(command *cobra.Command, paths []string, use fun
 		if len(paths) > 0 {
 			return f.withCheckout(command, s, paths[0], use)
 		}
+		s.checks.Schemas, err = f.schemas.catalog("")
+		if err != nil {
+			return err
+		}
 		s.Report, err = s.recordedReport(command.Context(), r.ids[len(r.ids)-1])
 		if err != nil {
 			return err
@@ -105,5 +109,5 @@ func (s *session) recordedReport(ctx context.Context, id string) (*findings.Repo
 	if err != nil {
 		return nil, err
 	}
-	return findings.Explain(runs, findings.Options{Partial: true})
+	return findings.Explain(runs, findings.Options{Partial: true, Schemas: s.checks.Schemas})
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/preview"
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
-	"github.com/sluice-gitops/sluice/internal/schema"
 	"github.com/sluice-gitops/sluice/stages"
 )
 
@@ -24,11 +23,11 @@ import (
 type session struct {
 	*findings.Report
 	console *output.Console
-	// options, previewer and schemas are set for a checkout, and history is set with --run.
+	// options and previewer are set for a checkout, and history is set with --run.
 	options   preview.Options
 	previewer *preview.Previewer
-	schemas   *schema.Catalog
 	history   *history.History
+	checks    findings.Options
 }
 
 // withReport renders the checkout at path, and calls use with the report.
@@ -56,7 +55,7 @@ func (f *checkoutFlags) withPreviewer(ctx context.Context, s *session, path stri
 	if err != nil {
 		return err
 	}
-	s.schemas, err = f.schemas.catalog(s.options.KubeVersion)
+	s.checks.Schemas, err = f.schemas.catalog(s.options.KubeVersion)
 	if err != nil {
 		return err
 	}
@@ -77,6 +76,7 @@ func (f *checkoutFlags) withPreviewer(ctx context.Context, s *session, path stri
 		defer line.Close()
 	}
 	s.options.Plugins = plugins.Settings()
+	s.checks.Policies = f.plugins.policiesOf(plugins, s.options.Root)
 	children, err := f.children.newPool(zap.NewNop(), "GOGC="+cmp.Or(os.Getenv("GOGC"), checkoutGOGC))
 	if err != nil {
 		return err
@@ -98,7 +98,7 @@ func (s *session) render(ctx context.Context, options preview.Options) (*finding
 	if err != nil {
 		return nil, err
 	}
-	return findings.Explain(runs, findings.Options{Schemas: s.schemas})
+	return findings.Explain(runs, s.checks)
 }
 
 // reportFailures prints the runs that failed. It returns err, or else errReported if a run failed.

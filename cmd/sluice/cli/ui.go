@@ -44,7 +44,7 @@ renders again whenever a file is saved, and updates the page.`,
 
 func (s *session) servePage(ctx context.Context, address string) error {
 	running, ctx := errgroup.WithContext(ctx)
-	records := web.NewCheckout(s.previewer, s.options, s.schemas)
+	records := web.NewCheckout(s.previewer, s.options, s.checks)
 	mux := http.NewServeMux()
 	page, err := server.Listen(ctx, "page", "--listen", address, mux)
 	if err != nil {

@@ -132,7 +132,7 @@ func foldWarnings(ctx context.Context, env *controller.Env, release *api.HelmRel
 	if err != nil {
 		return err
 	}
-	warnings, err := reconciler.FindingWarnings(ctx, env, recorded)
+	warnings, err := reconciler.FindingWarnings(ctx, env, recorded, run.Last())
 	reconciler.SetWarnings(&release.Status.RunStatus, warnings)
 	return err
 }

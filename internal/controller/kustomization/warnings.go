@@ -25,7 +25,7 @@ func (c *Controller) foldWarnings(ctx context.Context, k *api.Kustomization, run
 	if err := errors.Join(recordErr, appliedErr); err != nil {
 		return err
 	}
-	ofFindings, err := reconciler.FindingWarnings(ctx, c.env, recorded)
+	ofFindings, err := reconciler.FindingWarnings(ctx, c.env, recorded, run.Last())
 	if err != nil {
 		return err
 	}

@@ -20,14 +20,17 @@ const (
 	maxDescendants = 256
 )
 
-// FindingWarnings returns the warnings that a run has to answer for. They include
+// FindingWarnings returns the warnings that a run, which ended with last, has to answer for. They include
 // the patches that it wrote into its children, which are judged by the children's last renders.
-func FindingWarnings(ctx context.Context, env *controller.Env, top *provenance.Run) (warnings []api.Warning, err error) {
+func FindingWarnings(ctx context.Context, env *controller.Env, top *provenance.Run, last store.Entry) (warnings []api.Warning, err error) {
+	if last.Outcome == store.Failed && !top.Skipped {
+		top.SetFailure(last.Stage, last.Message)
+	}
 	runs, err := withDescendants(ctx, env, top)
 	if err != nil {
 		return nil, err
 	}
-	report, err := findings.Explain(runs, findings.Options{Partial: true})
+	report, err := findings.Explain(runs, findings.Options{Partial: true, InServer: true})
 	if err != nil && !store.Lost(err) {
 		return nil, err
 	}
@@ -113,18 +116,26 @@ func EmitWarnings(events controller.EventRecorder, before, after []api.Warning) 
 
 // FailureMessage returns the error that ended a run, with the warning that explains it, if one does.
 func FailureMessage(last store.Entry, warnings []api.Warning) string {
-	explaining := stages.PatchFailed
-	if last.Stage == string(stages.Apply) {
-		explaining = stages.FieldRefused
-	} else if last.Reason == stages.UnmatchedReason {
-		explaining = stages.PatchUnmatched
-	}
 	for _, warning := range warnings {
-		if warning.Code == string(explaining) {
+		code := stages.Code(warning.Code)
+		if findings.RestatesError(code) {
+			return describe(warning)
+		}
+		if addsToError(code, last) {
 			return strings.TrimSpace(last.Message) + "\n" + describe(warning)
 		}
 	}
 	return last.Message
+}
+
+func addsToError(code stages.Code, last store.Entry) bool {
+	switch {
+	case last.Stage == string(stages.Apply):
+		return code == stages.FieldRefused
+	case last.Reason == stages.UnmatchedReason:
+		return code == stages.PatchUnmatched
+	}
+	return findings.AddsToError(code)
 }
 
 func describe(warning api.Warning) string {

@@ -16,8 +16,13 @@ type Options struct {
 	// Partial says that the runs are one branch of a larger tree. A patch that
 	// other branches can share is then not blamed for matching nothing in this one.
 	Partial bool
+	// InServer says that the process serves many tenants. The costly checks then look only at the
+	// first run, read only a chart of ordinary size, and use only the built-in schemas.
+	InServer bool
 	// Schemas, if set, validates each object.
 	Schemas *schema.Catalog
+	// Policies are those that the runs went through.
+	Policies []Policy
 }
 
 // analysis is one call of Explain.
@@ -82,7 +87,7 @@ func (a *analysis) begin(run *provenance.Run) *RunReport {
 	report := &RunReport{
 		Name: run.Name, Kind: run.OwnerKind(), Source: run.Source, Cluster: run.Cluster,
 		Error: run.WithOriginalPaths(run.Error), Skipped: run.Skipped, Chart: run.Chart(), Values: run.Values(), Run: run,
-		Objects: append(kubeobj.Objects{}, run.Objects...), Patches: run.Patches(), Findings: []Finding{}, Plugins: run.Plugins(),
+		Objects: append(kubeobj.Objects{}, run.Objects...), Patches: run.Patches(), Entries: run.Entries(), Findings: []Finding{}, Plugins: run.Plugins(),
 	}
 	if run.Error != "" {
 		report.Objects = kubeobj.Objects{}

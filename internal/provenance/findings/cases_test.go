@@ -159,6 +159,9 @@ func summarize(report *findings.Report) string {
 		for _, patch := range run.Patches {
 			fmt.Fprintf(&text, "%s: patch %s %s in %s\n", run.Run.Label(), patch.At, patch.Verdict, patch.Stage)
 		}
+		for _, entry := range run.Entries {
+			fmt.Fprintf(&text, "%s: %s %s %s\n", run.Run.Label(), entry.Name, entry.At, entry.Verdict)
+		}
 		for _, finding := range run.Findings {
 			fmt.Fprintf(&text, "%s: %s %s %s\n  %s\n  fix: %s\n", run.Run.Label(), finding.Severity, finding.Code, finding.At, finding.Message, finding.Fix)
 		}

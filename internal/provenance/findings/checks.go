@@ -51,6 +51,7 @@ func checks() []check {
 		{run: (*analysis).findOverriddenValues},
 		{run: (*analysis).findChangedNumbers},
 		{run: (*analysis).findDroppedDefaults},
+		{run: (*analysis).findRenamedReferences},
 		{allRuns: (*analysis).findUnmatchedEntries},
 		{allRuns: (*analysis).findUnsubstituted},
 		{allRuns: (*analysis).findInvalidObjects},
@@ -58,6 +59,7 @@ func checks() []check {
 		{tree: (*analysis).findDeadlocks},
 		{tree: (*analysis).findUnmatchedCopies},
 		{tree: (*analysis).findUnlistedFiles},
+		{tree: (*analysis).findUnmatchedPolicies},
 		{allRuns: (*analysis).findDuplicates},
 		{allRuns: (*analysis).findAutoscaled},
 	}

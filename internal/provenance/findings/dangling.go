@@ -33,15 +33,38 @@ func (a *analysis) findDanglingReferences(all *inventory) {
 		if !found && r.purpose != byPod {
 			finding, found = a.explainDangling(all, r)
 		}
-		if !found {
+		if found {
+			a.addDangling(r, finding)
+		}
+	}
+}
+
+// findRenamedReferences reports what one run can tell with no tree: a reference to the name that one of its objects had before.
+func (a *analysis) findRenamedReferences(run *provenance.Run) {
+	renames := slices.ContainsFunc(run.Steps(), func(step stages.Step) bool {
+		return len(step.Effects) > 0 && slices.Contains([]stages.StepKind{stages.StepHash, stages.StepNamePrefix, stages.StepNameSuffix}, step.Kind)
+	})
+	if !a.Partial || !renames {
+		return
+	}
+	own := newInventory([]*provenance.Run{run})
+	for _, r := range own.references {
+		if own.makerOf(r.to) != nil || a.isProvided(r) {
 			continue
 		}
-		finding.Code = referenceDangling
-		finding.Title = "a reference leads to nothing"
-		finding.Position = r.from.Position(r.pointer)
-		finding.Detail = fmt.Sprintf("%s of %s names %s, which the tree does not render%s", r.field(), r.from.Name(), r.shown(), finding.Detail)
-		a.add(r.from.Run(), finding)
+		// In another namespace, another run may well make an object of that name.
+		if finding, found := explainRename(own, r); found && slices.Contains([]string{"", r.to.namespace}, finding.quotes.Namespace()) {
+			a.addDangling(r, finding)
+		}
 	}
+}
+
+func (a *analysis) addDangling(r reference, finding Finding) {
+	finding.Code = referenceDangling
+	finding.Title = "a reference leads to nothing"
+	finding.Position = r.from.Position(r.pointer)
+	finding.Detail = fmt.Sprintf("%s of %s names %s, which the tree does not render%s", r.field(), r.from.Name(), r.shown(), finding.Detail)
+	a.add(r.from.Run(), finding)
 }
 
 // shown masks a name that a secret variable has made.

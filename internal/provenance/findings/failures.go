@@ -31,6 +31,14 @@ var (
 	missingError   = regexp.MustCompile(`(\S+) does not exist$`)
 )
 
+// RestatesError reports whether a finding with this code says all that its run's error does, in plainer words.
+func RestatesError(code stages.Code) bool { return code == fileInvalid || code == entryFailed }
+
+// AddsToError reports whether a finding with this code gives the cause of a failed render.
+func AddsToError(code stages.Code) bool {
+	return code == stages.PatchFailed || code == objectLoadedTwice || code == fileMissing
+}
+
 // failedStep returns the index of the step that ended a run, or -1.
 func failedStep(run *provenance.Run) int {
 	return slices.IndexFunc(run.Steps(), func(step stages.Step) bool { return step.Failed })
@@ -54,6 +62,7 @@ func (a *analysis) findFailedEntry(run *provenance.Run) {
 	}
 	if finding.Detail != "" {
 		a.add(run, finding)
+		a.reports[run].Error = run.WithOriginalPaths(run.RedactFinding(fmt.Sprintf("%s: %s: %s", step.At, step.Field, finding.Detail)))
 	}
 }
 
@@ -61,6 +70,9 @@ func explainFailedReplicas(run *provenance.Run, index int) (why, fix string) {
 	entry, found := entryOf[types.Replica](run, run.Step(index))
 	if !found || !strings.Contains(run.Error, "does not match") {
 		return "", ""
+	}
+	if entry.Name == "" {
+		return "it has no name", "name the workload, or remove the entry"
 	}
 	workloads := slices.DeleteFunc(objectsSeenBy(run, index), func(o *provenance.Object) bool {
 		return !slices.Contains([]string{"Deployment", "StatefulSet", "ReplicaSet", "ReplicationController"}, o.Identity().ID.Kind)
@@ -78,9 +90,10 @@ func explainFailedMerge(run *provenance.Run, index int) (why, fix string) {
 	}
 	kind := match[1]
 	name := match[2]
+	why = match[0] + "; "
 	for _, o := range objectsSeenBy(run, index) {
 		if id := o.IdentityAt(index).ID; id.Kind == kind && spelling.Near(id.Name, name) {
-			return fmt.Sprintf("the nearest object is %s, from %s", o.IdentityAt(index), o.File()), "give the generator that name and namespace"
+			return why + fmt.Sprintf("the nearest object is %s, from %s", o.IdentityAt(index), o.File()), "give the generator that name and namespace"
 		}
 	}
 	file := run.Step(index).At.Path()
@@ -89,7 +102,7 @@ func explainFailedMerge(run *provenance.Run, index int) (why, fix string) {
 		for i := 0; components != nil && i < len(components.Content); i++ {
 			component := components.Content[i].Value
 			if own := kustomizationIn(run, path.Join(path.Dir(file), component)); own != "" && strings.Contains(run.Text(own), "name: "+name) {
-				return fmt.Sprintf("the component %s makes %s only later, since generators run before components", component, name), "merge in a component that comes after that one"
+				return why + fmt.Sprintf("the component %s makes %s only later, since generators run before components", component, name), "merge in a component that comes after that one"
 			}
 		}
 	}

@@ -29,6 +29,11 @@ func judgeImage(run *provenance.Run, index int) (finding Finding, isUnmatched bo
 		return finding, false
 	}
 	finding = Finding{Code: imageUnmatched, Title: "an entry of images matches nothing"}
+	if entry.Name == "" {
+		finding.Detail = step.Field + " has no name"
+		finding.Fix = "name the image, or remove the entry"
+		return finding, true
+	}
 	finding.Detail = fmt.Sprintf("no container has the image %s when %s runs", entry.Name, step.Field)
 	var why string
 	for _, o := range objectsSeenBy(run, index) {

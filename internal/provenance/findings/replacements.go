@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"path"
@@ -19,8 +20,8 @@ import (
 
 const replacementUnmatched stages.Code = "replacement-unmatched"
 
-// targetsOf returns the targets of an entry of replacements, which may name a file with one or several.
-func targetsOf(run *provenance.Run, step *stages.Step) (targets []*types.TargetSelector) {
+// replacementsOf returns what an entry of replacements stands for. It may name a file with one or several.
+func replacementsOf(run *provenance.Run, step *stages.Step) []types.Replacement {
 	entry, _ := entryOf[types.ReplacementField](run, step)
 	replacements := []types.Replacement{entry.Replacement}
 	if file := path.Join(path.Dir(step.At.Path()), entry.Path); entry.Path != "" && len(run.Documents(file)) > 0 {
@@ -29,7 +30,11 @@ func targetsOf(run *provenance.Run, step *stages.Step) (targets []*types.TargetS
 			_ = json.Unmarshal(written, &replacements) // the run has read it
 		}
 	}
-	for _, replacement := range replacements {
+	return replacements
+}
+
+func targetsOf(run *provenance.Run, step *stages.Step) (targets []*types.TargetSelector) {
+	for _, replacement := range replacementsOf(run, step) {
 		targets = append(targets, replacement.Targets...)
 	}
 	return slices.DeleteFunc(targets, func(target *types.TargetSelector) bool { return target == nil || target.Select == nil })
@@ -77,8 +82,45 @@ func judgeReplacement(run *provenance.Run, index int) (finding Finding, isUnmatc
 	return finding, false
 }
 
-// explainFailedReplacement names the objects that lack a field which the entry is to set.
 func explainFailedReplacement(run *provenance.Run, index int) (why, fix string) {
+	for _, replacement := range replacementsOf(run, run.Step(index)) {
+		if slices.Contains(replacement.Targets, nil) {
+			return "an entry of its targets is empty", "remove the dash that has nothing after it"
+		}
+		if replacement.Source != nil && strings.Contains(run.Error, replacement.Source.ResId.String()) {
+			if why, fix = explainFailedSource(run, index, replacement.Source); why != "" {
+				return why, fix
+			}
+		}
+	}
+	return explainMissingField(run, index)
+}
+
+// explainFailedSource says why a replacement's source is not exactly one object.
+func explainFailedSource(run *provenance.Run, index int, source *types.SourceSelector) (why, fix string) {
+	seen := objectsSeenBy(run, index)
+	selected := slices.DeleteFunc(slices.Clone(seen), func(o *provenance.Object) bool {
+		return !slices.ContainsFunc(o.Timeline()[:o.TimelineIndex(index)+1], func(then provenance.Identity) bool { return then.ID.IsSelectedBy(source.ResId) })
+	})
+	wanted := strings.TrimSpace(source.Kind + " " + source.Name)
+	if len(selected) > 1 {
+		return fmt.Sprintf("its source %s must be one object, and selects %s", wanted, show.List(provenance.NamesOf(selected))), "give the source a name and a namespace"
+	}
+	if len(selected) == 1 {
+		return "", ""
+	}
+	why = fmt.Sprintf("its source is %s, and the build has no such object", wanted)
+	for _, o := range seen {
+		id := o.IdentityAt(index).ID
+		if spelling.Near(cmp.Or(source.Kind, id.Kind), id.Kind) && spelling.Near(cmp.Or(source.Name, id.Name), id.Name) {
+			return fmt.Sprintf("%s. The nearest is %s, in %s", why, o.IdentityAt(index), id.ApiVersion()), "correct the source"
+		}
+	}
+	return why, "correct the source, or load that object in this kustomization"
+}
+
+// explainMissingField names the objects that lack a field which an entry of replacements is to set.
+func explainMissingField(run *provenance.Run, index int) (why, fix string) {
 	for _, target := range targetsOf(run, run.Step(index)) {
 		for _, field := range target.FieldPaths {
 			if !strings.Contains(run.Error, fmt.Sprintf("%q", field)) {

@@ -42,6 +42,7 @@ type RunReport struct {
 
 	Objects  kubeobj.Objects     `json:"objects"`
 	Patches  []*provenance.Patch `json:"patches"`
+	Entries  []*provenance.Entry `json:"entries,omitempty"`
 	Findings []Finding           `json:"findings"`
 	Plugins  []provenance.Plugin `json:"plugins,omitempty"`
 

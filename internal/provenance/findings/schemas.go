@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -23,18 +24,14 @@ const (
 
 // findInvalidObjects validates each object with the schemas of its cluster, which has the CRDs of all runs.
 func (a *analysis) findInvalidObjects() {
-	if a.Schemas == nil {
-		return
-	}
-	objects := map[string][]*unstructured.Unstructured{}
-	for _, run := range a.runs {
-		objects[clusterOf(run)] = append(objects[clusterOf(run)], run.Objects...)
-	}
 	catalogs := map[string]*schema.Catalog{}
-	for cluster, all := range objects {
-		catalogs[cluster] = a.Schemas.With(all)
-	}
 	for _, run := range a.runs {
+		if !a.validates(run) {
+			continue
+		}
+		if catalogs[clusterOf(run)] == nil {
+			catalogs[clusterOf(run)] = a.catalogOf(clusterOf(run))
+		}
 		for _, o := range run.Rendered() {
 			if o.Final.GetAPIVersion() == "" || o.HasFluxMarker("/ssa", "Ignore") {
 				continue
@@ -49,6 +46,28 @@ func (a *analysis) findInvalidObjects() {
 		}
 	}
 	slices.Sort(a.report.WithoutSchema)
+}
+
+// validates is false, in a server, of a Kustomization that has not failed: the API server has validated its objects. Helm may drop fields unnoticed.
+func (a *analysis) validates(run *provenance.Run) bool {
+	if !a.InServer {
+		return a.Schemas != nil
+	}
+	mayBeInvalid := run.IsRelease() || run.LateError != ""
+	return run == a.runs[0] && mayBeInvalid
+}
+
+func (a *analysis) catalogOf(cluster string) *schema.Catalog {
+	if a.InServer {
+		return schema.New("") // a tenant's CRD has rules and patterns, which must not run in the server
+	}
+	var objects []*unstructured.Unstructured
+	for _, run := range a.runs {
+		if clusterOf(run) == cluster {
+			objects = append(objects, run.Objects...)
+		}
+	}
+	return a.Schemas.With(objects)
 }
 
 func clusterOf(run *provenance.Run) string { return cmp.Or(run.ClusterID, run.Cluster) }
@@ -69,6 +88,9 @@ func (a *analysis) reportProblem(o *provenance.Object, problem schema.Problem) {
 		finding.Title = noteTitle(stages.KeyUnknown)
 		finding.Detail += "; the API server refuses it or drops it"
 	case schema.Unserved:
+		if !run.Spec.Preview && !strings.Contains(run.LateError, o.Final.GetKind()) {
+			return // a real cluster may serve more than a new one
+		}
 		finding.Code = kindUnserved
 		finding.Title = "the cluster does not serve this kind"
 	case schema.NoNamespace:

@@ -8,7 +8,6 @@ import (
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
@@ -17,51 +16,6 @@ const (
 	containerAdded  stages.Code = "container-added"
 	selectorChanged stages.Code = "selector-changed"
 )
-
-// entryUse is a use of an entry of images or replacements that matched nothing.
-type entryUse struct {
-	run     *provenance.Run
-	step    *stages.Step
-	finding Finding
-}
-
-// findUnmatchedEntries reports the entries of images and replacements that match nothing in any of their uses.
-func (a *analysis) findUnmatchedEntries() {
-	judges := map[stages.StepKind]func(*provenance.Run, int) (Finding, bool){stages.StepImages: judgeImage, stages.StepReplacements: judgeReplacement}
-	matched := map[stages.Position]bool{}
-	var unmatched []entryUse
-	for _, run := range a.runs {
-		for index := range run.Steps() {
-			step := run.Step(index)
-			remote, _ := filetree.SplitRemote(step.At.Path())
-			if judges[step.Kind] == nil || !run.Complete() || remote != "" || matched[run.Absolute(step.At)] {
-				continue
-			}
-			isPlainMatch := step.Kind == stages.StepImages && len(step.Effects) > 0
-			if isPlainMatch || !a.mayLookAt(run, imageUnmatched) {
-				matched[run.Absolute(step.At)] = true
-			} else if finding, isUnmatched := judges[step.Kind](run, index); isUnmatched {
-				unmatched = append(unmatched, entryUse{run, step, finding})
-			} else {
-				matched[run.Absolute(step.At)] = true
-			}
-		}
-	}
-	for _, use := range unmatched {
-		if matched[use.run.Absolute(use.step.At)] {
-			continue
-		}
-		// With no near miss, an entry that others share may be meant for them.
-		mayBeShared := isInComponent(use.step) || (a.Partial && len(use.step.Within) > 0)
-		if use.finding.Severity == "" && mayBeShared {
-			use.finding.Severity = stages.Note
-		} else {
-			use.finding.Severity = stages.Warning
-		}
-		use.finding.Position = use.step.At
-		a.add(use.run, use.finding)
-	}
-}
 
 func isInComponent(step *stages.Step) bool {
 	return slices.ContainsFunc(step.Within, func(inclusion stages.Inclusion) bool { return inclusion.Component })

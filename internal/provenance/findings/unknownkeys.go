@@ -25,7 +25,7 @@ func (a *analysis) findUnknownKeys(o *provenance.Object) {
 	}
 	var spec any = &current
 	switch {
-	case a.Schemas != nil:
+	case a.validates(o.Run()):
 		return // findInvalidObjects says more
 	case kubeobj.IsHelmRelease(o.Final) && provenance.ReleaseOf(a.runs, o) != nil:
 		spec = &api.HelmReleaseSpec{}

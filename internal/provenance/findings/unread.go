@@ -24,11 +24,10 @@ type chartValues struct {
 	reads *chartreads.Reads
 }
 
-// findUnreadValues reports the values that no template of the chart can read. It parses the
-// chart outside the limits of a render, so it is left to a checkout.
+// findUnreadValues reports the values that no template of the chart can read.
 func (a *analysis) findUnreadValues(run *provenance.Run) {
 	supplied := run.SuppliedValues()
-	if !run.Spec.Preview || !run.Complete() || len(supplied) == 0 {
+	if !run.Complete() || len(supplied) == 0 || !a.mayParseChart(run) {
 		return
 	}
 	loaded, err := run.LoadChart()
@@ -49,24 +48,38 @@ func (a *analysis) findUnreadValues(run *provenance.Run) {
 			continue
 		}
 		reported[pointerTo(path)] = true
-		finding := Finding{
-			Code: valueUnread, Severity: stages.Warning, Position: value.At, Title: "the chart does not read a value",
-			Detail: fmt.Sprintf("nothing in the chart %s reads %s", loaded.Name(), jsondoc.FieldName(pointerTo(path))),
-			Fix:    values.suggest(path, jsondoc.SplitPointer(value.Path)),
+		if a.mayLookAt(run, valueUnread) {
+			a.add(run, values.unreadFinding(value, path))
 		}
-		// The chart's own values.yaml may offer it, and other charts may share a ConfigMap.
-		_, isOffered := values.defaultAt(path)
-		mayBeShared := finding.Fix == "" && value.Layer != inlineValues
-		if isOffered || mayBeShared {
-			finding.Severity = stages.Note
-		}
-		if isOffered {
-			finding.Detail += ", though its values.yaml has that key"
-			finding.Fix = ""
-		}
-		finding.Fix = cmp.Or(finding.Fix, "remove it, or look up its name in the chart's values.yaml")
-		a.add(run, finding)
 	}
+}
+
+// unreadFinding is for a value whose path starts with unread.
+func (v chartValues) unreadFinding(value stages.Value, unread []string) Finding {
+	finding := Finding{Code: valueUnread, Severity: stages.Warning, Position: value.At, Title: "the chart does not read a value"}
+	name := jsondoc.FieldName(pointerTo(unread))
+	finding.Fix = v.suggest(unread, jsondoc.SplitPointer(value.Path))
+	if value.Secret && value.Layer != inlineValues { // a key may be a secret too, or a part of one that a stray colon has split
+		parent := unread[:len(unread)-1]
+		name = fmt.Sprintf("a secret key from %s, in %s", value.Layer, cmp.Or(jsondoc.FieldName(pointerTo(parent)), "the top level"))
+		finding.Fix = ""
+		if meant := spelling.Nearest(unread[len(parent)], v.keysAt(parent)); meant != "" {
+			finding.Fix = "rename the key to " + meant
+		}
+	}
+	finding.Detail = fmt.Sprintf("nothing in the chart %s reads %s", v.chart.Name(), name)
+	// The chart's own values.yaml may offer it, and other charts may share a ConfigMap.
+	_, isOffered := v.defaultAt(unread)
+	mayBeShared := finding.Fix == "" && value.Layer != inlineValues
+	if isOffered || mayBeShared {
+		finding.Severity = stages.Note
+	}
+	if isOffered {
+		finding.Detail += ", though its values.yaml has that key"
+		finding.Fix = ""
+	}
+	finding.Fix = cmp.Or(finding.Fix, "remove it, or look up its name in the chart's values.yaml")
+	return finding
 }
 
 // unreadPart returns the shortest start of path that no template reaches, or nil. It passes over a key that only holds YAML anchors.

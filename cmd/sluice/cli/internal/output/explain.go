@@ -22,15 +22,18 @@ func (c *Console) Explanations(all view.Explanations, format Format) error {
 }
 
 func (p *Printer) explanation(s view.Explanation) {
-	if s.Patch == nil {
+	switch {
+	case s.Object != "":
 		p.line(bold(s.Object), faint(" in "+s.Run))
-	} else {
+	case s.Entry != nil:
+		p.line(bold(s.Entry.Name+" "+s.Entry.At), faint(" in "+s.Run+": "), verdict(s.Entry.Verdict), faint(" in the "+string(s.Entry.Stage)+" stage"))
+	case s.Patch != nil:
 		p.line(bold("patch "+s.Patch.At), faint(" in "+s.Run+": "), verdict(s.Patch.Verdict), faint(" in the "+string(s.Patch.Stage)+" stage"))
 		p.labelled("target", s.Patch.Target)
 	}
 	for _, step := range s.Steps {
 		p.line()
-		if s.Patch == nil {
+		if s.Object != "" {
 			p.line(cyan(string(step.Stage)), plain(": %s by %s", step.Action, step.Author))
 		} else {
 			p.line(cyan(step.Object), plain(": %s", step.Action))

@@ -37,6 +37,7 @@ type treeRun struct {
 	Skipped  bool                `json:"skipped,omitempty"`
 	Objects  []string            `json:"objects"`
 	Patches  []*provenance.Patch `json:"patches"`
+	Entries  []*provenance.Entry `json:"entries,omitempty"`
 	Plugins  []provenance.Plugin `json:"plugins,omitempty"`
 	Children []treeRun           `json:"children"`
 }
@@ -49,7 +50,7 @@ func runsBelow(report *findings.Report, parent *provenance.Run) []treeRun {
 		}
 		nested := treeRun{
 			Name: run.Name, Kind: run.Run.Kind, Chart: run.Chart, Path: cmp.Or(run.Run.Spec.Kustomization.Path, "."), Source: run.Source, Error: run.Error, Skipped: run.Skipped,
-			Objects: []string{}, Patches: run.Patches, Plugins: run.Plugins, Children: runsBelow(report, run.Run),
+			Objects: []string{}, Patches: run.Patches, Entries: run.Entries, Plugins: run.Plugins, Children: runsBelow(report, run.Run),
 		}
 		for _, object := range run.Run.Rendered() {
 			nested.Objects = append(nested.Objects, object.Name())
@@ -87,6 +88,10 @@ func (r treeRun) branch(withObjects bool) branch {
 	}
 	for _, patch := range r.Patches {
 		b.branches = append(b.branches, patchBranch(patch))
+	}
+	for _, entry := range r.Entries {
+		label := []span{plain("%s %s ", entry.Name, entry.At), verdict(entry.Verdict), faint(" in " + string(entry.Stage))}
+		b.branches = append(b.branches, branch{label: label, branches: changeBranches(entry.Objects, entry.Changes)})
 	}
 	for _, stage := range r.Plugins {
 		label := []span{plain("plug-in %s ", stage.Name), verdict(stage.Verdict)}

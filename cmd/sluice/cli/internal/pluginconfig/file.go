@@ -60,6 +60,12 @@ func (f File) Parse(content []byte) (Set, error) {
 			}
 			return nil, fmt.Errorf("line %d: %w", lineOf(document, keys), err)
 		}
+		for j, policy := range e.Policies {
+			if policy.Kinds != nil {
+				line := lineOf(document, []string{"plugins", strconv.Itoa(i), "policies", strconv.Itoa(j), "kinds"})
+				configured.KindLists = append(configured.KindLists, KindList{Policy: policy.Name, Kinds: policy.Kinds, Line: line})
+			}
+		}
 		set = append(set, configured)
 	}
 	return set, nil

@@ -20,7 +20,16 @@ const defaultConcurrency = 8
 // Plugin is a configured plug-in stage. Its Call is nil if its code is in another process or binary.
 type Plugin struct {
 	plugins.Stage
-	entry entry
+	// KindLists has an entry for each of its policies that is only for some kinds.
+	KindLists []KindList
+	entry     entry
+}
+
+// KindList is the kinds of one policy, with their line in the file.
+type KindList struct {
+	Policy string
+	Kinds  []string
+	Line   int
 }
 
 // IsProcess reports whether the plug-in is a separate process, which is reached over NATS.
