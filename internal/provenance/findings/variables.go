@@ -1,7 +1,6 @@
 package findings
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -15,20 +14,16 @@ import (
 	"github.com/sluice-gitops/sluice/internal/spelling"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
-	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
 const (
-	variableUnset         stages.Code = "variable-unset"
-	variableTaken         stages.Code = "variable-taken"
-	variableUnsubstituted stages.Code = "variable-unsubstituted"
+	variableUnset stages.Code = "variable-unset"
+	variableTaken stages.Code = "variable-taken"
 )
 
 // maxUnsetInText bounds the work on a long script.
 const maxUnsetInText = 20
-
-var variableName = regexp.MustCompile(`\$\{([_a-zA-Z]\w*)`)
 
 // variableUse is one variable in one string of an object.
 type variableUse struct {
@@ -176,64 +171,4 @@ func (a *analysis) reportUnsetVariable(use variableUse) {
 		finding.Fix = escapeAdvice(use.shown())
 	}
 	a.add(run, finding)
-}
-
-// findUnsubstituted reports the variables that reach a cluster as written, since their Kustomization substitutes none.
-// Scripts and dashboards have the same syntax, so it goes by signs that Flux was meant.
-func (a *analysis) findUnsubstituted() {
-	setBy := map[string]*provenance.Run{}
-	var anySubstitutes bool
-	for _, run := range a.runs {
-		anySubstitutes = anySubstitutes || run.Spec.Kustomization.PostBuild != nil
-		for name := range run.Variables().Values {
-			setBy[name] = cmp.Or(setBy[name], run)
-		}
-	}
-	for _, run := range a.runs {
-		settings := run.Spec.Kustomization.PostBuild
-		hasSources := settings != nil && len(settings.SubstituteFrom)+len(settings.Substitute) > 0
-		substitutes := hasSources || slices.ContainsFunc(run.Steps(), func(step stages.Step) bool { return step.Kind == stages.StepSubstitution })
-		if run.Spec.Plain || run.IsRelease() || substitutes {
-			continue
-		}
-		for _, o := range run.Rendered() {
-			if kubeobj.IsFluxKustomization(o.Final) || o.Final.GetKind() == "CustomResourceDefinition" {
-				continue // a child may substitute what its patches hold
-			}
-			for _, text := range textsWithVariables(o, o.Final.Object) {
-				for _, match := range variableName.FindAllStringSubmatch(strings.ReplaceAll(text.text, "$$", ""), maxUnsetInText) {
-					a.reportUnsubstituted(variableUse{o, text, match[1]}, setBy[match[1]], anySubstitutes)
-				}
-			}
-		}
-	}
-}
-
-// reportUnsubstituted takes a run that has a value for the variable, or nil.
-func (a *analysis) reportUnsubstituted(use variableUse, setBy *provenance.Run, anySubstitutes bool) {
-	o := use.object
-	finding := Finding{
-		Code: variableUnsubstituted, Severity: stages.Warning, Title: "a variable stays as written",
-		Fix: "add spec.postBuild.substitute or substituteFrom to " + o.Run().Name,
-	}
-	isOneLine := !strings.Contains(strings.TrimSpace(use.text), "\n")
-	isName := use.pointer == "/metadata/name" || use.pointer == "/metadata/namespace"
-	switch {
-	case isName:
-	case setBy != nil:
-		finding.Detail += "; " + setBy.Name + " has a value for it"
-		if !isOneLine {
-			finding.Severity = stages.Note
-		}
-	case anySubstitutes && isOneLine && use.name == strings.ToUpper(use.name):
-		finding.Severity = stages.Note
-	default:
-		return
-	}
-	if !a.mayLookAt(o.Run(), variableUnsubstituted) || (!isName && use.isObjectsOwn()) {
-		return
-	}
-	finding.Detail = fmt.Sprintf("${%s} in %s is not substituted, since %s has no postBuild with a variable%s", use.shown(), o.Name(), o.Run().Name, finding.Detail)
-	finding.Position = a.positionOfUse(use)
-	a.add(o.Run(), finding)
 }
