@@ -85,6 +85,9 @@ func (o *Object) applyChange(result *fold, change jsondoc.Change, step int) {
 		if o.run.revealsSecret(&o.run.steps[step], change) {
 			added.walk("", func(_ string, below *field) { below.secret = true })
 		}
+		if o.run.copiesSecret(&o.run.steps[step], change) {
+			result.markSecret(added)
+		}
 		o.run.maskForPlugin(step, added)
 		result.markDecrypted(&o.run.steps[step], old, added)
 	}

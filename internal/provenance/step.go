@@ -50,3 +50,8 @@ func IsDerivation(step *stages.Step) bool {
 		stages.StepVars, stages.StepEncoding, stages.StepDecryption, stages.StepSubstitution,
 	}, step.Kind)
 }
+
+// mayKeepPart reports whether a step may set only a part of a text, as images does with a tag.
+func mayKeepPart(step *stages.Step) bool {
+	return step.Kind == stages.StepImages || step.Kind == stages.StepReplacements
+}

@@ -1,7 +1,6 @@
 package provenance
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -44,40 +43,13 @@ func (o *Object) IsSecret(pointer string) (secret bool) {
 	return secret || o.holdsSecret(pointer)
 }
 
-var copyOperation = regexp.MustCompile(`op"?:\s*["']?(copy|move)`)
-
 // carriesSecret reports whether a step wrote a value that came to it as a secret:
 // in a patch's text, or from the data of a Secret in the build.
 func (r *Run) carriesSecret(step *stages.Step, change jsondoc.Change) bool {
 	if step.Patch != nil && step.Patch.Secret {
 		return change.To != nil
 	}
-	patchCopies := step.Patch != nil && copyOperation.MatchString(step.Patch.Text)
-	copies := patchCopies || step.Kind == stages.StepReplacements || step.Kind == stages.StepVars
-	return copies && r.dataOfSecrets().Redact(show.JSON(change.To)) != show.JSON(change.To)
-}
-
-func (r *Run) dataOfSecrets() *redact.Redactor {
-	if r.secretData != nil {
-		return r.secretData
-	}
-	r.secretData = &redact.Redactor{}
-	for _, o := range r.allObjects {
-		note := func(pointer string, value any) {
-			newField(value, 0, pointer).walk(pointer, func(inner string, f *field) {
-				if isSecretField(inner) {
-					r.secretData.Add(show.Scalar(f.scalar))
-				}
-			})
-		}
-		for i := 0; o.holdsSecret("/data") && i < len(o.events); i++ {
-			note("", o.events[i].Created)
-			for _, change := range o.events[i].Changes {
-				note(change.Field, change.To)
-			}
-		}
-	}
-	return r.secretData
+	return r.copiesSecret(step, change)
 }
 
 // revealsSecret reports whether a change puts a secret variable's value in a field.
@@ -97,10 +69,16 @@ func (r *Run) revealsSecret(step *stages.Step, change jsondoc.Change) bool {
 
 // markDecrypted marks as secret what a step has decrypted, or has derived from such a value.
 func (f *fold) markDecrypted(step *stages.Step, old, added *field) {
-	derived := old != nil && old.secret && IsDerivation(step)
+	usesOld := IsDerivation(step) || mayKeepPart(step)
+	derived := old != nil && old.secret && usesOld
 	if step.Kind != stages.StepDecryption && !step.Decrypted && !derived {
 		return
 	}
+	f.markSecret(added)
+}
+
+// markSecret also notes the values, so that they stay masked when a later step replaces them.
+func (f *fold) markSecret(added *field) {
 	added.walk("", func(_ string, below *field) {
 		if below.isLeaf() {
 			below.secret = true
@@ -115,7 +93,7 @@ func (o *Object) isTainted(f *field) bool { return f.secret || o.holdsDecrypted(
 // holdsDecrypted reports whether a leaf has a decrypted value. It compares the
 // value, since a change's earlier side has no marks, and a replacement copies values.
 func (o *Object) holdsDecrypted(leaf *field) bool {
-	if len(o.run.decrypted)+len(o.events[0].Values) == 0 || !leaf.isLeaf() {
+	if len(o.run.decrypted)+len(o.fold().decrypted) == 0 || !leaf.isLeaf() {
 		return false
 	}
 	scalar := show.Scalar(leaf.value())

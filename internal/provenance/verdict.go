@@ -3,6 +3,7 @@ package provenance
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
@@ -47,8 +48,9 @@ func (o *Object) keeps(step int, effect stages.Effect) bool {
 	}
 	kept := false
 	o.fold().root.walk("", func(_ string, f *field) {
-		setByPatch := f.isLeaf() && o.author(f).step == step
-		kept = kept || setByPatch
+		if f.isLeaf() {
+			kept = kept || o.author(f).step == step || o.keepsPart(f, step)
+		}
 		for _, gone := range f.removed {
 			kept = kept || gone.step == step
 		}
@@ -60,6 +62,30 @@ func (o *Object) keeps(step int, effect stages.Effect) bool {
 	unmarked := func(c jsondoc.Change) bool { return c.Op == jsondoc.Remove && isIndex(c.Field) }
 	notMoved := func(c jsondoc.Change) bool { return c.Op != jsondoc.Move }
 	return slices.ContainsFunc(effect.Changes, unmarked) || !slices.ContainsFunc(effect.Changes, notMoved)
+}
+
+// keepsPart reports whether a text still has a part that step brought, such as an image's tag, after later steps have set other parts.
+func (o *Object) keepsPart(f *field, step int) bool {
+	own := slices.IndexFunc(f.writes, func(w write) bool { return w.step == step })
+	if own < 0 || own == len(f.writes)-1 {
+		return false
+	}
+	later := f.writes[own+1:]
+	final := f.scalar
+	if i := slices.IndexFunc(later, func(w write) bool { return !mayKeepPart(&o.run.steps[w.step]) }); i >= 0 {
+		if o.author(f).step >= later[i].step {
+			return false
+		}
+		final = later[i].from // before a variable was substituted, say
+	}
+	return slices.ContainsFunc(partsOf(later[0].from), func(part string) bool {
+		return slices.Contains(partsOf(final), part) && !slices.Contains(partsOf(f.writes[own].from), part)
+	})
+}
+
+func partsOf(value any) []string {
+	text, _ := value.(string)
+	return strings.FieldsFunc(text, func(c rune) bool { return strings.ContainsRune(":@/,= ", c) })
 }
 
 func isIndex(pointer string) bool {

@@ -8,6 +8,7 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -86,7 +87,7 @@ func (c *Catalog) definitionsOf(kind runtimeschema.GroupKind) []*definition {
 	return slices.DeleteFunc(all, func(d *definition) bool { return d.kind != kind })
 }
 
-// readEmbedded parses only the files that may have the kind, by their names. An empty kind stands for the whole group.
+// readEmbedded parses only the files that may have the kind, by their names. An empty kind or group stands for any.
 func (c *Catalog) readEmbedded(files embed.FS, dir string, kind runtimeschema.GroupKind) (found []*definition) {
 	entries, _ := files.ReadDir(dir) // it is embedded
 	stem := strings.TrimSuffix(strings.ToLower(kind.Kind), "y")
@@ -101,7 +102,7 @@ func (c *Catalog) readEmbedded(files embed.FS, dir string, kind runtimeschema.Gr
 			c.embedded[file] = newDefinition(crd)
 			allowOperatorKinds(c.embedded[file])
 		}
-		if c.embedded[file].kind.Group == kind.Group {
+		if kind.Group == "" || c.embedded[file].kind.Group == kind.Group {
 			found = append(found, c.embedded[file])
 		}
 	}
@@ -120,17 +121,21 @@ func allowOperatorKinds(d *definition) {
 	}
 }
 
-// Kinds lists the kinds of Kubernetes, and those of the CRDs that the catalog was given.
+// Kinds lists all kinds that the catalog knows.
 func (c *Catalog) Kinds() (kinds []string) {
 	for kind := range c.kubernetes.types {
 		kinds = append(kinds, kind.Kind)
 	}
-	for _, definitions := range c.given {
-		for _, d := range definitions {
-			kinds = append(kinds, d.kind.Kind)
-		}
+	for _, d := range append(slices.Concat(slices.Collect(maps.Values(c.given))...), c.builtInCRDs("")...) {
+		kinds = append(kinds, d.kind.Kind)
 	}
 	return kinds
+}
+
+// builtInCRDs returns the CRDs in the program, of any group, that may be for a kind. An empty kind stands for all.
+func (c *Catalog) builtInCRDs(kind string) []*definition {
+	anyGroup := runtimeschema.GroupKind{Kind: kind}
+	return slices.Concat(c.readEmbedded(deploy.CRDs, "crds", anyGroup), c.readEmbedded(otherFluxCRDs, "flux", anyGroup))
 }
 
 // kindsIn lists the known kinds of a group.

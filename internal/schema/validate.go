@@ -92,8 +92,17 @@ func (c *Catalog) find(kind runtimeschema.GroupVersionKind) (*kindSchema, *Probl
 	if len(definitions) > 0 && definitions[0].newest() != "" {
 		return nil, unservedVersion(kind, runtimeschema.GroupVersion{Group: kind.Group, Version: definitions[0].newest()})
 	}
+	if isFluxGroup(kind.Group) {
+		for _, d := range c.builtInCRDs(kind.Kind) {
+			if d.kind.Kind == kind.Kind {
+				return nil, unservedVersion(kind, runtimeschema.GroupVersion{Group: d.kind.Group, Version: d.newest()})
+			}
+		}
+	}
 	return nil, c.misspeltKind(kind)
 }
+
+func isFluxGroup(group string) bool { return strings.HasSuffix(group, ".toolkit.fluxcd.io") }
 
 func unservedVersion(kind runtimeschema.GroupVersionKind, served runtimeschema.GroupVersion) *Problem {
 	if strings.Contains(kind.Version, "${") {
@@ -109,7 +118,7 @@ func unservedVersion(kind runtimeschema.GroupVersionKind, served runtimeschema.G
 func (c *Catalog) misspeltKind(kind runtimeschema.GroupVersionKind) *Problem {
 	kinds := c.kindsIn(kind.Group)
 	meant := spelling.Nearest(kind.Kind, kinds)
-	isClosed := strings.HasSuffix(kind.Group, ".toolkit.fluxcd.io") || len(c.kubernetes.kindsIn(kind.Group)) > 0
+	isClosed := isFluxGroup(kind.Group) || len(c.kubernetes.kindsIn(kind.Group)) > 0
 	isSure := isClosed || strings.EqualFold(meant, kind.Kind)
 	if meant == "" || !isSure || slices.Contains(kinds, kind.Kind) {
 		return nil

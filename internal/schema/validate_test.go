@@ -47,21 +47,23 @@ func TestValidate(t *testing.T) {
 		return "{apiVersion: example.com/v1, kind: Widget, " + meta + ", spec: " + spec + "}"
 	}
 	for name, test := range map[string]struct{ object, want string }{
-		"a typo":             {pod("comand: [ls]"), "/spec/containers/0/comand is an unknown field; write command"},
-		"a level too high":   {pod("limits: {cpu: 1}"), "/spec/containers/0/limits is an unknown field; indent it under spec.containers[0].resources"},
-		"a level too deep":   {pod("volumes: []"), "/spec/containers/0/volumes is an unknown field; move it to spec"},
-		"a number for text":  {pod("env: [{name: A, value: 1}]"), "/spec/containers/0/env/0/value is a whole number, and must be a string; put the value in quotes"},
-		"a quantity":         {pod("resources: {limits: {memory: 1GB, cpu: 0.5}}"), "/spec/containers/0/resources/limits/memory is not a quantity; write a number with a suffix such as m, Mi or Gi"},
-		"a huge exponent":    {pod("resources: {limits: {cpu: '1e-999999999'}}"), ""},
-		"a variable":         {pod("ports: [{containerPort: '${port}'}]"), ""},
-		"a null":             {pod("unknown: null, args: null"), ""},
-		"encrypted data":     {"{apiVersion: v1, kind: Secret, " + meta + ", data: {a: 'ENC[AES256_GCM,data:x]'}, sops: {}}", ""},
-		"a role's name":      {"{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: 'system:A'}}", ""},
-		"a removed version":  {"{apiVersion: extensions/v1beta1, kind: Ingress, " + meta + "}", "/apiVersion is extensions/v1beta1, in which the cluster serves no Ingress; write networking.k8s.io/v1, and adapt the fields that differ"},
-		"a kind's case":      {"{apiVersion: helm.toolkit.fluxcd.io/v2, kind: Helmrelease, " + meta + "}", "/kind is Helmrelease, which helm.toolkit.fluxcd.io/v2 does not have; write HelmRelease"},
-		"an operator's kind": {"{apiVersion: notification.toolkit.fluxcd.io/v1beta3, kind: Alert, " + meta + ", spec: {providerRef: {name: a}, eventSources: [{kind: FluxInstance, name: a}]}}", ""},
-		"a CRD's rule":       {widget("{size: 9}"), "/spec breaks a rule of its CRD: size must not exceed limit; change it as the rule asks"},
-		"a CRD's typo":       {widget("{sise: 1}"), "/spec/sise is an unknown field; write size"},
+		"a typo":                {pod("comand: [ls]"), "/spec/containers/0/comand is an unknown field; write command"},
+		"a level too high":      {pod("limits: {cpu: 1}"), "/spec/containers/0/limits is an unknown field; indent it under spec.containers[0].resources"},
+		"a level too deep":      {pod("volumes: []"), "/spec/containers/0/volumes is an unknown field; move it to spec"},
+		"a number for text":     {pod("env: [{name: A, value: 1}]"), "/spec/containers/0/env/0/value is a whole number, and must be a string; put the value in quotes"},
+		"a quantity":            {pod("resources: {limits: {memory: 1GB, cpu: 0.5}}"), "/spec/containers/0/resources/limits/memory is not a quantity; write a number with a suffix such as m, Mi or Gi"},
+		"a huge exponent":       {pod("resources: {limits: {cpu: '1e-999999999'}}"), ""},
+		"a variable":            {pod("ports: [{containerPort: '${port}'}]"), ""},
+		"a null":                {pod("unknown: null, args: null"), ""},
+		"encrypted data":        {"{apiVersion: v1, kind: Secret, " + meta + ", data: {a: 'ENC[AES256_GCM,data:x]'}, sops: {}}", ""},
+		"a role's name":         {"{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: 'system:A'}}", ""},
+		"a removed version":     {"{apiVersion: extensions/v1beta1, kind: Ingress, " + meta + "}", "/apiVersion is extensions/v1beta1, in which the cluster serves no Ingress; write networking.k8s.io/v1, and adapt the fields that differ"},
+		"a kind's case":         {"{apiVersion: helm.toolkit.fluxcd.io/v2, kind: Helmrelease, " + meta + "}", "/kind is Helmrelease, which helm.toolkit.fluxcd.io/v2 does not have; write HelmRelease"},
+		"an operator's kind":    {"{apiVersion: notification.toolkit.fluxcd.io/v1beta3, kind: Alert, " + meta + ", spec: {providerRef: {name: a}, eventSources: [{kind: FluxInstance, name: a}]}}", ""},
+		"another group of Flux": {"{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRepository, " + meta + "}", "/apiVersion is helm.toolkit.fluxcd.io/v2, in which the cluster serves no HelmRepository; write source.toolkit.fluxcd.io/v1, and adapt the fields that differ"},
+		"a bare name":           {pod("env: [A]"), `/spec/containers/0/env/0 is a string, and must be a map; write "name: " before it`},
+		"a CRD's rule":          {widget("{size: 9}"), "/spec breaks a rule of its CRD: size must not exceed limit; change it as the rule asks"},
+		"a CRD's typo":          {widget("{sise: 1}"), "/spec/sise is an unknown field; write size"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			problems, hasSchema := schema.New("").With(readValid(t)).Validate(parse(t, test.object))

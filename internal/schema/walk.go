@@ -106,6 +106,8 @@ func (w *walker) checkType(schema *props, pointer string, value any) (fits bool)
 	switch {
 	case allowed[0] == "array":
 		fix = `start each entry with "- "`
+	case actual == "string" && slices.Contains(schema.Required, "name"):
+		fix = `write "name: " before it`
 	case allowed[0] == "string" && isScalar:
 		fix = "put the value in quotes"
 	case allowed[0] != "object" && actual == "string":

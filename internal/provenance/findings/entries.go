@@ -18,7 +18,7 @@ import (
 // entryOf decodes the entry of a list that asked for a step, such as images[0], from its kustomization or from the run's spec.
 func entryOf[Entry any](run *provenance.Run, step *stages.Step) (entry Entry, found bool) {
 	field, isInSpec := strings.CutPrefix(step.Field, "spec.")
-	pointer := "/" + strings.NewReplacer("[", "/", "]", "", ".", "/").Replace(field)
+	pointer := pointerOfField(field)
 	var document any
 	switch {
 	case !strings.HasSuffix(field, "]"):
@@ -28,14 +28,25 @@ func entryOf[Entry any](run *provenance.Run, step *stages.Step) (entry Entry, fo
 	case isInSpec:
 		document, _ = jsondoc.Document([]byte(show.JSON(run.Spec.Kustomization)))
 	default:
-		documents := run.Nodes(step.At.Path())
-		if len(documents) == 0 || nodeAt(documents[0], pointer) == nil || nodeAt(documents[0], pointer).Decode(&document) != nil {
+		if node := entryNode(run, step); node == nil || node.Decode(&document) != nil {
 			return entry, false
 		}
 		pointer = ""
 	}
 	value, found := jsondoc.ValueAt(document, pointer)
 	return entry, found && json.Unmarshal([]byte(show.JSON(value)), &entry) == nil
+}
+
+// entryNode returns the entry of a kustomization that asked for a step, or nil.
+func entryNode(run *provenance.Run, step *stages.Step) *yaml.Node {
+	if strings.HasPrefix(step.Field, "spec.") || len(run.Nodes(step.At.Path())) == 0 {
+		return nil
+	}
+	return nodeAt(run.Nodes(step.At.Path())[0], pointerOfField(step.Field))
+}
+
+func pointerOfField(field string) string {
+	return "/" + strings.NewReplacer("[", "/", "]", "", ".", "/").Replace(field)
 }
 
 // objectsSeenBy returns the objects that were in reach of a step.

@@ -36,7 +36,7 @@ func RestatesError(code stages.Code) bool { return code == fileInvalid || code =
 
 // AddsToError reports whether a finding with this code gives the cause of a failed render.
 func AddsToError(code stages.Code) bool {
-	return code == stages.PatchFailed || code == objectLoadedTwice || code == fileMissing
+	return slices.Contains([]stages.Code{stages.PatchFailed, objectLoadedTwice, fileMissing, valueMistyped}, code)
 }
 
 // failedStep returns the index of the step that ended a run, or -1.

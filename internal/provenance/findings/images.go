@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/kustomize/api/types"
@@ -13,9 +14,13 @@ import (
 	"github.com/sluice-gitops/sluice/internal/spelling"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
 
-const imageUnmatched stages.Code = "image-unmatched"
+const (
+	imageUnmatched stages.Code = "image-unmatched"
+	imageGarbled   stages.Code = "image-garbled"
+)
 
 // imageName matches an image without its tag and digest.
 var imageName = regexp.MustCompile(`^(?:[^/@]*/)*[^:@]*`)
@@ -78,4 +83,30 @@ func explainOtherImage(o *provenance.Object, image placedText, wanted string) (w
 		return fmt.Sprintf("%s has the image %s", o.Name(), o.Redact(image.text)), o.Redact(fix)
 	}
 	return "", ""
+}
+
+var twoTags = regexp.MustCompile(`^[^@]*:[^/:@]*:[^/:@]*(@|$)`)
+
+// findGarbledImage reports an entry of images that writes another image than its author meant.
+func (a *analysis) findGarbledImage(o *provenance.Object, index int, effect stages.Effect) {
+	step := o.Run().Step(index)
+	if step.Kind != stages.StepImages {
+		return
+	}
+	tag, _ := yamlpos.Child(entryNode(o.Run(), step), "newTag")
+	isNumber := tag != nil && slices.Contains([]string{"!!float", "!!int"}, tag.ShortTag())
+	for _, change := range effect.Changes {
+		finding := Finding{Code: imageGarbled, Severity: stages.Warning, Position: step.At, Title: "an entry of images garbles an image"}
+		switch image, _ := change.To.(string); {
+		case twoTags.MatchString(image) && !hasVariable(image):
+			finding.Detail = step.Field + " gives the image two tags"
+			finding.Fix = "put only the name in newName, and only the tag in newTag"
+		case isNumber && !strings.Contains(image, ":"+tag.Value):
+			finding.Detail = fmt.Sprintf("newTag of %s is a number, so %s comes out in another form", step.Field, tag.Value)
+			finding.Fix = "put it in quotes"
+		default:
+			continue
+		}
+		a.add(o.Run(), finding)
+	}
 }

@@ -35,7 +35,7 @@ func (a *analysis) findUnmatchedPolicies(all *inventory) {
 			isRendered = isRendered || hasKind(rendered, kind)
 			if meant := spelling.Nearest(kind, known); meant != "" && !hasKind(known, kind) {
 				isMisspelt = true
-				finding.Detail = fmt.Sprintf("the policy %s is for %s, which is no known kind, so it does not check a %s", policy.Name, kind, meant)
+				finding.Detail = fmt.Sprintf("the policy %s is for %s, which is no known kind, so it checks no %s", policy.Name, kind, meant)
 				finding.Fix = "write " + meant
 				a.add(a.runs[0], finding)
 			}

@@ -59,6 +59,9 @@ func (a *analysis) findInvalidFile(run *provenance.Run) {
 		explainWrongType(&finding, run.Nodes(at.File), mistyped[1], mistyped[2], mistyped[3])
 	case strings.Contains(run.Error, "invalid YAML") || strings.Contains(run.Error, "has no "):
 		explainStrayCharacters(&finding, run.Lines(at.File))
+		if finding.Detail == "" {
+			explainAsterisk(&finding, run.Lines(at.File), run.Error)
+		}
 	}
 	if finding.Detail != "" {
 		a.add(run, finding)
@@ -84,6 +87,9 @@ func duplicateKey(at stages.Position, key string, documents []*yaml.Node, hasLin
 		if twice.first.Value == key {
 			finding.Position.Line = twice.second.Line
 			finding.Detail += fmt.Sprintf(", first on line %d", twice.first.Line)
+			if twice.second.Column == 1 && slices.Contains([]string{"apiVersion", "kind"}, key) {
+				finding.Fix = "put a line with --- between the two objects"
+			}
 			break
 		}
 	}
@@ -161,6 +167,9 @@ func explainWrongType(finding *Finding, documents []*yaml.Node, actual, field, g
 	if wanted == "a string" && slices.Contains(keys, "patch") {
 		finding.Fix = "write patch: |"
 	}
+	if actual == "object" && slices.Contains(keys, "literals") {
+		finding.Fix = "write each literal as KEY=value"
+	}
 	tag := map[string]string{"array": "!!seq", "object": "!!map", "string": "!!str", "bool": "!!bool"}[actual]
 	finding.Position.Line = cmp.Or(lineOfType(documents, keys, cmp.Or(tag, "!!int!!float")), finding.Position.Line)
 }
@@ -188,27 +197,4 @@ func lineOfType(nodes []*yaml.Node, keys []string, tags string) int {
 		}
 	}
 	return 0
-}
-
-// explainStrayCharacters looks for what comes with text that was pasted from a page or a chat.
-func explainStrayCharacters(finding *Finding, lines []string) {
-	for i, line := range lines {
-		indentation := line[:len(line)-len(strings.TrimLeft(line, " \t\u00a0-"))]
-		isNear := i+1 >= finding.Position.Line-1 && i <= finding.Position.Line
-		switch {
-		case strings.HasPrefix(line, "```"):
-			finding.Detail = "the line is a Markdown fence, which is not YAML"
-			finding.Fix = "remove the fences"
-		case strings.Contains(indentation, "\u00a0") || strings.Contains(line, ":\u00a0"):
-			finding.Detail = "the line has a no-break space, which YAML does not take for a space"
-			finding.Fix = "type an ordinary space in its place"
-		case strings.Contains(indentation, "\t") && isNear:
-			finding.Detail = "the line is indented with a tab, and YAML allows only spaces"
-			finding.Fix = "indent it with spaces"
-		default:
-			continue
-		}
-		finding.Position.Line = i + 1
-		return
-	}
 }

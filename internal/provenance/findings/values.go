@@ -25,6 +25,7 @@ const (
 	valueOverridden       stages.Code = "value-overridden"
 	valueNullSwallowed    stages.Code = "value-null-swallowed"
 	valueNumberChanged    stages.Code = "value-number-changed"
+	valueMistyped         stages.Code = "value-mistyped"
 	valuesDefaultsDropped stages.Code = "values-defaults-dropped"
 )
 
@@ -170,4 +171,22 @@ func (a *analysis) findDroppedDefaults(run *provenance.Run) {
 		finding.Severity = stages.Warning
 	}
 	a.add(run, finding)
+}
+
+var fieldOfScalar = regexp.MustCompile(`at <\$?\.Values((?:\.\w+)+)>: can't evaluate field (\w+)`)
+
+// findMistypedValue explains a template that has failed because it looked for a key in a value that is no map.
+func (a *analysis) findMistypedValue(run *provenance.Run) {
+	match := fieldOfScalar.FindStringSubmatch(run.Error)
+	if match == nil {
+		return
+	}
+	outer, _, _ := strings.Cut(match[1]+".", "."+match[2]+".")
+	pointer := strings.ReplaceAll(outer, ".", "/")
+	at := run.Spec.Origins["/spec/values"+pointer].At
+	a.add(run, Finding{
+		Code: valueMistyped, Severity: stages.Warning, Position: cmp.Or(at, run.Spec.Origins["/spec/values"].At, run.Spec.Origins[""].At), Title: "a value is not a map",
+		Detail: fmt.Sprintf("the chart reads %s, but %s is set to a single value or a list", match[1][1:], jsondoc.FieldName(pointer)),
+		Fix:    fmt.Sprintf("make %s a map, with keys such as %s", jsondoc.FieldName(pointer), match[2]),
+	})
 }
