@@ -26,7 +26,7 @@ func TestAKustomizationShowsTheFindingsOfCheck(t *testing.T) {
 	team.awaitNotReady("app", meta.BuildFailedReason, "app/kustomization.yaml:4: a file cannot be read: patches.patch has a list where kustomize wants a string")
 
 	team.push(files{"app/kustomization.yaml": "resources: [a.yaml]", "app/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: NS}, date: {value: x}}"})
-	app := team.awaitNotReady("app", meta.ReconciliationFailedReason, "date")
+	app := team.awaitReady("app") // as in Flux, the field is dropped
 	require.Equal(t, "write data", codesAndFixes(app.Status.Warnings)["key-unknown"])
 	checked, err := team.sluice.Run(t.Context(), "check", "--run", app.Status.LastFinishedRun, "--data-dir", team.dataDir)
 	require.Error(t, err)

@@ -33,7 +33,7 @@ func (a *analysis) findInvalidObjects() {
 			catalogs[clusterOf(run)] = a.catalogOf(clusterOf(run))
 		}
 		for _, o := range run.Rendered() {
-			if o.Final.GetAPIVersion() == "" || o.HasFluxMarker("/ssa", "Ignore") {
+			if o.Final.GetAPIVersion() == "" || o.HasFluxMarker("/ssa", "Ignore") || a.wasAccepted(o) {
 				continue
 			}
 			problems, hasSchema := catalogs[clusterOf(run)].Validate(o.Final)
@@ -48,13 +48,18 @@ func (a *analysis) findInvalidObjects() {
 	slices.Sort(a.report.WithoutSchema)
 }
 
-// validates is false, in a server, of a Kustomization that has not failed: the API server has validated its objects. Helm may drop fields unnoticed.
+// validates is true also of a run that was applied: as in Flux, unknown fields of built-in kinds are dropped before the API server sees them.
 func (a *analysis) validates(run *provenance.Run) bool {
-	if !a.InServer {
-		return a.Schemas != nil
+	if a.InServer {
+		return run == a.runs[0]
 	}
-	mayBeInvalid := run.IsRelease() || run.LateError != ""
-	return run == a.runs[0] && mayBeInvalid
+	return a.Schemas != nil
+}
+
+// wasAccepted is true of a Flux object that a Kustomization has applied as it is. That spares a server the parsing of its CRD.
+func (a *analysis) wasAccepted(o *provenance.Object) bool {
+	isFlux := strings.HasSuffix(o.Final.GroupVersionKind().Group, ".fluxcd.io")
+	return a.InServer && isFlux && !o.Run().IsRelease() && o.Run().LateError == ""
 }
 
 func (a *analysis) catalogOf(cluster string) *schema.Catalog {
