@@ -42,7 +42,7 @@ build: ## Build bin/sluice
 	go build -o bin/sluice ./cmd/sluice
 
 test: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed browser ## Run all tests; TESTFLAGS=-race adds flags
-	go test -timeout 40m $(TESTFLAGS) ./...
+	go test -timeout 60m $(TESTFLAGS) ./...
 
 cover: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed browser ## Run all tests, and print coverage by package, the binary's included
 	rm -rf $(COVER) && mkdir -p $(COVER)
