@@ -92,9 +92,10 @@ func (c controllers) peakMemory() (peak size, err error) {
 	return peak, nil
 }
 
+// sizeOf leaves out the list of subjects that NATS saves on a timer, since its first save would count as the cost of a commit.
 func sizeOf(dir string) (total size, err error) {
 	err = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
+		if err == nil && entry.Type().IsRegular() && entry.Name() != "index.db" {
 			if info, err := entry.Info(); err == nil { // NATS may have replaced it
 				total += size(info.Size())
 			}

@@ -60,6 +60,7 @@ kind: Kustomization
 metadata: {name: %[1]s, namespace: %[2]s}
 spec:
   interval: 1h
+  retryInterval: 1m
   prune: true
   path: ./%[3]s
   targetNamespace: %[1]s
