@@ -57,6 +57,8 @@ type Pool struct {
 	capacity capacity
 	// large has the jobs that did not fit in a slot when they last ran.
 	large *lru.Cache
+	// borrower is full during a turn of [Pool.Borrow].
+	borrower chan struct{}
 
 	mutex   sync.Mutex
 	running []*ticket
@@ -68,7 +70,7 @@ type Pool struct {
 func NewPool(options Options) *Pool {
 	cores := runtime.GOMAXPROCS(0)
 	slots := max(minSlots, min(cores+2, int(options.Memory/usualSlot)))
-	return &Pool{options: options, capacity: capacity{slots: slots, cores: cores}, large: lru.New(knownLarge)}
+	return &Pool{options: options, capacity: capacity{slots: slots, cores: cores}, large: lru.New(knownLarge), borrower: make(chan struct{}, 1)}
 }
 
 // Close ends the children. No job may be running.
@@ -125,11 +127,7 @@ func (p *Pool) memoryOf(job *ticket) int64 {
 func (p *Pool) try(ctx context.Context, stage stages.Name, job *stages.Job, extra Extra, large bool) (Response, error) {
 	claim := &ticket{tenant: job.Namespace, large: large, admitted: make(chan struct{})}
 	p.update(func() { p.waiting = append(p.waiting, claim) })
-	defer p.update(func() {
-		isClaim := func(other *ticket) bool { return other == claim }
-		p.waiting = slices.DeleteFunc(p.waiting, isClaim)
-		p.running = slices.DeleteFunc(p.running, isClaim)
-	})
+	defer p.leave(claim)
 	select {
 	case <-claim.admitted:
 	case <-ctx.Done():
@@ -153,6 +151,14 @@ func (p *Pool) try(ctx context.Context, stage stages.Name, job *stages.Job, extr
 		child.stop()
 	}
 	return response, err
+}
+
+func (p *Pool) leave(claim *ticket) {
+	p.update(func() {
+		isClaim := func(other *ticket) bool { return other == claim }
+		p.waiting = slices.DeleteFunc(p.waiting, isClaim)
+		p.running = slices.DeleteFunc(p.running, isClaim)
+	})
 }
 
 // update makes a change, and then admits every job that may start.

@@ -14,6 +14,7 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
+	"github.com/sluice-gitops/sluice/internal/remote/child"
 	"github.com/sluice-gitops/sluice/stages"
 )
 
@@ -63,6 +64,8 @@ type applyTicket struct {
 	// admitted is closed when the apply may start, and since is when that was.
 	admitted chan struct{}
 	since    time.Time
+	// borrowing is set while an admitted apply waits for the memory of the renders.
+	borrowing bool
 }
 
 // share is at most a namespace's whole share, so that an apply of any size gets a turn.
@@ -98,6 +101,8 @@ func nextApply(running, waiting []*applyTicket, room int64) int {
 type applyQueue struct {
 	// measureRoom returns how far the heap may still grow.
 	measureRoom func() int64
+	// renders lend their memory to an apply that needs more than a share. It is nil if the process has no children.
+	renders *child.Pool
 
 	mutex     sync.Mutex
 	running   []*applyTicket
@@ -106,9 +111,9 @@ type applyQueue struct {
 }
 
 // newApplyQueue takes the limit of the process's container, or 0.
-func newApplyQueue(memoryLimit int64) *applyQueue {
+func newApplyQueue(memoryLimit int64, renders *child.Pool) *applyQueue {
 	maxHeap := max(memoryLimit, leastMemoryLimit) / 100 * heapPercent
-	return &applyQueue{measureRoom: func() int64 { return maxHeap - liveHeap() }}
+	return &applyQueue{measureRoom: func() int64 { return maxHeap - liveHeap() }, renders: renders}
 }
 
 func liveHeap() int64 {
@@ -129,11 +134,28 @@ func (q *applyQueue) limit(apply stages.Stage) stages.Stage {
 		defer q.leave(ticket)
 		select {
 		case <-ticket.admitted:
-			return apply.Run(ctx, job)
 		case <-ctx.Done():
 			return stages.Result{}, ctx.Err()
 		}
+		if ticket.memory > memoryPerNamespace && q.renders != nil {
+			giveBack := q.borrow(ctx, ticket)
+			defer giveBack()
+		}
+		return apply.Run(ctx, job)
 	})
+}
+
+// borrow waits for the memory of the renders. Meanwhile the apply does not show in the heap.
+func (q *applyQueue) borrow(ctx context.Context, ticket *applyTicket) (giveBack func()) {
+	q.mutex.Lock()
+	ticket.borrowing = true
+	q.mutex.Unlock()
+	giveBack = q.renders.Borrow(ctx, ticket.namespace)
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	ticket.borrowing = false
+	ticket.since = time.Now()
+	return giveBack
 }
 
 func (q *applyQueue) enter(ticket *applyTicket) {
@@ -159,7 +181,7 @@ func (q *applyQueue) admitByHeap() {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 	for _, apply := range q.running {
-		if apply.since.After(settled) {
+		if apply.borrowing || apply.since.After(settled) {
 			room -= apply.memory
 		}
 	}

@@ -123,7 +123,7 @@ func lookupWorker(e env) engine.Worker {
 func applyWorker(e env) engine.Worker {
 	cluster := e.cluster
 	memoryLimit, _ := memlimit.FromCgroup() // 0 if there is none
-	queue := newApplyQueue(int64(memoryLimit))
+	queue := newApplyQueue(int64(memoryLimit), e.children)
 	return engine.Worker{
 		Stage: stages.ByKind{
 			Kustomization: cluster.Agents.Relay(stages.Apply, queue.limit(cluster.applyStage())),
