@@ -51,18 +51,24 @@ func (e *expander) expand(text string) (string, error) {
 			return "${" + name + "}"
 		})
 	}
+	var lastRead string
 	expanded, err := envsubst.Eval(text, func(name string) (string, bool) {
 		if expression, ok := placeholders[name]; ok {
 			return expression, true
 		}
 		variable, defined := e.variables.Values[name]
 		e.used[name] = true
+		lastRead = name
 		return variable.Value, defined || e.lenient
 	})
-	if err != nil {
-		return "", fmt.Errorf("substituting variables: %w", err)
+	if err == nil {
+		return expanded, nil
 	}
-	return expanded, nil
+	err = fmt.Errorf("substituting variables: %w", err)
+	if lastRead != "" { // a syntax error comes before any variable is read
+		err = &unsetError{error: err, name: lastRead, document: text}
+	}
+	return "", err
 }
 
 // unknownVariables returns the variables with unknown values that one ${...} depends on.

@@ -53,7 +53,7 @@ func (ed *editor) save(ctx context.Context, job *stages.Job, failure error) (sta
 		if err != nil {
 			return stages.Result{}, err
 		}
-		return stages.Result{}, stages.Fail(meta.BuildFailedReason, errors.New(secrets.Redact(failure.Error())))
+		return stages.Result{}, stages.Fail(meta.BuildFailedReason, errors.New(maskedMessage(failure, secrets)))
 	}
 	if len(ed.liveTexts) > 0 {
 		if err := stages.LiveTextsSlot.Put(ctx, job.Payloads, ed.liveTexts); err != nil {

@@ -89,6 +89,9 @@ func substituteIn(object *unstructured.Unstructured, expander *expander) error {
 			return err
 		}
 		expanded, err := expander.expand(string(text))
+		if unset, isUnset := errors.AsType[*unsetError](err); isUnset {
+			unset.document = string(encoded) // YAML may fold a secret over several lines
+		}
 		if err != nil {
 			return err
 		}

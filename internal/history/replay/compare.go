@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
 // comparison sets one step of a replay beside its record.
@@ -176,6 +177,9 @@ func (f failure) matches(now failure) bool {
 	}
 	// The log's JSON has a replacement character for each byte that is not UTF-8, as a conversion to runes does.
 	if f.message == string([]rune(now.message)) {
+		return true
+	}
+	if redact.Pattern(now.message).MatchString(f.message) { // the release that recorded the run masked less
 		return true
 	}
 	prefix, truncated := strings.CutSuffix(f.message, "…")

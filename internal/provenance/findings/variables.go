@@ -32,9 +32,14 @@ type variableUse struct {
 	name string
 }
 
-// shown masks a name in a Secret's data, where a password may merely look like a variable.
+// shown masks a name in a Secret's data or in a copy of it, where a password may merely look like a variable.
 func (use variableUse) shown() string {
-	if use.object.IsSecret(use.pointer) && use.object.Identity().ID.Kind == "Secret" {
+	o := use.object
+	if !o.IsSecret(use.pointer) {
+		return use.name
+	}
+	isCopy := o.Has(use.pointer) && o.Run().Step(o.SetBy(use.pointer)).Kind == stages.StepReplacements
+	if isCopy || o.Identity().ID.Kind == "Secret" {
 		return redact.Mask
 	}
 	return use.name
