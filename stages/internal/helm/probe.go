@@ -96,25 +96,20 @@ func shift(r rune, by int) rune {
 	return r
 }
 
-// apply alters values in place, and reports whether it has changed any.
-func (p *probe) apply(values map[string]any) (changed bool) {
-	for _, value := range p.values {
-		if value.altered == nil {
-			continue
-		}
+// apply alters, in place, those of values that have the given indexes in the probe.
+func (p *probe) apply(values map[string]any, indexes []int) {
+	for _, index := range indexes {
+		value := p.values[index]
 		cut := strings.LastIndex(value.Path, "/")
 		holder, _ := jsondoc.ValueAt(values, value.Path[:cut])
 		switch key := jsondoc.SplitPointer(value.Path[cut:])[0]; holder := holder.(type) {
 		case map[string]any:
 			holder[key] = value.altered
-			changed = true
 		case []any:
 			i, _ := strconv.Atoi(key) // walkLeaves wrote it
 			holder[i] = value.altered
-			changed = true
 		}
 	}
-	return changed
 }
 
 // use says how the field at pointer of an object, which has the given value, depends on the layer.

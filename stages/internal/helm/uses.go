@@ -20,14 +20,10 @@ func (r *Release) TraceValues(ctx context.Context, answers helmspec.Answers, tra
 	}
 	probes := newProbes(trace.Values)
 	for _, p := range probes {
-		values, err := r.withValuesFiles()
+		documents, err := r.renderAltered(ctx, answers, p)
 		if err != nil {
 			return err
 		}
-		if changed := p.apply(values); !changed {
-			continue
-		}
-		documents, _, _ := r.Documents(ctx, answers, values) // the chart may refuse altered values
 		p.objects = objectsOf(documents, parse)
 	}
 	if altered, changed := alterLookups(answers); changed {
