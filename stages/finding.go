@@ -44,6 +44,7 @@ const (
 	VariableUnknown  Code = "variable-unknown"
 	SOPSEncrypted    Code = "sops-encrypted"
 	SourceAssumed    Code = "source-assumed"
+	SourceUnverified Code = "source-unverified"
 	RunSkipped       Code = "run-skipped"
 	FleetUnrendered  Code = "fleet-unrendered"
 	ChartVolatile    Code = "chart-volatile"

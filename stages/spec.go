@@ -16,6 +16,8 @@ type Spec struct {
 	Legacy        LegacyPatches         `json:"legacy,omitzero"`
 	// Release is set in the run of a HelmRelease. Such a run uses only StrictPatches of Kustomization.
 	Release *helmspec.Release `json:"release,omitempty"`
+	// ResourceSet is set in the run of a ResourceSet.
+	ResourceSet *ResourceSet `json:"resourceSet,omitempty"`
 	// Origins is stored in its own slot, so that moving a line does not change the spec.
 	Origins Origins `json:"-"`
 

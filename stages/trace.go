@@ -38,6 +38,8 @@ type Step struct {
 	File string `json:"file,omitempty"`
 	// Template is Helm's name for that file, if it is a chart's.
 	Template string `json:"template,omitempty"`
+	// Entry is the JSON pointer to the template that a step of a ResourceSet ran.
+	Entry string `json:"entry,omitempty"`
 	// Sees is the lowest id that the step can see. A base sees only what it loaded itself, and a component
 	// also sees what its parent had loaded.
 	Sees ObjectID `json:"sees,omitempty"`
@@ -71,6 +73,7 @@ const (
 	StepTemplate       StepKind = "template"
 	StepChartCRDs      StepKind = "crds"    // loads a file of a chart's crds folder, which is no template
 	StepCluster        StepKind = "cluster" // reads the objects that live patches select
+	StepResourceSet    StepKind = "resourceSet"
 	StepGenerator      StepKind = "generator"
 	StepPatch          StepKind = "patch"
 	StepNamespace      StepKind = "namespace"

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"sync"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -31,6 +32,8 @@ type Stage struct {
 	UserCredentials bool
 	// KeepIndexes downloads each chart repository's index only once. It suits a stage that lives for one command.
 	KeepIndexes bool
+	// CacheDir, if set, is a folder that keeps what is fetched for later processes.
+	CacheDir string
 	// Secrets returns the data of a Secret. It is nil where there is no cluster.
 	Secrets func(ctx context.Context, namespace, name string) (map[string][]byte, error)
 	// PullSecrets returns the names in a ServiceAccount's imagePullSecrets. It is
@@ -38,6 +41,8 @@ type Stage struct {
 	PullSecrets func(ctx context.Context, namespace, serviceAccount string) ([]string, error)
 
 	cache      session.Cache
+	openDisk   sync.Once
+	disk       *session.Disk
 	git        git.Client
 	helm       helm.Client
 	prefetcher kustomize.Prefetcher
@@ -89,7 +94,9 @@ func (s *Stage) fetchSource(ctx context.Context, payloads *stages.Payloads, sour
 }
 
 func (s *Stage) newSession(payloads *stages.Payloads) *session.Session {
+	s.openDisk.Do(func() { s.disk = session.NewDisk(s.CacheDir) })
 	return &session.Session{
+		Disk:            s.disk,
 		Payloads:        payloads,
 		Cache:           &s.cache,
 		Folders:         s.Folders,

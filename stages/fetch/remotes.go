@@ -14,6 +14,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/failure"
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/limits"
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/session"
+	"github.com/sluice-gitops/sluice/stages/fetch/internal/snapshot"
 	"github.com/sluice-gitops/sluice/stages/internal/kustomize"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 )
@@ -49,9 +50,29 @@ func (r remoteFetcher) Download(ctx context.Context, entry string) (kustomize.Do
 	if response.StatusCode >= http.StatusMultipleChoices {
 		err = errors.New(response.Status)
 	} else {
-		file.Content, err = limits.ReadFile(response.Body, response.ContentLength, "the file")
+		file.Content, err = readBody(ctx, current, entry, response)
 	}
 	return file, failure.Classify(file.Name, meta.BuildFailedReason, response.StatusCode, err)
+}
+
+// readBody leaves the body unread if the cache on disk has the file with the same ETag.
+func readBody(ctx context.Context, current *session.Session, address string, response *http.Response) ([]byte, error) {
+	read := func() ([]byte, error) { return limits.ReadFile(response.Body, response.ContentLength, "the file") }
+	version := response.Header.Get("ETag")
+	if version == "" || current.Disk == nil {
+		return read()
+	}
+	kept, err := current.Cached(ctx, current.Scope(address), version, nil, func() (listed snapshot.Listing, _ error) {
+		content, err := read()
+		if err == nil {
+			listed.Details.Archive, err = current.Payloads.Content.Put(ctx, content)
+		}
+		return listed, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return current.Payloads.Content.Get(ctx, kept.Details.Archive)
 }
 
 // Clone implements [kustomize.Network].

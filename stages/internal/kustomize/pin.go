@@ -34,6 +34,9 @@ type Download struct {
 }
 
 func (w *remoteWalk) pin(l link) error {
+	if found, err := w.pinStandIn(l.entry); found {
+		return err
+	}
 	switch {
 	case w.spec.NoRemoteBases:
 		return asFailure(fmt.Errorf("%s is remote, and --no-remote-bases forbids that", redactURL(l.entry)))

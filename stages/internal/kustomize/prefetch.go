@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 )
 
 // cachedFiles is the size of a [Prefetcher]'s caches.
@@ -50,10 +51,14 @@ func (s *Prefetcher) Pin(ctx context.Context, payloads *stages.Payloads, network
 	if err != nil {
 		return filetree.Remotes{}, err
 	}
+	standIns, err := stages.StandInsSlot.Get(ctx, payloads)
+	if err != nil && !errors.Is(err, stages.ErrEmptySlot) {
+		return filetree.Remotes{}, err
+	}
 	tree.Remotes = filetree.Remotes{Bases: map[string]string{}, Files: map[string]string{}, Pins: map[string]filetree.Artifact{}}
 	w := &remoteWalk{
 		Render:     &Render{ctx: ctx, content: payloads.Content, tree: tree, spec: spec},
-		prefetcher: s, network: network, visited: map[visit]bool{}, cloned: map[Repository]string{},
+		prefetcher: s, network: network, standIns: standIns, visited: map[visit]bool{}, cloned: map[Repository]string{},
 	}
 	if err := w.root(); err != nil {
 		return filetree.Remotes{}, err
@@ -81,6 +86,7 @@ type remoteWalk struct {
 	*Render
 	prefetcher *Prefetcher
 	network    Network
+	standIns   sourcespec.StandIns
 	visited    map[visit]bool
 	// cloned holds the names of the repositories that are pinned.
 	cloned map[Repository]string

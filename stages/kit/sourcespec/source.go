@@ -83,6 +83,9 @@ type StandIns struct {
 	Secrets map[string]map[string][]byte `json:"secrets,omitempty"`
 	// PullSecrets holds the imagePullSecrets of ServiceAccounts, by name.
 	PullSecrets map[string][]string `json:"pullSecrets,omitempty"`
+	// Bases holds the digests of the trees that stand in for remote bases, and Files the contents of remote files, by URL.
+	Bases map[string]string `json:"bases,omitempty"`
+	Files map[string][]byte `json:"files,omitempty"`
 }
 
 // SourceDetails is what a source's status shows beside the revision.

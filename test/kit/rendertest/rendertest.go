@@ -38,7 +38,7 @@ func Pure() []engine.Worker { return sharing(nil) }
 
 func sharing(bases *build.Bases) []engine.Worker {
 	return []engine.Worker{
-		{Name: stages.Build, Stage: stages.ByKind{Kustomization: build.Stage{Bases: bases}, HelmRelease: build.Chart{}}, Concurrency: concurrency},
+		{Name: stages.Build, Stage: stages.ByKind{Kustomization: build.Stage{Bases: bases}, HelmRelease: build.Chart{}, ResourceSet: build.ResourceSet{}}, Concurrency: concurrency},
 		{Name: stages.Patch, Stage: stages.ByKind{Kustomization: patch.Stage{}, HelmRelease: patch.PostRenderers{}}, Concurrency: concurrency},
 		{Name: stages.Namespace, Stage: namespace.Stage{}, Concurrency: concurrency},
 		{Name: stages.PostBuild, Stage: stages.ByKind{Kustomization: postbuild.Stage{}, HelmRelease: postbuild.Release{}}, Concurrency: concurrency},

@@ -116,6 +116,13 @@ func (s *Session) Cached(ctx context.Context, scope Scope, revision string, sett
 		known.Unchanged = true
 		return known.Snapshot, nil
 	}
+	if saved, found, err := s.Disk.load(ctx, s.Payloads.Content, key); found || err != nil {
+		if found {
+			s.Cache.entries().Add(key, cacheEntry{Snapshot: saved, generation: generation})
+		}
+		saved.Unchanged = true
+		return saved, err
+	}
 	listed, err := list()
 	if err != nil {
 		return snapshot.Snapshot{}, err
@@ -128,5 +135,5 @@ func (s *Session) Cached(ctx context.Context, scope Scope, revision string, sett
 	tree.Revision = revision
 	s.Cache.entries().Add(key, cacheEntry{Snapshot: tree, generation: generation})
 	s.Cache.entries().Add(newest, cacheEntry{tree, generation, memo})
-	return tree, nil
+	return tree, s.Disk.save(ctx, s.Payloads.Content, key, tree)
 }

@@ -29,8 +29,9 @@ type Session struct {
 	Payloads *stages.Payloads
 	// Namespace is the tenant's. All Secrets are read from it, so a kind of source that names any sets it first.
 	Namespace string
-	// Cache is shared by all sessions of a stage.
+	// Cache and Disk are shared by all sessions of a stage.
 	Cache *Cache
+	Disk  *Disk
 
 	// These are the stage's settings of the same names.
 	Folders         bool
