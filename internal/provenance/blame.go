@@ -112,12 +112,15 @@ func (o *Object) AuthorOf(pointer string) Author {
 	case step.Kind == stages.StepTemplate:
 		o.creditValues(&author, last.pointer)
 	case step.Patch != nil:
-		author.Written = found.position(found.line).String()
+		author.Written = o.run.shown(found.position(found.line))
+		o.creditParent(&author, step, found.node, f)
+	case step.Kind == stages.StepResourceSet:
+		author.place(o.run, found.position(found.line))
 	case step.Kind == stages.StepSubstitution && last.from != nil:
-		o.creditVariables(&author, last)
-		author.Written = o.Position(reached).String()
+		o.creditVariables(&author, VariablesIn(last.from))
+		author.Written = o.run.shown(o.Position(reached))
 	case step.Kind == stages.StepDecryption:
-		author.Written = o.Position(reached).String()
+		author.Written = o.run.shown(o.Position(reached))
 	case step.Kind == stages.StepHash || step.Kind == stages.StepNameReference:
 		author.place(o.run, o.Position(reached)) // these steps have no line of their own
 	}
@@ -126,8 +129,8 @@ func (o *Object) AuthorOf(pointer string) Author {
 
 func (a *Author) place(run *Run, at stages.Position) {
 	if at != (stages.Position{}) {
-		a.At = at.String()
-		a.Source = run.Absolute(at).Source
+		a.At = run.shown(at)
+		a.Source = run.Original(at).Source
 	}
 }
 

@@ -51,7 +51,7 @@ func (r *Run) Entries() (entries []*Entry) {
 		}
 		key := place{step.At, step.Field}
 		if known[key] == nil {
-			at := r.Absolute(step.At)
+			at := r.Original(step.At)
 			known[key] = &Entry{At: at.String(), Source: at.Source, Name: step.Field, Stage: step.Stage, run: r}
 			entries = append(entries, known[key])
 		}
@@ -117,13 +117,13 @@ func (e *Entry) History() (history []HistoryEntry) {
 // Covers reports whether the entry is written at a line of file, or anywhere in file for line 0.
 func (e *Entry) Covers(file string, line int) bool {
 	at := e.run.Absolute(e.Step().At)
-	if file != at.File {
+	if file != e.run.Original(at).File {
 		return false
 	}
 	last := at.Line
 	for run := e.run; run != nil; run = run.Parent {
-		if run.Source == at.Source && run.tree.HasFile(file) {
-			last = lastLineOfEntry(run.Lines(file), at.Line)
+		if run.Source == at.Source && run.tree.HasFile(at.File) {
+			last = lastLineOfEntry(run.Lines(at.File), at.Line)
 			break
 		}
 	}

@@ -2,9 +2,11 @@ package provenance
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
 // HistoryEntry is what one step did to one object.
@@ -55,6 +57,40 @@ func (o *Object) History() []HistoryEntry {
 			history = append(history, HistoryEntry{Object: o.Name(), Author: o.run.StepAuthor(i), Action: "unchanged"})
 		}
 	}
+	return history
+}
+
+// HistoryOf is [Object.History] for the field at a JSON pointer. It has only the steps that changed the field.
+func (o *Object) HistoryOf(pointer string) (history []HistoryEntry) {
+	previous := ""
+	o.replay(len(o.run.steps), func(e event, root *field) {
+		entry := HistoryEntry{Object: o.Name(), Author: o.run.StepAuthor(e.step), Action: "changed"}
+		text := ""
+		if value, found := jsondoc.ValueAt(o.masked(root, ""), pointer); found && !e.Deleted {
+			text = show.YAML(value)
+		}
+		for _, change := range e.Changes {
+			if strings.HasPrefix(change.Field+"/", pointer+"/") || strings.HasPrefix(pointer, change.Field+"/") {
+				entry.Changes = append(entry.Changes, o.maskedChange(e.step, change))
+			}
+		}
+		switch {
+		case previous == "":
+			entry.Action = "created"
+		case text == "":
+			entry.Action = "deleted"
+		}
+		if e.Created != nil {
+			found := o.locate(pointer, write{step: e.step, pointer: pointer})
+			entry.place(o.run, found.position(found.line))
+		}
+		entry.Diff = show.Diff(previous, text)
+		isMaskedChange := text != "" && len(entry.Changes) > 0
+		if (entry.Diff != "" || isMaskedChange) && !o.run.steps[e.step].Rehearsed {
+			history = append(history, entry)
+		}
+		previous = text
+	})
 	return history
 }
 

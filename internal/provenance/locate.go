@@ -105,6 +105,8 @@ func (o *Object) locate(pointer string, w write) location {
 		return locateInOperations(step.Patch, w.pointer)
 	case step.Patch != nil:
 		return o.locateInMerge(w, pointer)
+	case step.Kind == stages.StepResourceSet:
+		return o.locateInResourceSet(step, w.pointer)
 	case step.Kind != stages.StepResource:
 		return location{}
 	}

@@ -25,6 +25,7 @@ type Object struct {
 	identities       []Identity
 	folded           *fold
 	patchesOfSecrets map[string]bool
+	secretTemplates  *secretTemplates
 }
 
 type event struct {

@@ -12,10 +12,11 @@ import (
 	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
 
-// Origins returns where the fields of a rendered Flux Kustomization or HelmRelease were written.
+// Origins returns where the fields of a rendered Flux Kustomization, HelmRelease or ResourceSet were written.
 // source names the source of that object's own run.
 func (o *Object) Origins(source string) stages.Origins {
 	root := o.fold().root
@@ -26,6 +27,12 @@ func (o *Object) Origins(source string) stages.Origins {
 	pointers := SpecPointers(variables, func(entry string) bool { return root.at(entry) != nil })
 	if o.Identity().ID.Kind == helmv2.HelmReleaseKind {
 		pointers = releasePointers(root)
+	}
+	if o.Identity().ID.Kind == kubeobj.ResourceSetKind {
+		pointers = []string{"", "/spec/inputs", "/spec/inputsFrom", resourcesTemplate}
+		if resources := root.at("/spec/resources"); resources != nil {
+			resources.walk("/spec/resources", func(pointer string, _ *field) { pointers = append(pointers, pointer) })
+		}
 	}
 	written := map[string]string{}
 	for _, pointer := range pointers {
@@ -130,6 +137,9 @@ func (o *Object) origin(pointer string, w write, inside string) stages.Origin {
 	}
 	found := o.locate(pointer, w)
 	text, _ := yamlpos.Child(found.node, "patch")
+	if pointer == resourcesTemplate {
+		text = found.node
+	}
 	return stages.Origin{
 		At:       cmp.Or(found.position(found.line), step.At),
 		Text:     found.position(yamlpos.BlockLine(text)),

@@ -66,9 +66,9 @@ func (r *Run) Patches() []*Patch {
 		}
 		key := place{step.At, step.Field, step.File}
 		if known[key] == nil {
-			at := r.Absolute(step.At)
+			at := r.Original(step.At)
 			known[key] = &Patch{
-				At: at.String(), Source: at.Source, Name: step.Field, File: step.File, Type: step.Patch.Type,
+				At: at.String(), Source: at.Source, Name: step.Field, File: r.WithOriginalPaths(step.File), Type: step.Patch.Type,
 				Target: r.decryptedMask.Redact(DescribeTarget(step.Patch.Target)), Stage: step.Stage, Changes: []Change{}, run: r,
 			}
 			patches = append(patches, known[key])
@@ -154,13 +154,13 @@ func (r *Run) IsPatchAt(index int, file string, line int) bool {
 	switch {
 	case step.Patch == nil:
 		return false
-	case file == step.File:
+	case file == r.WithOriginalPaths(step.File):
 		return true
-	case file != step.At.File:
+	case file != r.Original(step.At).File:
 		return false
 	}
 	last := step.At.Line
-	if text := step.Patch.TextAt; text.File == file {
+	if text := step.Patch.TextAt; text.File == step.At.File {
 		last = text.Line + strings.Count(strings.TrimRight(step.Patch.Text, "\n"), "\n")
 	}
 	inEntry := step.At.Line <= line && line <= last

@@ -13,17 +13,24 @@ import (
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 // IsRelease reports whether the run is a HelmRelease's.
 func (r *Run) IsRelease() bool { return r.Kind == helmv2.HelmReleaseKind }
 
-// OwnerKind returns Kustomization or HelmRelease.
+// IsResourceSet reports whether the run is a ResourceSet's.
+func (r *Run) IsResourceSet() bool { return r.Kind == kubeobj.ResourceSetKind }
+
+// IsKustomization reports whether the run is a Flux Kustomization's.
+func (r *Run) IsKustomization() bool { return !r.Spec.Plain && !r.IsRelease() && !r.IsResourceSet() }
+
+// OwnerKind returns Kustomization, HelmRelease or ResourceSet.
 func (r *Run) OwnerKind() string { return cmp.Or(r.Kind, kustomizev1.KustomizationKind) }
 
-// Label is the run's name. A HelmRelease's has its kind in front, since it often shares a name with a Kustomization.
+// Label is the run's name. A HelmRelease's or a ResourceSet's has its kind in front, since it often shares a name with a Kustomization.
 func (r *Run) Label() string {
-	if r.IsRelease() {
+	if r.IsRelease() || r.IsResourceSet() {
 		return r.Kind + "/" + r.Name
 	}
 	return r.Name

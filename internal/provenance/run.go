@@ -19,7 +19,7 @@ type Run struct {
 	ID string
 	// Name is the Kustomization's or HelmRelease's namespace/name, or "." for a plain folder.
 	Name string
-	// Kind is HelmRelease for a HelmRelease's run, and empty otherwise. Load sets it.
+	// Kind is HelmRelease or ResourceSet for the run of one, and empty otherwise.
 	Kind string
 	// Parent is the run that rendered this one's Kustomization, if that is known.
 	Parent *Run
@@ -33,8 +33,12 @@ type Run struct {
 	// Error is why the run failed, and Skipped says that it could not be tried.
 	Error   string
 	Skipped bool
+	// Unreached marks a run that was left out of a comparison, since the change cannot affect its objects.
+	Unreached bool
 	// LateError is why a recorded run failed after it had rendered.
 	LateError string
+	// OtherRef describes the tag, commit or branch that the cluster renders, if the checkout stands in for one.
+	OtherRef string
 	// Copies has the origin of each file that an ArtifactGenerator has copied. It is set only on a checkout.
 	Copies map[string]stages.Position
 	// Notes are the findings that the stages and the preview recorded.
@@ -110,6 +114,21 @@ func (r *Run) Absolute(at stages.Position) stages.Position {
 	return at
 }
 
+// Original is [Run.Absolute] for a position that is shown. If an ArtifactGenerator has copied the file, it returns the place of the original.
+func (r *Run) Original(at stages.Position) stages.Position {
+	at = r.Absolute(at)
+	for run := r; run != nil; run = run.Parent {
+		if origin, isCopy := run.Copies[at.File]; isCopy && run.Source == at.Source {
+			origin.Line = at.Line
+			return origin
+		}
+	}
+	return at
+}
+
+// shown writes a position for a reader. It returns "" for the zero position.
+func (r *Run) shown(at stages.Position) string { return r.Original(at).String() }
+
 // WithOriginalPaths replaces each path of [Run.Copies] in text by that of its origin.
 func (r *Run) WithOriginalPaths(text string) string {
 	if len(r.Copies) == 0 {
@@ -124,6 +143,11 @@ var pathInText = regexp.MustCompile(`[\w./-]*\w`)
 // own, or that of the parent which wrote its Kustomization.
 func (r *Run) SourceOf(file string) string {
 	for run := r; run != nil; run = run.Parent {
+		for _, origin := range run.Copies { // the error names the original
+			if origin.File == file {
+				return origin.Source
+			}
+		}
 		if run.tree.HasFile(file) {
 			return run.Source
 		}

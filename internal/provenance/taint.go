@@ -1,19 +1,21 @@
 package provenance
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
 // inheritSecrecy marks the inline variables that a parent filled from a secret.
 func (r *Run) inheritSecrecy() {
 	for name, variable := range r.variables.Values {
-		if r.Spec.Origins[jsondoc.JoinPointer("/spec/postBuild/substitute", name)].Secret {
+		if r.Spec.Origins[inlineVariable(name)].Secret {
 			variable.Secret = true
 			r.variables.Values[name] = variable
 		}
@@ -101,13 +103,19 @@ func (o *Object) holdsDecrypted(leaf *field) bool {
 		slices.ContainsFunc(o.run.decrypted, func(value string) bool { return redact.Distinctive(value) && strings.Contains(scalar, value) })
 }
 
-// holdsSecret reports whether the field at pointer is a Secret's data.
+// holdsSecret reports whether the field at pointer is a Secret's data, or what a ResourceSet makes that from.
 func (o *Object) holdsSecret(pointer string) bool {
+	if o.FirstIdentity().ID.Kind == kubeobj.ResourceSetKind {
+		return o.makesSecretData(pointer)
+	}
 	return slices.ContainsFunc(o.Timeline(), func(i Identity) bool { return i.ID.Kind == "Secret" }) && isSecretField(pointer)
 }
 
 // isSecretField reports whether pointer leads to the data of a Secret.
 func isSecretField(pointer string) bool {
 	return pointer == "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration" ||
-		strings.HasPrefix(pointer+"/", "/data/") || strings.HasPrefix(pointer+"/", "/stringData/")
+		dataField.MatchString(pointer)
 }
+
+// dataField also matches the usual misspellings, since the value is no less secret.
+var dataField = regexp.MustCompile(`(?i)^/(string[-_]?)?datas?(/|$)`)

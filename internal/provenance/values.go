@@ -30,8 +30,8 @@ func (r *Run) Values() (values []Value) {
 	for _, supplied := range r.values {
 		value := Value{Path: r.RedactNames(supplied.Path), Value: supplied.Value, Layer: supplied.Layer}
 		if supplied.At.File != "" {
-			value.At = supplied.At.String()
-			value.Source = r.Absolute(supplied.At).Source
+			value.At = r.shown(supplied.At)
+			value.Source = r.Original(supplied.At).Source
 		}
 		if supplied.Secret {
 			value.Value = redact.Mask
@@ -79,8 +79,8 @@ func (o *Object) creditValues(author *Author, pointer string) {
 			credit := jsondoc.FieldName(path) + " from " + use.Layer
 			at := o.run.valueAt(path).At
 			if at.File != "" {
-				credit = credit + " at " + at.String()
-				author.Written = cmp.Or(author.Written, at.String())
+				credit = credit + " at " + o.run.shown(at)
+				author.Written = cmp.Or(author.Written, o.run.shown(at))
 			}
 			credits = append(credits, credit)
 		}

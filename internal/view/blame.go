@@ -2,6 +2,8 @@ package view
 
 import (
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
 )
@@ -35,12 +37,19 @@ func (s Scope) Blame(query string) (blame Blame, err error) {
 		if err = errors.Join(err, object.Run().Err()); err != nil {
 			return blame, err
 		}
+		lines = slices.DeleteFunc(lines, func(line provenance.Line) bool { return !strings.HasPrefix(line.Field+"/", s.Field+"/") })
+		if len(lines) == 0 {
+			continue
+		}
 		found := ObjectBlame{Object: object.Name(), Run: object.Run().Label(), Lines: lines}
-		if release := provenance.ReleaseOf(s.Records(), object); release != nil {
+		if release := provenance.ReleaseOf(s.Records(), object); release != nil && s.Field == "" {
 			found.Chart = release.Chart()
 			found.Values = release.Values()
 		}
 		blame.Objects = append(blame.Objects, found)
+	}
+	if len(blame.Objects) == 0 {
+		return blame, s.noField(objects[0])
 	}
 	return blame, nil
 }

@@ -44,8 +44,19 @@ func (s Scope) Explain(subject string) (found Explanations, err error) {
 func (s Scope) ExplainObject(query string) (found Explanations, err error) {
 	objects, err := s.find(query)
 	for _, object := range objects {
-		found.Explanations = append(found.Explanations, Explanation{Run: object.Run().Label(), Object: object.Name(), Steps: object.History()})
+		explanation := Explanation{Run: object.Run().Label(), Object: object.Name()}
+		if s.Field == "" {
+			explanation.Steps = object.History()
+		} else {
+			explanation.Steps = object.HistoryOf(s.Field)
+		}
+		if len(explanation.Steps) > 0 || s.Field == "" {
+			found.Explanations = append(found.Explanations, explanation)
+		}
 		err = errors.Join(err, object.Run().Err())
+	}
+	if err == nil && len(found.Explanations) == 0 {
+		err = s.noField(objects[0])
 	}
 	return found, err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
 // Scope is the part of a report that a reader asks about.
@@ -15,6 +16,8 @@ type Scope struct {
 	*findings.Report
 	// Within, if set, names the one run to look in.
 	Within string
+	// Field, if set, is the JSON pointer to the one field of an object to look at.
+	Field string
 	// Visible says whose content the reader may see. Names are never hidden.
 	Visible provenance.Filter
 }
@@ -38,6 +41,7 @@ func (s Scope) includes(run *findings.RunReport) bool {
 func (s Scope) find(query string) ([]*provenance.Object, error) {
 	var found []*provenance.Object
 	var names []string
+	query = s.withKind(query)
 	for _, run := range s.Runs {
 		if s.includes(run) {
 			named := run.Run.Find(query)
@@ -67,4 +71,8 @@ func (s Scope) find(query string) ([]*provenance.Object, error) {
 		return levenshtein.ComputeDistance(a, query) - levenshtein.ComputeDistance(b, query)
 	})
 	return nil, NotFoundf("no run renders %s; the nearest is %s", query, nearest)
+}
+
+func (s Scope) noField(object *provenance.Object) error {
+	return NotFoundf("%s has no field %s", object.Name(), jsondoc.FieldName(s.Field))
 }

@@ -39,6 +39,24 @@ func TestAKustomizationShowsTheFindingsOfCheck(t *testing.T) {
 	require.Contains(t, codesAndFixes(team.awaitReady("app").Status.Warnings)["reference-dangling"], "add a nameReference")
 }
 
+func TestAKustomizationShowsNearMissesAndDeadlocks(t *testing.T) {
+	children := func(dependency string) files {
+		return files{"app/a.yaml": kustomization("database", "suspend: true"), "app/b.yaml": kustomization("web", "suspend: true", "dependsOn: [{name: "+dependency+"}]")}
+	}
+	team := newTeam(t, shared, children("databse"))
+	team.create(kustomization("app"))
+	require.Equal(t, map[string]string{"reference-dangling": "correct the name"}, codesAndFixes(team.awaitReady("app").Status.Warnings))
+
+	team.create(kustomization("databases", "suspend: true"))
+	team.push(children("databases"))
+	require.Empty(t, team.awaitReady("app").Status.Warnings, "the cluster has the object, although the run does not")
+
+	cycle := children("database")
+	cycle["app/a.yaml"] = kustomization("database", "suspend: true", "healthChecks: [{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, name: web, namespace: NS}]")
+	team.push(cycle)
+	require.Contains(t, codesAndFixes(team.awaitReady("app").Status.Warnings), "wait-deadlocked")
+}
+
 func TestAReleaseShowsItsUnreadValues(t *testing.T) {
 	team := newTeam(t, shared, nil)
 	team.serveCharts(shop("1.0.0", nil))

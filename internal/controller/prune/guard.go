@@ -22,6 +22,9 @@ type Policy struct {
 	Large int
 }
 
+// DefaultPolicy returns the guard's settings where no flag changes them.
+func DefaultPolicy() Policy { return Policy{Share: 50, Large: 10} }
+
 // Removal is an object that a run would delete.
 type Removal struct {
 	ID object.ObjMetadata

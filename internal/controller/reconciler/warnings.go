@@ -5,12 +5,19 @@ import (
 	"slices"
 	"strings"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -30,7 +37,14 @@ func FindingWarnings(ctx context.Context, env *controller.Env, top *provenance.R
 	if err != nil {
 		return nil, err
 	}
-	report, err := findings.Explain(runs, findings.Options{Partial: true, InServer: true})
+	options := findings.Options{Partial: true, InServer: true}
+	hasApplied := last.Outcome == store.Succeeded || last.Stage == string(stages.Health)
+	if hasApplied && top.IsKustomization() && top.Spec.Kustomization.KubeConfig == nil && !top.Spec.Kustomization.HasAgent() {
+		options.ClusterLacks = func(kind, namespace, name string) bool {
+			return clusterLacks(ctx, env, controller.NewRef(kind, namespace, name))
+		}
+	}
+	report, err := findings.Explain(runs, options)
 	if err != nil && !store.Lost(err) {
 		return nil, err
 	}
@@ -52,6 +66,23 @@ func FindingWarnings(ctx context.Context, env *controller.Env, top *provenance.R
 		}
 	}
 	return warnings, nil
+}
+
+// clusterLacks reports whether the API server says that a Flux object or a ConfigMap does not exist.
+func clusterLacks(ctx context.Context, env *controller.Env, ref controller.Ref) bool {
+	var object client.Object
+	source, isSource := sourcespec.KindNamed(ref.Kind)
+	switch {
+	case isSource:
+		object = source.New()
+	case ref.Kind == "ConfigMap":
+		object = &corev1.ConfigMap{}
+	case ref.Kind == kustomizev1.KustomizationKind || ref.Kind == helmv2.HelmReleaseKind:
+		object = controller.NewApplier(ref.Kind)
+	default:
+		return false
+	}
+	return apierrors.IsNotFound(env.Live.Get(ctx, ref.ObjectKey, object))
 }
 
 // withDescendants adds the last renders of the Kustomizations below top if top has a patch,

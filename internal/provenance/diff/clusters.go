@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
 // CompareClusters returns how the objects that the Fleets among runs render for the cluster to differ
@@ -28,8 +29,44 @@ func CompareClusters(runs []*provenance.Run, from, to string) Comparison {
 			run.Name = twin
 		}
 	}
+	return compareSideBySide(before, after)
+}
+
+// CompareAgainst returns how the objects of one cluster differ from those of another, which is named other. Each cause names both sides.
+func CompareAgainst(others, runs []*provenance.Run, other string) Comparison {
+	comparison := compareSideBySide(others, runs)
+	for i := range comparison.Differences {
+		difference := &comparison.Differences[i]
+		if difference.Is == nil {
+			difference.Cause = "only in " + other + ", from " + difference.Was.AuthorOf("").String()
+		} else if difference.Was == nil {
+			difference.Cause = "not in " + other + "; " + difference.Cause
+		}
+		for j := range difference.Changes {
+			change := &difference.Changes[j]
+			change.Cause = causeAgainst(difference, change.Change, other)
+		}
+	}
+	return comparison
+}
+
+func causeAgainst(difference *Difference, change provenance.Change, other string) string {
+	switch change.Op {
+	case jsondoc.Add:
+		return "set by " + difference.Is.AuthorOf(change.Field).String() + ", and not in " + other
+	case jsondoc.Remove:
+		return "only in " + other + ", by " + difference.Was.AuthorOf(change.Field).String()
+	default:
+		own := difference.Is.AuthorsOfChange(difference.Was, change.Field)[0]
+		return "set by " + own.String() + ", and in " + other + " by " + difference.Was.AuthorsOfChange(difference.Is, change.Field)[0].String()
+	}
+}
+
+// compareSideBySide is [Compare] for two renders neither of which is applied over the other, so that nothing is refused, lost or left behind.
+func compareSideBySide(before, after []*provenance.Run) Comparison {
 	comparison := Compare(before, after)
-	for i := range comparison.Differences { // neither is applied over the other, so nothing is refused or left behind
+	for i := range comparison.Differences {
+		comparison.Differences[i].LosesData = false
 		switch difference := &comparison.Differences[i]; difference.Action {
 		case Refuse, Recreate:
 			difference.Action = Update

@@ -37,6 +37,13 @@ type Difference struct {
 	Changes []CausedChange `json:"changes,omitempty"`
 	// Diff is a unified diff of the object's YAML, with secrets masked.
 	Diff string `json:"diff,omitempty"`
+
+	// Versions has the images and charts that an update changes.
+	Versions []VersionChange `json:"-"`
+	// LosesData marks the deletion or the replacement of an object that holds data.
+	LosesData bool `json:"-"`
+	// Was and Is are the two versions of the object. Either may be nil.
+	Was, Is *provenance.Object `json:"-"`
 }
 
 // CausedChange is a changed field, and what changed it.
@@ -52,7 +59,7 @@ type Comparison struct {
 }
 
 // Compare returns how the objects of the runs after differ from those before.
-// A run that is incomplete on either side is left out, with all below it.
+// A run that is incomplete on either side is left out, with all below it. It is listed as skipped, unless it is unreached.
 func Compare(before, after []*provenance.Run) Comparison {
 	return CompareFiltered(nil, before, after)
 }
@@ -62,16 +69,17 @@ func CompareFiltered(filter provenance.Filter, before, after []*provenance.Run) 
 	comparison := Comparison{Differences: []Difference{}, Skipped: []string{}}
 	incomplete := map[string]bool{}
 	for _, run := range slices.Concat(before, after) {
-		if !run.Complete() && !incomplete[run.Label()] {
+		if !run.Complete() && !run.Unreached && !incomplete[run.Label()] {
 			incomplete[run.Label()] = true
 			comparison.Skipped = append(comparison.Skipped, run.Label())
 		}
 	}
-	was := filter.Of(comparedObjects(before, incomplete))
-	is := filter.Of(comparedObjects(after, incomplete))
+	labels := leftOut(slices.Concat(before, after), incomplete)
+	was := filter.Of(comparedObjects(before, labels))
+	is := filter.Of(comparedObjects(after, labels))
 	previous := byClusterKey(was)
 	current := byClusterKey(is)
-	pairRenamedHooks(was, is, previous, current)
+	pairRenamed(was, is, previous, current)
 	for _, o := range is {
 		old := previous[o.ClusterKey()]
 		switch {
@@ -90,30 +98,22 @@ func CompareFiltered(filter provenance.Filter, before, after []*provenance.Run) 
 	return comparison
 }
 
-// pairRenamedHooks pairs a hook with its earlier version under another name. Many hooks have a random
-// suffix or the revision's number in their name.
-func pairRenamedHooks(was, is []*provenance.Object, previous, current map[provenance.ClusterKey]*provenance.Object) {
-	for _, o := range is {
-		if !o.IsHook() || previous[o.ClusterKey()] != nil {
-			continue
-		}
-		if i := slices.IndexFunc(was, func(old *provenance.Object) bool {
-			return old.IsHook() && current[old.ClusterKey()] == nil && old.Run().Label() == o.Run().Label() && old.Run().Cluster == o.Run().Cluster &&
-				old.File() == o.File() && old.Identity().ID.Kind == o.Identity().ID.Kind
-		}); i >= 0 {
-			previous[o.ClusterKey()] = was[i]
-			current[was[i].ClusterKey()] = o
+// leftOut returns the labels of the runs that are at or below an incomplete one, on either side. If a first run is
+// incomplete, that is all runs: on one side it may be a plain folder, and on the other the Kustomization for that folder.
+func leftOut(runs []*provenance.Run, incomplete map[string]bool) map[string]bool {
+	lacksTop := slices.ContainsFunc(runs, func(run *provenance.Run) bool { return run.Parent == nil && incomplete[run.Label()] })
+	labels := map[string]bool{}
+	for _, run := range runs {
+		for above := run; above != nil; above = above.Parent {
+			labels[run.Label()] = labels[run.Label()] || lacksTop || incomplete[above.Label()]
 		}
 	}
+	return labels
 }
 
-func comparedObjects(runs []*provenance.Run, incomplete map[string]bool) (objects []*provenance.Object) {
+func comparedObjects(runs []*provenance.Run, leftOut map[string]bool) (objects []*provenance.Object) {
 	for _, run := range runs {
-		skipped := false
-		for above := run; above != nil; above = above.Parent {
-			skipped = skipped || incomplete[above.Label()]
-		}
-		if !skipped {
+		if !leftOut[run.Label()] {
 			objects = append(objects, run.Rendered()...)
 		}
 	}
@@ -137,5 +137,6 @@ func Creation(o *provenance.Object) Difference {
 	difference := newDifference(o, Create)
 	difference.Cause = "from " + o.AuthorOf("").String()
 	difference.Diff = show.Diff("", o.YAML())
+	difference.Is = o
 	return difference
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 // immutableFields lists the immutable fields of a built-in kind that a repository is likely to change.
@@ -51,6 +52,8 @@ func (d *Difference) MarkImmutable(o *provenance.Object, why string) {
 		d.Action = Refuse
 		d.Cause = why + ", so the upgrade would fail"
 	case o.Run().Spec.Kustomization.Force || o.HasFluxMarker("/force", "enabled"):
+		kind, _ := o.Resource()
+		d.LosesData = kubeobj.HoldsData(kind)
 		d.Action = Recreate
 		d.Cause = why + ", so force deletes the object and creates it again"
 	default:

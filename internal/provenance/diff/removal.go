@@ -9,7 +9,9 @@ import (
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 // removal describes an object of an earlier render that the runs after lack.
@@ -18,11 +20,14 @@ func removal(o *provenance.Object, after []*provenance.Run) Difference {
 	difference.Diff = show.Diff(o.YAML(), "")
 	difference.Cause = "its " + o.Run().OwnerKind() + " " + o.Run().Name + " is gone"
 	if successor := successorIn(o.Run(), after); successor != nil {
-		difference.Cause = WhyGone(successor, o.FirstIdentity().String(), o.File())
+		difference.Cause = o.Run().WithOriginalPaths(WhyGone(successor, o.FirstIdentity().String(), o.File()))
 	}
 	if !prunes(o.Run(), after) || isKept(o) {
 		difference.Action = Orphan
 	}
+	kind, _ := o.Resource()
+	difference.LosesData = difference.Action == Prune && kubeobj.HoldsData(kind)
+	difference.Was = o
 	return difference
 }
 
@@ -30,6 +35,9 @@ func removal(o *provenance.Object, after []*provenance.Run) Difference {
 func isKept(o *provenance.Object) bool {
 	if o.Run().IsRelease() {
 		return o.IsHook() || o.IsChartCRD() || strings.EqualFold(o.Identity().Annotations[helmspec.KeepAnnotation], "keep")
+	}
+	if o.Run().IsResourceSet() {
+		return o.Identity().Annotations[kubeobj.OperatorGroup+"/prune"] == "disabled"
 	}
 	return o.HasFluxMarker("/prune", "disabled")
 }
@@ -85,8 +93,12 @@ func WhyGone(r *provenance.Run, name, file string) string {
 	switch {
 	case file == "":
 		return "no longer rendered"
+	case r.IsResourceSet():
+		return "no template of " + r.Label() + " makes it from the present inputs"
 	case r.IsRelease():
 		return "the chart " + r.Chart() + " does not render it, as " + file + " did"
+	case slices.ContainsFunc(r.Tree().Omitted, func(omitted filetree.Omission) bool { return strings.HasPrefix(file+"/", omitted.Path+"/") }):
+		return r.Tree().Missing(file).Error()
 	case !r.Tree().HasFile(file):
 		return file + " is gone"
 	case slices.ContainsFunc(r.Steps(), func(step stages.Step) bool { return step.File == file || step.At.Path() == file }):

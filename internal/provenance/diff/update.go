@@ -14,7 +14,9 @@ import (
 
 func betweenRenders(o, old *provenance.Object) Difference {
 	difference := newUpdate(o, old.Document(), o.Document(), old, provenance.NewRedactor(o, old))
-	if field := immutableChange(old, difference.Changes); field != "" && !o.IsHook() { // Helm recreates a hook
+	difference.Was = old
+	isNewObject := o.IsHook() || o.ClusterKey() != old.ClusterKey() // Helm recreates a hook
+	if field := immutableChange(old, difference.Changes); field != "" && !isNewObject {
 		difference.MarkImmutable(o, jsondoc.FieldName(field)+" is immutable")
 	}
 	return difference
@@ -35,7 +37,10 @@ func newUpdate(o *provenance.Object, before, after map[string]any, old *provenan
 		}
 		difference.Changes = append(difference.Changes, CausedChange{Change: shown, Cause: causeOf(o, change, old)})
 	}
-	difference.Diff = show.Diff(show.YAML(redactor.Value(before, "")), show.YAML(shownAfter))
+	shownBefore := redactor.Value(before, "")
+	difference.Diff = show.Diff(show.YAML(shownBefore), show.YAML(shownAfter))
+	difference.Versions = changedVersions(shownBefore, shownAfter)
+	difference.Is = o
 	return difference
 }
 
@@ -66,7 +71,14 @@ func causeOf(o *provenance.Object, change jsondoc.Change, old *provenance.Object
 		if old != nil && cause.Kind == stages.StepResource && old.AuthorOf(change.Field).Kind != stages.StepResource && change.Op == jsondoc.Replace {
 			return fmt.Sprintf("set by %s, and no longer by %s", cause, old.AuthorOf(change.Field))
 		}
-		return "set by " + cause.String()
+		if old == nil || change.Op != jsondoc.Replace {
+			return "set by " + cause.String()
+		}
+		var authors []string
+		for _, author := range o.AuthorsOfChange(old, change.Field) {
+			authors = append(authors, author.String())
+		}
+		return "set by " + strings.Join(authors, ", and by ")
 	}
 	if step, removed := o.RemovedBy(change); removed {
 		return "removed by " + o.Run().StepAuthor(step).String()

@@ -35,7 +35,7 @@ func (a *analysis) explainAbsence(uses []*provenance.Patch, s selector, nearest 
 	if child := a.unrenderedChild(patch.Run()); child != "" && patch.Use().Spec {
 		return Finding{
 			Detail: fmt.Sprintf("%s. It may belong to the nested Kustomization %s, which was not rendered", detail, child),
-			Fix:    `if so, add "recursive: true" to this patch`, Edits: []Edit{{"recursive": "true"}},
+			Fix:    "if so, move the patch to spec.patches of " + child, sluiceFix: `add "recursive: true" to this patch`, Edits: []Edit{{"recursive": "true"}},
 		}
 	}
 	if finding, found := explainEmptyFiles(patch, detail); found {
@@ -50,12 +50,12 @@ func (a *analysis) explainAbsence(uses []*provenance.Patch, s selector, nearest 
 	if isInComponent(patch.Step()) && !patch.Run().Spec.Kustomization.StrictPatches {
 		return Finding{Severity: stages.Note, Detail: detail, Fix: "nothing, if the patch is meant for other users of the component"}
 	}
-	finding := Finding{Detail: detail + ". A patch does not reach an object that only the cluster has"}
+	finding := Finding{Detail: detail + ". A patch does not reach an object that only the cluster has", Fix: "correct the target, or remove the patch"}
 	if patch.Use().Spec {
-		finding.Fix = `if the object is in the cluster, add "live: true" to this patch; if it may be absent, add "optional: true"`
+		finding.sluiceFix = `if the object is in the cluster, add "live: true" to this patch; if it may be absent, add "optional: true"`
 		finding.Edits = []Edit{{"live": "true"}, {"optional": "true"}}
 	} else {
-		finding.Fix = `if the object is in the cluster, move the patch to the Flux Kustomization's spec.patches with "live: true"; if not, remove it`
+		finding.sluiceFix = `if the object is in the cluster, move the patch to the Flux Kustomization's spec.patches with "live: true"`
 	}
 	return finding
 }

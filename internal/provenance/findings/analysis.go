@@ -3,6 +3,7 @@ package findings
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
@@ -23,6 +24,12 @@ type Options struct {
 	Schemas *schema.Catalog
 	// Policies are those that the runs went through.
 	Policies []Policy
+	// UnderFlux says that Flux runs the cluster. Sluice's own fields are then warnings, and no fix has them.
+	UnderFlux bool
+	// Provided names the objects that the user vouches for, as Kind/namespace/name.
+	Provided []string
+	// ClusterLacks, if set, reports whether the cluster is known to lack an object. It settles what a partial tree cannot.
+	ClusterLacks func(kind, namespace, name string) bool
 }
 
 // analysis is one call of Explain.
@@ -65,6 +72,16 @@ func (a *analysis) mayLookAt(run *provenance.Run, code stages.Code) bool {
 // Explain settles the verdict of every patch in the runs, and collects their findings.
 // Each parent must come before its children.
 func Explain(runs []*provenance.Run, options Options) (*Report, error) {
+	return explain(runs, options, true)
+}
+
+// ExplainFailures is [Explain] for a caller that needs only each run's error and recorded notes. If no run can have an error, it runs no check.
+func ExplainFailures(runs []*provenance.Run) (*Report, error) {
+	mayFail := slices.ContainsFunc(runs, func(run *provenance.Run) bool { return run.Error != "" || run.Spec.Kustomization.StrictPatches })
+	return explain(runs, Options{Partial: true}, mayFail)
+}
+
+func explain(runs []*provenance.Run, options Options, withChecks bool) (*Report, error) {
 	report := &Report{Runs: []*RunReport{}}
 	a := &analysis{
 		Options: options, runs: runs, report: report, reports: map[*provenance.Run]*RunReport{},
@@ -73,7 +90,9 @@ func Explain(runs []*provenance.Run, options Options) (*Report, error) {
 	for _, run := range runs {
 		report.Runs = append(report.Runs, a.begin(run))
 	}
-	a.runChecks(checks())
+	if withChecks {
+		a.runChecks(checks())
+	}
 	for _, run := range runs {
 		if run.Err() != nil {
 			return nil, run.Err()
@@ -111,7 +130,9 @@ func (a *analysis) add(run *provenance.Run, finding Finding) {
 	if a.silenced(finding) {
 		return
 	}
+	finding.Line = strings.TrimSpace(a.lineAt(finding.Position))
 	finding.Position = a.originOf(finding.Position)
+	a.settleAdvice(&finding)
 	finding.At = finding.Position.String()
 	finding.Source = finding.Position.Source
 	quoted := run

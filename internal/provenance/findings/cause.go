@@ -25,7 +25,7 @@ func (a *analysis) findCause(uses []*provenance.Patch, everywhere bool) Finding 
 	if patch.Use().Live {
 		return Finding{
 			Detail: "the cluster holds no such object, besides any that this Kustomization renders",
-			Fix:    `correct the target, or add "optional: true" if the object may be absent`,
+			Fix:    "correct the target", sluiceFix: `add "optional: true" if the object may be absent`,
 		}
 	}
 	if target := patch.Use().Target; target != nil && target.Kind == "List" {
@@ -66,10 +66,15 @@ func (c *candidate) explain(s selector) Finding {
 	edit := Edit{}
 	editable := true
 	if c.presence != inReach {
-		why, action := c.explainPresence(edit)
+		why, action := c.explainPresence()
 		reasons = append(reasons, why)
 		actions = append(actions, action)
-		editable = len(edit) > 0
+		editable = false
+	}
+	var reachWords string
+	if c.presence == below && c.patch.Use().Spec && !isMadeByOperator(c.object.Run()) {
+		edit, reachWords = reachEdit(c.patch, c.object.Run())
+		editable = true
 	}
 	reach := maps.Clone(edit)
 	for _, m := range c.mismatches {
@@ -85,15 +90,20 @@ func (c *candidate) explain(s selector) Finding {
 	if editable {
 		finding.Edits = append(finding.Edits, edit)
 	}
+	var ownFixes []string
+	if reachWords != "" {
+		ownFixes = append(ownFixes, strings.Join(append([]string{reachWords}, actions[1:]...), " and "))
+	}
 	if editable && c.matchesAfterNamespace(s) {
 		reach["after"] = api.AfterNamespace
 		finding.Edits = append(finding.Edits, reach)
-		finding.Fix += `, or add "after: namespace"`
+		fields := `"after: namespace"`
 		if c.presence == below {
-			finding.Fix += ` and "recursive: true"`
+			fields += ` and "recursive: true"`
 		}
-		finding.Fix += " to this patch"
+		ownFixes = append(ownFixes, "add "+fields+" to this patch")
 	}
+	finding.sluiceFix = strings.Join(ownFixes, ", or ")
 	return finding
 }
 

@@ -39,26 +39,6 @@ func (a *analysis) findDanglingReferences(all *inventory) {
 	}
 }
 
-// findRenamedReferences reports what one run can tell with no tree: a reference to the name that one of its objects had before.
-func (a *analysis) findRenamedReferences(run *provenance.Run) {
-	renames := slices.ContainsFunc(run.Steps(), func(step stages.Step) bool {
-		return len(step.Effects) > 0 && slices.Contains([]stages.StepKind{stages.StepHash, stages.StepNamePrefix, stages.StepNameSuffix}, step.Kind)
-	})
-	if !a.Partial || !renames {
-		return
-	}
-	own := newInventory([]*provenance.Run{run})
-	for _, r := range own.references {
-		if own.makerOf(r.to) != nil || a.isProvided(r) {
-			continue
-		}
-		// In another namespace, another run may well make an object of that name.
-		if finding, found := explainRename(own, r); found && slices.Contains([]string{"", r.to.namespace}, finding.quotes.Namespace()) {
-			a.addDangling(r, finding)
-		}
-	}
-}
-
 func (a *analysis) addDangling(r reference, finding Finding) {
 	finding.Code = referenceDangling
 	finding.Title = "a reference leads to nothing"
@@ -73,7 +53,7 @@ func (r reference) shown() string { return r.from.Redact(r.to.String()) }
 // isProvided reports whether bootstrap makes the object, or whether the user has named a folder for it.
 func (a *analysis) isProvided(r reference) bool {
 	isBootstrap := r.to.namespace == bootstrapName && r.to.name == bootstrapName
-	return isBootstrap || slices.ContainsFunc(a.runs, func(run *provenance.Run) bool { return run.Complete() && run.Source == r.to.String() })
+	return isBootstrap || slices.Contains(a.Provided, r.to.String()) || slices.ContainsFunc(a.runs, func(run *provenance.Run) bool { return run.Complete() && run.Source == r.to.String() })
 }
 
 // mayBeClusterScoped is true of a custom resource that is named with no namespace. Kustomize gives one to any kind that it does not know.
@@ -256,7 +236,7 @@ func (a *analysis) findMissingKey(r reference, holder *provenance.Object) {
 func (a *analysis) findMissingDecryption(o *provenance.Object) {
 	run := o.Run()
 	isOwnFormat := o.Final.GetKind() == "SopsSecret" // its operator decrypts it
-	if run.Spec.Plain || run.IsRelease() || run.Spec.Kustomization.Decryption != nil || isOwnFormat || textAt(o, "/sops/mac") == "" {
+	if !run.IsKustomization() || run.Spec.Kustomization.Decryption != nil || isOwnFormat || textAt(o, "/sops/mac") == "" {
 		return
 	}
 	finding := Finding{

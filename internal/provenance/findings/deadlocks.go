@@ -12,10 +12,17 @@ import (
 
 const waitDeadlocked stages.Code = "wait-deadlocked"
 
-// milestone is the moment at which a Kustomization or a HelmRelease has applied, or is Ready.
+// applier is a Kustomization or a HelmRelease.
+type applier struct {
+	name, kind string
+	// waits is spec.wait.
+	waits bool
+}
+
+// milestone is the moment at which an applier has applied, or is Ready.
 type milestone struct {
-	object *provenance.Object
-	ready  bool
+	applier *applier
+	ready   bool
 }
 
 // wait is what must happen before a milestone.
@@ -29,10 +36,12 @@ type wait struct {
 
 // waitGraph has what each milestone waits for, on a cluster that starts empty.
 type waitGraph struct {
-	all   *inventory
-	waits map[milestone][]wait
-	// owners has the object that each run is for.
-	owners map[*provenance.Run]*provenance.Object
+	all      *inventory
+	waits    map[milestone][]wait
+	appliers []*applier
+	byKey    map[objectKey]*applier
+	// owners has the applier that each run is for.
+	owners map[*provenance.Run]*applier
 }
 
 // findDeadlocks reports the cycles that pass through nesting, health checks or inputs.
@@ -76,21 +85,34 @@ func isOftenMadeByHand(r reference) bool {
 }
 
 func newWaitGraph(all *inventory, runs []*provenance.Run) *waitGraph {
-	g := &waitGraph{all: all, waits: map[milestone][]wait{}, owners: map[*provenance.Run]*provenance.Object{}}
-	for _, run := range runs {
-		if namespace, name, isNamed := strings.Cut(run.Name, "/"); isNamed && run.Parent != nil {
-			g.owners[run] = all.makers[objectKey{clusterOf(run.Parent), run.OwnerKind(), namespace, name}]
-		}
+	g := &waitGraph{all: all, waits: map[milestone][]wait{}, owners: map[*provenance.Run]*applier{}, byKey: map[objectKey]*applier{}}
+	objects := slices.DeleteFunc(slices.Concat(all.byKind["Kustomization"], all.byKind["HelmRelease"]), func(o *provenance.Object) bool { return !isApplier(o) })
+	for _, o := range objects {
+		g.addApplier(keyOfObject(o), &applier{name: o.Name(), kind: o.Final.GetKind(), waits: isTrueAt(o, "/spec/wait")})
 	}
-	for _, o := range g.appliers() {
-		g.add(milestone{o, true}, wait{until: milestone{o, false}})
-		parent := g.owners[o.Run()]
-		if parent == nil || parent == o {
+	for _, run := range runs {
+		namespace, name, _ := strings.Cut(run.Name, "/")
+		key := objectKey{"", run.OwnerKind(), namespace, name}
+		spec := run.Spec.Kustomization
+		switch {
+		case run.Parent != nil:
+			key.cluster = clusterOf(run.Parent)
+		case run.IsKustomization() && spec.KubeConfig == nil && g.byKey[key] == nil: // the top of a branch has no object
+			g.addApplier(key, &applier{name: key.String(), kind: key.kind, waits: spec.Wait})
+		default:
 			continue
 		}
-		g.add(milestone{o, false}, wait{until: milestone{parent, false}, why: fmt.Sprintf("%s exists only once %s has applied", o.Name(), parent.Name())})
-		if isTrueAt(parent, "/spec/wait") {
-			g.add(milestone{parent, true}, wait{until: milestone{o, true}, why: fmt.Sprintf("%s has wait: true, and so waits for %s", parent.Name(), o.Name())})
+		g.owners[run] = g.byKey[key]
+	}
+	for _, o := range objects {
+		child := g.byKey[keyOfObject(o)]
+		parent := g.owners[o.Run()]
+		if parent == nil || parent == child {
+			continue
+		}
+		g.add(milestone{child, false}, wait{until: milestone{parent, false}, why: fmt.Sprintf("%s exists only once %s has applied", child.name, parent.name)})
+		if parent.waits {
+			g.add(milestone{parent, true}, wait{until: milestone{child, true}, why: fmt.Sprintf("%s has wait: true, and so waits for %s", parent.name, child.name)})
 		}
 	}
 	for i := range all.references {
@@ -99,31 +121,39 @@ func newWaitGraph(all *inventory, runs []*provenance.Run) *waitGraph {
 	return g
 }
 
-func (g *waitGraph) appliers() []*provenance.Object {
-	return slices.DeleteFunc(slices.Concat(g.all.byKind["Kustomization"], g.all.byKind["HelmRelease"]), func(o *provenance.Object) bool { return !isApplier(o) })
+func (g *waitGraph) addApplier(key objectKey, added *applier) {
+	if g.byKey[key] == nil {
+		g.byKey[key] = added
+		g.appliers = append(g.appliers, added)
+		g.add(milestone{added, true}, wait{until: milestone{added, false}})
+	}
 }
 
 func (g *waitGraph) add(from milestone, w wait) { g.waits[from] = append(g.waits[from], w) }
 
 func (g *waitGraph) addReference(r *reference) {
-	named := g.all.makerOf(r.to)
-	if named == nil || !isApplier(r.from) || r.optional {
+	if !isApplier(r.from) || r.optional {
 		return
 	}
-	isNamedApplier := isApplier(named) && named.Final.GetKind() == r.to.kind
-	owner := g.owners[named.Run()]
+	from := g.byKey[keyOfObject(r.from)]
+	awaited := g.byKey[r.to]
+	named := g.all.makerOf(r.to)
+	var owner *applier
+	if named != nil {
+		owner = g.owners[named.Run()]
+	}
 	switch {
-	case r.purpose == asDependency && isNamedApplier && textAt(r.from, r.pointer+"/readyExpr") == "":
-		g.add(milestone{r.from, false}, wait{milestone{named, true}, fmt.Sprintf("%s depends on %s", r.from.Name(), named.Name()), r})
-	case r.purpose == asHealthCheck && (isTrueAt(r.from, "/spec/wait") || named == r.from): // Flux ignores these
-	case r.purpose == asHealthCheck && isNamedApplier:
-		g.add(milestone{r.from, true}, wait{milestone{named, true}, fmt.Sprintf("%s checks the health of %s", r.from.Name(), named.Name()), r})
+	case r.purpose == asDependency && awaited != nil && textAt(r.from, r.pointer+"/readyExpr") == "":
+		g.add(milestone{from, false}, wait{milestone{awaited, true}, fmt.Sprintf("%s depends on %s", from.name, awaited.name), r})
+	case r.purpose == asHealthCheck && (from.waits || named == r.from): // Flux ignores these
+	case r.purpose == asHealthCheck && awaited != nil:
+		g.add(milestone{from, true}, wait{milestone{awaited, true}, fmt.Sprintf("%s checks the health of %s", from.name, awaited.name), r})
 	case owner == nil:
 	case r.purpose == asHealthCheck:
-		g.add(milestone{r.from, true}, wait{milestone{owner, false}, fmt.Sprintf("%s checks the health of %s, which %s applies", r.from.Name(), named.Name(), owner.Name()), r})
+		g.add(milestone{from, true}, wait{milestone{owner, false}, fmt.Sprintf("%s checks the health of %s, which %s applies", from.name, named.Name(), owner.name), r})
 	case r.purpose == asSource || r.purpose == asData:
-		if kubeobj.IsFluxKustomization(owner.Final) && r.to.name != bootstrapName {
-			g.add(milestone{r.from, false}, wait{milestone{owner, false}, fmt.Sprintf("%s needs %s, which %s applies", r.from.Name(), named.Name(), owner.Name()), r})
+		if owner.kind == "Kustomization" && r.to.name != bootstrapName {
+			g.add(milestone{from, false}, wait{milestone{owner, false}, fmt.Sprintf("%s needs %s, which %s applies", from.name, named.Name(), owner.name), r})
 		}
 	}
 }
@@ -150,8 +180,8 @@ func (g *waitGraph) cycles() (cycles [][]wait) {
 		}
 		isDone[m] = true
 	}
-	for _, o := range g.appliers() {
-		if start := (milestone{o, true}); !isDone[start] {
+	for _, each := range g.appliers {
+		if start := (milestone{each, true}); !isDone[start] {
 			visit(start)
 		}
 	}

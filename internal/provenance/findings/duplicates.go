@@ -25,10 +25,13 @@ func (a *analysis) findDuplicates() {
 				if run.IsRelease() || first.Run().IsRelease() {
 					title = "a chart renders an object that another run has too"
 				}
+				if run.IsResourceSet() || first.Run().IsResourceSet() {
+					title = "a ResourceSet makes an object that another run has too"
+				}
 				a.add(run, Finding{
 					Code: objectRenderedTwice, Severity: stages.Warning, Position: o.Position(""), Title: title,
 					Detail: fmt.Sprintf("%s is rendered by %s (from %s) and by %s; each takes it from the other on every run, and either can prune it",
-						o.Name(), first.Run().Label(), first.File(), run.Label()),
+						o.Name(), first.Run().Label(), first.Run().WithOriginalPaths(first.File()), run.Label()),
 					Fix: "leave it out of one of them",
 				})
 			}

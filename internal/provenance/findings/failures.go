@@ -150,7 +150,7 @@ func wayTo(step *stages.Step) string {
 
 // findMissingFile says why a file or a folder that a run needs is not in its source.
 func (a *analysis) findMissingFile(run *provenance.Run) {
-	if run.Error == "" || run.IsRelease() {
+	if run.Error == "" || run.IsRelease() || run.IsResourceSet() {
 		return
 	}
 	finding := Finding{Code: fileMissing, Severity: stages.Warning, Position: positionInError(run), Title: "a file is not in the source"}

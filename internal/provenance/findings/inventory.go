@@ -20,7 +20,7 @@ type inventory struct {
 	references     []reference
 	// isWhole means that the runs start at a cluster's root, so that no other folder adds to them.
 	isWhole bool
-	// hasUnread means that a run has no objects, or that an operator makes Flux objects from templates.
+	// hasUnread means that a run other than a chart's has no objects.
 	hasUnread bool
 }
 
@@ -33,7 +33,6 @@ func newInventory(runs []*provenance.Run) *inventory {
 		}
 	}
 	all.isWhole = len(runs) > 0 && (!runs[0].Spec.Plain || len(all.byKind["FluxInstance"]) > 0)
-	all.hasUnread = all.hasUnread || len(all.byKind["ResourceSet"]) > 0
 	return all
 }
 
@@ -116,7 +115,7 @@ func (all *inventory) makerOf(key objectKey) *provenance.Object {
 
 // hasKustomizations reports whether the runs are more than a plain folder.
 func (a *analysis) hasKustomizations() bool {
-	return slices.ContainsFunc(a.runs, func(run *provenance.Run) bool { return !run.Spec.Plain && !run.IsRelease() })
+	return slices.ContainsFunc(a.runs, (*provenance.Run).IsKustomization)
 }
 
 func isApplier(o *provenance.Object) bool {

@@ -70,7 +70,7 @@ func (l loss) finding(patch *provenance.Patch, o *provenance.Object) Finding {
 		finding.Detail = fmt.Sprintf("kustomize knows no merge key for %s, so %s loses %s", whole, o.Name(), show.List(l.lost))
 		finding.Fix = "repeat the entries in the patch, or change them one by one with a JSON 6902 patch"
 		if o.Final != nil && kubeobj.IsFluxKustomization(o.Final) && l.whole == "/spec/patches" {
-			finding.Fix = `write the inner patch here with "recursive: true", which keeps each child's own patches`
+			finding.sluiceFix = `write the inner patch here with "recursive: true", which keeps each child's own patches`
 		}
 	}
 	return finding

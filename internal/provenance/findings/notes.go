@@ -16,6 +16,7 @@ func noteTitle(code stages.Code) string {
 		stages.VariableUnknown:  "variables are left as written",
 		stages.SOPSEncrypted:    "an object stays encrypted",
 		stages.SourceAssumed:    "the checkout stands in for a source",
+		stages.SourceUnverified: "a source is rendered unverified",
 		stages.RunSkipped:       "a Kustomization is skipped",
 		stages.FleetUnrendered:  "a Fleet is not rendered",
 		stages.ChartVolatile:    "a chart uses randomness or the clock",

@@ -43,7 +43,7 @@ func (a *analysis) findOverwrites(patch *provenance.Patch) {
 		}
 		laterRunsLast := later.Patch != nil && later.Patch.AfterNamespace
 		if patch.Use().Spec && !patch.Use().AfterNamespace && later.Stage == stages.Namespace && !laterRunsLast {
-			finding.Fix += `, or add "after: namespace" to this patch`
+			finding.sluiceFix = `add "after: namespace" to this patch`
 			finding.Edits = []Edit{{"after": "namespace"}}
 		}
 		a.addForPatch(patch, finding)

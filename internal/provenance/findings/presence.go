@@ -2,7 +2,6 @@ package findings
 
 import (
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 
@@ -10,8 +9,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 )
 
-// explainPresence says why the patch could not see the object. It adds to edit the fields that would help.
-func (c *candidate) explainPresence(edit Edit) (why, action string) {
+// explainPresence says why the patch could not see the object.
+func (c *candidate) explainPresence() (why, action string) {
 	switch c.presence {
 	case deleted:
 		by, _ := c.object.DeletedBy()
@@ -28,21 +27,27 @@ func (c *candidate) explainPresence(edit Edit) (why, action string) {
 		if c.object.Run().IsRelease() {
 			why = "is chart output of " + c.object.Run().Label() + ", and a patch stops at its own run"
 		}
-		if c.patch.Use().Spec {
-			reach, words := reachEdit(c.patch, c.object.Run())
-			maps.Copy(edit, reach)
-			return why, words
+		if c.object.Run().IsResourceSet() {
+			why = "is made in the cluster by " + c.object.Run().Label() + ", which no patch reaches"
 		}
 	default:
 		why = "is rendered by " + c.object.Run().Label() + ", not by " + c.patch.Run().Label()
 	}
-	if c.object.Run().Spec.Plain {
-		return why, "move the patch to " + patchListOf(c.object.Run(), nil)
+	return why, "move the patch to " + placeForPatch(c.object.Run())
+}
+
+// placeForPatch names where to write a change to the objects of a run.
+func placeForPatch(run *provenance.Run) string {
+	owner := stages.Where(run.Spec.Origins[""].At, run.Label())
+	switch {
+	case run.Spec.Plain:
+		return patchListOf(run, nil)
+	case run.IsRelease():
+		return "spec.postRenderers of " + owner
+	case run.IsResourceSet():
+		return "the templates of " + owner + ", as an edit"
 	}
-	if c.object.Run().IsRelease() {
-		return why, "move the patch to spec.postRenderers of " + stages.Where(c.object.Run().Spec.Origins[""].At, c.object.Run().Label())
-	}
-	return why, "move the patch to spec.patches of " + stages.Where(c.object.Run().Spec.Origins[""].At, c.object.Run().Name)
+	return "spec.patches of " + owner
 }
 
 // explainOrder explains an object that another part of the same build loads.

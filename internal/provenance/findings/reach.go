@@ -23,7 +23,7 @@ func (a *analysis) findUnreached(patch *provenance.Patch) {
 	var unreached []*provenance.Object
 	s := selectorOf(use)
 	for _, run := range a.runs {
-		if !run.DescendsFrom(patch.Run()) || reaches(patch, run) || slices.ContainsFunc(a.shared[keyOf(patch)], func(p *provenance.Patch) bool { return p.Run() == run }) {
+		if !run.DescendsFrom(patch.Run()) || isMadeByOperator(run) || reaches(patch, run) || slices.ContainsFunc(a.shared[keyOf(patch)], func(p *provenance.Patch) bool { return p.Run() == run }) {
 			continue
 		}
 		for _, o := range run.Rendered() {
@@ -45,8 +45,8 @@ func (a *analysis) findUnreached(patch *provenance.Patch) {
 	a.addForPatch(patch, Finding{
 		Code: patchStopsAbove, Severity: stages.Warning, Title: "patch stops above objects that would match", Target: patch.Target,
 		Detail: fmt.Sprintf("a patch reaches only its own run, and not %s in %s", show.List(provenance.NamesOf(unreached)), where),
-		Fix:    words + " if it is meant for them too",
-		Edits:  []Edit{edit},
+		Fix:    "if it is meant for them too, repeat it in " + placeForPatch(run), sluiceFix: words,
+		Edits: []Edit{edit},
 	})
 }
 
@@ -67,7 +67,7 @@ func wouldChange(p *provenance.Patch, o *provenance.Object) bool {
 
 // reaches reports whether the patch is passed down to a run below its own.
 func reaches(p *provenance.Patch, run *provenance.Run) bool {
-	recursive := p.Use().Recursive && run.DescendsFrom(p.Run())
+	recursive := p.Use().Recursive && run.DescendsFrom(p.Run()) && !isMadeByOperator(run)
 	if !run.IsRelease() {
 		return recursive
 	}
@@ -86,4 +86,9 @@ func reachEdit(p *provenance.Patch, run *provenance.Run) (edit Edit, words strin
 		edit["recursive"] = "true"
 	}
 	return edit, `add "` + strings.Join(slices.Sorted(maps.Keys(edit)), `: true" and "`) + `: true" to this patch`
+}
+
+// isMadeByOperator is true of a ResourceSet's run and those below it, to which no patch is passed down.
+func isMadeByOperator(run *provenance.Run) bool {
+	return run != nil && (run.IsResourceSet() || isMadeByOperator(run.Parent))
 }

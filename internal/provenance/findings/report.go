@@ -67,6 +67,10 @@ type Finding struct {
 	Target   string          `json:"-"`
 	Detail   string          `json:"-"`
 	Position stages.Position `json:"-"`
+	// Line is the text at Position, unmasked. It tells a finding again after its line has moved.
+	Line string `json:"-"`
+	// sluiceFix is another fix, with a field that Flux does not have.
+	sluiceFix string
 	// quotes is an object that the text mentions. The secrets of that object's run are masked too.
 	quotes *provenance.Object
 }

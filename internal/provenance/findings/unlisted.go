@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
@@ -14,10 +13,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
 
-const (
-	fileUnlisted  stages.Code = "file-unlisted"
-	copyUnmatched stages.Code = "copy-unmatched"
-)
+const fileUnlisted stages.Code = "file-unlisted"
 
 // maxSearchedFiles bounds the search of a source for an object that no run has.
 const maxSearchedFiles = 5000
@@ -41,7 +37,7 @@ func (a *analysis) loadedFiles() map[sourceFile]bool {
 // unloadedFileWith looks in the source of a reference for a manifest of the named object. It reports whether a run builds that file's folder.
 func (a *analysis) unloadedFileWith(r reference) (file string, isBuilt bool) {
 	run := r.from.Run()
-	if run.IsRelease() {
+	if run.IsRelease() || run.IsResourceSet() {
 		return "", false
 	}
 	if a.unloaded[run.Source] == nil {
@@ -108,44 +104,4 @@ func (a *analysis) reportUnlisted(run *provenance.Run, file, kustomization strin
 			return
 		}
 	}
-}
-
-// findUnmatchedCopies reports an ArtifactGenerator's copy from a path that its source lacks. That fails all its artifacts.
-func (a *analysis) findUnmatchedCopies(all *inventory) {
-	for _, generator := range all.byKind["ArtifactGenerator"] {
-		sources := map[string]*provenance.Run{}
-		for _, source := range entriesAt(generator, "/spec/sources") {
-			sources["@"+textAt(generator, source+"/alias")] = a.runWithSource(textAt(generator, source+"/kind"), textAt(generator, source+"/name"))
-		}
-		for _, artifact := range entriesAt(generator, "/spec/artifacts") {
-			for _, rule := range entriesAt(generator, artifact+"/copy") {
-				alias, pattern, _ := strings.Cut(textAt(generator, rule+"/from"), "/")
-				if sources[alias] == nil || isTrueAt(generator, rule+"/optional") {
-					continue
-				}
-				base, _ := doublestar.SplitPattern(pattern)
-				if !strings.ContainsAny(pattern, "*?[{") {
-					base = path.Clean(pattern)
-				}
-				if tree := sources[alias].Tree(); !tree.HasFolder(base) && !tree.HasFile(base) && !strings.Contains(base, "$") {
-					a.add(generator.Run(), Finding{
-						Code: copyUnmatched, Severity: stages.Warning, Position: generator.Position(rule), Title: "a generator copies nothing",
-						Detail: fmt.Sprintf("%s copies from %s, and %s", generator.Name(), alias, tree.Missing(base)), Fix: "correct the path, or remove the copy",
-					})
-				}
-			}
-		}
-	}
-}
-
-// runWithSource returns a run that has the files of a source, or nil.
-func (a *analysis) runWithSource(kind, name string) *provenance.Run {
-	for _, run := range a.runs {
-		source := run.Spec.Kustomization.SourceRef
-		isCheckout := run.Spec.Plain && name == bootstrapName
-		if run.Complete() && (isCheckout || (source.Kind == kind && source.Name == name)) {
-			return run
-		}
-	}
-	return nil
 }

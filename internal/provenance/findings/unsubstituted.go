@@ -60,7 +60,7 @@ func (a *analysis) findUnsubstituted() {
 		settings := run.Spec.Kustomization.PostBuild
 		hasSources := settings != nil && len(settings.SubstituteFrom)+len(settings.Substitute) > 0
 		substitutes := hasSources || slices.ContainsFunc(run.Steps(), func(step stages.Step) bool { return step.Kind == stages.StepSubstitution })
-		if run.Spec.Plain || run.IsRelease() || substitutes {
+		if !run.IsKustomization() || substitutes {
 			continue
 		}
 		for _, o := range run.Rendered() {
