@@ -1,6 +1,6 @@
 - id: sluice-check
   name: sluice check
-  description: Report patches that match nothing, and other surprises. Give the cluster's folder in args.
+  description: Report patches that match nothing, and other surprises. It finds the clusters, unless args names their folders.
   entry: sluice check
   language: golang
   pass_filenames: false

@@ -62,6 +62,7 @@ func chartSpecOf(template helmv2.HelmChartTemplateSpec) (spec sourcev1.HelmChart
 // failUndeclared fails n, unless a later render brings the source.
 func (n *node) failUndeclared(key objectKey) {
 	n.inputs.source = source{name: key.String()}
+	n.lacks = append(n.lacks, key.kind)
 	n.problem = n.errorAt(n.sourcePointer(), fmt.Errorf("the tree does not declare %s; name a folder for it with --source %s=DIR", key, key))
 }
 
@@ -83,17 +84,15 @@ func (w *walk) findChartIn(n *node, known catalog, namespace string, spec source
 		n.failUndeclared(key)
 	case w.Offline:
 		n.inputs.source = source{name: key.String()}
-		n.skipForSource(key, "would have to be fetched")
+		n.skipOffline(key)
 	default:
 		found.Repository = &sourcespec.HelmRepository{Namespace: namespace}
 		decodeSource(n, key, known[key].Final, &found.Repository.Spec)
-		missingKeys := c.adapt(sourcespec.Source{Chart: &found.Chart})
+		c.adapt(sourcespec.Source{Chart: &found.Chart})
 		n.inputs.source = source{name: key.String(), missing: c.missing}
-		n.incomplete = n.incomplete || len(c.missing) > 0
+		c.report(n)
 		if hasVariable(found.Repository.Spec.URL) {
 			n.skipForSource(key, "holds a variable with no value here")
-		} else if missingKeys != "" {
-			n.skipForSource(key, "cannot be verified without the Secret "+missingKeys)
 		}
 	}
 	found.standIns = c.standIns

@@ -21,15 +21,20 @@ type credentials struct {
 	standIns sourcespec.StandIns
 	// missing names what the fetch has to do without.
 	missing []string
+	// unverified says which checks of the cluster's fetch are left out.
+	unverified []string
 }
 
 func newCredentials(known catalog, source objectKey) *credentials {
 	return &credentials{known: known, source: source, standIns: sourcespec.StandIns{Secrets: map[string]map[string][]byte{}, PullSecrets: map[string][]string{}}}
 }
 
-// adapt collects the credentials that the source names, and removes from its spec those that the tree
-// does not render. The keys of spec.verify must stay: if those are missing, it returns their Secret's name.
-func (c *credentials) adapt(source sourcespec.Source) (missingKeys string) {
+// adapt collects the credentials that the source names. It removes from the source's spec those that the tree does
+// not render, a cloud's login, and a check of signatures that cannot be made here.
+func (c *credentials) adapt(source sourcespec.Source) {
+	if reason := dropKeylessVerification(source); reason != "" {
+		c.unverified = append(c.unverified, reason)
+	}
 	for _, credential := range source.Credentials() {
 		collect := c.collectSecret
 		if credential.Kind == sourcespec.ServiceAccountKind {
@@ -40,18 +45,28 @@ func (c *credentials) adapt(source sourcespec.Source) (missingKeys string) {
 		case credential.Remove != nil:
 			credential.Remove()
 		default:
-			missingKeys = c.source.namespace + "/" + credential.Name
+			dropVerification(source)
+			c.unverified = append(c.unverified, "its signature needs the Secret "+c.source.namespace+"/"+credential.Name)
 		}
 	}
-	if bucket := source.Bucket; bucket != nil && bucket.Spec.Provider == sourcev1.BucketProviderAmazon && bucket.Spec.SecretRef == nil {
-		bucket.Spec.Provider = sourcev1.BucketProviderGeneric
-		c.missing = append(c.missing, "the controller's AWS identity")
+	if provider := dropCloudLogin(source); provider != "" {
+		c.missing = append(c.missing, "the controller's "+provider+" identity")
+		c.unverified = append(c.unverified, "it is fetched without the login of the provider "+provider)
 	}
-	return missingKeys
+}
+
+// report tells n what its source has to do without.
+func (c *credentials) report(n *node) {
+	if len(c.missing) > 0 { // another run may yet render them
+		n.lacks = append(n.lacks, sourcespec.SecretKind, sourcespec.ServiceAccountKind)
+	}
+	if len(c.unverified) > 0 {
+		n.note(stages.SourceUnverified, n.sourcePointer(), "%s is not checked as in the cluster: %s", c.source, strings.Join(c.unverified, "; "))
+	}
 }
 
 func (c *credentials) find(kind, name string) *unstructured.Unstructured {
-	if object := c.known[objectKey{c.source.cluster, kind, c.source.namespace, name}]; object != nil {
+	if object := c.known.data(objectKey{c.source.cluster, kind, c.source.namespace, name}); object != nil {
 		return object.Final
 	}
 	return nil

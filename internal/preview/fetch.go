@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -94,4 +95,25 @@ func (s source) withAdvice(message string) string {
 		message += fmt.Sprintf("; name a folder for it with --source %s=DIR", s.name)
 	}
 	return message
+}
+
+// putBases gives a run the files and folders that stand in for remote ones.
+func (w *walk) putBases(ctx context.Context, inputs *stages.Payloads) error {
+	standIns := sourcespec.StandIns{Bases: map[string]string{}, Files: map[string][]byte{}}
+	for url, local := range w.Bases {
+		info, err := os.Stat(local)
+		switch {
+		case err != nil:
+		case info.IsDir():
+			var folder filetree.Artifact
+			folder, err = w.fetch(ctx, source{name: local, fetched: sourcespec.Source{Folder: &sourcespec.Folder{Path: local}}})
+			standIns.Bases[url] = folder.Tree
+		default:
+			standIns.Files[url], err = os.ReadFile(local)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return stages.StandInsSlot.Put(ctx, inputs, standIns)
 }

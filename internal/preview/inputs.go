@@ -1,11 +1,13 @@
 package preview
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/sluice-gitops/sluice/stages"
 )
+
+// giveVariables is the remedy for a run that is skipped for a variable.
+const giveVariables = "give the variables with --var NAME=VALUE"
 
 // inputs is all that decides a run's output.
 type inputs struct {
@@ -26,7 +28,7 @@ func (w *walk) resolve(n *node, known catalog) {
 	spec.Kustomization.StrictPatches = spec.Kustomization.StrictPatches || w.Strict
 	spec.Plugins = w.Plugins.For(n.key.Namespace, spec.Kustomization.OwnerName(n.key.Name))
 	n.notes = nil
-	n.incomplete = false
+	n.lacks = nil
 	n.skipped = false
 	switch {
 	case n.declared == nil:
@@ -36,6 +38,8 @@ func (w *walk) resolve(n *node, known catalog) {
 	case n.problem != "":
 	case n.isRelease():
 		w.resolveRelease(n, known)
+	case n.isResourceSet():
+		w.resolveResourceSet(n, known)
 	default:
 		w.resolveKustomization(n, known)
 	}
@@ -45,11 +49,10 @@ func (w *walk) resolveKustomization(n *node, known catalog) {
 	spec := &n.inputs.spec
 	reference := spec.Kustomization.SourceRef
 	if hasVariable(spec.Kustomization.Path + reference.Name + reference.Namespace + strings.Join(spec.Kustomization.Components, "")) {
-		n.skipped = true
-		n.note(stages.RunSkipped, "/spec/path", "the path, source or components of %s hold a variable with no value here; give it with --var", n.name())
+		n.skip("/spec/path", giveVariables, "the path, source or components of %s hold a variable with no value here", n.name())
 		return
 	}
-	n.inputs.source = w.findSource(n, known, objectKey{n.key.Cluster, reference.Kind, cmp.Or(reference.Namespace, n.key.Namespace), reference.Name})
+	n.inputs.source = w.findSource(n, known, n.sourceKey())
 	spec.Origins = n.origins(n.inputs.source.name)
 	w.findVariables(n, known)
 }
@@ -60,8 +63,7 @@ func (w *walk) resolveRelease(n *node, known catalog) {
 	release.KubeVersion = w.KubeVersion
 	release.APIVersions = w.APIVersions
 	if n.undecodable || holdsVariable([]any{release.Spec.Chart, release.Spec.ChartRef}) {
-		n.skipped = true
-		n.note(stages.RunSkipped, n.sourcePointer(), "the chart or a setting of %s holds a variable with no value here; give it with --var", n.label())
+		n.skip(n.sourcePointer(), giveVariables, "the chart or a setting of %s holds a variable with no value here", n.label())
 		return
 	}
 	w.findChart(n, known)

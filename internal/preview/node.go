@@ -6,6 +6,7 @@ import (
 	"path"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -19,7 +20,7 @@ import (
 // fluxNamespace is where the flux command puts an object that names no namespace.
 const fluxNamespace = "flux-system"
 
-// node is a Flux Kustomization or a HelmRelease in the tree, or the folder at its top.
+// node is a Flux Kustomization, a HelmRelease or a ResourceSet in the tree, or the folder at its top.
 type node struct {
 	key    bus.Key
 	parent *node
@@ -37,9 +38,11 @@ type node struct {
 	undecodable bool
 	// lacksValues marks a HelmRelease that is rendered without some of its valuesFrom.
 	lacksValues bool
-	// incomplete means that the tree has not rendered all of the node's inputs so far.
-	incomplete bool
-	skipped    bool
+	// lacks has the kinds of the node's inputs that the tree has not rendered so far.
+	lacks   []string
+	skipped bool
+	// unreached means that a change cannot affect the node, so that it need not be rendered.
+	unreached bool
 	// problem fails the run without a render.
 	problem string
 	notes   []stages.Finding
@@ -87,7 +90,7 @@ func (n *node) depth() int {
 
 // isRecursive reports whether a Kustomization has the source and the path of one above it.
 func (n *node) isRecursive() bool {
-	if n.isRelease() || n.member != nil {
+	if !n.isKustomization() {
 		return false
 	}
 	for above := n.parent; above != nil; above = above.parent {
@@ -100,8 +103,7 @@ func (n *node) isRecursive() bool {
 
 // folder names what a Kustomization renders.
 func (n *node) folder() string {
-	spec := &n.inputs.spec.Kustomization
-	return kubeobj.ObjectName(spec.SourceRef.Kind, cmp.Or(spec.SourceRef.Namespace, n.key.Namespace), spec.SourceRef.Name) + path.Clean("/"+spec.Path)
+	return n.sourceKey().String() + "/" + n.path()
 }
 
 // at returns where a field of the Kustomization was written.
@@ -129,16 +131,41 @@ func (n *node) errorAt(pointer string, err error) string {
 	return err.Error()
 }
 
+// skip marks the node as one that cannot be rendered here. Remedy says how to have it rendered, in words that other nodes can share.
+func (n *node) skip(pointer, remedy, format string, args ...any) {
+	n.skipped = true
+	n.notes = append(n.notes, n.skipNote(pointer, remedy, format, args...))
+}
+
+func (n *node) skipNote(pointer, remedy, format string, args ...any) stages.Finding {
+	note := n.newNote(stages.RunSkipped, pointer, format, args...)
+	note.Title = "a " + n.newRun().OwnerKind() + " is skipped"
+	note.Fix = remedy
+	return note
+}
+
 func (n *node) note(code stages.Code, pointer, format string, args ...any) {
 	n.notes = append(n.notes, n.newNote(code, pointer, format, args...))
 }
 
 func (n *node) newNote(code stages.Code, pointer, format string, args ...any) stages.Finding {
-	note := stages.Finding{Code: code, Severity: stages.Note, At: n.at(pointer), Message: fmt.Sprintf(format, args...)}
-	if code == stages.RunSkipped && n.isRelease() {
-		note.Title = "a HelmRelease is skipped"
-	}
-	return note
+	return stages.Finding{Code: code, Severity: stages.Note, At: n.at(pointer), Message: fmt.Sprintf(format, args...)}
 }
 
 func (n *node) isRelease() bool { return n.key.Kind == helmv2.HelmReleaseKind }
+
+func (n *node) isResourceSet() bool { return n.key.Kind == kubeobj.ResourceSetKind }
+
+// isKustomization is false of a Fleet's member, which no file declares.
+func (n *node) isKustomization() bool {
+	return n.key.Kind == kustomizev1.KustomizationKind && n.member == nil
+}
+
+// path returns spec.path as a path of the source's tree.
+func (n *node) path() string { return path.Join(".", path.Clean("/"+n.inputs.spec.Kustomization.Path)) }
+
+// sourceKey returns the object of spec.sourceRef.
+func (n *node) sourceKey() objectKey {
+	reference := n.inputs.spec.Kustomization.SourceRef
+	return objectKey{n.key.Cluster, reference.Kind, cmp.Or(reference.Namespace, n.key.Namespace), reference.Name}
+}

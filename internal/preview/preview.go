@@ -26,12 +26,18 @@ const inFlight = 32
 
 // Options say what to render.
 type Options struct {
+	// Name tells the renders of a [Batch] apart. Those that overlap need different names.
+	Name string
 	// Root is the checkout's folder, and Path the slash-separated folder in it to start from.
 	Root, Path string
-	// Remotes are the URLs of the checkout's Git remotes.
+	// Remotes are the URLs that the checkout is known by, such as those of its Git remotes.
 	Remotes []string
 	// Folders stand in for sources, by Kind/namespace/name.
 	Folders map[string]string
+	// Bases has the files and folders that stand in for remote ones, by URL.
+	Bases map[string]string
+	// NoMoreKeys names the ConfigMaps and Secrets, as Kind/namespace/name, that have no variable beyond those of the tree and of Variables.
+	NoMoreKeys []string
 	// Offline skips the runs whose source or remote bases would have to be fetched.
 	Offline bool
 	// Variables stand in for what the cluster's ConfigMaps and Secrets hold.
@@ -168,20 +174,5 @@ func (p *Previewer) run(ctx context.Context, plan engine.Plan) (store.Entry, err
 // Render returns the runs of a checkout, each parent before its children. A failed
 // run is returned too, with its Error set. Calls must not overlap.
 func (p *Previewer) Render(ctx context.Context, options Options) ([]*provenance.Run, error) {
-	w := &walk{
-		Options: options, previewer: p, results: map[bus.Key]*result{}, clusters: clusterNames{},
-		fetches: map[string]fetch{}, copies: map[string]map[string]stages.Position{},
-	}
-	// A run can render the source or the variables of another, or of itself.
-	// So render in rounds, until no inputs change.
-	for {
-		nodes := w.discover()
-		due := w.due(nodes)
-		if len(due) == 0 {
-			return w.runs(nodes), nil
-		}
-		if err := w.renderAll(ctx, due, len(nodes)); err != nil {
-			return nil, err
-		}
-	}
+	return p.NewBatch().Render(ctx, options)
 }

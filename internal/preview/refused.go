@@ -51,7 +51,7 @@ func (n *node) refusals() (warnings []stages.Finding) {
 
 func (n *node) specProblems() []validate.Problem {
 	switch {
-	case n.declared == nil, n.undecodable, n.problem != "":
+	case n.declared == nil, n.isResourceSet(), n.undecodable, n.problem != "":
 		return nil // there is no spec, or it may be decoded only in part
 	case n.isRelease():
 		return validate.HelmRelease(n.releaseSpec)

@@ -2,11 +2,8 @@ package preview
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	"github.com/go-git/go-git/v5/plumbing/transport"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -24,6 +21,9 @@ type source struct {
 	name    string
 	fetched sourcespec.Source
 	copies  []copyFrom
+
+	// otherRef is the tag, commit or branch that the cluster takes in place of the checkout's, if there is one.
+	otherRef string
 
 	standIns sourcespec.StandIns
 	// missing names the credentials that the fetch has to do without.
@@ -109,26 +109,36 @@ func (w *walk) findOwnFiles(n *node, known catalog, key objectKey) source {
 	}
 	folder, mapped := w.Folders[key.String()]
 	switch {
+	case mapped && folder == w.Root:
+		return w.checkout(ignore)
 	case mapped:
 		return source{name: key.String(), fetched: sourcespec.Source{Folder: &sourcespec.Folder{Path: folder, Ignore: ignore}}}
 	case declared != nil && declared.GetKind() == generatorKind:
 		return w.generatedSource(n, known, key)
-	case key.name == bootstrapSource, key.kind == sourcev1.GitRepositoryKind && w.isRemote(url):
+	case key.name == bootstrapSource:
+		return w.checkoutFor(n, known, key, ignore)
+	case key.kind == sourcev1.GitRepositoryKind && w.isRemote(url) && !w.isOnOtherBranch(n, known, key):
+		return w.checkoutFor(n, known, key, ignore)
+	case url != "" && url == w.upstream:
+		n.note(stages.SourceAssumed, n.sourcePointer(), "the checkout is taken for a fork of %s; name another folder with --source %[1]s=DIR", key)
 		return w.checkout(ignore)
 	case declared == nil:
-		n.incomplete = true
+		n.lacks = append(n.lacks, key.kind)
 		n.note(stages.SourceAssumed, n.sourcePointer(), "the tree does not declare %s; name another folder with --source %s=DIR", key, key)
 		return w.checkout(nil)
 	case w.Offline:
-		n.skipForSource(key, "would have to be fetched")
+		n.skipOffline(key)
 		return source{name: key.String()}
 	}
 	return remoteSource(n, known, key)
 }
 
 func (n *node) skipForSource(key objectKey, why string) {
-	n.skipped = true
-	n.note(stages.RunSkipped, n.sourcePointer(), "the source of %s %s; name a folder for it with --source %s=DIR", n.label(), why, key)
+	n.skip(n.sourcePointer(), "name a folder with --source KIND/NAMESPACE/NAME=DIR", "the source of %s %s: %s", n.label(), why, key)
+}
+
+func (n *node) skipOffline(key objectKey) {
+	n.skip(n.sourcePointer(), "leave out --offline, or name a folder with --source KIND/NAMESPACE/NAME=DIR", "the source of %s would have to be fetched: %s", n.label(), key)
 }
 
 // remoteSource returns a source that is fetched as its spec says, with the credentials that the tree renders.
@@ -151,28 +161,14 @@ func remoteSource(n *node, known catalog, key objectKey) source {
 	object.SetNamespace(key.namespace)
 	found.fetched = sourcespec.ViewOf(object).Input
 	c := newCredentials(known, key)
-	if missingKeys := c.adapt(found.fetched); missingKeys != "" {
-		n.skipForSource(key, "cannot be verified without the Secret "+missingKeys)
-	}
+	c.adapt(found.fetched)
 	found.standIns = c.standIns
 	found.missing = c.missing
-	n.incomplete = n.incomplete || len(c.missing) > 0 // another run may yet render them
+	c.report(n)
 	return found
 }
 
 // givesFiles reports whether Sluice fetches a tree for the kind. [walk.findChart] handles Helm's kinds.
 func givesFiles(kind sourcespec.Kind) bool {
 	return !kind.External && kind.Name != sourcev1.HelmRepositoryKind && kind.Name != sourcev1.HelmChartKind
-}
-
-// isRemote reports whether url is a remote of the checkout, by any protocol.
-func (w *walk) isRemote(url string) bool {
-	address := func(url string) string {
-		endpoint, err := transport.NewEndpoint(url)
-		if err != nil {
-			return url
-		}
-		return strings.ToLower(endpoint.Host + "/" + strings.TrimSuffix(strings.Trim(endpoint.Path, "/"), ".git"))
-	}
-	return url != "" && slices.ContainsFunc(w.Remotes, func(remote string) bool { return address(remote) == address(url) })
 }

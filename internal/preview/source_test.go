@@ -93,10 +93,20 @@ func TestGitSources(t *testing.T) {
 		run := renderFrom(t, "GitRepository", git("app", public, "include: [{repository: {name: other}}]"), git("other", public, "include: [{repository: {name: app}}]"))
 		require.Contains(t, run.Error, "GitRepository/team/app includes itself")
 	})
-	t.Run("what cannot be verified is not rendered", func(t *testing.T) {
-		run := renderFrom(t, "GitRepository", git("app", public, "verify: {secretRef: {name: keys}}"))
-		require.True(t, run.Skipped)
-		require.Contains(t, run.Notes[0].Message, "cannot be verified without the Secret team/keys")
+	t.Run("what cannot be verified is rendered with a note", func(t *testing.T) {
+		run := renderFrom(t, "GitRepository", git("app", private, withLogin+", verify: {secretRef: {name: keys}}"), login("sesame"))
+		requireApp(t, run)
+		require.Equal(t, stages.SourceUnverified, run.Notes[0].Code)
+		require.Contains(t, run.Notes[0].Message, "its signature needs the Secret team/keys")
+	})
+	t.Run("keys that are at hand are used", func(t *testing.T) {
+		run := renderFrom(t, "GitRepository", git("app", public, "verify: {secretRef: {name: keys}}"), object("v1", "Secret", "keys", "stringData: {a.asc: x}"))
+		require.NotEmpty(t, run.Error)
+	})
+	t.Run("a provider's login is done without", func(t *testing.T) {
+		run := renderFrom(t, "GitRepository", git("app", public, "provider: github"))
+		require.Empty(t, run.Error)
+		require.Contains(t, run.Notes[0].Message, "without the login of the provider github")
 	})
 }
 
@@ -111,6 +121,13 @@ func TestOCISource(t *testing.T) {
 		object("v1", "ServiceAccount", "puller", "imagePullSecrets: [{name: absent}, {name: pull}]"),
 		object("v1", "Secret", "pull", "stringData: {.dockerconfigjson: '"+server.DockerConfig(server.Address())+"'}"),
 	))
+
+	keyless := renderFrom(t, "OCIRepository",
+		source("OCIRepository", "app", "url: '%s', insecure: true, secretRef: {name: pull}, verify: {provider: cosign}", server.Repository("team/app")),
+		object("v1", "Secret", "pull", "stringData: {.dockerconfigjson: '"+server.DockerConfig(server.Address())+"'}"),
+	)
+	requireApp(t, keyless)
+	require.Contains(t, keyless.Notes[0].Message, "cannot verify a keyless signature")
 }
 
 func TestBucketSource(t *testing.T) {

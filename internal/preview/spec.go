@@ -21,6 +21,9 @@ var embeddedType = regexp.MustCompile(`\.[A-Z]\w*`)
 
 // decode reads the spec of a Kustomization or HelmRelease of any API version, as the API server would.
 func (n *node) decode() {
+	if n.isResourceSet() {
+		return // its spec is read with its inputs
+	}
 	fields, _ := n.declared.Final.Object["spec"].(map[string]any)
 	fields = maps.Clone(fields)
 	dropUnresolvedSettings(fields)

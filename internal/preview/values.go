@@ -20,12 +20,14 @@ func (w *walk) findValues(n *node, known catalog) {
 	keyOf := func(kind, name string) objectKey { return objectKey{n.key.Cluster, kind, n.key.Namespace, name} }
 	texts, unresolved := resolve.Values(references, func(kind, name string) (map[string]stages.Variable, bool, error) {
 		data, found := w.readVariables(n, known, keyOf(kind, name))
-		n.incomplete = n.incomplete || !found
+		if !found {
+			n.lacks = append(n.lacks, kind)
+		}
 		return data, found, nil
 	})
 	for i, text := range texts {
 		reference := references[text.Index]
-		if object := known[keyOf(reference.Kind, reference.Name)]; object != nil {
+		if object := known.data(keyOf(reference.Kind, reference.Name)); object != nil {
 			texts[i].At = object.TextOrigin(n.inputs.source.name, dataPointer(object, reference.GetValuesKey()), text.Text)
 		}
 	}

@@ -22,16 +22,19 @@ func (w *walk) findVariables(n *node, known catalog) {
 	settings := n.inputs.spec.Kustomization.PostBuild
 	var unread, absent []string
 	variables, _ := resolve.Variables(settings, func(reference kustomizev1.SubstituteReference) (map[string]stages.Variable, error) {
-		data, found := w.readVariables(n, known, objectKey{n.key.Cluster, reference.Kind, n.key.Namespace, reference.Name})
+		key := objectKey{n.key.Cluster, reference.Kind, n.key.Namespace, reference.Name}
+		data, found := w.readVariables(n, known, key)
 		switch name := reference.Kind + "/" + reference.Name; {
 		case found:
 			return data, nil
+		case slices.Contains(w.NoMoreKeys, key.String()):
+			settings.SubstituteStrategy = kustomizev1.SubstituteStrategyAlways // in the cluster it has a key, so Flux substitutes
 		case reference.Optional:
 			absent = append(absent, name)
 		default:
 			unread = append(unread, name)
 		}
-		n.incomplete = true
+		n.lacks = append(n.lacks, reference.Kind)
 		return nil, nil
 	})
 	variables.Unread = unread
@@ -49,7 +52,7 @@ func (w *walk) findVariables(n *node, known catalog) {
 
 // readVariables prefers what the tree renders, and asks the cluster, if there is one, for the rest.
 func (w *walk) readVariables(n *node, known catalog, key objectKey) (variables map[string]stages.Variable, found bool) {
-	if object := known[key]; object != nil {
+	if object := known.data(key); object != nil {
 		found = true
 		variables = variablesOf(object.Final, func(pointer string) stages.Variable {
 			return stages.Variable{At: object.Run().RelativeTo(n.inputs.source.name, object.Position(pointer)), Secret: object.IsSecret(pointer)}

@@ -6,7 +6,6 @@ import (
 	"path"
 	"reflect"
 	"slices"
-	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -29,18 +28,20 @@ const (
 	maxRenders = 8
 )
 
-// walk is one call of Render.
+// walk is one render of one cluster.
 type walk struct {
 	Options
-	previewer *Previewer
-	results   map[bus.Key]*result
-	clusters  clusterNames
+	*Batch
+	results  map[bus.Key]*result
+	clusters clusterNames
+	// root, if set, is the Kustomization that replaces the first run whatever its path is.
+	root bus.Key
+	// upstream is the URL of the repository that the checkout is taken to be a fork of, or "".
+	upstream string
 	// tooMany and tooRecursive say that the walk has passed MaxRuns or MaxRecursive in some round.
 	tooMany, tooRecursive bool
 
-	mu      sync.Mutex
-	fetches map[string]fetch
-	// copies has the [provenance.Run.Copies] of each generated source.
+	// copies has the [provenance.Run.Copies] of each generated source. The batch's mutex guards it.
 	copies map[string]map[string]stages.Position
 }
 
@@ -56,6 +57,9 @@ type result struct {
 func (w *walk) discover() []*node {
 	top := &node{key: bus.Key{Cluster: store.LocalCluster, Kind: store.FolderKind, Namespace: Checkout, Name: Checkout}}
 	nodes, known := w.collect(top)
+	if w.upstream == "" {
+		w.upstream = w.findUpstream(nodes, known)
+	}
 	if owner := w.resolvePathOwner(nodes, known); owner != nil {
 		// From here on, the Kustomization that renders the path stands in for the plain run.
 		self := w.asSelfRendered(owner)
@@ -75,8 +79,8 @@ func (w *walk) discover() []*node {
 // It resolves the inputs of each candidate, to learn its source.
 func (w *walk) resolvePathOwner(nodes []*node, known catalog) *node {
 	for _, n := range nodes {
-		isCandidate := n.parent == nodes[0] && n.member == nil && !n.isRelease()
-		if !isCandidate || path.Clean(strings.TrimLeft(n.inputs.spec.Kustomization.Path, "/")) != path.Clean(w.Path) {
+		ownsPath := n.path() == path.Clean(w.Path) || n.key == w.root
+		if n.parent != nodes[0] || !n.isKustomization() || !ownsPath {
 			continue
 		}
 		w.resolve(n, known)
@@ -157,7 +161,7 @@ func (w *walk) checkLimits(n *node) error {
 	return nil
 }
 
-// children returns the Flux Kustomizations, and if asked the HelmReleases, in the newest render of n.
+// children returns the Flux Kustomizations and ResourceSets, and if asked the HelmReleases, in the newest render of n.
 func (w *walk) children(n *node) []*node {
 	result := w.results[n.key]
 	if result == nil || n.problem != "" {
@@ -166,7 +170,7 @@ func (w *walk) children(n *node) []*node {
 	var children []*node
 	for _, object := range result.run.Rendered() {
 		isChart := w.Charts && kubeobj.IsHelmRelease(object.Final)
-		if isChart || kubeobj.IsFluxKustomization(object.Final) {
+		if isChart || kubeobj.IsFluxKustomization(object.Final) || kubeobj.IsResourceSet(object.Final) {
 			children = append(children, w.newChild(n, object))
 		}
 	}
@@ -180,11 +184,11 @@ func (w *walk) due(nodes []*node) []*node {
 	for _, n := range nodes {
 		result := w.results[n.key]
 		switch {
-		case n.problem != "" || n.skipped:
+		case n.problem != "" || n.skipped || n.unreached:
 		case result != nil && reflect.DeepEqual(result.inputs, n.inputs):
 		case result != nil && result.renders >= maxRenders:
 			n.problem = n.errorAt("", fmt.Errorf("it does not settle: after %d renders, its output still changes its own spec, source or variables", maxRenders))
-		case n.incomplete:
+		case len(n.lacks) > 0:
 			incomplete = append(incomplete, n)
 		default:
 			complete = append(complete, n)
@@ -205,12 +209,14 @@ func (w *walk) runs(nodes []*node) []*provenance.Run {
 		run := n.newRun()
 		run.Error = n.problem
 		run.Skipped = n.skipped
+		run.Unreached = n.unreached
 		if result := w.results[n.key]; result != nil && n.problem == "" && !n.skipped {
 			run = result.run
 			run.Name = n.name()
 		}
 		run.Parent = runOf[n.parent]
 		run.Notes = slices.Concat(n.notes, n.fleetNotes, w.refusals(n, run), run.Notes)
+		run.OtherRef = n.inputs.source.otherRef
 		run.Copies = w.copies[run.Source]
 		run.ClusterID = n.clusterID()
 		if cluster := w.destination(n); cluster != store.LocalCluster {

@@ -19,28 +19,41 @@ import (
 // keptVersions is how many different renders of each owner a [Checkout] remembers.
 const keptVersions = 20
 
-// Checkout is the [Records] of sluice ui: the newest render of a folder, and those before it that differed.
+// Checkout is the [Records] of sluice ui: the newest render of some folders, and those before it that differed.
 type Checkout struct {
 	signal
 	// The semaphore has room for one, since a run is not safe for concurrent use.
 	semaphore
 	previewer *preview.Previewer
-	options   preview.Options
-	checks    findings.Options
+	clusters  []CheckoutCluster
 
 	overview atomic.Pointer[view.Overview]
-	newest   *findings.Report
+	// newest has the last report of each cluster, by name.
+	newest map[string]*findings.Report
 	// versions has each owner's renders, oldest first.
 	versions map[bus.Key][]*version
 	// sizeAfterFreeing is the size that the previewer's store had when its payloads were last freed.
 	sizeAfterFreeing int64
 }
 
+// CheckoutCluster is one folder of a [Checkout]. If there are several, each has a name in its options.
+type CheckoutCluster struct {
+	Options preview.Options
+	Checks  findings.Options
+}
+
 // NewCheckout returns a Checkout that is empty until [Checkout.Render].
-func NewCheckout(previewer *preview.Previewer, options preview.Options, checks findings.Options) *Checkout {
-	c := &Checkout{semaphore: make(semaphore, 1), previewer: previewer, options: options, checks: checks}
-	c.overview.Store(&view.Overview{Checkout: options.Path})
+func NewCheckout(previewer *preview.Previewer, clusters ...CheckoutCluster) *Checkout {
+	c := &Checkout{semaphore: make(semaphore, 1), previewer: previewer, clusters: clusters}
+	c.overview.Store(&view.Overview{Checkout: c.title()})
 	return c
+}
+
+func (c *Checkout) title() string {
+	if len(c.clusters) == 1 {
+		return c.clusters[0].Options.Path
+	}
+	return fmt.Sprintf("the folders of %d clusters", len(c.clusters))
 }
 
 // Render reads the folder again. After an error, the last render stays. Calls must not overlap.
@@ -56,15 +69,18 @@ func (c *Checkout) Render(ctx context.Context) error {
 }
 
 func (c *Checkout) render(ctx context.Context) error {
-	runs, err := c.previewer.Render(ctx, c.options)
-	if err != nil {
-		return err
+	reports := map[string]*findings.Report{}
+	batch := c.previewer.NewBatch()
+	for _, cluster := range c.clusters {
+		runs, err := batch.Render(ctx, cluster.Options)
+		if err == nil {
+			reports[cluster.Options.Name], err = findings.Explain(runs, cluster.Checks)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	events, err := c.previewer.TakeEvents(ctx)
-	if err != nil {
-		return err
-	}
-	report, err := findings.Explain(runs, c.checks)
 	if err != nil {
 		return err
 	}
@@ -73,18 +89,20 @@ func (c *Checkout) render(ctx context.Context) error {
 		return err
 	}
 	defer done()
-	overview := view.Overview{Checkout: c.options.Path}
+	overview := view.Overview{Checkout: c.title()}
 	versions := map[bus.Key][]*version{}
-	for _, run := range report.Runs {
-		next, err := newVersion(run, events[run.Run.ID])
-		if err != nil {
-			return err
+	for _, cluster := range c.clusters {
+		for _, run := range reports[cluster.Options.Name].Runs {
+			next, err := newVersion(cluster.Options.Name, run, events[run.Run.ID])
+			if err != nil {
+				return err
+			}
+			key := next.keyOf(run.Run)
+			versions[key] = next.after(c.versions[key])
+			overview.Owners = append(overview.Owners, next.owner())
 		}
-		key := keyOf(run.Run)
-		versions[key] = next.after(c.versions[key])
-		overview.Owners = append(overview.Owners, next.owner())
 	}
-	c.newest = report
+	c.newest = reports
 	c.versions = versions
 	c.overview.Store(&overview)
 	return c.freePayloads(ctx, events)
@@ -159,11 +177,11 @@ func (c *Checkout) Report(_ context.Context, id string, below bool, _ func(bus.K
 	case !below:
 		return &findings.Report{Runs: []*findings.RunReport{v.RunReport}}, nil
 	}
-	branch := provenance.Subtree(c.newest.Records(), v.Run.Label())
+	branch := provenance.Subtree(c.newest[v.cluster].Records(), v.Run.Label())
 	if len(branch) > 1 && branch[0] != v.Run {
 		return nil, view.NotFoundf("the runs below %s were not kept", id)
 	}
-	others := slices.DeleteFunc(slices.Clone(c.newest.Runs), func(run *findings.RunReport) bool { return !slices.Contains(branch[1:], run.Run) })
+	others := slices.DeleteFunc(slices.Clone(c.newest[v.cluster].Runs), func(run *findings.RunReport) bool { return !slices.Contains(branch[1:], run.Run) })
 	return &findings.Report{Runs: slices.Insert(others, 0, v.RunReport)}, nil
 }
 

@@ -51,13 +51,13 @@ func (c *Client) Run(ctx context.Context, id string) (store.Run, error) {
 }
 
 // Blame is [view.Scope.Blame] for a run and those below it.
-func (c *Client) Blame(ctx context.Context, id, object, within string) (view.Blame, error) {
-	return get[view.Blame](ctx, c, url.Values{"object": {object}, "in": {within}, "below": {"true"}}, "runs", url.PathEscape(id), "blame")
+func (c *Client) Blame(ctx context.Context, id, object, field, within string) (view.Blame, error) {
+	return get[view.Blame](ctx, c, url.Values{"object": {object}, "field": {field}, "in": {within}, "below": {"true"}}, "runs", url.PathEscape(id), "blame")
 }
 
 // Explain is [view.Scope.Explain] for a run and those below it.
-func (c *Client) Explain(ctx context.Context, id, subject, within string) (view.Explanations, error) {
-	return get[view.Explanations](ctx, c, url.Values{"subject": {subject}, "in": {within}, "below": {"true"}}, "runs", url.PathEscape(id), "explain")
+func (c *Client) Explain(ctx context.Context, id, subject, field, within string) (view.Explanations, error) {
+	return get[view.Explanations](ctx, c, url.Values{"subject": {subject}, "field": {field}, "in": {within}, "below": {"true"}}, "runs", url.PathEscape(id), "explain")
 }
 
 // Diff compares two runs, or one run with the run applied before it.

@@ -58,7 +58,7 @@ func (c call) scope(id string) (view.Scope, error) {
 		return view.Scope{}, err
 	}
 	report, err := c.records.Report(c.Context(), id, c.FormValue("below") == "true", c.reader.mayGet)
-	return view.Scope{Report: report, Within: c.FormValue("in"), Visible: c.reader.maySee}, err
+	return view.Scope{Report: report, Within: c.FormValue("in"), Field: c.FormValue("field"), Visible: c.reader.maySee}, err
 }
 
 func (c call) grid() (view.Grid, error) {

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/diff"
@@ -20,6 +22,8 @@ import (
 type version struct {
 	// id is a hash of the report, so a link holds for anyone who has the same files.
 	id string
+	// cluster is the name of the [CheckoutCluster].
+	cluster string
 	*findings.RunReport
 	events store.Run
 	// record is the events whose payloads the report reads. An equal, earlier render may have left its own in events.
@@ -27,7 +31,7 @@ type version struct {
 }
 
 // newVersion gives a run that could not start one event that says why.
-func newVersion(report *findings.RunReport, events store.Run) (*version, error) {
+func newVersion(cluster string, report *findings.RunReport, events store.Run) (*version, error) {
 	if len(events) == 0 {
 		event := store.Event{Stage: store.Start, Next: store.End, Outcome: store.Failed, Time: time.Now(), Message: report.Error}
 		if report.Skipped {
@@ -35,12 +39,26 @@ func newVersion(report *findings.RunReport, events store.Run) (*version, error) 
 		}
 		events = store.Run{{Event: event}}
 	}
-	id, err := fingerprint(report)
+	id, err := fingerprint(struct {
+		Cluster string
+		Report  *findings.RunReport
+	}{cluster, report})
+	events = slices.Clone(events) // several clusters may share one run
+	v := &version{id: id, cluster: cluster, RunReport: report, events: events, record: events}
 	for i := range events {
 		events[i].Run = id
-		events[i].Object = keyOf(report.Run)
+		events[i].Object = v.keyOf(report.Run)
 	}
-	return &version{id: id, RunReport: report, events: events, record: events}, err
+	return v, err
+}
+
+// keyOf returns the key of a run of the version's cluster.
+func (v *version) keyOf(run *provenance.Run) bus.Key {
+	key := keyOf(run)
+	if v.cluster != "" {
+		key.Cluster = strings.TrimSuffix(v.cluster+"/"+run.Cluster, "/")
+	}
+	return key
 }
 
 // after returns the owner's versions with v as the newest.
@@ -55,11 +73,11 @@ func (v *version) after(earlier []*version) []*version {
 func (v *version) owner() view.Owner {
 	names := slices.Sorted(maps.Keys(v.objects()))
 	owner := view.Owner{
-		Key: keyOf(v.Run), State: view.Ready, Message: v.Error, Revision: v.Chart,
+		Key: v.keyOf(v.Run), State: view.Ready, Message: v.Error, Revision: v.Chart,
 		Run: v.id, Applied: v.id, Objects: len(names), Inventory: func() []string { return names },
 	}
 	if v.Run.Parent != nil {
-		owner.Parent = keyOf(v.Run.Parent)
+		owner.Parent = v.keyOf(v.Run.Parent)
 	}
 	for _, finding := range v.Findings {
 		if finding.Severity == stages.Warning {

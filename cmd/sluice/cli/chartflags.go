@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/spf13/pflag"
 	helmaction "helm.sh/helm/v4/pkg/action"
@@ -26,12 +27,19 @@ func (f *chartFlags) register(flags *pflag.FlagSet) {
 }
 
 func (f *chartFlags) apply(options *preview.Options) error {
-	if _, err := version.ParseGeneric(f.kubeVersion); err != nil && f.kubeVersion != "" {
-		return usagef("--kube-version %s: want a version such as 1.34.0", f.kubeVersion)
+	if err := checkKubeVersion(f.kubeVersion); err != nil {
+		return usagef("--kube-version %w", err)
 	}
 	options.Charts = f.enabled
 	options.KubeVersion = f.kubeVersion
 	options.APIVersions = f.apiVersions
+	return nil
+}
+
+func checkKubeVersion(written string) error {
+	if _, err := version.ParseGeneric(written); err != nil && written != "" {
+		return fmt.Errorf("%s: want a version such as 1.34.0", written)
+	}
 	return nil
 }
 

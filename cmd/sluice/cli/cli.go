@@ -2,15 +2,18 @@
 //
 // Each command is in the file of its name, and newRootCommand lists them all. This package parses flags
 // and calls the packages that do the work. Below it, internal/output prints results, internal/server
-// assembles serve, internal/workers binds the stages, and internal/pluginconfig reads the plug-in file.
+// assembles serve, internal/workers binds the stages, and internal/pluginconfig and internal/repoconfig read
+// the plug-in file and .sluice.yaml.
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -65,8 +68,9 @@ func newRootCommand(plugins ...plugin.Plugin) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "sluice",
 		Short: "Reconcile Flux repositories, and explain where each rendered field comes from",
-		Example: `  sluice check clusters/production
-  sluice ui clusters/production
+		Example: `  sluice check
+  sluice diff --ref origin/main
+  sluice ui
   sluice serve --listen 127.0.0.1:9440`,
 		Version:       engine.ThisWriter().Sluice,
 		SilenceErrors: true,
@@ -76,7 +80,31 @@ func newRootCommand(plugins ...plugin.Plugin) *cobra.Command {
 	root.AddCommand(newInstallCommand(), newServeCommand(plugins), newLogCommand(), newRollbackCommand(), newApproveCommand())
 	root.AddCommand(newFleetCommand(), newAgentCommand(), newUICommand(plugins), newVersionCommand())
 	root.AddCommand(newReplayCommand(), newExportCommand(), newVerifyCommand(), newStoreCommand(), newChildCommand())
+	rewordArgumentErrors(root)
 	return root
+}
+
+// rewordArgumentErrors makes each command say which arguments it takes, in place of cobra's count.
+func rewordArgumentErrors(command *cobra.Command) {
+	for _, below := range command.Commands() {
+		rewordArgumentErrors(below)
+	}
+	validate := command.Args
+	if validate == nil || command.HasSubCommands() {
+		return
+	}
+	command.Args = func(command *cobra.Command, args []string) error {
+		err := validate(command, args)
+		if _, isOurs := errors.AsType[usageError](err); err == nil || isOurs {
+			return err
+		}
+		_, wanted, _ := strings.Cut(command.Use, " ")
+		given := "none was given"
+		if len(args) > 0 {
+			given = "got " + strings.Join(args, " ")
+		}
+		return usagef("%s takes %s, but %s", command.Name(), cmp.Or(wanted, "no argument"), given)
+	}
 }
 
 func newConsole(command *cobra.Command) *output.Console {

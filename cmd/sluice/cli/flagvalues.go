@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"slices"
 
@@ -26,20 +28,28 @@ func refuseEmpty(flags *pflag.FlagSet) (err error) {
 
 // parseFlagFile parses the file that a flag names.
 func parseFlagFile[T any](flag, path string, parse func([]byte) (T, error)) (value T, err error) {
+	value, err = parseFile(path, parse)
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Op == "open" && failed.Path == path {
+		return value, usagef("--%s: %w", flag, err)
+	}
+	if err != nil {
+		return value, usagef("--%s %s: %w", flag, path, err)
+	}
+	return value, nil
+}
+
+func parseFile[T any](path string, parse func([]byte) (T, error)) (value T, err error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return value, usagef("--%s: %w", flag, err)
+		return value, err
 	}
 	defer file.Close()
 	content, err := io.ReadAll(io.LimitReader(file, maxFlagFile+1))
 	if len(content) > maxFlagFile {
 		err = fmt.Errorf("it is over the limit of %d MiB", maxFlagFile>>20)
 	}
-	if err == nil {
-		value, err = parse(content)
-	}
 	if err != nil {
-		return value, usagef("--%s %s: %w", flag, path, err)
+		return value, err
 	}
-	return value, nil
+	return parse(content)
 }

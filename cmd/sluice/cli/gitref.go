@@ -1,66 +1,110 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
-	"path"
 	"path/filepath"
+	"strings"
 
-	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/filemode"
-	"github.com/go-git/go-git/v5/plumbing/object"
+	"github.com/sluice-gitops/sluice/internal/preview"
+	"github.com/sluice-gitops/sluice/stages/kit/gitcommand"
 )
 
-// exportRef writes the files that the folder root had at a Git revision into the folder to.
-func exportRef(root, ref, to string) error {
-	tree, err := treeAt(root, ref)
-	if errors.Is(err, object.ErrDirectoryNotFound) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	folder, err := os.OpenRoot(to)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = folder.Close() }()
-	return tree.Files().ForEach(func(file *object.File) error {
-		if file.Mode == filemode.Symlink {
-			return nil
-		}
-		content, err := file.Contents()
-		if err != nil {
-			return fmt.Errorf("%s at %s: %w", file.Name, ref, err)
-		}
-		if err := folder.MkdirAll(path.Dir(file.Name), 0o700); err != nil {
-			return err
-		}
-		return folder.WriteFile(file.Name, []byte(content), 0o600)
-	})
+// revision is a copy of a repository's files at a commit, in a temporary folder.
+type revision struct {
+	// top is the work tree, and files its copy within scratch.
+	top, scratch, files string
 }
 
-func treeAt(root, ref string) (*object.Tree, error) {
-	repository, err := openRepository(root)
+// exportRevision copies the files of the commit that ref names. Call remove when they are no longer needed.
+func exportRevision(ctx context.Context, top, ref string) (*revision, error) {
+	if workTree(top) == "" {
+		return nil, usagef("%s is in no Git repository, so there is no %s to compare with", top, ref)
+	}
+	commit, err := resolveRef(ctx, gitcommand.Git{Dir: top}, ref)
 	if err != nil {
-		return nil, usagef("%s is in no Git repository, so there is no %s to compare with: %w", root, ref, err)
+		return nil, err
 	}
-	hash, err := repository.ResolveRevision(plumbing.Revision(ref))
+	scratch, err := os.MkdirTemp("", "sluice-ref-")
 	if err != nil {
-		return nil, usagef("--ref %s: %w", ref, err)
+		return nil, err
 	}
-	commit, err := repository.CommitObject(*hash)
+	exported := &revision{top: top, scratch: scratch, files: filepath.Join(scratch, "files")}
+	// Unlike git archive, an index of its own keeps the files that are marked export-ignore.
+	git := gitcommand.Git{Dir: top, Env: []string{"GIT_INDEX_FILE=" + filepath.Join(scratch, "index")}}
+	err = os.Mkdir(exported.files, 0o700)
+	if err == nil {
+		_, err = git.Run(ctx, "-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "read-tree", commit)
+	}
+	if err == nil {
+		_, err = git.Run(ctx, "-c", "core.sparseCheckout=false", "checkout-index", "--all", "--prefix="+exported.files+"/")
+	}
 	if err != nil {
-		return nil, fmt.Errorf("--ref %s: %w", ref, err)
+		exported.remove()
+		return nil, fmt.Errorf("reading the files of %s: %w", ref, err)
 	}
-	tree, err := commit.Tree()
-	if err != nil {
-		return nil, fmt.Errorf("--ref %s: %w", ref, err)
+	return exported, nil
+}
+
+// resolveRef returns the commit that ref names. As for git diff, A...B names the commit at which B has left A.
+func resolveRef(ctx context.Context, git gitcommand.Git, ref string) (string, error) {
+	args := []string{"rev-parse", "--verify", "--quiet", "--end-of-options", ref + "^{commit}"}
+	if from, to, isRange := strings.Cut(ref, "..."); isRange {
+		args = []string{"merge-base", "--end-of-options", cmp.Or(from, "HEAD"), cmp.Or(to, "HEAD")}
 	}
-	inside, err := filepath.Rel(workTree(root), root)
-	if err != nil || inside == "." {
-		return tree, err
+	commit, err := git.Run(ctx, args...)
+	if err == nil {
+		return strings.TrimSpace(commit), nil
 	}
-	return tree.Tree(filepath.ToSlash(inside))
+	shallow, shallowErr := git.Run(ctx, "rev-parse", "--is-shallow-repository")
+	switch {
+	case shallowErr != nil:
+		return "", fmt.Errorf("--ref %s: %w", ref, shallowErr)
+	case strings.TrimSpace(shallow) == "true":
+		return "", usagef("--ref %s names no commit of this shallow clone; fetch more of its history, as with git fetch --unshallow", ref)
+	}
+	return "", usagef("--ref %s names no commit", ref)
+}
+
+func (r *revision) remove() { _ = os.RemoveAll(r.scratch) }
+
+// at returns the copy of a file or a folder of the work tree. It returns "" if the commit lacks that, or has a symbolic link on the way.
+func (r *revision) at(name string) string {
+	relative := pathWithin(r.top, name)
+	files, filesErr := existingPath(r.files)
+	found, err := existingPath(filepath.Join(r.files, relative))
+	if relative == "" || errors.Join(filesErr, err) != nil || pathWithin(files, found) != relative {
+		return ""
+	}
+	return found
+}
+
+// of returns the cluster as it was at the commit, or nil if its folder did not exist. A stand-in that the commit lacks stays as it is.
+func (r *revision) of(now *cluster) *cluster {
+	folder := cmp.Or(now.earlierFolder, now.folder)
+	if r.at(folder) == "" || pathWithin(now.Options.Root, folder) == "" {
+		return nil
+	}
+	then := *now
+	then.Repository = r.at(r.top)
+	then.Options = r.optionsOf(now.Options)
+	then.Options.Path = pathWithin(now.Options.Root, folder)
+	return &then
+}
+
+func (r *revision) optionsOf(options preview.Options) preview.Options {
+	moved := func(paths map[string]string) map[string]string {
+		copies := map[string]string{}
+		for key, name := range paths {
+			copies[key] = cmp.Or(r.at(name), name)
+		}
+		return copies
+	}
+	options.Root = r.at(options.Root)
+	options.Folders = moved(options.Folders)
+	options.Bases = moved(options.Bases)
+	return options
 }

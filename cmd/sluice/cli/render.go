@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
+	"github.com/sluice-gitops/sluice/internal/review"
 	"github.com/sluice-gitops/sluice/stages"
 )
 
@@ -15,9 +17,10 @@ func newRenderCommand(compiled []plugin.Plugin) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "render PATH",
 		Short: "Print the objects of a folder and of every Flux Kustomization below it",
-		Long: `Render builds PATH as kustomize would, then every Flux Kustomization in the
-output, at any depth. With --charts it renders the HelmReleases too. It needs no
-cluster. With -o json it also prints what each patch did, and all findings.`,
+		Long: `Render builds PATH as kustomize would, then every Flux Kustomization and
+ResourceSet in the output, at any depth. With --charts it renders the HelmReleases
+too. It needs no cluster. With -o json it also prints what each patch did, and all
+findings.`,
 		Example: `  sluice render clusters/production
   sluice render clusters/production --offline --var domain=example.com -o json`,
 		Args: cobra.ExactArgs(1),
@@ -26,27 +29,35 @@ cluster. With -o json it also prints what each patch did, and all findings.`,
 	format := outputFlag(command, output.YAML, output.JSON)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		return checkout.withReport(command, args[0], func(s *session) error {
-			if *format == output.JSON {
-				return s.console.Stdout.JSON(s.Report)
+			err := s.printRender(*format)
+			if err == nil && s.Runs[0].Skipped {
+				err = fmt.Errorf("%s is skipped, so nothing was rendered", args[0])
 			}
-			if err := s.console.Stdout.Objects(s.Report); err != nil {
-				return err
-			}
-			for _, finding := range output.UniqueFindings(s.Report) {
-				if finding.Severity == stages.Warning || meansIncompleteRender(finding.Code) {
-					s.console.Stderr.Finding(finding.Finding)
-				}
-			}
-			return nil
+			return err
 		})
 	}
 	return command
 }
 
+func (s *session) printRender(format output.Format) error {
+	if format == output.JSON {
+		return s.console.Stdout.JSON(s.Report)
+	}
+	if err := s.console.Stdout.Objects(s.Report); err != nil {
+		return err
+	}
+	for _, finding := range review.NewCheck(review.Cluster{}, s.Report).Findings {
+		if finding.Severity == stages.Warning || meansIncompleteRender(finding.Code) {
+			s.console.Stderr.Finding(finding.Finding)
+		}
+	}
+	return nil
+}
+
 // meansIncompleteRender reports whether a note says that a cluster could get other objects than those printed.
 func meansIncompleteRender(code stages.Code) bool {
 	return slices.Contains([]stages.Code{
-		stages.RunSkipped, stages.SourceAssumed, stages.VariableUnknown, stages.SOPSEncrypted,
+		stages.RunSkipped, stages.SourceAssumed, stages.SourceUnverified, stages.VariableUnknown, stages.SOPSEncrypted,
 		stages.FleetUnrendered, stages.ClusterAssumed, stages.ValuesUnknown, stages.LookupUnanswered,
 	}, code)
 }

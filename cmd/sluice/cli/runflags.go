@@ -36,20 +36,35 @@ func (f *checkoutFlags) registerWithRun(command *cobra.Command) {
 	flags.StringArrayVar(&r.ids, "run", nil, "read the recorded run `ID`, and the Kustomizations and HelmReleases below it as they were then")
 }
 
-// pathOrRun accepts PATH or one --run, and that many other arguments. If there are others, PATH is optional.
-func (r *recordedFlags) pathOrRun(others int) cobra.PositionalArgs {
+// pathOrRun accepts from least to most arguments, of which the first may be PATH. With --run, none is.
+func (r *recordedFlags) pathOrRun(least, most int) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		switch {
 		case len(r.ids) == 0:
-			return cobra.RangeArgs(1, others+1)(command, args)
+			return cobra.RangeArgs(max(least, 1), most)(command, args)
 		case len(r.ids) > 1:
 			return usagef("give --run once")
-		case len(args) > others:
+		case len(args) >= most:
 			return usagef("give PATH or --run, not both")
 		}
 		r.replacesPath = true
-		return cobra.ExactArgs(others)(command, args)
+		return cobra.MinimumNArgs(least)(command, args)
 	}
+}
+
+// checkFlags refuses the flags for a store without --run, and those for a checkout if none is rendered.
+func (r *recordedFlags) checkFlags(command *cobra.Command, rendersCheckout bool) error {
+	for _, name := range r.forStore {
+		if len(r.ids) == 0 && command.Flags().Changed(name) {
+			return usagef("--%s is for --run", name)
+		}
+	}
+	for _, name := range r.forCheckout {
+		if !rendersCheckout && command.Flags().Changed(name) {
+			return usagef("--%s is for a checkout, and a recorded run is not rendered again", name)
+		}
+	}
+	return nil
 }
 
 // withRuns calls use with the report of the checkout in paths or, if there is none, of the last --run.
@@ -58,29 +73,17 @@ func (f *checkoutFlags) withRuns(command *cobra.Command, paths []string, use fun
 	if r.replacesPath {
 		paths = nil
 	}
-	for _, name := range r.forStore {
-		if len(r.ids) == 0 && command.Flags().Changed(name) {
-			return usagef("--%s is for --run", name)
-		}
-	}
-	for _, name := range r.forCheckout {
-		if len(paths) == 0 && command.Flags().Changed(name) {
-			return usagef("--%s is for a checkout, and a recorded run is not rendered again", name)
-		}
+	if err := r.checkFlags(command, len(paths) > 0); err != nil {
+		return err
 	}
 	if len(r.ids) == 0 {
 		return f.withReport(command, paths[0], use)
 	}
-	return r.withHistory(command, func(s *session) (err error) {
+	return r.withHistory(command, func(s *session) error {
 		if len(paths) > 0 {
 			return f.withCheckout(command, s, paths[0], use)
 		}
-		s.checks.Schemas, err = f.schemas.catalog("")
-		if err != nil {
-			return err
-		}
-		s.Report, err = s.recordedReport(command.Context(), r.ids[len(r.ids)-1])
-		if err != nil {
+		if err := f.readLastRun(command.Context(), s); err != nil {
 			return err
 		}
 		return s.reportFailures(use(s))
@@ -104,10 +107,16 @@ func (r *recordedFlags) withHistory(command *cobra.Command, use func(*session) e
 	return cmp.Or(flush(), err)
 }
 
-func (s *session) recordedReport(ctx context.Context, id string) (*findings.Report, error) {
-	runs, err := s.history.Family(ctx, id)
+// readLastRun sets the session's report to that of the last --run.
+func (f *checkoutFlags) readLastRun(ctx context.Context, s *session) error {
+	schemas, err := f.schemas.catalog("")
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return findings.Explain(runs, findings.Options{Partial: true, Schemas: s.checks.Schemas})
+	runs, err := s.history.Family(ctx, f.recorded.ids[len(f.recorded.ids)-1])
+	if err != nil {
+		return err
+	}
+	s.Report, err = findings.Explain(runs, findings.Options{Partial: true, Schemas: schemas})
+	return err
 }

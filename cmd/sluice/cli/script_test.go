@@ -26,6 +26,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			env.Setenv("TMPDIR", t.TempDir()) // testscript's own is inside the checkout that is rendered
+			env.Setenv("XDG_CACHE_HOME", t.TempDir())
 			for _, role := range []string{"AUTHOR", "COMMITTER"} {
 				env.Setenv("GIT_"+role+"_NAME", "test")
 				env.Setenv("GIT_"+role+"_EMAIL", "test@example.com")
@@ -33,7 +34,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "flux": writeKustomization, "replace": replace, "resave": resave,
+			"exits": exits, "flux": writeKustomization, "replace": replace, "resave": resave, "commit": commit,
 		},
 	})
 }
@@ -46,6 +47,13 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	}
 	if got != "exit status "+args[0] {
 		ts.Fatalf("got %s, want %s", got, args[0])
+	}
+}
+
+// commit commits all files, in a repository that it creates if need be.
+func commit(ts *testscript.TestScript, _ bool, _ []string) {
+	for _, args := range []string{"init -qb main", "add --all", "commit -qm change"} {
+		ts.Check(ts.Exec("git", strings.Fields(args)...))
 	}
 }
 

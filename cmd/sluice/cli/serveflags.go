@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/server"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/workers"
+	"github.com/sluice-gitops/sluice/internal/controller/prune"
 	"github.com/sluice-gitops/sluice/internal/history/retention"
 	"github.com/sluice-gitops/sluice/stages"
 )
@@ -75,8 +76,8 @@ func (f *serveFlags) registerController(flags *pflag.FlagSet) {
 	flags.BoolVar(&options.NoCrossNamespaceRefs, "no-cross-namespace-refs", false, "refuse a Kustomization or HelmRelease whose source is in another namespace")
 	flags.BoolVar(&options.NoRemoteBases, "no-remote-bases", false, "refuse kustomize's remote bases and files by URL")
 	flags.BoolVar(&f.deleteGuard, "delete-guard", true, "hold large or destructive deletions until they are approved; false prunes as Flux does")
-	flags.IntVar(&options.Guard.Share, "delete-guard-share", 50, "hold a run's deletions if they exceed `PERCENT` of a large inventory")
-	flags.IntVar(&options.Guard.Large, "delete-guard-large", 10, "count an inventory as large if it has `N` or more objects")
+	flags.IntVar(&options.Guard.Share, "delete-guard-share", prune.DefaultPolicy().Share, "hold a run's deletions if they exceed `PERCENT` of a large inventory")
+	flags.IntVar(&options.Guard.Large, "delete-guard-large", prune.DefaultPolicy().Large, "count an inventory as large if it has `N` or more objects")
 }
 
 func (f *serveFlags) registerEndpoints(flags *pflag.FlagSet) {

@@ -14,7 +14,7 @@ func newTreeCommand(compiled []plugin.Plugin) *cobra.Command {
 		Short: "Show the Kustomizations, their objects, and what each patch changed",
 		Example: `  sluice tree clusters/production
   sluice tree clusters/production --objects=false`,
-		Args: checkout.recorded.pathOrRun(0),
+		Args: checkout.recorded.pathOrRun(0, 1),
 	}
 	checkout.registerWithRun(command)
 	format := outputFlag(command, output.Text, output.JSON)

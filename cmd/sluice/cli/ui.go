@@ -17,13 +17,13 @@ import (
 func newUICommand(compiled []plugin.Plugin) *cobra.Command {
 	checkout := checkoutFlags{plugins: pluginFlags{compiled: compiled}}
 	command := &cobra.Command{
-		Use:   "ui PATH",
+		Use:   "ui [PATH...]",
 		Short: "Show a checkout's runs, patches and objects on a web page",
-		Long: `UI renders PATH, and serves the page that sluice serve has for a cluster. It
-renders again whenever a file is saved, and updates the page.`,
-		Example: `  sluice ui clusters/production
+		Long: `UI renders each PATH, or with none every cluster of the repository, and serves the
+page that sluice serve has for a cluster. It renders again whenever a file is
+saved, and updates the page.`,
+		Example: `  sluice ui
   sluice ui clusters/production --charts --listen 127.0.0.1:0`,
-		Args: cobra.ExactArgs(1),
 	}
 	checkout.register(command)
 	checkout.schemas.register(command.Flags())
@@ -33,7 +33,7 @@ renders again whenever a file is saved, and updates the page.`,
 			return usagef("--listen %s: with no cluster to check a token, the page must stay on loopback", *address)
 		}
 		s := &session{console: newConsole(command)}
-		err := checkout.withPreviewer(command.Context(), s, args[0], func() error { return s.servePage(command.Context(), *address) })
+		err := checkout.withPreviewer(command.Context(), s, args, func() error { return s.servePage(command.Context(), *address) })
 		if command.Context().Err() != nil {
 			return nil // stopped by a signal
 		}
@@ -44,7 +44,13 @@ renders again whenever a file is saved, and updates the page.`,
 
 func (s *session) servePage(ctx context.Context, address string) error {
 	running, ctx := errgroup.WithContext(ctx)
-	records := web.NewCheckout(s.previewer, s.options, s.checks)
+	var clusters []web.CheckoutCluster
+	var folders []string
+	for _, c := range s.clusters {
+		clusters = append(clusters, web.CheckoutCluster{Options: c.Options, Checks: c.checks})
+		folders = append(slices.AppendSeq(folders, maps.Values(c.Options.Folders)), c.Options.Root)
+	}
+	records := web.NewCheckout(s.previewer, clusters...)
 	mux := http.NewServeMux()
 	page, err := server.Listen(ctx, "page", "--listen", address, mux)
 	if err != nil {
@@ -53,7 +59,7 @@ func (s *session) servePage(ctx context.Context, address string) error {
 	defer page.Listener.Close()
 	guard, link := web.NewLoopbackGuard(nil, page.Listener.Addr())
 	mux.Handle("/", web.Handler(ctx, records, guard))
-	edits, err := web.WatchFolders(ctx, append(slices.Collect(maps.Values(s.options.Folders)), s.options.Root))
+	edits, err := web.WatchFolders(ctx, slices.Compact(slices.Sorted(slices.Values(folders))))
 	if err == nil {
 		err = records.Render(ctx)
 	}

@@ -151,4 +151,5 @@ const (
 	Markdown Format = "markdown"
 	SARIF    Format = "sarif"
 	GitHub   Format = "github"
+	GitLab   Format = "gitlab"
 )

@@ -1,8 +1,11 @@
 package output
 
 import (
-	"github.com/sluice-gitops/sluice/internal/preview"
+	"cmp"
+	"fmt"
+
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
+	"github.com/sluice-gitops/sluice/internal/review"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
@@ -10,8 +13,8 @@ import (
 // placeColumn is where a finding's position starts, if its title leaves room.
 const placeColumn = 60
 
-// Finding prints a finding's position, cause and fix, and the runs that have it.
-func (p *Printer) Finding(finding findings.Finding, runs ...string) {
+// Finding prints a finding's position, cause and fix.
+func (p *Printer) Finding(finding findings.Finding) {
 	severity := yellow("warning")
 	if finding.Severity == stages.Note {
 		severity = cyan("note")
@@ -21,9 +24,6 @@ func (p *Printer) Finding(finding findings.Finding, runs ...string) {
 	p.labelled("target", finding.Target)
 	p.labelled("why", finding.Detail)
 	p.labelled("fix", finding.Fix)
-	if len(runs) > 0 {
-		p.line(faint("  code").padded(labelWidth), faint(string(finding.Code)+", in "+listSome(runs)))
-	}
 }
 
 // Failure prints a failed run's error.
@@ -32,86 +32,89 @@ func (p *Printer) Failure(run *findings.RunReport) {
 	if run.Run != nil {
 		name = run.Run.Label()
 	}
-	p.line(red("error"), bold(": "+name+" failed"))
-	p.labelled("why", run.Error)
+	p.Failures([]*review.Failure{{Run: name, Error: run.Error}}, "")
 }
 
-// Finding is a finding with all the runs that have it.
-type Finding struct {
-	findings.Finding
-	Runs []string `json:"runs"`
-}
-
-// UniqueFindings lists each finding of a report once. A shared file gives the same finding in many runs.
-func UniqueFindings(report *findings.Report) []*Finding {
-	type key struct{ source, at, message string }
-	all := []*Finding{}
-	known := map[key]*Finding{}
-	for _, run := range report.Runs {
-		for _, finding := range run.Findings {
-			k := key{finding.Source, finding.At, finding.Message}
-			if known[k] == nil {
-				known[k] = &Finding{Finding: finding}
-				all = append(all, known[k])
-			}
-			known[k].Runs = append(known[k].Runs, run.Run.Label())
+// Failures prints the errors of failed runs. Ref names the revision that the old ones are from.
+func (p *Printer) Failures(failures []*review.Failure, ref string) {
+	for _, failure := range failures {
+		if failure.Old {
+			p.Note(failure.Run+" fails"+inClusters(failure.Clusters)+", as it does at "+ref, failure.Error)
+			continue
 		}
+		p.line(red("error"), bold(": "+failure.Run+" failed"+inClusters(failure.Clusters)))
+		p.labelled("why", failure.Error)
 	}
-	return all
 }
 
-type checkDocument struct {
-	Findings []*Finding  `json:"findings"`
-	Failures []failedRun `json:"failures"`
-	// WithoutSchema has the kinds that were not validated.
-	WithoutSchema []string `json:"kindsWithoutSchema,omitempty"`
+func inClusters(names []string) string {
+	if len(names) == 0 {
+		return ""
+	}
+	return " on " + listSome(names)
 }
 
-type failedRun struct {
-	Run   string `json:"run"`
-	Error string `json:"error"`
-}
-
-// Check prints the result of sluice check: the given findings of report, and its failed runs.
-// checkout says which positions are in the repository.
-func (c *Console) Check(report *findings.Report, found []*Finding, checkout preview.Options, format Format) error {
+// Check prints the result of sluice check: the findings to stdout, and a summary to stderr.
+// Ref names the revision that it was compared with, if any.
+func (c *Console) Check(check review.Check, ref string, format Format) error {
+	var err error
 	switch format {
 	case JSON:
-		document := checkDocument{Findings: found, Failures: []failedRun{}, WithoutSchema: report.WithoutSchema}
-		for _, run := range report.Runs {
-			if run.Error != "" {
-				document.Failures = append(document.Failures, failedRun{Run: run.Run.Label(), Error: run.Error})
-			}
-		}
-		return c.Stdout.JSON(document)
+		err = c.Stdout.JSON(check)
 	case SARIF:
-		return c.Stdout.JSON(sarif(annotations(report, found, checkout)))
+		err = c.Stdout.JSON(sarif(annotations(check)))
+	case GitLab:
+		err = c.Stdout.JSON(codeQuality(annotations(check)))
 	case GitHub:
-		for _, a := range annotations(report, found, checkout) {
+		for _, a := range annotations(check) {
 			c.Stdout.write(a.workflowCommand())
 		}
 	default:
-		c.checkText(report, found)
+		for _, finding := range check.Folded() {
+			c.Stdout.Finding(finding.Finding)
+			c.Stdout.line(faint("  code").padded(labelWidth), faint(string(finding.Code)+", in "+listSome(finding.Runs)+inClusters(finding.Clusters)))
+			c.Stdout.line()
+		}
 	}
-	return c.Stdout.err
+	c.Stderr.Failures(check.Failures, ref)
+	c.Stderr.checkSummary(check, ref)
+	return cmp.Or(err, c.Stdout.err)
 }
 
-func (c *Console) checkText(report *findings.Report, found []*Finding) {
-	var warnings, patches int
-	for _, finding := range found {
-		c.Stdout.Finding(finding.Finding, finding.Runs...)
-		c.Stdout.line()
+func (p *Printer) checkSummary(check review.Check, ref string) {
+	var warnings, failures int
+	for _, finding := range check.Findings {
 		if finding.Severity == stages.Warning {
 			warnings++
 		}
 	}
-	for _, run := range report.Runs {
-		patches += len(run.Patches)
+	for _, failure := range check.Failures {
+		if !failure.Old {
+			failures++
+		}
 	}
-	c.Stderr.Linef("%s and %s, from %s in %s",
-		phrase.Count(warnings, "warning", "warnings"), phrase.Count(len(found)-warnings, "note", "notes"),
-		phrase.Count(patches, "patch", "patches"), phrase.Count(len(report.Runs), "run", "runs"))
-	if kinds := report.WithoutSchema; len(kinds) > 0 {
-		c.Stderr.Linef("not validated, for want of a CRD in the tree or in --schemas: %s (%s)", phrase.Count(len(kinds), "kind", "kinds"), listSome(kinds))
+	summary := phrase.Count(warnings, "warning", "warnings") + " and " + phrase.Count(len(check.Findings)-warnings, "note", "notes")
+	if failures > 0 {
+		summary = phrase.Count(failures, "failure", "failures") + ", " + summary
 	}
+	if ref != "" {
+		summary += " since " + ref
+	}
+	p.Linef("%s, from %s in %s%s", summary, phrase.Count(check.Patches, "patch", "patches"), phrase.Count(check.Runs, "run", "runs"), inClusters(check.Clusters))
+	if check.Old > 0 {
+		p.Linef("not shown: %s that %s has too; leave out --ref to see all", phrase.Count(check.Old, "warning", "warnings"), ref)
+	}
+	for _, gap := range check.Gaps {
+		p.Linef("not checked: %s", describeGap(gap))
+	}
+	if kinds := check.WithoutSchema; len(kinds) > 0 {
+		p.Linef("not validated, for want of a CRD in the tree or in --schemas: %s (%s)", phrase.Count(len(kinds), "kind", "kinds"), listSome(kinds))
+	}
+	if len(check.Unrendered) > 0 {
+		p.line(red("error"), plain(": no Kustomization of %s was rendered", listSome(check.Unrendered)))
+	}
+}
+
+func describeGap(gap review.Gap) string {
+	return fmt.Sprintf(gap.What, phrase.Count(len(gap.Names), gap.Noun, gap.Noun+"s")) + " (" + listSome(gap.Names) + "); " + gap.Remedy
 }

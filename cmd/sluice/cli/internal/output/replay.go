@@ -9,6 +9,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/history/replay"
 	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
+	"github.com/sluice-gitops/sluice/internal/review"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
@@ -136,5 +137,5 @@ func (c *Console) trialText(trial replay.Trial) error {
 		c.Stderr.Failure(&findings.RunReport{Name: "the changed render", Error: trial.Errors.Now})
 		return nil
 	}
-	return c.Comparison(diff.Comparison{Differences: trial.Differences}, Text)
+	return c.Changes([]review.Changes{review.NewChanges(diff.Comparison{Differences: trial.Differences})}, Text)
 }

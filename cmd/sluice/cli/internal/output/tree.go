@@ -28,7 +28,7 @@ type treeDocument struct {
 // treeRun is a run with its objects by name, and the runs below it.
 type treeRun struct {
 	Name string `json:"name"`
-	// Kind and Chart are set for a HelmRelease.
+	// Kind is set for a HelmRelease and a ResourceSet, and Chart for a HelmRelease.
 	Kind     string              `json:"kind,omitempty"`
 	Chart    string              `json:"chart,omitempty"`
 	Path     string              `json:"path"`

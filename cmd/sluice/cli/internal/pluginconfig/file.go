@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sluice-gitops/sluice/api/plugin"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/strictyaml"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/workers"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/plugins"
@@ -34,14 +35,17 @@ type File struct {
 
 // Parse returns the plug-ins that content lists. An error in an entry gives its line.
 func (f File) Parse(content []byte) (Set, error) {
-	document, err := onlyDocument(content)
+	document, err := strictyaml.OnlyDocument(content, "plugins")
+	if err == nil && document == nil {
+		err = errors.New(`it is empty; "plugins: []" says that there are none`)
+	}
 	if err != nil {
 		return nil, err
 	}
 	var file struct {
 		Plugins []entry `json:"plugins"`
 	}
-	if err := decodeStrictly(document, &file); err != nil {
+	if err := strictyaml.Decode(document, &file); err != nil {
 		return nil, err
 	}
 	if file.Plugins == nil {
@@ -58,11 +62,11 @@ func (f File) Parse(content []byte) (Set, error) {
 			if policyErr, inPolicy := errors.AsType[policyError](err); inPolicy {
 				keys = append(keys, "policies", strconv.Itoa(policyErr.index))
 			}
-			return nil, fmt.Errorf("line %d: %w", lineOf(document, keys), err)
+			return nil, fmt.Errorf("line %d: %w", strictyaml.LineOf(document, keys), err)
 		}
 		for j, policy := range e.Policies {
 			if policy.Kinds != nil {
-				line := lineOf(document, []string{"plugins", strconv.Itoa(i), "policies", strconv.Itoa(j), "kinds"})
+				line := strictyaml.LineOf(document, []string{"plugins", strconv.Itoa(i), "policies", strconv.Itoa(j), "kinds"})
 				configured.KindLists = append(configured.KindLists, KindList{Policy: policy.Name, Kinds: policy.Kinds, Line: line})
 			}
 		}

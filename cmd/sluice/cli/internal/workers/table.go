@@ -58,6 +58,8 @@ type env struct {
 	// survey and markSecrets are for the lookup stage. They are nil where there is no cluster.
 	survey      lookup.Survey
 	markSecrets lookup.Marker
+	// cacheDir keeps the fetches of a checkout between calls.
+	cacheDir string
 	// children is nil in a child.
 	children *child.Pool
 	// replay says that the workers serve a replay, which takes no shortcut.
@@ -73,7 +75,7 @@ func constructors() map[stages.Name]func(env) engine.Worker {
 		stages.Keys:   keysWorker,
 		stages.Lookup: lookupWorker,
 		stages.Build: func(e env) engine.Worker {
-			return cpuBound(stages.ByKind{Kustomization: build.Stage{Decrypt: keys.Decrypt, Bases: e.bases}, HelmRelease: build.Chart{}})
+			return cpuBound(stages.ByKind{Kustomization: build.Stage{Decrypt: keys.Decrypt, Bases: e.bases}, HelmRelease: build.Chart{}, ResourceSet: build.ResourceSet{}})
 		},
 		stages.Patch: func(env) engine.Worker {
 			return cpuBound(stages.ByKind{Kustomization: patch.Stage{Decrypt: keys.Decrypt}, HelmRelease: patch.PostRenderers{}})
@@ -101,7 +103,7 @@ func cpuBound(stage stages.Stage) engine.Worker {
 
 func fetchWorker(e env) engine.Worker {
 	if e.cluster == nil {
-		return engine.Worker{Stage: &fetch.Stage{Folders: true, UserCredentials: true, KeepIndexes: true}, Concurrency: ioConcurrency}
+		return engine.Worker{Stage: &fetch.Stage{Folders: true, UserCredentials: true, KeepIndexes: true, CacheDir: e.cacheDir}, Concurrency: ioConcurrency}
 	}
 	// Folders stays off: no object in a cluster may read this machine's disk.
 	fetcher := &fetch.Stage{Secrets: e.cluster.secretData, PullSecrets: e.cluster.pullSecrets}

@@ -29,13 +29,13 @@ func ForCluster(cluster Cluster, roles Roles, children *child.Pool) []engine.Wor
 
 // ForCheckout returns the workers that render a checkout with no cluster.
 // They decrypt with ageKeys, the contents of age identity files by name, and ask no key service.
-func ForCheckout(ageKeys map[string][]byte, children *child.Pool) []engine.Worker {
+func ForCheckout(ageKeys map[string][]byte, cacheDir string, children *child.Pool) []engine.Worker {
 	entries := map[string][]byte{}
 	for name, content := range ageKeys {
 		entries[name+keys.AgeSuffix] = content
 	}
 	keyring := func(context.Context, string, *kustomizev1.Decryption) (map[string][]byte, error) { return entries, nil }
-	e := env{keyring: keyring, children: children}
+	e := env{keyring: keyring, cacheDir: cacheDir, children: children}
 	return e.workers(renders)
 }
 

@@ -36,7 +36,7 @@ func TestARoleStartsTheWorkersOfItsStages(t *testing.T) {
 }
 
 func TestACheckoutRunsEveryRenderStage(t *testing.T) {
-	require.Equal(t, stages.Rendering(nil), names(ForCheckout(nil, nil)))
+	require.Equal(t, stages.Rendering(nil), names(ForCheckout(nil, "", nil)))
 }
 
 func TestReplayRunsNoStageThatReadsASourceOrACluster(t *testing.T) {

@@ -1,10 +1,12 @@
-package pluginconfig
+// Package strictyaml reads a configuration file of Sluice's own, with errors that name the line. Start at [OnlyDocument].
+package strictyaml
 
 import (
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,8 +18,11 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/yamlpos"
 )
 
-// onlyDocument returns the one YAML document in content, which must be a map.
-func onlyDocument(content []byte) (*yaml.Node, error) {
+// embeddedType matches the Go types in a decoding error's path of fields.
+var embeddedType = regexp.MustCompile(`\.[A-Z]\w*`)
+
+// OnlyDocument returns the one YAML document in content, which must be a map with a list of that name. It returns nil if there is none.
+func OnlyDocument(content []byte, list string) (*yaml.Node, error) {
 	text, err := filetree.Text(content)
 	if err != nil {
 		return nil, err
@@ -29,17 +34,17 @@ func onlyDocument(content []byte) (*yaml.Node, error) {
 	documents = slices.DeleteFunc(documents, func(document *yaml.Node) bool { return document.Tag == "!!null" })
 	switch {
 	case len(documents) == 0:
-		return nil, errors.New(`it is empty; "plugins: []" says that there are none`)
+		return nil, nil
 	case len(documents) > 1:
-		return nil, fmt.Errorf("line %d: a second document; put all plug-ins in one list", documents[1].Line)
+		return nil, fmt.Errorf("line %d: a second document; put all %s in one list", documents[1].Line, list)
 	case documents[0].Kind != yaml.MappingNode:
-		return nil, fmt.Errorf(`line %d: it must be a map, with a list called "plugins"`, documents[0].Line)
+		return nil, fmt.Errorf(`line %d: it must be a map, with a list called %q`, documents[0].Line, list)
 	}
 	return documents[0], nil
 }
 
-// decodeStrictly reads document as Kubernetes would, and refuses unknown fields: a misspelt field would turn a policy off.
-func decodeStrictly[T any](document *yaml.Node, into *T) error {
+// Decode reads document as Kubernetes would, and refuses unknown fields: a misspelt field would be ignored.
+func Decode[T any](document *yaml.Node, into *T) error {
 	if err := document.Decode(new(any)); err != nil { // reports a duplicate key, with its line
 		return err
 	}
@@ -52,17 +57,18 @@ func decodeStrictly[T any](document *yaml.Node, into *T) error {
 	}
 	unknown, err := strictjson.UnmarshalStrict(text, into)
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s cannot be of type %s", mistyped.Field, mistyped.Value)
+		field := strings.TrimPrefix(embeddedType.ReplaceAllString("."+mistyped.Field, ""), ".")
+		return fmt.Errorf("line %d: %s cannot be of type %s", LineOf(document, strings.Split(field, ".")), field, mistyped.Value)
 	}
 	if field, ok := errors.AsType[strictjson.FieldError](errors.Join(unknown...)); ok {
 		keys := strings.FieldsFunc(field.FieldPath(), func(r rune) bool { return strings.ContainsRune(".[]", r) })
-		return fmt.Errorf("line %d: %w", lineOf(document, keys), field)
+		return fmt.Errorf("line %d: %w", LineOf(document, keys), field)
 	}
 	return err
 }
 
-// lineOf returns the line of the deepest node that exists on the path keys.
-func lineOf(node *yaml.Node, keys []string) (line int) {
+// LineOf returns the line of the deepest node that exists on the path keys.
+func LineOf(node *yaml.Node, keys []string) (line int) {
 	for _, key := range keys {
 		child, at := yamlpos.Child(node, key)
 		node = child
