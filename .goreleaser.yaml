@@ -15,3 +15,4 @@ archives:
       - README.md
       - docs
       - {src: deploy/schemas, dst: schemas}
+      - {src: deploy/ci/review.sh, dst: ci, strip_parent: true}

@@ -33,7 +33,7 @@ export KUBEBUILDER_ASSETS := $(CURDIR)/$(CONTROL_PLANE)/bin
 export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
 export PATH := $(CURDIR)/$(PROGRAMS)/bin:$(CURDIR)/$(COMPOSE)/bin:$(PATH)
 
-.PHONY: help build test cover test-containers test-volumes bench demo generate lint tools browser
+.PHONY: help build test cover test-containers test-volumes bench demo generate lint tools browser script-tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -41,10 +41,10 @@ help: ## List the targets
 build: ## Build bin/sluice
 	go build -o bin/sluice ./cmd/sluice
 
-test: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed browser ## Run all tests; TESTFLAGS=-race adds flags
+test: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed browser script-tools ## Run all tests; TESTFLAGS=-race adds flags
 	go test -timeout 60m $(TESTFLAGS) ./...
 
-cover: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed browser ## Run all tests, and print coverage by package, the binary's included
+cover: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed browser script-tools ## Run all tests, and print coverage by package, the binary's included
 	rm -rf $(COVER) && mkdir -p $(COVER)
 	SLUICE_COVER_DIR="$(COVER)" go test -timeout 30m -cover -coverpkg=./... $(TESTFLAGS) ./... -args -test.gocoverdir="$(COVER)" > $(COVER).log \
 		|| { cat $(COVER).log; exit 1; }
@@ -88,6 +88,12 @@ ifeq ($(shell command -v chromium || command -v chromium-browser || command -v g
 	@test "$$(id -u)" = 0 || { echo "the tests of the web page need Chromium or Chrome: install one" >&2; exit 1; }
 	apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends chromium fonts-dejavu-core >/dev/null
 endif
+
+# What the scripts in deploy/ci call.
+script-tools:
+	@for program in curl jq openssl; do command -v $$program >/dev/null && continue; \
+		test "$$(id -u)" = 0 || { echo "the tests of deploy/ci need $$program: install it" >&2; exit 1; }; \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends $$program >/dev/null || exit 1; done
 
 $(CONTROL_PLANE)/installed:
 	rm -rf $(@D)
