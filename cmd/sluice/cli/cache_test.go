@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
 	"github.com/sluice-gitops/sluice/test/kit/gitserver"
 	"github.com/sluice-gitops/sluice/test/kit/treegen"
 )
@@ -68,4 +69,31 @@ func TestFetchesAreCachedBetweenCalls(t *testing.T) {
 	require.Contains(t, moved, "source-two")
 	require.Contains(t, moved, "base-two")
 	require.NotContains(t, moved, "file-1\n")
+}
+
+func TestChartsAreCachedBetweenCalls(t *testing.T) {
+	charts := chartrepo.Start(chartrepo.Options{})
+	defer charts.Close()
+	publish := func(version string) {
+		require.NoError(t, charts.Add(chartrepo.New("web", version, chartrepo.Files{"templates/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: v" + version + "}}"})))
+	}
+	dir := t.TempDir()
+	require.NoError(t, treegen.Tree{"flux.yaml": `{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {name: charts}, spec: {url: '` + charts.URL + `'}}
+---
+{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: web}, spec: {interval: 1h, chart: {spec: {chart: web, sourceRef: {kind: HelmRepository, name: charts}}}}}`}.Write(dir))
+	cache := t.TempDir()
+	render := func() string {
+		output, status := runIn(t, dir, nil, "sluice", "render", ".", "--charts", "--cache-dir", cache)
+		require.Zero(t, status, output)
+		return output
+	}
+
+	publish("1.0.0")
+	first := render()
+	require.Contains(t, first, "name: v1.0.0")
+	require.Equal(t, first, render())
+	require.Equal(t, 1, charts.Requests(".tgz"))
+
+	publish("1.1.0")
+	require.Contains(t, render(), "name: v1.1.0")
 }

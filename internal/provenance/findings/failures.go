@@ -84,6 +84,11 @@ func explainFailedReplicas(run *provenance.Run, index int) (why, fix string) {
 }
 
 func explainFailedMerge(run *provenance.Run, index int) (why, fix string) {
+	if entry, found := entryOf[types.GeneratorArgs](run, run.Step(index)); found && strings.HasSuffix(run.Error, "set behavior to merge or replace") {
+		if meant := spelling.Nearest(entry.Behavior, []string{"merge", "replace"}); entry.Behavior != "" && meant != "" {
+			return fmt.Sprintf("kustomize takes the unknown behavior %s for create, and the object is already in the build", entry.Behavior), "write " + meant
+		}
+	}
 	match := mergeError.FindStringSubmatch(run.Error)
 	if match == nil {
 		return "", ""

@@ -12,8 +12,10 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/schema"
+	"github.com/sluice-gitops/sluice/internal/spelling"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 const (
@@ -152,4 +154,19 @@ func blameInput(o *provenance.Object, problem schema.Problem, finding *Finding) 
 
 func (a *analysis) hasWarningAt(run *provenance.Run, at stages.Position, code stages.Code) bool {
 	return slices.ContainsFunc(a.reports[run].Findings, func(finding Finding) bool { return finding.Code == code && finding.At == at.String() })
+}
+
+// findMisspeltOperatorKind covers Flux Operator's kinds, which have no built-in schema, and which are not followed under another name.
+func (a *analysis) findMisspeltOperatorKind(o *provenance.Object) {
+	kind := o.Final.GroupVersionKind()
+	known := []string{kubeobj.ResourceSetKind, "ResourceSetInputProvider", "FluxInstance", "FluxReport"}
+	if kind.Group != kubeobj.OperatorGroup || slices.Contains(known, kind.Kind) {
+		return
+	}
+	if meant := spelling.Nearest(kind.Kind, known); meant != "" {
+		a.add(o.Run(), Finding{
+			Code: kindUnserved, Severity: stages.Warning, Position: o.Position("/kind"), Title: "the cluster does not serve this kind",
+			Detail: fmt.Sprintf("%s has no kind %s", kind.Group, kind.Kind), Fix: "write " + meant,
+		})
+	}
 }
