@@ -7,3 +7,8 @@ import "embed"
 //
 //go:embed crds/*.yaml
 var CRDs embed.FS
+
+// Overlays has the kustomizations of an installation in one pod.
+//
+//go:embed base single
+var Overlays embed.FS

@@ -54,3 +54,6 @@ func (d Decrypter) For(ctx context.Context, payloads *Payloads) (Opener, error) 
 	decryption, err := DecryptionSlot.Get(ctx, payloads)
 	return func(document Encrypted) ([]byte, error) { return d(document, decryption.Keys) }, err
 }
+
+// NoLoginPrefix is in the error for a key service that the keyring has no credentials for.
+const NoLoginPrefix = "there is no sops."

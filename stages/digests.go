@@ -80,6 +80,13 @@ func lastChartDigests(last sourcespec.LastChart) []Reference {
 	return []Reference{treeAt(last.Tree), bytesAt(last.Details.Archive)}
 }
 
+func standInDigests(standIns sourcespec.StandIns) (references []Reference) {
+	for _, url := range slices.Sorted(maps.Keys(standIns.BaseTrees)) {
+		references = append(references, treeAt(standIns.BaseTrees[url]))
+	}
+	return references
+}
+
 func earlierDigests(earlier sourcespec.Earlier) []Reference {
 	return archiveDigests(earlier.Kept.Archive)
 }

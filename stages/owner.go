@@ -2,6 +2,8 @@ package stages
 
 import (
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 )
 
 // Owner is the reconciled object as it was when the run started.
@@ -15,4 +17,6 @@ type Owner struct {
 	// Repairs marks a run that only undoes drift from the last applied render. It is the id of the admitted run,
 	// and the repair may write for as long as the status names that run.
 	Repairs string `json:"repairs,omitempty"`
+	// HelmGates give the live spec of a HelmRelease other defaults, also in a run that renders nothing.
+	HelmGates helmspec.Gates `json:"helmGates,omitzero"`
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
-	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 )
 
 // This file is the table of slots. Their names and their JSON are part of the log's format.
@@ -21,7 +20,7 @@ var (
 	// SourceOriginSlot is the commit that an OCI artifact was made from, if the artifact names one.
 	SourceOriginSlot = declare[string]("source.origin", 0)
 	// StandInsSlot has the credentials of a fetch that has no cluster to ask.
-	StandInsSlot = declare[sourcespec.StandIns]("source.standins", 0)
+	StandInsSlot = declareWithDigests("source.standins", 0, standInDigests)
 	// LastChartSlot lets a HelmChart's fetch keep the chart that it has.
 	LastChartSlot = declareWithDigests("source.lastchart", 0, lastChartDigests)
 	// EarlierSlot is the state of a source when its run started.

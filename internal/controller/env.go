@@ -32,6 +32,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
 	"github.com/sluice-gitops/sluice/internal/remote/agent"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
@@ -66,6 +67,8 @@ type Options struct {
 	NoRemoteBases bool
 	// AdditiveReadyExpr has a dependency with a readyExpr pass the usual check too.
 	AdditiveReadyExpr bool
+	// HelmGates give HelmReleases other defaults.
+	HelmGates helmspec.Gates
 	// Guard says which deletions wait for approval.
 	Guard prune.Policy
 	// Plugins are the stages between postbuild and the gate.

@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/internal/controller/notify"
 )
 
 // EventRecorder emits Events about one object, in the form that notification-controller reads.
@@ -32,16 +34,20 @@ func (r EventRecorder) WithMetadata(metadata map[string]string) EventRecorder {
 
 // Normal emits an Event of the type Normal.
 func (r EventRecorder) Normal(reason, message string) {
-	r.emit(corev1.EventTypeNormal, reason, message)
+	r.emit(corev1.EventTypeNormal, map[string]string{}, reason, message)
 }
 
 // Warning emits an Event of the type Warning.
 func (r EventRecorder) Warning(reason, message string) {
-	r.emit(corev1.EventTypeWarning, reason, message)
+	r.emit(corev1.EventTypeWarning, map[string]string{}, reason, message)
 }
 
-func (r EventRecorder) emit(eventType, reason, message string) {
-	annotations := map[string]string{}
+// Advisory emits a Warning about something that has not failed. Its alert is no error, which would turn a commit red.
+func (r EventRecorder) Advisory(reason, message string) {
+	r.emit(corev1.EventTypeWarning, map[string]string{notify.SeverityAnnotation: eventv1.EventSeverityInfo}, reason, message)
+}
+
+func (r EventRecorder) emit(eventType string, annotations map[string]string, reason, message string) {
 	for key, value := range r.object.GetAnnotations() {
 		if strings.HasPrefix(key, eventv1.Group+"/") {
 			annotations[key] = value

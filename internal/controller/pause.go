@@ -52,6 +52,9 @@ func (e *Env) Pausable(reconciler reconcile.Reconciler) reconcile.Reconciler {
 	})
 }
 
+// IsPaused reports whether any of [Options.Pauses] is set.
+func (e *Env) IsPaused() bool { return e.anyPause() != nil }
+
 func (e *Env) anyPause() <-chan struct{} {
 	for _, pause := range e.Options.Pauses {
 		if ended := pause.current(); ended != nil {

@@ -99,7 +99,7 @@ func (s source) withAdvice(message string) string {
 
 // putBases gives a run the files and folders that stand in for remote ones.
 func (w *walk) putBases(ctx context.Context, inputs *stages.Payloads) error {
-	standIns := sourcespec.StandIns{Bases: map[string]string{}, Files: map[string][]byte{}}
+	standIns := sourcespec.StandIns{BaseTrees: map[string]string{}, Files: map[string][]byte{}}
 	for url, local := range w.Bases {
 		info, err := os.Stat(local)
 		switch {
@@ -107,7 +107,7 @@ func (w *walk) putBases(ctx context.Context, inputs *stages.Payloads) error {
 		case info.IsDir():
 			var folder filetree.Artifact
 			folder, err = w.fetch(ctx, source{name: local, fetched: sourcespec.Source{Folder: &sourcespec.Folder{Path: local}}})
-			standIns.Bases[url] = folder.Tree
+			standIns.BaseTrees[url] = folder.Tree
 		default:
 			standIns.Files[url], err = os.ReadFile(local)
 		}

@@ -25,6 +25,9 @@ func (w *walk) resolve(n *node, known catalog) {
 	spec.Preview = true
 	spec.Offline = w.Offline
 	spec.LenientVariables = w.LenientVariables
+	if spec.Release != nil {
+		spec.Release.Gates = w.HelmGates
+	}
 	spec.Kustomization.StrictPatches = spec.Kustomization.StrictPatches || w.Strict
 	spec.Plugins = w.Plugins.For(n.key.Namespace, spec.Kustomization.OwnerName(n.key.Name))
 	n.notes = nil

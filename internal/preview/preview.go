@@ -15,6 +15,7 @@ import (
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -46,6 +47,8 @@ type Options struct {
 	Cluster func(kind, namespace, name string) *unstructured.Unstructured
 	// LenientVariables turns an undefined variable into an empty string.
 	LenientVariables bool
+	// HelmGates give HelmReleases other defaults.
+	HelmGates helmspec.Gates
 	// Decrypt sends the runs that have spec.decryption through a worker for [stages.Keys].
 	Decrypt bool
 	// Strict sets strictPatches on every run.
@@ -150,6 +153,15 @@ func (p *Previewer) swapAnswers(object bus.Key, digest string) (earlier string) 
 	earlier = p.answers[object]
 	p.answers[object] = digest
 	return earlier
+}
+
+// NewInputs returns empty inputs for [Previewer.Run].
+func (p *Previewer) NewInputs() *stages.Payloads { return p.engine.NewPayloads() }
+
+// Run takes a plan through its route, and returns its last event and payloads. Calls for one object must not overlap.
+func (p *Previewer) Run(ctx context.Context, plan engine.Plan) (store.Entry, *stages.Payloads, error) {
+	last, err := p.run(ctx, plan)
+	return last, p.engine.Payloads(last), err
 }
 
 // run takes a plan through its route, and returns its last event.

@@ -127,7 +127,7 @@ func TestOCISource(t *testing.T) {
 		object("v1", "Secret", "pull", "stringData: {.dockerconfigjson: '"+server.DockerConfig(server.Address())+"'}"),
 	)
 	requireApp(t, keyless)
-	require.Contains(t, keyless.Notes[0].Message, "cannot verify a keyless signature")
+	require.Contains(t, keyless.Notes[0].Message, "a keyless signature is verified only in a cluster")
 }
 
 func TestBucketSource(t *testing.T) {

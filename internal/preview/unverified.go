@@ -26,17 +26,17 @@ func dropKeylessVerification(source sourcespec.Source) (reason string) {
 	case source.OCI != nil && source.OCI.Spec.Verify != nil:
 		verify := source.OCI.Spec.Verify
 		provider = verify.Provider
-		isKeyless = verify.SecretRef == nil || len(verify.MatchOIDCIdentity) > 0
+		isKeyless = verify.SecretRef == nil
 	case source.Chart != nil && source.Chart.Spec.Verify != nil:
 		verify := source.Chart.Spec.Verify
 		provider = verify.Provider
-		isKeyless = verify.SecretRef == nil || len(verify.MatchOIDCIdentity) > 0
+		isKeyless = verify.SecretRef == nil
 	}
 	switch {
 	case provider != "" && provider != "cosign":
 		reason = "Sluice cannot verify a signature of " + provider
 	case isKeyless:
-		reason = "Sluice cannot verify a keyless signature"
+		reason = "a keyless signature is verified only in a cluster"
 	default:
 		return ""
 	}
@@ -63,6 +63,9 @@ func dropCloudLogin(source sourcespec.Source) (former string) {
 		return ""
 	}
 	former = *provider
+	if former == sourcev1.GitProviderGitHub {
+		source.Git.Spec.SecretRef = nil // it holds the app's key, and no login
+	}
 	*provider = sourcev1.GenericOCIProvider
 	return former
 }

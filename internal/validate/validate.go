@@ -32,14 +32,6 @@ type Problem struct {
 // Kustomization returns the problems of a Kustomization's spec.
 func Kustomization(spec *api.KustomizationSpec) []Problem {
 	var problems []Problem
-	if spec.Decryption != nil && spec.Decryption.ServiceAccountName != "" {
-		// To ignore the field would ask a key service as someone else.
-		problems = append(problems, Problem{
-			Reason:  UnsupportedReason,
-			Field:   "/spec/decryption/serviceAccountName",
-			Message: "Sluice does not support spec.decryption.serviceAccountName, so nothing is applied or pruned",
-		})
-	}
 	if i := slices.IndexFunc(spec.Patches, func(patch api.Patch) bool { return patch.Live }); i >= 0 && spec.HasAgent() {
 		problems = append(problems, Problem{
 			Reason:  UnsupportedReason,

@@ -19,7 +19,6 @@ func TestKustomization(t *testing.T) {
 		"valid expressions":          {"{healthCheckExprs: [{kind: A, current: status.ready}], dependsOn: [{name: a, readyExpr: dep.ready == true}, {name: b}]}", nil},
 		"a live patch with no agent": {"{patches: [{live: true}]}", nil},
 		"a live patch with an agent": {"{patches: [{}, {live: true}], member: {agent: true}}", []string{"/spec/patches/1"}},
-		"an account for decryption":  {"{decryption: {serviceAccountName: a}}", []string{"/spec/decryption/serviceAccountName"}},
 		"a pattern over the limit":   {"{ignore: [{}, {target: {name: '(.*){1000}(.*){1000}'}}]}", []string{"/spec/ignore/1"}},
 		"two checks of one kind":     {"{healthCheckExprs: [{kind: A, current: a.b}, {kind: A, current: a.b}]}", []string{"/spec/healthCheckExprs"}},
 		"a check with no current":    {"{healthCheckExprs: [{kind: A, failed: a.b}]}", []string{"/spec/healthCheckExprs/0/current"}},

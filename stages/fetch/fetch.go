@@ -18,10 +18,15 @@ import (
 	"github.com/sluice-gitops/sluice/stages/fetch/helm"
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/failure"
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/session"
+	"github.com/sluice-gitops/sluice/stages/internal/cosign"
 	"github.com/sluice-gitops/sluice/stages/internal/kustomize"
+	"github.com/sluice-gitops/sluice/stages/kit/cloud"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 )
+
+// SSHAlgorithms restrict Git's connections over SSH.
+type SSHAlgorithms = session.SSHAlgorithms
 
 // Stage is the fetch stage. It remembers recent fetches, so use one for all jobs.
 type Stage struct {
@@ -39,7 +44,13 @@ type Stage struct {
 	// PullSecrets returns the names in a ServiceAccount's imagePullSecrets. It is
 	// nil where there is no cluster.
 	PullSecrets func(ctx context.Context, namespace, serviceAccount string) ([]string, error)
+	// SSH restricts Git's connections.
+	SSH SSHAlgorithms
+	// Cloud gets the tokens of GitHub Apps, and of the cloud identities that Identities allows. It is nil where there is no cluster.
+	Cloud      *cloud.Logins
+	Identities cloud.Rule
 
+	sigstore   cosign.PublicRoot
 	cache      session.Cache
 	openDisk   sync.Once
 	disk       *session.Disk
@@ -104,6 +115,10 @@ func (s *Stage) newSession(payloads *stages.Payloads) *session.Session {
 		KeepIndexes:     s.KeepIndexes,
 		Secrets:         s.Secrets,
 		PullSecrets:     s.PullSecrets,
+		SSH:             s.SSH,
+		Cloud:           s.Cloud,
+		Identities:      s.Identities,
+		Sigstore:        &s.sigstore,
 	}
 }
 

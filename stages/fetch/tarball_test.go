@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/test/kit/fetchtest"
 )
@@ -27,6 +28,18 @@ func TestTarball(t *testing.T) {
 		require.Equal(t, map[string]string{"apps/a.yaml": "new", "logo.png": "kept", "run": ""}, got.Files)
 		require.Equal(t, []string{"run"}, got.Executables)
 		require.Equal(t, map[string]filetree.OmitReason{"soft": "symlink", "hard": "symlink"}, got.Omitted)
+	})
+	t.Run("keeps its empty folders", func(t *testing.T) {
+		folder := func(name string) fetchtest.Member {
+			return fetchtest.Member{Header: tar.Header{Name: name, Typeflag: tar.TypeDir}}
+		}
+		f := fetchtest.New()
+		got := f.Fetch(t, fetchtest.Tarball(t, fetchtest.Archive(t, folder("apps/"), fetchtest.File("apps/a.yaml", ""), folder("./later/"), folder("later/eu"))))
+		require.Equal(t, map[string]filetree.OmitReason{"later/eu": filetree.OmitEmpty}, got.Omitted)
+		tree, err := stages.GetTree(t.Context(), f.Content, got.Digest)
+		require.NoError(t, err)
+		require.True(t, tree.HasFolder("later") && tree.HasFolder("later/eu"))
+		require.EqualError(t, tree.Missing("later/eu/a.yaml"), "later/eu/a.yaml does not exist")
 	})
 	t.Run("is not used unless its digest is right", func(t *testing.T) {
 		f, source := fetchtest.New(), fetchtest.Tarball(t, fetchtest.Archive(t, fetchtest.File("a", "a")))

@@ -21,8 +21,8 @@ const vaultAddressEntry = "sops.vault-address"
 
 // checkVault allows the operator's addresses for any token, and the keyring's only for the keyring's own token.
 func checkVault(master *hcvault.MasterKey, entries map[string][]byte, isKeyringToken bool) error {
-	if slices.Contains(strings.Split(master.EnginePath+"/"+master.KeyName, "/"), "..") {
-		return errors.New("its path leaves the transit engine")
+	if err := checkVaultPath(master); err != nil {
+		return err
 	}
 	allowlist := os.Getenv(hcvault.SopsHCVaultAllowlist)
 	named := os.Getenv("VAULT_ADDR") + "," + allowlist
@@ -35,6 +35,13 @@ func checkVault(master *hcvault.MasterKey, entries map[string][]byte, isKeyringT
 		return nil
 	}
 	return fmt.Errorf("the token is not sent to %s, which only the file names: if that is your Vault, %s", master.VaultAddress, fix)
+}
+
+func checkVaultPath(master *hcvault.MasterKey) error {
+	if slices.Contains(strings.Split(master.EnginePath+"/"+master.KeyName, "/"), "..") {
+		return errors.New("its path leaves the transit engine")
+	}
+	return nil
 }
 
 // isListed reports whether address is one of a list, with commas or spaces between, or is a path below one.

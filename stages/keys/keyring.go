@@ -40,8 +40,8 @@ type keyring struct {
 }
 
 // newKeyring parses the entries. It never returns a parser's own error, which can quote a key.
-func newKeyring(entries map[string][]byte, ownIdentity bool) (*keyring, error) {
-	ring := &keyring{services: services{entries: entries, ownIdentity: ownIdentity}}
+func newKeyring(entries map[string][]byte, identity Identity) (*keyring, error) {
+	ring := &keyring{services: services{entries: entries, identity: identity}}
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		switch content := bytes.NewReader(bytes.TrimSpace(entries[name])); path.Ext(name) {
 		case AgeSuffix:

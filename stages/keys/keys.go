@@ -22,13 +22,17 @@ type Stage struct {
 	// Keyring returns the keys and credentials of a Kustomization in namespace,
 	// under the names that Flux reads from a Secret.
 	Keyring func(ctx context.Context, namespace string, decryption *kustomizev1.Decryption) (map[string][]byte, error)
-	// OwnIdentity allows this process's own credentials for a key service that the keyring has no entry for.
-	OwnIdentity bool
+	// Identity returns the identity of a Kustomization in namespace. If it is nil, only the keyring has credentials.
+	Identity func(namespace string, decryption *kustomizev1.Decryption) (Identity, error)
 }
 
 // Run implements [stages.Stage].
 func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) {
 	spec, err := stages.SpecSlot.Get(ctx, job.Payloads)
+	if err != nil {
+		return stages.Result{}, err
+	}
+	identity, err := s.IdentityOf(job.Namespace, spec.Kustomization.Decryption)
 	if err != nil {
 		return stages.Result{}, err
 	}
@@ -38,7 +42,7 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	}
 	var ring *keyring
 	if err == nil {
-		ring, err = newKeyring(entries, s.OwnIdentity)
+		ring, err = newKeyring(entries, identity)
 	}
 	if err != nil {
 		return stages.Result{}, stages.Fail(meta.BuildFailedReason, fmt.Errorf("spec.decryption: %w", err))
@@ -48,4 +52,12 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 		return stages.Result{}, err
 	}
 	return stages.Result{Summary: phrase.Count(len(decryption.Keys), "data key", "data keys")}, stages.DecryptionSlot.Put(ctx, job.Payloads, decryption)
+}
+
+// IdentityOf returns the identity of a Kustomization in namespace.
+func (s *Stage) IdentityOf(namespace string, decryption *kustomizev1.Decryption) (Identity, error) {
+	if s.Identity == nil {
+		return Identity{}, nil
+	}
+	return s.Identity(namespace, decryption)
 }

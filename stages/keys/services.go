@@ -17,6 +17,7 @@ import (
 	"github.com/getsops/sops/v3/kms"
 	"sigs.k8s.io/yaml"
 
+	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
@@ -31,8 +32,8 @@ const (
 
 // services reaches Vault and the clouds' key services.
 type services struct {
-	entries     map[string][]byte
-	ownIdentity bool
+	entries  map[string][]byte
+	identity Identity
 }
 
 type serviceKey interface {
@@ -40,6 +41,9 @@ type serviceKey interface {
 }
 
 func (s services) unwrapRemote(ctx context.Context, master keys.MasterKey) ([]byte, error) {
+	if service, logIn := s.accountLogin(master); logIn != nil {
+		return unwrapAfterLogin(ctx, service, logIn)
+	}
 	switch master := master.(type) {
 	case *hcvault.MasterKey:
 		return s.callService(ctx, master, vaultEntry, func(token string) error {
@@ -62,7 +66,7 @@ func (s services) unwrapRemote(ctx context.Context, master keys.MasterKey) ([]by
 	return nil, errors.New("Sluice does not support this key service")
 }
 
-// callService refuses to call without an entry, unless ownIdentity is set: each SDK would fall back to the
+// callService refuses to call without an entry, unless the own identity is allowed: each SDK would fall back to the
 // process's credentials. checkAddress then gets an empty entry.
 func (s services) callService(ctx context.Context, master serviceKey, name string, logIn, checkAddress func(entry string) error) ([]byte, error) {
 	entry, err := filetree.Text(s.entries[name])
@@ -74,8 +78,8 @@ func (s services) callService(ctx context.Context, master serviceKey, name strin
 		if err := logIn(entry); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
-	case !s.ownIdentity:
-		return nil, fmt.Errorf("there is no %s entry", name)
+	case !s.identity.Own:
+		return nil, fmt.Errorf("%s%s entry", stages.NoLoginPrefix, strings.TrimPrefix(name, "sops."))
 	}
 	if err := checkAddress(entry); err != nil {
 		return nil, err
@@ -162,7 +166,7 @@ func (s services) azureCredential(entry string) (azcore.TokenCredential, error) 
 		}
 		return azidentity.NewClientCertificateCredential(tenant, client, chain, key,
 			&azidentity.ClientCertificateCredentialOptions{ClientOptions: options, SendCertificateChain: login.SendChain})
-	case client != "" && s.ownIdentity:
+	case client != "" && s.identity.Own:
 		return azidentity.NewManagedIdentityCredential(&azidentity.ManagedIdentityCredentialOptions{ID: azidentity.ClientID(client)})
 	}
 	return nil, errors.New("it needs clientSecret or clientCertificate; a managed identity needs --sops-own-identity")

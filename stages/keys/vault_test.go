@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/getsops/sops/v3/hcvault"
 	vault "github.com/hashicorp/vault/api"
 	"github.com/stretchr/testify/require"
@@ -58,7 +59,7 @@ func TestVaultTransit(t *testing.T) {
 	t.Setenv("VAULT_ADDR", address)
 	require.Contains(t, render(t, entries{"sops.vault-token": "wrong"}, content).Error, "permission denied")
 	require.Contains(t, render(t, entries{"sops.vault-token": "\n"}, content).Error, "there is no sops.vault-token entry")
-	wantCanary(t, renderWith(t, keys.Stage{OwnIdentity: true}, nil, content))
+	wantCanary(t, renderWith(t, keys.Stage{Identity: ownIdentity}, nil, content))
 }
 
 func TestATokenGoesOnlyToANamedVault(t *testing.T) {
@@ -78,6 +79,10 @@ func TestATokenGoesOnlyToANamedVault(t *testing.T) {
 
 	refusal := "the token is not sent to " + server.URL + ", which only the file names: if that is your Vault, "
 	require.Contains(t, render(t, entries{"sops.vault-token": "the-teams"}, content).Error, refusal+"add it to the entry sops.vault-address")
-	require.Contains(t, renderWith(t, keys.Stage{OwnIdentity: true}, entries{"sops.vault-address": server.URL}, content).Error, refusal+"set $VAULT_ADDR")
+	require.Contains(t, renderWith(t, keys.Stage{Identity: ownIdentity}, entries{"sops.vault-address": server.URL}, content).Error, refusal+"set $VAULT_ADDR")
 	require.Zero(t, requests.Load())
+}
+
+func ownIdentity(string, *kustomizev1.Decryption) (keys.Identity, error) {
+	return keys.Identity{Own: true}, nil
 }

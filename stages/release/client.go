@@ -19,9 +19,9 @@ import (
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/internal/helm"
-	"github.com/sluice-gitops/sluice/stages/internal/protect"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/protect"
 )
 
 // readConcurrency bounds the reads of one run.

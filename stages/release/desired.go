@@ -54,7 +54,10 @@ func loadDesired(ctx context.Context, job *stages.Job) (*desired, error) {
 	return d, nil
 }
 
-func (d *desired) spec() *helmv2.HelmReleaseSpec { return &d.Spec.Release.Spec }
+// spec returns the run's spec, with the defaults of its feature gates.
+func (d *desired) spec() *helmv2.HelmReleaseSpec {
+	return new(d.Spec.Release.Gates.Defaulted(d.Spec.Release.Spec))
+}
 
 // lacksDigest reports whether a revision has the desired version of an OCI artifact as the helm CLI names it.
 func (d *desired) lacksDigest(stored *revision) bool {

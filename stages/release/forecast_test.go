@@ -49,7 +49,7 @@ func namesOf(ids []string) (names []string) {
 func TestForecast(t *testing.T) {
 	w := newWorld(t, claimsChart(), "{"+noWaiting+", upgrade: {disableWait: true}, values: {claims: [data, kept, marked, gone]}}")
 	forecast := func() helmspec.Forecast { return read(w, w.render(), stages.ForecastSlot) }
-	require.Equal(t, helmspec.Forecast{Revision: 1}, forecast(), "an install deletes nothing")
+	require.Equal(t, helmspec.Forecast{Due: true, Revision: 1}, forecast(), "an install deletes nothing")
 	require.Equal(t, []string{"kept"}, namesOf(w.did(w.run(), atInterval, installed).Kept))
 	require.Equal(t, helmspec.Forecast{Revision: 1}, forecast(), "a release in sync is not upgraded")
 

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/internal/protect"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+	"github.com/sluice-gitops/sluice/stages/kit/protect"
 	"github.com/sluice-gitops/sluice/stages/kit/readiness"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 	"github.com/sluice-gitops/sluice/stages/kit/target"

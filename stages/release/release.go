@@ -17,16 +17,16 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/internal/fence"
-	"github.com/sluice-gitops/sluice/stages/internal/protect"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
+	"github.com/sluice-gitops/sluice/stages/kit/protect"
 	"github.com/sluice-gitops/sluice/stages/kit/readiness"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
 // Reasons that helm-controller uses, for which its API has no constants.
 const (
-	stateErrorReason      = "StateError"
+	stateErrorReason      = helmspec.StateErrorReason
 	pendingReason         = "PendingRelease"
 	retriesExceededReason = "RetriesExceeded"
 	noRollbackReason      = "MissingRollbackTarget"
@@ -56,6 +56,7 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	if err != nil {
 		return stages.Result{}, err
 	}
+	r.object.Spec = owner.HelmGates.Defaulted(r.object.Spec)
 	r.clearance, err = stages.ClearanceSlot.Get(ctx, job.Payloads)
 	if err != nil && !errors.Is(err, stages.ErrEmptySlot) {
 		return stages.Result{}, err

@@ -75,6 +75,7 @@ func (r *reconciliation) survey(ctx context.Context) (setting helmspec.Setting, 
 	}
 	forecast, err := r.forecast(ctx, predicted)
 	if err == nil {
+		forecast.Due = next != stepInSync
 		forecast.Revision = setting.Revision
 		forecast.Upgrade = setting.Upgrade
 		err = stages.ForecastSlot.Put(ctx, r.job.Payloads, forecast)

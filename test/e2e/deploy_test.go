@@ -19,6 +19,7 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
@@ -49,6 +50,21 @@ func TestOverlayForOnePod(t *testing.T) {
 	require.Contains(t, team.awaitArtifact().URL, "http://sluice.sluice-system.svc:9090/")
 }
 
+func TestAnExportIsAWholeInstallation(t *testing.T) {
+	t.Parallel()
+	own := ownCluster(t)
+	must(t, own.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "flux-system"}}))
+	const events = "--events-addr=http://notification-controller.flux-system.svc/"
+	exported := own.applyInstallation(t, own.run(t, "install", "--export", "--image", "sluice:dev", "--flux-policy", "--", events)).pods["sluice"]
+	require.Equal(t, own.applyOverlay(t, "from-flux").pods["sluice"].Spec, exported.Spec)
+
+	team := newTeam(t, own, files{"app/a.yaml": configMap("a", "1")})
+	require.True(t, team.exists(&networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: "flux-system", Name: "allow-sluice"}}))
+	kubelet{own, t}.startPod(team, exported, events, "--events-addr="+postedURL)
+	team.create(kustomization("app"))
+	team.wantEvents("Kustomization", "app", "info Progressing ConfigMap/NS/a created")
+}
+
 func TestOverlaysForScaleAndForAnAgent(t *testing.T) {
 	t.Parallel()
 	own := ownCluster(t)
@@ -56,7 +72,7 @@ func TestOverlaysForScaleAndForAnAgent(t *testing.T) {
 	scaled, node := own.applyOverlay(t, "scaled"), kubelet{own, t}
 	team := newTeam(t, own, files{"app/a.yaml": configMap("a", "${value}"), "edge/a.yaml": configMap("edge", "1")})
 	authority := createScaledSecrets(t, own)
-	nats := node.startNATS(scaled.pods["sluice-nats"])
+	nats := node.startNATS(scaled.pods["sluice-nats"], node.start, natsBinary(t))
 	watcher := &scaled.pods["sluice-watch"].Spec.Containers[0]
 	watcher.Args = append(watcher.Args, "--helm")
 	servers := map[string]*program.Server{}
@@ -160,11 +176,20 @@ func createScaledSecrets(t *testing.T, c *cluster) string {
 	return certificate
 }
 
+// natsBinary returns the path of a nats-server.
+func natsBinary(t *testing.T) string {
+	t.Helper()
+	found, err := exec.CommandContext(t.Context(), "go", "tool", "-n", "github.com/nats-io/nats-server/v2").Output()
+	must(t, err)
+	return strings.TrimSpace(string(found))
+}
+
+// starter runs a pod from a binary or an image. Each pair of addresses moves one of the pod's to loopback.
+type starter func(pod *corev1.Pod, from string, addresses ...string) *program.Server
+
 // startNATS runs the three pods of the StatefulSet, and returns pairs of their addresses in a cluster and here.
-func (k kubelet) startNATS(template *corev1.Pod) (addresses []string) {
+func (k kubelet) startNATS(template *corev1.Pod, start starter, from string) (addresses []string) {
 	k.t.Helper()
-	found, err := exec.CommandContext(k.t.Context(), "go", "tool", "-n", "github.com/nats-io/nats-server/v2").Output()
-	must(k.t, err)
 	const replicas = 3
 	var held []net.Listener
 	for i := range replicas {
@@ -183,7 +208,7 @@ func (k kubelet) startNATS(template *corev1.Pod) (addresses []string) {
 		for _, listener := range own {
 			must(k.t, listener.Close())
 		}
-		servers = append(servers, k.start(pod, strings.TrimSpace(string(found)), append(listening, addresses...)...))
+		servers = append(servers, start(pod, from, append(listening, addresses...)...))
 	}
 	container := template.Spec.Containers[0]
 	for i, server := range servers {

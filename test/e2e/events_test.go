@@ -3,13 +3,14 @@ package e2e
 import (
 	"encoding/json"
 	"net/http"
-	"regexp"
 	"strings"
 	"sync"
 	"testing"
 
 	eventv1 "github.com/fluxcd/pkg/apis/event/v1beta1"
 	"github.com/stretchr/testify/require"
+
+	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
 )
 
 // inbox plays notification-controller, with a queue for each object.
@@ -49,7 +50,8 @@ func (e *team) wantEvents(kind, name string, patterns ...string) (event eventv1.
 func TestEachOutcomeIsToldOnce(t *testing.T) {
 	const group, finished = "kustomize.toolkit.fluxcd.io/", "info ReconciliationSucceeded Reconciliation finished in .*, next run in 1h0m0s$"
 	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "1")})
-	stored := team.wantEvents("GitRepository", "repo", "info NewArtifact .*"+regexp.QuoteMeta(team.revision))
+	stored := team.wantEvents("GitRepository", "repo", "info NewArtifact stored artifact for commit 'Change'$")
+	require.Equal(t, team.revision, stored.Metadata["source.toolkit.fluxcd.io/revision"])
 	require.Equal(t, team.awaitArtifact().Digest, stored.Metadata["source.toolkit.fluxcd.io/digest"])
 
 	team.create(strings.Replace(kustomization("app", "wait: true"), "NS}", "NS, annotations: {event.toolkit.fluxcd.io/env: test}}", 1))
@@ -71,6 +73,25 @@ func TestEachOutcomeIsToldOnce(t *testing.T) {
 
 	team.patch(team.source(), "spec: {ref: {branch: absent}}")
 	team.wantEvents("GitRepository", "repo", "info NewArtifact", "info NewArtifact", "error GitOperationFailed .*absent")
+	team.wantEvents("GitRepository", "repo", "error GitOperationFailed .*absent") // the retry, since no receiver keeps the first
 	team.patch(team.source(), "spec: {ref: {branch: main}}")
-	team.wantEvents("GitRepository", "repo", "info Succeeded stored artifact")
+	next := team.wantEvents("GitRepository", "repo", "")
+	for next.Reason == "GitOperationFailed" {
+		next = team.wantEvents("GitRepository", "repo", "")
+	}
+	require.Equal(t, "info Succeeded", next.Severity+" "+next.Reason)
+}
+
+func TestAlertsKeepFluxsSeveritiesAndTexts(t *testing.T) {
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1")})
+	team.create(kustomization("app", "dependsOn: [{name: absent}]", "patches: [{target: {kind: Service}, patch: '- {op: remove, path: /spec}'}]"))
+	team.wantEvents("Kustomization", "app", "info DependencyNotReady Dependencies do not meet ready condition, retrying .*NS/absent")
+	team.patch(team.kustomization("app"), "spec: {dependsOn: null}")
+	team.wantEvents("Kustomization", "app", "info Progressing", "info PatchUnmatched", "info ReconciliationSucceeded")
+
+	team.serveCharts(shop("1.0.0", chartrepo.Files{"templates/broken.yaml": `{{ fail "not today" }}`}))
+	team.create(helmRelease("app", "dependsOn: [{name: absent}]"))
+	team.wantEvents("HelmRelease", "app", `info DependencyNotReady dependencies do not meet ready condition \(.*NS/absent`)
+	team.patch(team.helmRelease("app"), "spec: {dependsOn: null}")
+	team.wantEvents("HelmRelease", "app", "error .*not today", "error .*not today")
 }

@@ -335,7 +335,7 @@ func TestAPatchReachesIntoAChart(t *testing.T) {
 
 	require.Len(t, app.Status.Warnings, 1)
 	require.Equal(t, "patch-unmatched bottom/app.yaml:12", app.Status.Warnings[0].Code+" "+app.Status.Warnings[0].At)
-	team.wantEvents("HelmRelease", "app", "info InstallSucceeded", "error PatchUnmatched bottom/app.yaml:12")
+	team.wantEvents("HelmRelease", "app", "info InstallSucceeded", "info PatchUnmatched bottom/app.yaml:12")
 	top := team.reconcile("top")
 	require.Len(t, top.Status.Warnings, 1, "the first patch has matched in the chart")
 	require.Equal(t, "root/top.yaml:11", top.Status.Warnings[0].At)

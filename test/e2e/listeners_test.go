@@ -117,10 +117,14 @@ func TestWebhook(t *testing.T) {
 	team.exists(source)
 	require.NotContains(t, source.Annotations, meta.ReconcileRequestAnnotation)
 
-	for header, prefix := range map[string]string{"X-Hub-Signature-256": "sha256=", "X-Gitea-Signature": "", "X-Signature": "sha256="} {
+	for header, prefix := range map[string]string{"X-Hub-Signature-256": "sha256=", "X-Gitea-Signature": "", "X-Hub-Signature": "sha256=", "X-Signature": "sha256="} {
 		team.commit(files{"a.txt": header})
 		status, _ := post("repo", body, header, prefix, "right")
 		require.Equal(t, http.StatusAccepted, status, header)
 		team.awaitArtifact()
+	}
+	for token, want := range map[string]int{"right": http.StatusAccepted, "wrong": http.StatusUnauthorized, "": http.StatusUnauthorized} {
+		status, _ := send(t, http.MethodPost, address+"/hook/gitrepository/"+team.namespace+"/repo", body, http.Header{"X-Gitlab-Token": {token}})
+		require.Equal(t, want, status, "GitLab with the token %q", token)
 	}
 }

@@ -3,8 +3,10 @@ package e2e
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
+	ssautil "github.com/fluxcd/pkg/ssa/utils"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -12,12 +14,10 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
-	"sigs.k8s.io/yaml"
 )
 
 const overlayNamespace = "sluice-system"
@@ -36,18 +36,26 @@ func (c *cluster) applyOverlay(t *testing.T, folder string) overlay {
 	options.Reorder = krusty.ReorderOptionLegacy
 	built, err := krusty.MakeKustomizer(options).Run(filesys.MakeFsOnDisk(), "../../deploy/"+folder)
 	must(t, err)
+	text, err := built.AsYaml()
+	must(t, err)
+	return c.applyInstallation(t, string(text))
+}
+
+func (c *cluster) applyInstallation(t *testing.T, text string) overlay {
+	t.Helper()
+	objects, err := ssautil.ReadObjects(strings.NewReader(text))
+	must(t, err)
 	applied := overlay{pods: map[string]*corev1.Pod{}}
-	for _, resource := range built.Resources() {
-		document, err := resource.AsYAML()
-		must(t, err)
-		var sent unstructured.Unstructured
-		must(t, yaml.Unmarshal(document, &sent))
+	for _, sent := range objects {
 		// A server-side apply refuses an unknown field, whatever its options.
-		must(t, c.Client.Apply(t.Context(), client.ApplyConfigurationFromUnstructured(&sent), client.FieldOwner("kubectl")))
+		must(t, c.Client.Apply(t.Context(), client.ApplyConfigurationFromUnstructured(sent), client.FieldOwner("kubectl")))
+		if sent.GetNamespace() != overlayNamespace {
+			continue
+		}
 		empty, err := c.Client.Scheme().New(sent.GroupVersionKind())
 		must(t, err)
 		object, _ := empty.(client.Object)
-		must(t, c.Client.Get(t.Context(), client.ObjectKeyFromObject(&sent), object))
+		must(t, c.Client.Get(t.Context(), client.ObjectKeyFromObject(sent), object))
 		applied.objects = append(applied.objects, object)
 		if pod := podOf(object); pod != nil {
 			applied.pods[object.GetName()] = pod

@@ -34,7 +34,7 @@ func TestUnmatchedPatchIsAWarningWithItsCause(t *testing.T) {
 	require.Equal(t, []api.Warning{{
 		Code: "patch-unmatched", At: "top/app.yaml:11",
 		Message: "patch matches nothing: ConfigMap/a has no namespace when the patch runs; spec.targetNamespace (top/app.yaml:9) changes that later, in the namespace stage",
-		Fix:     `remove target.namespace and set target.name to "a", or add "after: namespace" to this patch`,
+		Fix:     `remove target.namespace and set target.name to "a". With Sluice only, not Flux: add "after: namespace" to this patch`,
 	}}, app.Status.Warnings)
 	team.awaitEventSaying("PatchUnmatched", "top/app.yaml:11: patch matches nothing: ConfigMap/a has no namespace")
 

@@ -20,7 +20,7 @@ func TestDeletingAKustomization(t *testing.T) {
 		"keeps them by the policy Orphan":        {"{deletionPolicy: Orphan}", []string{"a=1"}},
 		"deletes them by the policy MirrorPrune": {"{deletionPolicy: MirrorPrune}", nil},
 		"deletes them by the policy Delete":      {"{prune: false, deletionPolicy: Delete}", nil},
-		"deletes them though a field is refused": {"{decryption: {provider: sops, serviceAccountName: kms}}", nil},
+		"deletes them though a field is refused": {"{healthCheckExprs: [{apiVersion: v1, kind: Pod, current: ')'}]}", nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1")})

@@ -68,23 +68,15 @@ func TestPodArrivesWithItsServiceAccount(t *testing.T) {
 	team.wantInventory(team.awaitReady("app"), "NS_p__Pod", "NS_robot__ServiceAccount")
 }
 
-func TestUnsupportedFieldsAreRefusedByName(t *testing.T) {
+func TestAnAccountsIdentityNeedsItsGate(t *testing.T) {
 	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1")})
-	for field, spec := range map[string]string{
-		"spec.decryption.serviceAccountName": kustomization("app", "decryption: {provider: sops, serviceAccountName: kms}"),
-	} {
-		team.create(spec)
-		app := team.awaitNotReady("app", "Unsupported", field)
-		if !isTrue(app.Status.Conditions, meta.StalledCondition) || app.Status.ObservedGeneration != app.Generation {
-			t.Errorf("%s: status = %+v, want Stalled", field, app.Status)
-		}
-		team.wantConfigMaps()
-		team.remove(app)
-	}
+	team.create(kustomization("app", "decryption: {provider: sops, serviceAccountName: kms}"))
+	team.awaitNotReady("app", meta.FeatureGateDisabledReason, "spec.decryption.serviceAccountName")
+	team.wantConfigMaps()
 
 	source := team.source()
-	team.patch(source, "spec: {provider: azure}")
+	team.patch(source, "spec: {provider: azure, serviceAccountName: reader}")
 	team.await(source, func() bool {
-		return strings.Contains(condition(source.Status.Conditions, meta.StalledCondition).Message, "provider")
+		return strings.Contains(condition(source.Status.Conditions, meta.StalledCondition).Message, "ObjectLevelWorkloadIdentity")
 	})
 }

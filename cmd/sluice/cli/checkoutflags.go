@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/sluice-gitops/sluice/internal/fluxflags"
 	"github.com/sluice-gitops/sluice/internal/preview"
 )
 
@@ -38,7 +39,7 @@ type checkoutFlags struct {
 	offline       bool
 	strict        bool
 	charts        chartFlags
-	gates         featureGates
+	gates         fluxflags.Gates
 	plugins       pluginFlags
 	children      childFlags
 	// cluster reads a ConfigMap or Secret with variables. Only diff --cluster sets it.
@@ -63,7 +64,7 @@ func (f *checkoutFlags) register(command *cobra.Command) {
 	flags.BoolVar(&f.offline, "offline", false, "skip the runs whose source would have to be fetched")
 	flags.BoolVar(&f.strict, "strict", false, "fail a run in which a patch matches nothing")
 	f.charts.register(flags)
-	f.gates.register(flags)
+	registerGates(flags, &f.gates)
 	f.children.register(flags)
 	f.plugins.registerForCheckout(flags)
 }
@@ -73,7 +74,8 @@ func (f *checkoutFlags) options() (options preview.Options, err error) {
 	options = preview.Options{
 		Offline:          f.offline,
 		Strict:           f.strict,
-		LenientVariables: f.gates.lenientVariables,
+		LenientVariables: f.gates.LenientVariables,
+		HelmGates:        f.gates.Helm,
 		Cluster:          f.cluster,
 		Decrypt:          len(f.ageKeys) > 0,
 		NoMoreKeys:       f.noMoreKeys,

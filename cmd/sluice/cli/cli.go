@@ -17,6 +17,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	_ "golang.org/x/crypto/x509roots/fallback" // the image has no files of certificates
 
 	"github.com/sluice-gitops/sluice/api/plugin"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
@@ -77,7 +78,7 @@ func newRootCommand(plugins ...plugin.Plugin) *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newRenderCommand(plugins), newTreeCommand(plugins), newExplainCommand(plugins), newBlameCommand(plugins), newCheckCommand(plugins), newDiffCommand(plugins))
-	root.AddCommand(newInstallCommand(), newServeCommand(plugins), newLogCommand(), newRollbackCommand(), newApproveCommand())
+	root.AddCommand(newPreflightCommand(), newInstallCommand(), newServeCommand(plugins), newLogCommand(), newRollbackCommand(), newApproveCommand())
 	root.AddCommand(newFleetCommand(), newAgentCommand(), newUICommand(plugins), newVersionCommand())
 	root.AddCommand(newReplayCommand(), newExportCommand(), newVerifyCommand(), newStoreCommand(), newChildCommand())
 	rewordArgumentErrors(root)

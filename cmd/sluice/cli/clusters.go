@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/pluginconfig"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/repoconfig"
+	"github.com/sluice-gitops/sluice/internal/fluxflags"
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/internal/review"
 )
@@ -73,7 +74,7 @@ func (f *checkoutFlags) applySettings(r *repository, settings repoconfig.Setting
 		}
 		return nil
 	}
-	var gates featureGates
+	var gates fluxflags.Gates
 	for _, gate := range slices.Sorted(maps.Keys(settings.FeatureGates)) {
 		err = cmp.Or(err, gates.Set(fmt.Sprintf("%s=%t", gate, settings.FeatureGates[gate])))
 	}
@@ -96,7 +97,8 @@ func (f *checkoutFlags) applySettings(r *repository, settings repoconfig.Setting
 		err = errors.Join(err, inField("schemas", folderErr))
 	}
 	if !f.flags.Changed("feature-gates") {
-		options.LenientVariables = gates.lenientVariables
+		options.LenientVariables = gates.LenientVariables
+		options.HelmGates = gates.Helm
 	}
 	if !f.flags.Changed("charts") && settings.Charts != nil {
 		options.Charts = *settings.Charts

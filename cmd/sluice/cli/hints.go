@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice-gitops/sluice/internal/fluxflags"
 	"github.com/sluice-gitops/sluice/internal/review"
 )
 
@@ -16,6 +17,6 @@ func (s *session) hintAtSettings(failures []*review.Failure) {
 	if slices.ContainsFunc(failures, func(failure *review.Failure) bool {
 		return strings.Contains(failure.Error, "variable not set (strict mode)")
 	}) {
-		s.console.Stderr.Hint("hint: before 2.9, Flux made an unset variable empty; for such a cluster, pass --feature-gates " + strictSubstitutionsGate + "=false")
+		s.console.Stderr.Hint("hint: before 2.9, Flux made an unset variable empty; for such a cluster, pass --feature-gates " + fluxflags.StrictSubstitutionsGate + "=false")
 	}
 }

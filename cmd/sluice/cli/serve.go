@@ -28,6 +28,7 @@ external NATS servers, where any number of processes can share the work.`,
 			if err != nil {
 				return err
 			}
+			logIgnored(logger, command.Flags(), flags.gates)
 			tuneForServing()
 			options.Logger = logger
 			options.Children, err = flags.children.newPool(logger)

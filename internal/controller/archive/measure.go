@@ -26,7 +26,8 @@ func Measuring(fetch stages.Stage) stages.Stage {
 			return result, err
 		}
 		source, err := stages.SourceSlot.Get(ctx, job.Payloads)
-		if err != nil || source.Artifact != nil || source.Tarball != nil {
+		isMirrored := source.Tarball != nil && source.Tarball.Keep == nil
+		if err != nil || source.Artifact != nil || isMirrored {
 			return result, err
 		}
 		return result, measure(ctx, job.Payloads, known, segments)

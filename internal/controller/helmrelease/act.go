@@ -92,7 +92,7 @@ func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, in
 	if err := r.status.Save(ctx); err != nil {
 		return err
 	}
-	owner := controller.OwnerOf(r.object)
+	owner := ownerOf(r.c.env, r.object)
 	keepsRender := keepsInputs(trigger) || trigger == decision.DeletionsDue || trigger == decision.Handover
 	onlyChecks := keepsRender && last.inSync && !owner.Deleting
 	if inputs.Hold.IsHolding() {

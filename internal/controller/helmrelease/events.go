@@ -43,11 +43,15 @@ func emitEvents(ctx context.Context, env *controller.Env, before, release *api.H
 	if conditions.IsFalse(release, meta.HealthyCondition) && !conditions.IsFalse(before, meta.HealthyCondition) {
 		events.Warning(conditions.GetReason(release, meta.HealthyCondition), conditions.GetMessage(release, meta.HealthyCondition))
 	}
+	failedAgain := release.Status.LastFinishedRun != before.Status.LastFinishedRun && run.Failed() && conditions.IsFalse(release, meta.ReadyCondition)
 	switch failure, isNew := controller.NewFailure(before, release); {
-	case !isNew || warned:
+	case warned:
 	case failure.Reason == meta.DependencyNotReadyReason:
-		events.Normal(failure.Reason, failure.Message)
-	default:
+		if isNew {
+			// Alerts filter on the start of Flux's text.
+			events.Normal(failure.Reason, "dependencies do not meet ready condition ("+failure.Message+"): retrying when they change")
+		}
+	case isNew || failedAgain:
 		events.Warning(failure.Reason, failure.Message)
 	}
 	return nil

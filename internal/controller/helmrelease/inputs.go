@@ -57,10 +57,16 @@ func gatherInputs(ctx context.Context, env *controller.Env, object *api.HelmRele
 func newInputs(ctx context.Context, env *controller.Env, object *api.HelmRelease) reconciler.Inputs {
 	in := reconciler.Inputs{Payloads: env.Engine.NewPayloads(), Work: stages.Work{Apply: true}}
 	in.Err = errors.Join(
-		stages.OwnerSlot.Put(ctx, in.Payloads, controller.OwnerOf(object)),
+		stages.OwnerSlot.Put(ctx, in.Payloads, ownerOf(env, object)),
 		env.PutCredentials(ctx, in.Payloads, object.Namespace, controller.KubeConfigReferences(object.Spec.KubeConfig)),
 	)
 	return in
+}
+
+func ownerOf(env *controller.Env, object *api.HelmRelease) stages.Owner {
+	owner := controller.OwnerOf(object)
+	owner.HelmGates = env.Options.HelmGates
+	return owner
 }
 
 // applying returns the work that a HelmRelease asks for beside its render.
@@ -86,7 +92,8 @@ func addRender(ctx context.Context, env *controller.Env, object *api.HelmRelease
 	if err := checkTarget(ctx, env, object); err != nil {
 		return err
 	}
-	spec := stages.Spec{Release: describeRelease(object, view, artifact.Revision), Plugins: env.Options.Plugins.For(object.Namespace, object.Name)}
+	spec := stages.Spec{Release: Describe(object, view, artifact.Revision), Plugins: env.Options.Plugins.For(object.Namespace, object.Name)}
+	spec.Release.Gates = env.Options.HelmGates
 	spec.Kustomization.StrictPatches = env.Options.StrictPatches
 	in.Work = applying(object)
 	in.Work.Render = true
@@ -95,7 +102,8 @@ func addRender(ctx context.Context, env *controller.Env, object *api.HelmRelease
 	return errors.Join(stages.SourceSlot.Put(ctx, in.Payloads, sourcespec.Source{Artifact: &artifact}), stages.SpecSlot.Put(ctx, in.Payloads, spec))
 }
 
-func describeRelease(object *api.HelmRelease, from sourcespec.View, revision string) *helmspec.Release {
+// Describe returns the part of a run's spec for a HelmRelease whose chart is the given revision of a source.
+func Describe(object *api.HelmRelease, from sourcespec.View, revision string) *helmspec.Release {
 	release := &helmspec.Release{Spec: object.Spec.HelmReleaseSpec, Carried: api.CarriedPatches(object.Annotations)}
 	switch chart := from.Input.Chart; {
 	case chart == nil:

@@ -83,7 +83,9 @@ func (r *reconciliation) Observe(ctx context.Context, fact decision.Fact, seen *
 	case decision.ScheduleFact:
 		var last result
 		last, err = resultOf(ctx, r.object, r.run)
-		seen.Schedule = new(nextRun(r.object.Flux(), last, time.Now()))
+		release := r.object.Flux()
+		release.Spec = r.c.env.Options.HelmGates.Defaulted(release.Spec)
+		seen.Schedule = new(nextRun(release, last, time.Now()))
 	default:
 		err = fmt.Errorf("a HelmRelease has no fact %q", fact)
 	}

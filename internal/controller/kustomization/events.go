@@ -54,7 +54,8 @@ func emitEvents(ctx context.Context, env *controller.Env, before, k *api.Kustomi
 	switch failure, isNew := controller.NewFailure(before, k); {
 	case failure.Reason == meta.DependencyNotReadyReason: // it also stands in for a failed render
 		if isNew {
-			events.Normal(failure.Reason, failure.Message)
+			// Alerts filter on the start of Flux's text.
+			events.Normal(failure.Reason, "Dependencies do not meet ready condition, retrying when they change: "+failure.Message)
 		}
 	case finished && run.Failed():
 		events.Warning(reconciler.ReadyReason(run.Last()), reconciler.FailureMessage(run.Last(), k.Status.Warnings))

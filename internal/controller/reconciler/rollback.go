@@ -123,8 +123,8 @@ func EmitRollback(events controller.EventRecorder, before, now *api.Rollback) {
 	case now == nil:
 	case before != nil && before.Run == now.Run:
 	case now.Reason != "":
-		events.Warning("RollbackStarted", "Rolling back to run "+now.Run+": "+now.Reason)
+		events.Advisory("RollbackStarted", "Rolling back to run "+now.Run+": "+now.Reason)
 	default:
-		events.Warning("RollbackStarted", "Rolling back to run "+now.Run)
+		events.Advisory("RollbackStarted", "Rolling back to run "+now.Run)
 	}
 }

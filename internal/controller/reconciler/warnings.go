@@ -140,7 +140,7 @@ func SetWarnings(status *api.RunStatus, warnings []api.Warning) {
 func EmitWarnings(events controller.EventRecorder, before, after []api.Warning) {
 	for _, warning := range after {
 		if !slices.Contains(before, warning) {
-			events.Warning(eventReason(warning.Code), describe(warning))
+			events.Advisory(eventReason(warning.Code), describe(warning))
 		}
 	}
 }

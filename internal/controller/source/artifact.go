@@ -38,7 +38,7 @@ func Artifact(ctx context.Context, env *controller.Env, view sourcespec.View) (_
 		if err != nil || known.artifact.Exists() {
 			return filetree.Artifact{Revision: known.artifact.Revision, Tree: known.artifact.Tree}, known.artifact.Metadata, err
 		}
-		if willBeRefetched(view) {
+		if willBeRefetched(env, view) {
 			return filetree.Artifact{}, nil, Fetching(view)
 		}
 	case shown != nil:
@@ -57,7 +57,7 @@ func ShownArtifact(ctx context.Context, env *controller.Env, view sourcespec.Vie
 			return filetree.Artifact{}, err
 		case known.artifact.Exists() && known.artifact.Version() == sourcespec.VersionOf(view.GetArtifact()):
 			return filetree.Artifact{Revision: known.artifact.Revision, Tree: known.artifact.Tree}, nil
-		case known.artifact.Exists() || willBeRefetched(view):
+		case known.artifact.Exists() || willBeRefetched(env, view):
 			return filetree.Artifact{}, Fetching(view)
 		}
 		return filetree.Artifact{}, awaitingArtifact(view)
@@ -72,9 +72,9 @@ func awaitingArtifact(view sourcespec.View) error {
 
 // willBeRefetched reports whether an artifact that the log lacks is about to be fetched
 // again, as after a move from Flux. That is no failure of those who wait for it.
-func willBeRefetched(view sourcespec.View) bool {
+func willBeRefetched(env *controller.Env, view sourcespec.View) bool {
 	_, pinnable := view.Pinned()
-	fetchable := pinnable || !view.Suspended
+	fetchable := pinnable || !view.Suspended || canTakeOver(env, view)
 	return view.GetArtifact() != nil && fetchable && controller.Ready(view.Object).Status != metav1.ConditionFalse
 }
 

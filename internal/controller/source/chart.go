@@ -69,18 +69,18 @@ func resolveChart(ctx context.Context, env *controller.Env, chart sourcespec.Cha
 	}
 	artifact, _, err := Artifact(ctx, env, from)
 	if _, notReady := errors.AsType[*decision.NotReadyError](err); notReady {
-		return chart, noArtifactYet(from)
+		return chart, noArtifactYet(env, from)
 	}
 	chart.From = &artifact
 	return chart, err
 }
 
 // noArtifactYet is no failure while the source's first fetch is under way, as when one commit brings both objects.
-func noArtifactYet(from sourcespec.View) *decision.NotReadyError {
+func noArtifactYet(env *controller.Env, from sourcespec.View) *decision.NotReadyError {
 	why := "it is suspended"
 	if ready := controller.Ready(from.Object); ready.Status == metav1.ConditionFalse {
 		why = ready.Message
-	} else if !from.Suspended || willBeRefetched(from) {
+	} else if !from.Suspended || willBeRefetched(env, from) {
 		return Fetching(from)
 	}
 	message := fmt.Sprintf("no artifact available for %s source '%s': %s", from.Kind.Name, from.GetName(), why)

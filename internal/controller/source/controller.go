@@ -7,6 +7,7 @@ import (
 
 	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -21,6 +22,8 @@ import (
 type fetcher struct {
 	env  *controller.Env
 	kind sourcespec.Kind
+	// reported has, by UID, the last run whose failure has had its Event.
+	reported *lru.Cache
 }
 
 // IsPolled reports whether this process fetches a source at its interval.
@@ -49,7 +52,7 @@ func (c *fetcher) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	}
 	known, err := readRecord(ctx, c.env, view)
 	status := controller.NewStatus(c.env, object, func(_ context.Context, before sourcespec.Object) error {
-		emitEvents(c.env, view, before, known)
+		c.emitEvents(view, before, known)
 		return nil
 	})
 	var wait time.Duration
@@ -57,7 +60,11 @@ func (c *fetcher) Reconcile(ctx context.Context, request reconcile.Request) (rec
 		wait, err = c.reconcile(ctx, view, known, status)
 		wait = decision.Sooner(wait, c.env.MarkUnserved(ctx, object, known.run))
 	}
-	return controller.Requeue(ctx, wait, status.Finish(ctx, err))
+	err = status.Finish(ctx, err)
+	if err == nil {
+		c.repeatFailure(view, known)
+	}
+	return controller.Requeue(ctx, wait, err)
 }
 
 func (c *fetcher) reconcile(ctx context.Context, view sourcespec.View, known fetchRecord, status *controller.Status[sourcespec.Object]) (time.Duration, error) {
@@ -110,6 +117,10 @@ func (c *fetcher) observe(ctx context.Context, view sourcespec.View, known fetch
 	case view.Suspended:
 		// If the log lacks the artifact, as after a move from Flux, it is fetched once. To resume would bring a newer one.
 		pinned, possible := view.Pinned()
+		if canTakeOver(c.env, view) {
+			pinned = view.Download()
+			possible = true
+		}
 		if known.artifact.Exists() || !possible {
 			return nil, nil
 		}

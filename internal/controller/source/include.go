@@ -44,7 +44,7 @@ func resolveIncludes(ctx context.Context, env *controller.Env, view sourcespec.V
 		switch {
 		case err != nil:
 			return nil, nil, err
-		case !known.artifact.Exists() && willBeRefetched(included):
+		case !known.artifact.Exists() && willBeRefetched(env, included):
 			return nil, nil, Fetching(included)
 		case !known.artifact.Exists() || included.GetArtifact() == nil:
 			return nil, nil, decision.NotReady(noArtifactReason, "no artifact available for include '%s'", name)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/sluice-gitops/sluice/internal/controller"
@@ -21,7 +22,8 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env) err
 		}
 	}
 	for _, kind := range FetchedKinds(mgr, env.Options.Scope) {
-		errs = append(errs, (&fetcher{env: env, kind: kind}).register(ctx, mgr))
+		fetches := &fetcher{env: env, kind: kind, reported: lru.New(failingSources)}
+		errs = append(errs, fetches.register(ctx, mgr), takeover{fetches}.register(mgr))
 	}
 	return errors.Join(errs...)
 }

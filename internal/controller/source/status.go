@@ -3,7 +3,6 @@ package source
 import (
 	"cmp"
 
-	eventv1 "github.com/fluxcd/pkg/apis/event/v1beta1"
 	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,8 +12,6 @@ import (
 	"github.com/sluice-gitops/sluice/internal/validate"
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 )
-
-const newArtifactReason = "NewArtifact"
 
 // markArtifact shows the last good artifact, which a failed fetch leaves in use.
 func markArtifact(view sourcespec.View, known fetchRecord, storageURL string) {
@@ -101,7 +98,7 @@ func failedCondition(reason string) string {
 // stalls reports whether only a change of a source's spec, or of a chart's own source, can mend a failure.
 func stalls(reason string) bool {
 	switch reason {
-	case sourcev1.URLInvalidReason, validate.UnsupportedReason,
+	case sourcev1.URLInvalidReason, validate.UnsupportedReason, meta.FeatureGateDisabledReason,
 		sourcespec.ChartReferenceReason, sourcespec.ChartVersionReason, sourcespec.ValuesFilesReason:
 		return true
 	}
@@ -145,27 +142,4 @@ func markUnavailable(view sourcespec.View, notReady *decision.NotReadyError) {
 	state.Set(condition, metav1.ConditionTrue, notReady.Reason, notReady.Message)
 	state.MarkFailed(notReady.Reason, notReady.Message)
 	*view.Status.HandledRequest = controller.OwnerOf(view.Object).RequestedAt
-}
-
-// emitEvents emits the Events for what the status has gained since before.
-func emitEvents(env *controller.Env, view sourcespec.View, before sourcespec.Object, known fetchRecord) {
-	events := env.EventsFor(view.Object, sourcev1.GroupVersion.Group)
-	if failure, isNew := controller.NewFailure(before, view.Object); isNew {
-		events.Warning(failure.Reason, failure.Message)
-	}
-	was := sourcespec.VersionOf(before.GetArtifact())
-	is := sourcespec.VersionOf(view.GetArtifact())
-	// Flux packs the same files to another digest, so the first digest after a move from Flux is no news.
-	newFiles := is != was && known.earlier.Kept.Exists()
-	isNew := is.Revision != was.Revision || newFiles
-	recovered := known.earlier.Failed && controller.IsReady(view.Object) && !controller.IsReady(before)
-	if !isNew && !recovered {
-		return
-	}
-	reason, _ := view.Describe(known.artifact)
-	if isNew && view.Input.Chart == nil {
-		reason = newArtifactReason
-	}
-	events.WithMetadata(map[string]string{eventv1.MetaRevisionKey: is.Revision, eventv1.MetaDigestKey: is.Digest}).
-		Normal(reason, view.EventMessage(known.artifact))
 }

@@ -59,7 +59,8 @@ func (h receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, fmt.Sprintf("the body is cut short, or over %d MiB", maxBody>>20), http.StatusRequestEntityTooLarge)
 		return
 	}
-	if !hmac.Equal(mac.Sum(nil), signature(r.Header)) && refusal == nil {
+	isAuthentic := hmac.Equal(mac.Sum(nil), signature(r.Header)) || hasToken(r.Header, token)
+	if !isAuthentic && refusal == nil {
 		refusal = errors.New("the signature is missing or wrong")
 	}
 	if refusal != nil {
@@ -103,12 +104,19 @@ func (h receiver) find(ctx context.Context, kind string, name client.ObjectKey) 
 
 // signature returns the HMAC-SHA256 that a request claims, or nil.
 func signature(header http.Header) []byte {
-	for _, name := range []string{"X-Hub-Signature-256", "X-Gitea-Signature", "X-Signature"} {
+	for _, name := range []string{"X-Hub-Signature-256", "X-Gitea-Signature", "X-Hub-Signature", "X-Signature"} {
 		if claimed, err := hex.DecodeString(strings.TrimPrefix(header.Get(name), "sha256=")); err == nil && len(claimed) > 0 {
 			return claimed
 		}
 	}
 	return nil
+}
+
+// hasToken is for GitLab, which sends the token itself. The hashes hide the token's length.
+func hasToken(header http.Header, token []byte) bool {
+	claimed := sha256.Sum256([]byte(header.Get("X-Gitlab-Token")))
+	wanted := sha256.Sum256(token)
+	return hmac.Equal(claimed[:], wanted[:])
 }
 
 // request asks as flux reconcile does, so it reaches whichever controller keeps the source.

@@ -97,7 +97,7 @@ func WhyGone(r *provenance.Run, name, file string) string {
 		return "no template of " + r.Label() + " makes it from the present inputs"
 	case r.IsRelease():
 		return "the chart " + r.Chart() + " does not render it, as " + file + " did"
-	case slices.ContainsFunc(r.Tree().Omitted, func(omitted filetree.Omission) bool { return strings.HasPrefix(file+"/", omitted.Path+"/") }):
+	case slices.ContainsFunc(r.Tree().Omitted, func(omitted filetree.Omission) bool { return omitted.Covers(file) }):
 		return r.Tree().Missing(file).Error()
 	case !r.Tree().HasFile(file):
 		return file + " is gone"

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 )
 
 // explainAbsence explains a target that nothing in the repository comes close to.
@@ -28,7 +29,7 @@ func (a *analysis) explainAbsence(uses []*provenance.Patch, s selector, nearest 
 	}
 	detail := "the build holds no such object" + near
 	for _, omission := range patch.Run().Tree().Omitted {
-		if strings.HasPrefix(omission.Path, rootDir(patch.Run())+"/") && mayHoldObjects(omission.Path) {
+		if omission.Why != filetree.OmitEmpty && strings.HasPrefix(omission.Path, rootDir(patch.Run())+"/") && mayHoldObjects(omission.Path) {
 			return Finding{Detail: detail + "; " + omission.Explain(), Fix: "if the object is in " + omission.Path + ", let that file into the source"}
 		}
 	}

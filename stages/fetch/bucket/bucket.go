@@ -1,4 +1,5 @@
-// Package bucket fetches a Bucket from an S3-compatible server. Start at [Fetch].
+// Package bucket fetches a Bucket from S3 or a server like it, from Google Cloud Storage, or from Azure Blob Storage.
+// Start at [Fetch].
 package bucket
 
 import (
@@ -8,13 +9,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"iter"
 	"slices"
 	"strings"
 
 	"github.com/fluxcd/pkg/sourceignore"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/s3utils"
 
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/failure"
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/limits"
@@ -24,16 +25,28 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 )
 
-// bucket is a client for one Bucket.
-type bucket struct {
-	client minio.Core
-	spec   sourcev1.BucketSpec
+// maxAttempts applies to each request. The worker also retries the whole fetch.
+const maxAttempts = 3
+
+// storage is one bucket of one provider.
+type storage interface {
+	// address has no credentials.
+	address() string
+	list(ctx context.Context, prefix string) iter.Seq2[object, error]
+	// open fails if an object with a version has been replaced, so that no other content passes for the revision's.
+	// For an object that does not exist, the error wraps [fs.ErrNotExist].
+	open(ctx context.Context, wanted object) (io.ReadCloser, error)
+	// statusOf returns the status of the server's response, if err is one.
+	statusOf(err error) int
 }
 
-type listedObject struct {
-	key  string
+type object struct {
+	key string
+	// etag is in the form that Flux puts in the revision.
 	etag string
-	size int64
+	// version is what the provider takes to pin the content.
+	version string
+	size    int64
 }
 
 // Fetch stores the objects of a Bucket that its ignore rules keep.
@@ -41,105 +54,105 @@ func Fetch(ctx context.Context, s *session.Session, source sourcespec.Bucket) (s
 	s.Namespace = source.Namespace
 	spec := source.Spec
 	network := s.WithSpecTimeout(ctx, spec.Timeout)
-	client, err := newClient(network, s, spec)
+	from, err := connect(network, s, spec)
 	if err != nil {
 		return snapshot.Snapshot{}, err
 	}
-	address := client.EndpointURL().JoinPath(spec.BucketName).String()
-	from := bucket{minio.Core{Client: client}, spec}
-	entries, objects, err := from.list(network)
+	entries, objects, err := list(network, from, spec)
 	var tree snapshot.Snapshot
 	if err == nil {
-		tree, err = storeObjects(ctx, s, from, address, entries, objects)
+		tree, err = storeObjects(ctx, s, from, spec, entries, objects)
 	}
-	refusal, _ := errors.AsType[minio.ErrorResponse](err)
-	if refusal.Code == minio.NoSuchKey {
-		refusal.StatusCode = 0 // deleted since the listing, so a retry can succeed
+	status := from.statusOf(err)
+	if errors.Is(err, fs.ErrNotExist) {
+		status = 0 // deleted since the listing, so a retry can succeed
 	}
-	return tree, failure.Classify(address, sourcev1.BucketOperationFailedReason, refusal.StatusCode, err)
+	return tree, failure.Classify(from.address(), sourcev1.BucketOperationFailedReason, status, err)
+}
+
+func connect(ctx context.Context, s *session.Session, spec sourcev1.BucketSpec) (storage, error) {
+	route, err := s.RouteByRef(ctx, "spec.certSecretRef", spec.CertSecretRef, spec.ProxySecretRef)
+	if err != nil {
+		return nil, err
+	}
+	route.Insecure = spec.Insecure
+	switch spec.Provider {
+	case sourcev1.BucketProviderGoogle:
+		return connectGoogle(ctx, s, spec, route)
+	case sourcev1.BucketProviderAzure:
+		return connectAzure(ctx, s, spec, route)
+	}
+	return connectS3(ctx, s, spec, route)
 }
 
 // storeObjects downloads objects and stores them with entries. The revision is Flux's: a digest of the objects'
 // keys and ETags. As in Flux, spec.timeout starts again for the downloads.
-func storeObjects(ctx context.Context, s *session.Session, from bucket, address string, entries []snapshot.Entry, objects []listedObject) (snapshot.Snapshot, error) {
-	network := s.WithSpecTimeout(ctx, from.spec.Timeout)
+func storeObjects(ctx context.Context, s *session.Session, from storage, spec sourcev1.BucketSpec, entries []snapshot.Entry, objects []object) (snapshot.Snapshot, error) {
+	network := s.WithSpecTimeout(ctx, spec.Timeout)
 	index := sha256.New()
-	for _, object := range objects {
-		fmt.Fprintf(index, "%s %s\n", object.key, object.etag)
-		file, err := from.entry(network, object)
+	for _, listed := range objects {
+		fmt.Fprintf(index, "%s %s\n", listed.key, listed.etag)
+		name, err := snapshot.CleanPath(strings.TrimLeft(listed.key, "/"))
 		if err != nil {
 			return snapshot.Snapshot{}, err
 		}
-		entries = append(entries, file)
+		open := func() (io.ReadCloser, error) { return from.open(network, listed) }
+		entries = append(entries, snapshot.Entry{Path: name, Size: listed.size, Version: listed.key + " " + listed.etag, Open: open})
 	}
 	// The revision covers neither .sourceignore nor the ignored objects, so the cache key adds them.
 	paths := make([]string, len(entries))
 	for i, file := range entries {
 		paths[i] = file.Path + file.Version
 	}
-	return s.Cached(ctx, s.Scope(address), fmt.Sprintf("sha256:%x", index.Sum(nil)), paths, func() (snapshot.Listing, error) {
+	return s.Cached(ctx, s.Scope(from.address()), fmt.Sprintf("sha256:%x", index.Sum(nil)), paths, func() (snapshot.Listing, error) {
 		return snapshot.Listing{Entries: entries, Concurrency: session.ConcurrentDownloads}, nil
 	})
 }
 
 // list returns the entries that need no download, and the objects that are not ignored, sorted by key.
-func (b bucket) list(ctx context.Context) (entries []snapshot.Entry, kept []listedObject, err error) {
-	entries, rules, err := b.ignoreRules(ctx)
+func list(ctx context.Context, from storage, spec sourcev1.BucketSpec) (entries []snapshot.Entry, kept []object, err error) {
+	entries, rules, err := ignoreRules(ctx, from, spec.Ignore)
 	if err != nil {
 		return nil, nil, err
 	}
 	var walked limits.Budget
-	options := minio.ListObjectsOptions{Recursive: true, Prefix: b.spec.Prefix, UseV1: s3utils.IsGoogleEndpoint(*b.client.EndpointURL())}
-	for object := range b.client.ListObjectsIter(ctx, b.spec.BucketName, options) {
-		if err := errors.Join(object.Err, walked.Visit(object.Key)); err != nil {
+	for listed, err := range from.list(ctx, spec.Prefix) {
+		if err := errors.Join(err, walked.Visit(listed.key)); err != nil {
 			return nil, nil, err
 		}
 		switch {
-		case strings.HasSuffix(object.Key, "/"), object.Key == sourceignore.IgnoreFile:
-		case rules.Match(strings.Split(object.Key, "/"), false):
-			entries = append(entries, snapshot.Entry{Path: snapshot.Confine(object.Key), Omit: filetree.OmitIgnored})
+		case strings.HasSuffix(listed.key, "/"), listed.key == sourceignore.IgnoreFile:
+		case rules.Match(strings.Split(listed.key, "/"), false):
+			entries = append(entries, snapshot.Entry{Path: snapshot.Confine(listed.key), Omit: filetree.OmitIgnored})
 		case len(kept) == limits.MaxFiles:
 			return nil, nil, limits.Errorf("the bucket has over %d files: %s", limits.MaxFiles, limits.IgnoreAdvice)
 		default:
-			kept = append(kept, listedObject{object.Key, object.ETag, object.Size})
+			kept = append(kept, listed)
 		}
 	}
-	// The listing stops without an error when its context ends. A partial listing would have the rest pruned.
+	// A listing may stop without an error when its context ends. A partial listing would have the rest pruned.
 	if err := context.Cause(ctx); err != nil {
 		return nil, nil, err
 	}
-	slices.SortFunc(kept, func(a, b listedObject) int { return strings.Compare(a.key, b.key) })
+	slices.SortFunc(kept, func(a, b object) int { return strings.Compare(a.key, b.key) })
 	return entries, kept, nil
-}
-
-func (b bucket) entry(ctx context.Context, object listedObject) (snapshot.Entry, error) {
-	name, err := snapshot.CleanPath(strings.TrimLeft(object.key, "/"))
-	return snapshot.Entry{Path: name, Size: object.size, Version: object.key + " " + object.etag, Open: func() (io.ReadCloser, error) {
-		// An object that is replaced after the listing must not pass for the one in the revision.
-		var options minio.GetObjectOptions
-		if err := options.SetMatchETag(object.etag); err != nil {
-			return nil, err
-		}
-		body, _, _, err := b.client.GetObject(ctx, b.spec.BucketName, object.key, options)
-		return body, err
-	}}, err
 }
 
 // ignoreRules are Flux's for a bucket: no defaults, and only the .sourceignore
 // at the top, whatever the prefix. That file is returned too, if there is one.
-func (b bucket) ignoreRules(ctx context.Context) ([]snapshot.Entry, snapshot.IgnoreRules, error) {
+func ignoreRules(ctx context.Context, from storage, ignore *string) ([]snapshot.Entry, snapshot.IgnoreRules, error) {
 	var files []snapshot.Entry
 	var text []byte
-	body, info, _, err := b.client.GetObject(ctx, b.spec.BucketName, sourceignore.IgnoreFile, minio.GetObjectOptions{})
+	body, err := from.open(ctx, object{key: sourceignore.IgnoreFile})
 	if err == nil {
 		defer body.Close()
 		text, err = io.ReadAll(limits.Reader(body, limits.MaxFileSize, sourceignore.IgnoreFile))
 		open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(text)), nil }
-		files = []snapshot.Entry{{Path: sourceignore.IgnoreFile, Size: int64(len(text)), Version: sourceignore.IgnoreFile + " " + info.ETag, Open: open}}
+		files = []snapshot.Entry{{Path: sourceignore.IgnoreFile, Size: int64(len(text)), Version: fmt.Sprintf("%x", sha256.Sum256(text)), Open: open}}
 	}
-	if err != nil && minio.ToErrorResponse(err).Code != minio.NoSuchKey {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, snapshot.IgnoreRules{}, err
 	}
-	patterns := append(sourceignore.ReadPatterns(bytes.NewReader(text), nil), snapshot.SpecPatterns(b.spec.Ignore)...)
+	patterns := append(sourceignore.ReadPatterns(bytes.NewReader(text), nil), snapshot.SpecPatterns(ignore)...)
 	return files, snapshot.IgnoreRules{Matcher: sourceignore.NewMatcher(patterns)}, nil
 }

@@ -15,6 +15,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluice-gitops/sluice/stages/kit/cloud"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 	"github.com/sluice-gitops/sluice/test/kit/fetchtest"
@@ -80,6 +81,10 @@ func TestBucket(t *testing.T) {
 		spec.SecretRef = f.AddSecret("wrong", map[string]string{"accesskey": s3.AccessKey})
 		f.Refused(t, source, "AuthenticationFailed", "team/wrong: it needs accesskey and secretkey")
 	})
+	f.Cloud = cloud.New(nil)
+	f.Identities.OwnIdentity = true
+	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	t.Setenv("AWS_CA_BUNDLE", "") // Flux's library fails with one
 	t.Run("only the provider aws takes the worker's identity", func(t *testing.T) {
 		t.Setenv("AWS_ACCESS_KEY_ID", s3.AccessKey)
 		t.Setenv("AWS_SECRET_ACCESS_KEY", s3.SecretKey)
@@ -92,6 +97,8 @@ func TestBucket(t *testing.T) {
 	t.Run("says why the worker's identity fails", func(t *testing.T) {
 		t.Setenv("AWS_ACCESS_KEY_ID", "")
 		t.Setenv("AWS_ACCESS_KEY", "")
+		t.Setenv("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/sluice")
+		f.Cloud = cloud.New(nil)                                                             // with no cached keys
 		t.Setenv("AWS_WEB_IDENTITY_TOKEN_FILE", filepath.Join(t.TempDir(), "missing-token")) // so it fails before any request
 		source, spec := bucket("private", private)
 		spec.SecretRef, spec.Provider = nil, "aws"

@@ -9,12 +9,10 @@ import (
 	"github.com/sluice-gitops/sluice/test/kit/fetchtest"
 )
 
-func TestUnsupportedBucketFieldsAreRefusedByName(t *testing.T) {
+func TestACloudsIdentityNeedsACluster(t *testing.T) {
 	for field, spec := range map[string]sourcev1.BucketSpec{
-		"spec.provider gcp":       {Provider: "gcp"},
-		"spec.provider azure":     {Provider: "azure"},
-		"spec.serviceAccountName": {ServiceAccountName: "reader"},
-		"spec.sts.provider aws":   {STS: &sourcev1.BucketSTSSpec{Provider: "aws"}},
+		"spec.provider gcp":   {Provider: "gcp"},
+		"spec.provider azure": {Provider: "azure", Endpoint: "https://127.0.0.1:1"},
 	} {
 		t.Run(field, func(t *testing.T) {
 			fetchtest.New().Refused(t, sourcespec.Source{Bucket: &sourcespec.Bucket{Spec: spec}}, "Unsupported", field)

@@ -56,8 +56,8 @@ func (f *fetcher) endpointOf(ctx context.Context, spec sourcev1.GitRepositorySpe
 	if err != nil {
 		return access, err
 	}
-	if credentials.Text("githubAppID") != "" {
-		return access, failure.Newf(sourcev1.InvalidProviderConfigurationReason, "%s: it is a GitHub App's, which needs spec.provider", credentials.Origin)
+	if err := checkProvider(spec.Provider, credentials); err != nil {
+		return access, err
 	}
 	access.Route, err = f.Route(ctx, credentials, spec.ProxySecretRef)
 	if err != nil {
@@ -66,6 +66,9 @@ func (f *fetcher) endpointOf(ctx context.Context, spec sourcev1.GitRepositorySpe
 	if access.overSSH() {
 		access.ssh, err = readSSHKeys(credentials)
 		return access, err
+	}
+	if !isGeneric(spec.Provider) {
+		return access, f.setProviderLogin(f.WithSpecTimeout(ctx, spec.Timeout), &access, spec, credentials)
 	}
 	return access, f.setLogin(&access, credentials)
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"net/http"
 
+	fluxgit "github.com/fluxcd/pkg/git"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 
@@ -38,12 +39,6 @@ type fetcher struct {
 
 func (f *fetcher) fetchRepository(ctx context.Context, source sourcespec.Git) (snapshot.Snapshot, error) {
 	spec := source.Spec
-	if err := failure.Unsupported(
-		failure.Setting{Name: "spec.provider " + spec.Provider, IsSet: spec.Provider != "" && spec.Provider != sourcev1.GitProviderGeneric},
-		failure.Setting{Name: "spec.serviceAccountName", IsSet: spec.ServiceAccountName != ""},
-	); err != nil {
-		return snapshot.Snapshot{}, err
-	}
 	if len(source.Includes) != len(spec.Include) {
 		return snapshot.Snapshot{}, failure.Newf(failure.UnsupportedReason, "spec.include was not resolved before the fetch")
 	}
@@ -82,6 +77,7 @@ func (f *fetcher) fetchCommit(ctx context.Context, access endpoint, keys session
 		if err != nil {
 			return listed, err
 		}
+		listed.Details.Subject = (&fluxgit.Commit{Message: commit.Message}).ShortMessage()
 		if spec.Verification != nil {
 			listed.Details.Verification, err = verifySignatures(remote.mirror, target, commit, spec.Verification, keys)
 			if err != nil {

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
+	"time"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
@@ -21,17 +23,23 @@ import (
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/session"
 )
 
-// maxStderr bounds what is kept of a server's stderr.
-const maxStderr = 1 << 10
+const (
+	// maxStderr bounds what is kept of a server's stderr.
+	maxStderr = 1 << 10
+	// hangUpTimeout is how long the server gets to end its command.
+	hangUpTimeout = time.Second
+)
 
 // sshSession replaces go-git's SSH transport, which reads the worker's own SSH configuration and has no deadline
 // on its handshake.
 type sshSession struct {
-	in            io.Writer
+	in            io.WriteCloser
 	out           io.Reader
 	advertisement *advertisement
 	// stderr yields the server's stderr once the command has ended.
 	stderr chan string
+	// requested is set once a download has been asked for.
+	requested bool
 }
 
 func (f *fetcher) dialSSH(ctx context.Context, access endpoint, advertised *advertisement) (uploadPackSession, error) {
@@ -40,6 +48,9 @@ func (f *fetcher) dialSSH(ctx context.Context, access endpoint, advertised *adve
 	}
 	address := net.JoinHostPort(access.url.Hostname(), cmp.Or(access.url.Port(), "22"))
 	config := access.ssh.config(cmp.Or(access.url.User.Username(), "git"), address)
+	if err := restrict(config, f.SSH); err != nil {
+		return nil, err
+	}
 	connection, err := dialTCP(ctx, access.Route, address)
 	if err != nil {
 		return nil, err
@@ -60,7 +71,26 @@ func (f *fetcher) dialSSH(ctx context.Context, access endpoint, advertised *adve
 	if strings.HasPrefix(path, "-") {
 		return nil, failure.Newf(sourcev1.URLInvalidReason, "the server would take the path for an option")
 	}
-	return startUploadPack(ssh.NewClient(secured, channels, requests), path, advertised)
+	started, err := startUploadPack(ssh.NewClient(secured, channels, requests), path, advertised)
+	if err != nil {
+		return nil, err
+	}
+	f.OnClose(started.hangUp)
+	return started, nil
+}
+
+// restrict leaves config only the allowed algorithms.
+func restrict(config *ssh.ClientConfig, allowed session.SSHAlgorithms) error {
+	config.KeyExchanges = allowed.KeyExchanges
+	known := config.HostKeyAlgorithms
+	if len(allowed.HostKeys) == 0 || len(known) == 0 { // an unknown host fails in the handshake
+		return nil
+	}
+	config.HostKeyAlgorithms = slices.DeleteFunc(slices.Clone(allowed.HostKeys), func(name string) bool { return !slices.Contains(known, name) })
+	if len(config.HostKeyAlgorithms) == 0 {
+		return failure.Newf(sourcev1.AuthenticationFailedReason, "known_hosts has keys for %s, and --ssh-hostkey-algos allows none of them", strings.Join(known, ", "))
+	}
+	return nil
 }
 
 func dialTCP(ctx context.Context, r session.Route, address string) (net.Conn, error) {
@@ -75,7 +105,7 @@ func dialTCP(ctx context.Context, r session.Route, address string) (net.Conn, er
 	return socks.DialContext(ctx, "tcp", address)
 }
 
-func startUploadPack(client *ssh.Client, path string, advertised *advertisement) (uploadPackSession, error) {
+func startUploadPack(client *ssh.Client, path string, advertised *advertisement) (*sshSession, error) {
 	session, err := client.NewSession()
 	if err != nil {
 		return nil, err
@@ -90,6 +120,7 @@ func startUploadPack(client *ssh.Client, path string, advertised *advertisement)
 	go func() {
 		text, _ := io.ReadAll(io.LimitReader(stderr, maxStderr))
 		c.stderr <- string(bytes.TrimSpace(text))
+		close(c.stderr)
 		_, _ = io.Copy(io.Discard, stderr)
 	}()
 	return c, session.Start(transport.UploadPackServiceName + " '" + strings.ReplaceAll(path, "'", `'\''`) + "'")
@@ -111,6 +142,7 @@ func (c *sshSession) AdvertisedReferencesContext(ctx context.Context) (*packp.Ad
 }
 
 func (c *sshSession) UploadPack(ctx context.Context, request *packp.UploadPackRequest) (*packp.UploadPackResponse, error) {
+	c.requested = true
 	var message bytes.Buffer
 	err := errors.Join(
 		request.UploadRequest.Encode(&message),
@@ -125,4 +157,18 @@ func (c *sshSession) UploadPack(ctx context.Context, request *packp.UploadPackRe
 		err = response.Decode(io.NopCloser(c.out))
 	}
 	return response, cmp.Or(context.Cause(ctx), err)
+}
+
+// hangUp tells the server that a listing was all, as git ls-remote does. Otherwise it logs an error for every poll.
+func (c *sshSession) hangUp() {
+	go func() { // a write can block until the connection is closed
+		if !c.requested {
+			_ = pktline.NewEncoder(c.in).Flush()
+		}
+		_ = c.in.Close()
+	}()
+	select {
+	case <-c.stderr:
+	case <-time.After(hangUpTimeout):
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/skeema/knownhosts"
@@ -20,6 +21,9 @@ type sshKeys struct {
 	signers []ssh.Signer
 	hosts   *knownhosts.HostKeyDB
 }
+
+// rsaSignatureName matches what some scanners write for an RSA key's type. The parser wants the key's own name.
+var rsaSignatureName = regexp.MustCompile(`([ \t])rsa-sha2-(?:256|512)([ \t])`)
 
 func readSSHKeys(s session.Secret) (*sshKeys, error) {
 	if !s.IsSet() {
@@ -46,7 +50,7 @@ func readSSHKeys(s session.Secret) (*sshKeys, error) {
 		return nil, err
 	}
 	defer os.Remove(file.Name())
-	_, err = file.Write(s.Data["known_hosts"])
+	_, err = file.Write(rsaSignatureName.ReplaceAll(s.Data["known_hosts"], []byte("${1}"+ssh.KeyAlgoRSA+"${2}")))
 	if err := errors.Join(err, file.Close()); err != nil {
 		return nil, err
 	}

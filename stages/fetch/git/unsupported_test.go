@@ -11,9 +11,8 @@ import (
 
 func TestUnsupportedFieldsAreRefusedByName(t *testing.T) {
 	for field, spec := range map[string]sourcev1.GitRepositorySpec{
-		"spec.include":            {Include: []sourcev1.GitRepositoryInclude{{}}},
-		"spec.provider":           {Provider: "github"},
-		"spec.serviceAccountName": {ServiceAccountName: "reader"},
+		"spec.include":  {Include: []sourcev1.GitRepositoryInclude{{}}},
+		"spec.provider": {Provider: "azure", URL: "https://127.0.0.1:1/repo"},
 	} {
 		t.Run(field, func(t *testing.T) {
 			fetchtest.New().Refused(t, sourcespec.Source{Git: &sourcespec.Git{Spec: spec}}, "Unsupported", field)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/fluxcd/pkg/git/signature"
@@ -19,6 +20,7 @@ import (
 // verifySignatures checks the signatures that spec.verify asks for. Its message is Flux's.
 func verifySignatures(from *mirror, target target, commit *object.Commit, spec *sourcev1.GitRepositoryVerification, keys session.Secret) (sourcespec.Verification, error) {
 	message := "verified signature of"
+	var signers []string
 	if spec.VerifyTag() {
 		tag, err := signedTag(from, target)
 		if err != nil {
@@ -29,6 +31,7 @@ func verifySignatures(from *mirror, target target, commit *object.Commit, spec *
 			return sourcespec.Verification{}, failure.Newf(failure.TagSignatureReason, "the tag %s: %w", target.name, err)
 		}
 		message += fmt.Sprintf("\n\t- tag '%s@%s' with key '%s'", tag.Name, target.tag, key)
+		signers = append(signers, "the key "+key)
 	}
 	if spec.VerifyHEAD() {
 		key, err := signer(commit.PGPSignature, commit.EncodeWithoutSignature, keys)
@@ -36,8 +39,9 @@ func verifySignatures(from *mirror, target target, commit *object.Commit, spec *
 			return sourcespec.Verification{}, failure.Newf(failure.CommitSignatureReason, "the commit %s: %w", target.commit, err)
 		}
 		message += fmt.Sprintf("\n\t- commit '%s' with key '%s'", target.commit, key)
+		signers = append(signers, "the key "+key)
 	}
-	return sourcespec.Verification{Verified: true, Mode: spec.GetMode(), Message: message}, nil
+	return sourcespec.Verification{Verified: true, Mode: spec.GetMode(), Message: message, Signer: strings.Join(slices.Compact(signers), " and ")}, nil
 }
 
 func signedTag(from *mirror, target target) (*object.Tag, error) {

@@ -53,10 +53,10 @@ func checkSupported(source sourcespec.Chart) error {
 	if verify == nil {
 		return nil
 	}
-	return failure.Unsupported(append(
-		registry.VerifySettings(verify.Provider, verify.SecretRef, verify.MatchOIDCIdentity),
+	return failure.Unsupported(
+		failure.Setting{Name: "spec.verify.provider " + verify.Provider, IsSet: verify.Provider != "" && verify.Provider != "cosign"},
 		failure.Setting{Name: "spec.verify for a chart that is not from a HelmRepository of type oci", IsSet: source.Repository == nil || !isRegistry(*source.Repository)},
-	)...)
+	)
 }
 
 // pullChart gets a chart from a HelmRepository.
@@ -73,23 +73,24 @@ func (f *fetcher) pullChart(ctx context.Context, source sourcespec.Chart) (snaps
 	if err != nil {
 		return snapshot.Snapshot{}, err
 	}
-	var keys []cosign.Key
-	if spec.Verify != nil { // the last chart is not reused, since its key may no longer be trusted
-		keys, err = registry.CosignKeys(ctx, f.Session, spec.Verify.SecretRef.Name)
+	var trust cosign.Trust
+	if verify := spec.Verify; verify != nil { // the last chart is not reused, since its signer may no longer be trusted
+		trust, err = registry.ReadTrust(ctx, f.Session, sourcev1.OCIRepositoryVerification{SecretRef: verify.SecretRef, MatchOIDCIdentity: verify.MatchOIDCIdentity})
 		if err != nil {
 			return snapshot.Snapshot{}, err
 		}
 	} else if last, reusable := f.lastChart(ctx, spec.Chart, version); reusable {
 		return last, nil
 	}
-	settings := []any{found.identity, spec.Chart, spec.ValuesFiles, spec.IgnoreMissingValuesFiles}
+	settings := []any{found.identity, spec.Chart, spec.ValuesFiles, spec.IgnoreMissingValuesFiles, spec.Verify}
 	return f.Cached(ctx, f.Scope(source.Repository.Spec.URL), version, settings, func() (snapshot.Listing, error) {
 		var verification sourcespec.Verification
 		if spec.Verify != nil {
-			if err := found.verify(keys); err != nil {
+			signer, err := found.verify(trust)
+			if err != nil {
 				return snapshot.Listing{}, err
 			}
-			verification = sourcespec.Verification{Verified: true, Message: "verified signature of version " + version}
+			verification = sourcespec.Verification{Verified: true, Message: "verified signature of version " + version, Signer: signer}
 		}
 		packed, err := f.downloadChart(ctx, found)
 		if err != nil {

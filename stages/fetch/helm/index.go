@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -20,8 +21,7 @@ import (
 )
 
 const (
-	// indexFile is also the one file in the tree of a HelmRepository.
-	indexFile = "index.yaml"
+	indexFile = sourcespec.IndexFile
 	// parsedIndexes is how many indexes are cached. Each takes about 300 bytes for each version of a chart.
 	parsedIndexes = 64
 	knownScopes   = 4096
@@ -133,13 +133,13 @@ func (f *fetcher) fetchIndex(ctx context.Context, repository sourcespec.HelmRepo
 // for this fetch, or once for the client with KeepIndexes.
 func (f *fetcher) indexOf(ctx context.Context, server *chartServer, stored *filetree.Artifact) (*index, error) {
 	if stored != nil {
-		return f.indexes.get(server.scope, stored.Revision, func() ([]byte, error) {
-			tree, err := stages.GetTree(ctx, f.Payloads.Content, stored.Tree)
-			if err != nil {
-				return nil, err
-			}
-			return tree.Read(ctx, f.Payloads.Content, indexFile)
-		})
+		tree, err := stages.GetTree(ctx, f.Payloads.Content, stored.Tree)
+		if err != nil {
+			return nil, err
+		}
+		// An index that was taken over is stored whole. Its revision is only what a status claimed.
+		file, _ := tree.File(indexFile)
+		return f.indexes.get(server.scope, cmp.Or(file.Digest, stored.Revision), func() ([]byte, error) { return tree.Read(ctx, f.Payloads.Content, indexFile) })
 	}
 
 	ask, _ := f.downloads.LoadOrStore(server.scope, sync.OnceValues(func() (*index, error) {

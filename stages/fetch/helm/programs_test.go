@@ -73,7 +73,7 @@ func TestChartInARegistry(t *testing.T) {
 	source.Chart.Spec.Verify = &sourcev1.HelmChartVerification{Provider: "cosign", SecretRef: f.AddSecret("keys", map[string]string{"cosign.pub": key.Public})}
 	f.Refused(t, source, "ChartVerificationError", "version 1.0.0")
 	require.NoError(t, images.Sign(t.Context(), "charts/shop@"+digest, key, registry.Bundle))
-	require.Equal(t, sourcespec.Verification{Verified: true, Message: "verified signature of version 1.0.0"}, f.Fetch(t, source).Details.Verification)
+	require.Equal(t, sourcespec.Verification{Verified: true, Message: "verified signature of version 1.0.0", Signer: "the key cosign.pub"}, f.Fetch(t, source).Details.Verification)
 
 	_, err = chartrepo.Push(t.Context(), images, "charts", chartrepo.New("shop", "1.0.0", nil))
 	require.NoError(t, err)

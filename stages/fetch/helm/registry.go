@@ -19,6 +19,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/failure"
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/limits"
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/registry"
+	"github.com/sluice-gitops/sluice/stages/fetch/internal/session"
 	"github.com/sluice-gitops/sluice/stages/internal/cosign"
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 )
@@ -46,21 +47,17 @@ func (f *fetcher) findInRegistry(ctx context.Context, spec sourcev1.HelmReposito
 			packed, err := f.pullPackage(from, artifact)
 			return packed, classify(err)
 		},
-		verify: func(keys []cosign.Key) error {
-			err := cosign.Verify(artifact, keys, from.Options...)
+		verify: func(trust cosign.Trust) (string, error) {
+			signer, err := cosign.Verify(artifact, trust, from.Options...)
 			if errors.Is(err, cosign.ErrUnverified) {
 				err = failure.Newf(sourcespec.ChartVerificationReason, "version %s: %w", chosen, err)
 			}
-			return classify(err)
+			return signer, classify(err)
 		},
 	}, nil
 }
 
 func (f *fetcher) chartRegistry(ctx context.Context, spec sourcev1.HelmRepositorySpec, address string) (registry.Client, error) {
-	// A Secret outranks the provider, as in Flux.
-	if err := failure.Unsupported(failure.Setting{Name: "spec.provider " + spec.Provider, IsSet: spec.SecretRef == nil && !registry.IsGeneric(spec.Provider)}); err != nil {
-		return registry.Client{}, err
-	}
 	repository, err := parseChartRepository(address, spec.Insecure)
 	if err != nil {
 		return registry.Client{}, err
@@ -69,18 +66,31 @@ func (f *fetcher) chartRegistry(ctx context.Context, spec sourcev1.HelmRepositor
 	if err != nil {
 		return registry.Client{}, err
 	}
-	login := authn.FromConfig(authn.AuthConfig{Username: named.Text("username"), Password: named.Text("password")})
-	if named.Text("username") == "" {
-		login, err = registry.BestLogin(ctx, f.Session, repository, registry.ByHost, named)
-		if err != nil {
-			return registry.Client{}, err
-		}
+	network := f.WithSpecTimeout(ctx, spec.Timeout)
+	login, err := f.registryLogin(network, spec.Provider, repository, named, route)
+	if err != nil {
+		return registry.Client{}, err
 	}
 	var transport http.RoundTripper = f.Transport(route)
 	if !spec.Insecure {
 		transport = httpsOnly{transport, repository.RegistryStr()}
 	}
-	return registry.Connect(ctx, f.Session, repository, login, transport, spec.Timeout)
+	return registry.Connect(network, repository, login, transport)
+}
+
+// registryLogin lets a Secret outrank the provider, as in Flux.
+func (f *fetcher) registryLogin(ctx context.Context, provider string, repository name.Repository, named session.Secret, route session.Route) (authn.Authenticator, error) {
+	switch {
+	case named.Text("username") != "":
+		return authn.FromConfig(authn.AuthConfig{Username: named.Text("username"), Password: named.Text("password")}), nil
+	case named.IsSet() || registry.IsGeneric(provider):
+		return registry.BestLogin(ctx, f.Session, repository, registry.ByHost, named)
+	}
+	identity, err := f.OwnIdentity(provider, route)
+	if err != nil {
+		return nil, err
+	}
+	return registry.CloudLogin(ctx, f.Session, provider, identity, repository)
 }
 
 // parseChartRepository takes the first part for the host, as Helm does. The library

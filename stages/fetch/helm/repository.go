@@ -21,7 +21,7 @@ type chartVersion struct {
 	scope    session.Scope
 	download func() ([]byte, error)
 	// verify is set for a chart in a registry.
-	verify func(keys []cosign.Key) error
+	verify func(cosign.Trust) (signer string, err error)
 }
 
 func isRegistry(repository sourcespec.HelmRepository) bool {

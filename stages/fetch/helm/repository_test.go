@@ -265,9 +265,7 @@ func TestARegistryOfChartsSpeaksHTTPOnlyIfAllowed(t *testing.T) {
 func TestUnsupportedChartFieldsAreRefusedByName(t *testing.T) {
 	keys := &meta.LocalObjectReference{Name: "keys"}
 	for field, verify := range map[string]sourcev1.HelmChartVerification{
-		"keyless":                           {Provider: "cosign"},
 		"spec.verify.provider notation":     {Provider: "notation", SecretRef: keys},
-		"spec.verify.matchOIDCIdentity":     {SecretRef: keys, MatchOIDCIdentity: []sourcev1.OIDCIdentityMatch{{}}},
 		"not from a HelmRepository of type": {SecretRef: keys},
 	} {
 		source := shopFrom(helmRepository(""), "")

@@ -11,13 +11,21 @@ import (
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/session"
 )
 
-// findLogin returns the login of the pull secrets' most specific entry for repository.
-func findLogin(ctx context.Context, s *session.Session, repository name.Repository, spec sourcev1.OCIRepositorySpec) (authn.Authenticator, error) {
+// findLogin returns the login of the pull secrets' most specific entry for repository. With no pull secret,
+// it returns that of spec.provider.
+func findLogin(ctx context.Context, s *session.Session, repository name.Repository, spec sourcev1.OCIRepositorySpec, route session.Route) (authn.Authenticator, error) {
 	secrets, err := pullSecrets(ctx, s, spec)
 	if err != nil {
 		return nil, err
 	}
-	return registry.BestLogin(ctx, s, repository, registry.ByPath, secrets...)
+	if len(secrets) > 0 || registry.IsGeneric(spec.Provider) {
+		return registry.BestLogin(ctx, s, repository, registry.ByPath, secrets...)
+	}
+	identity, err := s.CloudIdentity(spec.Provider, spec.ServiceAccountName, route)
+	if err != nil {
+		return nil, err
+	}
+	return registry.CloudLogin(s.WithSpecTimeout(ctx, spec.Timeout), s, spec.Provider, identity, repository)
 }
 
 // pullSecrets returns spec.secretRef, then the imagePullSecrets of spec.serviceAccountName.
@@ -30,7 +38,7 @@ func pullSecrets(ctx context.Context, s *session.Session, spec sourcev1.OCIRepos
 		}
 		secrets = append(secrets, named)
 	}
-	if spec.ServiceAccountName == "" {
+	if spec.ServiceAccountName == "" || !registry.IsGeneric(spec.Provider) { // with a provider, the account is an identity
 		return secrets, nil
 	}
 	names, err := s.PullSecretNames(ctx, spec.ServiceAccountName)

@@ -21,39 +21,24 @@ import (
 func Fetch(ctx context.Context, s *session.Session, source sourcespec.OCI) (snapshot.Snapshot, error) {
 	s.Namespace = source.Namespace
 	spec := source.Spec
-	if err := checkSupported(spec); err != nil {
-		return snapshot.Snapshot{}, err
+	var trust cosign.Trust
+	var err error
+	if spec.Verify != nil {
+		trust, err = registry.ReadTrust(s.WithSpecTimeout(ctx, spec.Timeout), s, *spec.Verify)
+		if err != nil {
+			return snapshot.Snapshot{}, err
+		}
 	}
 	from, err := connect(ctx, s, spec)
 	if err != nil {
 		return snapshot.Snapshot{}, err
 	}
-	var keys []cosign.Key
-	if spec.Verify != nil {
-		keys, err = registry.CosignKeys(ctx, s, spec.Verify.SecretRef.Name)
-		if err != nil {
-			return snapshot.Snapshot{}, err
-		}
-	}
-	tree, err := pull(ctx, s, from, spec, keys)
+	tree, err := pull(ctx, s, from, spec, trust)
 	return tree, failure.Classify(spec.URL, sourcev1.OCIPullFailedReason, registry.StatusOf(err), err)
-}
-
-func checkSupported(spec sourcev1.OCIRepositorySpec) error {
-	settings := []failure.Setting{{Name: "spec.provider " + spec.Provider, IsSet: !registry.IsGeneric(spec.Provider)}}
-	if verify := spec.Verify; verify != nil {
-		settings = append(settings, registry.VerifySettings(verify.Provider, verify.SecretRef, verify.MatchOIDCIdentity)...)
-		settings = append(settings, failure.Setting{Name: "spec.verify.trustedRootSecretRef", IsSet: verify.TrustedRootSecretRef != nil})
-	}
-	return failure.Unsupported(settings...)
 }
 
 func connect(ctx context.Context, s *session.Session, spec sourcev1.OCIRepositorySpec) (registry.Client, error) {
 	repository, err := registry.ParseRepository(spec.URL, spec.Insecure)
-	if err != nil {
-		return registry.Client{}, err
-	}
-	login, err := findLogin(ctx, s, repository, spec)
 	if err != nil {
 		return registry.Client{}, err
 	}
@@ -62,10 +47,17 @@ func connect(ctx context.Context, s *session.Session, spec sourcev1.OCIRepositor
 		return registry.Client{}, err
 	}
 	route.TLS.InsecureSkipVerify = spec.Insecure && spec.CertSecretRef == nil // as in Flux
-	return registry.Connect(ctx, s, repository, login, s.Transport(route), spec.Timeout)
+	route.Insecure = spec.Insecure
+	login, err := findLogin(ctx, s, repository, spec, route)
+	if err != nil {
+		return registry.Client{}, err
+	}
+	// Flux's spec.timeout does not bound the pull, so a large artifact must not fail by it.
+	network, transport := s.WithIdleTimeout(ctx, spec.Timeout, s.Transport(route))
+	return registry.Connect(network, repository, login, transport)
 }
 
-func pull(ctx context.Context, s *session.Session, from registry.Client, spec sourcev1.OCIRepositorySpec, keys []cosign.Key) (snapshot.Snapshot, error) {
+func pull(ctx context.Context, s *session.Session, from registry.Client, spec sourcev1.OCIRepositorySpec, trust cosign.Trust) (snapshot.Snapshot, error) {
 	selector := *cmp.Or(spec.LayerSelector, &sourcev1.OCILayerSelector{})
 	artifact, revision, err := from.Resolve(*cmp.Or(spec.Reference, &sourcev1.OCIRepositoryRef{}), selector.MediaType == registry.ChartLayer)
 	if err != nil {
@@ -74,14 +66,14 @@ func pull(ctx context.Context, s *session.Session, from registry.Client, spec so
 	return s.Cached(ctx, s.Scope(spec.URL), revision, spec, func() (snapshot.Listing, error) {
 		var verification sourcespec.Verification
 		if spec.Verify != nil {
-			err := cosign.Verify(artifact, keys, from.Options...)
+			signer, err := cosign.Verify(artifact, trust, from.Options...)
 			if errors.Is(err, cosign.ErrUnverified) {
 				err = failure.Newf(sourcev1.VerificationError, "%s: %w", revision, err)
 			}
 			if err != nil {
 				return snapshot.Listing{}, err
 			}
-			verification = sourcespec.Verification{Verified: true, Message: "verified signature of revision " + revision}
+			verification = sourcespec.Verification{Verified: true, Message: "verified signature of revision " + revision, Signer: signer}
 		}
 		listed, err := listArtifact(ctx, s, from, artifact, selector)
 		listed.Ignore = spec.Ignore

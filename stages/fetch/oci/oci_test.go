@@ -171,11 +171,8 @@ func TestUnsupportedOCIFieldsAreRefusedByName(t *testing.T) {
 	type verify = sourcev1.OCIRepositoryVerification
 	keys := &meta.LocalObjectReference{Name: "keys"}
 	for field, spec := range map[string]sourcev1.OCIRepositorySpec{
-		"spec.provider aws":                {Provider: "aws"},
-		"keyless":                          {Verify: &verify{Provider: "cosign"}},
-		"spec.verify.provider notation":    {Verify: &verify{Provider: "notation", SecretRef: keys}},
-		"spec.verify.matchOIDCIdentity":    {Verify: &verify{SecretRef: keys, MatchOIDCIdentity: []sourcev1.OIDCIdentityMatch{{}}}},
-		"spec.verify.trustedRootSecretRef": {Verify: &verify{SecretRef: keys, TrustedRootSecretRef: keys}},
+		"spec.provider aws":             {URL: "oci://127.0.0.1:1/app", Provider: "aws"},
+		"spec.verify.provider notation": {Verify: &verify{Provider: "notation", SecretRef: keys}},
 	} {
 		t.Run(field, func(t *testing.T) {
 			fetchtest.New().Refused(t, sourcespec.Source{OCI: &sourcespec.OCI{Spec: spec}}, "Unsupported", field)

@@ -60,7 +60,7 @@ func TestCosign(t *testing.T) {
 				return source
 			}
 			both := map[string]string{"a.pub": stranger.Public, "b.pub": trusted.Public}
-			want := sourcespec.Verification{Verified: true, Message: "verified signature of revision signed@" + signed}
+			want := sourcespec.Verification{Verified: true, Message: "verified signature of revision signed@" + signed, Signer: "the key b.pub"}
 			require.Equal(t, want, f.Fetch(t, verified("signed", both)).Details.Verification)
 
 			f.Refused(t, verified("signed", map[string]string{"a.pub": stranger.Public, "b.txt": trusted.Public}), "VerificationError", "no trusted key")

@@ -1,16 +1,21 @@
 package oci_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 	"github.com/sluice-gitops/sluice/test/kit/fetchtest"
@@ -52,6 +57,39 @@ func TestWhatRegistriesAnswer(t *testing.T) {
 	}
 	t.Run("tags in pages, over TLS that is not checked", func(t *testing.T) {
 		require.Equal(t, "2.0.0", fetchtest.New().Fetch(t, paged(false)).Files["version"])
+	})
+	t.Run("tags in pages with no link", func(t *testing.T) {
+		for _, honoursLast := range []bool{true, false} {
+			source := inFrontOf(t, backend, func(w http.ResponseWriter, r *http.Request) bool {
+				if !strings.HasSuffix(r.URL.Path, "/tags/list") {
+					return false
+				}
+				size, _ := strconv.Atoi(r.URL.Query().Get("n"))
+				tags := slices.Repeat([]string{"1.0.0"}, size)
+				if honoursLast && r.URL.Query().Get("last") == "1.0.0" {
+					tags = []string{"2.0.0"}
+				}
+				return json.NewEncoder(w).Encode(map[string][]string{"tags": tags}) == nil
+			})
+			require.Equal(t, map[bool]string{true: "2.0.0", false: "1.0.0"}[honoursLast], fetchtest.New().Fetch(t, source).Files["version"])
+		}
+	})
+	t.Run("spec.timeout bounds a pause, and not the pull", func(t *testing.T) {
+		const timeout = 2 * time.Second
+		source := inFrontOf(t, backend, func(_ http.ResponseWriter, r *http.Request) bool {
+			time.Sleep(timeout / 3) // a slow server, for each of five requests
+			return false
+		})
+		source.OCI.Spec.Timeout = &metav1.Duration{Duration: timeout}
+		require.Equal(t, "2.0.0", fetchtest.New().Fetch(t, source).Files["version"])
+
+		source = inFrontOf(t, backend, func(_ http.ResponseWriter, r *http.Request) bool {
+			<-r.Context().Done()
+			return true
+		})
+		source.OCI.Spec.Timeout = &metav1.Duration{Duration: 50 * time.Millisecond}
+		_, err := fetchtest.New().Try(t, source)
+		require.ErrorContains(t, err, "no answer within spec.timeout (50ms)")
 	})
 	t.Run("pages without end", func(t *testing.T) { fetchtest.New().Refused(t, paged(true), "ReadOperationFailed", "over 1000 pages") })
 	t.Run("a refusal to list referrers is no signature", func(t *testing.T) {

@@ -56,9 +56,14 @@ func (s signer) sign(t *testing.T, message []byte) []byte {
 func (s signer) key(t *testing.T) cosign.Key {
 	encoded, err := x509.MarshalPKIXPublicKey(s.private.Public())
 	require.NoError(t, err)
-	key, err := cosign.ParseKey(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: encoded}))
+	key, err := cosign.ParseKey("a.pub", pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: encoded}))
 	require.NoError(t, err)
 	return key
+}
+
+func verifyByKeys(artifact name.Digest, keys cosign.Keys) error {
+	_, err := cosign.Verify(artifact, keys)
+	return err
 }
 
 func startRegistry(t *testing.T, options registry.Options) *registry.Registry {
@@ -94,7 +99,7 @@ func attachTag(t *testing.T, artifact, subject name.Digest, by signer) {
 func attachBundle(t *testing.T, artifact, subject name.Digest, by signer) {
 	statement := fmt.Appendf(nil, `{"subject": [{"digest": {"sha256": %q}}]}`, strings.TrimPrefix(subject.DigestStr(), "sha256:"))
 	signature := by.sign(t, fmt.Appendf(nil, "DSSEv1 %d %s %d %s", len(inToto), inToto, len(statement), statement))
-	bundle, err := json.Marshal(map[string]any{"dsseEnvelope": map[string]any{
+	bundle, err := json.Marshal(map[string]any{"mediaType": "application/vnd.dev.sigstore.bundle.v0.3+json", "dsseEnvelope": map[string]any{
 		"payload": statement, "payloadType": inToto, "signatures": []map[string][]byte{{"sig": signature}},
 	}})
 	require.NoError(t, err)
@@ -130,7 +135,7 @@ func TestKindsOfKey(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			artifact := push(t, server)
 			attachTag(t, artifact, artifact, by)
-			require.NoError(t, cosign.Verify(artifact, []cosign.Key{by.key(t)}))
+			require.NoError(t, verifyByKeys(artifact, cosign.Keys{by.key(t)}))
 		})
 	}
 }
@@ -138,7 +143,7 @@ func TestKindsOfKey(t *testing.T) {
 func TestFormats(t *testing.T) {
 	trusted := newECDSA(t, elliptic.P256(), crypto.SHA256)
 	untrusted := newECDSA(t, elliptic.P256(), crypto.SHA256)
-	keys := []cosign.Key{newECDSA(t, elliptic.P256(), crypto.SHA256).key(t), trusted.key(t)}
+	keys := cosign.Keys{newECDSA(t, elliptic.P256(), crypto.SHA256).key(t), trusted.key(t)}
 	for format, test := range map[string]struct {
 		attach    func(*testing.T, name.Digest, name.Digest, signer)
 		referrers bool
@@ -150,18 +155,18 @@ func TestFormats(t *testing.T) {
 		server := startRegistry(t, registry.Options{Referrers: test.referrers})
 		t.Run(format+" counts only from a trusted key", func(t *testing.T) {
 			artifact := push(t, server)
-			require.ErrorIs(t, cosign.Verify(artifact, keys), cosign.ErrUnverified)
+			require.ErrorIs(t, verifyByKeys(artifact, keys), cosign.ErrUnverified)
 			attachReferrer(t, artifact, []byte("not JSON"))
 			test.attach(t, artifact, artifact, untrusted)
-			require.ErrorIs(t, cosign.Verify(artifact, keys), cosign.ErrUnverified)
+			require.ErrorIs(t, verifyByKeys(artifact, keys), cosign.ErrUnverified)
 			test.attach(t, artifact, artifact, trusted)
-			require.NoError(t, cosign.Verify(artifact, keys))
-			require.ErrorIs(t, cosign.Verify(artifact, nil), cosign.ErrUnverified)
+			require.NoError(t, verifyByKeys(artifact, keys))
+			require.ErrorIs(t, verifyByKeys(artifact, nil), cosign.ErrUnverified)
 		})
 		t.Run(format+" for another artifact does not count", func(t *testing.T) {
 			artifact := push(t, server)
 			test.attach(t, artifact, push(t, server), trusted)
-			require.ErrorIs(t, cosign.Verify(artifact, keys), cosign.ErrUnverified)
+			require.ErrorIs(t, verifyByKeys(artifact, keys), cosign.ErrUnverified)
 		})
 	}
 }
@@ -184,7 +189,7 @@ func TestRegistryErrors(t *testing.T) {
 		defer proxy.Close()
 		proxied, err := name.NewDigest(proxy.Address() + "/app@" + artifact.DigestStr())
 		require.NoError(t, err)
-		return cosign.Verify(proxied, []cosign.Key{by.key(t)})
+		return verifyByKeys(proxied, cosign.Keys{by.key(t)})
 	}
 	require.NoError(t, verify("/referrers/"), "the tag is read without the referrers API")
 	for _, part := range []string{"/manifests/", "/blobs/"} {
@@ -199,7 +204,7 @@ func TestInvalidKeys(t *testing.T) {
 		"it is no public key in PEM":                []byte("sesame"),
 		"it holds a PRIVATE KEY, and no public key": pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: []byte("sesame")}),
 	} {
-		_, err := cosign.ParseKey(text)
+		_, err := cosign.ParseKey("a.pub", text)
 		require.EqualError(t, err, message)
 	}
 }

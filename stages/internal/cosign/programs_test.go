@@ -15,11 +15,13 @@ func TestWhatCosignSigns(t *testing.T) {
 	server := startRegistry(t, registry.Options{Referrers: true})
 	pair, err := registry.NewKey(t.Context(), t.TempDir())
 	require.NoError(t, err)
-	key, err := cosign.ParseKey([]byte(pair.Public))
+	key, err := cosign.ParseKey("cosign.pub", []byte(pair.Public))
 	require.NoError(t, err)
 	for _, format := range []registry.Format{registry.Bundle, registry.SignatureTag} {
 		artifact := push(t, server)
 		require.NoError(t, server.Sign(t.Context(), "app@"+artifact.DigestStr(), pair, format))
-		require.NoError(t, cosign.Verify(artifact, []cosign.Key{key}), format)
+		signer, err := cosign.Verify(artifact, cosign.Keys{key})
+		require.NoError(t, err, format)
+		require.Equal(t, "the key cosign.pub", signer)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sort"
 	"strings"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	"sigs.k8s.io/yaml"
 
@@ -39,11 +40,35 @@ func (r *Release) Documents(ctx context.Context, answers helmspec.Answers, value
 	for _, hook := range hooks {
 		documents = append(documents, r.document(hook.Path, kustomize.Hooks, hook.Manifest))
 	}
+	r.addLineEnds(documents)
 	return documents, prepared, nil
 }
 
+// addLineEnds gives each document the end that it has when Flux parses it. A block scalar on its last line keeps that end.
+// Flux always has a post-renderer, so Helm parses a template's output as it is. But where hooks are post-rendered
+// apart or not at all, Helm first joins the sorted documents of each template again, with a line end between them.
+func (r *Release) addLineEnds(documents []kustomize.ChartDocument) {
+	strategy := r.Spec.Release.PostRenderStrategy()
+	if strategy == "" || strategy == helmv2.PostRenderStrategyCombined {
+		return
+	}
+	type group struct {
+		template string
+		part     kustomize.Part
+	}
+	isFollowed := map[group]bool{}
+	for i, document := range slices.Backward(documents) {
+		own := group{document.Template, document.Part}
+		clientAddsEnd := !document.Part.PostRendered(r.Spec.Release) && !strings.HasSuffix(document.Text, "\n")
+		if isFollowed[own] || clientAddsEnd {
+			documents[i].Text += "\n"
+		}
+		isFollowed[own] = true
+	}
+}
+
 func (r *Release) document(template string, part kustomize.Part, text string) kustomize.ChartDocument {
-	return kustomize.ChartDocument{Template: template, File: r.pathOf(template), Part: part, Text: text + "\n"}
+	return kustomize.ChartDocument{Template: template, File: r.pathOf(template), Part: part, Text: text}
 }
 
 // CRDs returns the documents of the chart's crds folders, and a finding for each document that Flux ignores.
@@ -63,7 +88,7 @@ func (r *Release) CRDs(prepared *Prepared) (documents []kustomize.ChartDocument,
 				return nil, nil, fmt.Errorf("%s: %w", r.pathOf(name), err)
 			}
 			if head.Kind == "CustomResourceDefinition" && strings.HasPrefix(head.Version, "apiextensions.k8s.io/") {
-				documents = append(documents, r.document(name, kustomize.CRDs, split[key]))
+				documents = append(documents, r.document(name, kustomize.CRDs, split[key]+"\n"))
 			} else if head.Kind != "" {
 				dropped = append(dropped, stages.Finding{
 					Code: stages.DocumentDropped, Severity: stages.Note, At: stages.At(r.pathOf(name), 0), Title: "a document is dropped",

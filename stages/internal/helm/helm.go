@@ -64,6 +64,9 @@ func Load(ctx context.Context, job *stages.Job) (*Release, error) {
 	if err != nil {
 		return nil, stages.Fail(helmspec.ChartErrorReason, fmt.Errorf("chart %s: %w", r.ChartName, err))
 	}
+	if spec.Release.Gates.NoDigestTracking {
+		r.Version = loaded.Metadata.Version
+	}
 	return r, r.readLayers(ctx, job.Payloads, tree)
 }
 

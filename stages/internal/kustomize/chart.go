@@ -38,7 +38,7 @@ type ChartDocument struct {
 // PostRendered reports whether a release's post-renderers get the objects of the part.
 func (p Part) PostRendered(release *helmspec.Release) bool {
 	if p == Hooks {
-		return release.Spec.PostRenderStrategy != helmv2.PostRenderStrategyNoHooks
+		return release.PostRenderStrategy() != helmv2.PostRenderStrategyNoHooks
 	}
 	return p == Manifest
 }

@@ -34,7 +34,7 @@ func (r *Render) PostRender() error {
 func (r *Render) streams() []*accumulator {
 	seen := filter(r.acc.objects, func(o *object) bool { return o.part.PostRendered(r.spec.Release) })
 	first := r.nextID - stages.ObjectID(len(seen))
-	if r.spec.Release.Spec.PostRenderStrategy != helmv2.PostRenderStrategySeparate {
+	if r.spec.Release.PostRenderStrategy() != helmv2.PostRenderStrategySeparate {
 		return []*accumulator{{first: first, objects: seen}}
 	}
 	return []*accumulator{

@@ -16,20 +16,20 @@ func (w *remoteWalk) pinStandIn(entry string) (found bool, _ error) {
 		return true, w.pinFile(entry, Download{Name: redactURL(entry), Content: content})
 	}
 	repository, dir, isBase := parseBase(entry)
-	for _, named := range slices.Backward(slices.Sorted(maps.Keys(w.standIns.Bases))) { // a longer URL is more specific
+	for _, named := range slices.Backward(slices.Sorted(maps.Keys(w.standIns.BaseTrees))) { // a longer URL is more specific
 		own, ownDir, _ := parseBase(named)
 		within, isBelow := strings.CutPrefix(path.Clean("/"+dir)+"/", strings.TrimSuffix(path.Clean("/"+ownDir), "/")+"/")
 		hasRef := own.Ref == "HEAD" || own.Ref == repository.Ref
 		if !isBase || addressOf(own) != addressOf(repository) || !hasRef || !isBelow {
 			continue
 		}
-		tree, err := stages.GetTree(w.ctx, w.content, w.standIns.Bases[named])
+		tree, err := stages.GetTree(w.ctx, w.content, w.standIns.BaseTrees[named])
 		if err != nil {
 			return true, err
 		}
 		name := "folder://" + path.Join(addressOf(own), ownDir) + "?ref=" + own.Ref
 		w.tree.Mount(name, tree)
-		w.tree.Remotes.Pins[name] = filetree.Artifact{Tree: w.standIns.Bases[named]}
+		w.tree.Remotes.Pins[name] = filetree.Artifact{Tree: w.standIns.BaseTrees[named]}
 		w.tree.Remotes.Bases[entry] = filetree.JoinRemote(name, path.Clean(within))
 		return true, nil
 	}

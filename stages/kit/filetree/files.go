@@ -74,7 +74,10 @@ func (t Tree) HasFolder(dir string) bool {
 	for range t.below(dir) {
 		return true
 	}
-	return dir == "." || slices.ContainsFunc(t.Omitted, func(o Omission) bool { return strings.HasPrefix(o.Path, dir+"/") })
+	return dir == "." || slices.ContainsFunc(t.Omitted, func(o Omission) bool {
+		isEmptyFolder := o.Why == OmitEmpty && o.Path == dir
+		return isEmptyFolder || strings.HasPrefix(o.Path, dir+"/")
+	})
 }
 
 // Read returns a file's bytes. For a missing file, the error wraps [fs.ErrNotExist].
@@ -103,7 +106,7 @@ func (t Tree) Missing(name string) error {
 		return fmt.Errorf("in %s, %w", remote, mounted.Missing(within))
 	}
 	for _, omission := range t.Omitted {
-		if name == omission.Path || strings.HasPrefix(name, omission.Path+"/") {
+		if omission.Covers(name) {
 			return missingError(fmt.Sprintf("%s is not in the source: %s", name, omission.Explain()))
 		}
 	}
@@ -118,6 +121,11 @@ func (t Tree) Missing(name string) error {
 	return missingError(name + " does not exist")
 }
 
+// Covers reports whether the source may have a file at name that the tree lacks.
+func (o Omission) Covers(name string) bool {
+	return o.Why != OmitEmpty && strings.HasPrefix(name+"/", o.Path+"/")
+}
+
 // Explain says why the path was left out.
 func (o Omission) Explain() string {
 	switch o.Why {
@@ -127,6 +135,8 @@ func (o Omission) Explain() string {
 		return o.Path + " is a Git submodule that was not fetched"
 	case OmitSparse:
 		return "spec.sparseCheckout leaves out " + o.Path
+	case OmitEmpty:
+		return o.Path + " is an empty folder"
 	case OmitUntracked:
 		return "Git ignores " + o.Path
 	default:

@@ -64,6 +64,8 @@ const (
 	OmitSparse OmitReason = "sparse"
 	// OmitUntracked is a path of a checkout that Git ignores, so no commit has it.
 	OmitUntracked OmitReason = "untracked"
+	// OmitEmpty is a folder of an archive that has nothing in it.
+	OmitEmpty OmitReason = "empty"
 )
 
 // Content gives the bytes of files by their digests.

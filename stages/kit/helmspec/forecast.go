@@ -13,6 +13,8 @@ type Forecast struct {
 	TakenOver []string `json:"takenOver,omitempty"`
 	// Hooks lists the live objects that hold data and were hooks of the last revision. Helm deletes one to run it again.
 	Hooks []string `json:"hooks,omitempty"`
+	// Due says that the run installs or upgrades the release, which is not in sync.
+	Due bool `json:"due,omitempty"`
 	// Revision and Upgrade are those of the [Setting] that the next install or upgrade has.
 	Revision int  `json:"revision,omitempty"`
 	Upgrade  bool `json:"upgrade,omitempty"`

@@ -17,11 +17,15 @@ const (
 	ChartErrorReason  = "ChartMutateError"
 	// UnusableTargetReason is for a kubeconfig that cannot be used.
 	UnusableTargetReason = "RESTClientError"
+	// StateErrorReason is for a release whose records cannot be read, or do not fit its spec.
+	StateErrorReason = "StateError"
 )
 
 // Release is the part of a run's spec that says how a HelmRelease's chart is rendered.
 type Release struct {
 	Spec helmv2.HelmReleaseSpec `json:"spec"`
+	// Gates give Spec other defaults.
+	Gates Gates `json:"gates,omitzero"`
 	// Carried says where each patch of the last post-renderer was declared, if Kustomizations put it there.
 	Carried []api.CarriedPatch `json:"carried,omitempty"`
 	// ArtifactRevision is that of a chartRef's OCIRepository or ExternalArtifact, whose digest becomes a part of the chart's version.
@@ -32,6 +36,11 @@ type Release struct {
 	// KubeVersion and APIVersions stand in for a cluster, as the flags of helm template do.
 	KubeVersion string   `json:"kubeVersion,omitempty"`
 	APIVersions []string `json:"apiVersions,omitempty"`
+}
+
+// PostRenderStrategy returns the strategy in effect, or "" for Helm's default.
+func (r *Release) PostRenderStrategy() helmv2.PostRenderStrategy {
+	return r.Gates.Defaulted(r.Spec).PostRenderStrategy
 }
 
 // Helm limits a release's name to 53 characters. Flux shortens a longer name, and ends it with 12

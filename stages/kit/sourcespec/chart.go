@@ -13,6 +13,9 @@ type HelmRepository struct {
 	Spec      sourcev1.HelmRepositorySpec `json:"spec"`
 }
 
+// IndexFile is the one file in the tree of a HelmRepository.
+const IndexFile = "index.yaml"
+
 // Chart is a HelmChart, whose source has been found by whoever starts the run.
 //
 // Its tree is what the packaged chart unpacks to: one folder, with Chart.yaml

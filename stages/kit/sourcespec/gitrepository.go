@@ -52,7 +52,8 @@ func gitView(object *sourcev1.GitRepository) View {
 		git.Spec.Ignore = status.ObservedIgnore
 		git.Spec.SparseCheckout = status.ObservedSparseCheckout
 		git.Spec.RecurseSubmodules = status.ObservedRecurseSubmodules
-		return Source{Git: git}, algorithm == "sha1" && hash != "" && len(status.ObservedInclude) == 0
+		needsTag := spec.Verification != nil && spec.Verification.VerifyTag()
+		return Source{Git: git}, algorithm == "sha1" && hash != "" && len(status.ObservedInclude) == 0 && !needsTag
 	}
 	return View{
 		Suspended: spec.Suspend,

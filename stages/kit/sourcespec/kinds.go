@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -115,6 +116,17 @@ func (v View) Pinned() (Source, bool) {
 	return v.pin(v.GetArtifact())
 }
 
+// Download returns a source that downloads the artifact in the status from whoever serves it, to keep it.
+func (v View) Download() Source {
+	artifact := v.GetArtifact()
+	tarball := TarballOf(artifact)
+	tarball.Keep = &KeptArtifact{Index: v.Input.HelmRepository != nil, Metadata: artifact.Metadata}
+	if chart, isChart := v.Object.(*sourcev1.HelmChart); isChart {
+		tarball.Keep.Chart = ChartDetails{Name: chart.Status.ObservedChartName, Packaged: true, ValuesFiles: chart.Status.ObservedValuesFiles}
+	}
+	return Source{Tarball: &tarball}
+}
+
 // Describe returns Flux's reason and message for a source that has the artifact.
 func (v View) Describe(artifact StoredArtifact) (reason, message string) {
 	if v.describe != nil {
@@ -124,7 +136,10 @@ func (v View) Describe(artifact StoredArtifact) (reason, message string) {
 }
 
 // EventMessage returns the message of Flux's Event for the artifact.
-func (v View) EventMessage(artifact StoredArtifact) string {
+func (v View) EventMessage(artifact StoredArtifact, details SourceDetails) string {
+	if details.Subject != "" {
+		return fmt.Sprintf("stored artifact for commit '%s'", details.Subject)
+	}
 	if v.describeFetched != nil {
 		return v.describeFetched(artifact)
 	}

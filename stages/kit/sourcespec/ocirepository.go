@@ -29,6 +29,7 @@ func ociCredentials(source Source) []Credential {
 	}
 	if spec.Verify != nil {
 		credentials = append(credentials, trustedKeys(spec.Verify.SecretRef)...)
+		credentials = append(credentials, trustedKeys(spec.Verify.TrustedRootSecretRef)...)
 	}
 	return credentials
 }

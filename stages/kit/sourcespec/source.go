@@ -74,6 +74,16 @@ type Tarball struct {
 	// Digest is that of the compressed bytes, such as "sha256:…".
 	Digest   string `json:"digest"`
 	Revision string `json:"revision"`
+	// Keep is set if the artifact becomes that of a source which Sluice fetches.
+	Keep *KeptArtifact `json:"keep,omitempty"`
+}
+
+// KeptArtifact says what an artifact of source-controller's is, and what its source's status says of it.
+type KeptArtifact struct {
+	// Index marks a HelmRepository's index, which is no archive.
+	Index    bool              `json:"index,omitempty"`
+	Chart    ChartDetails      `json:"chart,omitzero"`
+	Metadata map[string]string `json:"metadata,omitempty"`
 }
 
 // StandIns take the place of the objects that a source names, in a preview,
@@ -83,8 +93,9 @@ type StandIns struct {
 	Secrets map[string]map[string][]byte `json:"secrets,omitempty"`
 	// PullSecrets holds the imagePullSecrets of ServiceAccounts, by name.
 	PullSecrets map[string][]string `json:"pullSecrets,omitempty"`
-	// Bases holds the digests of the trees that stand in for remote bases, and Files the contents of remote files, by URL.
-	Bases map[string]string `json:"bases,omitempty"`
+	// BaseTrees holds the digests of the trees that stand in for remote bases, by URL.
+	BaseTrees map[string]string `json:"bases,omitempty"`
+	// Files holds the contents of remote files, by URL.
 	Files map[string][]byte `json:"files,omitempty"`
 }
 
@@ -92,6 +103,8 @@ type StandIns struct {
 type SourceDetails struct {
 	// Metadata holds the annotations of an OCI manifest, for status.artifact.metadata.
 	Metadata map[string]string `json:"metadata,omitempty"`
+	// Subject is the start of a Git commit's message.
+	Subject string `json:"subject,omitempty"`
 	// Verification is set for a source with spec.verify.
 	Verification Verification `json:"verification,omitzero"`
 	// Archive is the digest of a stored OCI layer whose layerSelector says copy.
@@ -110,6 +123,8 @@ type Verification struct {
 	// Mode is set for a GitRepository.
 	Mode    sourcev1.GitVerificationMode `json:"mode,omitempty"`
 	Message string                       `json:"message"`
+	// Signer names the trusted key, or the identity in a keyless signature's certificate.
+	Signer string `json:"signer,omitempty"`
 }
 
 // Trees returns the digests of the stored trees that the source names.

@@ -97,15 +97,15 @@ func TestResolver(t *testing.T) {
 		spec *api.KustomizationSpec
 		gone bool
 	}{
-		"is no valid name":                  {spec: specOf("a:b", nil)},
-		"needs secretRef or configMapRef":   {spec: specOf("", &meta.KubeConfigReference{})},
-		`secrets "absent" not found`:        {spec: specOf("", inSecret("absent", "")), gone: true},
-		"has no key other":                  {spec: specOf("", inSecret("remote", "other"))},
-		"is refused: it cannot be parsed":   {spec: specOf("", inSecret("remote", "broken"))},
-		`configmaps "absent" not found`:     {spec: specOf("", inConfigMap("absent")), gone: true},
-		`the provider "aws"`:                {spec: specOf("", inConfigMap("cloud"))},
-		"an address that starts with https": {spec: specOf("", inConfigMap("plain"))},
-		"needs a serviceAccountName":        {spec: specOf("", inConfigMap("no-account"))},
+		"is no valid name":                         {spec: specOf("a:b", nil)},
+		"needs secretRef or configMapRef":          {spec: specOf("", &meta.KubeConfigReference{})},
+		`secrets "absent" not found`:               {spec: specOf("", inSecret("absent", "")), gone: true},
+		"has no key other":                         {spec: specOf("", inSecret("remote", "other"))},
+		"is refused: it cannot be parsed":          {spec: specOf("", inSecret("remote", "broken"))},
+		`configmaps "absent" not found`:            {spec: specOf("", inConfigMap("absent")), gone: true},
+		"a cloud's identity, which only serve has": {spec: specOf("", inConfigMap("cloud"))},
+		"an address that starts with https":        {spec: specOf("", inConfigMap("plain"))},
+		"needs a serviceAccountName":               {spec: specOf("", inConfigMap("no-account"))},
 	} {
 		t.Run("refuses with "+message, func(t *testing.T) {
 			_, err := targets.For(t.Context(), "default", test.spec)

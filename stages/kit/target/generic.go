@@ -22,21 +22,22 @@ const (
 	tokenTimeout   = 30 * time.Second
 )
 
-// fromConfigMap reaches a cluster that trusts the tokens of this one's
-// ServiceAccounts: Flux's generic provider.
+// fromConfigMap reaches a cloud's cluster or, with Flux's provider generic, one that trusts the tokens of this
+// cluster's ServiceAccounts.
 func (r *Resolver) fromConfigMap(ctx context.Context, namespace, name string) (*cluster, error) {
-	if !r.options.WorkloadIdentity {
-		return nil, fieldError(configMapField, "it needs --feature-gates=ObjectLevelWorkloadIdentity=true")
-	}
 	var settings corev1.ConfigMap
 	if err := r.read(ctx, configMapField, client.ObjectKey{Namespace: namespace, Name: name}, &settings); err != nil {
 		return nil, err
 	}
 	address := settings.Data[meta.KubeConfigKeyAddress]
-	accountName := settings.Data[meta.KubeConfigKeyServiceAccountName]
+	accountName := cmp.Or(settings.Data[meta.KubeConfigKeyServiceAccountName], r.options.DefaultKubeConfigAccount)
 	switch provider := settings.Data[meta.KubeConfigKeyProvider]; {
+	case provider == "aws", provider == "azure", provider == "gcp":
+		return r.fromCloud(ctx, &settings)
 	case provider != "generic":
-		return nil, fieldError(configMapField, "Sluice does not support the provider %q, only generic", provider)
+		return nil, fieldError(configMapField, "the provider %q is none of aws, azure, gcp and generic", provider)
+	case !r.options.WorkloadIdentity:
+		return nil, fieldError(configMapField, "it needs --feature-gates=ObjectLevelWorkloadIdentity=true")
 	case !strings.HasPrefix(address, "https://"):
 		return nil, fieldError(configMapField, "ConfigMap %s needs an address that starts with https://", name)
 	case accountName == "":

@@ -72,6 +72,12 @@ type Options struct {
 	// WorkloadIdentity allows spec.kubeConfig.configMapRef, which sends a
 	// ServiceAccount's token to an address of the tenant's choice.
 	WorkloadIdentity bool
+	// DefaultKubeConfigAccount is the ServiceAccount for a ConfigMap of the provider generic that names none.
+	DefaultKubeConfigAccount string
+	// Cloud logs in for the other providers. It may be nil.
+	Cloud CloudLogin
+	// NoImpersonation ignores the ServiceAccounts of specs. It is for a person's command, which only reads.
+	NoImpersonation bool
 	// Agent says that this process runs in the cluster that its Kustomizations name.
 	Agent bool
 	// RequestTimeout bounds each request of a [Target]'s client, but for a watch. It is 40 seconds by default.
@@ -121,7 +127,7 @@ func (r *Resolver) Own() *Target { return r.own }
 // cluster. A spec that gives no target yields an [*Error].
 func (r *Resolver) For(ctx context.Context, namespace string, spec *api.KustomizationSpec) (*Target, error) {
 	var account client.ObjectKey
-	if name := cmp.Or(spec.ServiceAccountName, r.options.DefaultServiceAccount); name != "" {
+	if name := cmp.Or(spec.ServiceAccountName, r.options.DefaultServiceAccount); name != "" && !r.options.NoImpersonation {
 		if err := checkName("spec.serviceAccountName", name); err != nil {
 			return nil, err
 		}

@@ -24,6 +24,7 @@ type sshServer struct {
 	listener net.Listener
 	identity ed25519.PrivateKey
 	hostKey  ssh.PublicKey
+	endings  chan error
 }
 
 func (s *Server) startSSH() (err error) {
@@ -49,7 +50,7 @@ func (s *Server) startSSH() (err error) {
 	}}
 	config.AddHostKey(signers[1])
 	config.AddHostKey(signers[2])
-	s.ssh = sshServer{identity: identity, hostKey: signers[1].PublicKey()}
+	s.ssh = sshServer{identity: identity, hostKey: signers[1].PublicKey(), endings: make(chan error, 64)}
 	s.ssh.listener, err = net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
@@ -70,6 +71,9 @@ func (s *Server) startSSH() (err error) {
 func (s *Server) KnownHosts() string {
 	return knownhosts.Line([]string{s.ssh.listener.Addr().String()}, s.ssh.hostKey) + "\n"
 }
+
+// SSHEndings yields how each of the first commands over SSH has ended.
+func (s *Server) SSHEndings() <-chan error { return s.ssh.endings }
 
 // Identity returns the private key that the server admits, encrypted unless passphrase is empty.
 func (s *Server) Identity(passphrase string) (string, error) {
@@ -108,7 +112,12 @@ func (s *Server) serveSSH(connection net.Conn, config *ssh.ServerConfig) {
 func (s *Server) execute(channel ssh.Channel, line string) {
 	defer channel.Close()
 	var exit struct{ Status uint32 }
-	if err := s.uploadPack(channel, line); err != nil {
+	err := s.uploadPack(channel, line)
+	select {
+	case s.ssh.endings <- err:
+	default:
+	}
+	if err != nil {
 		fmt.Fprintln(channel.Stderr(), err)
 		exit.Status = 1
 	}

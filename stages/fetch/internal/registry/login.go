@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/failure"
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/session"
+	"github.com/sluice-gitops/sluice/stages/kit/cloud"
 )
 
 // Matching says which entries of a Docker configuration apply to a repository.
@@ -108,4 +109,14 @@ func covers(scope string, repository name.Repository) bool {
 	}
 	matches, _ := path.Match(labels(pattern), labels(repository.RegistryStr()))
 	return matches && strings.HasPrefix(repository.RepositoryStr(), prefix)
+}
+
+// CloudLogin returns the login of a cloud's identity for repository.
+func CloudLogin(ctx context.Context, s *session.Session, provider string, identity cloud.Identity, repository name.Repository) (authn.Authenticator, error) {
+	login, err := identity.Registry(ctx, provider, repository)
+	if err != nil {
+		return nil, session.LoginFailure(provider, identity, err)
+	}
+	s.RedactLogin(login.Username, login.Password)
+	return authn.FromConfig(*login), nil
 }

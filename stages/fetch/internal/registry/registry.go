@@ -20,7 +20,6 @@ import (
 	ociremote "github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/opencontainers/go-digest"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/failure"
@@ -69,11 +68,12 @@ func ParseRepository(url string, insecure bool) (name.Repository, error) {
 	return repository, nil
 }
 
-// Connect returns a client whose requests end after timeout, or with the session.
-func Connect(ctx context.Context, s *session.Session, repository name.Repository, login authn.Authenticator, base http.RoundTripper, timeout *metav1.Duration) (Client, error) {
+// Connect returns a client whose requests end with ctx.
+func Connect(ctx context.Context, repository name.Repository, login authn.Authenticator, base http.RoundTripper) (Client, error) {
 	// The puller shares one token among the requests of this fetch.
-	network := ociremote.WithContext(s.WithSpecTimeout(ctx, timeout))
-	puller, err := ociremote.NewPuller(network, ociremote.WithAuth(login), ociremote.WithTransport(&tagListTransport{RoundTripper: base, repository: repository}))
+	network := ociremote.WithContext(ctx)
+	paged := &tagListTransport{RoundTripper: referrersTransport{base}, repository: repository}
+	puller, err := ociremote.NewPuller(network, ociremote.WithAuth(login), ociremote.WithTransport(paged))
 	return Client{repository, []ociremote.Option{network, ociremote.Reuse(puller)}}, err
 }
 

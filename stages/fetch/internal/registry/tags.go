@@ -1,7 +1,12 @@
 package registry
 
 import (
+	"bytes"
+	"encoding/json"
+	"io"
 	"net/http"
+	"net/url"
+	"strconv"
 	"strings"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -36,13 +41,37 @@ func (t *tagListTransport) RoundTrip(request *http.Request) (*http.Response, err
 		return nil, err
 	}
 	t.list = limits.LimitedReader{ReadCloser: response.Body, What: "the list of tags", Limit: limits.MaxRefsSize, Size: t.list.Size}
-	response.Body = &t.list
+	page, err := io.ReadAll(&t.list)
+	_ = response.Body.Close()
+	if err != nil {
+		return nil, err
+	}
+	response.Body = io.NopCloser(bytes.NewReader(page))
+	if response.Header.Get("Link") == "" {
+		response.Header.Set("Link", impliedLink(request.URL, page))
+	}
 	// The library takes an insecure or private registry for http, speaks https to it if it can,
 	// and then refuses a next page for its scheme.
-	link, rest, _ := strings.Cut(strings.TrimPrefix(response.Header.Get("Link"), "<"), ">")
-	if next, err := request.URL.Parse(link); link != "" && err == nil && next.Host == request.URL.Host {
+	if next := nextPage(request, response); next != nil {
 		next.Scheme = t.repository.Scheme()
-		response.Header.Set("Link", "<"+next.String()+">"+rest)
+		response.Header.Set("Link", "<"+next.String()+`>; rel="next"`)
 	}
 	return response, nil
+}
+
+// impliedLink returns the link to the next page if this one is full. A registry need not send that link.
+func impliedLink(asked *url.URL, page []byte) string {
+	var list struct {
+		Tags []string `json:"tags"`
+	}
+	query := asked.Query()
+	if json.Unmarshal(page, &list) != nil || len(list.Tags) == 0 || strconv.Itoa(len(list.Tags)) != query.Get("n") {
+		return ""
+	}
+	last := list.Tags[len(list.Tags)-1]
+	if last == query.Get("last") { // the registry has no pages, and exactly that many tags
+		return ""
+	}
+	query.Set("last", last)
+	return "<?" + query.Encode() + `>; rel="next"`
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
@@ -36,11 +37,12 @@ func (s *Session) UnpackAs(ctx context.Context, archive io.Reader, rename func(s
 		return nil, err
 	}
 	var entries []snapshot.Entry
+	var folders []string
 	var walked limits.Budget
 	for reader := tar.NewReader(limits.Reader(unzipped, limits.MaxUnpacked, "the unpacked archive")); ctx.Err() == nil; {
 		header, err := reader.Next()
 		if errors.Is(err, io.EOF) {
-			return entries, nil
+			return append(entries, emptyFolders(folders, entries)...), nil
 		}
 		if err != nil && walked.Entries == 0 {
 			err = fmt.Errorf("%w: %w", ErrNotArchive, err)
@@ -54,6 +56,8 @@ func (s *Session) UnpackAs(ctx context.Context, archive io.Reader, rename func(s
 		}
 		switch {
 		case name == ".":
+		case header.Typeflag == tar.TypeDir:
+			folders = append(folders, name)
 		case header.Typeflag == tar.TypeSymlink, header.Typeflag == tar.TypeLink:
 			entries = append(entries, snapshot.Entry{Path: name, Omit: filetree.OmitSymlink})
 		case header.Typeflag == tar.TypeReg, header.Typeflag == tar.TypeGNUSparse:
@@ -65,6 +69,29 @@ func (s *Session) UnpackAs(ctx context.Context, archive io.Reader, rename func(s
 		}
 	}
 	return nil, context.Cause(ctx)
+}
+
+// emptyFolders returns an entry for each of folders that holds nothing. Flux renders such a spec.path as no objects.
+func emptyFolders(folders []string, entries []snapshot.Entry) (empty []snapshot.Entry) {
+	isUsed := map[string]bool{}
+	useParents := func(name string) {
+		for parent := path.Dir(name); !isUsed[parent]; parent = path.Dir(parent) {
+			isUsed[parent] = true
+		}
+	}
+	for _, entry := range entries {
+		isUsed[entry.Path] = true
+		useParents(entry.Path)
+	}
+	for _, folder := range folders {
+		useParents(folder)
+	}
+	for _, folder := range folders {
+		if !isUsed[folder] {
+			empty = append(empty, snapshot.Entry{Path: folder, Omit: filetree.OmitEmpty})
+		}
+	}
+	return empty
 }
 
 func spoolFile(spool *spool.Spool, name string, header *tar.Header, content io.Reader) (snapshot.Entry, error) {

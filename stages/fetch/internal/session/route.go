@@ -16,6 +16,13 @@ type Route struct {
 	TLS *tls.Config
 	// Proxy is nil if the environment's proxy settings apply.
 	Proxy *url.URL
+	// Insecure is spec.insecure, which allows HTTP.
+	Insecure bool
+}
+
+// proxyCanRead reports whether the tenant's proxy could pass for the server.
+func (r Route) proxyCanRead() bool {
+	return r.Proxy != nil && (r.Insecure || r.TLS.RootCAs != nil)
 }
 
 // Route reads the TLS keys in certificates, if it has any, and the proxy's Secret, if one is named.

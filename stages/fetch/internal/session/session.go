@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +15,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/snapshot"
 	"github.com/sluice-gitops/sluice/stages/fetch/internal/spool"
+	"github.com/sluice-gitops/sluice/stages/internal/cosign"
+	"github.com/sluice-gitops/sluice/stages/kit/cloud"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 )
 
@@ -39,6 +42,11 @@ type Session struct {
 	KeepIndexes     bool
 	Secrets         func(ctx context.Context, namespace, name string) (map[string][]byte, error)
 	PullSecrets     func(ctx context.Context, namespace, serviceAccount string) ([]string, error)
+	SSH             SSHAlgorithms
+	Cloud           *cloud.Logins
+	Identities      cloud.Rule
+	// Sigstore is shared by all sessions of a stage.
+	Sigstore *cosign.PublicRoot
 
 	// credentials are all that were read so far. They are a part of each [Scope].
 	credentials []string
@@ -47,23 +55,32 @@ type Session struct {
 	cleanups  []func()
 }
 
-// OnClose registers a function for Close to call.
+// SSHAlgorithms lists the allowed algorithms, the preferred one first. An empty list allows the library's defaults.
+type SSHAlgorithms struct {
+	KeyExchanges []string
+	HostKeys     []string
+}
+
+// OnClose registers a function for Close to call. As with defer, the last one is called first.
 func (s *Session) OnClose(cleanup func()) { s.cleanups = append(s.cleanups, cleanup) }
 
 // Close releases the session's connections, contexts and temporary files.
 func (s *Session) Close() {
-	for _, cleanup := range s.cleanups {
+	for _, cleanup := range slices.Backward(s.cleanups) {
 		cleanup()
 	}
 }
 
 // WithSpecTimeout returns the context for requests to a source's server. Storing the response may take longer.
 func (s *Session) WithSpecTimeout(ctx context.Context, setting *metav1.Duration) context.Context {
-	timeout := DefaultTimeout
-	if setting != nil {
-		timeout = setting.Duration
+	return s.WithTimeout(ctx, specTimeout(setting), "spec.timeout")
+}
+
+func specTimeout(setting *metav1.Duration) time.Duration {
+	if setting == nil {
+		return DefaultTimeout
 	}
-	return s.WithTimeout(ctx, timeout, "spec.timeout")
+	return setting.Duration
 }
 
 // WithTimeout returns a context that ends after timeout, or with the session. Its error names the setting.

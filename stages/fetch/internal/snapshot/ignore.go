@@ -81,6 +81,9 @@ func (r IgnoreRules) partition(entries []Entry) (kept []Entry, omitted []filetre
 		if file.Omit == "" && !wasKept && r.Match(strings.Split(file.Path, "/"), false) {
 			file.Omit = filetree.OmitIgnored
 		}
+		if file.Omit == filetree.OmitEmpty && r.Match(strings.Split(file.Path, "/"), true) {
+			file.Omit = filetree.OmitIgnored
+		}
 		if file.Omit != "" {
 			dropped = append(dropped, file)
 			continue

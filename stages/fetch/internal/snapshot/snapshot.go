@@ -75,6 +75,9 @@ type Snapshot struct {
 // Summary returns the stage's summary, such as "3 files, unchanged".
 func (s Snapshot) Summary() string {
 	summary := phrase.Count(s.Files, "file", "files")
+	if signer := s.Details.Verification.Signer; signer != "" {
+		summary += ", signed by " + signer
+	}
 	if s.Unchanged {
 		summary += ", unchanged"
 	}

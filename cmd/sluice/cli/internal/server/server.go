@@ -28,6 +28,8 @@ import (
 	"github.com/sluice-gitops/sluice/internal/remote/child"
 	"github.com/sluice-gitops/sluice/internal/telemetry"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/fetch"
+	"github.com/sluice-gitops/sluice/stages/kit/cloud"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -49,9 +51,13 @@ type Options struct {
 	// Controller has the controllers' settings. Run fills in their connections and plug-ins.
 	Controller controller.Options
 	// Targets says as whom Sluice acts in a cluster.
-	Targets target.Options
-	Apply   workers.ApplyOptions
-	SOPS    workers.SOPSOptions
+	Targets    target.Options
+	Apply      workers.ApplyOptions
+	SOPS       workers.SOPSOptions
+	SSH        fetch.SSHAlgorithms
+	Identities workers.Identities
+	// Concurrent, unless it is 0, bounds the objects of one kind that a stage works on at once.
+	Concurrent int
 
 	// LeaderElection is for a store that several processes share. A data folder has a lock instead.
 	LeaderElection bool
@@ -69,6 +75,7 @@ type server struct {
 	client  client.Client
 	targets *target.Resolver
 	agents  *agent.Hub
+	cloud   *cloud.Logins
 }
 
 // Run serves the store that events and key open, until ctx ends or a part of the process fails.
@@ -139,14 +146,19 @@ func (s *server) connect(ctx context.Context) (err error) {
 		return nil
 	}
 	s.config, s.client, err = kube.Connect()
-	if err != nil || access == stages.SecretAccess {
+	if err != nil {
 		return err
+	}
+	s.cloud = cloud.New(s.client)
+	if access == stages.SecretAccess {
+		return nil
 	}
 	if s.Roles.Has(workers.ControllerRole) {
 		if err := setup.CheckCRDs(ctx, s.client, s.Controller.Scope, s.Logger); err != nil {
 			return err
 		}
 	}
+	s.Targets.Cloud = s.cloud.Clusters(s.Identities.KubeConfig)
 	s.targets, err = target.NewResolver(s.config, s.Targets)
 	if err != nil {
 		return err
@@ -165,7 +177,10 @@ func (s *server) workers() []engine.Worker {
 		FluxSources: s.Controller.Scope.FluxSources,
 		Apply:       s.Apply,
 		SOPS:        s.SOPS,
+		SSH:         s.SSH,
+		Cloud:       s.cloud,
+		Identities:  s.Identities,
 	}, s.Roles, s.Children)
 	plugins := slices.DeleteFunc(s.Plugins.Workers(s.engine.Bus.Line()), func(worker engine.Worker) bool { return !s.Roles.Has(worker.Name) })
-	return append(builtin, plugins...)
+	return workers.Bounded(append(builtin, plugins...), s.Concurrent)
 }

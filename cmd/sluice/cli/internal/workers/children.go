@@ -9,8 +9,6 @@ import (
 	"errors"
 	"fmt"
 
-	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	k8sjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/utils/lru"
@@ -18,6 +16,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/remote/child"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/build"
+	"github.com/sluice-gitops/sluice/stages/keys"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/lookup"
 )
@@ -26,8 +25,8 @@ import (
 type childInput struct {
 	Keyring map[string][]byte `json:"keyring,omitempty"`
 	// NoKeyring is the API server's answer if the Secret of spec.decryption is missing.
-	NoKeyring   *metav1.Status `json:"noKeyring,omitempty"`
-	OwnIdentity bool           `json:"ownIdentity,omitempty"`
+	NoKeyring *metav1.Status `json:"noKeyring,omitempty"`
+	Identity  keys.Identity  `json:"identity,omitzero"`
 	// Setting is nil where there is no cluster.
 	Setting *helmspec.Setting `json:"setting,omitempty"`
 	// OnlyRead runs [lookup.Read] in place of the stage.
@@ -65,7 +64,7 @@ func (e env) inChild(pool *child.Pool, name stages.Name) stages.Stage {
 		var err error
 		switch {
 		case name == stages.Keys:
-			input, err = e.readKeyring(ctx, job)
+			input, extra.Answer, err = e.readKeyring(ctx, job)
 		case name == stages.Lookup && e.survey != nil:
 			err = readChart(ctx, pool, job, readCharts)
 			if err == nil {
@@ -97,18 +96,6 @@ func readChart(ctx context.Context, pool *child.Pool, job *stages.Job, known *lr
 		known.Add(key, nil)
 	}
 	return err
-}
-
-func (e env) readKeyring(ctx context.Context, job *stages.Job) (childInput, error) {
-	spec, err := stages.SpecSlot.Get(ctx, job.Payloads)
-	if err != nil {
-		return childInput{}, err
-	}
-	entries, err := e.keyring(ctx, job.Namespace, spec.Kustomization.Decryption)
-	if missing, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsNotFound(err) {
-		return childInput{NoKeyring: &missing.ErrStatus}, nil
-	}
-	return childInput{Keyring: entries, OwnIdentity: e.ownIdentity}, err
 }
 
 func (e env) surveyCluster(ctx context.Context, job *stages.Job) (childInput, func([]byte) ([]byte, error), error) {
@@ -144,15 +131,9 @@ func ForChild() child.StageFunc {
 		if input.OnlyRead {
 			return stages.Func(lookup.Read), nil
 		}
-		e := env{ownIdentity: input.OwnIdentity}
+		e := env{keys: keysThrough(parent, input)}
 		if !input.Replay {
 			e.bases = bases
-		}
-		e.keyring = func(context.Context, string, *kustomizev1.Decryption) (map[string][]byte, error) {
-			if input.NoKeyring != nil {
-				return nil, &apierrors.StatusError{ErrStatus: *input.NoKeyring}
-			}
-			return input.Keyring, nil
 		}
 		if input.Setting != nil {
 			e.survey = func(context.Context, *stages.Job) (helmspec.Setting, helmspec.LookupFunc, error) {

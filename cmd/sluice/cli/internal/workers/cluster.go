@@ -2,6 +2,7 @@ package workers
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"path"
 
@@ -9,10 +10,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
 	"github.com/sluice-gitops/sluice/internal/remote/agent"
 	"github.com/sluice-gitops/sluice/stages/apply"
+	"github.com/sluice-gitops/sluice/stages/fetch"
 	"github.com/sluice-gitops/sluice/stages/keys"
+	"github.com/sluice-gitops/sluice/stages/kit/cloud"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
@@ -30,6 +34,17 @@ type Cluster struct {
 	FluxSources bool
 	Apply       ApplyOptions
 	SOPS        SOPSOptions
+	SSH         fetch.SSHAlgorithms
+	// Cloud may be nil, for stages that log in to no cloud.
+	Cloud      *cloud.Logins
+	Identities Identities
+}
+
+// Identities say as whom an object logs in to a cloud, for each purpose.
+type Identities struct {
+	Sources    cloud.Rule
+	Decryption cloud.Rule
+	KubeConfig cloud.Rule
 }
 
 // ApplyOptions are Flux's settings for server-side apply.
@@ -46,6 +61,8 @@ type SOPSOptions struct {
 	AgeSecret string
 	// OwnIdentity allows the use of Vault and cloud KMS with the process's own credentials.
 	OwnIdentity bool
+	// VaultConfigMap names a ConfigMap in Sluice's namespace, with the Vault servers that take a ServiceAccount's token.
+	VaultConfigMap string
 }
 
 func (c *Cluster) applyStage() *apply.Stage {
@@ -88,4 +105,26 @@ func (c *Cluster) keyring(ctx context.Context, namespace string, decryption *kus
 	data, err := c.secretData(ctx, c.Namespace, c.SOPS.AgeSecret)
 	maps.DeleteFunc(data, func(name string, _ []byte) bool { return path.Ext(name) != keys.AgeSuffix })
 	return data, err
+}
+
+func (c *Cluster) keysStage() *keys.Stage {
+	identities := keys.Identities{Cloud: c.Cloud, Rule: c.Identities.Decryption}
+	identities.Rule.OwnIdentity = c.SOPS.OwnIdentity
+	if c.SOPS.VaultConfigMap != "" {
+		identities.Vaults = c.vaults
+	}
+	return &keys.Stage{Keyring: c.keyring, Identity: identities.For}
+}
+
+func (c *Cluster) vaults(ctx context.Context) ([]kustomizev1.VaultInstance, error) {
+	var configMap corev1.ConfigMap
+	var config kustomizev1.VaultConfig
+	err := c.Client.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: c.SOPS.VaultConfigMap}, &configMap)
+	if err == nil {
+		err = yaml.Unmarshal([]byte(configMap.Data["config.yaml"]), &config)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("config.yaml of --sops-vault-configmap: %w", err)
+	}
+	return config.Instances, nil
 }

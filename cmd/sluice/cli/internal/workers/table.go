@@ -5,13 +5,11 @@
 package workers
 
 import (
-	"context"
 	"runtime"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/controller/archive"
@@ -52,9 +50,8 @@ const (
 type env struct {
 	// cluster is nil for a checkout, for a replay and in a child.
 	cluster *Cluster
-	// keyring and ownIdentity are for the keys stage.
-	keyring     func(ctx context.Context, namespace string, decryption *kustomizev1.Decryption) (map[string][]byte, error)
-	ownIdentity bool
+	// keys is nil for a replay and in a child.
+	keys *keys.Stage
 	// survey and markSecrets are for the lookup stage. They are nil where there is no cluster.
 	survey      lookup.Survey
 	markSecrets lookup.Marker
@@ -106,7 +103,7 @@ func fetchWorker(e env) engine.Worker {
 		return engine.Worker{Stage: &fetch.Stage{Folders: true, UserCredentials: true, KeepIndexes: true, CacheDir: e.cacheDir}, Concurrency: ioConcurrency}
 	}
 	// Folders stays off: no object in a cluster may read this machine's disk.
-	fetcher := &fetch.Stage{Secrets: e.cluster.secretData, PullSecrets: e.cluster.pullSecrets}
+	fetcher := &fetch.Stage{Secrets: e.cluster.secretData, PullSecrets: e.cluster.pullSecrets, SSH: e.cluster.SSH, Cloud: e.cluster.Cloud, Identities: e.cluster.Identities.Sources}
 	return engine.Worker{
 		Stage:       limitDownloads(archive.Measuring(fetcher)),
 		Concurrency: ioConcurrency,
@@ -115,7 +112,7 @@ func fetchWorker(e env) engine.Worker {
 }
 
 func keysWorker(e env) engine.Worker {
-	return engine.Worker{Stage: &keys.Stage{Keyring: e.keyring, OwnIdentity: e.ownIdentity}, Concurrency: ioConcurrency}
+	return engine.Worker{Stage: e.keys, Concurrency: ioConcurrency}
 }
 
 func lookupWorker(e env) engine.Worker {

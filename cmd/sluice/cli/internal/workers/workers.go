@@ -19,12 +19,21 @@ import (
 // ForCluster returns the workers of serve for the given roles. They serve HelmReleases with or
 // without --helm, which only says whether the controller starts their runs.
 func ForCluster(cluster Cluster, roles Roles, children *child.Pool) []engine.Worker {
-	e := env{cluster: &cluster, keyring: cluster.keyring, ownIdentity: cluster.SOPS.OwnIdentity, children: children}
-	if cluster.Targets != nil {
-		e.survey = release.Survey(cluster.Targets)
-		e.markSecrets = lookup.NewMarker(cluster.Targets.Own().Client)
+	return cluster.env(children).workers(func(stage stages.Builtin) bool { return roles.Has(stage.Role) })
+}
+
+// ForPreflight returns the workers of serve that write nothing to a cluster.
+func ForPreflight(cluster Cluster, children *child.Pool) []engine.Worker {
+	return cluster.env(children).workers(renders)
+}
+
+func (c *Cluster) env(children *child.Pool) env {
+	e := env{cluster: c, keys: c.keysStage(), children: children}
+	if c.Targets != nil {
+		e.survey = release.Survey(c.Targets)
+		e.markSecrets = lookup.NewMarker(c.Targets.Own().Client)
 	}
-	return e.workers(func(stage stages.Builtin) bool { return roles.Has(stage.Role) })
+	return e
 }
 
 // ForCheckout returns the workers that render a checkout with no cluster.
@@ -35,7 +44,7 @@ func ForCheckout(ageKeys map[string][]byte, cacheDir string, children *child.Poo
 		entries[name+keys.AgeSuffix] = content
 	}
 	keyring := func(context.Context, string, *kustomizev1.Decryption) (map[string][]byte, error) { return entries, nil }
-	e := env{keyring: keyring, cacheDir: cacheDir, children: children}
+	e := env{keys: &keys.Stage{Keyring: keyring}, cacheDir: cacheDir, children: children}
 	return e.workers(renders)
 }
 
