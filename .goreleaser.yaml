@@ -16,3 +16,13 @@ archives:
       - docs
       - {src: deploy/schemas, dst: schemas}
       - {src: deploy/ci/review.sh, dst: ci, strip_parent: true}
+dockers_v2:
+  - dockerfile: deploy/Dockerfile
+    images: ['{{ envOrDefault "IMAGE" "sluice" }}']
+    tags: ["v{{ .Version }}"]
+    platforms: [linux/amd64, linux/arm64]
+    build_args: {FROM: binary}
+    extra_files: [deploy/image]
+    sbom: true
+    # A release pushes the image, so it needs a registry's name in $IMAGE.
+    disable: '{{ and (not .IsSnapshot) (not (isEnvSet "IMAGE")) }}'

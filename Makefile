@@ -23,6 +23,7 @@ LINTER := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 COMPOSE := .tools/docker-compose-$(COMPOSE_VERSION)
 KUSTOMIZE := .tools/kustomize-$(KUSTOMIZE_VERSION)
 PROGRAMS := .tools/helm-$(HELM_VERSION)-flux-$(FLUX_VERSION)-cosign-$(COSIGN_VERSION)-age-$(AGE_VERSION)-minio-$(MINIO_VERSION)-vault-$(VAULT_VERSION)
+IMAGE_CONTEXT := .tools/image
 COVER := $(TOOLS)/cover
 MICROMAMBA := $(shell command -v micromamba)
 CONDA_INSTALL := $(MICROMAMBA) create --quiet --yes --override-channels --channel conda-forge --prefix
@@ -31,9 +32,10 @@ export KUBEBUILDER_ASSETS := $(CURDIR)/$(CONTROL_PLANE)/bin
 # The linter's cache holds absolute paths. Shared with another checkout, it would
 # report that checkout's files, which no exclusion by path matches.
 export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
+export CONTAINERS_CONF := $(CURDIR)/test/e2e/testdata/containers.conf
 export PATH := $(CURDIR)/$(PROGRAMS)/bin:$(CURDIR)/$(COMPOSE)/bin:$(PATH)
 
-.PHONY: help build test cover test-containers test-volumes bench demo generate lint tools browser script-tools
+.PHONY: help build test cover image test-image test-flux test-containers test-volumes bench demo generate lint tools browser script-tools podman
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -52,6 +54,19 @@ cover: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed bro
 	@go tool covdata percent -i="$(COVER)" | awk '{ printf "%s %s\n", $$(NF-4), $$(NF-2) }' | sed 's|github.com/sluice-gitops/sluice/||' \
 		| awk '!/^test\// { printf "%-44s %s\n", $$1, $$2 }'
 	@go tool covdata textfmt -i="$(COVER)" -o $(COVER).out && echo "By line: go tool cover -html $(COVER).out"
+
+image: podman ## Build the images sluice:dev and sluice-nats:dev with podman, from static binaries; pulls nothing
+	rm -rf $(IMAGE_CONTEXT) && mkdir -p $(IMAGE_CONTEXT)/deploy && cp -R deploy/image $(IMAGE_CONTEXT)/deploy/
+	CGO_ENABLED=0 GOOS=linux go build -trimpath -buildvcs=true -ldflags='-s -w' -o $(IMAGE_CONTEXT)/linux/$$(go env GOARCH)/sluice ./cmd/sluice
+	CGO_ENABLED=0 GOOS=linux go build -trimpath -ldflags='-s -w' -o $(IMAGE_CONTEXT)/nats-server github.com/nats-io/nats-server/v2
+	podman build --quiet --pull=never --platform linux/$$(go env GOARCH) --file deploy/Dockerfile --build-arg FROM=binary --tag sluice:dev $(IMAGE_CONTEXT)
+	podman build --quiet --pull=never --file deploy/nats/Dockerfile --tag sluice-nats:dev $(IMAGE_CONTEXT)
+
+test-image: image $(CONTROL_PLANE)/installed ## Reconcile with those images, run as the overlays run them; needs Linux and root
+	go test -timeout 20m -tags image $(TESTFLAGS) ./test/e2e -run TestImage
+
+test-flux: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed ## Move from Flux's controllers in FLUX_DIR to Sluice, and back
+	go test -timeout 20m -tags flux $(TESTFLAGS) ./test/e2e -run TestRealFlux -flux '$(FLUX_DIR)'
 
 test-containers: $(PROGRAMS)/installed browser ## Run the end-to-end suite on k3s and NATS in containers; needs Docker
 	go test -timeout 40m -tags containers $(TESTFLAGS) ./test/e2e
@@ -78,7 +93,7 @@ generate: ## Write the deep copies, the CRDs and their JSON schemas from api/ an
 
 lint: $(LINTER)/installed ## Run the linters, which also enforce the import boundaries
 	$(LINTER)/bin/golangci-lint run
-	$(LINTER)/bin/golangci-lint run --build-tags containers,volumes ./test/kit/controlplane ./test/e2e ./internal/history/retention
+	$(LINTER)/bin/golangci-lint run --build-tags containers,volumes,image,flux ./test/kit/controlplane ./test/e2e ./internal/history/retention
 
 tools: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed $(LINTER)/installed ## Install the programs for test and lint into .tools/
 
@@ -87,6 +102,12 @@ browser:
 ifeq ($(shell command -v chromium || command -v chromium-browser || command -v google-chrome)$(wildcard /Applications/*Chrom*.app),)
 	@test "$$(id -u)" = 0 || { echo "the tests of the web page need Chromium or Chrome: install one" >&2; exit 1; }
 	apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends chromium fonts-dejavu-core >/dev/null
+endif
+
+podman:
+ifeq ($(shell command -v podman),)
+	@test "$$(id -u)" = 0 || { echo "the image needs podman: install it" >&2; exit 1; }
+	apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends podman runc >/dev/null
 endif
 
 # What the scripts in deploy/ci call.

@@ -11,8 +11,7 @@ x-worker: &worker
   user: ${SLUICE_USER:-65532:65532}
   secrets: [key]
   networks: [bus]
-  depends_on:
-    nats: {condition: service_healthy}
+  depends_on: [nats]
   restart: unless-stopped
   stop_grace_period: 30s
   read_only: true
@@ -30,15 +29,11 @@ x-with-cluster: &with-cluster
 
 services:
   nats:
-    image: nats:2.15.3-alpine
-    command: [--jetstream, --store_dir=/data, --http_port=8222]
+    image: ${NATS_IMAGE:-nats:2.15.3}
+    command: [--jetstream, --store_dir=/data]
     volumes: ["log:/data"]
     networks: [bus]
     restart: unless-stopped
-    healthcheck:
-      test: [CMD, wget, -q, --spider, "http://127.0.0.1:8222/healthz"]
-      interval: 2s
-      start_period: 1m
 
   watch:
     <<: *with-cluster
