@@ -34,7 +34,7 @@ func (s *sources) download(ctx context.Context, view sourcespec.View) (filetree.
 	if err == nil && last.Outcome != store.Succeeded {
 		why := strings.ReplaceAll(last.Message, address, view.GetArtifact().URL)
 		s.add(Item{Level: Unchecked, Object: view.String(), Message: "its artifact could not be downloaded: " + why,
-			Fix: "it needs get on services/proxy in the controller's namespace, and a network policy that lets the API server in"})
+			Fix: "its controller must answer. Through a Service, you need get on services/proxy in the controller's namespace, and a network policy that lets the API server in"})
 		return artifact, errNoFiles
 	}
 	return artifact, err

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
 	"golang.org/x/sync/errgroup"
@@ -36,6 +37,8 @@ type Env struct {
 	Targets *target.Resolver
 	// Previewer has the workers of serve, up to the gate. They get no cloud identity.
 	Previewer *preview.Previewer
+	// FetchTimeout is how long one fetch may take, with its retries. A source that needs longer is not checked.
+	FetchTimeout time.Duration
 	// Progress is told after each owner how many are done.
 	Progress func(done, known int)
 }
@@ -65,8 +68,8 @@ type needs struct {
 	ownIdentity   map[string]bool
 	ownForSOPS    bool
 	ownForCluster bool
-	// takeovers counts the suspended sources whose artifact only source-controller has.
-	takeovers int
+	// takeovers names the suspended sources whose artifact only source-controller has.
+	takeovers []string
 }
 
 // Check fetches, renders and compares as serve would with settings, and writes nothing.

@@ -141,7 +141,11 @@ func (c *checker) prepare(ctx context.Context, o *owner, suspended bool, problem
 	}
 	o.artifact, err = c.sources.files(from)
 	if errors.Is(err, errNoFiles) {
-		c.add(Item{Level: Unchecked, Object: o.Ref.String(), Message: "it was not rendered: " + from.String() + " is missing, or could not be fetched"})
+		why := " could not be fetched"
+		if _, exists := c.sources.views[from]; !exists {
+			why = " does not exist"
+		}
+		c.add(Item{Level: Unchecked, Object: o.Ref.String(), Message: "it was not rendered: " + from.String() + why})
 		return errReported
 	}
 	return err

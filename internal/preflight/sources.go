@@ -63,7 +63,7 @@ func (s *sources) fetch(ctx context.Context, view sourcespec.View) (filetree.Art
 	case !s.options.Scope.Fetches(view):
 		return s.download(ctx, view)
 	case source.NeedsTakeover(view):
-		s.locked(func() { s.needs.takeovers++ })
+		s.locked(func() { s.needs.takeovers = append(s.needs.takeovers, view.String()) })
 		return s.download(ctx, view)
 	}
 	input, err := s.resolve(view)
@@ -196,6 +196,13 @@ func (s *sources) runFetch(ctx context.Context, ref controller.Ref, input source
 	if err := stages.SourceSlot.Put(ctx, plan.Inputs, input); err != nil {
 		return store.Entry{}, filetree.Artifact{}, err
 	}
-	last, payloads, err := s.Previewer.Run(ctx, plan)
+	limited, cancel := context.WithTimeout(ctx, s.FetchTimeout)
+	defer cancel()
+	last, payloads, err := s.Previewer.Run(limited, plan)
+	if err != nil && limited.Err() != nil && ctx.Err() == nil {
+		last.Outcome = store.Failed
+		last.Message = fmt.Sprintf("no answer within --fetch-timeout (%s)", s.FetchTimeout)
+		return last, filetree.Artifact{}, nil
+	}
 	return last, filetree.Artifact{Revision: last.Revision, Tree: stages.TreeSlot.Digest(payloads)}, err
 }

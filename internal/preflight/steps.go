@@ -10,7 +10,6 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/install"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
-	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 )
 
 const operatorSwitch = operatorGroup + "/reconcile"
@@ -50,14 +49,20 @@ func moveSteps(cluster *Cluster, settings Settings, needs needs) []Step {
 	stop("Stop the controllers that apply. If Terraform or a Helm chart installed them, tell that tool first.", kustomizeRole, helmRole)
 	steps = append(steps, installStep(cluster, settings))
 	steps = append(steps, copySteps(cluster, settings, needs)...)
-	if needs.takeovers > 0 {
-		steps = append(steps, Step{
-			Text:     "Wait until Sluice has taken over " + phrase.Count(needs.takeovers, "artifact", "artifacts") + " of suspended sources, which source-controller loses when it stops.",
-			Commands: []string{kubectl(install.Namespace, "logs", "deployment/sluice") + " | grep 'artifact of a suspended source'"},
-		})
+	if len(needs.takeovers) > 0 {
+		steps = append(steps, takeoverStep(needs.takeovers))
 	}
 	stop("Stop source-controller. Sluice waits for that, and then begins.", sourceRole)
 	return steps
+}
+
+func takeoverStep(sources []string) Step {
+	step := Step{Text: "Wait until Sluice has taken over the artifacts of suspended sources, which source-controller loses when it stops. If this does not end, Sluice's log says why."}
+	for _, source := range slices.Sorted(slices.Values(sources)) {
+		step.Commands = append(step.Commands, fmt.Sprintf("until %s | grep 'has the artifact' | %s; do sleep 5; done",
+			kubectl(install.Namespace, "logs", "deployment/sluice"), command("grep", "-F", `"`+source+`"`)))
+	}
+	return step
 }
 
 // switchOperator has kubectl use the field manager whose annotations a Kustomization does not remove.

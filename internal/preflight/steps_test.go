@@ -23,14 +23,14 @@ func TestStepsUnderFluxOperator(t *testing.T) {
 		Operators: []unstructured.Unstructured{instance}, HasPolicies: true,
 		Controllers: controllersOf("source-controller", "helm-controller", "notification-controller", "kustomize-controller --sops-age-secret=age --override-manager=$(reboot)"),
 	}
-	steps := moveSteps(cluster, Translate(cluster.Controllers, Scope{}), needs{takeovers: 1})
+	steps := moveSteps(cluster, Translate(cluster.Controllers, Scope{}), needs{takeovers: []string{"Bucket/shop/frozen"}})
 	require.Equal(t, `kubectl -n gitops annotate fluxinstance flux fluxcd.controlplane.io/reconcile=disabled --overwrite --field-manager=flux-client-side-apply
 kubectl -n gitops scale deployment kustomize-controller --replicas=0
 kubectl -n gitops wait pod -l app=kustomize-controller --for=delete --timeout=5m
 sluice install
 sluice install --export --image "$IMAGE" --crds=false --flux-namespace=gitops --flux-policy -- '--override-manager=$(reboot)' --sops-age-secret=age | kubectl apply --server-side -f -
 kubectl -n gitops get secret age -o json | jq '.metadata |= {name}' | kubectl -n sluice-system create -f -
-kubectl -n sluice-system logs deployment/sluice | grep 'artifact of a suspended source'
+until kubectl -n sluice-system logs deployment/sluice | grep 'has the artifact' | grep -F '"Bucket/shop/frozen"'; do sleep 5; done
 kubectl -n gitops scale deployment source-controller --replicas=0`, strings.Join(commandsOf(steps), "\n"))
 
 	cluster.Controllers[0].Replicas = 0

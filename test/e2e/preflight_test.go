@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -178,6 +179,24 @@ func TestPreflightNamesEachBlocker(t *testing.T) {
 	)
 	require.Contains(t, report.Flags, "--sops-own-identity")
 	own.wantExit(t, 1, "9 blockers, 1 change, 2 things not checked, in 3 sources, 6 Kustomizations and 1 HelmRelease", "preflight")
+}
+
+func TestPreflightReportsBesideAServerThatNeverAnswers(t *testing.T) {
+	t.Parallel()
+	own := ownCluster(t)
+	own.run(t, "install")
+	team := newTeam(t, own, files{"app/a.yaml": configMap("a", "1")})
+	team.create(kustomization("app"))
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer silent.Close()
+	team.patchStatus(team.source(), fmt.Sprintf("status: {artifact: {revision: main, digest: 'sha256:%x', path: a, url: 'http://%s/a', lastUpdateTime: '2020-01-01T00:00:00Z'}}",
+		sha256.Sum256(nil), silent.Addr()))
+	team.wantItems(team.preflight(own.sluice, "--flux-sources", "--fetch-timeout=200ms"),
+		"unchecked GitRepository/NS/repo its artifact could not be downloaded: no answer within --fetch-timeout",
+		"unchecked Kustomization/NS/app it was not rendered: GitRepository/NS/repo could not be fetched",
+		"unchecked kustomize-controller no Deployment runs it",
+	)
 }
 
 func TestPreflightOfTheWayBack(t *testing.T) {

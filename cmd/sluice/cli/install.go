@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/kube"
+	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/server"
 	"github.com/sluice-gitops/sluice/internal/install"
 )
 
@@ -66,7 +67,6 @@ func (f *installFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&installation.FluxPolicy, "flux-policy", false, "with --export, add to Flux's network policies one that lets Sluice post events and download artifacts")
 }
 
-// print parses the arguments of serve first, so that a mistake shows here and not in a pod that restarts.
 func (f *installFlags) print(out io.Writer, args []string) error {
 	installation := f.installation
 	if installation.Image == "" {
@@ -75,21 +75,12 @@ func (f *installFlags) print(out io.Writer, args []string) error {
 	if len(validation.IsDNS1123Label(installation.FluxNamespace)) > 0 {
 		return usagef("--flux-namespace: %q is no name of a namespace", installation.FluxNamespace)
 	}
-	var serve serveFlags
-	parser := pflag.NewFlagSet("serve", pflag.ContinueOnError)
-	parser.SetOutput(io.Discard)
-	serve.register(parser)
-	if err := parser.Parse(args); err != nil {
-		return usagef("the flags for serve: %w", err)
-	}
-	if parser.NArg() > 0 {
-		return usagef("serve takes no argument, but got %s", parser.Arg(0))
-	}
-	if _, err := serve.identities.rules(serve.gates, ""); err != nil {
+	options, err := parseExportedArgs(args)
+	if err != nil {
 		return err
 	}
 	installation.Args = args
-	if serve.options.Controller.Scope.FluxSources {
+	if options.Controller.Scope.FluxSources {
 		installation.FluxSources = true
 	} else if installation.FluxSources {
 		installation.Args = append(installation.Args, "--flux-sources")
@@ -99,4 +90,27 @@ func (f *installFlags) print(out io.Writer, args []string) error {
 		_, err = out.Write(text)
 	}
 	return err
+}
+
+// parseExportedArgs checks the arguments of serve, so that a mistake shows here and not in a pod that restarts.
+func parseExportedArgs(args []string) (server.Options, error) {
+	var serve serveFlags
+	parser := pflag.NewFlagSet("serve", pflag.ContinueOnError)
+	parser.SetOutput(io.Discard)
+	serve.register(parser)
+	if err := parser.Parse(args); err != nil {
+		return server.Options{}, usagef("the flags for serve: %w", err)
+	}
+	if parser.NArg() > 0 {
+		return server.Options{}, usagef("serve takes no argument, but got %s", parser.Arg(0))
+	}
+	for _, name := range []string{"data-dir", "nats", "stages", "plugins", "listen", "storage-addr", "storage-adv-addr", "webhook-addr"} {
+		if parser.Changed(name) {
+			return server.Options{}, usagef("--%s must fit the installation's volumes, ports and Service: leave it out, or patch an overlay", name)
+		}
+	}
+	if _, err := serve.logLevel.logger(io.Discard); err != nil {
+		return server.Options{}, err
+	}
+	return serve.serverOptions()
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -19,9 +21,10 @@ import (
 
 // preflightFlags are the flags of sluice preflight.
 type preflightFlags struct {
-	back     bool
-	scope    preflight.Scope
-	children childFlags
+	back         bool
+	fetchTimeout time.Duration
+	scope        preflight.Scope
+	children     childFlags
 }
 
 func newPreflightCommand() *cobra.Command {
@@ -40,11 +43,16 @@ with 1 if anything blocks the move.`,
 	command.Flags().BoolVar(&flags.back, "back", false, "check the way back, from Sluice to Flux")
 	command.Flags().BoolVar(&flags.scope.Helm, "helm", true, "replace helm-controller too, if the cluster has HelmReleases")
 	command.Flags().BoolVar(&flags.scope.FluxSources, "flux-sources", false, "keep source-controller")
+	command.Flags().DurationVar(&flags.fetchTimeout, "fetch-timeout", time.Minute, "leave a source unchecked if a fetch takes longer than this")
 	flags.children.register(command.Flags())
-	command.MarkFlagsMutuallyExclusive("back", "helm")
-	command.MarkFlagsMutuallyExclusive("back", "flux-sources")
 	format := outputFlag(command, output.Text, output.JSON)
 	command.RunE = func(command *cobra.Command, _ []string) error {
+		if flags.back && slices.ContainsFunc([]string{"helm", "flux-sources", "fetch-timeout"}, command.Flags().Changed) {
+			return usagef("--back fetches nothing and checks all objects, so it takes none of --helm, --flux-sources and --fetch-timeout")
+		}
+		if flags.fetchTimeout <= 0 {
+			return usagef("--fetch-timeout must be positive")
+		}
 		console := newConsole(command)
 		report, err := flags.check(command.Context(), console)
 		if err != nil {
@@ -99,5 +107,5 @@ func (f *preflightFlags) check(ctx context.Context, console *output.Console) (pr
 	defer previewer.Close()
 	progress := console.Progress("checking")
 	defer progress.Clear()
-	return preflight.Check(ctx, preflight.Env{Config: config, Targets: targets, Previewer: previewer, Progress: progress.Show}, cluster, settings)
+	return preflight.Check(ctx, preflight.Env{Config: config, Targets: targets, Previewer: previewer, FetchTimeout: f.fetchTimeout, Progress: progress.Show}, cluster, settings)
 }
