@@ -34,7 +34,7 @@ func CheckBack(cluster *Cluster) Report {
 	for _, view := range cluster.Sources {
 		if view.Suspended && view.GetArtifact() != nil && !isRegistry(view) && !keepsSources {
 			items = append(items, Item{Level: Blocker, Object: view.String(), Message: "it is suspended, so source-controller would make no artifact for it, and all that uses it would fail",
-				Fix: "pin spec.ref or the version to " + view.GetArtifact().Revision + ", and resume it"})
+				Fix: "it has the revision " + view.GetArtifact().Revision + ". Pin that in spec.ref.commit, spec.ref.digest or the version, wait until the pin is applied, and resume it"})
 		}
 	}
 	for _, serve := range cluster.Sluice {
@@ -64,7 +64,7 @@ func checkOwnerBack(self controller.Applier, ownFields []string, rollback *api.R
 		item := Item{Level: Blocker, Object: name, Message: "Sluice has yet to delete or hand over " + some(group.Objects), Fix: "wait for that, and run preflight again"}
 		if group.State.NeedsApproval() {
 			item.Message = "Flux would leave these with no owner, since their deletion is held: " + some(group.Objects)
-			item.Fix = "put them back in the repository, or approve with: " + command("sluice", "approve", self.Ref.Argument())
+			item.Fix = "put them back in the repository. To delete them, first read why they are held: " + command("sluice", "approve", self.Ref.Argument(), "--dry-run")
 		}
 		items = append(items, item)
 	}

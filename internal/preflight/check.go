@@ -151,11 +151,16 @@ func (c *checker) add(item Item) {
 
 // addFailure reports what Sluice cannot do with an object. That blocks the move, unless the object fails under Flux too.
 func (c *checker) addFailure(ref controller.Ref, object controller.Object, message, fix string) {
-	if controller.Ready(object).Status == metav1.ConditionFalse && controller.Ready(object).Reason != meta.DependencyNotReadyReason {
+	if failsUnderFlux(object) {
 		c.add(Item{Level: Note, Object: ref.String(), Message: "it fails under Flux, and would under Sluice: " + message, Fix: fix})
 		return
 	}
 	c.add(Item{Level: Blocker, Object: ref.String(), Message: message, Fix: fix})
+}
+
+func failsUnderFlux(object controller.Object) bool {
+	ready := controller.Ready(object)
+	return ready.Status == metav1.ConditionFalse && ready.Reason != meta.DependencyNotReadyReason
 }
 
 func (c *checker) client() client.Client { return c.Targets.Own().Client }

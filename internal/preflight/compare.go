@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/preview/dryrun"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
@@ -30,6 +31,10 @@ func (c *checker) compareKustomization(ctx context.Context, o *owner, k *api.Kus
 		})
 	}
 	items, err := c.compare(ctx, o, run, k.Spec.Ignore)
+	if failsUnderFlux(k) && slices.ContainsFunc(items, func(item Item) bool { return item.Level == Change }) {
+		c.add(Item{Level: Note, Object: o.Ref.String(), Message: "it fails under Flux, with " + controller.Ready(k).Reason +
+			", so its changes may not happen: they were tried with your rights, and not with its ServiceAccount's"})
+	}
 	for _, item := range items {
 		switch {
 		case item.Level != Blocker:
@@ -108,7 +113,7 @@ func (c *checker) compare(ctx context.Context, o *owner, run *provenance.Run, ig
 			continue
 		}
 		c.count(trial)
-		item.Message = describeTrial(rendered, trial, ignore)
+		item.Message = describeTrial(rendered, trial, ignore, c.overriddenManagers(rendered, trial.Live))
 		if trial.Refusal != "" {
 			item.Level = Blocker
 		}
@@ -129,7 +134,7 @@ func (c *checker) count(trial dryrun.Trial) {
 }
 
 // describeTrial returns "" for an object that the move leaves alone. It names fields and no values, which may be secret.
-func describeTrial(rendered *provenance.Object, trial dryrun.Trial, ignore []kustomizev1.IgnoreRule) string {
+func describeTrial(rendered *provenance.Object, trial dryrun.Trial, ignore []kustomizev1.IgnoreRule, overridden []string) string {
 	switch {
 	case isDisabled(rendered.Final) || (trial.Live != nil && (rendered.IsLeftAlone() || isDisabled(trial.Live))):
 		return ""
@@ -139,10 +144,33 @@ func describeTrial(rendered *provenance.Object, trial dryrun.Trial, ignore []kus
 		return "it would be created"
 	}
 	fields := slices.DeleteFunc(trial.Fields, func(field string) bool { return isIgnored(rendered.Final, field, ignore) })
-	if len(fields) == 0 {
+	var writes []string
+	if len(fields) > 0 {
+		writes = append(writes, "at "+rendered.Redact(some(fields)))
+	}
+	if len(overridden) > 0 {
+		writes = append(writes, "to undo the edits of "+some(overridden))
+	}
+	if len(writes) == 0 {
 		return ""
 	}
-	return "it would be written, at " + rendered.Redact(some(fields))
+	return "it would be written, " + strings.Join(writes, ", and ")
+}
+
+// overriddenManagers returns the field managers whose fields a Kustomization's apply takes over, and removes if they
+// are not rendered. A dry run does not show that.
+func (c *checker) overriddenManagers(rendered *provenance.Object, live *unstructured.Unstructured) (managers []string) {
+	if live == nil || rendered.Run().IsRelease() || hasMarker(rendered.Final, "ssa", kustomizev1.MergeValue) || hasMarker(live, "ssa", kustomizev1.MergeValue) {
+		return nil
+	}
+	prefixes := slices.Concat([]string{"kubectl", "before-first-apply"}, c.settings.Flags[overrideManagerFlag])
+	for _, entry := range live.GetManagedFields() {
+		isOverridden := slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(entry.Manager, prefix) })
+		if isOverridden && entry.Subresource == "" {
+			managers = append(managers, entry.Manager)
+		}
+	}
+	return managers
 }
 
 // isDisabled reports whether an object has a marker under which it is not even created.

@@ -18,6 +18,7 @@ import (
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/helmrelease"
+	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/resolve"
 	"github.com/sluice-gitops/sluice/internal/validate"
@@ -114,8 +115,12 @@ func (c *checker) prepare(ctx context.Context, o *owner, suspended bool, problem
 	for _, problem := range problems {
 		c.addFailure(o.Ref, o.Object, problem.Message, "")
 	}
+	if reconciler.HasLostOwnFields(o.Object) {
+		c.add(Item{Level: Blocker, Object: o.Ref.String(), Message: "it once had fields that only Sluice knows, so Sluice would wait for them to come back",
+			Fix: "to go on without them: " + kubectl(o.Ref.Namespace, "annotate", strings.ToLower(o.Ref.Kind), o.Ref.Name, reconciler.OwnFieldsAnnotation+"-")})
+	}
 	if err := c.options.CheckSourceAccess(o.Ref.Namespace, o.Source); err != nil {
-		c.addFailure(o.Ref, o.Object, err.Error(), "another controller has --"+crossNamespaceFlag+", and Sluice has one setting for all: put the source in this namespace")
+		c.addFailure(o.Ref, o.Object, err.Error(), "put the source in this namespace. If any controller has --"+crossNamespaceFlag+", Sluice has it for all objects")
 		return errReported
 	}
 	switch {

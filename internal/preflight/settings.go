@@ -44,6 +44,7 @@ const (
 	vaultConfigFlag       = "sops-vault-configmap"
 	eventsFlag            = "events-addr"
 	crossNamespaceFlag    = "no-cross-namespace-refs"
+	overrideManagerFlag   = "override-manager"
 	remoteBasesFlag       = "no-remote-bases"
 )
 
@@ -107,7 +108,7 @@ func (s *Settings) carry(from Controller, name string) {
 		if on, _ := strconv.ParseBool(value); on {
 			s.Flags[name] = []string{"true"}
 		}
-	case "override-manager":
+	case overrideManagerFlag:
 		if from.Role == kustomizeRole {
 			s.Flags[name] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Flags[name], from.Flags[name]))))
 		}

@@ -26,6 +26,8 @@ import (
 	"github.com/sluice-gitops/sluice/test/kit/sopstest"
 )
 
+const failedUnderFlux = "status: {conditions: [{type: Ready, status: 'False', reason: BuildFailed, message: x, lastTransitionTime: '2020-01-01T00:00:00Z'}]}"
+
 // preflight returns the report, and checks that the exit status fits it.
 func (e *team) preflight(as program.Program, args ...string) (report preflight.Report) {
 	e.t.Helper()
@@ -118,11 +120,14 @@ func TestPreflightNamesWhatAMoveWouldDo(t *testing.T) {
 	team.serveCharts(shop("1.0.0", nil))
 	team.create(helmRelease("shop"))
 	team.create("{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmChart, metadata: {name: NS-shop, namespace: NS}, spec: {interval: 1h, chart: shop, sourceRef: {kind: HelmRepository, name: charts}}}")
+	must(t, own.Client.Patch(t.Context(), team.configMap("b"), team.mergePatch("data: {hot: fix}"), client.FieldOwner("kubectl-edit")))
+	team.patchStatus(team.kustomization("other"), failedUnderFlux)
 	before := team.marks(applied)
 	changes := []string{
 		"change ConfigMap/NS/shop it would be created", "change HelmRelease/NS/shop it would be installed",
-		"change ConfigMap/NS/b it would be written, at /data/value$", "change ConfigMap/NS/old it is no longer rendered",
+		"change ConfigMap/NS/b it would be written, at /data/value, and to undo the edits of kubectl-edit$", "change ConfigMap/NS/old it is no longer rendered",
 		"change ConfigMap/NS/c it would be written, at /metadata/labels/kustomize.toolkit.fluxcd.io~1name$",
+		"note Kustomization/NS/other it fails under Flux, with BuildFailed, so its changes may not happen",
 	}
 	team.wantItems(team.preflight(own.sluice), changes...)
 	team.wantItems(team.preflight(reader), changes...)
@@ -154,7 +159,9 @@ func TestPreflightNamesEachBlocker(t *testing.T) {
 	for _, name := range []string{"bases", "invalid", "broken"} {
 		team.create(kustomization(name))
 	}
-	team.patchStatus(team.kustomization("broken"), "status: {conditions: [{type: Ready, status: 'False', reason: BuildFailed, message: x, lastTransitionTime: '2020-01-01T00:00:00Z'}]}")
+	team.patchStatus(team.kustomization("broken"), failedUnderFlux)
+	team.patch(team.kustomization("cloud"), "metadata: {annotations: {sluice.gitops/own-fields: 'true'}}")
+	team.patchStatus(team.kustomization("cloud"), "status: {observedGeneration: 1}")
 	team.create(kustomization("kms", "decryption: {provider: sops}"))
 	team.create(`{apiVersion: v1, kind: Secret, metadata: {name: exec, namespace: NS}, stringData: {value: '{apiVersion: v1, kind: Config, current-context: a,
   contexts: [{name: a, context: {cluster: a, user: a}}], clusters: [{name: a, cluster: {server: "https://127.0.0.1:1"}}], users: [{name: a, user: {exec: {command: aws}}}]}'}}`)
@@ -169,6 +176,7 @@ func TestPreflightNamesEachBlocker(t *testing.T) {
 		"blocker Deployment/NS/source-controller-a the Kustomization NS/flux applies this copy",
 		"blocker HelmRelease/NS/foreign can't access",
 		"blocker Kustomization/NS/bases .*--no-remote-bases",
+		"blocker Kustomization/NS/cloud it once had fields that only Sluice knows",
 		"blocker Kustomization/NS/invalid the API server refuses ConfigMap/NS/not_a_name",
 		"blocker Kustomization/NS/remote .*exec runs a command",
 		"blocker OCIRepository/NS/notation Sluice does not support spec.verify.provider notation",
@@ -178,7 +186,7 @@ func TestPreflightNamesEachBlocker(t *testing.T) {
 		"note Kustomization/NS/broken it fails under Flux, and would under Sluice",
 	)
 	require.Contains(t, report.Flags, "--sops-own-identity")
-	own.wantExit(t, 1, "9 blockers, 1 change, 2 things not checked, in 3 sources, 6 Kustomizations and 1 HelmRelease", "preflight")
+	own.wantExit(t, 1, "10 blockers, 1 change, 2 things not checked, in 3 sources, 6 Kustomizations and 1 HelmRelease", "preflight")
 }
 
 func TestPreflightReportsBesideAServerThatNeverAnswers(t *testing.T) {

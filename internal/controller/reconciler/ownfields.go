@@ -16,11 +16,11 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller"
 )
 
-// ownFieldsAnnotation marks an object whose spec has fields that Flux's CRD lacks. Unlike those fields, it survives that CRD.
-const ownFieldsAnnotation = "sluice.gitops/own-fields"
+// OwnFieldsAnnotation marks an object whose spec has fields that Flux's CRD lacks. Unlike those fields, it survives that CRD.
+const OwnFieldsAnnotation = "sluice.gitops/own-fields"
 
 var errFieldsDropped = errors.New("the spec lost Sluice's own fields while the CRD lacked them, and is not acted on: " +
-	"apply the object again or, to go on without those fields, remove its annotation " + ownFieldsAnnotation)
+	"apply the object again or, to go on without those fields, remove its annotation " + OwnFieldsAnnotation)
 
 // ownFields is what an object shows of the fields that only Sluice's CRD has.
 type ownFields struct {
@@ -38,6 +38,9 @@ func (f ownFields) wereDropped() bool {
 	removedOnPurpose := f.edited && !f.statusPruned
 	return f.marked && !f.inSpec && !removedOnPurpose
 }
+
+// HasLostOwnFields reports whether an object is left alone, since its spec has lost the fields that only Sluice's CRD has.
+func HasLostOwnFields(object controller.Object) bool { return ownFieldsOf(object).wereDropped() }
 
 func ownFieldsOf(object controller.Object) (fields ownFields) {
 	var (
@@ -57,7 +60,7 @@ func ownFieldsOf(object controller.Object) (fields ownFields) {
 		attempted = object.Status.LastAttemptedRevision
 		runs = object.Status.RunStatus
 	}
-	_, fields.marked = object.GetAnnotations()[ownFieldsAnnotation]
+	_, fields.marked = object.GetAnnotations()[OwnFieldsAnnotation]
 	fields.edited = object.GetGeneration() != observed
 	fields.statusPruned = attempted != "" && runs.AdmittedRun+runs.LastFinishedRun+runs.ChainHead == ""
 	return fields
@@ -70,7 +73,7 @@ func hasFieldsBeyond[FluxSpec any](spec any) bool {
 	return decoder.Decode(new(FluxSpec)) != nil
 }
 
-// trackOwnFields keeps [ownFieldsAnnotation] current. If the fields were dropped, it emits an Event and
+// trackOwnFields keeps [OwnFieldsAnnotation] current. If the fields were dropped, it emits an Event and
 // returns an error. It then writes nothing, since a write could make the loss permanent.
 func trackOwnFields(ctx context.Context, env *controller.Env, object controller.Object) error {
 	fields := ownFieldsOf(object)
@@ -86,7 +89,7 @@ func trackOwnFields(ctx context.Context, env *controller.Env, object controller.
 		mark = "true"
 	}
 	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{
-		"resourceVersion": object.GetResourceVersion(), "annotations": map[string]any{ownFieldsAnnotation: mark},
+		"resourceVersion": object.GetResourceVersion(), "annotations": map[string]any{OwnFieldsAnnotation: mark},
 	}})
 	if err != nil {
 		return err

@@ -11,7 +11,7 @@ import (
 
 func TestOwnFieldsWereDropped(t *testing.T) {
 	const (
-		marked = "metadata: {generation: 2, annotations: {" + ownFieldsAnnotation + ": 'true'}}"
+		marked = "metadata: {generation: 2, annotations: {" + OwnFieldsAnnotation + ": 'true'}}"
 		intact = "lastAttemptedRevision: r, lastFinishedRun: run"
 		pruned = "lastAttemptedRevision: r"
 	)

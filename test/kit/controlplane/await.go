@@ -65,6 +65,9 @@ func (p *ControlPlane) watch(ctx context.Context, object client.Object, done fun
 			return err
 		}
 	}
+	if ctx.Err() == nil { // the API server ends a watch when the kind's CRD changes
+		return p.watch(ctx, object, done)
+	}
 	return fmt.Errorf("gave up waiting for %s %s", kind.Kind, key)
 }
 
