@@ -18,6 +18,8 @@ import (
 	"github.com/sluice-gitops/sluice/internal/preview/dryrun"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/redact"
 	"github.com/sluice-gitops/sluice/stages/kit/selector"
 )
 
@@ -146,7 +148,10 @@ func describeTrial(rendered *provenance.Object, trial dryrun.Trial, ignore []kus
 	fields := slices.DeleteFunc(trial.Fields, func(field string) bool { return isIgnored(rendered.Final, field, ignore) })
 	var writes []string
 	if len(fields) > 0 {
-		writes = append(writes, "at "+rendered.Redact(some(fields)))
+		for i, field := range fields {
+			fields[i] = maskKeys(field, rendered.Redact)
+		}
+		writes = append(writes, "at "+some(fields))
 	}
 	if len(overridden) > 0 {
 		writes = append(writes, "to undo the edits of "+some(overridden))
@@ -155,6 +160,17 @@ func describeTrial(rendered *provenance.Object, trial dryrun.Trial, ignore []kus
 		return ""
 	}
 	return "it would be written, " + strings.Join(writes, ", and ")
+}
+
+// maskKeys masks the whole of each key that holds a secret. The rest of a well-known key would give a short one away.
+func maskKeys(pointer string, mask func(string) string) (masked string) {
+	for _, key := range jsondoc.SplitPointer(pointer) {
+		if mask(key) != key {
+			key = redact.Mask
+		}
+		masked = jsondoc.JoinPointer(masked, key)
+	}
+	return masked
 }
 
 // overriddenManagers returns the field managers whose fields a Kustomization's apply takes over, and removes if they
