@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/fluxcd/pkg/apis/meta"
 	ssautil "github.com/fluxcd/pkg/ssa/utils"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/stretchr/testify/require"
@@ -18,10 +19,11 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
 	"github.com/sluice-gitops/sluice/test/kit/program"
 )
 
-var fluxDir = flag.String("flux", "", "the folder with Flux's source-controller and kustomize-controller")
+var fluxDir = flag.String("flux", "", "the folder with Flux's source-controller, kustomize-controller and helm-controller")
 
 // realFlux runs Flux's own controllers as processes, each time with empty storage, as a new pod has.
 type realFlux struct {
@@ -53,13 +55,12 @@ func (f realFlux) stop(name string) {
 	f.remove(&coordinationv1.Lease{ObjectMeta: f.named(name + "-leader-election")})
 }
 
-// The chart comes from source-controller. The helm command installs its release, in place of helm-controller.
 func TestRealFluxOverAndBack(t *testing.T) {
 	own := ownCluster(t)
 	own.run(t, "install")
 	team := newTeam(t, own, nil)
 	flux := realFlux{team, map[string]*program.Server{}}
-	charts := team.serveCharts(shop("1.0.0", nil))
+	team.serveCharts(shop("1.0.0", chartrepo.Files{"templates/text.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: text}\ndata:\n  last: |\n    hunter2\n"}))
 	components := strings.ReplaceAll(team.flux("install", "--export"), "NS", "N-S")
 	const included = `{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {name: %s, namespace: NS}, spec: {interval: 1h, url: %q, ref: {branch: main}, secretRef: {name: git}, %s}}`
 	team.commit(files{
@@ -74,31 +75,29 @@ func TestRealFluxOverAndBack(t *testing.T) {
 	})
 	flux.start("source-controller")
 	flux.start("kustomize-controller")
+	flux.start("helm-controller")
 	team.create(kustomization("root"))
 	owners := []string{"root", "app", "frozen"}
 	for _, name := range owners {
 		team.awaitReady(name)
 	}
-	team.create("{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmChart, metadata: {name: NS-shop, namespace: NS}, spec: {interval: 1h, chart: shop, version: 1.x, sourceRef: {kind: HelmRepository, name: charts}}}")
-	chart := &sourcev1.HelmChart{ObjectMeta: team.named(team.expand("NS-shop"))}
-	team.await(chart, func() bool { return chart.Status.Artifact != nil })
-	team.helm("install", "shop", chart.Status.Artifact.URL)
+	team.awaitRelease("shop", 1)
 	joined := &sourcev1.GitRepository{ObjectMeta: team.named("joined")}
 	must(t, team.Client.Patch(t.Context(), joined, team.mergePatch("spec: {suspend: true}"), client.FieldOwner("flux")))
 	repository := &sourcev1.HelmRepository{ObjectMeta: team.named("charts")}
 	team.patch(repository, "spec: {suspend: true}")
-	must(t, charts.Add(shop("1.1.0", nil)))
-	watched, err := ssautil.ReadObjects(strings.NewReader(team.expand(workloads + "---\n" + configMap("b", "") + "---\n" + configMap("c", "") + "---\n" + configMap("shop", ""))))
+	watched, err := ssautil.ReadObjects(strings.NewReader(team.expand(workloads + "---\n" + configMap("b", "") + "---\n" + configMap("c", "") + "---\n" + configMap("shop", "") + "---\n" + configMap("text", ""))))
 	must(t, err)
 	before := team.marks(watched)
 
 	t.Log("preflight")
 	report := team.preflight(own.sluice)
-	team.wantItems(report, "note HelmRelease/NS/shop it is adopted with no upgrade") // the helm command gave its objects no labels of Flux's
+	team.wantItems(report)
 	t.Log(own.run(t, "preflight"))
 
 	t.Log("over")
 	flux.stop("kustomize-controller")
+	flux.stop("helm-controller")
 	own.run(t, "install")
 	own.serve(t, "--data-dir", own.dataDir, "--helm", "--storage-addr", "127.0.0.1:0")
 	for _, source := range []string{"GitRepository/NS/joined", "HelmRepository/NS/charts"} {
@@ -108,6 +107,8 @@ func TestRealFluxOverAndBack(t *testing.T) {
 	for _, name := range owners {
 		team.awaitOwnRun(name)
 	}
+	release := team.helmRelease("shop")
+	team.await(release, func() bool { return release.Status.LastFinishedRun != "" })
 	team.awaitRelease("shop", 1)
 	require.Equal(t, before, team.marks(watched), "the move wrote to a workload")
 
@@ -119,11 +120,17 @@ func TestRealFluxOverAndBack(t *testing.T) {
 	team.patch(repository, "spec: {suspend: null}")
 	flux.start("source-controller")
 	flux.start("kustomize-controller")
+	flux.start("helm-controller")
 	team.push(files{"README.md": "a commit that only Flux has seen"})
 	for _, name := range owners[:2] {
 		team.awaitReady(name)
 	}
 	team.request(joined)
 	team.awaitReady("frozen")
+	token := team.request(release)
+	team.await(release, func() bool {
+		return release.Status.LastHandledReconcileAt == token && isTrue(release.Status.Conditions, meta.ReadyCondition)
+	})
+	require.Equal(t, 1, release.Status.History.Latest().Version)
 	require.Equal(t, before, team.marks(watched), "the move back wrote to a workload")
 }
