@@ -137,7 +137,7 @@ func TestAChangedPluginGoesWaveByWave(t *testing.T) {
 func TestAKeyThatNoLongerDecryptsStopsAtTheCanary(t *testing.T) {
 	key, master := sopstest.NewAgeKey(t)
 	team := newTeam(t, shared, perCluster("1"))
-	team.push(files{"app/b.yaml": sopstest.Manifest(t, team.expand("{apiVersion: v1, kind: Secret, metadata: {name: db, namespace: NS}, stringData: {password: long-enough}}"), master)})
+	team.pushVerbatim(files{"app/b.yaml": sopstest.Manifest(t, team.expand("{apiVersion: v1, kind: Secret, metadata: {name: db, namespace: NS}, stringData: {password: long-enough}}"), master)})
 	keys := &corev1.Secret{ObjectMeta: team.named("keys"), StringData: map[string]string{"a.agekey": key}}
 	must(t, team.Client.Create(t.Context(), keys))
 	team.twoWaves("decryption: {provider: sops, secretRef: {name: keys}}")

@@ -176,14 +176,6 @@ func wrappedBy(t *testing.T, name, entry string, encoding *base64.Encoding) stri
 	return strings.Replace(encrypted, "sops:\n", "sops:\n    "+fmt.Sprintf(entry, "created_at: '2026-01-01T00:00:00Z', enc: '"+encoding.EncodeToString(dataKey)+"'")+"\n", 1)
 }
 
-// commitRaw is [team.commit] with no NS replaced, which ciphertext may hold.
-func (e *team) commitRaw(content files) {
-	hash, err := e.repository.Commit(gitserver.Change{Message: "Change", Files: content})
-	must(e.t, err)
-	e.revision = "main@sha1:" + hash
-	e.request(e.source())
-}
-
 func TestALockdownLendsNoIdentity(t *testing.T) {
 	team := newCloudTeam(t, identityGate, "--default-service-account=default", "--default-decryption-service-account=default", "--sops-vault-configmap=vaults", "--sops-own-identity")
 	for _, source := range cloudSources() {
@@ -197,7 +189,7 @@ func TestALockdownLendsNoIdentity(t *testing.T) {
   roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: ServiceAccount, name: default, namespace: NS}]}`)
 	team.create("{apiVersion: v1, kind: Namespace, metadata: {name: flux-system}}")
 	team.create(`{apiVersion: v1, kind: ConfigMap, metadata: {name: vaults, namespace: flux-system}, data: {config.yaml: "instances: [{address: 'https://` + clouds.Vault + `', loginPath: auth/cluster/login}]"}}`)
-	team.commitRaw(files{
+	team.pushVerbatim(files{
 		"secrets/aws.yaml":    wrappedBy(t, "aws", "kms: [{arn: 'arn:aws:kms:"+clouds.Region+":123456789012:key/a', %s}]", base64.StdEncoding),
 		"secrets/azure.yaml":  wrappedBy(t, "azure", "azure_kv: [{vault_url: 'https://"+clouds.AzureKeys+"', name: a, version: '1', %s}]", base64.RawURLEncoding),
 		"secrets/gcp.yaml":    wrappedBy(t, "gcp", "gcp_kms: [{resource_id: projects/a/locations/a/keyRings/a/cryptoKeys/a, %s}]", base64.StdEncoding),

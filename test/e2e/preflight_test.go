@@ -91,7 +91,7 @@ func TestPreflightNamesWhatAMoveWouldDo(t *testing.T) {
 	own.run(t, "install")
 	key, master := sopstest.NewAgeKey(t)
 	team := newTeam(t, own, files{"app/all.yaml": workloads + "---\n" + configMap("b", "${word}"), "other/c.yaml": configMap("c", "1")})
-	team.commitRaw(files{"app/secret.yaml": sopstest.Manifest(t, team.expand("{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: NS}, stringData: {a: canary}}"), master)})
+	team.pushVerbatim(files{"app/secret.yaml": sopstest.Manifest(t, team.expand("{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: NS}, stringData: {a: canary}}"), master)})
 	team.installFlux()
 	must(t, own.Client.Create(t.Context(), &corev1.Secret{ObjectMeta: team.named("age"), StringData: map[string]string{"a.agekey": key}}))
 	team.addArgs("kustomize-controller", "--sops-age-secret=age", "--no-remote-bases")
@@ -143,7 +143,7 @@ func TestPreflightNamesEachBlocker(t *testing.T) {
 	team := newTeam(t, own, files{
 		"bases/kustomization.yaml": "resources: ['https://127.0.0.1:0/base.yaml']", "invalid/a.yaml": configMap("not_a_name", "1"), "broken/a.yaml": "not: [yaml",
 	})
-	team.commitRaw(files{"kms/a.yaml": wrappedBy(t, "a", "kms: [{arn: 'arn:aws:kms:eu-west-1:123456789012:key/a', %s}]", base64.StdEncoding)})
+	team.pushVerbatim(files{"kms/a.yaml": wrappedBy(t, "a", "kms: [{arn: 'arn:aws:kms:eu-west-1:123456789012:key/a', %s}]", base64.StdEncoding)})
 	team.installFlux()
 	team.addArgs("kustomize-controller", "--no-remote-bases", "--insecure-kubeconfig-exec", "--default-service-account=default", "--no-cross-namespace-refs")
 	team.addArgs("helm-controller", "--feature-gates=AllowDNSLookups=true")

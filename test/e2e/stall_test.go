@@ -36,6 +36,7 @@ func TestAStalledWorkerCannotApplyOverANewerRun(t *testing.T) {
 	onTheWay := make(chan *http.Request, 1)
 	own.proxy.once(http.MethodPatch, team.configMapPath("a"), func(_ http.ResponseWriter, r *http.Request) {
 		_ = syscall.Kill(stalling.PID(), syscall.SIGSTOP)
+		_, _ = syscall.Wait4(stalling.PID(), nil, syscall.WUNTRACED, nil) // or a thread that still runs could read the answer
 		onTheWay <- r.Clone(context.Background())
 	})
 	team.push(files{"app/a.yaml": configMap("a", "2")})

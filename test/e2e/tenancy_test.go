@@ -154,8 +154,10 @@ func TestUnsafeKubeconfigIsRefusedByName(t *testing.T) {
 		team.giveKubeconfig("value", content)
 		require.Contains(t, condition(team.reconcile("app").Status.Conditions, meta.ReadyCondition).Message, refusal)
 	}
+	team.create("{apiVersion: v1, kind: ConfigMap, metadata: {name: remote, namespace: NS}, data: {provider: generic}}")
 	team.patch(team.kustomization("app"), "spec: {kubeConfig: {secretRef: null, configMapRef: {name: remote}}}")
 	team.remove(team.awaitNotReady("app", meta.ReconciliationFailedReason, "ObjectLevelWorkloadIdentity"))
+	team.remove(team.configMap("remote"))
 	team.wantConfigMaps()
 }
 
