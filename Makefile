@@ -21,6 +21,7 @@ TOOLS := $(CURDIR)/.tools
 CONTROL_PLANE := .tools/kubernetes-$(KUBERNETES_VERSION)-etcd-$(ETCD_VERSION)
 LINTER := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 COMPOSE := .tools/docker-compose-$(COMPOSE_VERSION)
+PROMTOOL := .tools/promtool
 KUSTOMIZE := .tools/kustomize-$(KUSTOMIZE_VERSION)
 PROGRAMS := .tools/helm-$(HELM_VERSION)-flux-$(FLUX_VERSION)-cosign-$(COSIGN_VERSION)-age-$(AGE_VERSION)-minio-$(MINIO_VERSION)-vault-$(VAULT_VERSION)
 IMAGE_CONTEXT := .tools/image
@@ -33,7 +34,7 @@ export KUBEBUILDER_ASSETS := $(CURDIR)/$(CONTROL_PLANE)/bin
 # report that checkout's files, which no exclusion by path matches.
 export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
 export CONTAINERS_CONF := $(CURDIR)/test/e2e/testdata/containers.conf
-export PATH := $(CURDIR)/$(PROGRAMS)/bin:$(CURDIR)/$(COMPOSE)/bin:$(PATH)
+export PATH := $(CURDIR)/$(PROGRAMS)/bin:$(CURDIR)/$(COMPOSE)/bin:$(PATH):$(CURDIR)/$(PROMTOOL)/bin
 
 .PHONY: help build test cover image test-image test-flux test-containers test-volumes bench demo generate lint tools browser script-tools podman
 
@@ -43,10 +44,10 @@ help: ## List the targets
 build: ## Build bin/sluice
 	go build -o bin/sluice ./cmd/sluice
 
-test: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed browser script-tools ## Run all tests; TESTFLAGS=-race adds flags
+test: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed $(PROMTOOL)/installed browser script-tools ## Run all tests; TESTFLAGS=-race adds flags
 	go test -timeout 60m $(TESTFLAGS) ./...
 
-cover: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed browser script-tools ## Run all tests, and print coverage by package, the binary's included
+cover: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed $(PROMTOOL)/installed browser script-tools ## Run all tests, and print coverage by package, the binary's included
 	rm -rf $(COVER) && mkdir -p $(COVER)
 	SLUICE_COVER_DIR="$(COVER)" go test -timeout 30m -cover -coverpkg=./... $(TESTFLAGS) ./... -args -test.gocoverdir="$(COVER)" > $(COVER).log \
 		|| { cat $(COVER).log; exit 1; }
@@ -155,6 +156,16 @@ else
 	curl --fail --silent --show-error --location --create-dirs --output $(@D)/bin/docker-compose \
 		https://github.com/docker/compose/releases/download/v$(COMPOSE_VERSION)/docker-compose-$$(go env GOOS)-$$(uname -m | sed s/arm64/aarch64/)
 	chmod +x $(@D)/bin/docker-compose
+endif
+	touch $@
+
+# conda-forge's Prometheus has no promtool. Debian's package would also start a server, so only that file is unpacked.
+$(PROMTOOL)/installed:
+	rm -rf $(@D) && mkdir -p $(@D)
+ifeq ($(shell command -v promtool),)
+	@test "$$(id -u)" = 0 || { echo "the tests of the alert rules need promtool: install it" >&2; exit 1; }
+	apt-get update -qq && cd $(@D) && package=$$(apt-cache pkgnames promtool | grep -x promtool || echo prometheus) && apt-get download -qq $$package \
+		&& dpkg-deb --fsys-tarfile *.deb | tar -x --strip-components=2 ./usr/bin/promtool && rm *.deb
 endif
 	touch $@
 

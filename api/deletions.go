@@ -64,6 +64,9 @@ const (
 // NeedsApproval reports whether a person can release an object in this state.
 func (s DeletionState) NeedsApproval() bool { return s == DeletionHeld || s == DeletionUndecided }
 
+// ApprovedReason is the reason of a deletion that is due because a person has approved it.
+const ApprovedReason = "approved"
+
 // DeletionGroup is objects with one fate.
 type DeletionGroup struct {
 	DeletionFate `json:",inline"`

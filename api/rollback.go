@@ -17,6 +17,9 @@ const (
 	RollbackReasonAnnotation = "sluice.gitops/rollback-reason"
 )
 
+// RollbackFailedReason is the reason of the Ready condition while a rollback is not possible.
+const RollbackFailedReason = "RollbackFailed"
+
 // InputMissingReason is the reason of the Ready condition while a rollback is applied, and no new render can start.
 const InputMissingReason = "InputMissing"
 

@@ -20,6 +20,14 @@ type RunStatus struct {
 	// +optional
 	LastingHead string `json:"lastingHead,omitempty"`
 
+	// Failure is set from a run that fails until one that succeeds.
+	// +optional
+	Failure *Failure `json:"failure,omitempty"`
+
+	// Requests says who has set the annotations that approve deletions or roll back.
+	// +optional
+	Requests []Request `json:"requests,omitempty"`
+
 	// Warnings are what is surprising about the last finished run, such as a
 	// patch that matches nothing. They do not affect Ready.
 	// +kubebuilder:validation:MaxItems=10

@@ -80,6 +80,10 @@ type Plan struct {
 	// AfterQuiet says that the object's newest run changed nothing, so retention may drop that run from
 	// the middle of the chain.
 	AfterQuiet bool
+	// These go into the first event as they are.
+	Target   string
+	Requests []store.Request
+	Gap      *store.Gap
 }
 
 // route validates the route. A stage may appear only once, since an event's stage gives its position.
@@ -131,6 +135,9 @@ func (e *Engine) Start(ctx context.Context, plan Plan) (store.Entry, error) {
 		Revision: plan.Revision,
 		Reason:   plan.Reason,
 		Message:  plan.Message,
+		Target:   plan.Target,
+		Requests: plan.Requests,
+		Gap:      plan.Gap,
 	})
 }
 
@@ -150,11 +157,12 @@ func (e *Engine) Conclude(ctx context.Context, head store.Entry, summary string,
 
 // ConcludeThrough records in one event that the run has passed every stage from head's next stage
 // through last, and adds outputs to its payloads. Head's next stage must have no worker.
-func (e *Engine) ConcludeThrough(ctx context.Context, head store.Entry, last stages.Name, outputs *stages.Payloads, summary string) (store.Entry, error) {
+func (e *Engine) ConcludeThrough(ctx context.Context, head store.Entry, last stages.Name, outputs *stages.Payloads, summary string, requests ...store.Request) (store.Entry, error) {
 	passed := head
 	passed.Next = string(last)
 	event := outcome(passed, stages.Result{Summary: summary}, nil)
 	event.Took = time.Since(head.Time)
+	event.Requests = requests
 	all := stages.NewPayloads(outputs.Content, head.Payloads)
 	maps.Copy(all.Digests, outputs.Digests)
 	return e.appendWith(ctx, head, all, event)
@@ -209,7 +217,7 @@ func (e *Engine) append(ctx context.Context, head store.Entry, event store.Event
 	level := zap.DebugLevel
 	if entry.Outcome == store.Failed {
 		level = zap.WarnLevel
-	} else if entry.Ended() {
+	} else if entry.Outcome == store.Superseded && entry.Stage == string(stages.Apply) { // the fence has stopped a write
 		level = zap.InfoLevel
 	}
 	e.logger.Log(level, entry.Stage+" "+string(entry.Outcome),

@@ -58,18 +58,30 @@ func sourceDigests(source sourcespec.Source) (references []Reference) {
 	for _, tree := range source.Trees() {
 		references = append(references, treeAt(tree))
 	}
+	if source.Artifact != nil {
+		references = append(references, bytesAt(source.Artifact.Commits))
+	}
+	if source.Chart != nil && source.Chart.From != nil {
+		references = append(references, bytesAt(source.Chart.From.Commits))
+	}
 	return references
 }
 
+func artifactDigests(artifact filetree.Artifact) []Reference {
+	return []Reference{treeAt(artifact.Tree), bytesAt(artifact.Commits)}
+}
+
+func specSourceDigests(source SpecSource) []Reference { return []Reference{bytesAt(source.Commits)} }
+
 func remotesDigests(remotes filetree.Remotes) (references []Reference) {
 	for _, name := range slices.Sorted(maps.Keys(remotes.Pins)) {
-		references = append(references, treeAt(remotes.Pins[name].Tree))
+		references = append(references, artifactDigests(remotes.Pins[name])...)
 	}
 	return references
 }
 
 func detailsDigests(details sourcespec.SourceDetails) []Reference {
-	return []Reference{bytesAt(details.Archive)}
+	return []Reference{bytesAt(details.Archive), bytesAt(details.Commits)}
 }
 
 func archiveDigests(archive sourcespec.Archive) []Reference {
@@ -77,7 +89,7 @@ func archiveDigests(archive sourcespec.Archive) []Reference {
 }
 
 func lastChartDigests(last sourcespec.LastChart) []Reference {
-	return []Reference{treeAt(last.Tree), bytesAt(last.Details.Archive)}
+	return append(detailsDigests(last.Details), artifactDigests(last.Artifact)...)
 }
 
 func standInDigests(standIns sourcespec.StandIns) (references []Reference) {
@@ -88,5 +100,5 @@ func standInDigests(standIns sourcespec.StandIns) (references []Reference) {
 }
 
 func earlierDigests(earlier sourcespec.Earlier) []Reference {
-	return archiveDigests(earlier.Kept.Archive)
+	return append(archiveDigests(earlier.Kept.Archive), bytesAt(earlier.Kept.Commits))
 }

@@ -19,6 +19,17 @@ type Origin struct {
 	Unresolved bool `json:"unresolved,omitempty"`
 }
 
+// SpecSource is what gave an object its present spec: a revision of its parent's source, or an edit in the cluster.
+type SpecSource struct {
+	// Revision is the one that the parent had rendered then.
+	Revision string `json:"revision,omitempty"`
+	// Commits is the digest of that revision's commit log.
+	Commits string `json:"commits,omitempty"`
+	// Edited names the fields that were edited in the cluster. Editor is the field manager, if it has left a trace.
+	Edited []string `json:"edited,omitempty"`
+	Editor string   `json:"editor,omitempty"`
+}
+
 // Origin returns where the field at pointer was written, or else the pointer itself.
 func (s Spec) Origin(pointer string) Origin {
 	if origin, ok := s.Origins[pointer]; ok {

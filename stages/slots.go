@@ -29,6 +29,8 @@ var (
 	SpecSlot = declare[Spec]("spec", RenderInput|Exported|SentToAgent)
 	// OriginsSlot says where the fields of the spec were written.
 	OriginsSlot = declare[Origins]("origins", RenderInput|Exported)
+	// SpecSourceSlot says how the spec came to be as it is. Each run hands it to the next, until the spec changes.
+	SpecSourceSlot = declareWithDigests("spec.source", Exported, specSourceDigests)
 	// VariablesSlot has the values for postBuild substitution.
 	VariablesSlot = declare[Variables]("variables", RenderInput|Exported)
 	// SnapshotSlot has the inputs of a member's rollout, so that retention keeps them for other members.
@@ -100,6 +102,8 @@ var (
 	DeletionsSlot = declare[*api.Deletions]("deletions", PerRun)
 	// AppliedSlot is what apply did, also when it failed.
 	AppliedSlot = declare[Applied]("applied", PerRun|Exported|SentToAgent)
+	// UndoneSlot has the edits by others that apply has undone, by object.
+	UndoneSlot = declare[Undone]("undone", PerRun)
 	// ReleasedSlot is what apply did to a Helm release, also when it failed.
 	ReleasedSlot = declare[helmspec.Released]("released", PerRun)
 	// LiveEditsSlot is what live-plan hands to live-write.

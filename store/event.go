@@ -91,8 +91,34 @@ type Event struct {
 	// Reuses, in a run's first event, is the id of the run whose render this run reuses, with all its
 	// inputs and traces.
 	Reuses string `json:"reuses,omitempty"`
+	// Target, in a run's first event, is the namespace/name of what spec.kubeConfig refers to. A Fleet's member has none.
+	Target string `json:"target,omitempty"`
+	// Requests are what people have asked for, and this event acts on.
+	Requests []Request `json:"requests,omitempty"`
+	// Gap, in a run's first event, says that the log has lost the runs before it.
+	Gap *Gap `json:"gap,omitempty"`
+
 	// Payloads has the digests of all the run's payloads so far, by name.
 	Payloads map[string]string `json:"payloads,omitempty"`
+}
+
+// Request has the fields of api.Request, which describes them.
+type Request struct {
+	Action  string   `json:"action"`
+	Subject string   `json:"subject,omitempty"`
+	Objects []string `json:"objects,omitempty"`
+	User    string   `json:"user,omitempty"`
+	Vouched bool     `json:"vouched,omitempty"`
+	Commit  string   `json:"commit,omitempty"`
+	Manager string   `json:"manager,omitempty"`
+	Reason  string   `json:"reason,omitempty"`
+	Time    string   `json:"time,omitempty"`
+}
+
+// Gap is the last run that an object's status knew of, and the digest of that run's last event. The log had neither.
+type Gap struct {
+	Run  string `json:"run"`
+	Head string `json:"head"`
 }
 
 // Writer is the process that wrote an event.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"time"
 
 	"k8s.io/utils/lru"
 
@@ -17,12 +18,23 @@ import (
 
 // Log is the events of all runs. It needs no key.
 type Log struct {
-	bus   *bus.Bus
+	bus   Stream
 	cache *lru.Cache
 }
 
+// Stream has the events of a log. It is a [bus.Bus], or the [bus.Excerpt] of a bundle.
+type Stream interface {
+	Append(ctx context.Context, key bus.Key, stage, next string, after uint64, data []byte) (uint64, error)
+	Last(ctx context.Context, filter string) (bus.Message, error)
+	Next(ctx context.Context, filter string, from uint64) (bus.Message, error)
+	Follow(ctx context.Context, filter string, handle func(bus.Message)) (stop func(), err error)
+	Count(ctx context.Context, key bus.Key, stage string) (map[bus.Key]uint64, error)
+	Age(ctx context.Context) (created time.Time, last uint64, err error)
+	MayBePacked(sequence uint64) bool
+}
+
 // NewLog returns the log on b.
-func NewLog(b *bus.Bus) *Log { return &Log{bus: b, cache: lru.New(cacheSize)} }
+func NewLog(b Stream) *Log { return &Log{bus: b, cache: lru.New(cacheSize)} }
 
 // Append adds event after head, which is the zero Entry for an object with no
 // events. If head is no longer the object's newest, it returns [bus.ErrConflict].

@@ -25,6 +25,21 @@ func (r Run) First() Entry { return r[0] }
 // Last returns the run's newest event.
 func (r Run) Last() Entry { return r[len(r)-1] }
 
+// Requests returns what people have asked of the run.
+func (r Run) Requests() (requests []Request) {
+	for _, entry := range r {
+		requests = append(requests, entry.Requests...)
+	}
+	return requests
+}
+
+// SequenceOf returns the sequence of a run's first event, which its id begins with.
+func SequenceOf(id string) uint64 {
+	number, _, _ := strings.Cut(id, "-")
+	sequence, _ := strconv.ParseUint(number, 10, 64)
+	return sequence
+}
+
 // Stage returns the outcome of one stage, if the run has got that far.
 func (r Run) Stage(name string) (Entry, bool) {
 	for _, entry := range r {

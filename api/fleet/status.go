@@ -1,6 +1,10 @@
 package fleet
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sluice-gitops/sluice/api"
+)
 
 // Status is where a Fleet's rollout stands.
 type Status struct {
@@ -41,6 +45,10 @@ type Status struct {
 	// Departure is the clusters whose workloads are about to be deleted, while others may still follow them.
 	// +optional
 	Departure *Departure `json:"departure,omitempty"`
+
+	// Requests says who has set the annotations that steer the rollout.
+	// +optional
+	Requests []api.Request `json:"requests,omitempty"`
 
 	// Clusters are in the order of the rollout. Those that leave come last, with no wave.
 	// +optional

@@ -283,6 +283,13 @@ func (in *Status) DeepCopyInto(out *Status) {
 		*out = new(Departure)
 		(*in).DeepCopyInto(*out)
 	}
+	if in.Requests != nil {
+		in, out := &in.Requests, &out.Requests
+		*out = make([]api.Request, len(*in))
+		for i := range *in {
+			(*in)[i].DeepCopyInto(&(*out)[i])
+		}
+	}
 	if in.Clusters != nil {
 		in, out := &in.Clusters, &out.Clusters
 		*out = make([]ClusterStatus, len(*in))

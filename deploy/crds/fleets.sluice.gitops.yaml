@@ -1330,6 +1330,53 @@ spec:
                 description: RemovalCode releases exactly the clusters that are held
                   from leaving.
                 type: string
+              requests:
+                description: Requests says who has set the annotations that steer
+                  the rollout.
+                items:
+                  description: Request is something that a person has asked for outside
+                    the usual course of commits, and who that was.
+                  properties:
+                    action:
+                      description: Action is one of the actions in this package.
+                      type: string
+                    commit:
+                      description: Commit is the hash of the commit that made the
+                        request.
+                      type: string
+                    manager:
+                      description: Manager is the field manager that wrote a request
+                        which names nobody.
+                      type: string
+                    objects:
+                      description: Objects names what an approval has released, with
+                        secrets masked.
+                      items:
+                        type: string
+                      type: array
+                    reason:
+                      description: Reason says why, in the person's words.
+                      type: string
+                    subject:
+                      description: Subject is what the action is for, such as an approval
+                        code, a run or a wave.
+                      type: string
+                    time:
+                      description: Time is when Sluice first saw the request, in RFC
+                        3339.
+                      type: string
+                    user:
+                      description: User is the name that Kubernetes knows the person
+                        by or, with commit, that commit's author.
+                      type: string
+                    vouched:
+                      description: Vouched says that the API server has checked the
+                        name. Otherwise it is only claimed.
+                      type: boolean
+                  required:
+                  - action
+                  type: object
+                type: array
               rollout:
                 description: Rollout is the one that the spec and the source call
                   for now.

@@ -1364,6 +1364,110 @@ spec:
                 description: DeployedDigest is the digest that healthyRenders has,
                   or would have, for the last release that was in sync.
                 type: string
+              failure:
+                description: Failure is set from a run that fails until one that succeeds.
+                properties:
+                  applied:
+                    description: Applied is the last run whose objects all reached
+                      the cluster. After a failed health check, it is the failed run.
+                    properties:
+                      revision:
+                        type: string
+                      run:
+                        type: string
+                    required:
+                    - run
+                    type: object
+                  changes:
+                    description: Changes are what differs from that run, starting
+                      with the objects that the message names.
+                    items:
+                      description: Change is a changed field, a created or deleted
+                        object, or the place of an error in a render.
+                      properties:
+                        action:
+                          description: Action is create or delete. It is empty for
+                            a field.
+                          type: string
+                        at:
+                          description: At is the file and line that made the change.
+                          type: string
+                        commits:
+                          description: Commits has the commit that made the change,
+                            or the few that may have.
+                          items:
+                            description: Commit is a Git commit. Git does not check
+                              its author.
+                            properties:
+                              author:
+                                type: string
+                              hash:
+                                type: string
+                              merge:
+                                type: boolean
+                              subject:
+                                type: string
+                            required:
+                            - hash
+                            type: object
+                          type: array
+                        field:
+                          type: string
+                        object:
+                          description: Object is Kind/namespace/name, with secrets
+                            masked.
+                          type: string
+                        values:
+                          description: Values is "OLD → NEW" for an image, a number
+                            or a boolean. Other values are for those who may read
+                            the object.
+                          type: string
+                      type: object
+                    maxItems: 10
+                    type: array
+                  healthy:
+                    description: Healthy is the last healthy run, if the log has it.
+                    properties:
+                      revision:
+                        type: string
+                      run:
+                        type: string
+                    required:
+                    - run
+                    type: object
+                  message:
+                    description: Message is the stage's error.
+                    type: string
+                  moreChanges:
+                    description: MoreChanges counts those that did not fit in Changes.
+                    type: integer
+                  partlyApplied:
+                    description: PartlyApplied says that a later run has written some
+                      of its objects.
+                    type: boolean
+                  reason:
+                    description: Reason is as in the Ready condition.
+                    type: string
+                  revision:
+                    description: Revision is the one that the run tried.
+                    type: string
+                  run:
+                    description: Run is the run's id.
+                    type: string
+                  since:
+                    description: Since is when the first of the runs that have failed
+                      in a row ended.
+                    format: date-time
+                    type: string
+                  stage:
+                    description: Stage is the one that failed.
+                    type: string
+                required:
+                - reason
+                - run
+                - since
+                - stage
+                type: object
               failures:
                 description: |-
                   Failures is the reconciliation failure count against the latest desired
@@ -1681,6 +1785,53 @@ spec:
                   ObservedPostRenderersDigest is the digest for the post-renderers of
                   the last successful reconciliation attempt.
                 type: string
+              requests:
+                description: Requests says who has set the annotations that approve
+                  deletions or roll back.
+                items:
+                  description: Request is something that a person has asked for outside
+                    the usual course of commits, and who that was.
+                  properties:
+                    action:
+                      description: Action is one of the actions in this package.
+                      type: string
+                    commit:
+                      description: Commit is the hash of the commit that made the
+                        request.
+                      type: string
+                    manager:
+                      description: Manager is the field manager that wrote a request
+                        which names nobody.
+                      type: string
+                    objects:
+                      description: Objects names what an approval has released, with
+                        secrets masked.
+                      items:
+                        type: string
+                      type: array
+                    reason:
+                      description: Reason says why, in the person's words.
+                      type: string
+                    subject:
+                      description: Subject is what the action is for, such as an approval
+                        code, a run or a wave.
+                      type: string
+                    time:
+                      description: Time is when Sluice first saw the request, in RFC
+                        3339.
+                      type: string
+                    user:
+                      description: User is the name that Kubernetes knows the person
+                        by or, with commit, that commit's author.
+                      type: string
+                    vouched:
+                      description: Vouched says that the API server has checked the
+                        name. Otherwise it is only claimed.
+                      type: boolean
+                  required:
+                  - action
+                  type: object
+                type: array
               rollback:
                 description: Rollback is set while a recorded render stands in for
                   the chart.

@@ -2,4 +2,4 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: sluice-system
-resources: [../base/namespace, nats, watch, fetch, render, apply, health]
+resources: [../base/namespace, ../base/requests, nats, watch, fetch, render, apply, health]

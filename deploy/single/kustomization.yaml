@@ -2,7 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: sluice-system
-resources: [../base/namespace, ../base/pod, claim.yaml]
+resources: [../base/namespace, ../base/pod, ../base/requests, claim.yaml]
 components: [../base/serve, ../base/watcher, ../base/admin]
 patches:
   # One process at a time can have the folder. It makes the folder itself, for its owner only.

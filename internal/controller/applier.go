@@ -14,6 +14,7 @@ import (
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
 // Ref names an object of one of Flux's kinds.
@@ -64,12 +65,15 @@ type Applier struct {
 	Source    Ref
 	DependsOn []api.Dependency
 	Suspended bool
+	// Target is [store.Event.Target].
+	Target string
 
 	Runs               *api.RunStatus
 	ObservedGeneration *int64
 	HandledRequest     *string
 	Rollback           **api.Rollback
 	Deletions          **api.Deletions
+	Healthy            *api.HealthyRenders
 }
 
 // NewApplier returns an empty HelmRelease for that kind, and else an empty Kustomization.
@@ -97,6 +101,7 @@ func ApplierOf(object client.Object) Applier {
 			Ref:                NewRef(kustomizev1.KustomizationKind, object.Namespace, object.Name),
 			Key:                RunKey(object),
 			Source:             SourceOf(object.Namespace, &object.Spec),
+			Target:             targetOf(object),
 			DependsOn:          object.Spec.DependsOn,
 			Suspended:          object.Spec.Suspend,
 			Runs:               &object.Status.RunStatus,
@@ -104,6 +109,7 @@ func ApplierOf(object client.Object) Applier {
 			HandledRequest:     &object.Status.LastHandledReconcileAt,
 			Rollback:           &object.Status.Rollback,
 			Deletions:          &object.Status.Deletions,
+			Healthy:            &object.Status.HealthyRenders,
 		}
 	case *api.HelmRelease:
 		ref := NewRef(helmv2.HelmReleaseKind, object.Namespace, object.Name)
@@ -112,6 +118,7 @@ func ApplierOf(object client.Object) Applier {
 			Ref:                ref,
 			Key:                KeyOf(ref),
 			Source:             ChartOf(object),
+			Target:             target.NameOf(object.Namespace, object.Spec.KubeConfig),
 			DependsOn:          object.Spec.DependsOn,
 			Suspended:          object.Spec.Suspend,
 			Runs:               &object.Status.RunStatus,
@@ -119,9 +126,17 @@ func ApplierOf(object client.Object) Applier {
 			HandledRequest:     &object.Status.LastHandledReconcileAt,
 			Rollback:           &object.Status.Rollback,
 			Deletions:          &object.Status.Deletions,
+			Healthy:            &object.Status.HealthyRenders,
 		}
 	}
 	return Applier{}
+}
+
+func targetOf(k *api.Kustomization) string {
+	if k.Spec.Member != nil {
+		return "" // its key names the cluster
+	}
+	return target.NameOf(k.Namespace, k.Spec.KubeConfig)
 }
 
 // SourceOf names the source of a Kustomization in namespace.

@@ -35,8 +35,8 @@ func (r *Run) conclude(ctx context.Context, cause error) error {
 }
 
 // PassThrough records that the run has passed the stages up to last, and has gained outputs.
-func (r *Run) PassThrough(ctx context.Context, last stages.Name, outputs *stages.Payloads, summary string) error {
-	entry, err := r.engine.ConcludeThrough(ctx, r.Last(), last, outputs, summary)
+func (r *Run) PassThrough(ctx context.Context, last stages.Name, outputs *stages.Payloads, summary string, requests ...store.Request) error {
+	entry, err := r.engine.ConcludeThrough(ctx, r.Last(), last, outputs, summary, requests...)
 	if err == nil {
 		r.Events = append(r.Events, entry)
 	}

@@ -17,14 +17,26 @@ func (h *History) AppliedBefore(ctx context.Context, id string) (string, error) 
 		return "", err
 	}
 	first := run.First()
-	applies := h.events(ctx, bus.Subject(first.Object, string(stages.Apply), ""), 1, first.Sequence)
+	applied, err := h.LastApply(ctx, first.Object, first.Sequence)
+	if err == nil && applied.Sequence == 0 {
+		err = NoRenderError{fmt.Errorf("no kept run of %s was applied before %s", first.Object, first.Run)}
+	}
+	return applied.Run, err
+}
+
+// LastApply returns the last event before the sequence end with which an owner has applied a render in full, or the zero Entry.
+func (h *History) LastApply(ctx context.Context, owner bus.Key, end uint64) (store.Entry, error) {
+	applies := h.events(ctx, bus.Subject(owner, string(stages.Apply), ""), 1, end)
 	for entry, err := range newestFirst([]stretch[store.Entry]{applies}, Query{}) {
-		applied := entry.Outcome == store.Succeeded && entry.Payloads[string(stages.ObjectsSlot)] != ""
-		if err != nil || applied {
-			return entry.Run, err
+		if err != nil || isFullApply(entry) {
+			return entry, err
 		}
 	}
-	return "", NoRenderError{fmt.Errorf("no kept run of %s was applied before %s", first.Object, first.Run)}
+	return store.Entry{}, nil
+}
+
+func isFullApply(entry store.Entry) bool {
+	return entry.Outcome == store.Succeeded && entry.Payloads[string(stages.ObjectsSlot)] != ""
 }
 
 // RunsInCluster returns the runs of a Kustomization or HelmRelease whose objects may be in the cluster:

@@ -16,7 +16,7 @@ import (
 const (
 	cursorSubject = "cursor"
 	// layout changes whenever an existing index must be rebuilt.
-	layout = 1
+	layout = 2
 	// quietEvents is how many events that add no row may follow the cursor. Each query rereads them.
 	quietEvents = 64
 	// maxRefusals is how often a reader without write access checks whether a writer has caught up.
@@ -81,7 +81,7 @@ func (h *History) open(ctx context.Context, rebuild bool) (last uint64, err erro
 	if err != nil && !errors.Is(err, store.ErrBadIndex) {
 		return 0, err
 	}
-	created, last, err := h.bus.Age(ctx)
+	created, last, err := h.stream.Age(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -194,6 +194,10 @@ type head struct {
 	Owner    bus.Key `json:"owner"`
 	Event    uint64  `json:"event"`
 	Revision string  `json:"revision,omitempty"`
+	// Commits has the terms of the earlier commits that arrived with the revision.
+	Commits []string `json:"commits,omitempty"`
+	// Spec is, for a HelmRelease, what gave it its spec.
+	Spec specCommits `json:"spec,omitzero"`
 	// Rendered and Reached are from the last [outcome] that changed the index.
 	Rendered string `json:"rendered,omitempty"`
 	Reached  string `json:"reached,omitempty"`
@@ -207,14 +211,13 @@ func (h *History) indexEvent(ctx context.Context, entry store.Entry) error {
 	}
 	known := row.Value
 	changed := false
-	if entry.Revision != "" && entry.Revision != known.Revision {
+	if entry.Revision != "" && (entry.Revision != known.Revision || hasNewSpec(entry, known)) {
 		if err := h.claim(ctx, entry); err != nil {
 			return err
 		}
-		if err := h.indexRevision(ctx, entry, known.Revision); err != nil {
+		if err := h.indexRevision(ctx, entry, &known); err != nil {
 			return err
 		}
-		known.Revision = entry.Revision
 		changed = true
 	}
 	if entry.Ended() && entry.Object.Kind != fleet.Kind { // a Fleet's trial renders change nothing

@@ -10,7 +10,8 @@ package history
 import (
 	"context"
 	"errors"
-	"strconv"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/sluice-gitops/sluice/bus"
@@ -21,10 +22,14 @@ import (
 // History reads one store. It is not safe for concurrent use, but any number of
 // Histories, in any processes, can share the store.
 type History struct {
+	stream store.Stream
+	log    *store.Log
+	trees  stages.TreeCache
+	// bus holds the index, and content has its keys.
 	bus     *bus.Bus
-	log     *store.Log
 	content *store.Payloads
-	trees   stages.TreeCache
+	// isBundle says that a run has only the payloads that may be exported.
+	isBundle bool
 
 	// These are set by CatchUp.
 	index    *store.Index
@@ -34,7 +39,63 @@ type History struct {
 
 // New returns the history on b. Without content, it can only list runs, and not by revision.
 func New(b *bus.Bus, content *store.Payloads) *History {
-	return &History{bus: b, log: store.NewLog(b), content: content, trees: stages.CacheTrees(content)}
+	return &History{stream: b, log: store.NewLog(b), trees: stages.CacheTrees(content), bus: b, content: content}
+}
+
+// Payloads are those of a bundle.
+type Payloads interface {
+	Get(ctx context.Context, digest string) ([]byte, error)
+}
+
+type readOnly struct{ Payloads }
+
+func (readOnly) Put(context.Context, []byte) (string, error) {
+	return "", errors.New("a bundle cannot change")
+}
+
+// OfBundle returns the history of the runs in a bundle. Its index is in memory, until done is called.
+func OfBundle(ctx context.Context, runs []store.Run, payloads Payloads) (_ *History, done func(), err error) {
+	var records []bus.Record
+	for _, entry := range slices.Concat(runs...) {
+		subject := bus.Subject(entry.Object, entry.Stage, entry.Next)
+		records = append(records, bus.Record{Name: subject, Message: bus.Message{Sequence: entry.Sequence, Data: entry.Stored}})
+	}
+	excerpt := bus.NewExcerpt(records)
+	h := &History{stream: excerpt, log: store.NewLog(excerpt), trees: stages.CacheTrees(readOnly{payloads}), isBundle: true}
+	key, err := store.RandomKey()
+	if err == nil {
+		h.bus, err = bus.InMemory(ctx)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	h.content, err = store.OpenPayloads(ctx, h.bus, key)
+	if err != nil {
+		h.bus.Close()
+		return nil, nil, err
+	}
+	return h, h.bus.Close, nil
+}
+
+// Run returns the run with the given id. The number before the id's dash is enough.
+func (h *History) Run(ctx context.Context, id string) (store.Run, error) { return h.log.Run(ctx, id) }
+
+// payloads returns those of a run, as of entry.
+func (h *History) payloads(entry store.Entry) *stages.Payloads {
+	payloads := stages.NewPayloads(h.trees, entry.Payloads)
+	if h.isBundle {
+		maps.DeleteFunc(payloads.Digests, func(slot, _ string) bool { return !stages.TraitsOf(slot).Has(stages.Exported) })
+	}
+	return payloads
+}
+
+// optional reads a slot. One that is empty, or whose value is lost, gives the zero value.
+func optional[T any](ctx context.Context, slot stages.Slot[T], payloads *stages.Payloads) (T, error) {
+	value, err := slot.Get(ctx, payloads)
+	if errors.Is(err, stages.ErrEmptySlot) || store.Lost(err) {
+		return *new(T), nil
+	}
+	return value, err
 }
 
 // table is the first part of a subject of the index.
@@ -76,7 +137,7 @@ const none = "-"
 
 // event returns the first event at or after from that matches subject, or the zero Entry.
 func (h *History) event(ctx context.Context, subject string, from uint64) (store.Entry, error) {
-	message, err := h.bus.Next(ctx, subject, max(from, 1))
+	message, err := h.stream.Next(ctx, subject, max(from, 1))
 	if errors.Is(err, bus.ErrNotFound) {
 		return store.Entry{}, nil
 	}
@@ -91,10 +152,4 @@ func starts(owner bus.Key) string { return bus.Subject(owner, store.Start, "") }
 func ends(owner bus.Key) string { return bus.Subject(owner, "", store.End) }
 
 // startOf returns the sequence of the first event of entry's run, which its id begins with.
-func startOf(entry store.Entry) uint64 { return sequenceOf(entry.Run) }
-
-func sequenceOf(run string) uint64 {
-	number, _, _ := strings.Cut(run, "-")
-	sequence, _ := strconv.ParseUint(number, 10, 64)
-	return sequence
-}
+func startOf(entry store.Entry) uint64 { return store.SequenceOf(entry.Run) }

@@ -71,7 +71,7 @@ func recovering(ctx context.Context, work func(context.Context) error) (err erro
 // Notify returns a channel that has a value once another run of owner has ended, until stop is called.
 func (h *History) Notify(ctx context.Context, owner bus.Key) (ended <-chan struct{}, stop func(), err error) {
 	signal := make(chan struct{}, 1)
-	stop, err = h.bus.Follow(ctx, ends(owner), func(bus.Message) {
+	stop, err = h.stream.Follow(ctx, ends(owner), func(bus.Message) {
 		select {
 		case signal <- struct{}{}:
 		default:

@@ -9,9 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/ssa"
 
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -28,7 +30,7 @@ type outcome struct {
 }
 
 func (h *History) outcomeOf(ctx context.Context, last store.Entry) (outcome, error) {
-	payloads := stages.NewPayloads(h.content, last.Payloads)
+	payloads := h.payloads(last)
 	o := outcome{livePlanned: last.Passed(string(stages.LivePlan)), liveWritten: last.Passed(string(stages.LiveWrite))}
 	if stages.AppliedSlot.Digest(payloads) == "" && stages.ObjectsSlot.Digest(payloads) == "" {
 		return o, nil
@@ -47,7 +49,28 @@ func (h *History) outcomeOf(ctx context.Context, last store.Entry) (outcome, err
 	for _, name := range kubeobj.InventoryNames(applied.Inventory) {
 		o.inventory[name] = true
 	}
+	if err != nil {
+		return o, err
+	}
+	inSync, err := isReleaseInSync(ctx, last, payloads)
+	for name := range o.inventory {
+		if inSync && o.actions[name] == "" { // Helm reports only what it writes, which for an adopted release is nothing
+			o.actions[name] = ssa.UnchangedAction
+		}
+	}
 	return o, err
+}
+
+// isReleaseInSync reports whether a HelmRelease's run has left the release as rendered. A bundle tells only that apply has succeeded.
+func isReleaseInSync(ctx context.Context, last store.Entry, payloads *stages.Payloads) (bool, error) {
+	if last.Object.Kind != helmv2.HelmReleaseKind || !last.Passed(string(stages.Apply)) {
+		return false, nil
+	}
+	if !stages.ReleasedSlot.IsSet(payloads) {
+		return true, nil
+	}
+	released, err := stages.ReleasedSlot.Get(ctx, payloads)
+	return released.Next == helmspec.NextAtInterval, err
 }
 
 // reached is equal for runs that got the same objects into the cluster, whether or not they had to write them.

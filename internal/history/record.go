@@ -11,21 +11,24 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/target"
 	"github.com/sluice-gitops/sluice/store"
 )
 
 // record is a run up to the event last, with its objects by name.
 type record struct {
 	*provenance.Run
-	last    store.Entry
-	objects map[item]*provenance.Object
+	last     store.Entry
+	payloads *stages.Payloads
+	objects  map[item]*provenance.Object
 	// deleters returns the files of the patches that deleted an object.
 	deleters func() []string
 }
 
 func (h *History) read(ctx context.Context, last store.Entry) (*record, error) {
 	run := &provenance.Run{ID: last.Run, Name: last.Object.Namespace + "/" + last.Object.Name}
-	if err := run.Load(ctx, stages.NewPayloads(h.trees, last.Payloads)); err != nil {
+	payloads := h.payloads(last)
+	if err := run.Load(ctx, payloads); err != nil {
 		return nil, fmt.Errorf("run %s: %w", last.Run, err)
 	}
 	if source := run.Spec.Kustomization.SourceRef; source.Name != "" {
@@ -40,7 +43,7 @@ func (h *History) read(ctx context.Context, last store.Entry) (*record, error) {
 	if last.Outcome == store.Failed {
 		run.SetFailure(last.Stage, last.Message)
 	}
-	r := &record{Run: run, last: last, objects: map[item]*provenance.Object{}, deleters: sync.OnceValue(run.DeletingPatchFiles)}
+	r := &record{Run: run, last: last, payloads: payloads, objects: map[item]*provenance.Object{}, deleters: sync.OnceValue(run.DeletingPatchFiles)}
 	for _, object := range slices.Concat(run.Rendered(), run.LivePatched()) {
 		identity := object.Identity()
 		name := identity.String()
@@ -62,4 +65,15 @@ func (r *record) hash(object item) string {
 	default:
 		return fingerprint(found.Final.Object)
 	}
+}
+
+// target is [store.Event.Target], also for a run that was recorded without it.
+func (r *record) target() string {
+	if r.Spec.Release != nil {
+		return target.NameOf(r.last.Object.Namespace, r.Spec.Release.Spec.KubeConfig)
+	}
+	if r.Spec.Kustomization.Member != nil {
+		return ""
+	}
+	return target.NameOf(r.last.Object.Namespace, r.Spec.Kustomization.KubeConfig)
 }

@@ -33,7 +33,7 @@ func (h *History) spans(ctx context.Context, q Query) ([]span, error) {
 	if q.Allows == nil {
 		return whole, nil
 	}
-	counts, err := h.bus.Count(ctx, q.OwnerFilter(), store.Start)
+	counts, err := h.stream.Count(ctx, q.OwnerFilter(), store.Start)
 	if err != nil {
 		return nil, err
 	}

@@ -69,7 +69,7 @@ func (h *History) surveyOwner(ctx context.Context, known store.Row[head], kept m
 	// The runs that are kept from before the checkpoint must not keep the rows of all later runs.
 	runs := keptRuns{cut: max(oldest.Sequence, checkpoint.Sequence+1)}
 	for _, run := range checkpoint.Kept {
-		runs.earlier = append(runs.earlier, sequenceOf(run.Run))
+		runs.earlier = append(runs.earlier, store.SequenceOf(run.Run))
 	}
 	kept[owner] = runs
 	return nil

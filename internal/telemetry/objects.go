@@ -17,7 +17,9 @@ type objectID struct{ kind, name, namespace string }
 // while it exists, so their number follows the cluster and not its history.
 type Objects struct {
 	condition, suspended, info *prometheus.Desc
-	durations                  *prometheus.HistogramVec
+	// These have a series only while their value is not 0.
+	failing, held, rolledBack, warnings *prometheus.Desc
+	durations                           *prometheus.HistogramVec
 
 	mutex  sync.Mutex
 	states map[objectID]state
@@ -25,7 +27,14 @@ type Objects struct {
 
 // NewObjects returns a collector that is empty until [Objects.Watch] runs.
 func NewObjects() *Objects {
+	own := func(name, help string) *prometheus.Desc {
+		return prometheus.NewDesc(name, help, []string{"kind", "name", "namespace"}, nil)
+	}
 	return &Objects{
+		failing:    own("sluice_failing", "1 while an object fails, also during its retries."),
+		held:       own("sluice_deletions_held", "Objects, or a Fleet's clusters, whose deletion waits for approval."),
+		rolledBack: own("sluice_rolled_back", "1 while a rollback is in force."),
+		warnings:   own("sluice_warnings", "Warnings of an object's last run."),
 		condition: prometheus.NewDesc("gotk_reconcile_condition", "1 for the status that an object's Ready condition has.",
 			[]string{"kind", "name", "namespace", "type", "status"}, nil),
 		suspended: prometheus.NewDesc("gotk_suspend_status", "1 while an object is suspended.",
@@ -70,6 +79,10 @@ func (o *Objects) Describe(out chan<- *prometheus.Desc) {
 	out <- o.condition
 	out <- o.suspended
 	out <- o.info
+	out <- o.failing
+	out <- o.held
+	out <- o.rolledBack
+	out <- o.warnings
 	o.durations.Describe(out)
 }
 
@@ -91,6 +104,16 @@ func (o *Objects) Collect(out chan<- prometheus.Metric) {
 		gauge(o.suspended, s.suspended, id.kind, id.name, id.namespace)
 		gauge(o.info, true, s.kind.Group, s.kind.Version, id.kind, id.name, id.namespace,
 			string(s.ready), strconv.FormatBool(s.suspended), s.revision, s.sourceName, s.url, s.endpoint, s.bucketName)
+		for desc, holds := range map[*prometheus.Desc]bool{o.failing: s.failing, o.rolledBack: s.rolledBack} {
+			if holds {
+				gauge(desc, true, id.kind, id.name, id.namespace)
+			}
+		}
+		for desc, count := range map[*prometheus.Desc]int{o.held: s.held, o.warnings: s.warnings} {
+			if count > 0 {
+				out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(count), id.kind, id.name, id.namespace)
+			}
+		}
 	}
 	o.durations.Collect(out)
 }

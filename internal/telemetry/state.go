@@ -4,6 +4,9 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/sluice-gitops/sluice/internal/overview"
+	"github.com/sluice-gitops/sluice/internal/view"
+
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -26,9 +29,22 @@ type state struct {
 	revision  string
 	// Each kind has only some of these.
 	sourceName, url, endpoint, bucketName string
+	// These are as in the overview.
+	failing, rolledBack bool
+	held, warnings      int
 }
 
 func stateOf(object client.Object) state {
+	s := fluxStateOf(object)
+	owner := overview.OwnerOf(object)
+	s.failing = owner.State == view.Failed
+	s.rolledBack = owner.RolledBack
+	s.held = owner.Held
+	s.warnings = len(owner.Warnings) + owner.MoreWarnings
+	return s
+}
+
+func fluxStateOf(object client.Object) state {
 	switch object := object.(type) {
 	case *api.Kustomization:
 		return state{
@@ -49,8 +65,8 @@ func stateOf(object client.Object) state {
 }
 
 func sourceState(object sourcespec.Object) state {
-	view := sourcespec.ViewOf(object)
-	s := state{kind: sourcev1.GroupVersion.WithKind(view.Kind.Name), ready: readiness(object.GetConditions()), suspended: view.Suspended}
+	source := sourcespec.ViewOf(object)
+	s := state{kind: sourcev1.GroupVersion.WithKind(source.Kind.Name), ready: readiness(object.GetConditions()), suspended: source.Suspended}
 	if artifact := object.GetArtifact(); artifact != nil {
 		s.revision = artifact.Revision
 	}

@@ -25,6 +25,35 @@ type Column struct {
 	*provenance.Patch
 	// Cells has the patch's verdict for each object that it selected.
 	Cells map[string]provenance.Verdict `json:"cells"`
+	// Below has what the patch has selected in the Kustomizations and HelmReleases that it is handed down to.
+	Below []PatchUse `json:"below,omitempty"`
+}
+
+// PatchUse is what a patch has selected in one run.
+type PatchUse struct {
+	Kind    string             `json:"kind"`
+	Name    string             `json:"name"`
+	Verdict provenance.Verdict `json:"verdict"`
+	Matched []string           `json:"matched"`
+}
+
+// ReachesBelow reports whether the scope's first run hands a patch down to other runs.
+func (s Scope) ReachesBelow() bool {
+	return slices.ContainsFunc(s.Runs[0].Patches, func(patch *provenance.Patch) bool { return patch.Use().Recursive || patch.Use().Charts })
+}
+
+func (s Scope) usesBelow(patch *provenance.Patch) (uses []PatchUse) {
+	if !patch.Use().Recursive && !patch.Use().Charts {
+		return nil
+	}
+	for _, run := range s.Runs[1:] {
+		for _, other := range run.Patches {
+			if len(other.Matched) > 0 && findings.IsCopyOf(other, patch) {
+				uses = append(uses, PatchUse{Kind: run.Run.OwnerKind(), Name: run.Name, Verdict: other.Verdict, Matched: other.Matched})
+			}
+		}
+	}
+	return uses
 }
 
 // Grid returns the grid of the scope's first run.
@@ -42,7 +71,7 @@ func (s Scope) Grid() Grid {
 		list(&grid.Objects, object.Name())
 	}
 	for _, patch := range run.Patches {
-		grid.Patches = append(grid.Patches, Column{patch.Filtered(func(*provenance.Object) bool { return false }), patch.Verdicts()})
+		grid.Patches = append(grid.Patches, Column{patch.Filtered(func(*provenance.Object) bool { return false }), patch.Verdicts(), s.usesBelow(patch)})
 		for _, name := range patch.Matched {
 			list(&grid.Others, name)
 		}

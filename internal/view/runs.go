@@ -6,6 +6,9 @@ package view
 import (
 	"time"
 
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/commits"
+
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/provenance/diff"
@@ -34,10 +37,18 @@ func ListChanges(changes []history.Change) Listing {
 
 // Summary is one run in brief. It has an Outcome or WaitsFor.
 type Summary struct {
-	ID       string        `json:"id"`
-	Object   bus.Key       `json:"object"`
-	Revision string        `json:"revision,omitempty"`
-	Trigger  string        `json:"trigger,omitempty"`
+	ID       string  `json:"id"`
+	Object   bus.Key `json:"object"`
+	Revision string  `json:"revision,omitempty"`
+	Trigger  string  `json:"trigger,omitempty"`
+	// Target is as in the run's first event.
+	Target string `json:"target,omitempty"`
+	// Requests are what people have asked of the run.
+	Requests []store.Request `json:"requests,omitempty"`
+	// Applied says that the run's objects have all reached the cluster.
+	Applied bool `json:"applied,omitempty"`
+	// Gap is set if the log has lost runs before this one.
+	Gap      *store.Gap    `json:"gap,omitempty"`
 	Outcome  store.Outcome `json:"outcome,omitempty"`
 	WaitsFor string        `json:"waitsFor,omitempty"`
 	// Stage and Message are those of the newest event.
@@ -54,6 +65,7 @@ func Summarize(run store.Run) Summary {
 	summary := Summary{
 		ID: first.Run, Object: first.Object, Trigger: first.Reason, Started: first.Time,
 		Revision: last.Revision, Stage: last.Stage, Message: last.Message,
+		Target: first.Target, Requests: run.Requests(), Applied: last.Passed(string(stages.Apply)), Gap: first.Gap,
 	}
 	if last.Ended() {
 		summary.Outcome = last.Outcome
@@ -68,10 +80,12 @@ func Summarize(run store.Run) Summary {
 type Run struct {
 	Summary
 	Events store.Run `json:"events"`
+	// Commits are those that the run has brought, newest first.
+	Commits []commits.Commit `json:"commits,omitempty"`
 }
 
 // ShowRun returns the document of one run.
-func ShowRun(run store.Run) Run { return Run{Summarize(run), run} }
+func ShowRun(run store.Run, brought []commits.Commit) Run { return Run{Summarize(run), run, brought} }
 
 // Comparison is how the objects of the run To differ from those of From.
 type Comparison struct {

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/internal/view"
+	"github.com/sluice-gitops/sluice/stages/kit/commits"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -102,10 +103,41 @@ func (c *Checkout) render(ctx context.Context) error {
 			overview.Owners = append(overview.Owners, next.owner())
 		}
 	}
+	overview.Owners = append(overview.Owners, c.keepUnreached(reports, versions)...)
 	c.newest = reports
 	c.versions = versions
 	c.overview.Store(&overview)
 	return c.freePayloads(ctx, events)
+}
+
+// keepUnreached adds to versions those of the owners that a failed render may only have hidden, and returns those owners.
+func (c *Checkout) keepUnreached(reports map[string]*findings.Report, versions map[bus.Key][]*version) (owners []view.Owner) {
+	for key, earlier := range c.versions {
+		last := earlier[len(earlier)-1]
+		runs := reports[last.cluster].Runs
+		failed := slices.IndexFunc(runs, func(run *findings.RunReport) bool {
+			isAbove := run.Run.Parent == nil || isBelow(last.Run, run.Run.Label())
+			return isAbove && run.Error != ""
+		})
+		if versions[key] != nil || failed < 0 {
+			continue
+		}
+		versions[key] = earlier
+		owner := last.owner()
+		owner.State = view.Skipped
+		owner.Message = "this is its last render from before " + runs[failed].Run.Label() + " failed"
+		owners = append(owners, owner)
+	}
+	return owners
+}
+
+func isBelow(run *provenance.Run, label string) bool {
+	for above := run.Parent; above != nil; above = above.Parent {
+		if above.Label() == label {
+			return true
+		}
+	}
+	return false
 }
 
 // freePayloads drops the payloads of the forgotten renders. That takes a read of all payloads, and makes the next
@@ -156,6 +188,9 @@ func (c *Checkout) Run(_ context.Context, id string) (store.Run, error) {
 	return v.events, nil
 }
 
+// Commits implements [Records]. A checkout has none.
+func (c *Checkout) Commits(context.Context, store.Run) ([]commits.Commit, error) { return nil, nil }
+
 // Before implements [Records].
 func (c *Checkout) Before(_ context.Context, id string) (string, error) {
 	_, before, err := c.find(id)
@@ -178,7 +213,8 @@ func (c *Checkout) Report(_ context.Context, id string, below bool, _ func(bus.K
 		return &findings.Report{Runs: []*findings.RunReport{v.RunReport}}, nil
 	}
 	branch := provenance.Subtree(c.newest[v.cluster].Records(), v.Run.Label())
-	if len(branch) > 1 && branch[0] != v.Run {
+	hasOtherRuns := len(branch) > 1 && branch[0] != v.Run
+	if len(branch) == 0 || hasOtherRuns {
 		return nil, view.NotFoundf("the runs below %s were not kept", id)
 	}
 	others := slices.DeleteFunc(slices.Clone(c.newest[v.cluster].Runs), func(run *findings.RunReport) bool { return !slices.Contains(branch[1:], run.Run) })
@@ -193,6 +229,10 @@ func (c *Checkout) Runs(_ context.Context, query history.Query) (runs []store.Ru
 		}
 	}
 	slices.SortFunc(runs, func(a, b store.Run) int { return a.First().Time.Compare(b.First().Time) })
+	if i := slices.IndexFunc(runs, func(run store.Run) bool { return run.First().Run == query.Before }); i >= 0 {
+		runs = runs[:i]
+	}
+	runs = slices.DeleteFunc(runs, func(run store.Run) bool { return query.Failed && run.Last().Outcome != store.Failed })
 	return runs[max(len(runs)-query.Limit, 0):], nil
 }
 
@@ -207,6 +247,7 @@ func (c *Checkout) Changes(_ context.Context, query history.Query) (changes []hi
 			}
 		}
 	}
+	changes = slices.DeleteFunc(changes, func(change history.Change) bool { return query.Run != "" && change.Run != query.Run })
 	slices.SortStableFunc(changes, func(a, b history.Change) int { return a.Time.Compare(b.Time) })
 	return changes[max(len(changes)-query.Limit, 0):], nil
 }

@@ -41,13 +41,13 @@ func (c *Client) Log(ctx context.Context, query history.Query, changes bool) (vi
 	return get[view.Listing](ctx, c, encodeQuery(query), "runs")
 }
 
-// Run returns the events of a run.
-func (c *Client) Run(ctx context.Context, id string) (store.Run, error) {
+// Run returns a run with its events.
+func (c *Client) Run(ctx context.Context, id string) (view.Run, error) {
 	run, err := get[view.Run](ctx, c, nil, "runs", url.PathEscape(id))
 	if err == nil && len(run.Events) == 0 {
 		err = fmt.Errorf("run %q: %w", id, store.ErrNoRun)
 	}
-	return run.Events, err
+	return run, err
 }
 
 // Blame is [view.Scope.Blame] for a run and those below it.

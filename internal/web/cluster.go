@@ -2,18 +2,24 @@ package web
 
 import (
 	"context"
-	"errors"
 	"slices"
+	"time"
+
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/sluice-gitops/sluice/internal/controller/exclusive"
+	"github.com/sluice-gitops/sluice/internal/overview"
+	"github.com/sluice-gitops/sluice/stages/kit/commits"
+	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 
 	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/engine"
-	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
@@ -25,24 +31,27 @@ import (
 // concurrentReads keeps readers of the page from crowding the reconciler out.
 const concurrentReads = 4
 
+// staleCheck is how often the page's server looks whether statuses have become stale.
+const staleCheck = time.Second
+
 // Cluster is the [Records] of sluice serve: the objects' status, and the log.
 type Cluster struct {
 	signal
 	semaphore
-	objects client.Reader
+	objects overview.Reader
+	kinds   []schema.GroupVersionKind
 	engine  *engine.Engine
-	scope   controller.Scope
+	claim   *exclusive.Claim
 }
 
-// NewCluster reads from the controllers' cache, and so costs the API server nothing.
-func NewCluster(ctx context.Context, objects cache.Cache, runs *engine.Engine, scope controller.Scope) (*Cluster, error) {
-	c := &Cluster{semaphore: make(semaphore, concurrentReads), objects: objects, engine: runs, scope: scope}
-	kinds := []client.Object{&api.Kustomization{}, &fleet.Fleet{}}
-	if scope.Helm {
-		kinds = append(kinds, &api.HelmRelease{})
-	}
-	for _, kind := range kinds {
-		informer, err := objects.GetInformer(ctx, kind)
+// NewCluster reads from the controllers' cache and from what their claim has seen, and so costs the API server nothing.
+func NewCluster(ctx context.Context, mgr manager.Manager, runs *engine.Engine, claim *exclusive.Claim) (*Cluster, error) {
+	c := &Cluster{semaphore: make(semaphore, concurrentReads), objects: overview.Reader{Reader: mgr.GetCache(), Scheme: mgr.GetScheme()}, engine: runs, claim: claim}
+	for _, kind := range overview.Kinds(claim.Scope.Helm) {
+		informer, err := mgr.GetCache().GetInformerForKind(ctx, kind)
+		if apimeta.IsNoMatchError(err) {
+			continue
+		}
 		if err == nil {
 			changed := func(any) { c.notify() }
 			_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, _ any) { c.notify() }})
@@ -50,30 +59,36 @@ func NewCluster(ctx context.Context, objects cache.Cache, runs *engine.Engine, s
 		if err != nil {
 			return nil, err
 		}
+		c.kinds = append(c.kinds, kind)
 	}
+	wasStale := false
+	go wait.UntilWithContext(ctx, func(context.Context) {
+		if isStale := c.stale() != nil; isStale != wasStale {
+			wasStale = isStale
+			c.notify()
+		}
+	}, staleCheck)
 	return c, nil
 }
 
-// Overview implements [Records].
-func (c *Cluster) Overview(ctx context.Context) (overview view.Overview, err error) {
-	options := &client.ListOptions{LabelSelector: c.scope.Selector, UnsafeDisableDeepCopy: new(true)}
-	var kustomizations api.KustomizationList
-	var releases api.HelmReleaseList
-	var fleets fleet.FleetList
-	if c.scope.Helm {
-		err = c.objects.List(ctx, &releases, options)
-	}
-	err = errors.Join(err, c.objects.List(ctx, &kustomizations, options), c.objects.List(ctx, &fleets, options))
-	overview.Owners = slices.Concat(owners(kustomizations.Items, kustomizationOwner), owners(releases.Items, releaseOwner), owners(fleets.Items, fleetOwner))
-	return overview, err
+func (c *Cluster) stale() *view.Stale {
+	seen := c.claim.LastSighting()
+	return overview.StaleAt(time.Now(), seen.Time, seen.Leases)
 }
 
-func owners[Object any](objects []Object, ownerOf func(*Object) view.Owner) []view.Owner {
-	all := make([]view.Owner, len(objects))
-	for i := range objects {
-		all[i] = ownerOf(&objects[i])
+// Overview implements [Records].
+func (c *Cluster) Overview(ctx context.Context) (view.Overview, error) {
+	all := view.Overview{Stale: c.stale()}
+	for _, kind := range c.kinds {
+		var options []client.ListOption
+		if _, isSource := sourcespec.KindNamed(kind.Kind); !isSource && c.claim.Scope.Selector != nil { // a source of any shard can block an owner
+			options = append(options, client.MatchingLabelsSelector{Selector: c.claim.Scope.Selector})
+		}
+		if err := c.objects.Read(ctx, &all, kind, options...); err != nil {
+			return all, err
+		}
 	}
-	return all
+	return all, nil
 }
 
 // history returns a History for a single request.
@@ -102,6 +117,11 @@ func (c *Cluster) Changes(ctx context.Context, query history.Query) ([]history.C
 // Run implements [Records].
 func (c *Cluster) Run(ctx context.Context, id string) (store.Run, error) {
 	return c.engine.Log.Run(ctx, id)
+}
+
+// Commits implements [Records].
+func (c *Cluster) Commits(ctx context.Context, run store.Run) ([]commits.Commit, error) {
+	return c.history().Commits(ctx, run)
 }
 
 // Before implements [Records].

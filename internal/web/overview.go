@@ -10,6 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice-gitops/sluice/internal/overview"
+	"github.com/sluice-gitops/sluice/stages"
+
 	"github.com/sluice-gitops/sluice/internal/view"
 )
 
@@ -23,16 +26,25 @@ const (
 
 // overview waits while its version equals the parameter "after". Since a version is a hash
 // of what this reader sees, it holds across replicas, and reveals nothing about other users' objects.
+// A caller that says how long to wait gets only the version if nothing has changed.
 func (c call) overview() (view.Overview, error) {
-	expired := time.After(longestPoll)
+	patience := longestPoll
+	if c.FormValue("wait") != "" {
+		seconds, err := count(c.FormValue("wait"))
+		if err != nil {
+			return view.Overview{}, statusError{http.StatusBadRequest, "wait: give a number of seconds"}
+		}
+		patience = min(time.Duration(seconds)*time.Second, longestPoll)
+	}
+	expired := time.After(patience)
 	for {
 		changed := c.records.Changed()
-		overview, err := c.visible()
+		seen, err := c.visible()
 		if err == nil {
-			overview.Version, err = fingerprint(overview)
+			seen.Version, err = fingerprint(seen)
 		}
-		if err != nil || overview.Version != c.FormValue("after") {
-			return overview, err
+		if err != nil || seen.Version != c.FormValue("after") {
+			return seen, err
 		}
 		select {
 		case <-changed:
@@ -42,17 +54,24 @@ func (c call) overview() (view.Overview, error) {
 		case <-c.stopping:
 		case <-c.Context().Done():
 		}
-		return overview, nil
+		if c.FormValue("wait") != "" {
+			return view.Overview{Version: seen.Version}, nil
+		}
+		return seen, nil
 	}
 }
 
 func (c call) visible() (view.Overview, error) {
-	overview, err := c.records.Overview(c.Context())
-	overview.Owners = slices.DeleteFunc(append([]view.Owner{}, overview.Owners...), func(owner view.Owner) bool { return !c.reader.mayList(owner.Key) })
-	slices.SortFunc(overview.Owners, func(a, b view.Owner) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Cluster, b.Cluster))
-	})
-	return overview, err
+	seen, err := c.records.Overview(c.Context())
+	isHidden := func(owner view.Owner) bool { return !c.reader.mayList(owner.Key) }
+	seen.Owners = slices.DeleteFunc(append([]view.Owner{}, seen.Owners...), isHidden)
+	sources := len(seen.Sources)
+	seen.Sources = slices.DeleteFunc(seen.Sources, isHidden)
+	if len(seen.Sources) == 0 && sources > 0 {
+		seen.Unchecked = []string{"sources: you may list none"}
+	}
+	overview.Summarize(&seen)
+	return seen, err
 }
 
 func (c call) objects() (view.Matches, error) {
@@ -61,9 +80,14 @@ func (c call) objects() (view.Matches, error) {
 	if len(words) == 0 {
 		return found, statusError{http.StatusBadRequest, "q: give a part of an object's name"}
 	}
-	overview, err := c.visible()
-	for _, owner := range overview.Owners {
-		if owner.Applied == "" {
+	seen, err := c.visible()
+	for _, owner := range seen.Owners {
+		match := view.Match{Owner: owner.Key, Run: owner.AppliedRun}
+		if failure := owner.Failure; failure != nil && failure.Stage == string(stages.Apply) {
+			match.Refused = failure.Run
+			match.Run = cmp.Or(match.Run, failure.Run)
+		}
+		if match.Run == "" {
 			continue
 		}
 		for _, name := range owner.Inventory() {
@@ -75,7 +99,8 @@ func (c call) objects() (view.Matches, error) {
 			if found.More {
 				return found, err
 			}
-			found.Objects = append(found.Objects, view.Match{Object: name, Owner: owner.Key, Run: owner.Applied})
+			match.Object = name
+			found.Objects = append(found.Objects, match)
 		}
 	}
 	return found, err

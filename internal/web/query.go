@@ -18,16 +18,21 @@ func textsOf(q *history.Query) map[string]*string {
 	return map[string]*string{
 		"cluster": &q.Owner.Cluster, "kind": &q.Owner.Kind, "namespace": &q.Owner.Namespace, "name": &q.Owner.Name,
 		"revision": &q.Revision, "object": &q.Object, "field": &q.Field, "file": &q.File,
+		"target": &q.Target, "before": &q.Before, "run": &q.Run,
 	}
 }
 
 func encodeQuery(q history.Query) url.Values {
 	values := url.Values{"limit": {strconv.Itoa(q.Limit)}, "line": {strconv.Itoa(q.Line)}, "applied": {strconv.FormatBool(q.Applied)}}
-	if q.WithRepairs {
-		values.Set("repairs", "true")
+	for name, isSet := range map[string]bool{"repairs": q.WithRepairs, "appliers": q.Appliers, "failed": q.Failed} {
+		if isSet {
+			values.Set(name, "true")
+		}
 	}
 	for name, text := range textsOf(&q) {
-		values.Set(name, *text)
+		if *text != "" {
+			values.Set(name, *text)
+		}
 	}
 	for name, moment := range map[string]time.Time{"since": q.Since, "until": q.Until} {
 		if !moment.IsZero() {
@@ -51,6 +56,10 @@ func parseQuery(values url.Values) (q history.Query, err error) {
 			q.Applied, err = strconv.ParseBool(text)
 		case "repairs":
 			q.WithRepairs, err = strconv.ParseBool(text)
+		case "appliers":
+			q.Appliers, err = strconv.ParseBool(text)
+		case "failed":
+			q.Failed, err = strconv.ParseBool(text)
 		case "since":
 			q.Since, err = time.Parse(time.RFC3339, text)
 		case "until":

@@ -27,6 +27,9 @@ func list[Row any](c call, find func(context.Context, history.Query) ([]Row, err
 	if err != nil {
 		return nil, statusError{http.StatusBadRequest, err.Error()}
 	}
+	if owner := query.Owner; owner.Kind != "" && owner.Namespace != "" && owner.Name != "" && !c.reader.mayGet(owner) {
+		return nil, view.HiddenError{Object: owner.String()} // an empty list would say that it has no run
+	}
 	query.Allows = c.reader.mayGet
 	query.Visible = c.reader.maySee
 	rows, err := find(c.Context(), query)
@@ -41,7 +44,8 @@ func (c call) run() (view.Run, error) {
 	if err != nil {
 		return view.Run{}, err
 	}
-	return view.ShowRun(run), nil
+	brought, err := c.records.Commits(c.Context(), run)
+	return view.ShowRun(run, brought), err
 }
 
 func (c call) readable(id string) (store.Run, error) {
@@ -65,6 +69,14 @@ func (c call) grid() (view.Grid, error) {
 	scope, err := c.scope(c.PathValue("id"))
 	if err != nil {
 		return view.Grid{}, err
+	}
+	if scope.ReachesBelow() {
+		family, err := c.records.Report(c.Context(), c.PathValue("id"), true, c.reader.mayGet)
+		if err == nil {
+			scope.Report = family
+		} else if statusOf(err) != http.StatusNotFound {
+			return view.Grid{}, err
+		}
 	}
 	return scope.Grid(), nil
 }

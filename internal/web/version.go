@@ -74,7 +74,7 @@ func (v *version) owner() view.Owner {
 	names := slices.Sorted(maps.Keys(v.objects()))
 	owner := view.Owner{
 		Key: v.keyOf(v.Run), State: view.Ready, Message: v.Error, Revision: v.Chart,
-		Run: v.id, Applied: v.id, Objects: len(names), Inventory: func() []string { return names },
+		Run: v.id, AppliedRun: v.id, Objects: len(names), Inventory: func() []string { return names },
 	}
 	if v.Run.Parent != nil {
 		owner.Parent = v.keyOf(v.Run.Parent)

@@ -17,6 +17,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/internal/view"
+	"github.com/sluice-gitops/sluice/stages/kit/commits"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -31,6 +32,8 @@ type Records interface {
 	Runs(context.Context, history.Query) ([]store.Run, error)
 	Changes(context.Context, history.Query) ([]history.Change, error)
 	Run(ctx context.Context, id string) (store.Run, error)
+	// Commits returns those that a run has brought.
+	Commits(context.Context, store.Run) ([]commits.Commit, error)
 	// Report has the run id first. With below, those of its Kustomizations and HelmReleases follow.
 	// A run that allows rejects counts as skipped, so that no finding reveals its content.
 	Report(ctx context.Context, id string, below bool, allows func(bus.Key) bool) (*findings.Report, error)

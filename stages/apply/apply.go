@@ -81,7 +81,7 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	bounded, cancel := context.WithTimeout(ctx, max(kustomization.Spec.GetTimeout(), minTimeout))
 	defer cancel()
 	failure := sync.run(bounded)
-	if err := stages.AppliedSlot.Put(ctx, job.Payloads, sync.applied); err != nil {
+	if err := stages.PutApplied(ctx, job.Payloads, sync.applied, sync.client.edits.undone); err != nil {
 		return stages.Result{}, err
 	}
 	return stages.Result{Summary: sync.summary()}, failure

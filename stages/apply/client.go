@@ -23,6 +23,7 @@ type recordingClient struct {
 	seen sync.Map // of types.UID
 	// written needs no lock, since ssa runs only its dry runs concurrently.
 	written []stages.ObjectAction
+	edits   editRecorder
 	// held has the objects that were read with the mark of a held deletion, by UID.
 	held sync.Map
 
@@ -46,7 +47,11 @@ func (c *recordingClient) Get(ctx context.Context, key client.ObjectKey, object 
 	err := c.Writer.Get(ctx, key, object, options...)
 	if err == nil {
 		c.seen.Store(object.GetUID(), nil)
-		if live, ok := object.(*unstructured.Unstructured); ok && holdmark.IsSet(live) {
+		live, isWhole := object.(*unstructured.Unstructured)
+		if isWhole {
+			c.edits.noteRead(live)
+		}
+		if isWhole && holdmark.IsSet(live) {
 			c.held.Store(live.GetUID(), live.DeepCopy())
 			if c.force != nil && holdmark.Has(live, reconcileKey) { // the mark is for Flux, and must not make ssa skip the object
 				unstructured.RemoveNestedField(live.Object, "metadata", "annotations", reconcileKey)
@@ -68,7 +73,14 @@ func (c *recordingClient) Patch(ctx context.Context, object client.Object, patch
 		return &objectError{error: err, object: name}
 	}
 	_, existed := c.seen.LoadOrStore(object.GetUID(), nil)
+	result, isWhole := object.(*unstructured.Unstructured)
+	if isWhole && dryRun {
+		c.edits.noteDryRun(result)
+	}
 	if patch.Type() == types.ApplyPatchType && !dryRun {
+		if isWhole {
+			c.edits.noteWrite(result)
+		}
 		action := ssa.CreatedAction
 		if existed {
 			action = ssa.ConfiguredAction

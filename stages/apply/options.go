@@ -19,7 +19,7 @@ import (
 )
 
 // fieldManager is Flux's, so that a move from Flux or back rewrites nothing.
-const fieldManager = "kustomize-controller"
+const fieldManager = kubeobj.ApplyManager
 
 // The labels or annotations with which an object steers its own apply.
 const (

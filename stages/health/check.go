@@ -48,6 +48,10 @@ func (c *check) name() string {
 	return kubeobj.ObjectName(c.id.GroupKind.Kind, c.id.Namespace, c.id.Name)
 }
 
+func (c *check) key() client.ObjectKey {
+	return client.ObjectKey{Namespace: c.id.Namespace, Name: c.id.Name}
+}
+
 func (c *check) String() string {
 	text := fmt.Sprintf("%s status: '%s'", c.name(), c.status)
 	if c.detail != "" {
@@ -118,7 +122,7 @@ func (c *check) read(ctx context.Context, cluster client.Client) (*unstructured.
 func (c *check) get(ctx context.Context, cluster client.Client, kind schema.GroupVersionKind) error {
 	live := &unstructured.Unstructured{}
 	live.SetGroupVersionKind(kind)
-	err := cluster.Get(ctx, client.ObjectKey{Namespace: c.id.Namespace, Name: c.id.Name}, live)
+	err := cluster.Get(ctx, c.key(), live)
 	if err == nil {
 		c.evaluate(ctx, live)
 	} else if apierrors.IsNotFound(err) {

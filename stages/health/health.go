@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
@@ -17,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/internal/unready"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
@@ -60,7 +60,7 @@ func awaitAndReport(ctx context.Context, job *stages.Job, cluster client.WithWat
 	case ctx.Err() != nil:
 		return stages.Result{}, ctx.Err()
 	default:
-		return stages.Result{}, stages.Fail(meta.HealthCheckFailedReason, errors.New(secrets.Redact(describe(err, checks))))
+		return stages.Result{}, stages.Fail(meta.HealthCheckFailedReason, errors.New(secrets.Redact(describe(ctx, cluster, err, checks))))
 	}
 }
 
@@ -73,19 +73,19 @@ func await(ctx context.Context, cluster client.WithWatch, checks []*check) error
 	return group.Wait()
 }
 
-// describe returns Flux's message for a failed wait, with each object's own reason added.
-func describe(cause error, checks []*check) string {
+// describe returns Flux's message for a failed wait, with each object's own reason and that of its Pods added.
+func describe(ctx context.Context, cluster client.Reader, cause error, checks []*check) string {
 	stalled := errors.Is(cause, errStalled)
-	var unready []string
+	var objects []unready.Object
 	for _, check := range checks {
 		timedOut := !stalled && check.status != status.CurrentStatus
 		if check.status == status.FailedStatus || timedOut {
-			unready = append(unready, check.String())
+			objects = append(objects, unready.Object{Kind: check.id.GroupKind.WithVersion(check.version), Key: check.key(), Status: check.String()})
 		}
 	}
 	headline := "timeout waiting for"
 	if stalled {
 		headline = errStalled.Error()
 	}
-	return fmt.Sprintf("%s: [%s]", headline, strings.Join(unready, ", "))
+	return headline + ": " + unready.Describe(ctx, cluster, objects)
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"github.com/fluxcd/cli-utils/pkg/object"
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -149,6 +151,13 @@ func TestStatusOfAnObject(t *testing.T) {
 	}
 }
 
+// unreadable is a cluster that tells no cause.
+type unreadable struct{ client.Reader }
+
+func (unreadable) Get(context.Context, client.ObjectKey, client.Object, ...client.GetOption) error {
+	return errors.ErrUnsupported
+}
+
 func TestMessageOfAFailedWait(t *testing.T) {
 	pod := func(name string, state status.Status, detail string) *check {
 		id := object.ObjMetadata{Namespace: "shop", Name: name}
@@ -157,7 +166,7 @@ func TestMessageOfAFailedWait(t *testing.T) {
 	}
 	checks := []*check{pod("ready", status.CurrentStatus, ""), pod("slow", status.InProgressStatus, "pulling"), pod("absent", status.NotFoundStatus, "")}
 	require.Equal(t, "timeout waiting for: [Pod/shop/slow status: 'InProgress': pulling, Pod/shop/absent status: 'NotFound']",
-		describe(context.DeadlineExceeded, checks))
+		describe(t.Context(), unreadable{}, context.DeadlineExceeded, checks))
 	require.Equal(t, "failed early due to stalled resources: [Pod/shop/broken status: 'Failed': crashed]",
-		describe(errStalled, append(checks, pod("broken", status.FailedStatus, "crashed"))))
+		describe(t.Context(), unreadable{}, errStalled, append(checks, pod("broken", status.FailedStatus, "crashed"))))
 }

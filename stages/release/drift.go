@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/internal/undone"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
@@ -111,7 +112,7 @@ func (r *reconciliation) correct(ctx context.Context, differences jsondiff.DiffS
 			continue
 		}
 		object := desiredOf(difference)
-		if action, err := r.cluster.correctDrift(ctx, difference); err != nil {
+		if action, err := r.correctObject(ctx, difference); err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", kubeobj.NameOf(object), err))
 		} else {
 			r.recordAction(object, action)
@@ -130,14 +131,18 @@ func (r *reconciliation) correct(ctx context.Context, differences jsondiff.DiffS
 	return stages.Fail(uncorrectedReason, errors.New(message))
 }
 
-func (c *connection) correctDrift(ctx context.Context, difference *jsondiff.Diff) (ssa.Action, error) {
+func (r *reconciliation) correctObject(ctx context.Context, difference *jsondiff.Diff) (ssa.Action, error) {
 	object := desiredOf(difference).DeepCopy()
 	if difference.Type == jsondiff.DiffTypeCreate {
-		return ssa.CreatedAction, c.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner(fieldManager))
+		return ssa.CreatedAction, r.cluster.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner(fieldManager))
 	}
 	patch, err := json.Marshal(difference.Patch)
 	if err != nil {
 		return ssa.UnknownAction, err
 	}
-	return ssa.ConfiguredAction, c.client.Patch(ctx, object, client.RawPatch(types.JSONPatchType, patch), client.FieldOwner(fieldManager))
+	err = r.cluster.client.Patch(ctx, object, client.RawPatch(types.JSONPatchType, patch), client.FieldOwner(fieldManager))
+	if edited, ok := difference.ClusterObject.(*unstructured.Unstructured); ok && err == nil {
+		r.undone[kubeobj.NameOf(object)] = undone.Compare(edited, object, fieldManager)
+	}
+	return ssa.ConfiguredAction, err
 }

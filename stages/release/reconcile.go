@@ -56,6 +56,7 @@ type reconciliation struct {
 	marked  []string
 	actions []helmspec.ReleaseAction
 	applied stages.Applied
+	undone  stages.Undone
 	next    helmspec.ReleaseNext
 	stalled *metav1.Condition
 	// notes are what the summary says beyond the state of the release.
@@ -63,7 +64,7 @@ type reconciliation struct {
 }
 
 func newReconciliation(ctx context.Context, targets *target.Resolver, job *stages.Job, object *helmv2.HelmRelease, deleting bool) (r *reconciliation, err error) {
-	r = &reconciliation{targets: targets, job: job, object: object, status: &object.Status, next: helmspec.NextRetry}
+	r = &reconciliation{targets: targets, job: job, object: object, status: &object.Status, next: helmspec.NextRetry, undone: stages.Undone{}}
 	r.redactor, err = stages.ReadSecrets(ctx, job.Payloads)
 	if err == nil && !deleting {
 		r.desired, err = loadDesired(ctx, job)

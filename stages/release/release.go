@@ -145,7 +145,7 @@ func (r *reconciliation) finish(ctx context.Context, problem error) (stages.Resu
 	if r.next == helmspec.NextAtInterval && r.desired != nil {
 		released.Digest = labelValue([]string{r.desired.ContentDigest(), r.desired.valuesDigest, r.desired.postRender})
 	}
-	if err := errors.Join(stages.ReleasedSlot.Put(ctx, r.job.Payloads, released), stages.AppliedSlot.Put(ctx, r.job.Payloads, r.applied)); err != nil {
+	if err := errors.Join(stages.ReleasedSlot.Put(ctx, r.job.Payloads, released), stages.PutApplied(ctx, r.job.Payloads, r.applied, r.undone)); err != nil {
 		return stages.Result{}, err
 	}
 	if onlyMarked := len(r.clearance.Hold) > 0 && problem == nil; onlyMarked { // the log must not call this render applied

@@ -29,7 +29,7 @@ func (r *reconciliation) repair(ctx context.Context) (stages.Result, error) {
 	if _, redacted := errors.AsType[*stages.Failure](problem); problem != nil && !redacted {
 		problem = stages.Fail(uncorrectedReason, errors.New(r.redact(problem.Error())))
 	}
-	if err := stages.AppliedSlot.Put(ctx, r.job.Payloads, r.applied); err != nil {
+	if err := stages.PutApplied(ctx, r.job.Payloads, r.applied, r.undone); err != nil {
 		return stages.Result{}, err
 	}
 	return stages.Result{Summary: strings.Join(r.summary(), "; ")}, problem

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/sluice-gitops/sluice/stages/internal/unready"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
@@ -44,6 +45,7 @@ func (c *helmClient) GetWaiterWithOptions(strategy kube.WaitStrategy, _ ...kube.
 	var inner kube.Waiter = poller{c, strategy == kube.HookOnlyStrategy}
 	if strategy == kube.LegacyStrategy {
 		inner, err = c.Client.GetWaiterWithOptions(strategy)
+		inner = legacyWaiter{inner, c}
 	}
 	return waiter{inner, c}, err
 }
@@ -64,6 +66,27 @@ func (w waiter) WatchUntilReady(resources kube.ResourceList, timeout time.Durati
 
 func (w waiter) WaitForDelete(resources kube.ResourceList, timeout time.Duration) error {
 	return w.Waiter.WaitForDelete(resources.Filter(w.client.mayDelete), timeout)
+}
+
+// legacyWaiter adds to the errors of Helm's legacy strategy which objects are not ready, and why.
+type legacyWaiter struct {
+	kube.Waiter
+	client *helmClient
+}
+
+func (w legacyWaiter) Wait(resources kube.ResourceList, timeout time.Duration) error {
+	return w.explain(resources, w.Waiter.Wait(resources, timeout))
+}
+
+func (w legacyWaiter) WaitWithJobs(resources kube.ResourceList, timeout time.Duration) error {
+	return w.explain(resources, w.Waiter.WaitWithJobs(resources, timeout))
+}
+
+func (w legacyWaiter) explain(resources kube.ResourceList, err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.Join(err, poller{helmClient: w.client}.WaitWithJobs(resources, 0))
 }
 
 // poller is Flux's default wait strategy. Unlike Helm's watcher, it needs only the right to get the objects, and
@@ -114,17 +137,17 @@ func (v objectStatus) hasFailed() bool { return v.Status == status.FailedStatus 
 func (c *connection) await(ctx context.Context, objects kubeobj.Objects, timeout time.Duration, compute statusFunc) error {
 	deadline := time.Now().Add(timeout)
 	for pause := minPollInterval; ; pause = min(2*pause, maxPollInterval) {
-		unready := c.unready(ctx, objects, compute)
+		pending := c.unready(ctx, objects, compute)
 		switch {
-		case ctx.Err() != nil || len(unready) == 0:
+		case ctx.Err() != nil || len(pending) == 0:
 			return ctx.Err()
-		case slices.ContainsFunc(unready, objectStatus.hasFailed):
-			return waitError("failed early due to stalled resources", slices.DeleteFunc(unready, func(v objectStatus) bool { return !v.hasFailed() }))
+		case slices.ContainsFunc(pending, objectStatus.hasFailed):
+			return c.waitError(ctx, "failed early due to stalled resources", slices.DeleteFunc(pending, func(v objectStatus) bool { return !v.hasFailed() }))
 		case !time.Now().Before(deadline):
-			return waitError("timeout waiting for", unready)
+			return c.waitError(ctx, "timeout waiting for", pending)
 		}
 		objects = nil
-		for _, seen := range unready {
+		for _, seen := range pending {
 			objects = append(objects, seen.object)
 		}
 		select {
@@ -164,10 +187,11 @@ func (c *connection) statusOf(ctx context.Context, object *unstructured.Unstruct
 	return compute(ctx, object, live)
 }
 
-func waitError(headline string, statuses []objectStatus) error {
-	lines := make([]string, len(statuses))
+func (c *connection) waitError(ctx context.Context, headline string, statuses []objectStatus) error {
+	objects := make([]unready.Object, len(statuses))
 	for i, v := range statuses {
-		lines[i] = strings.TrimSuffix(fmt.Sprintf("%s status: '%s': %s", kubeobj.NameOf(v.object), v.Status, v.Message), ": ")
+		described := strings.TrimSuffix(fmt.Sprintf("%s status: '%s': %s", kubeobj.NameOf(v.object), v.Status, v.Message), ": ")
+		objects[i] = unready.Object{Kind: v.object.GroupVersionKind(), Key: client.ObjectKeyFromObject(v.object), Status: described}
 	}
-	return errors.New(headline + ": [" + strings.Join(lines, ", ") + "]")
+	return errors.New(headline + ": " + unready.Describe(ctx, c.client, objects))
 }

@@ -158,7 +158,7 @@ func TestSharingTheWork(t *testing.T) {
 	t.Parallel()
 	own := ownCluster(t)
 	require.NotContains(t, own.run(t, "install", "--flux-sources"), "gitrepositories")
-	own.serve(t, "--data-dir", own.dataDir, "--flux-sources")
+	own.serve(t, "--data-dir", own.dataDir, "--flux-sources", "--log-level", "debug")
 	_, err := own.server.AwaitLine("Starting workers") // with no CRD of any source
 	must(t, err)
 	must(t, own.server.Stop(syscall.SIGTERM))

@@ -304,7 +304,7 @@ func (p *planter) searchAudit(t *testing.T) {
 	signer, dir := filepath.Join(t.TempDir(), "signer.key"), t.TempDir()
 	must(t, os.WriteFile(signer, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encoded}), 0o600))
 	for _, format := range []string{"text", "json"} {
-		for _, args := range [][]string{{"replay", "--all"}, {"verify"}, {"export", "--all", "--to", filepath.Join(dir, format), "--signing-key", signer}} {
+		for _, args := range [][]string{{"replay", "--all"}, {"verify", "--gaps-since", "0s"}, {"export", "--all", "--to", filepath.Join(dir, format), "--signing-key", signer}} {
 			output, err := p.sluice.Run(t.Context(), append(args, "-o", format, "--data-dir", p.dataDir)...)
 			assert.NoError(t, err, "sluice %v: %.3000s", args, output)
 			p.wantNone(t, fmt.Sprint("sluice ", args), []byte(output))

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -43,11 +45,45 @@ func TestOverlayForOnePod(t *testing.T) {
 	own := ownCluster(t)
 	own.run(t, "install")
 	team := newTeam(t, own, files{"app/a.yaml": configMap("a", "1")})
-	kubelet{own, t}.startPod(team, own.applyOverlay(t, "single").pods["sluice"])
+	single := own.applyOverlay(t, "backup/single")
+	server := kubelet{own, t}.startPod(team, single.pods["sluice"])
 	team.create(kustomization("app"))
 	team.awaitReady("app")
 	team.wantConfigMaps("a=1")
 	require.Contains(t, team.awaitArtifact().URL, "http://sluice.sluice-system.svc:9090/")
+
+	t.Log("the backup's command works in that pod, and keeps seven")
+	_, command, _ := strings.Cut(strings.Join(single.job.Spec.Containers[0].Args, " "), " -- sluice ")
+	root := podRoot(t, server)
+	for day := range 7 {
+		must(t, os.WriteFile(fmt.Sprintf("%s/backups/sluice-2026010%dT000000Z.backup", root, day+1), nil, 0o600))
+	}
+	must(t, os.WriteFile(root+"/backups/notes", nil, 0o600))
+	own.run(t, strings.Fields(strings.NewReplacer(" /", " "+root+"/", "=/", "="+root+"/").Replace(command))...)
+	kept, err := filepath.Glob(root + "/backups/*")
+	must(t, err)
+	require.Len(t, kept, 8)
+	require.NotContains(t, kept, root+"/backups/sluice-20260101T000000Z.backup")
+	own.run(t, "store", "restore", kept[7], "--data-dir", filepath.Join(t.TempDir(), "restored"))
+
+	t.Log("a healthy serve starts and stops in a few lines, and has none for a probe or a quiet run")
+	team.patch(team.kustomization("app"), "spec: {wait: true}")
+	team.awaitReady("app")
+	team.reconcile("app")
+	must(t, server.Stop(syscall.SIGTERM))
+	require.LessOrEqual(t, len(server.Log()), 9, strings.Join(server.Log(), "\n"))
+}
+
+// podRoot returns the folder that stands for the root of a pod with a data folder.
+func podRoot(t *testing.T, server *program.Server) string {
+	t.Helper()
+	for _, arg := range server.Args {
+		if folder, found := strings.CutPrefix(arg, "--data-dir="); found {
+			return strings.TrimSuffix(folder, "/var/lib/sluice/data")
+		}
+	}
+	t.Fatal("the pod has no data folder")
+	return ""
 }
 
 func TestAnExportIsAWholeInstallation(t *testing.T) {
@@ -69,7 +105,7 @@ func TestOverlaysForScaleAndForAnAgent(t *testing.T) {
 	t.Parallel()
 	own := ownCluster(t)
 	own.run(t, "install")
-	scaled, node := own.applyOverlay(t, "scaled"), kubelet{own, t}
+	scaled, node := own.applyOverlay(t, "backup/scaled"), kubelet{own, t}
 	team := newTeam(t, own, files{"app/a.yaml": configMap("a", "${value}"), "edge/a.yaml": configMap("edge", "1")})
 	authority := createScaledSecrets(t, own)
 	nats := node.startNATS(scaled.pods["sluice-nats"], node.start, natsBinary(t))
@@ -98,6 +134,10 @@ func TestOverlaysForScaleAndForAnAgent(t *testing.T) {
 	chart := team.awaitRelease("chart", 1)
 	team.scrapeTarget(servers["watch"]).shows(`gotk_reconcile_condition{kind="HelmRelease",name="chart",namespace="NS",status="True",type="Ready"} 1`)
 	team.remove(chart)
+
+	t.Log("the backup's job needs no key")
+	_, err := node.start(scaled.job, binary, nats...).AwaitLine("which a backup does not hold")
+	must(t, err)
 
 	t.Log("the autoscalers' queues are exported")
 	for _, object := range scaled.objects {

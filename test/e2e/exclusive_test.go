@@ -37,7 +37,7 @@ func TestServeWaitsForFlux(t *testing.T) {
 	team.leadAsFlux("flux-system", "helm-controller")       // nor does a controller that Sluice leaves in place
 	lease := team.leadAsFlux("flux-system", "kustomize-controller")
 
-	own.serve(t, "--data-dir", own.dataDir)
+	own.serve(t, "--data-dir", own.dataDir, "--log-level", "debug")
 	own.awaitLogged(t, "Flux's kustomize-controller, as a-pod (Lease flux-system/kustomize-controller-leader-election)")
 	own.awaitLogged(t, "Starting workers")
 	app := team.kustomization("app")

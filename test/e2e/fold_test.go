@@ -127,5 +127,8 @@ func timeless(k *api.Kustomization) api.KustomizationStatus {
 	for i := range k.Status.Conditions {
 		k.Status.Conditions[i].LastTransitionTime = metav1.Time{}
 	}
+	for i := range k.Status.Requests {
+		k.Status.Requests[i].Time = ""
+	}
 	return k.Status
 }

@@ -58,6 +58,7 @@ func TestHistory(t *testing.T) {
 		require.Regexp(t, `^\d+-\w{8}  [-\d]{10} [:\d]{8}  Kustomization/NS/app  main@sha1:`+second+`.
   update ConfigMap/NS/a  applied
     data.value: "one" → "two"  set by spec.patches\[0\] \(top/app.yaml:10\), in patch
+      commit `+second+`. by gitserver: Change
 $`, team.ask("log", "-k", app, "--patch", "top/app.yaml:10", "--revision", second, "--applied"))
 	})
 	t.Run("what was applied is told from what was only rendered", func(t *testing.T) {

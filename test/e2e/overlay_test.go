@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	batchv1 "k8s.io/api/batch/v1"
+
 	ssautil "github.com/fluxcd/pkg/ssa/utils"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -27,6 +29,8 @@ type overlay struct {
 	objects []client.Object
 	// pods has a pod of each workload, by the workload's name.
 	pods map[string]*corev1.Pod
+	// job is the pod of its CronJob, if it has one.
+	job *corev1.Pod
 }
 
 // applyOverlay builds a folder as kubectl does, and checks all that needs no running pod.
@@ -58,7 +62,11 @@ func (c *cluster) applyInstallation(t *testing.T, text string) overlay {
 		must(t, c.Client.Get(t.Context(), client.ObjectKeyFromObject(sent), object))
 		applied.objects = append(applied.objects, object)
 		if pod := podOf(object); pod != nil {
-			applied.pods[object.GetName()] = pod
+			if _, isJob := object.(*batchv1.CronJob); isJob {
+				applied.job = pod
+			} else {
+				applied.pods[object.GetName()] = pod
+			}
 			// Pod Security refuses pods, and only warns of their templates.
 			must(t, c.Client.Create(t.Context(), pod.DeepCopy(), client.DryRunAll))
 		}
@@ -82,6 +90,8 @@ func podOf(workload client.Object) *corev1.Pod {
 				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},
 			}})
 		}
+	case *batchv1.CronJob:
+		template = workload.Spec.JobTemplate.Spec.Template
 	default:
 		return nil
 	}

@@ -180,7 +180,7 @@ func TestStoreUpkeep(t *testing.T) {
 		own.wantExit(t, 1, "not empty", "store", "restore", file, "--data-dir", dir)
 		own.wantExit(t, 1, "not a backup", "store", "restore", filepath.Join(dir, "key"), "--nats", url)
 		own.run(t, "store", "restore", file, "--nats", url)
-		require.Equal(t, own.run(t, "log", first, "--data-dir", dir, "-o", "json"), own.run(t, "log", first, "--nats", url, "-o", "json"))
+		require.Equal(t, own.run(t, "log", first, "--data-dir", dir, "-o", "json"), own.run(t, "log", first, "--nats", url, "--key-file", filepath.Join(dir, "key"), "-o", "json"))
 		kept := team.configMap("b")
 		team.exists(kept)
 		own.serve(t, "--nats", url, "--key-file", filepath.Join(dir, "key"))

@@ -125,13 +125,20 @@ func (e *team) parse(manifest string) *unstructured.Unstructured {
 
 func (e *team) commit(content files, deleted ...string) {
 	e.t.Helper()
-	change := gitserver.Change{Message: "Change", Files: map[string]string{}, Delete: deleted}
+	e.commitAs("", "Change", content, deleted...)
+}
+
+// commitAs returns the start of the commit's hash.
+func (e *team) commitAs(author, subject string, content files, deleted ...string) string {
+	e.t.Helper()
+	change := gitserver.Change{Author: author, Message: subject, Files: map[string]string{}, Delete: deleted}
 	for path, text := range content {
 		change.Files[path] = e.expand(text)
 	}
 	hash, err := e.repository.Commit(change)
 	must(e.t, err)
 	e.revision = "main@sha1:" + hash
+	return hash[:8]
 }
 
 // push commits, and has the source fetched.

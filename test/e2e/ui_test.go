@@ -128,7 +128,6 @@ patches:
 	require.Equal(t, "ClusterRole/"+shown, tab.Await("h1", "ClusterRole"))
 	tab.Await(".blame", "<script>alert(2)</script>")
 	require.Equal(t, "0", tab.Eval("document.querySelectorAll('main img, main script').length"))
-	require.Equal(t, `sluice approve 'a'\''; rm b'`, tab.Eval(`(await import("./words.js")).command("sluice", "approve", "a'; rm b")`))
 
 	tab.Type("/login")
 	tab.Click("#matches a", "Secret/login")

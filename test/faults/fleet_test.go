@@ -18,7 +18,7 @@ func TestAFleetOnTheScaledLayout(t *testing.T) {
 	l.awaitFleet(revision, fleet.Complete, "hub=Healthy", "edge=Healthy", "remote=Healthy")
 
 	t.Log("one watcher leads, and the other takes over from it")
-	leaders := slices.DeleteFunc(slices.Clone(l.pods), func(p *pod) bool { return !p.hasLogged("Starting workers") })
+	leaders := slices.DeleteFunc(slices.Clone(l.pods), func(p *pod) bool { return !p.hasLogged("leading the controllers") })
 	require.Len(t, leaders, 1)
 	leaders[0].signal(syscall.SIGSTOP)
 

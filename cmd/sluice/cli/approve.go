@@ -14,6 +14,7 @@ import (
 type approveOptions struct {
 	store  storeFlags
 	code   string
+	reason string
 	dryRun bool
 }
 
@@ -26,20 +27,22 @@ func newApproveCommand() *cobra.Command {
 Name the object, or one of its runs. Without KIND, a Kustomization comes before a HelmRelease
 of the same name. You need permission to get and patch the object.`,
 		Example: `  sluice approve flux-system/apps --dry-run
-  sluice approve flux-system/apps --code 5f1c09ab7e32d410
+  sluice approve flux-system/apps --code 5f1c09ab7e32d410 --reason moved
   sluice approve HelmRelease/shop/database --dry-run`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			return options.run(command.Context(), newConsole(command).Stdout, args[0])
+			return options.run(command.Context(), newConsole(command), args[0])
 		},
 	}
 	options.store.register(command.Flags())
 	command.Flags().StringVar(&options.code, "code", "", "approve only if the held deletions still have this approval `CODE`")
+	command.Flags().StringVar(&options.reason, "reason", "", "say why, for the record")
 	command.Flags().BoolVar(&options.dryRun, "dry-run", false, "only list what is held")
 	return command
 }
 
-func (o *approveOptions) run(ctx context.Context, out *output.Printer, named string) error {
+func (o *approveOptions) run(ctx context.Context, console *output.Console, named string) error {
+	out := console.Stdout
 	holder, err := o.store.findSubject(ctx, named)
 	if err != nil {
 		return err
@@ -60,7 +63,7 @@ func (o *approveOptions) run(ctx context.Context, out *output.Printer, named str
 		out.Linef("To delete these: sluice approve %s --code %s", holder.name, code)
 		return out.Err()
 	}
-	if err := holder.annotate(ctx, map[string]string{api.ApproveAnnotation: code}); err != nil {
+	if err := holder.annotate(ctx, setting(api.ApproveAnnotation, code), o.reason, console.Stderr); err != nil {
 		return err
 	}
 	when := "the controller next reconciles"

@@ -78,7 +78,7 @@ func newRootCommand(plugins ...plugin.Plugin) *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newRenderCommand(plugins), newTreeCommand(plugins), newExplainCommand(plugins), newBlameCommand(plugins), newCheckCommand(plugins), newDiffCommand(plugins))
-	root.AddCommand(newPreflightCommand(), newInstallCommand(), newServeCommand(plugins), newLogCommand(), newRollbackCommand(), newApproveCommand())
+	root.AddCommand(newPreflightCommand(), newInstallCommand(), newServeCommand(plugins), newStatusCommand(), newLogCommand(), newRollbackCommand(), newApproveCommand())
 	root.AddCommand(newFleetCommand(), newAgentCommand(), newUICommand(plugins), newVersionCommand())
 	root.AddCommand(newReplayCommand(), newExportCommand(), newVerifyCommand(), newStoreCommand(), newChildCommand())
 	rewordArgumentErrors(root)

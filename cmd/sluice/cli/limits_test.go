@@ -77,6 +77,8 @@ func limitConstants() map[string]string {
 		"A KRM function's output":                                                                 "stages/plugins/krm maxOutput",
 		"A plug-in's findings":                                                                    "stages/plugins maxFindings maxText",
 		"The store":                                                                               "",
+		"Commits that one revision records":                                                       "stages/kit/commits Limit MaxFiles",
+		"Changes that one commit records":                                                         "stages/fetch/git maxChangedFiles maxComparedBytes maxHunks",
 		"An event's message":                                                                      "engine maxMessage",
 		"A [bundle":                                                                               "internal/history/bundle maxTotal maxManifest maxEvent maxEvents maxPayload",
 		"A webhook's body":                                                                        "internal/controller/webhook maxBody",

@@ -2,6 +2,9 @@ package cli
 
 import (
 	"context"
+	"errors"
+
+	"github.com/sluice-gitops/sluice/internal/history/bundle"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -15,7 +18,7 @@ import (
 )
 
 type logOptions struct {
-	store   storeFlags
+	record  recordFlags
 	server  serverFlag
 	filters logFilters
 	format  output.Format
@@ -26,6 +29,8 @@ type logOptions struct {
 
 	query   history.Query
 	console *output.Console
+	// showsRun is set if an ID is given.
+	showsRun bool
 	// client is set with --server.
 	client *web.Client
 }
@@ -41,8 +46,10 @@ The number before an ID's dash is enough.
 With --changes, --applied, --object, --field or --patch, it lists what the runs
 changed, and which step did that. Filters combine.
 
-It works whether or not serve is running. Only changes and --revision need the key.`,
+It reads a store, whether or not serve is running, or a bundle. Only changes, commits
+and --revision need the key.`,
 		Example: `  sluice log -k flux-system/apps --follow
+  sluice log --failed --since 24h
   sluice log --cluster local --since 2026-03 --until 2026-03 --applied
   sluice log --object Deployment/shop/cart --field spec.replicas
   sluice log --patch clusters/production/apps.yaml:18 --since 30d`,
@@ -50,7 +57,7 @@ It works whether or not serve is running. Only changes and --revision need the k
 		RunE: options.run,
 	}
 	flags := command.Flags()
-	options.store.register(flags)
+	options.record.register(flags, true)
 	flags.VisitAll(func(flag *pflag.Flag) { options.notWithServer = append(options.notWithServer, flag.Name) })
 	options.server.register(flags)
 	options.filters.register(flags)
@@ -73,11 +80,18 @@ func (o *logOptions) run(command *cobra.Command, args []string) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := o.record.checkOwn(command.Flags()); err != nil {
+		return err
+	}
+	if needsStore := o.follow || o.reindex; needsStore && o.record.bundle != "" {
+		return usagef("--follow and --reindex are for a store, not for --bundle")
+	}
 	o.console = newConsole(command)
 	if len(args) > 0 {
 		if o.follow || o.reindex || o.filters.isSet() {
 			return usagef("give an ID, or filters, --follow and --reindex, not both")
 		}
+		o.showsRun = true
 		return o.showRun(ctx, args[0])
 	}
 	found, window, err := o.read(ctx)
@@ -107,13 +121,12 @@ func (o *logOptions) read(ctx context.Context) (found view.Listing, window histo
 		answer, err := o.client.Log(ctx, query, o.filters.wantChanges())
 		return answer, window, err
 	}
-	events, err := o.store.visit(ctx)
+	past, done, err := o.visit(ctx)
 	if err != nil {
 		return found, window, err
 	}
-	defer events.Close()
-	past, err := o.open(ctx, events)
-	if err == nil && o.reindex {
+	defer done()
+	if o.reindex {
 		err = past.Rebuild(ctx)
 	}
 	if err == nil {
@@ -126,16 +139,38 @@ func (o *logOptions) read(ctx context.Context) (found view.Listing, window histo
 	return found, window, err
 }
 
-// open reads the key only if the query needs the index.
-func (o *logOptions) open(ctx context.Context, b *bus.Bus) (*history.History, error) {
-	if !o.filters.wantChanges() && o.query.Revision == "" && !o.reindex {
-		return history.New(b, nil), nil
+// visit opens the bundle or the store. The caller calls done.
+func (o *logOptions) visit(ctx context.Context) (_ *history.History, done func(), err error) {
+	if o.record.bundle != "" {
+		return o.record.openHistory(ctx, o.console.Stderr)
 	}
-	return openHistory(ctx, &o.store, b)
+	events, err := o.record.store.visit(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	past, err := o.open(ctx, events)
+	if err != nil {
+		events.Close()
+	}
+	return past, events.Close, err
 }
 
-func openHistory(ctx context.Context, flags *storeFlags, b *bus.Bus) (*history.History, error) {
-	key, err := flags.key()
+// open needs the key only if the query needs the index. For one run, the key adds the commits.
+func (o *logOptions) open(ctx context.Context, b *bus.Bus) (*history.History, error) {
+	needsKey := o.filters.wantChanges() || o.query.Revision != "" || o.reindex
+	if needsKey {
+		return o.openWithKey(ctx, b)
+	}
+	if o.showsRun {
+		if past, err := o.openWithKey(ctx, b); err == nil {
+			return past, nil
+		}
+	}
+	return history.New(b, nil), nil
+}
+
+func (o *logOptions) openWithKey(ctx context.Context, b *bus.Bus) (*history.History, error) {
+	key, err := o.record.store.key()
 	if err != nil {
 		return nil, err
 	}
@@ -162,16 +197,25 @@ func (o *logOptions) showRun(ctx context.Context, id string) error {
 	return o.console.Stdout.Run(run, o.format)
 }
 
-func (o *logOptions) readRun(ctx context.Context, id string) (store.Run, error) {
+// readRun leaves out the commits of a run if it has no key for them.
+func (o *logOptions) readRun(ctx context.Context, id string) (view.Run, error) {
 	if o.client != nil {
 		return o.client.Run(ctx, id)
 	}
-	events, err := o.store.visit(ctx)
+	past, done, err := o.visit(ctx)
 	if err != nil {
-		return nil, err
+		return view.Run{}, err
 	}
-	defer events.Close()
-	return store.NewLog(events).Run(ctx, id)
+	defer done()
+	run, err := past.Run(ctx, id)
+	if err != nil {
+		return view.Run{}, err
+	}
+	brought, err := past.Commits(ctx, run)
+	if errors.Is(err, bundle.ErrSealed) {
+		err = nil
+	}
+	return view.ShowRun(run, brought), err
 }
 
 // newest returns the last limit entries of listing, or all for 0, and whether any were left out.

@@ -21,7 +21,7 @@ type logFilters struct {
 	owner, kind, cluster, revision string
 	since, until                   string
 	object, field, patch           string
-	changes, applied               bool
+	changes, applied, failed       bool
 	limit                          int
 
 	own *pflag.FlagSet
@@ -29,12 +29,13 @@ type logFilters struct {
 
 func (f *logFilters) register(flags *pflag.FlagSet) {
 	f.own = pflag.NewFlagSet("filters", pflag.ContinueOnError)
-	f.own.StringVarP(&f.owner, "kustomization", "k", "", "only this Kustomization, as `[namespace/]name`")
-	f.own.StringVar(&f.kind, "kind", "", "only the runs of this `KIND`, such as GitRepository; with -k, in place of Kustomization")
-	f.own.StringVar(&f.cluster, "cluster", "", "only the runs for a Fleet's cluster, as `[namespace/]name`, or for local")
-	f.own.StringVar(&f.revision, "revision", "", "only this `revision`: all of it, its branch or tag, or 4 or more digits of its hash")
+	f.own.StringVarP(&f.owner, "kustomization", "k", "", "only this Kustomization or HelmRelease, as `[namespace/]name`")
+	f.own.StringVar(&f.kind, "kind", "", "only the runs of this `KIND`, such as GitRepository; -k then names an object of that kind")
+	f.own.StringVar(&f.cluster, "cluster", "", "only the runs for this cluster: local, or the `[namespace/]name` of a Fleet's cluster or of a kubeConfig's Secret")
+	f.own.StringVar(&f.revision, "revision", "", "only this `revision`: all of it, its branch or tag, or 4 or more digits of the hash of any commit that it brought")
 	f.own.StringVar(&f.since, "since", "", "from `TIME` on: a month (2026-03), a day, a time, or a duration ago (90m, 7d)")
 	f.own.StringVar(&f.until, "until", "", "up to `TIME`; a month or a day is included whole")
+	f.own.BoolVar(&f.failed, "failed", false, "only the runs that have failed")
 	f.own.BoolVar(&f.changes, "changes", false, "list what the runs changed")
 	f.own.BoolVar(&f.applied, "applied", false, "list the changes that reached the cluster")
 	f.own.StringVar(&f.object, "object", "", "list the changes of one object, as `Kind/[namespace/]name`")
@@ -50,7 +51,7 @@ func (f *logFilters) wantChanges() bool {
 
 // isSet reports whether any filter is set.
 func (f *logFilters) isSet() bool {
-	return f.wantChanges() || f.owner+f.kind+f.cluster+f.revision+f.since+f.until != ""
+	return f.wantChanges() || f.failed || f.owner+f.kind+f.cluster+f.revision+f.since+f.until != ""
 }
 
 var objectName = regexp.MustCompile(`^[^/]+(/[^/]+){1,2}$`)
@@ -69,12 +70,11 @@ func (f *logFilters) query() (q history.Query, err error) {
 	case f.object != "" && !objectName.MatchString(f.object):
 		return q, usagef("--object %s: want Kind/namespace/name or Kind/name", f.object)
 	}
-	q = history.Query{WithRepairs: true, Revision: f.revision, Object: f.object, Applied: f.applied, Limit: f.limit}
+	q = history.Query{WithRepairs: true, Revision: f.revision, Object: f.object, Applied: f.applied, Failed: f.failed, Limit: f.limit}
 	if f.since != "" && !f.own.Changed("limit") {
 		q.Limit = 0
 	}
-	q.Owner, err = f.ownerKey()
-	if err != nil {
+	if err := f.selectOwner(&q); err != nil {
 		return q, err
 	}
 	q.Field, err = fieldPointer(f.field)
@@ -89,8 +89,18 @@ func (f *logFilters) query() (q history.Query, err error) {
 	return q, err
 }
 
+// selectOwner sets whose runs a query asks for. With no kind, -k names a Kustomization or a HelmRelease.
+func (f *logFilters) selectOwner(q *history.Query) (err error) {
+	q.Owner, err = f.ownerKey()
+	q.Owner.Kind = f.kind
+	q.Appliers = f.owner != "" && f.kind == ""
+	q.Target = f.cluster
+	return err
+}
+
+// ownerKey returns the key that -k names, which is a Kustomization's unless a kind is given.
 func (f *logFilters) ownerKey() (bus.Key, error) {
-	key := bus.Key{Cluster: f.cluster, Kind: f.kind, Name: f.owner}
+	key := bus.Key{Kind: f.kind, Name: f.owner}
 	if f.owner != "" && f.kind == "" {
 		key.Kind = kustomizev1.KustomizationKind
 	}

@@ -43,10 +43,10 @@ func (o *logOptions) followFrom(ctx context.Context, found view.Listing, window 
 }
 
 func (o *logOptions) attach(ctx context.Context) (*bus.Bus, error) {
-	if o.store.natsURL != "" {
-		return o.store.visit(ctx)
+	if o.record.store.natsURL != "" {
+		return o.record.store.visit(ctx)
 	}
-	return bus.Attach(ctx, o.store.dataDir)
+	return bus.Attach(ctx, o.record.store.dataDir)
 }
 
 // followConnection prints new entries and advances window, until the connection is lost.

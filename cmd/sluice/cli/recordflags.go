@@ -4,11 +4,15 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"sync"
 
 	"filippo.io/age"
 	"github.com/spf13/pflag"
 
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
+	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/history/audit"
 	"github.com/sluice-gitops/sluice/internal/history/bundle"
 	"github.com/sluice-gitops/sluice/store"
@@ -52,18 +56,73 @@ func (f *recordFlags) register(flags *pflag.FlagSet, withKey bool) {
 	flags.AddFlagSet(f.ofBundle)
 }
 
-// check refuses flags that do not go together.
-func (f *recordFlags) check(flags *pflag.FlagSet) (err error) {
+// check refuses flags that do not go together, and any flag that is empty.
+func (f *recordFlags) check(flags *pflag.FlagSet) error {
+	return cmp.Or(refuseEmpty(flags), f.checkOwn(flags))
+}
+
+func (f *recordFlags) checkOwn(flags *pflag.FlagSet) (err error) {
 	flags.Visit(func(flag *pflag.Flag) {
 		switch {
+		case f.bundle == "" && flag.Name == "bundle":
+			err = usagef("--bundle is empty")
 		case f.bundle != "" && f.ofStore.Lookup(flag.Name) != nil:
 			err = usagef("give --bundle or --%s, not both", flag.Name)
 		case f.bundle == "" && f.ofBundle.Lookup(flag.Name) != nil:
 			err = usagef("--%s needs --bundle", flag.Name)
 		}
 	})
-	return cmp.Or(refuseEmpty(flags), err)
+	return err
 }
+
+// openHistory opens the store with its key, or the bundle. The caller calls done.
+func (f *recordFlags) openHistory(ctx context.Context, messages *output.Printer) (_ *history.History, done func(), err error) {
+	if f.bundle == "" {
+		opened, err := openAudited(ctx, &f.store)
+		if err != nil {
+			return nil, nil, err
+		}
+		return history.New(opened.Bus, opened.Content), opened.Bus.Close, nil
+	}
+	reader, err := f.openBundle(messages)
+	if err != nil {
+		return nil, nil, err
+	}
+	runs, err := reader.ReadRuns()
+	if err != nil {
+		reader.Close()
+		return nil, nil, fmt.Errorf("bundle %s: %w", f.bundle, err)
+	}
+	past, closeIndex, err := history.OfBundle(ctx, runs, &skippingSealed{reader: reader, messages: messages})
+	if err != nil {
+		reader.Close()
+		return nil, nil, err
+	}
+	return past, func() {
+		closeIndex()
+		reader.Close()
+	}, nil
+}
+
+// skippingSealed has a sealed run count as lost, so that it does not hide the others. It says so once.
+type skippingSealed struct {
+	reader   *bundle.Reader
+	messages *output.Printer
+	once     sync.Once
+}
+
+func (s *skippingSealed) Get(ctx context.Context, digest string) ([]byte, error) {
+	value, err := s.reader.Get(ctx, digest)
+	if errors.Is(err, bundle.ErrSealed) {
+		s.once.Do(func() { s.messages.Note("the bundle's sealed runs are left out", "give its key with --bundle-key") })
+		err = sealedError{err}
+	}
+	return value, err
+}
+
+type sealedError struct{ error }
+
+func (e sealedError) Unwrap() []error { return []error{e.error, store.ErrNoPayload} }
 
 // openBundle opens the bundle, and warns if --signer is not given.
 func (f *recordFlags) openBundle(messages *output.Printer) (reader *bundle.Reader, err error) {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/fluxcd/pkg/runtime/conditions"
@@ -24,6 +26,8 @@ type rollbackFlags struct {
 	release bool
 	dryRun  bool
 	reason  string
+
+	messages *output.Printer
 }
 
 func newRollbackCommand() *cobra.Command {
@@ -36,7 +40,7 @@ again, or the render of the run ID. The rollback lasts until other objects are r
 than those it replaced, or until --release. Without KIND, a Kustomization comes before a
 HelmRelease of the same name.
 
-You need permission to get and patch the object, and to get its source.
+You need permission to get and patch the object.
 Only an ID needs the log.`,
 		Example: `  sluice rollback flux-system/apps --reason outage
   sluice rollback HelmRelease/shop/database
@@ -44,8 +48,9 @@ Only an ID needs the log.`,
   sluice rollback --release flux-system/apps`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
+			flags.messages = newConsole(command).Stderr
 			if flags.release {
-				return releaseRollback(command.Context(), command.OutOrStdout(), &flags.storeFlags, args[0])
+				return releaseRollback(command.Context(), command.OutOrStdout(), &flags, args[0])
 			}
 			return rollBack(command.Context(), command.OutOrStdout(), &flags, args[0])
 		},
@@ -53,9 +58,8 @@ Only an ID needs the log.`,
 	flags.register(command.Flags())
 	command.Flags().BoolVar(&flags.release, "release", false, "end the rollback, and follow the source again")
 	command.Flags().BoolVar(&flags.dryRun, "dry-run", false, "only print the run that the rollback would go to")
-	command.Flags().StringVar(&flags.reason, "reason", "", "say why, for the status and the Event")
+	command.Flags().StringVar(&flags.reason, "reason", "", "say why, for the record, the status and the Event")
 	command.MarkFlagsMutuallyExclusive("release", "dry-run")
-	command.MarkFlagsMutuallyExclusive("release", "reason")
 	return command
 }
 
@@ -82,8 +86,9 @@ func rollBack(ctx context.Context, out io.Writer, flags *rollbackFlags, named st
 	if err != nil {
 		return err
 	}
-	err = found.annotate(ctx, map[string]string{api.RollbackAnnotation: rollback.String(), api.RollbackReasonAnnotation: flags.reason})
-	if err != nil {
+	asked := setting(api.RollbackAnnotation, rollback.String())
+	asked.values[api.RollbackReasonAnnotation] = flags.reason
+	if err := found.annotate(ctx, asked, flags.reason, flags.messages); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintf(out, "%s rolls back to %s.\nThe rollback lasts until its render changes, or until: sluice rollback --release %[1]s\n", name, destination)
@@ -134,16 +139,22 @@ func rollbackTarget(found subject) (target api.HealthyRender, err error) {
 	return target, nil
 }
 
-func releaseRollback(ctx context.Context, out io.Writer, flags *storeFlags, named string) error {
+func releaseRollback(ctx context.Context, out io.Writer, flags *rollbackFlags, named string) error {
 	found, err := flags.findSubject(ctx, named)
 	if err != nil {
 		return err
 	}
 	name := found.name
-	if _, held := found.object.GetAnnotations()[api.RollbackAnnotation]; !held {
+	text, held := found.object.GetAnnotations()[api.RollbackAnnotation]
+	if !held {
 		return fmt.Errorf("%s is not rolled back", name)
 	}
-	if err := found.annotate(ctx, map[string]string{api.RollbackAnnotation: "", api.RollbackReasonAnnotation: ""}); err != nil {
+	rollback, _ := api.ParseRollback(text)
+	asked := request{
+		values:     map[string]string{api.RollbackAnnotation: "", api.RollbackReasonAnnotation: ""},
+		annotation: api.RollbackAnnotation, added: api.ReleaseOf(rollback.Run),
+	}
+	if err := found.annotate(ctx, asked, flags.reason, flags.messages); err != nil {
 		return err
 	}
 	if controller.ApplierOf(found.object).Suspended {
@@ -163,6 +174,19 @@ func sourceRevision(ctx context.Context, reader client.Reader, object client.Obj
 	source := &unstructured.Unstructured{}
 	source.SetGroupVersionKind(sourcev1.GroupVersion.WithKind(ref.Kind))
 	err := reader.Get(ctx, ref.ObjectKey, source)
+	if apierrors.IsForbidden(err) { // a tenant on a shared source
+		return attemptedRevision(object), nil
+	}
 	revision, _, _ := unstructured.NestedString(source.Object, "status", "artifact", "revision")
 	return revision, client.IgnoreNotFound(err)
+}
+
+func attemptedRevision(object client.Object) string {
+	switch object := object.(type) {
+	case *api.Kustomization:
+		return object.Status.LastAttemptedRevision
+	case *api.HelmRelease:
+		return object.Status.LastAttemptedRevision
+	}
+	return ""
 }

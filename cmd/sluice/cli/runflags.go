@@ -13,8 +13,10 @@ import (
 
 // recordedFlags name runs of the log, in place of a checkout.
 type recordedFlags struct {
-	ids   []string
-	store storeFlags
+	ids    []string
+	record recordFlags
+	// at is the --at of render, which reads the record as --run does.
+	at string
 	// replacesPath is true if --run is given instead of PATH.
 	replacesPath bool
 	// forCheckout and forStore name the flags that apply only to a checkout, and only to the store.
@@ -27,7 +29,7 @@ func (f *checkoutFlags) registerWithRun(command *cobra.Command) {
 	r := &f.recorded
 	f.register(command)
 	flags.VisitAll(func(flag *pflag.Flag) { r.forCheckout = append(r.forCheckout, flag.Name) })
-	r.store.register(flags)
+	r.record.register(flags, true)
 	flags.VisitAll(func(flag *pflag.Flag) {
 		if !slices.Contains(r.forCheckout, flag.Name) {
 			r.forStore = append(r.forStore, flag.Name)
@@ -55,7 +57,7 @@ func (r *recordedFlags) pathOrRun(least, most int) cobra.PositionalArgs {
 // checkFlags refuses the flags for a store without --run, and those for a checkout if none is rendered.
 func (r *recordedFlags) checkFlags(command *cobra.Command, rendersCheckout bool) error {
 	for _, name := range r.forStore {
-		if len(r.ids) == 0 && command.Flags().Changed(name) {
+		if len(r.ids) == 0 && r.at == "" && command.Flags().Changed(name) {
 			return usagef("--%s is for --run", name)
 		}
 	}
@@ -64,7 +66,7 @@ func (r *recordedFlags) checkFlags(command *cobra.Command, rendersCheckout bool)
 			return usagef("--%s is for a checkout, and a recorded run is not rendered again", name)
 		}
 	}
-	return nil
+	return r.record.checkOwn(command.Flags())
 }
 
 // withRuns calls use with the report of the checkout in paths or, if there is none, of the last --run.
@@ -90,20 +92,17 @@ func (f *checkoutFlags) withRuns(command *cobra.Command, paths []string, use fun
 	})
 }
 
-// withHistory opens the store for use. It buffers all output until the store is closed, so that a
+// withHistory opens the store or the bundle for use. It buffers all output until the store is closed, so that a
 // waiting pager cannot keep the data folder locked.
 func (r *recordedFlags) withHistory(command *cobra.Command, use func(*session) error) error {
-	events, err := r.store.visit(command.Context())
+	console := newConsole(command)
+	past, done, err := r.record.openHistory(command.Context(), console.Stderr)
 	if err != nil {
 		return err
 	}
-	s := &session{console: newConsole(command)}
-	flush := s.console.Buffer()
-	s.history, err = openHistory(command.Context(), &r.store, events)
-	if err == nil {
-		err = use(s)
-	}
-	events.Close()
+	flush := console.Buffer()
+	err = use(&session{console: console, history: past})
+	done()
 	return cmp.Or(flush(), err)
 }
 

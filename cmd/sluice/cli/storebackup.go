@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -26,32 +27,69 @@ const (
 	backupPause    = 5 * time.Second
 )
 
+// A backup in a folder is named for its time, so that the names sort by age.
+const (
+	backupNameLayout  = "sluice-20060102T150405Z.backup"
+	backupNamePattern = "sluice-????????T??????Z.backup"
+)
+
 func newBackupCommand() *cobra.Command {
 	var flags storeFlags
+	var keep int
 	command := &cobra.Command{
-		Use:     "backup FILE",
-		Short:   "Write the log and its encrypted payloads to a new file, without the key",
-		Example: "  sluice store backup sluice.backup --data-dir /var/lib/sluice",
-		Args:    cobra.ExactArgs(1),
+		Use:   "backup (FILE | --keep N DIR)",
+		Short: "Write the log and its encrypted payloads to a new file, without the key",
+		Example: `  sluice store backup sluice.backup --data-dir /var/lib/sluice
+  sluice store backup --keep 7 /backups --data-dir /var/lib/sluice`,
+		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			if _, err := os.Lstat(args[0]); err == nil {
-				return fmt.Errorf("%s exists already", args[0])
+			path := args[0]
+			if command.Flags().Changed("keep") {
+				if keep < 1 {
+					return usagef("--keep must be 1 or more")
+				}
+				if err := os.MkdirAll(args[0], 0o700); err != nil {
+					return err
+				}
+				path = filepath.Join(args[0], time.Now().UTC().Format(backupNameLayout))
+			}
+			if _, err := os.Lstat(path); err == nil {
+				return fmt.Errorf("%s exists already", path)
 			}
 			events, err := flags.visit(command.Context())
 			if err != nil {
 				return err
 			}
 			defer events.Close()
-			contents, err := backUp(command.Context(), events, args[0])
+			contents, err := backUp(command.Context(), events, path)
 			if err != nil {
-				return fmt.Errorf("backing up to %s: %w", args[0], err)
+				return fmt.Errorf("backing up to %s: %w", path, err)
 			}
 			printContents(command, "backed up", contents)
-			return nil
+			if keep == 0 {
+				return nil
+			}
+			return removeOldBackups(newConsole(command).Stdout, path, keep)
 		},
 	}
 	flags.register(command.Flags())
+	command.Flags().IntVar(&keep, "keep", 0, "write a file that is named for the time into DIR, and then delete all but the newest `N` such files there")
 	return command
+}
+
+// removeOldBackups keeps the backup at path whatever the others are named, since the clock may have been wrong.
+func removeOldBackups(out *output.Printer, path string, keep int) error {
+	out.Linef("wrote %s", path)
+	dir := filepath.Dir(path)
+	names, err := fs.Glob(os.DirFS(dir), backupNamePattern)
+	others := slices.DeleteFunc(names, func(name string) bool { return name == filepath.Base(path) })
+	for _, name := range others[:max(len(others)-(keep-1), 0)] {
+		if err := os.Remove(filepath.Join(dir, name)); err != nil {
+			return err
+		}
+		out.Linef("deleted %s", filepath.Join(dir, name))
+	}
+	return errors.Join(err, out.Err())
 }
 
 func backUp(ctx context.Context, events *bus.Bus, path string) (store.Contents, error) {

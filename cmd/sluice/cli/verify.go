@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
+	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/spf13/cobra"
@@ -26,7 +28,10 @@ type verifyOptions struct {
 	filters logFilters
 	heads   []string
 	cluster bool
-	owner   bus.Key
+	// gapsSince is as --gaps-since has it, and acceptedBefore the time that it names.
+	gapsSince      string
+	acceptedBefore time.Time
+	owner          bus.Key
 }
 
 func newVerifyCommand() *cobra.Command {
@@ -49,6 +54,7 @@ the lasting head that verify prints, because retention soon drops quiet runs.`,
 	flags.StringVarP(&options.filters.owner, "kustomization", "k", "", "in a store, check only this Kustomization, as `[namespace/]name`")
 	flags.StringArrayVar(&options.heads, "head", nil, "require an event with this `DIGEST`, such as a status.lastingHead; repeatable")
 	flags.BoolVar(&options.cluster, "cluster", false, "require the status.chainHead of each Kustomization and HelmRelease in the cluster of $KUBECONFIG")
+	flags.StringVar(&options.gapsSince, "gaps-since", "", "report only the gaps that serve has recorded from `TIME` on, such as after a restore that you know of")
 	format := outputFlag(command, output.Text, output.JSON)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if err := cmp.Or(options.record.check(flags), options.check()); err != nil {
@@ -60,6 +66,9 @@ the lasting head that verify prints, because retention soon drops quiet runs.`,
 			verify = func(ctx context.Context) (output.Verified, error) { return options.verifyBundle(ctx, c) }
 		}
 		outcome, err := verify(command.Context())
+		outcome.Problems = slices.DeleteFunc(outcome.Problems, func(problem audit.Problem) bool {
+			return problem.Kind == audit.Gap && problem.Time.Before(options.acceptedBefore)
+		})
 		if err == nil {
 			err = c.Verification(outcome, *format)
 		}
@@ -79,6 +88,10 @@ func (o *verifyOptions) check() (err error) {
 	}
 	if o.record.bundle != "" && o.filters.owner != "" {
 		return usagef("--kustomization is for a store: a bundle is checked whole")
+	}
+	o.acceptedBefore, _, err = parseMoment(o.gapsSince, time.Now())
+	if err != nil {
+		return usagef("--gaps-since %s: %w", o.gapsSince, err)
 	}
 	o.owner, err = o.filters.ownerKey()
 	return err

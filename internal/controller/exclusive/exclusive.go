@@ -3,11 +3,13 @@
 package exclusive
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -48,6 +50,7 @@ type Claim struct {
 	Pause  *controller.Pause
 	Logger *zap.Logger
 
+	sighting atomic.Pointer[Sighting]
 	// held is the Lease as this process last wrote it, or nil.
 	held *coordinationv1.Lease
 	// otherStore is another store's Lease as it was at the last check, or nil.
@@ -57,6 +60,23 @@ type Claim struct {
 	// waitsFor is what was last logged, at loggedAt.
 	waitsFor string
 	loggedAt time.Time
+}
+
+// Sighting is the Leases for a claim's scope, and when the API server listed them.
+type Sighting struct {
+	Time   time.Time
+	Leases []coordinationv1.Lease
+}
+
+// LastSighting returns the zero value before the first.
+func (c *Claim) LastSighting() Sighting { return *cmp.Or(c.sighting.Load(), &Sighting{}) }
+
+// ListLeases returns all Leases but those of nodes.
+func ListLeases(ctx context.Context, cluster client.Reader) ([]coordinationv1.Lease, error) {
+	var leases coordinationv1.LeaseList
+	withoutNodes := client.MatchingFieldsSelector{Selector: fields.OneTermNotEqualSelector("metadata.namespace", corev1.NamespaceNodeLease)}
+	err := cluster.List(ctx, &leases, withoutNodes)
+	return leases.Items, err
 }
 
 // Run holds the store's Lease while there is no rival, and the pause while there is one, until ctx ends.
@@ -80,12 +100,12 @@ func (c *Claim) Run(ctx context.Context) error {
 func (c *Claim) check(ctx context.Context, leads bool) error {
 	ctx, cancel := context.WithTimeout(ctx, leaseDuration)
 	defer cancel()
-	var leases coordinationv1.LeaseList
-	withoutNodes := client.MatchingFieldsSelector{Selector: fields.OneTermNotEqualSelector("metadata.namespace", corev1.NamespaceNodeLease)}
-	if err := c.Cluster.List(ctx, &leases, withoutNodes); err != nil {
+	leases, err := ListLeases(ctx, c.Cluster)
+	if err != nil {
 		return err
 	}
-	rivals, err := c.rivalsIn(ctx, leases.Items)
+	c.sighting.Store(&Sighting{Time: time.Now(), Leases: StoreLeases(leases, c.Scope)})
+	rivals, err := c.rivalsIn(ctx, leases)
 	if err != nil {
 		return err
 	}
@@ -97,7 +117,7 @@ func (c *Claim) check(ctx context.Context, leads bool) error {
 	if len(rivals) > 0 || !leads {
 		return nil
 	}
-	err = c.renew(ctx, leases.Items)
+	err = c.renew(ctx, leases)
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
 		return nil // the next check sees who was first
 	}

@@ -2,6 +2,7 @@ package exclusive
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +32,11 @@ func leaseName(base string, scope controller.Scope) string {
 
 // LeaseName returns the name of the Lease that a store holds for the objects in scope.
 func LeaseName(scope controller.Scope) string { return leaseName(storeLease, scope) }
+
+// StoreLeases returns the Leases that the stores for objects in scope hold, or have held.
+func StoreLeases(leases []coordinationv1.Lease, scope controller.Scope) []coordinationv1.Lease {
+	return slices.DeleteFunc(slices.Clone(leases), func(lease coordinationv1.Lease) bool { return !overlaps(lease.Name, storeLease, scope) })
+}
 
 // overlaps reports whether a Lease is that of base's controller, for objects that are in scope too.
 // Two different selectors are taken to divide the objects.

@@ -145,7 +145,9 @@ func (c *Controller) sourceView(ctx context.Context, f *fleetv1.Fleet) (sourcesp
 // act saves the status first: a member must not move to a rollout that a restart would know nothing of.
 func (c *Controller) act(ctx context.Context, f *fleetv1.Fleet, next step) error {
 	status := c.newStatus(f)
+	noted := noteRequests(ctx, c.env, f)
 	f.Status = *next.Status.DeepCopy()
+	f.Status.Requests = noted
 	markPhase(f, next.Message, next.behind)
 	if err := status.Save(ctx); err != nil {
 		return err

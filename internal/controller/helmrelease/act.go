@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice-gitops/sluice/engine"
+
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
 	"github.com/sluice-gitops/sluice/internal/controller"
@@ -78,7 +80,7 @@ func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, in
 		return err
 	}
 	self := controller.ApplierOf(r.object)
-	plan, err := reconciler.NewPlan(ctx, self, r.run, self.Key, inputs.Payloads, trigger)
+	plan, err := reconciler.NewPlan(ctx, r.c.env, self, r.run, self.Key, inputs.Payloads, trigger)
 	if err == nil {
 		err = r.drift.Explain(ctx, &plan)
 	}
@@ -104,14 +106,15 @@ func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, in
 			return err
 		}
 	}
-	if err := r.putFromEarlierRuns(ctx, plan.Inputs, trigger, last); err != nil {
+	if err := r.putFromEarlierRuns(ctx, &plan, trigger, last); err != nil {
 		return err
 	}
 	return r.run.StartNext(ctx, plan, owner)
 }
 
 // putFromEarlierRuns adds the inputs that come from other runs, whose change starts no run.
-func (r *reconciliation) putFromEarlierRuns(ctx context.Context, inputs *stages.Payloads, trigger decision.Trigger, last result) error {
+func (r *reconciliation) putFromEarlierRuns(ctx context.Context, plan *engine.Plan, trigger decision.Trigger, last result) error {
+	inputs := plan.Inputs
 	triesAgain := trigger == decision.Retry || trigger == decision.ReleaseChanged
 	if triesAgain && !last.inSync {
 		if err := stages.RetriesSlot.Put(ctx, inputs, last.retries+1); err != nil {
@@ -134,7 +137,11 @@ func (r *reconciliation) putFromEarlierRuns(ctx context.Context, inputs *stages.
 			}
 		}
 	}
-	return r.c.origins.Put(ctx, inputs, controller.ApplierOf(r.object), r.run)
+	self := controller.ApplierOf(r.object)
+	if err := r.c.origins.Put(ctx, inputs, self, r.run); err != nil {
+		return err
+	}
+	return r.c.origins.AddSpecSource(ctx, plan, self, r.run)
 }
 
 func (r *reconciliation) finalize(ctx context.Context, deletedWith string) error {

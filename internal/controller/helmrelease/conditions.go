@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/fluxcd/pkg/runtime/conditions"
+
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -56,7 +58,7 @@ func markHealth(release *api.HelmRelease, run *controller.Run, last result) {
 	case run.Succeeded():
 		state.Set(meta.HealthyCondition, metav1.ConditionTrue, meta.SucceededReason, "Health check passed")
 	default:
-		state.Set(meta.HealthyCondition, metav1.ConditionFalse, reconciler.ReadyReason(run.Last()), run.Last().Message)
+		state.Set(meta.HealthyCondition, metav1.ConditionFalse, reconciler.ReadyReason(run.Last()), run.Last().Message+reconciler.ChangesSinceHealthy(release.Status.Failure, run))
 	}
 }
 
@@ -75,6 +77,9 @@ func markOutcome(release *api.HelmRelease, run *controller.Run, last result) {
 				if condition.Type == meta.ReadyCondition && run.IsRollback() && last.inSync {
 					condition.Message += ", rolled back to run " + run.First().Reuses
 				}
+				if condition.Type == meta.ReadyCondition && condition.Status == metav1.ConditionFalse {
+					condition.Message = withCause(condition.Message, release, run)
+				}
 				copyCondition(release, condition)
 			}
 		}
@@ -87,6 +92,15 @@ func markOutcome(release *api.HelmRelease, run *controller.Run, last result) {
 		return
 	}
 	release.Status.LastHandledReconcileAt = run.Owner.RequestedAt
+}
+
+// withCause adds to the message of a failed Helm action what has changed. After a remediation, Flux's message
+// speaks only of that, so the failure itself is added too.
+func withCause(message string, release *api.HelmRelease, run *controller.Run) string {
+	if conditions.IsTrue(release, helmv2.RemediatedCondition) && conditions.IsFalse(release, helmv2.ReleasedCondition) {
+		message += "\n" + conditions.GetMessage(release, helmv2.ReleasedCondition)
+	}
+	return message + reconciler.ChangesSinceHealthy(release.Status.Failure, run)
 }
 
 // failureReason follows Flux, to which a chart that does not render is an install or an upgrade that fails.

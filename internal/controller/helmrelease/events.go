@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	eventv1 "github.com/fluxcd/pkg/apis/event/v1beta1"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -31,6 +33,7 @@ func emitEvents(ctx context.Context, env *controller.Env, before, release *api.H
 			} else {
 				events.WithMetadata(action.Annotations).Normal(action.Reason, action.Message)
 			}
+			log.FromContext(ctx).Info("released", "run", run.ID(), "revision", run.Last().Revision, "action", action.Reason)
 		}
 	}
 	events = events.WithMetadata(map[string]string{eventv1.MetaRevisionKey: cmp.Or(run.Last().Revision, release.Status.LastAttemptedRevision)})

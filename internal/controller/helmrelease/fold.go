@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+
 	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/fluxcd/pkg/runtime/conditions"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -54,7 +56,7 @@ func ownsRun(release *api.HelmRelease, run *controller.Run) bool {
 // fold brings the status up to date with the log. An apply enters the status once, and without waiting for health.
 func (c *Controller) fold(ctx context.Context, release *api.HelmRelease, run *controller.Run) (result, error) {
 	status := &release.Status
-	if !ownsRun(release, run) {
+	if !ownsRun(release, run) || reconciler.IsLogBehind(&status.RunStatus, run) {
 		return result{}, nil
 	}
 	last, err := resultOf(ctx, release, run)
@@ -74,6 +76,7 @@ func (c *Controller) fold(ctx context.Context, release *api.HelmRelease, run *co
 		foldReleased(release, run, last)
 	}
 	if newlyFinished {
+		foldFailure(ctx, c.env, release, run, last)
 		foldHealthy(status, run, last)
 		reconciler.MarkFinished(&status.RunStatus, run, wasQuiet(release, run, last))
 		markHealth(release, run, last)
@@ -114,6 +117,21 @@ func foldReleased(release *api.HelmRelease, run *controller.Run, last result) {
 		copyCondition(release, *healthy)
 	case watched:
 		state.Set(meta.HealthyCondition, metav1.ConditionUnknown, meta.ProgressingReason, "Running health checks")
+	}
+}
+
+// foldFailure brings status.failure up to date with a finished run. A run that only prepares the next one changes nothing.
+func foldFailure(ctx context.Context, env *controller.Env, release *api.HelmRelease, run *controller.Run, last result) {
+	status := &release.Status
+	reason := failureReason(release, run)
+	switch {
+	case run.Succeeded() && last.inSync:
+		status.Failure = nil
+	case run.Failed() && reason != api.DeletionsHeldCondition:
+		status.Failure = reconciler.NewFailure(ctx, env, &status.RunStatus, status.HealthyRenders, run, reason)
+		if conditions.IsTrue(release, helmv2.RemediatedCondition) {
+			status.Failure.PartlyApplied = false
+		}
 	}
 }
 

@@ -94,8 +94,9 @@ func markOutcome(k *api.Kustomization, run *controller.Run) {
 	checkedHealth := last.Stage == string(stages.Health)
 	switch {
 	case run.Failed() && checkedHealth:
-		state.MarkFailed(reason, fmt.Sprintf("health check failed after %s: %s", last.Took.Round(time.Millisecond), last.Message))
-		state.Set(meta.HealthyCondition, metav1.ConditionFalse, reason, last.Message)
+		message := last.Message + reconciler.ChangesSinceHealthy(k.Status.Failure, run)
+		state.MarkFailed(reason, fmt.Sprintf("health check failed after %s: %s", last.Took.Round(time.Millisecond), message))
+		state.Set(meta.HealthyCondition, metav1.ConditionFalse, reason, message)
 	case run.Failed():
 		reconciler.MarkFailure(k, run, reason)
 	case run.Succeeded() && !run.Owner.Deleting:

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	eventv1 "github.com/fluxcd/pkg/apis/event/v1beta1"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -58,7 +60,11 @@ func emitEvents(ctx context.Context, env *controller.Env, before, k *api.Kustomi
 			events.Normal(failure.Reason, "Dependencies do not meet ready condition, retrying when they change: "+failure.Message)
 		}
 	case finished && run.Failed():
-		events.Warning(reconciler.ReadyReason(run.Last()), reconciler.FailureMessage(run.Last(), k.Status.Warnings))
+		message := reconciler.FailureMessage(run.Last(), k.Status.Warnings)
+		if run.Last().Stage == string(stages.Health) {
+			message += reconciler.ChangesSinceHealthy(k.Status.Failure, run)
+		}
+		events.Warning(reconciler.ReadyReason(run.Last()), message)
 	case isNew && !strings.HasPrefix(failure.Message, source.MissingPrefix): // a source is often missing while both objects are new
 		events.Warning(failure.Reason, failure.Message)
 	}
@@ -67,6 +73,7 @@ func emitEvents(ctx context.Context, env *controller.Env, before, k *api.Kustomi
 
 func emitChanges(ctx context.Context, events controller.EventRecorder, run *controller.Run) error {
 	applied, _, err := controller.Payload(ctx, run, stages.AppliedSlot)
+	log.FromContext(ctx).Info("applied", "run", run.ID(), "revision", run.Last().Revision, "objects", applied.Counts())
 	for _, lines := range [][]string{describeActions(applied, ssa.CreatedAction, ssa.ConfiguredAction), describeActions(applied, ssa.DeletedAction)} {
 		if more := len(lines) - maxListed; more > 0 {
 			lines = append(lines[:maxListed], fmt.Sprintf("and %d more", more))
@@ -112,6 +119,7 @@ func emitAbandoned(ctx context.Context, env *controller.Env, k *api.Kustomizatio
 		leftObjects := entry.Stage == string(stages.Apply) && len(applied.Abandoned) > 0
 		if leftObjects || strings.HasPrefix(entry.Message, stages.LiveAbandoned) {
 			env.Options.Events.Event(k, corev1.EventTypeWarning, meta.PruneFailedReason, entry.Message)
+			log.FromContext(ctx).Info("left objects behind", "run", run.ID(), "detail", entry.Message)
 		}
 	}
 	return nil

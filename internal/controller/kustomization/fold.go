@@ -44,7 +44,7 @@ func hasApplied(run *controller.Run) bool {
 // fold brings the status up to date with the log.
 func (c *Controller) fold(ctx context.Context, k *api.Kustomization, run *controller.Run) error {
 	awaitsHealthOnly := skippedApply(run) && !run.Ended()
-	if !ownsRun(k, run) || k.Status.LastFinishedRun == run.ID() || awaitsHealthOnly {
+	if !ownsRun(k, run) || k.Status.LastFinishedRun == run.ID() || awaitsHealthOnly || reconciler.IsLogBehind(&k.Status.RunStatus, run) {
 		return nil
 	}
 	if k.Status.Inventory == nil && k.Status.LastFinishedRun == "" && run.Trigger() != decision.New {
@@ -61,7 +61,17 @@ func (c *Controller) fold(ctx context.Context, k *api.Kustomization, run *contro
 			return err
 		}
 	}
+	foldFailure(ctx, c.env, k, run, k.Status.HealthyRenders)
 	return foldRun(ctx, k, run)
+}
+
+// foldFailure brings status.failure up to date with a run. It compares a failed run with the first of healthy, if there is one.
+func foldFailure(ctx context.Context, env *controller.Env, k *api.Kustomization, run *controller.Run, healthy api.HealthyRenders) {
+	if run.Failed() {
+		k.Status.Failure = reconciler.NewFailure(ctx, env, &k.Status.RunStatus, healthy, run, reconciler.ReadyReason(run.Last()))
+	} else if run.Succeeded() {
+		k.Status.Failure = nil
+	}
 }
 
 // foldEarlierRuns rebuilds a status that was wiped, from the runs before an event.
@@ -81,6 +91,7 @@ func foldEarlierRuns(ctx context.Context, env *controller.Env, k *api.Kustomizat
 		earlier := env.RunOf(events...)
 		earlier.Owner, _, err = controller.Payload(ctx, earlier, stages.OwnerSlot)
 		if err == nil && earlier.Owner.UID == k.UID {
+			foldFailure(ctx, env, k, earlier, nil) // only its start outlasts it
 			err = errors.Join(foldRun(ctx, k, earlier), reconciler.MaskStatus(env, k, earlier)(ctx))
 		}
 		if err != nil {

@@ -10,7 +10,6 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
-	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/internal/controller/rollout"
 	"github.com/sluice-gitops/sluice/internal/remote/agent"
 	"github.com/sluice-gitops/sluice/stages"
@@ -62,7 +61,7 @@ func lastHealthyRun(ctx context.Context, env *controller.Env, k *api.Kustomizati
 		return "", err
 	}
 	if found == nil {
-		return "", decision.NotReady(reconciler.RollbackFailedReason, "the log has no run in which this cluster was healthy at the rollout %s", rolloutID)
+		return "", decision.NotReady(api.RollbackFailedReason, "the log has no run in which this cluster was healthy at the rollout %s", rolloutID)
 	}
 	return found.ID(), nil
 }

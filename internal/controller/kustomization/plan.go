@@ -18,7 +18,7 @@ import (
 
 // newPlan returns the run that follows previous. It adds the inputs that come from other runs, whose change starts no run.
 func (c *Controller) newPlan(ctx context.Context, k *api.Kustomization, previous *controller.Run, trigger decision.Trigger, inputs reconciler.Inputs) (engine.Plan, error) {
-	plan, err := reconciler.NewPlan(ctx, controller.ApplierOf(k), previous, controller.RunKey(k), inputs.Payloads, trigger)
+	plan, err := reconciler.NewPlan(ctx, c.env, controller.ApplierOf(k), previous, controller.RunKey(k), inputs.Payloads, trigger)
 	if err != nil {
 		return plan, err
 	}
@@ -32,6 +32,12 @@ func (c *Controller) newPlan(ctx context.Context, k *api.Kustomization, previous
 		err = fleet.PutOrigins(ctx, c.env, k, plan.Inputs)
 	default:
 		err = c.origins.Put(ctx, plan.Inputs, controller.ApplierOf(k), previous)
+		if err == nil {
+			err = c.origins.AddSpecSource(ctx, &plan, controller.ApplierOf(k), previous)
+		}
+	}
+	if k.Spec.Member != nil && k.Generation != k.Status.ObservedGeneration {
+		plan.Requests = append(plan.Requests, fleet.RequestsFor(ctx, c.env, k)...)
 	}
 	if err := errors.Join(err, carryClaims(ctx, k, previous, plan.Inputs)); err != nil {
 		return plan, err

@@ -11,10 +11,8 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 )
 
-const approvedReason = "approved"
-
 func (o *staleObject) isApproved() bool {
-	return o.State == api.DeletionDue && o.Reason == approvedReason
+	return o.State == api.DeletionDue && o.Reason == api.ApprovedReason
 }
 
 // approve releases what the annotation names, by a code or by an object's name.
@@ -24,7 +22,7 @@ func approve(stale []*staleObject, annotation, salt string) {
 	for _, object := range stale {
 		approved := all || slices.Contains(approvals, nameOf(object.ID))
 		if approved && object.State.NeedsApproval() {
-			object.setState(api.DeletionDue, approvedReason)
+			object.setState(api.DeletionDue, api.ApprovedReason)
 		}
 	}
 }

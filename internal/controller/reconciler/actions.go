@@ -51,7 +51,7 @@ func Block(ctx context.Context, self controller.Applier, run *controller.Run, ne
 }
 
 // NewPlan returns the plan of the run that follows previous. It has a copy of inputs, so that a start may add to them.
-func NewPlan(ctx context.Context, self controller.Applier, previous *controller.Run, key bus.Key, inputs *stages.Payloads, trigger decision.Trigger) (engine.Plan, error) {
+func NewPlan(ctx context.Context, env *controller.Env, self controller.Applier, previous *controller.Run, key bus.Key, inputs *stages.Payloads, trigger decision.Trigger) (engine.Plan, error) {
 	owner := controller.OwnerOf(self.Object)
 	if trigger == decision.SpecChanged && previous.Owner.Generation == owner.Generation && !owner.Deleting {
 		before, _, beforeErr := controller.Payload(ctx, previous, stages.SpecSlot)
@@ -64,6 +64,12 @@ func NewPlan(ctx context.Context, self controller.Applier, previous *controller.
 		}
 	}
 	plan := engine.Plan{Object: key, Inputs: stages.NewPayloads(inputs.Content, inputs.Digests), Reason: string(trigger), Message: trigger.Message()}
+	plan.Target = self.Target
+	plan.Gap = gapOf(self.Runs, previous)
+	if plan.Gap != nil {
+		forgetLostRenders(ctx, env, self)
+	}
+	plan.Requests = rollbackRequests(self, inputs, trigger)
 	return plan, carryNameSecrets(ctx, self.Object, previous, plan.Inputs)
 }
 
@@ -72,7 +78,7 @@ func OpenGate(ctx context.Context, self controller.Applier, run *controller.Run,
 	if self.Runs.AdmittedRun != run.ID() {
 		return run.Refuse(ctx, "the cluster's "+self.Ref.Kind+" CRD drops status.admittedRun: run 'sluice install'")
 	}
-	return run.PassThrough(ctx, stages.Gate, outputs, "admitted")
+	return run.PassThrough(ctx, stages.Gate, outputs, "admitted", approvalOf(self)...)
 }
 
 // MarkFinished records in the status that a run has succeeded or failed.

@@ -90,7 +90,7 @@ func heldRollback(ctx context.Context, env *controller.Env, self controller.Appl
 	}
 	requested, valid := api.ParseRollback(text)
 	if !valid {
-		return nil, decision.NotReady(RollbackFailedReason, "the annotation %s must read 'RUN while REVISION', not %q", api.RollbackAnnotation, controller.Clip(text))
+		return nil, decision.NotReady(api.RollbackFailedReason, "the annotation %s must read 'RUN while REVISION', not %q", api.RollbackAnnotation, controller.Clip(text))
 	}
 	forThisRevision := cmp.Or(offer.revision, requested.While) == requested.While
 	saved := *self.Rollback
@@ -176,6 +176,7 @@ func endRollback(ctx context.Context, env *controller.Env, self controller.Appli
 	err := errors.Join(
 		env.RemoveAnnotation(ctx, self.Object, api.RollbackReasonAnnotation),
 		env.RemoveAnnotation(ctx, self.Object, api.RollbackAnnotation),
+		env.RemoveAnnotation(ctx, self.Object, api.RequesterAnnotation(api.RollbackAnnotation)),
 	)
 	if err == nil {
 		*self.Rollback = nil

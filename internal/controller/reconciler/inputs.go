@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/validate"
@@ -40,7 +41,7 @@ func (in Inputs) Describe(object controller.Object, newest *controller.Run) (*de
 	case !isNotReady:
 		return nil, in.Err
 	default:
-		seen.ForbidsRepair = slices.Contains([]string{RollbackFailedReason, decision.AccessDeniedReason, validate.UnsupportedReason}, notReady.Reason)
+		seen.ForbidsRepair = slices.Contains([]string{api.RollbackFailedReason, decision.AccessDeniedReason, validate.UnsupportedReason}, notReady.Reason)
 	}
 	in.Hold.describe(seen, newest)
 	return seen, nil

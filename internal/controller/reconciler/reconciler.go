@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/requests"
 	"github.com/sluice-gitops/sluice/internal/validate"
 	"github.com/sluice-gitops/sluice/stages"
 )
@@ -35,6 +36,8 @@ type Kind[Details any] interface {
 // Run is the object's newest run. An action may replace it.
 func Reconcile[O controller.Object, Details any](ctx context.Context, kind Kind[Details], run *controller.Run, drifts *Drift, status *controller.Status[O]) (time.Duration, error) {
 	var details Details
+	self := controller.ApplierOf(drifts.object)
+	self.Runs.Requests = requests.Note(ctx, drifts.env, self.Object, self.Runs.Requests)
 	for range maxActions {
 		seen, next, err := decide(ctx, kind, run, drifts, &details)
 		if err != nil {
@@ -112,7 +115,7 @@ func StateOf(self controller.Applier, run *controller.Run, owned bool) decision.
 	return decision.State{
 		Deleting:  controller.IsDeleted(self.Object),
 		Suspended: self.Suspended,
-		Run:       decision.Run{Phase: run.Phase(), Owned: owned, Failed: run.Failed(), PassedGate: run.Passed(stages.Gate)},
+		Run:       decision.Run{Phase: run.Phase(), Owned: owned && !IsLogBehind(self.Runs, run), Failed: run.Failed(), PassedGate: run.Passed(stages.Gate)},
 	}
 }
 

@@ -126,6 +126,7 @@ func (d *Drift) startRepair(ctx context.Context, trigger decision.Trigger) error
 		Message:  trigger.Message(),
 		Revision: d.applied.Last().Revision,
 		Inputs:   own.Payloads,
+		Target:   controller.ApplierOf(d.object).Target,
 	}.Reusing(rendered)
 	plan.Reuses = cmp.Or(d.applied.First().Reuses, plan.Reuses)
 	applied, _, err := controller.Payload(ctx, d.repair, stages.AppliedSlot)

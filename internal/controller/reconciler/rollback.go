@@ -16,9 +16,6 @@ import (
 	"github.com/sluice-gitops/sluice/store"
 )
 
-// RollbackFailedReason is the reason of the Ready condition while a rollback is not possible.
-const RollbackFailedReason = "RollbackFailed"
-
 // ErrNotApplied means that a run is no target for a rollback. A render that was
 // refused must not reach the cluster that way.
 var ErrNotApplied = errors.New("it did not apply a render")
@@ -88,7 +85,7 @@ func findRollbackTo(ctx context.Context, env *controller.Env, self controller.Ap
 
 // CannotRollBack returns the [decision.NotReadyError] of a rollback to run id.
 func CannotRollBack(self controller.Applier, id string, why error) error {
-	return decision.NotReady(RollbackFailedReason, "cannot roll back to run %s: %v. To go on with the source: sluice rollback --release %s",
+	return decision.NotReady(api.RollbackFailedReason, "cannot roll back to run %s: %v. To go on with the source: sluice rollback --release %s",
 		id, why, self.Ref.Argument())
 }
 

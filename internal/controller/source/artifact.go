@@ -36,7 +36,7 @@ func Artifact(ctx context.Context, env *controller.Env, view sourcespec.View) (_
 	case env.Options.Scope.Fetches(view):
 		known, err := readRecord(ctx, env, view)
 		if err != nil || known.artifact.Exists() {
-			return filetree.Artifact{Revision: known.artifact.Revision, Tree: known.artifact.Tree}, known.artifact.Metadata, err
+			return known.artifact.Files(), known.artifact.Metadata, err
 		}
 		if willBeRefetched(env, view) {
 			return filetree.Artifact{}, nil, Fetching(view)
@@ -56,7 +56,7 @@ func ShownArtifact(ctx context.Context, env *controller.Env, view sourcespec.Vie
 		case err != nil:
 			return filetree.Artifact{}, err
 		case known.artifact.Exists() && known.artifact.Version() == sourcespec.VersionOf(view.GetArtifact()):
-			return filetree.Artifact{Revision: known.artifact.Revision, Tree: known.artifact.Tree}, nil
+			return known.artifact.Files(), nil
 		case known.artifact.Exists() || willBeRefetched(env, view):
 			return filetree.Artifact{}, Fetching(view)
 		}

@@ -53,7 +53,7 @@ func readRecord(ctx context.Context, env *controller.Env, view sourcespec.View) 
 // fetchedArtifact returns the artifact of a run that has succeeded.
 func (f fetchRecord) fetchedArtifact(ctx context.Context, view sourcespec.View) (sourcespec.StoredArtifact, error) {
 	packed, _, err := controller.Payload(ctx, f.run, stages.ArchiveSlot)
-	artifact := sourcespec.StoredArtifact{Archive: packed, Revision: f.run.Last().Revision, Metadata: f.details.Metadata}
+	artifact := sourcespec.StoredArtifact{Archive: packed, Revision: f.run.Last().Revision, Metadata: f.details.Metadata, Commits: f.details.Commits}
 	if view.Input.Chart != nil {
 		artifact.Chart = f.details.Chart
 		artifact.Generation = f.run.Owner.Generation

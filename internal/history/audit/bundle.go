@@ -34,7 +34,7 @@ func VerifyBundle(ctx context.Context, reader *bundle.Reader, heads Heads) (Repo
 			ends[entry.Run] = entry
 		}
 	}
-	if len(report.Problems) == 0 {
+	if !slices.ContainsFunc(report.Problems, func(problem Problem) bool { return problem.Kind != Gap }) {
 		report.Problems = append(report.Problems, missingFromManifest(reader, ends)...)
 	}
 	for _, payload := range reader.Payloads {

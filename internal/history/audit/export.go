@@ -16,6 +16,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/history/bundle"
 	"github.com/sluice-gitops/sluice/internal/history/replay"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -108,7 +109,11 @@ func (e *Export) add(ctx context.Context, replayer *replay.Replayer, run store.R
 		}
 		needs = append(needs, parts...)
 	}
-	for _, digest := range slices.Concat(needs, reads) {
+	logs, err := commitLogs(ctx, e.store.Content, run)
+	if err != nil {
+		return err
+	}
+	for _, digest := range slices.Concat(needs, reads, logs) {
 		e.inClear[digest] = e.inClear[digest] || why == ""
 	}
 	for _, entry := range run {
@@ -116,6 +121,24 @@ func (e *Export) add(ctx context.Context, replayer *replay.Replayer, run store.R
 	}
 	e.runs = append(e.runs, bundle.Run{ID: run.First().Run, Object: run.First().Object, Sealed: why, Withheld: withheld})
 	return nil
+}
+
+// commitLogs returns the digests of the commit logs of a run's source and of its parent's, as far as the store has them.
+func commitLogs(ctx context.Context, content stages.Content, run store.Run) (digests []string, err error) {
+	payloads := stages.NewPayloads(content, run.Last().Payloads)
+	source, _ := stages.SourceSlot.Get(ctx, payloads) // either may be empty, and a loss fails the export later
+	ofSpec, _ := stages.SpecSourceSlot.Get(ctx, payloads)
+	for _, digest := range []string{cmp.Or(source.Artifact, &filetree.Artifact{}).Commits, ofSpec.Commits} {
+		if digest == "" {
+			continue
+		}
+		if _, err := content.Get(ctx, digest); err == nil {
+			digests = append(digests, digest)
+		} else if !store.Lost(err) {
+			return nil, err
+		}
+	}
+	return digests, nil
 }
 
 // NeedsKey reports whether any run is sealed.

@@ -5,6 +5,7 @@ package audit
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/store"
@@ -20,6 +21,8 @@ const (
 	Reordered Kind = "reordered"
 	// AlteredOrMissing is a break between two runs or at a chain's end, where the two causes look the same.
 	AlteredOrMissing Kind = "altered-or-missing"
+	// Gap is runs that an object's status knew of and the log lacked, as serve has recorded.
+	Gap Kind = "gap"
 	// Added is an entry of a bundle that nobody signed.
 	Added Kind = "added"
 )
@@ -33,6 +36,8 @@ type Problem struct {
 	Event   uint64 `json:"event,omitempty"`
 	Payload string `json:"payload,omitempty"`
 	Message string `json:"message"`
+	// Time is when a gap was recorded.
+	Time time.Time `json:"time,omitzero"`
 }
 
 func problemAt(kind Kind, entry store.Entry, format string, args ...any) Problem {
@@ -80,6 +85,26 @@ func (h Heads) contains(object bus.Key, digest string) bool {
 func (r *Report) add(checked *walk) {
 	r.Chains = append(r.Chains, checked.Chain)
 	r.Problems = append(r.Problems, checked.problems...)
+	r.Problems = append(r.Problems, gapsIn(checked.intact)...)
+}
+
+// gapsIn returns the gaps that an object's events have recorded. Until a run finishes, each new one records the same gap again.
+func gapsIn(events []store.Entry) (gaps []Problem) {
+	var last store.Gap
+	for i, entry := range events {
+		if entry.Gap == nil || *entry.Gap == last {
+			continue
+		}
+		last = *entry.Gap
+		period := "before " + entry.Time.Format(time.RFC3339)
+		if i > 0 {
+			period = "between " + events[i-1].Time.Format(time.RFC3339) + " and " + entry.Time.Format(time.RFC3339)
+		}
+		gap := problemAt(Gap, entry, "runs %s are lost, the last of them %s: the store was restored from an older backup, or replaced", period, last.Run)
+		gap.Time = entry.Time
+		gaps = append(gaps, gap)
+	}
+	return gaps
 }
 
 // requireHeads adds a problem for each of heads that no chain has.

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
+	"github.com/sluice-gitops/sluice/stages/kit/commits"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 )
 
@@ -25,6 +26,8 @@ type Attribution struct {
 	Cause  string             `json:"cause,omitempty"`
 	By     *provenance.Author `json:"by,omitempty"`
 	Fields []FieldChange      `json:"fields,omitempty"`
+	// Commits has the commit that created or removed the object, or the few that may have. Only a history knows them.
+	Commits []commits.Commit `json:"commits,omitempty"`
 }
 
 // FieldChange is one changed field.
@@ -37,6 +40,10 @@ type FieldChange struct {
 	// By is the step that set or removed the field, or else the one that no longer sets it.
 	By    provenance.Author `json:"by"`
 	Cause string            `json:"cause"`
+	// Edited is the line whose edit has changed the field, if a history can tell that among the lines of By.
+	Edited string `json:"-"`
+	// Commits is as in [Attribution].
+	Commits []commits.Commit `json:"commits,omitempty"`
 }
 
 // Attribute says how an object of the run r differs from its version in an earlier run. was or is

@@ -37,6 +37,14 @@ func keyOf(p *provenance.Patch) patchKey {
 	return patchKey{at: p.Run().Absolute(p.Step().At), file: p.File, target: *cmp.Or(p.Use().Target, &kustomize.Selector{})}
 }
 
+// IsCopyOf reports whether a patch of a run below is one that was declared, or passed on, above.
+func IsCopyOf(below, above *provenance.Patch) bool {
+	origin := below.Use().InheritedFrom
+	isDeclared := origin != nil && origin.Kustomization == above.Run().Name && above.Name == fmt.Sprintf("spec.patches[%d]", origin.Index)
+	sameOrigin := origin != nil && above.Use().InheritedFrom != nil && *origin == *above.Use().InheritedFrom
+	return isDeclared || sameOrigin || keyOf(below) == keyOf(above)
+}
+
 // judge settles the verdict of a patch that other runs may share, and says why one matched nothing.
 func (a *analysis) judge(patch *provenance.Patch) {
 	uses := a.shared[keyOf(patch)]

@@ -108,6 +108,7 @@ func (a Agent) runStage(ctx context.Context, sent *job, hub client.Reader) outco
 	}
 	if applied, err := stages.AppliedSlot.Get(ctx, payloads); err == nil && sent.Stage == stages.Apply {
 		done.Applied = &applied
+		done.Undone, _ = stages.UndoneSlot.Get(ctx, payloads) // it may be empty
 	}
 	return done
 }

@@ -97,7 +97,7 @@ func jobOf(ctx context.Context, stage stages.Name, workerJob *stages.Job) (_ *jo
 func (o *outcome) record(ctx context.Context, workerJob *stages.Job) (stages.Result, error) {
 	secrets, err := stages.ReadSecrets(ctx, workerJob.Payloads)
 	if err == nil && o.Applied != nil {
-		err = stages.AppliedSlot.Put(ctx, workerJob.Payloads, *o.Applied)
+		err = stages.PutApplied(ctx, workerJob.Payloads, *o.Applied, o.Undone)
 	}
 	if err != nil {
 		return stages.Result{}, err

@@ -94,6 +94,7 @@ type outcome struct {
 	// Reason is set for a [stages.Failure].
 	Reason     string `json:"reason,omitempty"`
 	Superseded bool   `json:"superseded,omitempty"`
-	// Applied is the one payload that an agent can add to a run.
+	// Applied and Undone are the only payloads that an agent can add to a run.
 	Applied *stages.Applied `json:"applied,omitempty"`
+	Undone  stages.Undone   `json:"undone,omitempty"`
 }

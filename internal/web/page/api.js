@@ -29,10 +29,13 @@ export function address(path, parameters = {}) {
 }
 
 // Addresses are relative, so that the page also works below a proxy's prefix.
-export async function get(path, parameters) {
+export async function get(path, parameters, signal) {
   const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
-  const response = await fetch(`api/v1/${address(path, parameters)}`, { headers });
+  const response = await fetch(`api/v1/${address(path, parameters)}`, { headers, signal });
   const body = await response.json().catch(() => null);
   if (!response.ok || !body) throw new Refusal(response.status, body?.error ?? `the server answered ${response.status}`);
   return body;
 }
+
+// unlessMissing turns the refusal of a request for something that is not there into a value.
+export const unlessMissing = (value) => (error) => (error.status === 404 ? value : Promise.reject(error));

@@ -1,17 +1,18 @@
 import { takeLinkToken, token } from "./api.js";
 import { compare } from "./compare.js";
-import { fill } from "./dom.js";
-import { held, heldCount } from "./held.js";
+import { el, fill } from "./dom.js";
+import { held } from "./held.js";
 import { startKeys } from "./keys.js";
 import { here } from "./links.js";
 import { object } from "./object.js";
-import { feed, follow } from "./overview-feed.js";
+import { feed, follow, staleness } from "./overview-feed.js";
 import { overview } from "./overview.js";
 import { owner } from "./owner.js";
 import { heading, leave, problem } from "./parts.js";
 import { run } from "./run.js";
 import { startSearch } from "./search.js";
 import { signIn } from "./sign-in.js";
+import { clock } from "./words.js";
 
 const byId = (id) => document.getElementById(id);
 const main = byId("view");
@@ -43,11 +44,14 @@ async function draw() {
 
 function showLink() {
   const { trouble, overview } = feed;
-  const text = trouble ? (trouble.status === 401 ? "" : "Reconnecting") : "Live";
-  Object.assign(fill(byId("link"), text), { className: trouble ? "warn" : "good", title: trouble?.message ?? "" });
+  const signedOut = trouble?.status === 401;
+  const stale = !signedOut && staleness();
+  const text = stale || trouble ? "Stale" : "Live";
+  fill(byId("link"), !signedOut && text).className = text === "Live" ? "good" : "bad";
+  fill(byId("stale"), stale && [el("b", `Stale since ${clock(stale.since)}: `), `${stale.why}.`]).hidden = !stale;
   byId("sign-out").hidden = !token.get() || !overview;
   byId("to-held").hidden = Boolean(overview?.checkout);
-  fill(byId("held-count"), overview?.owners.reduce((sum, one) => sum + heldCount(one), 0) || "");
+  fill(byId("held-count"), overview?.owners.reduce((sum, one) => sum + (one.held ?? 0), 0) || "");
   if (trouble && !overview) fill(main, problem(trouble.message));
 }
 

@@ -1,8 +1,9 @@
+import { nextFor } from "./attention.js";
 import { el } from "./dom.js";
 import { to } from "./links.js";
 import { feed, nameOf } from "./overview-feed.js";
-import { badge, card, copyable, empty, ownerLink, tone } from "./parts.js";
-import { briefRevision, command, shortName } from "./words.js";
+import { badge, card, empty, ownerLink, tone } from "./parts.js";
+import { briefRevision } from "./words.js";
 
 // waves shows a Fleet's clusters against its waves.
 export function waves(owner) {
@@ -17,10 +18,10 @@ export function waves(owner) {
     el(name && name === current ? "div.wave.current" : "div.wave",
       el("h3", name || "Leaving", el("small", `${inWave.filter((cluster) => cluster.state === "Healthy").length} of ${inWave.length} healthy`)),
       el("div.clusters", inWave.map(chip)));
-  const waitsToStart = phase === "AwaitingApproval" && clusters.some(({ wave, state }) => wave === current && state === "Pending");
-  const steer = (verb) => copyable(command("sluice", "fleet", verb, shortName(owner)));
-  return card(["Fleet ", ownerLink(owner)], [el("code", briefRevision(owner.revision)), badge(owner.state, phase ?? owner.state)],
+  // The phase is that of the last valid spec, so any failure comes first.
+  const state = owner.state === "failed" ? owner.reason : (phase ?? owner.state);
+  return card(["Fleet ", ownerLink(owner)], [el("code", briefRevision(owner.revision)), badge(owner.state, state)],
     clusters.length ? el("div.waves", [...Map.groupBy(clusters, (cluster) => cluster.wave)].map(column)) : empty("It selects no cluster."),
-    owner.state !== "ready" && el("div.body", el("p", briefRevision(owner.message)), waitsToStart && steer("approve")),
-    removalCode && el("div.body", el("p", "Clusters wait for approval to leave, which deletes their workloads."), steer("remove")));
+    owner.state !== "ready" && el("div.body", el("p", briefRevision(owner.message)), nextFor(owner, "waiting")),
+    removalCode && el("div.body", el("p", "Clusters wait for approval to leave, which deletes their workloads."), nextFor(owner, "held")));
 }

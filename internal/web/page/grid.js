@@ -11,7 +11,7 @@ const rowsAtOnce = 200;
 // A verdict has a sign too, for those who cannot tell the colours apart.
 const signs = { applied: "●", overridden: "◐", unchanged: "○", failed: "✕" };
 
-export async function grid(id, { objects, others, patches }, parameters) {
+export async function grid({ id, object: owner }, { objects, others, patches }, parameters) {
   const touched = (name) => patches.some((patch) => Object.hasOwn(patch.cells, name));
   const names = [...objects, ...others].sort((a, b) => touched(b) - touched(a));
   const unrendered = new Set(others);
@@ -45,14 +45,28 @@ export async function grid(id, { objects, others, patches }, parameters) {
   const head = el("tr", el("th", "Object"), patches.map((patch, i) => el("th", { scope: "col", title: patch.at }, number(patch, i))));
   const search = el("input", { type: "search", placeholder: "Filter objects", "aria-label": "Filter objects", oninput: ({ target }) => draw((filter = target.value.toLowerCase())) });
   return card(`${count(patches.length, "patch")} against ${count(names.length, "object")}`, search,
-    patches.length > 0 && el("div.scroll.legend", el("table.list", el("tbody", patches.map(legend)))),
+    patches.length > 0 && el("div.scroll.legend", el("table.list", el("tbody", patches.map(legend(owner.cluster))))),
     el("div.panes", el("div.scroll", el("table.grid", el("thead", head), body)), detail));
 }
 
-const number = (patch, i) => el(`span.ordinal.${tone(patch.verdict)}`, i + 1);
+// A patch that selects nothing here has the verdict of the runs that it is handed down to.
+function verdictOf({ verdict, below }) {
+  if (verdict !== "idle" || !below) return verdict;
+  return below.some((use) => use.verdict === "applied") ? "applied" : below[0].verdict;
+}
 
-const legend = (patch, i) => el("tr",
-  el("td", number(patch, i), " ", el("code", patch.at)), el("td", badge(patch.verdict)), el("td.faint", `${patch.stage} stage`), el("td.faint.wide", el("code", patch.target ?? patch.file)));
+const number = (patch, i) => el(`span.ordinal.${tone(verdictOf(patch))}`, i + 1);
+
+const legend = (cluster) => (patch, i) => {
+  const use = ({ kind, name: both, matched }) => {
+    const [namespace, name] = both.split("/");
+    return el("div", "in ", el("a", { href: to.owner({ cluster, kind, namespace, name }) }, both), `: ${matched.length > 3 ? count(matched.length, "object") : matched.join(", ")}`);
+  };
+  const verdict = verdictOf(patch);
+  return el("tr",
+    el("td", number(patch, i), " ", el("code", patch.at)), el("td", badge(verdict, verdict === patch.verdict ? verdict : `${verdict} below`)),
+    el("td.faint", `${patch.stage} stage`), el("td.faint.wide", el("code", patch.target ?? patch.file), patch.below?.map(use)));
+};
 
 async function change(id, { patch: index, object }, patch) {
   const title = el("h3", number(patch, index), " ", el("code", patch.at), " on ", el("a", { href: to.object(id, object, { tab: "stages" }) }, object), " ", badge(patch.cells[object]));

@@ -1,10 +1,12 @@
 import { get } from "./api.js";
+import { details, isGone } from "./changes.js";
 import { unified } from "./diff.js";
 import { el, fill } from "./dom.js";
 import { note, to } from "./links.js";
+import { feed, nameOf } from "./overview-feed.js";
 import { badge, card, empty, heading, live, ownerLink, problem, runLink } from "./parts.js";
 import { newer } from "./run.js";
-import { briefRevision, clock, fieldName } from "./words.js";
+import { briefRevision, clock, stateOf } from "./words.js";
 
 const shownChanges = 50;
 
@@ -16,18 +18,31 @@ export async function object(id, name, parameters) {
   const tab = ([key, [label]]) => el("a", { href: to.object(id, name, { tab: key }), "aria-current": key === chosen && "page" }, label);
   return [
     heading([ownerLink(run.object), runLink(run.id)], name),
-    await live(() => newer(run, (newest) => to.object(newest, name, { tab: chosen }))),
+    await live(() => standing(run, (other) => to.object(other, name, { tab: chosen }))),
     el("nav.tabs", { "aria-label": "Of this object" }, Object.entries(tabs).map(tab)),
     await tabs[chosen][1](run, name, parameters).catch((error) => problem(error.message)),
   ];
+}
+
+// standing says whether the cluster has a run's render.
+function standing(run, link) {
+  const known = feed.byName.get(nameOf(run.object));
+  const other = (id) => el("a.code", { href: link(id) }, id);
+  if (feed.overview.checkout) return newer(run, link);
+  if (!run.applied) {
+    const applied = known?.appliedRun && known.appliedRun !== run.id && [" The cluster has that of run ", other(known.appliedRun), "."];
+    return el("p.notice.refused", `This render is not applied in full: its run ${run.outcome === "superseded" ? "was " : ""}${stateOf(run)}.`, applied);
+  }
+  if (known?.appliedRun === run.id && known.failure?.stage === "apply") return el("p.notice", "This is applied. The newer render of run ", other(known.failure.run), " was refused.");
+  return newer(run, link);
 }
 
 async function blame(run, name) {
   const { objects } = await get(["runs", run.id, "blame"], { object: name });
   const row = (line, i, lines) => {
     const repeats = ["at", "stage", "by"].every((key) => line[key] === lines[i - 1]?.[key]);
-    return el(line.by ? "tr.set" : "tr", { title: line.written && `written at ${line.written}` },
-      el("td.number", i + 1), el("td.yaml", line.text), el("td.stage", !repeats && line.stage), el("td", !repeats && line.at), el("td.wide", !repeats && line.by));
+    const place = !repeats && [el("span.stage", line.stage), line.at, line.by && el("div", line.by)];
+    return el(line.by ? "tr.set" : "tr", { title: line.written && `written at ${line.written}` }, el("td.number", i + 1), el("td.yaml", line.text), el("td.place", place));
   };
   return objects.map(({ lines }) => el("section.card", el("div.scroll", el("table.blame", el("tbody", lines.map(row))))));
 }
@@ -52,13 +67,10 @@ async function stages(run, name, parameters) {
 
 async function history(run, name) {
   const { changes } = await get(["changes"], { ...run.object, object: name, limit: shownChanges });
-  const value = (kind, absent, shown) => (absent ? el("span.faint", "none") : el(`code.${kind}`, JSON.stringify(shown)));
-  const field = ({ field, op, from, to, cause }) =>
-    el("tr", el("td", el("code", fieldName(field))), el("td.values", value("removed", op === "add", from), " → ", value("added", op === "remove", to)), el("td.faint.wide", cause));
-  const linkTo = ({ run, action }) => (["delete", "orphan", "release"].includes(action) ? to.run(run) : to.object(run, name, { tab: action === "patch" && "stages" }));
+  const linkTo = (change) => (isGone(change) ? to.run(change.run) : to.object(change.run, name, { tab: change.action === "patch" && "stages" }));
   const entry = (change) =>
     card([badge(change.action), " ", el("a.code", { href: linkTo(change), "data-row": change.run }, change.run)],
-      [change.revision && [el("code", briefRevision(change.revision)), !change.applied && badge("waiting", "only rendered")], clock(change.time)],
-      change.fields ? el("div.scroll", el("table.list", el("tbody", change.fields.map(field)))) : change.cause && el("p.body.faint", change.cause));
-  return changes.length ? changes.reverse().map(entry) : el("section.card", empty("No kept run that you may read has changed it."));
+      [change.revision && [el("code", briefRevision(change.revision)), !change.applied && badge("waiting", "only rendered")], clock(change.time)], details(change));
+  const more = changes.length === shownChanges && empty(`These are the newest ${shownChanges}. sluice log --object lists all.`);
+  return changes.length ? [changes.reverse().map(entry), more] : el("section.card", empty("No kept run that you may read has changed it."));
 }

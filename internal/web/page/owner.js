@@ -1,46 +1,40 @@
-import { get } from "./api.js";
+import { failure, nextFor, request, stateBadge } from "./attention.js";
 import { el } from "./dom.js";
 import { waves } from "./fleet.js";
 import { deletions } from "./held.js";
-import { to } from "./links.js";
 import { feed, nameOf } from "./overview-feed.js";
-import { badge, card, empty, facts, finding, heading, live, ownerLink, problem, runBadge, runLink } from "./parts.js";
-import { briefRevision, clock, count, duration, shortName, stateOf } from "./words.js";
+import { card, facts, finding, heading, live, ownerLink, problem, runLink } from "./parts.js";
+import { runList } from "./runs.js";
+import { briefRevision, count, shortName } from "./words.js";
 
-const shownRuns = 30;
+export async function owner(key) {
+  const drawRuns = runList(key, () => runs.update());
+  const notPermitted = (error) => (error.status === 403 ? card("Runs", null, el("div.body", problem(`Not permitted: ${error.message}.`))) : Promise.reject(error));
+  const [top, runs] = await Promise.all([live(() => standing(key)), live(() => key.kind !== "Fleet" && drawRuns().catch(notPermitted))]);
+  return [top, runs];
+}
 
-export const owner = (key) => live(async () => {
+function standing(key) {
   const known = feed.byName.get(nameOf(key));
   const parent = feed.byName.get(nameOf(known?.parent));
-  return [
-    heading(parent ? [ownerLink(parent)] : [], shortName(key), el("span.kind", key.kind), known && badge(known.state)),
-    known && standing(known),
-    key.kind !== "Fleet" && (await runsOf(key)),
-  ];
-});
+  return [heading(parent ? [ownerLink(parent)] : [], shortName(key), el("span.kind", key.kind), known && stateBadge(known)), known && status(known)];
+}
 
-function standing(known) {
-  if (known.fleet) return waves(known);
-  const { state, message, revision, objects, run, cluster, rollback, warnings = [], moreWarnings } = known;
+function status(known) {
+  const { state, message, revision, objects, run, cluster, rollback, waitsFor = [], warnings = [], moreWarnings } = known;
+  const failed = state === "failed";
+  const stuck = waitsFor.filter((key) => feed.byName.get(nameOf(key))?.state !== "ready");
   return [
     el("section.card", el("div.body",
+      failed && failure(known),
       facts({
-        Revision: revision && el("code", briefRevision(revision)), Objects: count(objects, "object"), "Last run": run && runLink(run),
-        Cluster: cluster !== "local" && cluster, "Rolled back to": rollback && runLink(rollback.run), Status: state !== "failed" && briefRevision(message),
+        Revision: !failed && revision && el("code", briefRevision(revision)), Objects: objects > 0 && count(objects, "object"), "Last run": run && !(failed && known.failure) && runLink(run),
+        Cluster: cluster !== "local" && cluster, "Rolled back to": rollback && runLink(rollback.run), ...request(known),
+        "Waits for": stuck.length > 0 && stuck.map((key) => [ownerLink(key), " "]), Status: !failed && briefRevision(message),
       }),
-      state === "failed" && problem(message))),
+      nextFor(known, "failures", "sources", "rollbacks", "suspended"))),
+    known.fleet && waves(known),
     warnings.length > 0 && card("Warnings", moreWarnings && `and ${moreWarnings} more in the run`, warnings.map(finding)),
     known.deletions && deletions(known),
   ];
-}
-
-async function runsOf(key) {
-  const { runs } = await get(["runs"], { ...key, limit: shownRuns });
-  const row = (run, i) => el("tr",
-    el("td", el("a.code", { href: to.run(run.id), "data-row": run.id }, run.id)), el("td", runBadge(run, stateOf(run))),
-    el("td", run.trigger), el("td", el("code", briefRevision(run.revision))), el("td", clock(run.started)), el("td.number", run.took && duration(run.took)),
-    el("td.number", i > 0 && el("a", { href: to.compare(runs[i - 1].id, run.id) }, "Compare with the one before")));
-  const head = el("tr", ["Run", "Outcome", "Trigger", "Revision", "Started"].map((name) => el("th", name)), el("th.number", "Took"), el("th"));
-  return card("Runs", runs.length === shownRuns && `the newest ${shownRuns}`,
-    runs.length ? el("div.scroll", el("table.list", el("thead", head), el("tbody", runs.map(row).reverse()))) : empty("The log has no run of it."));
 }

@@ -1,10 +1,10 @@
-import { get } from "./api.js";
+import { get, unlessMissing } from "./api.js";
 import { el, fill } from "./dom.js";
 import { grid } from "./grid.js";
 import { here, to } from "./links.js";
 import { feed, nameOf } from "./overview-feed.js";
 import { card, facts, finding, heading, live, ownerLink, problem, runBadge, runLink, tone } from "./parts.js";
-import { briefRevision, clock, duration, fieldName, stateOf } from "./words.js";
+import { briefRevision, clock, describeCommit, describeRequest, duration, fieldName, stateOf } from "./words.js";
 
 // run draws the grid only when the run has got further, since that loses its filter and its place.
 export async function run(id) {
@@ -20,8 +20,11 @@ export async function run(id) {
       heading([ownerLink(shown.object)], `Run ${shown.id}`, runBadge(shown, stateOf(shown)), el("a.button", { href: to.compare("", shown.id) }, "What it changed")),
       newer(shown),
       el("section.card", el("div.body",
-        facts({ Trigger: shown.trigger, Revision: shown.revision && el("code", briefRevision(shown.revision)), Started: clock(shown.started), Took: shown.took && duration(shown.took),
+        facts({ Trigger: shown.trigger, Cluster: shown.target, Revision: shown.revision && el("code", briefRevision(shown.revision)), Started: clock(shown.started), Took: shown.took && duration(shown.took),
           "Reuses the render of": shown.events[0].reuses && runLink(shown.events[0].reuses) }),
+        (shown.requests ?? []).map((request) => el("p.request", describeRequest(request), request.objects && el("span.faint", ` (${request.objects.join(", ")})`))),
+        shown.gap && el("p.notice.refused", `The log has lost runs before this one, the last of them ${shown.gap.run}.`),
+        shown.commits && el("ul.commits", shown.commits.map((commit) => el("li.commit", describeCommit(commit)))),
         shown.outcome === "failed" && problem(shown.message)),
         timeline(shown)),
     ];
@@ -36,11 +39,11 @@ export function newer(shown, link = to.run) {
 }
 
 async function render(shown) {
-  const found = await get(["runs", shown.id, "patches"]).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+  const found = await get(["runs", shown.id, "patches"]).catch(unlessMissing(null));
   if (!found) return [];
   const value = ({ path, value, layer, at }) => el("tr", el("td", el("code", fieldName(path))), el("td", el("code", JSON.stringify(value))), el("td", layer), el("td", el("code", at)));
   return [
-    await grid(shown.id, found, here().parameters),
+    await grid(shown, found, here().parameters),
     found.findings.length > 0 && card("Findings", null, found.findings.map(finding)),
     found.values && card("Values", `over those of ${found.chart}`, el("div.scroll", el("table.list", el("tbody", found.values.map(value))))),
   ];

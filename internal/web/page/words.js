@@ -19,7 +19,24 @@ export function fieldName(pointer) {
   return keys.map((key) => (/^\d+$|[./]/.test(key) ? `[${key}]` : `.${key}`)).join("").replace(/^\./, "");
 }
 
-// command quotes what a shell would else read as more than a word.
-export const command = (...words) => words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
-
 export const stateOf = (run) => (run.outcome === "failed" ? `failed in ${run.stage}` : (run.outcome ?? `waits for ${run.waitsFor}`));
+
+// requester names who has made a request, and says how far that can be trusted.
+export function requester({ user, vouched, commit, manager }) {
+  if (commit) return `${user}, in commit ${commit.slice(0, 8)}`;
+  if (user) return vouched ? user : `${user} (claimed)`;
+  return manager ? `someone with ${manager}` : "someone";
+}
+
+export function describeRequest(request) {
+  const what = {
+    "approve-deletions": "Deletions approved", "roll-back": "Rolled back", "end-rollback": "Rollback ended", "edit-spec": `${request.subject} edited in the cluster`,
+    "approve-wave": `Wave ${request.subject} approved`, "skip-failure": `Failure of ${request.subject} skipped`, "remove-clusters": "Removal approved",
+  }[request.action];
+  return `${what ?? request.action} by ${requester(request)}${request.reason ? `: ${request.reason}` : ""}`;
+}
+
+export function describeCommit({ hash, author, subject, signer, verified }) {
+  const signed = signer && (verified ? `, signed with ${signer}` : `, with an unverified signature of ${signer}`);
+  return `${hash.slice(0, 8)} by ${author}${signed ?? ""}: ${subject}`;
+}

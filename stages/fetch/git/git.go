@@ -1,6 +1,6 @@
 // Package git fetches a GitRepository or a remote base over HTTP or SSH, with no checkout on disk. A fetch lists
 // the server's references (remote.go), picks a commit (ref.go), downloads what its mirror lacks (mirror.go), and
-// lists the commit's files (checkout.go). Start at [Client.Fetch].
+// lists the commit's files (checkout.go). A source's fetch also records the new commits (history.go). Start at [Client.Fetch].
 package git
 
 import (
@@ -71,7 +71,7 @@ func (f *fetcher) fetchCommit(ctx context.Context, access endpoint, keys session
 	}
 	// The tag is in the cache key because it can be recreated, without its signature, on the same commit.
 	settings := []any{source, target.tag}
-	return f.Cached(ctx, remote.scope, target.revision(), settings, func() (snapshot.Listing, error) {
+	tree, err := f.Cached(ctx, remote.scope, target.revision(), settings, func() (snapshot.Listing, error) {
 		listed := snapshot.Listing{Filtered: true, Ignore: spec.Ignore}
 		commit, err := remote.commit(network, target)
 		if err != nil {
@@ -92,6 +92,10 @@ func (f *fetcher) fetchCommit(ctx context.Context, access endpoint, keys session
 		listed.Entries, err = f.Include(ctx, listed.Entries, source.Includes)
 		return listed, err
 	})
+	if err == nil {
+		tree.Details.Commits, err = f.recordCommits(ctx, remote, target, keys)
+	}
+	return tree, err
 }
 
 func classify(access endpoint, err error) error {

@@ -66,16 +66,7 @@ type remote struct {
 // dial lists the server's references, as git ls-remote does.
 func (f *fetcher) dial(ctx context.Context, access endpoint) (r *remote, err error) {
 	r = &remote{endpoint: access, scope: f.Scope(access.url.String())}
-	if access.overSSH() {
-		r.session, err = f.dialSSH(ctx, access, &r.advertisement)
-	} else {
-		r.session, err = f.dialHTTP(access, &r.advertisement)
-	}
-	if err != nil {
-		return nil, err
-	}
-	r.refs, err = r.session.AdvertisedReferencesContext(ctx)
-	if err != nil {
+	if err := f.connect(ctx, r); err != nil {
 		return nil, err
 	}
 	r.mirror, err = f.mirrors.acquire(r.scope)
@@ -84,6 +75,24 @@ func (f *fetcher) dial(ctx context.Context, access endpoint) (r *remote, err err
 	}
 	f.OnClose(func() { f.mirrors.release(r.mirror) })
 	return r, nil
+}
+
+// redial returns the same repository with the same mirror, ready for another download.
+func (f *fetcher) redial(ctx context.Context, first *remote) (*remote, error) {
+	r := &remote{endpoint: first.endpoint, scope: first.scope, mirror: first.mirror}
+	return r, f.connect(ctx, r)
+}
+
+func (f *fetcher) connect(ctx context.Context, r *remote) (err error) {
+	if r.endpoint.overSSH() {
+		r.session, err = f.dialSSH(ctx, r.endpoint, &r.advertisement)
+	} else {
+		r.session, err = f.dialHTTP(r.endpoint, &r.advertisement)
+	}
+	if err == nil {
+		r.refs, err = r.session.AdvertisedReferencesContext(ctx)
+	}
+	return err
 }
 
 func (f *fetcher) dialHTTP(access endpoint, advertised *advertisement) (uploadPackSession, error) {
@@ -143,6 +152,16 @@ func (r *remote) download(ctx context.Context, wants []plumbing.Hash, history bo
 		return err
 	}
 	return r.mirror.recordDownload(wants, history)
+}
+
+// deepen adds to the mirror the commits that are up to depth generations below wants, with their trees.
+func (r *remote) deepen(ctx context.Context, wants []plumbing.Hash, depth int) error {
+	request, err := r.request(wants, false)
+	if err != nil {
+		return err
+	}
+	request.Depth = packp.DepthCommits(depth)
+	return r.receive(ctx, request)
 }
 
 func (r *remote) request(wants []plumbing.Hash, history bool) (*packp.UploadPackRequest, error) {

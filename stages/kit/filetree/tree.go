@@ -8,6 +8,8 @@ type Artifact struct {
 	Revision string `json:"revision"`
 	// Tree is the digest of a stored [Tree].
 	Tree string `json:"tree"`
+	// Commits is the digest of the source's commit log, if it has one.
+	Commits string `json:"commits,omitempty"`
 }
 
 // Tree lists a source's files, in order of path. Paths are relative, with slashes.

@@ -105,6 +105,8 @@ type SourceDetails struct {
 	Metadata map[string]string `json:"metadata,omitempty"`
 	// Subject is the start of a Git commit's message.
 	Subject string `json:"subject,omitempty"`
+	// Commits is the digest of a GitRepository's commit log.
+	Commits string `json:"commits,omitempty"`
 	// Verification is set for a source with spec.verify.
 	Verification Verification `json:"verification,omitzero"`
 	// Archive is the digest of a stored OCI layer whose layerSelector says copy.

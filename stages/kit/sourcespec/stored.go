@@ -1,6 +1,10 @@
 package sourcespec
 
-import "github.com/fluxcd/pkg/apis/meta"
+import (
+	"github.com/fluxcd/pkg/apis/meta"
+
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+)
 
 // Archive describes the bytes that are served for one tree.
 type Archive struct {
@@ -49,6 +53,8 @@ type StoredArtifact struct {
 	Archive
 	Revision string            `json:"revision"`
 	Metadata map[string]string `json:"metadata,omitempty"`
+	// Commits is the digest of a GitRepository's commit log.
+	Commits string `json:"commits,omitempty"`
 	// Chart is set for a HelmChart, and Generation is that of the spec which gave the chart.
 	Chart      ChartDetails `json:"chart,omitzero"`
 	Generation int64        `json:"generation,omitempty"`
@@ -56,6 +62,11 @@ type StoredArtifact struct {
 
 // Exists is false for the zero value.
 func (a StoredArtifact) Exists() bool { return a.Digest != "" }
+
+// Files returns the artifact as its users see it.
+func (a StoredArtifact) Files() filetree.Artifact {
+	return filetree.Artifact{Revision: a.Revision, Tree: a.Tree, Commits: a.Commits}
+}
 
 // Version returns the artifact's revision and digest.
 func (a StoredArtifact) Version() Version { return Version{Revision: a.Revision, Digest: a.Digest} }

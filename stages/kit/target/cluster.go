@@ -35,6 +35,14 @@ func ClusterOf(namespace string, kubeConfig *meta.KubeConfigReference) ClusterRe
 	return ClusterRef{Kind: "Secret", Namespace: namespace} // the API server refuses it, but it is not the local cluster
 }
 
+// NameOf returns the namespace/name of what a spec.kubeConfig refers to, or "" for none. The log calls the cluster that.
+func NameOf(namespace string, kubeConfig *meta.KubeConfigReference) string {
+	if cluster := ClusterOf(namespace, kubeConfig); !cluster.IsLocal() {
+		return cluster.Namespace + "/" + cluster.Name
+	}
+	return ""
+}
+
 // IsLocal reports whether c is the cluster that holds the objects.
 func (c ClusterRef) IsLocal() bool { return c == ClusterRef{} }
 

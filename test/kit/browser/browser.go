@@ -22,6 +22,11 @@ import (
 // patience is how long a page may take to show what a test waits for.
 const patience = 90 * time.Second
 
+const (
+	screenWidth = 1280
+	phoneWidth  = 390
+)
+
 // Enter is that key, for [Tab.Type].
 const Enter = kb.Enter
 
@@ -40,7 +45,7 @@ func Open(t *testing.T, address string) *Tab {
 	tab := &Tab{t: t}
 	allocator, stop := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.DisableGPU, chromedp.WSURLReadTimeout(patience))...)
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.IgnoreCertErrors, chromedp.DisableGPU, chromedp.WSURLReadTimeout(patience))...)
 	t.Cleanup(stop)
 	var closeTab func()
 	tab.ctx, closeTab = chromedp.NewContext(allocator, chromedp.WithListener(tab.hear), chromedp.WithErrorf(func(string, ...any) {}))
@@ -50,7 +55,7 @@ func Open(t *testing.T, address string) *Tab {
 		defer tab.mutex.Unlock()
 		require.Empty(t, tab.faults)
 	})
-	require.NoError(t, chromedp.Do(tab.ctx, chromedp.EmulateViewport(1280, 800)), "the tests of the page need Chromium or Chrome")
+	require.NoError(t, chromedp.Do(tab.ctx, chromedp.EmulateViewport(screenWidth, 800)), "the tests of the page need Chromium or Chrome")
 	tab.Go(address)
 	return tab
 }
@@ -66,6 +71,11 @@ func (tab *Tab) hear(event any) {
 			tab.faults = append(tab.faults, event.Entry.Text)
 		}
 	}
+}
+
+func (tab *Tab) resize(width int64) {
+	tab.t.Helper()
+	require.NoError(tab.t, chromedp.Do(tab.ctx, chromedp.EmulateViewport(width, 800)))
 }
 
 // Go loads an address afresh, as someone does who was sent the link.
@@ -126,9 +136,18 @@ func (tab *Tab) Type(keys string) {
 	}
 }
 
-// Screenshot saves the whole page as NAME.png, in the folder that go test -artifacts keeps.
+// Screenshot saves the whole page as NAME.png, and at a phone's width as NAME-phone.png, in the folder
+// that go test -artifacts keeps. The page must fit both.
 func (tab *Tab) Screenshot(name string) {
 	tab.t.Helper()
+	tab.screenshot(name+"-phone", phoneWidth)
+	tab.screenshot(name, screenWidth)
+}
+
+func (tab *Tab) screenshot(name string, width int64) {
+	tab.t.Helper()
+	tab.resize(width)
+	require.Equal(tab.t, "true", tab.Eval("document.documentElement.scrollWidth <= innerWidth"), "%s is wider than its window", name)
 	picture, err := chromedp.Run(tab.ctx, chromedp.FullScreenshot(100))
 	require.NoError(tab.t, err)
 	require.NoError(tab.t, os.WriteFile(filepath.Join(tab.t.ArtifactDir(), name+".png"), picture, 0o644))

@@ -53,6 +53,8 @@ type Fetcher struct {
 	Content *CountingContent
 	// SecretData are those of the namespace team, by name.
 	SecretData map[string]map[string]string
+	// Earlier, if set, makes each fetch that of a source's own run.
+	Earlier *sourcespec.Earlier
 }
 
 // New returns a stage that may read folders, with an empty store.
@@ -101,6 +103,9 @@ func (f *Fetcher) Try(t *testing.T, source sourcespec.Source) (Fetched, error) {
 	t.Helper()
 	payloads := stages.NewPayloads(f.Content, nil)
 	require.NoError(t, stages.SourceSlot.Put(t.Context(), payloads, source))
+	if f.Earlier != nil {
+		require.NoError(t, stages.EarlierSlot.Put(t.Context(), payloads, *f.Earlier))
+	}
 	result, err := f.Run(t.Context(), &stages.Job{Payloads: payloads})
 	details, _ := stages.SourceDetailsSlot.Get(t.Context(), payloads)
 	if err != nil {

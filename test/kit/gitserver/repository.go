@@ -44,6 +44,10 @@ func (s *Server) Create(name string) (*Repository, error) {
 // Change is the content of a commit. What it does not name stays as it was.
 type Change struct {
 	Message string
+	// Author is a name; the committer's by default.
+	Author string
+	// Merge is the hash of a second parent. Files must repeat what the merge takes from it.
+	Merge string
 	// Time is the committer's; now by default.
 	Time time.Time
 	// Files maps a path to its content.
@@ -75,10 +79,18 @@ func (r *Repository) Commit(change Change) (string, error) {
 func (c Change) script(ref, parent string) string {
 	var script strings.Builder
 	data := func(text string) { fmt.Fprintf(&script, "data %d\n%s\n", len(text), text) }
-	fmt.Fprintf(&script, "commit %s\ncommitter gitserver <gitserver@example.com> %d +0000\n", ref, cmp.Or(c.Time, time.Now()).Unix())
+	moment := cmp.Or(c.Time, time.Now()).Unix()
+	fmt.Fprintf(&script, "commit %s\n", ref)
+	if c.Author != "" {
+		fmt.Fprintf(&script, "author %s <author@example.com> %d +0000\n", c.Author, moment)
+	}
+	fmt.Fprintf(&script, "committer gitserver <gitserver@example.com> %d +0000\n", moment)
 	data(c.Message)
 	if parent != "" {
 		fmt.Fprintf(&script, "from %s\n", parent)
+	}
+	if c.Merge != "" {
+		fmt.Fprintf(&script, "merge %s\n", c.Merge)
 	}
 	for _, path := range c.Delete {
 		fmt.Fprintf(&script, "D %s\n", quote(path))

@@ -58,6 +58,7 @@ func (p Program) Command(ctx context.Context, args ...string) *exec.Cmd {
 
 // Server is a running sluice serve.
 type Server struct {
+	Args    []string
 	process *os.Process
 
 	mutex   sync.Mutex
@@ -82,7 +83,7 @@ func (p Program) Start(ctx context.Context, args ...string) (*Server, error) {
 	if err := command.Start(); err != nil {
 		return nil, err
 	}
-	server := &Server{process: command.Process}
+	server := &Server{Args: args, process: command.Process}
 	server.changed = sync.NewCond(&server.mutex)
 	go func() {
 		lines := bufio.NewScanner(stderr)

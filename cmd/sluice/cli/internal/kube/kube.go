@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
+
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -20,7 +22,7 @@ import (
 
 // Connect finds the cluster as kubectl does, or else uses the pod's in-cluster configuration.
 func Connect() (*rest.Config, client.Client, error) {
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
+	config, err := kubeconfig().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, nil, errors.New("no cluster is configured: set $KUBECONFIG to a kubeconfig file")
 	}
@@ -32,6 +34,16 @@ func Connect() (*rest.Config, client.Client, error) {
 	return config, cluster, err
 }
 
+func kubeconfig() clientcmd.ClientConfig {
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{})
+}
+
+// ContextNamespace returns the namespace that kubectl would use.
+func ContextNamespace() string {
+	namespace, _, _ := kubeconfig().Namespace() // Connect reports a bad kubeconfig
+	return namespace
+}
+
 // ConnectAsUser returns a client that knows Sluice's kinds, and writes as the commands' field manager.
 func ConnectAsUser() (client.WithWatch, error) {
 	config, _, err := Connect()
@@ -39,6 +51,9 @@ func ConnectAsUser() (client.WithWatch, error) {
 		return nil, err
 	}
 	scheme, err := controller.NewScheme()
+	if err == nil {
+		err = authenticationv1.AddToScheme(scheme)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -4,11 +4,16 @@ import (
 	"cmp"
 	"encoding/json"
 	"io"
+	"slices"
 	"strings"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/store"
 
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/view"
+	"github.com/sluice-gitops/sluice/stages/kit/commits"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
@@ -37,7 +42,10 @@ func (p *Printer) ListingPart(listing view.Listing, format Format, first bool) e
 			if i > 0 || !first {
 				p.line()
 			}
-			p.line(bold(oneLine(change.Run)), plain("  %s  %s  %s", clockTime(change.Time), oneLine(ownerName(change.Owner)), oneLine(briefRevision(change.Revision))))
+			p.line(bold(oneLine(change.Run)), plain("  %s  %s  %s", clockTime(change.Time), oneLine(runOwnerName(change.Owner, change.Target)), oneLine(briefRevision(change.Revision))))
+			for _, remark := range remarksOn(ofRun(change.Requests, true), change.Gap) {
+				p.line(yellow("  " + remark))
+			}
 		}
 		p.change(change)
 	}
@@ -54,6 +62,22 @@ func writeJSONLines[T any](out io.Writer, values []T) error {
 	return nil
 }
 
+// ofRun returns the requests that concern a whole run, or else those that approve the deletion of one object.
+func ofRun(requests []store.Request, whole bool) []store.Request {
+	return slices.DeleteFunc(slices.Clone(requests), func(request store.Request) bool { return whole == (request.Action == api.ApproveDeletionsAction) })
+}
+
+// commits prints the commit that has made a change, or the few that may have.
+func (p *Printer) commits(indent string, found []commits.Commit) {
+	for i, commit := range found {
+		label := "commit "
+		if i > 0 {
+			label = "or     "
+		}
+		p.line(faint(indent + label + describeCommit(commit)))
+	}
+}
+
 func (p *Printer) change(change history.Change) {
 	state := faint("  applied")
 	if !change.Applied {
@@ -62,8 +86,12 @@ func (p *Printer) change(change history.Change) {
 	p.line(plain("  "), action(change.Action), plain(" %s", oneLine(change.Object)), state)
 	if change.Cause != "" && len(change.Fields) == 0 {
 		p.line(faint("    " + oneLine(change.Cause) + inStage(change.By)))
+		p.commits("    ", change.Commits)
 	}
-	for _, field := range change.Fields {
+	for _, request := range ofRun(change.Requests, false) {
+		p.line(yellow("    " + oneLine(strings.TrimPrefix(api.Request(request).String(), "deletions "))))
+	}
+	for i, field := range change.Fields {
 		from := briefValue(field.From)
 		to := briefValue(field.To)
 		switch field.Op {
@@ -77,6 +105,9 @@ func (p *Printer) change(change history.Change) {
 		case jsondoc.Replace:
 		}
 		p.line(plain("    "), cyan(oneLine(jsondoc.FieldName(field.Field))), plain(": %s → %s", from, to), faint("  "+oneLine(field.Cause)+inStage(&field.By)))
+		if next := i + 1; next == len(change.Fields) || !slices.Equal(field.Commits, change.Fields[next].Commits) {
+			p.commits("      ", field.Commits)
+		}
 	}
 }
 

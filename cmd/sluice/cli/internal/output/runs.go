@@ -1,11 +1,15 @@
 package output
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"regexp"
 	"strings"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/stages/kit/commits"
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/view"
@@ -34,32 +38,74 @@ func ownerName(owner bus.Key) string {
 	return owner.String()
 }
 
+// runOwnerName also names the cluster of a spec.kubeConfig.
+func runOwnerName(owner bus.Key, target string) string {
+	owner.Cluster = cmp.Or(target, owner.Cluster)
+	return ownerName(owner)
+}
+
+// remarksOn returns what people have asked of a run, and what the log has lost before it.
+func remarksOn(requests []store.Request, gap *store.Gap) (remarks []string) {
+	for _, request := range requests {
+		remarks = append(remarks, oneLine(api.Request(request).String()))
+	}
+	if gap != nil {
+		remarks = append(remarks, "the log has lost earlier runs, the last of them "+gap.Run)
+	}
+	return remarks
+}
+
+func describeCommit(commit commits.Commit) string {
+	text := fmt.Sprintf("%.8s by %s", commit.Hash, commit.Author)
+	switch {
+	case commit.Verified:
+		text += ", signed with " + commit.Signer
+	case commit.Signer != "":
+		text += ", with an unverified signature of " + commit.Signer
+	}
+	return oneLine(text + ": " + commit.Subject)
+}
+
 func writeRunTable(out io.Writer, runs []view.Summary, withHeader bool) error {
 	var rows [][]string
 	if withHeader {
 		rows = append(rows, []string{"ID", "OBJECT", "REVISION", "TRIGGER", "OUTCOME", "STARTED", "TOOK"})
 	}
 	for _, run := range runs {
-		rows = append(rows, []string{run.ID, ownerName(run.Object), briefRevision(run.Revision), run.Trigger, stateOf(run), clockTime(run.Started), briefDuration(run.Took)})
+		took := briefDuration(run.Took)
+		if remarks := remarksOn(run.Requests, run.Gap); len(remarks) > 0 {
+			took = cmp.Or(took, "-") + "  " + strings.Join(remarks, "; ")
+		}
+		rows = append(rows, []string{run.ID, runOwnerName(run.Object, run.Target), briefRevision(run.Revision), run.Trigger, stateOf(run), clockTime(run.Started), took})
 	}
 	return writeColumns(out, rows)
 }
 
 // Run prints the events of one run.
-func (p *Printer) Run(run store.Run, format Format) error {
+func (p *Printer) Run(run view.Run, format Format) error {
 	if format == JSON {
-		return writeLogJSON(p.out, view.ShowRun(run))
+		return writeLogJSON(p.out, run)
 	}
-	summary := view.Summarize(run)
+	summary := run.Summary
 	rows := [][]string{
 		{"run", summary.ID},
-		{"object", ownerName(summary.Object)},
+		{"object", runOwnerName(summary.Object, summary.Target)},
 		{"revision", summary.Revision},
 		{"outcome", stateOf(summary)},
-		nil,
-		{"TIME", "STAGE", "OUTCOME", "TOOK", "DETAIL"},
 	}
-	for _, event := range run {
+	for _, commit := range run.Commits {
+		rows = append(rows, []string{"commit", describeCommit(commit)})
+	}
+	for _, remark := range remarksOn(summary.Requests, summary.Gap) {
+		rows = append(rows, []string{"note", remark})
+	}
+	for _, request := range summary.Requests {
+		if len(request.Objects) > 0 {
+			rows = append(rows, []string{"approved", oneLine(strings.Join(request.Objects, ", "))})
+		}
+	}
+	rows = append(rows, nil, []string{"TIME", "STAGE", "OUTCOME", "TOOK", "DETAIL"})
+	for _, event := range run.Events {
 		detail := event.Message
 		if event.Reason != "" {
 			detail = strings.TrimSuffix(event.Reason+": "+detail, ": ")

@@ -62,7 +62,11 @@ func (s *server) newControllers(ctx context.Context) (manager.Manager, error) {
 	if err := setup.Controllers(ctx, mgr, env); err != nil {
 		return nil, err
 	}
-	return mgr, errors.Join(s.addRetention(mgr, env), s.addIndexer(mgr))
+	logElection := manager.RunnableFunc(func(context.Context) error {
+		s.Logger.Info("leading the controllers")
+		return nil
+	})
+	return mgr, errors.Join(s.addRetention(mgr, env), s.addIndexer(mgr), mgr.Add(logElection))
 }
 
 func (s *server) newManager(ctx context.Context) (manager.Manager, error) {
@@ -101,12 +105,12 @@ func (s *server) addClaim(ctx context.Context, mgr manager.Manager) (*controller
 		s.Logger.Warn("cannot give the store an id", zap.Error(err))
 		id = s.engine.Content.Digest([]byte("the id of the store"))
 	}
-	claim := &exclusive.Claim{
+	s.claim = &exclusive.Claim{
 		Cluster: s.client, Scope: s.Controller.Scope, StoreID: id, Namespace: kube.RuntimeNamespace(),
 		Elected: mgr.Elected(), Pause: &controller.Pause{}, Logger: s.Logger,
 	}
-	claim.Pause.Set(true)
-	return claim.Pause, mgr.Add(onEveryReplica(claim.Run))
+	s.claim.Pause.Set(true)
+	return s.claim.Pause, mgr.Add(onEveryReplica(s.claim.Run))
 }
 
 // addIndexer keeps the history's index current, so that a query has little to catch up on.

@@ -85,7 +85,7 @@ func IsHTTP(address string) bool {
 
 // addPage adds the web page to mux. On loopback it logs a link that opens the page without a Kubernetes token.
 func (s *server) addPage(ctx context.Context, mgr manager.Manager, mux *http.ServeMux, bound net.Addr) error {
-	records, err := web.NewCluster(ctx, mgr.GetCache(), s.engine, s.Controller.Scope)
+	records, err := web.NewCluster(ctx, mgr, s.engine, s.claim)
 	if err != nil {
 		return err
 	}

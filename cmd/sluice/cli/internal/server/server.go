@@ -23,6 +23,7 @@ import (
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/workers"
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/exclusive"
 	"github.com/sluice-gitops/sluice/internal/controller/setup"
 	"github.com/sluice-gitops/sluice/internal/remote/agent"
 	"github.com/sluice-gitops/sluice/internal/remote/child"
@@ -76,6 +77,7 @@ type server struct {
 	targets *target.Resolver
 	agents  *agent.Hub
 	cloud   *cloud.Logins
+	claim   *exclusive.Claim
 }
 
 // Run serves the store that events and key open, until ctx ends or a part of the process fails.
@@ -132,6 +134,7 @@ func Run(ctx context.Context, events *bus.Bus, key store.Key, options Options) e
 	}
 
 	s.Logger.Info("serving", zap.Strings("stages", s.Roles))
+	defer s.Logger.Info("stopped")
 	running, ctx := errgroup.WithContext(ctx)
 	for _, part := range parts {
 		running.Go(func() error { return part(ctx) })
