@@ -86,7 +86,7 @@ generate: ## Write the deep copies, the CRDs and their JSON schemas from api/ an
 	$(CONTROLLER_GEN) crd paths=./api paths=github.com/fluxcd/source-controller/api/v1 output:stdout \
 		| go -C deploy run ./internal/writecrds
 	@# Apart, since the Fleet's template would bring Flux's Kustomization in beside ours.
-	$(CONTROLLER_GEN) crd paths=./api/fleet output:stdout | go -C deploy run ./internal/writecrds
+	$(CONTROLLER_GEN) crd paths=./api/fleet paths=./api/changepolicy output:stdout | go -C deploy run ./internal/writecrds
 	$(CONTROLLER_GEN) crd:maxDescLen=0 output:dir=internal/schema/flux paths=github.com/fluxcd/notification-controller/api/... \
 		paths=github.com/fluxcd/image-reflector-controller/api/... paths=github.com/fluxcd/image-automation-controller/api/... \
 		paths=github.com/fluxcd/source-watcher/api/v2/...

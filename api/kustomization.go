@@ -68,6 +68,10 @@ type KustomizationStatus struct {
 	// +optional
 	HealthyRenders HealthyRenders `json:"healthyRenders,omitempty"`
 
+	// Soak says for how long a Fleet's member has been healthy, if its wave soaks.
+	// +optional
+	Soak *Soak `json:"soak,omitempty"`
+
 	// LivePatched lists the objects that live patches have changed. They are never pruned.
 	// +optional
 	LivePatched []kustomizev1.ResourceRef `json:"livePatched,omitempty"`

@@ -1,5 +1,11 @@
 package api
 
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
 // Membership marks a Kustomization that a Fleet has made for one of its clusters.
 type Membership struct {
 	// Fleet is the name of the Fleet, in this namespace.
@@ -54,3 +60,20 @@ func (s *KustomizationSpec) OwnerName(name string) string {
 
 // HasAgent reports whether the objects are applied by an agent.
 func (s *KustomizationSpec) HasAgent() bool { return s.Member != nil && s.Member.Agent }
+
+// SoakAnnotation on a member is how long its wave soaks. The Fleet sets it.
+const SoakAnnotation = "sluice.gitops/soak"
+
+// Soak is a span in which every health check of a member has found all its objects healthy at once.
+type Soak struct {
+	// Rollout is the id of the one that the member runs.
+	Rollout string `json:"rollout"`
+	// Since and Checked are the times of the first and the last of those checks.
+	Since   metav1.MicroTime `json:"since"`
+	Checked metav1.MicroTime `json:"checked"`
+}
+
+// HasLasted reports whether there is a soak of the rollout, of at least that length.
+func (s *Soak) HasLasted(rollout string, length time.Duration) bool {
+	return s != nil && s.Rollout == rollout && s.Checked.Sub(s.Since.Time) >= length
+}

@@ -14,6 +14,9 @@ type Request struct {
 	// Subject is what the action is for, such as an approval code, a run or a wave.
 	// +optional
 	Subject string `json:"subject,omitempty"`
+	// Policy is the ChangePolicy that an approval or an override is given under.
+	// +optional
+	Policy string `json:"policy,omitempty"`
 	// Objects names what an approval has released, with secrets masked.
 	// +optional
 	Objects []string `json:"objects,omitempty"`
@@ -50,6 +53,8 @@ const (
 	SkipFailureAction      = "skip-failure"
 	RemoveClustersAction   = "remove-clusters"
 	PauseAction            = "pause"
+	ApproveChangeAction    = "approve-change"
+	OverrideAction         = "override"
 )
 
 // By names who made the request, and says how far that can be trusted.
@@ -61,6 +66,8 @@ func (r Request) By() string {
 		return r.User
 	case r.User != "":
 		return r.User + " (claimed)"
+	case r.Manager == PolicyFieldManager:
+		return "a ChangePolicy"
 	case r.Manager != "":
 		return "someone with " + r.Manager
 	}
@@ -78,6 +85,8 @@ func (r Request) String() string {
 		SkipFailureAction:      "failure of " + r.Subject + " skipped",
 		RemoveClustersAction:   "removal approved",
 		PauseAction:            "paused",
+		ApproveChangeAction:    "change " + r.Subject + " approved under " + r.Policy,
+		OverrideAction:         "policy " + r.Policy + " overridden for change " + r.Subject,
 	}[r.Action]
 	text := what + " by " + r.By()
 	if r.Reason != "" {

@@ -36,6 +36,9 @@ func IsAvailable(conditions []metav1.Condition) bool {
 // CommandFieldManager writes the annotations that Sluice removes once they have been acted on, such as those of the sluice command.
 const CommandFieldManager = "sluice-command"
 
+// PolicyFieldManager writes the annotations of a rollback that a ChangePolicy calls for. Sluice removes those too.
+const PolicyFieldManager = "sluice-policy"
+
 // maxHealthyRenders allows two rollbacks in a row.
 const maxHealthyRenders = 3
 

@@ -2,6 +2,8 @@ package api
 
 // RunStatus is what the status of a Kustomization or a HelmRelease says of its runs.
 type RunStatus struct {
+	ChangeStatus `json:",inline"`
+
 	// AdmittedRun is the id of the one run that may write to the cluster.
 	// +optional
 	AdmittedRun string `json:"admittedRun,omitempty"`

@@ -33,5 +33,5 @@ func IsServedCRD(name string, fluxSources bool) bool {
 		"helmrepositories.source.toolkit.fluxcd.io", "helmcharts.source.toolkit.fluxcd.io":
 		return !fluxSources
 	}
-	return name == KustomizationCRD || name == HelmReleaseCRD || name == "fleets.sluice.gitops"
+	return name == KustomizationCRD || name == HelmReleaseCRD || name == "fleets.sluice.gitops" || name == "changepolicies.sluice.gitops"
 }

@@ -106,6 +106,8 @@ var (
 	UndoneSlot = declare[Undone]("undone", PerRun)
 	// ReleasedSlot is what apply did to a Helm release, also when it failed.
 	ReleasedSlot = declare[helmspec.Released]("released", PerRun)
+	// HealthWaitedSlot is set for a Fleet's member if an object was not healthy at the first look. A soak then starts again.
+	HealthWaitedSlot = declare[bool]("health.waited", PerRun)
 	// LiveEditsSlot is what live-plan hands to live-write.
 	LiveEditsSlot = declare[Opaque]("live.edits", PerRun)
 	// ClaimsSlot lists the objects that live patches have changed. Each run hands it to the next.

@@ -106,6 +106,7 @@ type Event struct {
 type Request struct {
 	Action  string   `json:"action"`
 	Subject string   `json:"subject,omitempty"`
+	Policy  string   `json:"policy,omitempty"`
 	Objects []string `json:"objects,omitempty"`
 	User    string   `json:"user,omitempty"`
 	Vouched bool     `json:"vouched,omitempty"`

@@ -54,6 +54,11 @@ type Spec struct {
 	// +optional
 	Waves []Wave `json:"waves,omitempty"`
 
+	// DependsOn names other Fleets of the namespace. A cluster is updated only once it is healthy at the newest rollout of each.
+	// +kubebuilder:validation:MaxItems=32
+	// +optional
+	DependsOn []Dependency `json:"dependsOn,omitempty"`
+
 	// MaxInFlight is how many clusters are updated at once: 10 by default.
 	// +kubebuilder:validation:Minimum=1
 	// +optional
@@ -66,6 +71,12 @@ type Spec struct {
 	// RollbackOnFailure takes a rollout back as soon as a cluster fails in it.
 	// +optional
 	RollbackOnFailure bool `json:"rollbackOnFailure,omitempty"`
+}
+
+// Dependency is another Fleet.
+type Dependency struct {
+	// +kubebuilder:validation:MinLength=1
+	Name string `json:"name"`
 }
 
 // Template is a Kustomization without a cluster.
@@ -107,6 +118,7 @@ type Override struct {
 
 // Wave is clusters that are updated together.
 // +kubebuilder:validation:XValidation:rule="self.name != 'rest' || !has(self.selector)",message="the wave called rest takes all that are left, so it has no selector"
+// +kubebuilder:validation:XValidation:rule="!has(self.soak) || !has(self.disableWait) || !self.disableWait",message="a soak needs health checks, which disableWait turns off"
 type Wave struct {
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	// +kubebuilder:validation:MaxLength=63
@@ -125,8 +137,19 @@ type Wave struct {
 	// +optional
 	NeedsApproval bool `json:"needsApproval,omitempty"`
 
+	// Soak is how long each of its clusters must stay healthy before the next wave starts.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=20
+	// +kubebuilder:validation:Pattern=`^([0-9]{1,4}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$`
+	// +kubebuilder:validation:MinLength=2
+	// +optional
+	Soak *metav1.Duration `json:"soak,omitempty"`
+
 	// DisableWait passes the wave as soon as it is applied, if the template has neither wait nor
 	// healthChecks. By default, a wave with a selector waits until all its objects are healthy.
 	// +optional
 	DisableWait bool `json:"disableWait,omitempty"`
 }
+
+// NeedsHealth reports whether the wave's clusters must be healthy before it passes. Any wave with a selector leaves clusters to a later one.
+func (w Wave) NeedsHealth() bool { return w.Soak != nil || (w.Selector != nil && !w.DisableWait) }

@@ -50,9 +50,30 @@ type Status struct {
 	// +optional
 	Requests []api.Request `json:"requests,omitempty"`
 
+	api.ChangeStatus `json:",inline"`
+	// Admission is set once ChangePolicies have let the rollout through.
+	// +optional
+	Admission *Admission `json:"admission,omitempty"`
+
 	// Clusters are in the order of the rollout. Those that leave come last, with no wave.
 	// +optional
 	Clusters []ClusterStatus `json:"clusters,omitempty"`
+}
+
+// Admission is a change that ChangePolicies have let through. Their windows still hold each cluster.
+type Admission struct {
+	// Digest is that of the change.
+	Digest string `json:"digest"`
+	// Renders has, for each cluster, the digest of what its member may apply.
+	// +optional
+	Renders []string `json:"renders,omitempty"`
+	// Waves are those that were let through. They stay in force while an edit of them is held.
+	// +kubebuilder:validation:MaxItems=100
+	// +optional
+	Waves []Wave `json:"waves,omitempty"`
+	// Approvals are the approvals and overrides of the change.
+	// +optional
+	Approvals []api.Request `json:"approvals,omitempty"`
 }
 
 // Rollout is one change of what the clusters render.
@@ -159,8 +180,10 @@ const (
 	// Pending has not had its turn.
 	Pending  State = "Pending"
 	Updating State = "Updating"
-	Healthy  State = "Healthy"
-	Failed   State = "Failed"
+	// Soaking is healthy, but has not been for as long as its wave asks.
+	Soaking State = "Soaking"
+	Healthy State = "Healthy"
+	Failed  State = "Failed"
 	// DeletionsHeld has applied the rollout, but for deletions that wait for approval.
 	DeletionsHeld State = "DeletionsHeld"
 	// Unreachable and Suspended have had their turn, and catch up when they can.

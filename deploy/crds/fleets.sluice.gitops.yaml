@@ -99,6 +99,20 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+              dependsOn:
+                description: DependsOn names other Fleets of the namespace. A cluster
+                  is updated only once it is healthy at the newest rollout of each.
+                items:
+                  description: Dependency is another Fleet.
+                  properties:
+                    name:
+                      minLength: 1
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
               maxInFlight:
                 description: 'MaxInFlight is how many clusters are updated at once:
                   10 by default.'
@@ -1056,6 +1070,13 @@ spec:
                           type: object
                       type: object
                       x-kubernetes-map-type: atomic
+                    soak:
+                      description: Soak is how long each of its clusters must stay
+                        healthy before the next wave starts.
+                      maxLength: 20
+                      minLength: 2
+                      pattern: ^([0-9]{1,4}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                      type: string
                   required:
                   - name
                   type: object
@@ -1063,6 +1084,8 @@ spec:
                   - message: the wave called rest takes all that are left, so it has
                       no selector
                     rule: self.name != 'rest' || !has(self.selector)
+                  - message: a soak needs health checks, which disableWait turns off
+                    rule: '!has(self.soak) || !has(self.disableWait) || !self.disableWait'
                 maxItems: 100
                 type: array
                 x-kubernetes-list-map-keys:
@@ -1077,6 +1100,330 @@ spec:
               observedGeneration: -1
             description: Status is where a Fleet's rollout stands.
             properties:
+              admission:
+                description: Admission is set once ChangePolicies have let the rollout
+                  through.
+                properties:
+                  approvals:
+                    description: Approvals are the approvals and overrides of the
+                      change.
+                    items:
+                      description: Request is something that a person has asked for
+                        outside the usual course of commits, and who that was.
+                      properties:
+                        action:
+                          description: Action is one of the actions in this package.
+                          type: string
+                        commit:
+                          description: Commit is the hash of the commit that made
+                            the request.
+                          type: string
+                        manager:
+                          description: Manager is the field manager that wrote a request
+                            which names nobody.
+                          type: string
+                        objects:
+                          description: Objects names what an approval has released,
+                            with secrets masked.
+                          items:
+                            type: string
+                          type: array
+                        policy:
+                          description: Policy is the ChangePolicy that an approval
+                            or an override is given under.
+                          type: string
+                        reason:
+                          description: Reason says why, in the person's words.
+                          type: string
+                        subject:
+                          description: Subject is what the action is for, such as
+                            an approval code, a run or a wave.
+                          type: string
+                        time:
+                          description: Time is when Sluice first saw the request,
+                            in RFC 3339.
+                          type: string
+                        user:
+                          description: User is the name that Kubernetes knows the
+                            person by or, with commit, that commit's author.
+                          type: string
+                        vouched:
+                          description: Vouched says that the API server has checked
+                            the name. Otherwise it is only claimed.
+                          type: boolean
+                      required:
+                      - action
+                      type: object
+                    type: array
+                  digest:
+                    description: Digest is that of the change.
+                    type: string
+                  renders:
+                    description: Renders has, for each cluster, the digest of what
+                      its member may apply.
+                    items:
+                      type: string
+                    type: array
+                  waves:
+                    description: Waves are those that were let through. They stay
+                      in force while an edit of them is held.
+                    items:
+                      description: Wave is clusters that are updated together.
+                      properties:
+                        disableWait:
+                          description: |-
+                            DisableWait passes the wave as soon as it is applied, if the template has neither wait nor
+                            healthChecks. By default, a wave with a selector waits until all its objects are healthy.
+                          type: boolean
+                        maxInFlight:
+                          description: MaxInFlight takes the place of the Fleet's.
+                          minimum: 1
+                          type: integer
+                        name:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        needsApproval:
+                          description: NeedsApproval has each rollout wait for a person
+                            before this wave.
+                          type: boolean
+                        selector:
+                          description: Selector picks its clusters. Without one, it
+                            takes all that are left.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        soak:
+                          description: Soak is how long each of its clusters must
+                            stay healthy before the next wave starts.
+                          maxLength: 20
+                          minLength: 2
+                          pattern: ^([0-9]{1,4}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: the wave called rest takes all that are left, so
+                          it has no selector
+                        rule: self.name != 'rest' || !has(self.selector)
+                      - message: a soak needs health checks, which disableWait turns
+                          off
+                        rule: '!has(self.soak) || !has(self.disableWait) || !self.disableWait'
+                    maxItems: 100
+                    type: array
+                required:
+                - digest
+                type: object
+              appliedDigest:
+                description: |-
+                  AppliedDigest identifies what needs no further leave: the render that was last applied in full or, for a Fleet,
+                  the rollout that was let through and the clusters that it is for.
+                type: string
+              change:
+                description: Change is a render that some policy has a say in, until
+                  it is applied or replaced.
+                properties:
+                  approvals:
+                    description: Approvals are the approvals and overrides that it
+                      has.
+                    items:
+                      description: Request is something that a person has asked for
+                        outside the usual course of commits, and who that was.
+                      properties:
+                        action:
+                          description: Action is one of the actions in this package.
+                          type: string
+                        commit:
+                          description: Commit is the hash of the commit that made
+                            the request.
+                          type: string
+                        manager:
+                          description: Manager is the field manager that wrote a request
+                            which names nobody.
+                          type: string
+                        objects:
+                          description: Objects names what an approval has released,
+                            with secrets masked.
+                          items:
+                            type: string
+                          type: array
+                        policy:
+                          description: Policy is the ChangePolicy that an approval
+                            or an override is given under.
+                          type: string
+                        reason:
+                          description: Reason says why, in the person's words.
+                          type: string
+                        subject:
+                          description: Subject is what the action is for, such as
+                            an approval code, a run or a wave.
+                          type: string
+                        time:
+                          description: Time is when Sluice first saw the request,
+                            in RFC 3339.
+                          type: string
+                        user:
+                          description: User is the name that Kubernetes knows the
+                            person by or, with commit, that commit's author.
+                          type: string
+                        vouched:
+                          description: Vouched says that the API server has checked
+                            the name. Otherwise it is only claimed.
+                          type: boolean
+                      required:
+                      - action
+                      type: object
+                    type: array
+                  changes:
+                    description: Changes are the first few differences.
+                    items:
+                      description: Change is a changed field, a created or deleted
+                        object, or the place of an error in a render.
+                      properties:
+                        action:
+                          description: Action is create or delete. It is empty for
+                            a field.
+                          type: string
+                        at:
+                          description: At is the file and line that made the change.
+                          type: string
+                        commits:
+                          description: Commits has the commit that made the change,
+                            or the few that may have.
+                          items:
+                            description: Commit is a Git commit. Git does not check
+                              its author.
+                            properties:
+                              author:
+                                type: string
+                              hash:
+                                type: string
+                              merge:
+                                type: boolean
+                              subject:
+                                type: string
+                            required:
+                            - hash
+                            type: object
+                          type: array
+                        field:
+                          type: string
+                        object:
+                          description: Object is Kind/namespace/name, with secrets
+                            masked.
+                          type: string
+                        values:
+                          description: Values is "OLD → NEW" for an image, a number
+                            or a boolean. Other values are for those who may read
+                            the object.
+                          type: string
+                      type: object
+                    maxItems: 10
+                    type: array
+                  comparisons:
+                    description: Comparisons name the runs whose difference is the
+                      change. A Fleet has one for each set of overrides.
+                    items:
+                      description: Comparison names two runs.
+                      properties:
+                        cluster:
+                          description: Cluster is one of a Fleet's clusters that would
+                            get this render.
+                          type: string
+                        from:
+                          description: From has what is applied. It is empty if nothing
+                            is, or if the log has lost that run.
+                          type: string
+                        to:
+                          description: To has the held render.
+                          type: string
+                      required:
+                      - to
+                      type: object
+                    type: array
+                  digest:
+                    description: Digest identifies the render, and where and how it
+                      would be applied.
+                    type: string
+                  hasMoreChanges:
+                    description: HasMoreChanges says that some did not fit in Changes.
+                    type: boolean
+                  holds:
+                    description: Holds say what keeps it from landing now.
+                    items:
+                      description: ChangeHold is one policy's objection to a change.
+                      properties:
+                        message:
+                          type: string
+                        policy:
+                          type: string
+                        reason:
+                          description: HoldReason is the kind of a [ChangeHold].
+                          type: string
+                      required:
+                      - message
+                      - policy
+                      - reason
+                      type: object
+                    type: array
+                  revision:
+                    description: Revision is the newest that gives this render.
+                    type: string
+                  since:
+                    description: Since is when it first reached the gate.
+                    format: date-time
+                    type: string
+                  until:
+                    description: Until is when the windows of all the policies next
+                      allow it, if they do not now.
+                    format: date-time
+                    type: string
+                required:
+                - digest
+                - since
+                type: object
               clusters:
                 description: Clusters are in the order of the rollout. Those that
                   leave come last, with no wave.
@@ -1321,6 +1668,28 @@ spec:
               phase:
                 description: Phase is what a rollout is doing.
                 type: string
+              policies:
+                description: Policies are those that have selected the object since
+                  then.
+                items:
+                  description: PolicyRef names one version of a ChangePolicy.
+                  properties:
+                    generation:
+                      format: int64
+                      type: integer
+                    name:
+                      description: Name is namespace/name for a policy of another
+                        namespace, here and wherever a status names a policy.
+                      type: string
+                    through:
+                      description: Through is set if the policy selects another owner,
+                        from which the object is about to take objects over.
+                      type: string
+                  required:
+                  - generation
+                  - name
+                  type: object
+                type: array
               provenWaves:
                 description: ProvenWaves are those that this rollout has passed.
                 items:
@@ -1354,6 +1723,10 @@ spec:
                       items:
                         type: string
                       type: array
+                    policy:
+                      description: Policy is the ChangePolicy that an approval or
+                        an override is given under.
+                      type: string
                     reason:
                       description: Reason says why, in the person's words.
                       type: string

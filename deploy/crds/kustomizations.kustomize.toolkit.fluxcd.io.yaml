@@ -743,11 +743,179 @@ spec:
                 description: AdmittedRun is the id of the one run that may write to
                   the cluster.
                 type: string
+              appliedDigest:
+                description: |-
+                  AppliedDigest identifies what needs no further leave: the render that was last applied in full or, for a Fleet,
+                  the rollout that was let through and the clusters that it is for.
+                type: string
               chainHead:
                 description: |-
                   ChainHead is the digest of that run's last event. It vouches for all
                   the object's events before it.
                 type: string
+              change:
+                description: Change is a render that some policy has a say in, until
+                  it is applied or replaced.
+                properties:
+                  approvals:
+                    description: Approvals are the approvals and overrides that it
+                      has.
+                    items:
+                      description: Request is something that a person has asked for
+                        outside the usual course of commits, and who that was.
+                      properties:
+                        action:
+                          description: Action is one of the actions in this package.
+                          type: string
+                        commit:
+                          description: Commit is the hash of the commit that made
+                            the request.
+                          type: string
+                        manager:
+                          description: Manager is the field manager that wrote a request
+                            which names nobody.
+                          type: string
+                        objects:
+                          description: Objects names what an approval has released,
+                            with secrets masked.
+                          items:
+                            type: string
+                          type: array
+                        policy:
+                          description: Policy is the ChangePolicy that an approval
+                            or an override is given under.
+                          type: string
+                        reason:
+                          description: Reason says why, in the person's words.
+                          type: string
+                        subject:
+                          description: Subject is what the action is for, such as
+                            an approval code, a run or a wave.
+                          type: string
+                        time:
+                          description: Time is when Sluice first saw the request,
+                            in RFC 3339.
+                          type: string
+                        user:
+                          description: User is the name that Kubernetes knows the
+                            person by or, with commit, that commit's author.
+                          type: string
+                        vouched:
+                          description: Vouched says that the API server has checked
+                            the name. Otherwise it is only claimed.
+                          type: boolean
+                      required:
+                      - action
+                      type: object
+                    type: array
+                  changes:
+                    description: Changes are the first few differences.
+                    items:
+                      description: Change is a changed field, a created or deleted
+                        object, or the place of an error in a render.
+                      properties:
+                        action:
+                          description: Action is create or delete. It is empty for
+                            a field.
+                          type: string
+                        at:
+                          description: At is the file and line that made the change.
+                          type: string
+                        commits:
+                          description: Commits has the commit that made the change,
+                            or the few that may have.
+                          items:
+                            description: Commit is a Git commit. Git does not check
+                              its author.
+                            properties:
+                              author:
+                                type: string
+                              hash:
+                                type: string
+                              merge:
+                                type: boolean
+                              subject:
+                                type: string
+                            required:
+                            - hash
+                            type: object
+                          type: array
+                        field:
+                          type: string
+                        object:
+                          description: Object is Kind/namespace/name, with secrets
+                            masked.
+                          type: string
+                        values:
+                          description: Values is "OLD → NEW" for an image, a number
+                            or a boolean. Other values are for those who may read
+                            the object.
+                          type: string
+                      type: object
+                    maxItems: 10
+                    type: array
+                  comparisons:
+                    description: Comparisons name the runs whose difference is the
+                      change. A Fleet has one for each set of overrides.
+                    items:
+                      description: Comparison names two runs.
+                      properties:
+                        cluster:
+                          description: Cluster is one of a Fleet's clusters that would
+                            get this render.
+                          type: string
+                        from:
+                          description: From has what is applied. It is empty if nothing
+                            is, or if the log has lost that run.
+                          type: string
+                        to:
+                          description: To has the held render.
+                          type: string
+                      required:
+                      - to
+                      type: object
+                    type: array
+                  digest:
+                    description: Digest identifies the render, and where and how it
+                      would be applied.
+                    type: string
+                  hasMoreChanges:
+                    description: HasMoreChanges says that some did not fit in Changes.
+                    type: boolean
+                  holds:
+                    description: Holds say what keeps it from landing now.
+                    items:
+                      description: ChangeHold is one policy's objection to a change.
+                      properties:
+                        message:
+                          type: string
+                        policy:
+                          type: string
+                        reason:
+                          description: HoldReason is the kind of a [ChangeHold].
+                          type: string
+                      required:
+                      - message
+                      - policy
+                      - reason
+                      type: object
+                    type: array
+                  revision:
+                    description: Revision is the newest that gives this render.
+                    type: string
+                  since:
+                    description: Since is when it first reached the gate.
+                    format: date-time
+                    type: string
+                  until:
+                    description: Until is when the windows of all the policies next
+                      allow it, if they do not now.
+                    format: date-time
+                    type: string
+                required:
+                - digest
+                - since
+                type: object
               clusterID:
                 description: ClusterID identifies the cluster of spec.kubeConfig,
                   so that two kubeconfigs of one cluster count as one.
@@ -1205,6 +1373,28 @@ spec:
                 description: ObservedGeneration is the last reconciled generation.
                 format: int64
                 type: integer
+              policies:
+                description: Policies are those that have selected the object since
+                  then.
+                items:
+                  description: PolicyRef names one version of a ChangePolicy.
+                  properties:
+                    generation:
+                      format: int64
+                      type: integer
+                    name:
+                      description: Name is namespace/name for a policy of another
+                        namespace, here and wherever a status names a policy.
+                      type: string
+                    through:
+                      description: Through is set if the policy selects another owner,
+                        from which the object is about to take objects over.
+                      type: string
+                  required:
+                  - generation
+                  - name
+                  type: object
+                type: array
               requests:
                 description: Requests says who has set the annotations that approve
                   deletions or roll back.
@@ -1229,6 +1419,10 @@ spec:
                       items:
                         type: string
                       type: array
+                    policy:
+                      description: Policy is the ChangePolicy that an approval or
+                        an override is given under.
+                      type: string
                     reason:
                       description: Reason says why, in the person's words.
                       type: string
@@ -1282,6 +1476,26 @@ spec:
                     type: string
                 required:
                 - run
+                type: object
+              soak:
+                description: Soak says for how long a Fleet's member has been healthy,
+                  if its wave soaks.
+                properties:
+                  checked:
+                    format: date-time
+                    type: string
+                  rollout:
+                    description: Rollout is the id of the one that the member runs.
+                    type: string
+                  since:
+                    description: Since and Checked are the times of the first and
+                      the last of those checks.
+                    format: date-time
+                    type: string
+                required:
+                - checked
+                - rollout
+                - since
                 type: object
               terminating:
                 description: Terminating lists the objects that were pruned, and that

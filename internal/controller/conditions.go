@@ -77,6 +77,12 @@ func (c Conditions) MarkStalled(reason, message string) {
 	conditions.MarkStalled(c.object, reason, "%s", phrase.Clip(message, maxConditionText))
 }
 
+// MarkChangeHeld is for a change that a ChangePolicy holds. Nothing has failed, and dependents must wait.
+func (c Conditions) MarkChangeHeld(message string) {
+	c.MarkProgressing(message, phrase.Clip(message, maxConditionText))
+	c.Set(meta.ReadyCondition, metav1.ConditionUnknown, api.ChangeHeldReason, message)
+}
+
 // MarkSuspended takes back what was said of a run that will not go on.
 func (c Conditions) MarkSuspended() {
 	c.Delete(meta.ReconcilingCondition)

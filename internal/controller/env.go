@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime/debug"
 	"time"
 
@@ -26,6 +27,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/api/changepolicy"
 	fleetv1 "github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/engine"
@@ -124,7 +126,7 @@ func NewEnv(mgr manager.Manager, runs *engine.Engine, options Options) *Env {
 // NewScheme returns the scheme that the controllers' manager must have.
 func NewScheme() (*runtime.Scheme, error) {
 	scheme := runtime.NewScheme()
-	return scheme, errors.Join(corev1.AddToScheme(scheme), sourcev1.AddToScheme(scheme), api.AddToScheme(scheme), fleetv1.AddToScheme(scheme))
+	return scheme, errors.Join(corev1.AddToScheme(scheme), sourcev1.AddToScheme(scheme), api.AddToScheme(scheme), fleetv1.AddToScheme(scheme), changepolicy.AddToScheme(scheme))
 }
 
 // GetLive reads an object that a spec names. A name that the client would refuse
@@ -168,10 +170,17 @@ func (e *Env) RemoveAnnotation(ctx context.Context, object client.Object, annota
 	if _, found := object.GetAnnotations()[annotation]; !found || !IsSetByCommand(object, annotation) {
 		return nil
 	}
+	annotations := maps.Clone(object.GetAnnotations())
+	delete(annotations, annotation)
+	return e.SetAnnotations(ctx, object, annotations, FieldManager)
+}
+
+// SetAnnotations replaces an object's annotations, unless the object has changed.
+func (e *Env) SetAnnotations(ctx context.Context, object client.Object, annotations map[string]string, fieldManager string) error {
 	// The response goes into a copy, since the object's status may have edits that are not saved yet.
 	patched := deepCopy(object)
-	delete(patched.GetAnnotations(), annotation)
-	err := e.Client.Patch(ctx, patched, client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{}))
+	patched.SetAnnotations(annotations)
+	err := e.Client.Patch(ctx, patched, client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{}), client.FieldOwner(fieldManager))
 	object.SetAnnotations(patched.GetAnnotations())
 	object.SetResourceVersion(patched.GetResourceVersion())
 	object.SetManagedFields(patched.GetManagedFields())
@@ -187,9 +196,9 @@ func (e *Env) RequestReconcile(ctx context.Context, object client.Object, reques
 	return e.Client.Patch(ctx, object, client.RawPatch(types.MergePatchType, patch))
 }
 
-// IsSetByCommand reports whether the sluice command wrote an annotation. The object must not come from the cache, which drops managedFields.
+// IsSetByCommand reports whether the sluice command, or a ChangePolicy in its place, wrote an annotation. The object must not come from the cache, which drops managedFields.
 func IsSetByCommand(object client.Object, annotation string) bool {
-	return kubeobj.IsAnnotatedBy(object, api.CommandFieldManager, annotation)
+	return kubeobj.IsAnnotatedBy(object, api.CommandFieldManager, annotation) || kubeobj.IsAnnotatedBy(object, api.PolicyFieldManager, annotation)
 }
 
 // Apply writes an object, without its status, by server-side apply. The object becomes what the API server then has.

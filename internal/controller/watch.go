@@ -9,6 +9,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/workqueue"
@@ -174,7 +175,9 @@ func (e *Env) OnRequest() builder.Predicates {
 		// inOutage has a reconcile tried until NATS is back, which then sets Ready again.
 		inOutage    bool
 		selected    bool
-		annotations [4]string
+		annotations [5]string
+		// labels decide which ChangePolicies select the object.
+		labels string
 	}
 	return OnChangeOf(func(object client.Object) request {
 		annotations := object.GetAnnotations()
@@ -184,8 +187,10 @@ func (e *Env) OnRequest() builder.Predicates {
 			statusWiped: applier != nil && len(applier.GetConditions()) == 0,
 			inOutage:    ShowsOutage(object),
 			selected:    e.Options.Scope.Selects(object),
-			annotations: [4]string{
+			labels:      labels.FormatLabels(object.GetLabels()),
+			annotations: [5]string{
 				annotations[api.RollbackAnnotation], annotations[api.ApproveAnnotation], annotations[api.CarriedAnnotation], annotations[api.ReapplyAnnotation],
+				annotations[api.SoakAnnotation],
 			},
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
@@ -39,6 +40,9 @@ func (h *History) read(ctx context.Context, last store.Entry) (*record, error) {
 	}
 	if last.Object.Cluster != store.LocalCluster {
 		run.Cluster = last.Object.Cluster
+	}
+	if member := run.Spec.Kustomization.Member; member != nil && last.Object.Kind == fleet.Kind { // a trial compares with the runs of its cluster
+		run.Cluster = last.Object.Namespace + "/" + member.Cluster
 	}
 	if last.Outcome == store.Failed {
 		run.SetFailure(last.Stage, last.Message)

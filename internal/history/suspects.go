@@ -15,14 +15,17 @@ import (
 // maxSuspects bounds the objects that are compared for one failure.
 const maxSuspects = 50
 
-// Suspects returns how the run that has failed with the event last differs from the run healthy. The objects that its
+// Suspects returns how the run with the event last differs from the run healthy, or from nothing for "". The objects that its
 // error names come first. If the render itself has failed, the one suspect is the place of the error, which may be empty.
 func (h *History) Suspects(ctx context.Context, healthy string, last store.Entry, errorAt string) ([]Change, error) {
-	before, err := h.rendered(ctx, healthy)
+	after, err := h.read(ctx, last)
 	if err != nil {
 		return nil, err
 	}
-	after, err := h.read(ctx, last)
+	if healthy == "" {
+		return creationsOf(after), after.Err()
+	}
+	before, err := h.rendered(ctx, healthy)
 	if err != nil {
 		return nil, err
 	}
@@ -48,6 +51,16 @@ func (h *History) Suspects(ctx context.Context, healthy string, last store.Entry
 		suspects = append(suspects, change)
 	}
 	return suspects, after.Err()
+}
+
+func creationsOf(run *record) (changes []Change) {
+	rendered := run.Rendered()
+	for _, object := range rendered[:min(len(rendered), maxSuspects)] {
+		change := Change{Object: object.Name(), Action: diff.Create}
+		change.Attribution, _ = diff.Attribute(run.Run, nil, object, diff.Focus{})
+		changes = append(changes, change)
+	}
+	return changes
 }
 
 func suspectOfError(tracer *commitTracer, errorAt string) []Change {

@@ -82,6 +82,10 @@ func commandForWait(owner view.Owner) string {
 	return command("sluice", "fleet", "approve", argument(owner))
 }
 
+func commandForChange(owner view.Owner) string {
+	return command("sluice", "approve", controller.NewRef(owner.Kind, owner.Namespace, owner.Name).Argument(), "--change", "--dry-run")
+}
+
 func commandToApprove(owner view.Owner) string {
 	if owner.Kind == fleet.Kind {
 		return command("sluice", "fleet", "remove", argument(owner))

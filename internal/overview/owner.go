@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/api/changepolicy"
 	"github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/controller"
@@ -22,7 +23,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 )
 
-// OwnerOf describes a Kustomization, a HelmRelease, a Fleet or a source.
+// OwnerOf describes a Kustomization, a HelmRelease, a Fleet, a ChangePolicy or a source.
 func OwnerOf(object client.Object) view.Owner {
 	switch object := object.(type) {
 	case *api.Kustomization:
@@ -31,6 +32,8 @@ func OwnerOf(object client.Object) view.Owner {
 		return releaseOwner(object)
 	case *fleet.Fleet:
 		return fleetOwner(object)
+	case *changepolicy.ChangePolicy:
+		return policyOwner(object)
 	case sourcespec.Object:
 		return sourceOwner(object)
 	}
@@ -52,7 +55,7 @@ func newOwner(kind string, object controller.Object, suspended bool) view.Owner 
 	case ready.ObservedGeneration != object.GetGeneration():
 	case ready.Status == metav1.ConditionTrue:
 		owner.State = view.Ready
-	case ready.Reason == meta.DependencyNotReadyReason, ready.Reason == api.DeletionsHeldCondition:
+	case ready.Reason == meta.DependencyNotReadyReason, ready.Reason == api.DeletionsHeldCondition, ready.Reason == api.ChangeHeldReason:
 		owner.State = view.Waiting
 	case ready.Status == metav1.ConditionFalse:
 		owner.State = view.Failed
@@ -84,6 +87,7 @@ func applierOwner(self controller.Applier) view.Owner {
 	owner.Inventory = func() []string { return shownNames(inventory, runs.Masking) }
 	owner.Deletions = withoutDigests(*self.Deletions)
 	owner.Held = owner.Deletions.CountHeld()
+	owner.Change = ifHeld(runs.Change)
 	owner.Rollback = *self.Rollback
 	owner.RolledBack = owner.Rollback != nil
 	if owner.RolledBack {
@@ -104,6 +108,11 @@ func addFailure(owner *view.Owner, failure *api.Failure) {
 		owner.AppliedRun = ""
 	}
 	owner.Retrying = owner.State == view.Progressing
+	hasReachedCluster := failure.PartlyApplied || (failure.Applied != nil && failure.Applied.Run == failure.Run)
+	if owner.Reason == api.ChangeHeldReason && hasReachedCluster { // the fix may be what is held
+		owner.State = view.Failed
+		owner.Reason = failure.Reason
+	}
 	failsOtherwise := owner.State == view.Failed && owner.Reason != failure.Reason
 	if failsOtherwise || owner.State == view.Waiting {
 		return
@@ -174,6 +183,7 @@ func fleetOwner(f *fleet.Fleet) view.Owner {
 	owner.Revision = status.Rollout.Revision
 	owner.Source = controller.KeyOf(controller.SourceOf(f.Namespace, &f.Spec.Template.Spec))
 	owner.Fleet = status
+	owner.Change = ifHeld(status.Change)
 	owner.RolledBack = status.Phase == fleet.RollingBack || status.Phase == fleet.RolledBack
 	owner.CanRollBack = status.Phase == fleet.Halted && status.LastGood != nil && owner.Reason == string(fleet.Halted)
 	switch {
@@ -192,6 +202,10 @@ func fleetOwner(f *fleet.Fleet) view.Owner {
 		owner.Applied = cmp.Or(status.LastGood, &fleet.Rollout{}).Revision
 	case owner.Reason == meta.ArtifactFailedReason || owner.Reason == fleet.FetchFailedReason:
 		owner.WaitsFor = []bus.Key{owner.Source}
+	case owner.Reason == meta.DependencyNotReadyReason:
+		for _, dependency := range f.Spec.DependsOn {
+			owner.WaitsFor = append(owner.WaitsFor, controller.KeyOf(controller.NewRef(fleet.Kind, f.Namespace, dependency.Name)))
+		}
 	}
 	for _, cluster := range status.Clusters {
 		if cluster.State == fleet.Held && status.RemovalCode != "" {
@@ -220,6 +234,21 @@ func sourceOwner(object sourcespec.Object) view.Owner {
 		owner.WaitsFor = nil
 	}
 	return owner
+}
+
+func policyOwner(policy *changepolicy.ChangePolicy) view.Owner {
+	owner := newOwner(changepolicy.Kind, policy, false)
+	for _, warning := range policy.Status.Warnings {
+		owner.Warnings = append(owner.Warnings, api.Warning{Message: warning})
+	}
+	return owner
+}
+
+func ifHeld(change *api.PendingChange) *api.PendingChange {
+	if change.IsHeld() {
+		return change
+	}
+	return nil
 }
 
 func findRequest(requests []api.Request, action string) *api.Request {

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/sluice-gitops/sluice/api/changepolicy"
+
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -21,7 +23,7 @@ import (
 
 // Kinds returns the kinds that an overview has, sources last.
 func Kinds(withReleases bool) []schema.GroupVersionKind {
-	kinds := []schema.GroupVersionKind{kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind), fleet.GroupVersion().WithKind(fleet.Kind)}
+	kinds := []schema.GroupVersionKind{kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind), fleet.GroupVersion().WithKind(fleet.Kind), changepolicy.GroupVersion().WithKind(changepolicy.Kind)}
 	if withReleases {
 		kinds = append(kinds, helmv2.GroupVersion.WithKind(helmv2.HelmReleaseKind))
 	}
@@ -53,9 +55,12 @@ func (r Reader) Read(ctx context.Context, into *view.Overview, kind schema.Group
 	}
 	return apimeta.EachListItem(list, func(item runtime.Object) error {
 		object, _ := item.(client.Object)
-		if kind.Group == sourcev1.GroupVersion.Group {
+		switch {
+		case kind.Group == sourcev1.GroupVersion.Group:
 			into.Sources = append(into.Sources, OwnerOf(object))
-		} else {
+		case kind.Kind == changepolicy.Kind:
+			into.Policies = append(into.Policies, OwnerOf(object))
+		default:
 			into.Owners = append(into.Owners, OwnerOf(object))
 		}
 		return nil

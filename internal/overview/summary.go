@@ -7,6 +7,7 @@ import (
 
 	"github.com/fluxcd/pkg/apis/meta"
 
+	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/view"
@@ -40,7 +41,7 @@ func Summarize(o *view.Overview) {
 			list = &summary.Sources
 		case owner.State == view.Failed || waitsInVain(owner):
 			list = &summary.Failures
-		case owner.State == view.Waiting && owner.Held == 0:
+		case owner.State == view.Waiting && owner.Held == 0 && owner.Reason != api.ChangeHeldReason:
 			list = &summary.Waiting
 			next = commandForWait(owner)
 		}
@@ -49,12 +50,22 @@ func Summarize(o *view.Overview) {
 			*list = append(*list, view.Item{Key: owner.Key, Blocks: blocked, Next: next})
 			blocked = nil
 		}
+		if owner.Change != nil {
+			summary.Changes = append(summary.Changes, view.Item{Key: owner.Key, Blocks: blocked, Next: commandForChange(owner)})
+			blocked = nil
+		}
 		if owner.Held > 0 {
 			summary.Held = append(summary.Held, view.Item{Key: owner.Key, Blocks: blocked, Next: commandToApprove(owner)})
 		}
 		isWithFleet := owner.Parent.Kind == fleet.Kind && causes.byName[nameOf(owner.Parent)].RolledBack
 		if owner.RolledBack && !isWithFleet {
 			summary.Rollbacks = append(summary.Rollbacks, view.Item{Key: owner.Key, Next: commandToRelease(owner)})
+		}
+	}
+	slices.SortFunc(o.Policies, byName)
+	for _, policy := range o.Policies {
+		if policy.State == view.Failed || len(policy.Warnings) > 0 {
+			summary.Policies = append(summary.Policies, view.Item{Key: policy.Key})
 		}
 	}
 	slices.SortStableFunc(summary.Failures, func(a, b view.Item) int { return len(b.Blocks) - len(a.Blocks) })
@@ -67,13 +78,14 @@ func byName(a, b view.Owner) int {
 
 // waitsInVain reports whether only an edit can end a wait for a dependency.
 func waitsInVain(owner view.Owner) bool {
-	isHopeless := strings.Contains(owner.Message, "' not found") || strings.Contains(owner.Message, "dependsOn forms a cycle")
+	says := func(text string) bool { return strings.Contains(owner.Message, text) }
+	isHopeless := slices.ContainsFunc([]string{"' not found", "dependsOn forms a cycle", "which does not exist", "which does not select this cluster"}, says)
 	return owner.Reason == meta.DependencyNotReadyReason && isHopeless
 }
 
 // Narrow leaves in an overview only the owners and sources that pass, those that they wait for, and their failing sources. It reports whether any has passed.
 func Narrow(o *view.Overview, passes func(bus.Key) bool) bool {
-	all := slices.Concat(o.Owners, o.Sources)
+	all := slices.Concat(o.Owners, o.Sources, o.Policies)
 	causes := newCauses(all)
 	kept := map[bus.Key]bool{}
 	queue := slices.DeleteFunc(all, func(owner view.Owner) bool { return !passes(owner.Key) })
@@ -89,5 +101,6 @@ func Narrow(o *view.Overview, passes func(bus.Key) bool) bool {
 	isLeftOut := func(owner view.Owner) bool { return !kept[owner.Key] }
 	o.Owners = slices.DeleteFunc(o.Owners, isLeftOut)
 	o.Sources = slices.DeleteFunc(o.Sources, isLeftOut)
+	o.Policies = slices.DeleteFunc(o.Policies, isLeftOut)
 	return len(kept) > 0
 }

@@ -30,6 +30,10 @@ func CheckBack(cluster *Cluster) Report {
 		items = append(items, Item{Level: Blocker, Object: kubeobj.NameOf(&fleet), Message: "Flux has no Fleets: it would apply each commit to all of the Fleet's clusters at once, and to none that has an agent",
 			Fix: "replace it with a Kustomization for each cluster"})
 	}
+	for _, policy := range cluster.ChangePolicies {
+		items = append(items, Item{Level: Blocker, Object: kubeobj.NameOf(&policy), Message: "Flux has no ChangePolicies: it would apply every change at once, also those that are held now",
+			Fix: "approve or revert what it holds, and then delete it"})
+	}
 	keepsSources := slices.ContainsFunc(cluster.Sluice, func(serve Controller) bool { return serve.flag("flux-sources") == "true" })
 	for _, view := range cluster.Sources {
 		if view.Suspended && view.GetArtifact() != nil && !isRegistry(view) && !keepsSources {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/sluice-gitops/sluice/api/changepolicy"
+
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -37,6 +39,7 @@ type Cluster struct {
 	Kustomizations []api.Kustomization
 	Releases       []api.HelmRelease
 	Fleets         []unstructured.Unstructured
+	ChangePolicies []unstructured.Unstructured
 	// Outdated are the kinds that the cluster has only in an older version.
 	Outdated []schema.GroupVersionKind
 }
@@ -56,6 +59,7 @@ func Read(ctx context.Context, cluster client.Client) (*Cluster, error) {
 	}
 	found.Operators = r.list(ctx, schema.GroupVersionKind{Group: operatorGroup, Version: "v1", Kind: "FluxInstance"})
 	found.Fleets = r.list(ctx, fleetv1.GroupVersion().WithKind(fleetv1.Kind))
+	found.ChangePolicies = r.list(ctx, changepolicy.GroupVersion().WithKind(changepolicy.Kind))
 	found.Kustomizations = listAs[api.Kustomization](ctx, r, kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind))
 	found.Releases = listAs[api.HelmRelease](ctx, r, helmv2.GroupVersion.WithKind(helmv2.HelmReleaseKind))
 	for _, kind := range sourcespec.Kinds() {

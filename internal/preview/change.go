@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/sluice-gitops/sluice/api/changepolicy"
+
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"golang.org/x/sync/errgroup"
@@ -119,7 +121,7 @@ func (c *change) reach(s, other *side, kinds []string) {
 
 // leadingKinds returns the kinds whose objects can be affected by a file that their own run does not read.
 func (c *change) leadingKinds(ctx context.Context) ([]string, error) {
-	kinds := []string{kustomizev1.KustomizationKind, kubeobj.ResourceSetKind}
+	kinds := []string{kustomizev1.KustomizationKind, kubeobj.ResourceSetKind, changepolicy.Kind} // a policy may hold the change of any run
 	var trees [2]filetree.Tree
 	for i, s := range c.sides {
 		index, err := s.Index(ctx, s.Root)

@@ -18,8 +18,8 @@ type objectID struct{ kind, name, namespace string }
 type Objects struct {
 	condition, suspended, info *prometheus.Desc
 	// These have a series only while their value is not 0.
-	failing, held, rolledBack, warnings *prometheus.Desc
-	durations                           *prometheus.HistogramVec
+	failing, held, changeHeld, rolledBack, warnings *prometheus.Desc
+	durations                                       *prometheus.HistogramVec
 
 	mutex  sync.Mutex
 	states map[objectID]state
@@ -33,6 +33,7 @@ func NewObjects() *Objects {
 	return &Objects{
 		failing:    own("sluice_failing", "1 while an object fails, also during its retries."),
 		held:       own("sluice_deletions_held", "Objects, or a Fleet's clusters, whose deletion waits for approval."),
+		changeHeld: own("sluice_change_held", "1 while a ChangePolicy holds a change."),
 		rolledBack: own("sluice_rolled_back", "1 while a rollback is in force."),
 		warnings:   own("sluice_warnings", "Warnings of an object's last run."),
 		condition: prometheus.NewDesc("gotk_reconcile_condition", "1 for the status that an object's Ready condition has.",
@@ -81,6 +82,7 @@ func (o *Objects) Describe(out chan<- *prometheus.Desc) {
 	out <- o.info
 	out <- o.failing
 	out <- o.held
+	out <- o.changeHeld
 	out <- o.rolledBack
 	out <- o.warnings
 	o.durations.Describe(out)
@@ -104,7 +106,7 @@ func (o *Objects) Collect(out chan<- prometheus.Metric) {
 		gauge(o.suspended, s.suspended, id.kind, id.name, id.namespace)
 		gauge(o.info, true, s.kind.Group, s.kind.Version, id.kind, id.name, id.namespace,
 			string(s.ready), strconv.FormatBool(s.suspended), s.revision, s.sourceName, s.url, s.endpoint, s.bucketName)
-		for desc, holds := range map[*prometheus.Desc]bool{o.failing: s.failing, o.rolledBack: s.rolledBack} {
+		for desc, holds := range map[*prometheus.Desc]bool{o.failing: s.failing, o.rolledBack: s.rolledBack, o.changeHeld: s.changeHeld} {
 			if holds {
 				gauge(desc, true, id.kind, id.name, id.namespace)
 			}

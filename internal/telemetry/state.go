@@ -30,8 +30,8 @@ type state struct {
 	// Each kind has only some of these.
 	sourceName, url, endpoint, bucketName string
 	// These are as in the overview.
-	failing, rolledBack bool
-	held, warnings      int
+	failing, rolledBack, changeHeld bool
+	held, warnings                  int
 }
 
 func stateOf(object client.Object) state {
@@ -40,6 +40,7 @@ func stateOf(object client.Object) state {
 	s.failing = owner.State == view.Failed
 	s.rolledBack = owner.RolledBack
 	s.held = owner.Held
+	s.changeHeld = owner.Change != nil
 	s.warnings = len(owner.Warnings) + owner.MoreWarnings
 	return s
 }

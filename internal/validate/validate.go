@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/fluxcd/pkg/apis/kustomize"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -32,13 +31,6 @@ type Problem struct {
 // Kustomization returns the problems of a Kustomization's spec.
 func Kustomization(spec *api.KustomizationSpec) []Problem {
 	var problems []Problem
-	if i := slices.IndexFunc(spec.Patches, func(patch api.Patch) bool { return patch.Live }); i >= 0 && spec.HasAgent() {
-		problems = append(problems, Problem{
-			Reason:  UnsupportedReason,
-			Field:   fmt.Sprintf("/spec/patches/%d", i),
-			Message: "an agent does not support live patches, so nothing is applied or pruned",
-		})
-	}
 	for i, rule := range spec.Ignore {
 		problems = append(problems, oversized(rule.Target, fmt.Sprintf("/spec/ignore/%d", i))...)
 	}

@@ -16,12 +16,10 @@ func TestKustomization(t *testing.T) {
 		spec   string
 		fields []string
 	}{
-		"valid expressions":          {"{healthCheckExprs: [{kind: A, current: status.ready}], dependsOn: [{name: a, readyExpr: dep.ready == true}, {name: b}]}", nil},
-		"a live patch with no agent": {"{patches: [{live: true}]}", nil},
-		"a live patch with an agent": {"{patches: [{}, {live: true}], member: {agent: true}}", []string{"/spec/patches/1"}},
-		"a pattern over the limit":   {"{ignore: [{}, {target: {name: '(.*){1000}(.*){1000}'}}]}", []string{"/spec/ignore/1"}},
-		"two checks of one kind":     {"{healthCheckExprs: [{kind: A, current: a.b}, {kind: A, current: a.b}]}", []string{"/spec/healthCheckExprs"}},
-		"a check with no current":    {"{healthCheckExprs: [{kind: A, failed: a.b}]}", []string{"/spec/healthCheckExprs/0/current"}},
+		"valid expressions":        {"{healthCheckExprs: [{kind: A, current: status.ready}], dependsOn: [{name: a, readyExpr: dep.ready == true}, {name: b}]}", nil},
+		"a pattern over the limit": {"{ignore: [{}, {target: {name: '(.*){1000}(.*){1000}'}}]}", []string{"/spec/ignore/1"}},
+		"two checks of one kind":   {"{healthCheckExprs: [{kind: A, current: a.b}, {kind: A, current: a.b}]}", []string{"/spec/healthCheckExprs"}},
+		"a check with no current":  {"{healthCheckExprs: [{kind: A, failed: a.b}]}", []string{"/spec/healthCheckExprs/0/current"}},
 		"several invalid expressions": {
 			"{healthCheckExprs: [{kind: A, current: '('}, {kind: B, current: a.b, failed: ')'}], dependsOn: [{name: a}, {name: b, readyExpr: '('}]}",
 			[]string{"/spec/healthCheckExprs/0/current", "/spec/healthCheckExprs/1/failed", "/spec/dependsOn/1/readyExpr"},

@@ -19,8 +19,10 @@ type Overview struct {
 	Error  string  `json:"error,omitempty"`
 	Owners []Owner `json:"owners"`
 	// Sources have the fields of an owner that a source can have.
-	Sources []Owner   `json:"sources,omitempty"`
-	Summary Attention `json:"summary,omitzero"`
+	Sources []Owner `json:"sources,omitempty"`
+	// Policies are the ChangePolicies, with an identity, a state and warnings.
+	Policies []Owner   `json:"policies,omitempty"`
+	Summary  Attention `json:"summary,omitzero"`
 	// Stale is set if the statuses may be out of date.
 	Stale *Stale `json:"stale,omitempty"`
 	// Unchecked says what the reader could not look at.
@@ -36,8 +38,11 @@ type Stale struct {
 // Attention lists the owners and sources that need a person. One can be in several lists.
 type Attention struct {
 	// Failures and Sources fail by themselves, and not for the failure of another.
-	Failures  []Item `json:"failures,omitempty"`
-	Sources   []Item `json:"sources,omitempty"`
+	Failures []Item `json:"failures,omitempty"`
+	Sources  []Item `json:"sources,omitempty"`
+	// Policies are invalid, or have no effect somewhere. Changes are held by policies.
+	Policies  []Item `json:"policies,omitempty"`
+	Changes   []Item `json:"changes,omitempty"`
 	Held      []Item `json:"held,omitempty"`
 	Rollbacks []Item `json:"rollbacks,omitempty"`
 	Suspended []Item `json:"suspended,omitempty"`
@@ -54,15 +59,16 @@ type Item struct {
 	Next string `json:"next,omitempty"`
 }
 
-// Fails reports whether anything fails, or nothing is known to reconcile.
+// Fails reports whether anything fails or is invalid, or nothing is known to reconcile.
 func (o Overview) Fails() bool {
-	return len(o.Summary.Failures)+len(o.Summary.Sources) > 0 || o.Stale != nil
+	hasInvalidPolicy := slices.ContainsFunc(o.Policies, func(policy Owner) bool { return policy.State == Failed })
+	return len(o.Summary.Failures)+len(o.Summary.Sources) > 0 || o.Stale != nil || hasInvalidPolicy
 }
 
-// ByKey returns the owners and sources.
+// ByKey returns the owners, sources and policies.
 func (o Overview) ByKey() map[bus.Key]Owner {
 	all := map[bus.Key]Owner{}
-	for _, owner := range slices.Concat(o.Owners, o.Sources) {
+	for _, owner := range slices.Concat(o.Owners, o.Sources, o.Policies) {
 		all[owner.Key] = owner
 	}
 	return all
@@ -110,6 +116,8 @@ type Owner struct {
 	Deletions    *api.Deletions `json:"deletions,omitempty"`
 	Rollback     *api.Rollback  `json:"rollback,omitempty"`
 	Fleet        *fleet.Status  `json:"fleet,omitempty"`
+	// Change is set while a ChangePolicy holds one.
+	Change *api.PendingChange `json:"change,omitempty"`
 	// Held counts the objects, or a Fleet's clusters, whose deletion waits for approval.
 	Held int `json:"held,omitempty"`
 	// RolledBack is also true of a Fleet. Request says who has rolled back, or has paused a Fleet.

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -64,6 +65,12 @@ func (c *Client) Explain(ctx context.Context, id, subject, field, within string)
 func (c *Client) Diff(ctx context.Context, ids ...string) (diff.Comparison, error) {
 	parameters := url.Values{"below": {"true"}, "from": ids[:len(ids)-1]}
 	comparison, err := get[view.Comparison](ctx, c, parameters, "runs", url.PathEscape(ids[len(ids)-1]), "diff")
+	return comparison.Comparison, err
+}
+
+// DiffOwn compares two runs without those below them. From may be "", for no objects.
+func (c *Client) DiffOwn(ctx context.Context, from, to string) (diff.Comparison, error) {
+	comparison, err := get[view.Comparison](ctx, c, url.Values{"from": {cmp.Or(from, fromNothing)}}, "runs", url.PathEscape(to), "diff")
 	return comparison.Comparison, err
 }
 

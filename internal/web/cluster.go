@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice-gitops/sluice/api/changepolicy"
+
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -81,7 +83,8 @@ func (c *Cluster) Overview(ctx context.Context) (view.Overview, error) {
 	all := view.Overview{Stale: c.stale()}
 	for _, kind := range c.kinds {
 		var options []client.ListOption
-		if _, isSource := sourcespec.KindNamed(kind.Kind); !isSource && c.claim.Scope.Selector != nil { // a source of any shard can block an owner
+		_, isSource := sourcespec.KindNamed(kind.Kind)
+		if !isSource && kind.Kind != changepolicy.Kind && c.claim.Scope.Selector != nil { // a source or a policy of any shard can block an owner
 			options = append(options, client.MatchingLabelsSelector{Selector: c.claim.Scope.Selector})
 		}
 		if err := c.objects.Read(ctx, &all, kind, options...); err != nil {

@@ -65,6 +65,7 @@ func (c call) visible() (view.Overview, error) {
 	seen, err := c.records.Overview(c.Context())
 	isHidden := func(owner view.Owner) bool { return !c.reader.mayList(owner.Key) }
 	seen.Owners = slices.DeleteFunc(append([]view.Owner{}, seen.Owners...), isHidden)
+	seen.Policies = slices.DeleteFunc(seen.Policies, isHidden)
 	sources := len(seen.Sources)
 	seen.Sources = slices.DeleteFunc(seen.Sources, isHidden)
 	if len(seen.Sources) == 0 && sources > 0 {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"strings"
 
+	"github.com/sluice-gitops/sluice/api/changepolicy"
+
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -102,7 +104,8 @@ func (r *reader) mappingOf(kind schema.GroupKind) *apimeta.RESTMapping {
 
 func kindOf(owner bus.Key) schema.GroupKind {
 	group := cmp.Or(map[string]string{
-		kustomizev1.KustomizationKind: kustomizev1.GroupVersion.Group, helmv2.HelmReleaseKind: helmv2.GroupVersion.Group, fleet.Kind: fleet.GroupVersion().Group,
+		kustomizev1.KustomizationKind: kustomizev1.GroupVersion.Group, helmv2.HelmReleaseKind: helmv2.GroupVersion.Group,
+		fleet.Kind: fleet.GroupVersion().Group, changepolicy.Kind: changepolicy.GroupVersion().Group,
 	}[store.OwnerKind(owner)], sourcev1.GroupVersion.Group)
 	return schema.GroupKind{Group: group, Kind: store.OwnerKind(owner)}
 }

@@ -112,6 +112,9 @@ func (c call) explain() (view.Explanations, error) {
 	return scope.Explain(c.FormValue("subject"))
 }
 
+// fromNothing, in place of a run, makes every object a new one.
+const fromNothing = "nothing"
+
 func (c call) diff() (comparison view.Comparison, err error) {
 	comparison.From = c.FormValue("from")
 	comparison.To = c.PathValue("id")
@@ -121,6 +124,11 @@ func (c call) diff() (comparison view.Comparison, err error) {
 	}
 	if err != nil {
 		return comparison, err
+	}
+	if comparison.From == fromNothing {
+		comparison.From = ""
+		comparison.Comparison = diff.CompareFiltered(after.Visible, nil, after.Records())
+		return comparison, nil
 	}
 	before, err := c.scope(comparison.From)
 	if err == nil {

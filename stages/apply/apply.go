@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
@@ -64,6 +65,13 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	}
 	sync := s.newSynchronization(kustomization, cluster, fence.NewWriter(cluster.Client, hub, job, kustomization), owner.Deleting)
 	sync.repairing = owner.Repairs != ""
+	if sync.repairing { // a spec that is not applied yet must not make a repair write more
+		applied, err := stages.SpecSlot.Get(ctx, job.Payloads)
+		if err != nil {
+			return stages.Result{}, err
+		}
+		kustomization.Spec.Ignore = slices.Concat(kustomization.Spec.Ignore, applied.Kustomization.Ignore)
+	}
 	sync.clearance, err = stages.ClearanceSlot.Get(ctx, job.Payloads)
 	if err != nil && !errors.Is(err, stages.ErrEmptySlot) {
 		return stages.Result{}, err

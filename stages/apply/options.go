@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/sluice-gitops/sluice/api/changepolicy"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/selector"
 )
@@ -60,6 +61,10 @@ func (s *synchronization) applyOptions(objects kubeobj.Objects) ssa.ApplyOptions
 	for _, rule := range spec.Ignore {
 		options.DriftIgnoreRules = append(options.DriftIgnoreRules, jsondiff.IgnoreRule{Paths: rule.Paths, Selector: selector.From(rule.Target)})
 	}
+	// A new Kustomization must not get past a policy that comes with it.
+	if slices.ContainsFunc(objects, isChangePolicy) {
+		options.CustomStageKinds[changepolicy.GroupKind()] = struct{}{}
+	}
 	// A pod's dry run fails until its ServiceAccount exists.
 	if slices.ContainsFunc(objects, isPod) {
 		options.CustomStageKinds[schema.GroupKind{Kind: "ServiceAccount"}] = struct{}{}
@@ -97,6 +102,10 @@ func (s *synchronization) deleteOptions() ssa.DeleteOptions {
 
 func isRoleBinding(object *unstructured.Unstructured) bool {
 	return object.GroupVersionKind().GroupKind() == schema.GroupKind{Group: rbacv1.GroupName, Kind: "RoleBinding"}
+}
+
+func isChangePolicy(object *unstructured.Unstructured) bool {
+	return object.GroupVersionKind().GroupKind() == changepolicy.GroupKind()
 }
 
 func isPod(object *unstructured.Unstructured) bool {

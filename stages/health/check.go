@@ -38,6 +38,8 @@ type check struct {
 
 	status status.Status
 	detail string
+	// waited says that the object was not ready at the first look.
+	waited bool
 }
 
 func newCheck(id object.ObjMetadata, version string) *check {
@@ -70,6 +72,7 @@ func (c *check) await(ctx context.Context, cluster client.WithWatch, reads chan 
 		reads <- struct{}{}
 		list, err := c.read(ctx, cluster)
 		<-reads
+		c.waited = c.waited || c.status != status.CurrentStatus
 		if list != nil && !c.isFinal() {
 			err = c.watch(ctx, cluster, list)
 		}

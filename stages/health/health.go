@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
@@ -43,7 +44,11 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	if err != nil {
 		return stages.Result{}, err
 	}
-	return awaitAndReport(ctx, job, cluster.Client, checks, spec.Kustomization.GetTimeout())
+	result, err := awaitAndReport(ctx, job, cluster.Client, checks, spec.Kustomization.GetTimeout())
+	if err == nil && spec.Kustomization.Member != nil && slices.ContainsFunc(checks, func(c *check) bool { return c.waited }) {
+		err = stages.HealthWaitedSlot.Put(ctx, job.Payloads, true)
+	}
+	return result, err
 }
 
 // awaitAndReport waits for checks, and returns the stage's result.

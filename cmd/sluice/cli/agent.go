@@ -35,7 +35,8 @@ func newAgentCommand() *cobra.Command {
 		Use:   "agent",
 		Short: "Apply a Fleet's objects in the cluster of $KUBECONFIG, for a hub that cannot reach it",
 		Long: `Run the apply and health stages for one cluster of a Fleet. The agent connects out
-to NATS. It receives that cluster's rendered objects, and can read nothing else.`,
+to NATS. It receives that cluster's rendered objects, and can read nothing else. It
+also passes on the hub's requests for the drift watch and for live patches.`,
 		Example: `  sluice agent --nats tls://nats.example.com:4222 --cluster fleets/edge-1 --key-file /etc/sluice/key`,
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -95,5 +96,5 @@ func (o *agentOptions) run(ctx context.Context, logger *zap.Logger) error {
 	}, connectionCheckInterval)
 	logger.Info("waiting for work", zap.String("subjects", address.Inbound()+".>"))
 	stage := workers.ForAgent(workers.Cluster{Targets: targets, Namespace: kube.RuntimeNamespace(), Apply: o.apply.ApplyOptions})
-	return agent.Agent{Address: address, Key: key, Logger: logger, Stage: stage}.Run(ctx, line)
+	return agent.Agent{Address: address, Key: key, Logger: logger, Stage: stage, Targets: targets}.Run(ctx, line)
 }

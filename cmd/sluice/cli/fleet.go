@@ -10,8 +10,10 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/spf13/cobra"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 	"github.com/sluice-gitops/sluice/internal/controller/rollout"
@@ -107,6 +109,10 @@ func resumeFleet(f *fleet.Fleet) (request, string, error) {
 	if f.Spec.RollbackOnFailure && f.Status.Rollout.Failed && f.Status.LastGood != nil {
 		return request{}, "", errors.New("spec.rollbackOnFailure has rolled this rollout back: push a fix, or turn that field off")
 	}
+	isGoingBack := f.Status.Phase == fleet.RollingBack || f.Status.Phase == fleet.RolledBack
+	if isGoingBack && !rollout.IsHeld(f) && f.Status.Rollout.Failed {
+		return request{}, "", errors.New("a ChangePolicy with rollbackOnFailure has rolled this rollout back: push a fix")
+	}
 	resume := request{values: map[string]string{fleet.PausedAnnotation: "", fleet.RollbackAnnotation: ""}}
 	isStopped := rollout.IsPaused(f) || rollout.IsHeld(f)
 	isHalted := f.Status.Phase == fleet.Halted && !rollout.IsHeld(f)
@@ -129,6 +135,9 @@ func fleetMessage(f *fleet.Fleet) string {
 }
 
 func approveWave(f *fleet.Fleet) (request, string, error) {
+	if f.Status.Phase != fleet.AwaitingApproval && f.Status.Change.IsHeld() {
+		return request{}, "", fmt.Errorf("no wave waits for approval, but a ChangePolicy holds a change: sluice approve Fleet/%s/%s --change --dry-run", f.Namespace, f.Name)
+	}
 	if f.Status.Phase != fleet.AwaitingApproval {
 		return request{}, "", fmt.Errorf("no wave waits for approval: the rollout is %s", f.Status.Phase)
 	}
@@ -156,7 +165,7 @@ func withEntries(f *fleet.Fleet, annotation string, names ...string) request {
 }
 
 func skipFailures(f *fleet.Fleet) (request, string, error) {
-	names := rollout.Skippable(f.Status)
+	names := rollout.Skippable(f)
 	for _, cluster := range f.Status.Clusters {
 		if cluster.State == fleet.Failed && slices.Contains(names, cluster.Name) {
 			return request{}, "", fmt.Errorf("the cluster %s still fails: fix it, or first suspend its member or take it out of the selector", cluster.Name)
@@ -174,7 +183,9 @@ func rollBackFleet(f *fleet.Fleet) (request, string, error) {
 		return request{}, "", errors.New("no earlier rollout reached every wave, so there is none to go back to")
 	}
 	ready := apimeta.FindStatusCondition(f.Status.Conditions, meta.ReadyCondition)
-	if ready != nil && ready.Reason != string(f.Status.Phase) && ready.Reason != fleet.FetchFailedReason {
+	whileItRuns := []string{string(f.Status.Phase), fleet.FetchFailedReason, api.ChangeHeldReason, meta.BuildFailedReason}
+	awaitsFleet := ready != nil && ready.Reason == meta.DependencyNotReadyReason && ready.Status == metav1.ConditionUnknown
+	if ready != nil && !slices.Contains(whileItRuns, ready.Reason) && !awaitsFleet {
 		return request{}, "", errors.New("no cluster can be rolled back until this is fixed: " + ready.Message)
 	}
 	message := "rolls back " + rollout.DescribeRollback(f.Status.Rollout, *f.Status.LastGood) + ", until its render changes."

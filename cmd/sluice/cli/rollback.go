@@ -106,6 +106,9 @@ func remarkOn(found subject, target api.HealthyRender) string {
 		failedBeforeHelm := conditions.IsFalse(object, meta.ReadyCondition) && conditions.IsTrue(object, helmv2.ReleasedCondition)
 		isLive = object.Status.DeployedDigest == target.Digest && failedBeforeHelm
 	}
+	if controller.Ready(found.object).Reason == api.ChangeHeldReason {
+		isLive = controller.ApplierOf(found.object).Runs.Failure == nil
+	}
 	active := *controller.ApplierOf(found.object).Rollback
 	switch {
 	case found.run != nil:

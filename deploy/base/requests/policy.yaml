@@ -37,3 +37,27 @@ metadata:
 spec:
   policyName: sluice-requesters
   validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: sluice-approvers
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [sluice.gitops], apiVersions: ["*"], resources: [changepolicies/status], operations: [UPDATE]}
+  validations:
+    - expression: |
+        object.?status.?approvals.orValue([]).all(approval,
+          approval.user == request.userInfo.username || approval in oldObject.?status.?approvals.orValue([]))
+      message: an approval may only be given in your own name
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: sluice-approvers
+spec:
+  policyName: sluice-approvers
+  validationActions: [Deny]

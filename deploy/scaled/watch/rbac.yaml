@@ -15,6 +15,8 @@ rules:
   - {apiGroups: [source.toolkit.fluxcd.io], resources: [gitrepositories/status, ocirepositories/status, buckets/status], verbs: [update]}
   - {apiGroups: [source.toolkit.fluxcd.io], resources: [helmrepositories/status, helmcharts/status], verbs: [update]}
   - {apiGroups: [sluice.gitops], resources: [fleets/status], verbs: [update]}
+  # The patch is a dry run, which shows whether the API server vouches for the names of approvers.
+  - {apiGroups: [sluice.gitops], resources: [changepolicies/status], verbs: [update, patch]}
   # To put Sluice's fields back after something has applied Flux's CRDs.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

@@ -28,6 +28,10 @@ const (
 	KeepRollback Action = "keep rollback"
 	// EndRollback gives way to the render at the gate, which is a new one.
 	EndRollback Action = "end rollback"
+	// RollBack asks for the last healthy render, in place of one that has failed its health checks.
+	RollBack Action = "roll back"
+	// AwaitPolicy holds a run at the gate until the ChangePolicies allow its change.
+	AwaitPolicy Action = "await policy"
 	// AwaitCluster holds a run at the gate until its cluster may be written to.
 	AwaitCluster Action = "await cluster"
 	// AwaitPeers holds a run at the gate until other owners have rendered.
@@ -69,8 +73,12 @@ func decideRun(o Observation) Decision {
 		return Decision{Action: Finalize}
 	case o.Suspended:
 		return Decision{Action: Suspend}
+	case o.RollsBack && !o.Deleting:
+		return Decision{Action: RollBack}
 	case o.Inputs == nil:
 		return observe(InputsFact)
+	case finishesFirst(o):
+		return Decision{Action: Wait}
 	case o.Inputs.NotReady != nil:
 		return withoutInputs(o)
 	case o.Inputs.Change != "":
@@ -81,6 +89,14 @@ func decideRun(o Observation) Decision {
 		return atGate(o)
 	}
 	return afterGate(o)
+}
+
+// finishesFirst reports whether a run may end its health checks although its inputs have changed. The next render may
+// be held for long, and nobody would learn meanwhile that the applied one is unhealthy.
+func finishesFirst(o Observation) bool {
+	isUrgent := o.Deleting || o.Inputs.Change == Rollback
+	isOvertaken := o.Inputs.Change != "" || o.Inputs.NotReady != nil
+	return o.HasPolicy && o.Run.Phase == Checking && o.Run.Unproven && isOvertaken && !isUrgent
 }
 
 func observe(fact Fact) Decision { return Decision{Action: Observe, Fact: fact} }
@@ -125,6 +141,17 @@ func atGate(o Observation) Decision {
 		}
 		return Decision{Action: EndRollback}
 	}
+	// The policies come before the dependencies, so that a change can be approved together with those that it waits for.
+	switch {
+	case !o.HasPolicy || o.Inputs.Rollback:
+		o.Policy = &Policy{}
+	case o.Policy == nil:
+		return observe(PolicyFact)
+	case o.Policy.IsRestored:
+		return Decision{Action: Finalize}
+	case o.Policy.Holds:
+		return Decision{Action: AwaitPolicy}
+	}
 	if next, decided := dependencies(o, o.RendersAfterDependencies); decided {
 		return next
 	}
@@ -141,6 +168,8 @@ func atGate(o Observation) Decision {
 		return observe(AdmissionFact)
 	case o.Admission.Refusal != "":
 		return Decision{Action: Refuse, Refusal: o.Admission.Refusal}
+	case o.Admission.Deletes > 0 && o.Policy.HoldsDeletions:
+		return Decision{Action: AwaitPolicy}
 	case o.Admission.PeersRendering:
 		return Decision{Action: AwaitPeers}
 	case o.Admission.Held:

@@ -15,6 +15,7 @@ func known() decision.Observation {
 	return decision.Observation{
 		State:        decision.State{Run: decision.Run{Owned: true, PassedGate: true, Applied: true}},
 		Inputs:       &decision.Inputs{},
+		Policy:       &decision.Policy{},
 		Dependencies: &decision.Dependencies{},
 		Cluster:      &decision.Cluster{Answers: true},
 		Admission:    &decision.Admission{},
@@ -57,6 +58,12 @@ func TestDecide(t *testing.T) {
 		return func(o *decision.Observation) { o.Run = decision.Run{Owned: true, Failed: true, PassedGate: passedGate} }
 	}
 	admission := func(a decision.Admission) edit { return func(o *decision.Observation) { o.Admission = &a } }
+	policy := func(p decision.Policy) edit {
+		return func(o *decision.Observation) {
+			o.HasPolicy = true
+			o.Policy = &p
+		}
+	}
 	do := func(action decision.Action) decision.Decision { return decision.Decision{Action: action} }
 	start := func(trigger decision.Trigger) decision.Decision {
 		return decision.Decision{Action: decision.Start, Trigger: trigger}
@@ -101,6 +108,13 @@ func TestDecide(t *testing.T) {
 		"waits for peers before it skips apply":           {[]edit{gate, admission(decision.Admission{PeersRendering: true, Unchanged: true})}, do(decision.AwaitPeers)},
 		"holds a deletion for approval":                   {[]edit{gate, deleted, cleanup, admission(decision.Admission{Held: true})}, do(decision.AwaitApproval)},
 		"skips apply when nothing has changed":            {[]edit{gate, admission(decision.Admission{Unchanged: true})}, do(decision.SkipApply)},
+		"holds a change before it asks for dependencies":  {[]edit{gate, waits, policy(decision.Policy{Holds: true})}, do(decision.AwaitPolicy)},
+		"holds no rollback":                               {[]edit{gate, policy(decision.Policy{Holds: true}), func(o *decision.Observation) { o.Inputs.Rollback = true }}, do(decision.Admit)},
+		"holds a deletion that deletes objects":           {[]edit{gate, deleted, cleanup, policy(decision.Policy{HoldsDeletions: true}), admission(decision.Admission{Deletes: 1})}, do(decision.AwaitPolicy)},
+		"holds no deletion whose objects have moved":      {[]edit{gate, deleted, cleanup, policy(decision.Policy{HoldsDeletions: true})}, do(decision.Admit)},
+		"deletes nothing for an object that is restored":  {[]edit{gate, deleted, cleanup, policy(decision.Policy{IsRestored: true})}, do(decision.Finalize)},
+		"rolls back before it takes a newer change":       {[]edit{failed(true), changed, func(o *decision.Observation) { o.RollsBack = true }}, do(decision.RollBack)},
+		"finishes the health checks of a new render":      {[]edit{in(decision.Checking), changed, policy(decision.Policy{}), func(o *decision.Observation) { o.Run.Unproven = true }}, do(decision.Wait)},
 		"waits for a silent cluster":                      {[]edit{gate, remote, silent}, do(decision.AwaitCluster)},
 		"keeps back a cluster that missed its turn":       {[]edit{gate, remote, func(o *decision.Observation) { o.Cluster.MissedTurn = true }}, do(decision.AwaitCluster)},
 		"retries when a cluster is back":                  {[]edit{failed(true), remote, blamed}, start(decision.Retry)},
@@ -127,6 +141,7 @@ func decideLazily(t *testing.T, all decision.Observation) (next decision.Decisio
 	seen := decision.Observation{State: all.State}
 	reveal := map[decision.Fact]func(){
 		decision.InputsFact:       func() { seen.Inputs = all.Inputs },
+		decision.PolicyFact:       func() { seen.Policy = all.Policy },
 		decision.DependenciesFact: func() { seen.Dependencies = all.Dependencies },
 		decision.ClusterFact:      func() { seen.Cluster = all.Cluster },
 		decision.AdmissionFact:    func() { seen.Admission = all.Admission },

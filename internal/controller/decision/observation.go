@@ -22,6 +22,7 @@ type Observation struct {
 	State
 
 	Inputs       *Inputs
+	Policy       *Policy
 	Dependencies *Dependencies
 	Cluster      *Cluster
 	Admission    *Admission
@@ -42,6 +43,7 @@ type Fact string
 // The facts.
 const (
 	InputsFact       Fact = "inputs"
+	PolicyFact       Fact = "policy"
 	DependenciesFact Fact = "dependencies"
 	ClusterFact      Fact = "cluster"
 	AdmissionFact    Fact = "admission"
@@ -67,6 +69,10 @@ type State struct {
 	Remote bool
 	// Unreachable says that the status blames that cluster.
 	Unreachable bool
+	// HasPolicy says that a ChangePolicy selects the object.
+	HasPolicy bool
+	// RollsBack says that the run is unhealthy, that a policy has rollbackOnFailure, and that no rollback is asked for yet.
+	RollsBack bool
 
 	Run Run
 }
@@ -80,6 +86,10 @@ type Run struct {
 	PassedGate bool
 	// Applied says that the cluster has all that the run rendered.
 	Applied bool
+	// Unproven says that the run is the first to try a render which differs from the last healthy one.
+	Unproven bool
+	// Unhealthy says that such a render has failed its health checks, at any try.
+	Unhealthy bool
 }
 
 // Inputs is what a run would start with now.
@@ -100,6 +110,16 @@ type Inputs struct {
 type Recheck struct {
 	// Rejected says that the run at the gate has the very render which the rollback replaced.
 	Rejected bool
+}
+
+// Policy is what the ChangePolicies say of the render that waits at the gate.
+type Policy struct {
+	// Holds says that the render is a change, which may not land now.
+	Holds bool
+	// HoldsDeletions says that the run may delete nothing now. A render that is applied already can have left deletions.
+	HoldsDeletions bool
+	// IsRestored says that the parent of a deleted object has applied it again, so it goes without its objects.
+	IsRestored bool
 }
 
 // Dependencies is the state of spec.dependsOn.
@@ -124,6 +144,8 @@ type Admission struct {
 	PeersRendering bool
 	// Held says that the deletion of the object itself waits for approval.
 	Held bool
+	// Deletes counts the objects that the run would delete, or take live patches back from.
+	Deletes int
 	// Unchanged says that the cluster already has exactly this render.
 	Unchanged bool
 }

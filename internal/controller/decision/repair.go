@@ -71,5 +71,5 @@ func isHeldBack(o Observation, next Decision) bool {
 	case next.Action == AwaitCluster:
 		return o.Cluster.MissedTurn
 	}
-	return next.Action == Block || next.Action == AwaitApproval
+	return next.Action == Block || next.Action == AwaitApproval || next.Action == AwaitPolicy
 }

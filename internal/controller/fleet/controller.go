@@ -13,6 +13,7 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -20,6 +21,7 @@ import (
 	fleetv1 "github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/policies"
 	"github.com/sluice-gitops/sluice/internal/controller/rollout"
 	"github.com/sluice-gitops/sluice/internal/controller/source"
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
@@ -32,6 +34,8 @@ type Controller struct {
 	env *controller.Env
 	// clusterAPI is nil if the cluster does not serve Cluster API.
 	clusterAPI *clusterAPI
+	// candidates caches each [candidate] by all that it is made of.
+	candidates *lru.Cache
 }
 
 // Reconcile implements [reconcile.Reconciler].
@@ -53,7 +57,7 @@ func (c *Controller) reconcile(ctx context.Context, f *fleetv1.Fleet) (time.Dura
 	case err != nil:
 		return 0, err
 	case controller.IsDeleted(f):
-		return 0, c.dissolve(ctx, f, members)
+		return c.dissolve(ctx, f, members)
 	}
 	if err := c.env.AddFinalizer(ctx, f); err != nil {
 		return 0, err
@@ -76,46 +80,6 @@ func (c *Controller) reconcile(ctx context.Context, f *fleetv1.Fleet) (time.Dura
 		}
 	}
 	return next.Wait, c.act(ctx, f, next)
-}
-
-// step is what a Fleet should do now. Behind says why its rollout may not be the newest.
-type step struct {
-	rollout.Step
-	behind *decision.NotReadyError
-}
-
-// plan observes the source and the clusters, and returns the step that is due, or a [decision.NotReadyError].
-func (c *Controller) plan(ctx context.Context, f *fleetv1.Fleet, members map[string]*api.Kustomization) (step, error) {
-	view, err := c.sourceView(ctx, f)
-	if err != nil {
-		return step{}, err
-	}
-	seen := rollout.Observed{Members: members}
-	seen.Clusters, err = c.clustersOf(ctx, f, members)
-	if err != nil {
-		return step{}, err
-	}
-	target, err := c.target(ctx, f, view, seen)
-	if err != nil {
-		return step{Step: rollout.Step{Wait: target.wait}}, err
-	}
-	seen.Target = target.rollout
-	if good := rollout.LastGood(f, seen.Target); good != nil {
-		seen.Good, err = ReadSnapshot(ctx, c.env, good.Inputs.Snapshot)
-		if err != nil {
-			return step{}, err
-		}
-	}
-	next, err := rollout.Next(f, seen)
-	if err != nil {
-		return step{}, invalid(err.Error())
-	}
-	if target.note != "" {
-		next.Message += "; " + target.note
-	}
-	next.AddRemovals(f, seen.Clusters, members, !c.env.Options.Guard.Off, time.Now())
-	next.Wait = decision.Sooner(next.Wait, target.wait)
-	return step{next, target.behind}, nil
 }
 
 func invalid(message string) error {
@@ -148,7 +112,7 @@ func (c *Controller) act(ctx context.Context, f *fleetv1.Fleet, next step) error
 	noted := noteRequests(ctx, c.env, f)
 	f.Status = *next.Status.DeepCopy()
 	f.Status.Requests = noted
-	markPhase(f, next.Message, next.behind)
+	markPhase(f, next)
 	if err := status.Save(ctx); err != nil {
 		return err
 	}
@@ -177,19 +141,36 @@ func (c *Controller) block(ctx context.Context, f *fleetv1.Fleet, notReady *deci
 }
 
 // dissolve removes the members of a deleted Fleet, and then lets it go.
-func (c *Controller) dissolve(ctx context.Context, f *fleetv1.Fleet, members map[string]*api.Kustomization) error {
+func (c *Controller) dissolve(ctx context.Context, f *fleetv1.Fleet, members map[string]*api.Kustomization) (time.Duration, error) {
 	deletedWith, err := c.env.DeletedWith(ctx, f)
 	if err != nil {
-		return err
+		return 0, err
+	}
+	if len(members) == 0 {
+		return 0, c.finalize(ctx, f, deletedWith)
+	}
+	gate, err := c.newGate(ctx, f)
+	if err != nil {
+		return 0, err
+	}
+	isChange := deletedWith == "" && rollout.DeletesWorkloads(f) && gate.set.MayHold()
+	isRestored := false
+	if isChange {
+		isRestored, err = policies.IsRestored(ctx, c.env, f)
+		if err != nil {
+			return 0, err
+		}
 	}
 	policy := rollout.DeletionPolicy(f)
-	if deletedWith != "" {
+	if deletedWith != "" || isRestored {
 		policy = kustomizev1.DeletionPolicyOrphan
 	}
-	if len(members) > 0 {
-		return c.act(ctx, f, step{Step: rollout.Dissolve(f, members, policy)})
+	next := step{Step: rollout.Dissolve(f, members, policy)}
+	if isChange && !isRestored && !gate.judgeDeletion(ctx, members) {
+		next = step{Step: rollout.Step{Status: *f.Status.DeepCopy()}}
 	}
-	return c.finalize(ctx, f, deletedWith)
+	gate.finish(&next, nil)
+	return next.Wait, c.act(ctx, f, next)
 }
 
 // finalize ends the deletion of a Fleet. It asks the API server, since the cache may lack a

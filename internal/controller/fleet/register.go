@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -13,12 +14,16 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	fleetv1 "github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/policies"
 	"github.com/sluice-gitops/sluice/internal/controller/rollout"
 	"github.com/sluice-gitops/sluice/internal/controller/source"
 )
 
 // byFleet indexes members by their Fleet.
 const byFleet = "fleet"
+
+// cachedCandidates is above the number of Fleets that are likely to be held at once.
+const cachedCandidates = 256
 
 // Register adds the controller to mgr.
 func Register(ctx context.Context, mgr manager.Manager, env *controller.Env) error {
@@ -48,6 +53,15 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env) err
 		Watches(&api.Kustomization{}, handler.EnqueueRequestsFromMapFunc(owningFleet)).
 		WatchesRawSource(env.WatchRuns(fleetv1.Kind, itself)).
 		WatchesMetadata(controller.MetadataOf(controller.SecretKind), handler.EnqueueRequestsFromMapFunc(fleetsOfCluster))
+	dependents, err := env.Index(ctx, mgr, &fleetv1.Fleet{}, byDependency, dependenciesOf)
+	if err != nil {
+		return err
+	}
+	control.Watches(&fleetv1.Fleet{}, handler.EnqueueRequestsFromMapFunc(dependents))
+	policies.Watch(control, env, fleetv1.Kind, func() client.ObjectList { return &fleetv1.FleetList{} })
+	if err := policies.WatchParents(ctx, mgr, env, control, &fleetv1.Fleet{}); err != nil {
+		return err
+	}
 	for _, kind := range controller.ServedSourceKinds(mgr) {
 		users, err := env.Index(ctx, mgr, &fleetv1.Fleet{}, controller.BySource+kind.Name, func(object client.Object) []client.ObjectKey {
 			f, _ := object.(*fleetv1.Fleet)
@@ -68,7 +82,7 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env) err
 	if clusters != nil {
 		control.WatchesRawSource(clusters.watchLabels(fleetsBeside))
 	}
-	return control.Complete(env.Pausable(&Controller{env: env, clusterAPI: clusters}))
+	return control.Complete(env.Pausable(&Controller{env: env, clusterAPI: clusters, candidates: lru.New(cachedCandidates)}))
 }
 
 // fleetOf names the Fleet of a Kustomization that is a member.

@@ -29,6 +29,8 @@ type due struct {
 	rollout fleetv1.Rollout
 	// behind says why the rollout may not be the newest, if a fetch has failed.
 	behind *decision.NotReadyError
+	// lacksInputs says that the rollout is the current one only because the newest inputs are not at hand.
+	lacksInputs bool
 	// note says why a rollback holds, if that is not because the render is the rejected one.
 	note string
 	// wait, if set, is when to look again. It also comes with an error.
@@ -47,6 +49,7 @@ func (c *Controller) target(ctx context.Context, f *fleetv1.Fleet, view sourcesp
 		}
 		return result, err
 	}
+	result.lacksInputs = true
 	current, err := ReadSnapshot(ctx, c.env, result.rollout.Inputs.Snapshot)
 	canGoOn := current != nil && result.rollout.Inputs.Template == rollout.New(f, meta.Artifact{}, "").Inputs.Template
 	switch {

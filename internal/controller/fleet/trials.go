@@ -39,10 +39,10 @@ func TrialKey(member *api.Kustomization) bus.Key {
 	return bus.Key{Cluster: member.Namespace + "/overrides-" + rollout.Variant(member), Kind: fleetv1.Kind, Namespace: member.Namespace, Name: member.Spec.Member.Fleet}
 }
 
-// TrialsAreUnused reports whether no cluster of a Fleet has the overrides of a [TrialKey]. During a rollout, one may be about to.
+// TrialsAreUnused reports whether no cluster of a Fleet has the overrides of a [TrialKey]. During a rollout or a hold, one may be about to.
 func TrialsAreUnused(ctx context.Context, cluster client.Reader, key bus.Key) (bool, error) {
 	f := &fleetv1.Fleet{}
-	if err := cluster.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: key.Name}, f); err != nil || f.Status.Phase != fleetv1.Complete {
+	if err := cluster.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: key.Name}, f); err != nil || f.Status.Phase != fleetv1.Complete || f.Status.Change != nil {
 		return false, client.IgnoreNotFound(err)
 	}
 	var labelled api.KustomizationList

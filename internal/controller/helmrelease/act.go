@@ -7,10 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice-gitops/sluice/engine"
-
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
+	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
@@ -47,7 +46,7 @@ func (r *reconciliation) Act(ctx context.Context, next decision.Decision, seen d
 func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, seen decision.Observation, d *details, last result) (time.Duration, error) {
 	self := controller.ApplierOf(r.object)
 	switch next.Action {
-	case decision.Wait, decision.Idle:
+	case decision.Wait, decision.Idle, decision.AwaitPolicy, decision.RollBack: // the shared loop has done the last two
 		return 0, nil
 	case decision.Block:
 		return reconciler.Block(ctx, self, r.run, next, blockedPause)
@@ -60,7 +59,7 @@ func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, s
 	case decision.KeepRollback, decision.EndRollback:
 		return d.inputs.Hold.Conclude(ctx, r.c.env, self, next.Action)
 	case decision.AwaitPeers:
-		return r.awaitPeers(ctx, d.admission.moves)
+		return r.awaitPeers(ctx, d.admission)
 	case decision.AwaitApproval:
 		return 0, r.awaitApproval(ctx, d.admission)
 	case decision.Refuse:

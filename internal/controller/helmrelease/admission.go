@@ -26,6 +26,8 @@ type admission struct {
 	moves prune.Moves
 	// uninstalls says that the run would uninstall a release which the spec no longer asks for.
 	uninstalls bool
+	// successor names the HelmRelease that a deleted one waits for.
+	successor string
 }
 
 // observeAdmission judges what the run at the gate would delete. A run with held objects that are not marked
@@ -37,8 +39,7 @@ func (c *Controller) observeAdmission(ctx context.Context, release *api.HelmRele
 	env := c.env
 	request := c.newRequest(release, run)
 	if run.Owner.Deleting {
-		moves, err := c.findMoves(ctx, run, request)
-		return admission{plan: prune.PlanUninstall(request), moves: moves}, err
+		return c.judgeUninstall(ctx, run, request)
 	}
 	if onlyChecks := run.First().Reuses != "" && !run.IsRollback(); onlyChecks {
 		return c.judge(ctx, run, request)
@@ -67,6 +68,25 @@ func (c *Controller) observeAdmission(ctx context.Context, release *api.HelmRele
 	return c.judge(ctx, run, request)
 }
 
+// judgeUninstall is for a deleted HelmRelease. Under a policy, a renamed one stays until the gate has admitted its successor,
+// which inherits the policy from it.
+func (c *Controller) judgeUninstall(ctx context.Context, run *controller.Run, request prune.ReleaseRequest) (judged admission, err error) {
+	judged.plan = prune.PlanUninstall(request)
+	judged.moves, err = c.findMoves(ctx, run, request)
+	if err != nil || len(request.Self.Status.Policies) == 0 {
+		return judged, err
+	}
+	var successor *api.HelmRelease
+	err = c.snapshots(ctx, run, func(cluster prune.Snapshot) { successor = prune.SuccessorOf(cluster, request.Self) })
+	if successor == nil {
+		judged.Deletes = max(len(controller.ApplierOf(request.Self).Inventory()), 1) // the uninstall runs hooks, whatever has moved
+	} else {
+		judged.successor = controller.ApplierOf(successor).Ref.String()
+		judged.PeersRendering = successor.Status.AdmittedRun == ""
+	}
+	return judged, err
+}
+
 func (c *Controller) newRequest(release *api.HelmRelease, run *controller.Run) prune.ReleaseRequest {
 	return prune.ReleaseRequest{Self: release, Policy: c.env.Options.Guard, Run: prune.Run{
 		ID: run.ID(), Started: run.First().Time, Cause: causeOf(release, run), Salt: rand.Text(),
@@ -81,6 +101,7 @@ func (c *Controller) judge(ctx context.Context, run *controller.Run, request pru
 	}
 	judged := admission{plan: prune.PlanRelease(request), moves: request.Moves, uninstalls: len(request.Forecast.Uninstalled) > 0}
 	judged.Held = len(judged.plan.Held) > 0 && slices.Equal(judged.plan.Held, request.Self.Status.Marked)
+	judged.Deletes = len(judged.plan.Delete)
 	judged.PeersRendering = judged.plan.AwaitsPeers && !judged.Held
 	return judged, nil
 }
@@ -132,9 +153,13 @@ func (r *reconciliation) admit(ctx context.Context, last result, judged admissio
 func approvalOf(deletions *api.Deletions) string { return cmp.Or(deletions, &api.Deletions{}).Approval }
 
 // awaitPeers keeps the run at the gate while others may be about to take over what it drops.
-func (r *reconciliation) awaitPeers(ctx context.Context, moves prune.Moves) (time.Duration, error) {
-	controller.ConditionsOf(r.object).MarkProgressing(controller.InProgress, "Waiting for other Kustomizations and HelmReleases to render, before deleting objects")
-	return controller.PollAfter(r.run.Last().Time), source.RequestFetches(ctx, r.c.env, moves.Fetch)
+func (r *reconciliation) awaitPeers(ctx context.Context, judged admission) (time.Duration, error) {
+	message := "Waiting for other Kustomizations and HelmReleases to render, before deleting objects"
+	if judged.successor != "" {
+		message = "Waiting for " + judged.successor + " to take the release over"
+	}
+	controller.ConditionsOf(r.object).MarkProgressing(controller.InProgress, message)
+	return controller.PollAfter(r.run.Last().Time), source.RequestFetches(ctx, r.c.env, judged.moves.Fetch)
 }
 
 // causeOf names the change that the run brings.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/policies"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/stages"
 )
@@ -42,6 +43,7 @@ func emitEvents(ctx context.Context, env *controller.Env, before, release *api.H
 	if controller.Ready(release).Reason != api.DeletionsHeldCondition { // that is a failure, and has its Event below
 		reconciler.EmitHeld(events, before, release)
 	}
+	policies.EmitHeld(events, before.Status.Change, release.Status.Change, controller.ApplierOf(release).Ref)
 	reconciler.EmitRepair(events, before, release)
 	if conditions.IsFalse(release, meta.HealthyCondition) && !conditions.IsFalse(before, meta.HealthyCondition) {
 		events.Warning(conditions.GetReason(release, meta.HealthyCondition), conditions.GetMessage(release, meta.HealthyCondition))

@@ -37,6 +37,7 @@ func (r *reconciliation) Fold(ctx context.Context) (decision.State, error) {
 	}
 	state.RendersAfterDependencies = true
 	state.Run.Applied = last.inSync && !state.Deleting
+	state.Run.Unhealthy = isUnhealthy(r.object, r.run, last)
 	return state, err
 }
 

@@ -61,6 +61,8 @@ func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, s
 	switch next.Action {
 	case decision.Wait:
 		return markProgress(r.object, r.run), nil
+	case decision.AwaitPolicy, decision.RollBack: // the shared loop has done these
+		return 0, nil
 	case decision.Idle:
 		if seen.Cluster != nil && seen.Unreachable {
 			r.c.markProbe(r.object, r.status.Saved())

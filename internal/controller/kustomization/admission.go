@@ -54,6 +54,10 @@ func (c *Controller) observeAdmission(ctx context.Context, k *api.Kustomization,
 		HelmReplaced: c.env.Options.Scope.Helm && !k.Spec.HasAgent(),
 	}}
 	result.Held = controller.IsDeleted(k) && len(plan.Hold) > 0
+	result.Deletes = len(plan.Delete)
+	if controller.IsDeleted(k) {
+		result.Deletes += len(k.Status.LivePatched)
+	}
 	// A prune must see every object, to know a stale one that is also rendered under another name.
 	if len(plan.Delete)+len(plan.Contested)+len(plan.Hold)+len(plan.HandOver)+len(plan.ToRelease) > 0 || k.Status.Deletions != nil {
 		return result, nil

@@ -14,12 +14,9 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// Watched implements [reconciler.Workload]. The hub cannot watch a cluster that has an agent.
+// Watched implements [reconciler.Workload].
 func (r *reconciliation) Watched(ctx context.Context) (watched reconciler.Watched, err error) {
 	k := r.object
-	if k.Spec.HasAgent() {
-		return watched, nil
-	}
 	watched.Patched = k.Status.LivePatched
 	if inventory := k.Status.Inventory; inventory != nil {
 		watched.Rendered = inventory.Entries
@@ -38,6 +35,11 @@ func (r *reconciliation) Desired(ctx context.Context, run *controller.Run) (drif
 	})
 	spec := &r.object.Spec
 	desired := drift.Desired{OwnerName: spec.OwnerName(r.object.Name), Objects: objects, Claims: claims, Ignore: spec.Ignore}
+	if run != r.run { // as in a repair's apply
+		then, _, err := controller.Payload(ctx, run, stages.SpecSlot)
+		desired.Ignore = slices.Concat(desired.Ignore, then.Kustomization.Ignore)
+		appliedErr = errors.Join(appliedErr, err)
+	}
 	return desired, errors.Join(objectsErr, claimsErr, appliedErr)
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/policies"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/internal/controller/source"
 	"github.com/sluice-gitops/sluice/stages"
@@ -47,6 +48,7 @@ func emitEvents(ctx context.Context, env *controller.Env, before, k *api.Kustomi
 	}
 	reconciler.EmitWarnings(events, before.Status.Warnings, k.Status.Warnings)
 	reconciler.EmitHeld(events, before, k)
+	policies.EmitHeld(events, before.Status.Change, k.Status.Change, controller.ApplierOf(k).Ref)
 	reconciler.EmitRollback(events, before.Status.Rollback, k.Status.Rollback)
 	reconciler.EmitRepair(events, before, k)
 	finished := k.Status.LastFinishedRun != before.Status.LastFinishedRun

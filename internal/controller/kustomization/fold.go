@@ -13,6 +13,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
+	"github.com/sluice-gitops/sluice/internal/controller/rollout"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/store"
@@ -94,6 +95,9 @@ func foldEarlierRuns(ctx context.Context, env *controller.Env, k *api.Kustomizat
 			foldFailure(ctx, env, k, earlier, nil) // only its start outlasts it
 			err = errors.Join(foldRun(ctx, k, earlier), reconciler.MaskStatus(env, k, earlier)(ctx))
 		}
+		if err == nil && earlier.Owner.UID == k.UID && hasApplied(earlier) {
+			k.Status.AppliedDigest, err = reconciler.RenderDigest(ctx, earlier)
+		}
 		if err != nil {
 			return err
 		}
@@ -152,6 +156,11 @@ func foldFinished(k *api.Kustomization, run *controller.Run, origin string) {
 	status := &k.Status
 	last := run.Last()
 	status.LastHandledReconcileAt = run.Owner.RequestedAt
+	isOfSpec := run.Owner.Generation == k.Generation && !run.IsRollback()
+	wasHealthy := run.Succeeded() && run.Includes(stages.Health) && !stages.HealthWaitedSlot.IsSet(run.Payloads())
+	if isOfSpec || !wasHealthy {
+		status.Soak = rollout.SoakAfter(k, rollout.HealthCheck{Passed: wasHealthy, Ended: last.Time})
+	}
 	markOutcome(k, run)
 	if run.Owner.Deleting {
 		return

@@ -30,13 +30,7 @@ func putAgent(ctx context.Context, env *controller.Env, k *api.Kustomization, in
 	return agent.Slot.Put(ctx, inputs, address)
 }
 
-func agentOf(k *api.Kustomization) agent.Address {
-	address := agent.Address{Namespace: k.Namespace, Cluster: k.Spec.Member.Cluster}
-	if config := k.Spec.KubeConfig; config != nil && config.SecretRef != nil {
-		address.Secret = config.SecretRef.Name
-	}
-	return address
-}
+func agentOf(k *api.Kustomization) agent.Address { return agent.AddressOf(k.Namespace, &k.Spec) }
 
 func joinedBehind(k *api.Kustomization) bool { return k.Spec.Member != nil && k.Spec.Member.Behind }
 

@@ -39,6 +39,7 @@ func (r *reconciliation) Fold(ctx context.Context) (decision.State, error) {
 	state.Remote = r.object.Spec.Member != nil
 	state.Unreachable = isUnreachable(r.status.Saved())
 	state.Run.Applied = hasApplied(r.run)
+	describeHealth(r.object, r.run, &state.Run)
 	return state, err
 }
 

@@ -3,6 +3,7 @@ package kustomization
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -16,8 +17,10 @@ import (
 	ctrlsource "sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/sluice-gitops/sluice/api"
+	fleetv1 "github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/drift"
+	"github.com/sluice-gitops/sluice/internal/controller/fleet"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/internal/controller/source"
@@ -56,7 +59,18 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env, ori
 	peers := func(ctx context.Context, changed client.Object) []reconcile.Request {
 		return append(naming(ctx, changed), controller.Requests(peersOf(changed)...)...)
 	}
+	heldMembers := func(ctx context.Context, f client.Object) (requests []reconcile.Request) {
+		members, _ := fleet.Members(ctx, env, client.ObjectKeyFromObject(f)) // without them, each is decided again within minutes
+		for _, member := range members {
+			if member.Status.Change.IsHeld() {
+				requests = append(requests, controller.Itself(ctx, member)...)
+			}
+		}
+		return requests
+	}
+	newLeave := controller.OnChangeOf(func(f *fleetv1.Fleet) string { return fmt.Sprint(f.Status.Policies, f.Status.Admission) })
 	return control.
+		Watches(&fleetv1.Fleet{}, handler.EnqueueRequestsFromMapFunc(heldMembers), newLeave).
 		Watches(&api.Kustomization{}, handler.EnqueueRequestsFromMapFunc(peers), controller.OnChangeOf(client.Object.GetResourceVersion)).
 		WatchesRawSource(ctrlsource.Func(c.start)).
 		Complete(env.Pausable(c))

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/sluice-gitops/sluice/internal/controller/rollout"
+
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -18,6 +20,7 @@ import (
 func (c *Controller) observeSchedule(ctx context.Context, k *api.Kustomization, run *controller.Run) (*decision.Followup, error) {
 	now := time.Now()
 	schedule := decision.Schedule{Interval: k.Spec.Interval.Duration, RetryInterval: k.Spec.GetRetryInterval()}
+	schedule.Interval = decision.Sooner(schedule.Interval, rollout.SoakPause(k))
 	retries, lacking, err := awaitsDefinition(ctx, run)
 	if lacking {
 		schedule.RetryInterval = decision.Sooner(schedule.RetryInterval, decision.Backoff(retries))

@@ -9,6 +9,7 @@ import (
 	"github.com/fluxcd/cli-utils/pkg/object"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/sluice-gitops/sluice/api/changepolicy"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
@@ -103,6 +104,9 @@ func (p Policy) judgeOne(removal Removal) string {
 	if kubeobj.HoldsData(removal.ID.GroupKind) {
 		return "it would delete a " + removal.ID.GroupKind.Kind
 	}
+	if removal.ID.GroupKind == changepolicy.GroupKind() {
+		return "it would delete a ChangePolicy, and so release the changes that the policy holds"
+	}
 	if removal.Unseen {
 		return "it would delete all that a " + removal.ID.GroupKind.Kind + " manages in other clusters"
 	}
@@ -113,7 +117,7 @@ func (p Policy) judgeOne(removal Removal) string {
 		if reason := p.tooMany(len(loss.IDs), Inventory{Size: loss.OutOf, Emptied: true}, "the inventory of "+loss.Owner); reason != "" {
 			return reason
 		}
-		if i := slices.IndexFunc(loss.IDs, func(id ID) bool { return kubeobj.HoldsData(id.GroupKind) }); i >= 0 {
+		if i := slices.IndexFunc(loss.IDs, func(id ID) bool { return kubeobj.HoldsData(id.GroupKind) || id.GroupKind == changepolicy.GroupKind() }); i >= 0 {
 			return fmt.Sprintf("it would delete a %s that %s manages", loss.IDs[i].GroupKind.Kind, loss.Owner)
 		}
 	}

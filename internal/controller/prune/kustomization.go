@@ -90,6 +90,11 @@ func isFailing(k *api.Kustomization) bool {
 	return apimeta.IsStatusConditionFalse(k.Status.Conditions, meta.ReadyCondition)
 }
 
+// isHalted reports whether k applies nothing until a person acts, or a window opens.
+func isHalted(k *api.Kustomization) bool {
+	return isFailing(k) || k.Spec.Suspend || k.Status.Change.IsHeld()
+}
+
 // isDroppedBy reports whether parent is about to prune child, or would once that is approved.
 func isDroppedBy(parent, child *api.Kustomization) bool {
 	fate, isStale := parent.Status.Deletions.Fates().Of(nameOf(idOf(child)))

@@ -160,7 +160,7 @@ func (p planner) awaitTakeover(peers *peerState, pending takeover) {
 	owner := pending.owner
 	switch {
 	case p.hasTaken(owner, pending.id):
-	case isFailing(owner) || owner.Spec.Suspend:
+	case isHalted(owner):
 		p.await(peers, owner, Stuck, true)
 	default:
 		p.await(peers, owner, Applying, true)

@@ -278,7 +278,7 @@ func (p planner) childProgress(parent *api.Kustomization, name types.NamespacedN
 		}
 		return Applying
 	}
-	halted := run.Failed || isFailing(parent) || parent.Spec.Suspend
+	halted := run.Failed || isHalted(parent)
 	if parent != p.Self && halted {
 		return Stuck
 	}

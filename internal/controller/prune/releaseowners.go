@@ -48,6 +48,18 @@ func shareRelease(other, self *api.HelmRelease) bool {
 	return slices.Contains([]helmspec.Identity{installed, helmspec.DesiredIdentity(self)}, helmspec.DesiredIdentity(other))
 }
 
+// SuccessorOf returns a HelmRelease that stays, and that asks for the release of a deleted one, or nil.
+func SuccessorOf(snapshot Snapshot, deleted *api.HelmRelease) *api.HelmRelease {
+	installed, _ := helmspec.InstalledIdentity(deleted)
+	for _, other := range snapshot.HelmReleases() {
+		stays := other.UID != deleted.UID && other.DeletionTimestamp.IsZero()
+		if stays && helmspec.DesiredIdentity(other) == installed && clusterOfRelease(other) == clusterOfRelease(deleted) {
+			return other
+		}
+	}
+	return nil
+}
+
 // hasDeployed reports whether the object is in a revision that no remediation will take back.
 func (s releaseState) hasDeployed(release *api.HelmRelease, id ID) bool {
 	latest := release.Status.History.DeepCopy() // Latest sorts in place
@@ -86,7 +98,7 @@ func (p planner) passesToRelease(peers *peerState, claim Claim, going map[types.
 		isTracked := !kubeobj.HoldsData(claim.ID.GroupKind) && hasTried(release)
 		if !isTracked && !peers.releases.hasDeployed(release, claim.ID) {
 			progress := Applying
-			if release.Spec.Suspend || failsByItself(release.Status.Conditions) {
+			if release.Spec.Suspend || release.Status.Change.IsHeld() || failsByItself(release.Status.Conditions) {
 				progress = Stuck
 			}
 			p.awaitRelease(peers, releaseName(release), progress)

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/requests"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -78,7 +79,11 @@ func OpenGate(ctx context.Context, self controller.Applier, run *controller.Run,
 	if self.Runs.AdmittedRun != run.ID() {
 		return run.Refuse(ctx, "the cluster's "+self.Ref.Kind+" CRD drops status.admittedRun: run 'sluice install'")
 	}
-	return run.PassThrough(ctx, stages.Gate, outputs, "admitted", approvalOf(self)...)
+	approvals := approvalOf(self)
+	if change := self.Runs.Change; change != nil {
+		approvals = append(approvals, requests.ForLog(change.Approvals, func(api.Request) bool { return true })...)
+	}
+	return run.PassThrough(ctx, stages.Gate, outputs, "admitted", approvals...)
 }
 
 // MarkFinished records in the status that a run has succeeded or failed.

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 // Hold is the state of a rollback. One that an annotation asks for is in one of these:
@@ -74,6 +75,11 @@ func holdOf(ctx context.Context, env *controller.Env, self controller.Applier, n
 	if !inputsChanged || self.Suspended {
 		return hold, nil
 	}
+	if isByPolicy(self) { // a newer render may be held, and must not leave the unhealthy one in place
+		if isDue, err := AwaitsRollback(ctx, env, self, newest); isDue || err != nil {
+			return hold, err
+		}
+	}
 	// A log that lacks the run may be a new one, in which the rejected render has another digest.
 	target, err := findRender(ctx, env, self, newest, held.Run)
 	hold.Rechecking = true
@@ -108,11 +114,16 @@ func heldRollback(ctx context.Context, env *controller.Env, self controller.Appl
 	}
 	// A request for the very revision at hand needs no recheck, so that it is applied at once.
 	isNew := held.Inputs == "" || held.While != requested.While
-	if isNew && forThisRevision && offer.digest != "" {
+	isUnseen := held.Inputs == "" && isByPolicy(self) // the inputs may have changed during the health checks
+	if isNew && forThisRevision && offer.digest != "" && !isUnseen {
 		held = offer.confirm(*held)
 	}
 	held.Reason = controller.Clip(annotations[api.RollbackReasonAnnotation])
 	return held, err
+}
+
+func isByPolicy(self controller.Applier) bool {
+	return kubeobj.IsAnnotatedBy(self.Object, api.PolicyFieldManager, api.RollbackAnnotation)
 }
 
 // newestRender returns the digest of the objects that were last rendered from the object's source.

@@ -22,6 +22,7 @@ const maxActions = 4
 // Kind is what a kind of object adds to the loop, for one reconcile of one object.
 // Details is what it observes beside the facts that a decision needs, for its own actions.
 type Kind[Details any] interface {
+	Governed
 	// Fold brings the status in memory up to date with the newest run, and describes both.
 	Fold(ctx context.Context) (decision.State, error)
 	// Prepare sets up what a fact is read from, such as a watch. It is the only effect before a decision.
@@ -38,12 +39,17 @@ func Reconcile[O controller.Object, Details any](ctx context.Context, kind Kind[
 	var details Details
 	self := controller.ApplierOf(drifts.object)
 	self.Runs.Requests = requests.Note(ctx, drifts.env, self.Object, self.Runs.Requests)
+	policies := &gate{env: drifts.env, self: self, run: run, governed: kind}
 	for range maxActions {
-		seen, next, err := decide(ctx, kind, run, drifts, &details)
+		seen, next, err := decide(ctx, kind, policies, drifts, &details)
+		var recheck time.Duration
+		if err == nil {
+			recheck, err = policies.act(ctx, next, seen)
+		}
 		if err != nil {
 			return 0, status.Finish(ctx, err)
 		}
-		next.RequeueAfter = decision.Sooner(next.RequeueAfter, drifts.act(ctx, next, seen))
+		next.RequeueAfter = decision.Sooner(next.RequeueAfter, decision.Sooner(recheck, drifts.act(ctx, next, seen)))
 		before := run.Last().Sequence
 		wait, err := kind.Act(ctx, next, seen, &details)
 		started := next.Action == decision.Start && run.First().Sequence > before
@@ -72,8 +78,11 @@ func awaitedRun(own *controller.Run, drifts *Drift, seen decision.Observation) *
 }
 
 // decide observes the facts that the decision asks for, until it names an action.
-func decide[Details any](ctx context.Context, kind Kind[Details], run *controller.Run, drifts *Drift, details *Details) (decision.Observation, decision.Decision, error) {
+func decide[Details any](ctx context.Context, kind Kind[Details], policies *gate, drifts *Drift, details *Details) (decision.Observation, decision.Decision, error) {
 	state, err := kind.Fold(ctx)
+	if err == nil {
+		err = policies.fold(ctx, &state)
+	}
 	seen := decision.Observation{State: state}
 	for err == nil {
 		next := decision.Decide(seen)
@@ -82,7 +91,9 @@ func decide[Details any](ctx context.Context, kind Kind[Details], run *controlle
 		}
 		switch next.Fact {
 		case decision.DriftFact, decision.RepairFact, decision.RepairingFact:
-			err = drifts.addFact(ctx, next.Fact, run, &seen)
+			err = drifts.addFact(ctx, next.Fact, policies.run, &seen)
+		case decision.PolicyFact:
+			seen.Policy, err = policies.observe(ctx)
 		default:
 			err = kind.Prepare(ctx, next.Fact, details)
 			if err == nil {

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/policies"
 	"github.com/sluice-gitops/sluice/internal/controller/source"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -45,6 +46,7 @@ func NewBuilder(ctx context.Context, mgr manager.Manager, env *controller.Env, w
 		For(controller.NewApplier(watches.Kind), env.OnRequest()).
 		WatchesRawSource(env.WatchRuns(watches.Kind, controller.Itself)).
 		WatchesRawSource(env.WatchRuns(watches.Kind+store.RepairSuffix, controller.Itself))
+	policies.Watch(control, env, watches.Kind, func() client.ObjectList { return controller.NewApplierList(watches.Kind) })
 	for _, kind := range watches.Dependencies.watched {
 		dependents := index(byDependency, kind, controller.Applier.Dependencies)
 		readers := index(byReadyExpr, kind, readByExpressions)
@@ -56,6 +58,7 @@ func NewBuilder(ctx context.Context, mgr manager.Manager, env *controller.Env, w
 		control.Watches(kind.New(), handler.EnqueueRequestsFromMapFunc(users), watches.SourceChanged).
 			WatchesRawSource(env.WatchRuns(source.MirrorKind(kind.Name), users))
 	}
+	errs = append(errs, policies.WatchParents(ctx, mgr, env, control, controller.NewApplier(watches.Kind)))
 	errs = append(errs, env.WatchReferences(ctx, mgr, control, controller.NewApplier(watches.Kind), watches.References))
 	return control, errors.Join(errs...)
 }

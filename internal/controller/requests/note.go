@@ -23,8 +23,9 @@ import (
 )
 
 const (
-	// PolicyName is that of the ValidatingAdmissionPolicy in deploy/base/requests.
-	PolicyName = "sluice-requesters"
+	// PolicyName and ApproversPolicyName are those of the ValidatingAdmissionPolicies in deploy/base/requests.
+	PolicyName          = "sluice-requesters"
+	ApproversPolicyName = "sluice-approvers"
 	// maxRequests bounds a status, whatever the annotations list.
 	maxRequests = 100
 )
@@ -67,8 +68,12 @@ func refusesFalseName(ctx context.Context, env *controller.Env, object client.Ob
 	forged := api.Requester{User: "nobody " + time.Now().String(), Object: object.GetUID()}
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, api.RequesterPrefix+"probe", forged)
 	probed, _ := object.DeepCopyObject().(client.Object)
-	err := env.Client.Patch(ctx, probed, client.RawPatch(types.MergePatchType, patch), client.DryRunAll)
-	return err != nil && strings.Contains(err.Error(), "ValidatingAdmissionPolicy '"+PolicyName+"'")
+	return IsRefusalBy(PolicyName, env.Client.Patch(ctx, probed, client.RawPatch(types.MergePatchType, patch), client.DryRunAll))
+}
+
+// IsRefusalBy reports whether an error is the named admission policy's.
+func IsRefusalBy(policy string, err error) bool {
+	return err != nil && strings.Contains(err.Error(), "ValidatingAdmissionPolicy '"+policy+"'")
 }
 
 // managerOf returns the field manager of an annotation, which the cache does not keep.

@@ -49,7 +49,7 @@ func catchUpOf(member *api.Kustomization, before fleet.CatchUp) fleet.CatchUp {
 		return fleet.Waiting
 	case state != fleet.Updating:
 		return ""
-	case before == fleet.Granted && readyOf(member).Reason == meta.DependencyNotReadyReason: // it may wait for long, and must not take the room
+	case before == fleet.Granted && slices.Contains([]string{meta.DependencyNotReadyReason, api.ChangeHeldReason}, readyOf(member).Reason): // it may wait for long, and must not take the room
 		return fleet.Waiting
 	}
 	return before
@@ -107,11 +107,10 @@ func (s *Step) mayCatchUp(f *fleet.Fleet, waves []wave, i int, e *entry) bool {
 
 // join gives a cluster its first member: at the current rollout if its wave runs that, and else at the last good one.
 func (s *Step) join(f *fleet.Fleet, e *entry, current bool, good *Snapshot) {
-	if current {
+	if current && !s.withholds(e) {
 		s.start(e)
-		return
 	}
-	if s.Status.LastGood == nil || good == nil {
+	if current || s.Status.LastGood == nil || good == nil || s.withholds(e) {
 		return
 	}
 	member, err := Member(good.fleetFor(f, e.Name), e.cluster, *s.Status.LastGood)

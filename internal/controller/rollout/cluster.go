@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice-gitops/sluice/api/changepolicy"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -33,6 +35,8 @@ type Cluster struct {
 	Secret string
 	Labels labels.Set
 	Agent  bool
+	// TimeZone is as the Secret's annotation has it.
+	TimeZone string
 	// InClusterAPI names the Cluster object, if any, that may have more labels.
 	InClusterAPI string
 	// Fault says why the cluster can have no member.
@@ -45,6 +49,7 @@ type Cluster struct {
 func ClusterOf(secret metav1.Object) (Cluster, bool) {
 	set := labels.Set(secret.GetLabels())
 	cluster := Cluster{Secret: secret.GetName(), Labels: set, Agent: set[fleet.AgentLabel] == "true"}
+	cluster.TimeZone = secret.GetAnnotations()[changepolicy.TimeZoneAnnotation]
 	if name := set[clusterAPILabel]; name != "" && secret.GetName() == ClusterAPISecret(name).Name {
 		cluster.InClusterAPI = name
 	} else if !set.Has(fleet.ClusterLabel) {

@@ -46,7 +46,8 @@ func silentAfterApply(waves []wave) (silent []*entry) {
 			break
 		}
 		for _, e := range w.in(fleet.Unreachable) {
-			if awaitsHealth(e.member) && !e.skipped {
+			isUnproven := awaitsHealth(e.member) || e.soaking
+			if isUnproven && !e.skipped {
 				silent = append(silent, e)
 			}
 		}
@@ -85,8 +86,10 @@ func abandonedFailures(failures []fleet.Failure, waves []wave, open int) (abando
 	return abandoned
 }
 
-// Skippable returns the clusters that a halted rollout could go on without: those that have failed, and those of a wave that has none to try it.
-func Skippable(status fleet.Status) (names []string) {
+// Skippable returns the clusters that a halted rollout could go on without: those that have failed, and those of a wave
+// that has none to try it. A wave that must soak, and has no cluster at all, goes by its own name.
+func Skippable(f *fleet.Fleet) (names []string) {
+	status := f.Status
 	var halted wave
 	for _, cluster := range status.Clusters {
 		if cluster.Wave == status.Wave {
@@ -98,6 +101,10 @@ func Skippable(status fleet.Status) (names []string) {
 	}
 	if !halted.isIdle() {
 		return names
+	}
+	mustSoak := slices.ContainsFunc(WavesInForce(f, status.Admission), func(w fleet.Wave) bool { return w.Name == status.Wave && w.Soak != nil })
+	if mustSoak && len(halted.entries) == 0 && !slices.Contains(names, status.Wave) {
+		names = append(names, status.Wave)
 	}
 	for _, e := range halted.entries {
 		if !slices.Contains(names, e.Name) {

@@ -70,29 +70,27 @@ func Member(f *fleet.Fleet, cluster Cluster, to fleet.Rollout) (*api.Kustomizati
 			addOverride(spec, override, fmt.Sprintf("/spec/overrides/%d", i))
 		}
 	}
-	guards, err := guardsLaterWaves(f, cluster)
+	i, err := waveOf(f.Spec.Waves, cluster)
 	if err != nil {
 		return nil, err
 	}
-	if guards && len(spec.HealthChecks) == 0 {
+	var own fleet.Wave
+	if i < len(f.Spec.Waves) {
+		own = f.Spec.Waves[i]
+	}
+	if own.NeedsHealth() && len(spec.HealthChecks) == 0 {
 		spec.Wait = true
 	}
 	member.Annotations = labels.Merge(template.Metadata.Annotations, labels.Set{digestAnnotation: specDigest(*spec)})
+	if own.Soak != nil {
+		member.Annotations[api.SoakAnnotation] = own.Soak.Duration.String()
+	}
 	at := field.NewPath("spec", "template", "metadata")
 	faults := append(metav1validation.ValidateLabels(template.Metadata.Labels, at.Child("labels")), apivalidation.ValidateAnnotations(member.Annotations, at.Child("annotations"))...)
 	if len(faults) > 0 {
 		return nil, slices.MinFunc(faults, func(a, b *field.Error) int { return cmp.Compare(a.Error(), b.Error()) }) // the same at each try
 	}
 	return member, nil
-}
-
-// guardsLaterWaves reports whether a cluster must be healthy before other waves start. Any wave with a selector leaves clusters to a later one.
-func guardsLaterWaves(f *fleet.Fleet, cluster Cluster) (bool, error) {
-	i, err := waveOf(f.Spec.Waves, cluster)
-	if err != nil || i == len(f.Spec.Waves) {
-		return false, err
-	}
-	return f.Spec.Waves[i].Selector != nil && !f.Spec.Waves[i].DisableWait, nil
 }
 
 func specDigest(spec api.KustomizationSpec) string {

@@ -28,6 +28,8 @@ type Step struct {
 	Write []*api.Kustomization
 	// Remove holds the members that go.
 	Remove []Removal
+	// Withheld names the clusters whose turn it would be, but for [Observed.Holds].
+	Withheld []string
 	// Wait, if set, is when the next step is due without any change.
 	Wait time.Duration
 }
@@ -41,6 +43,8 @@ type Observed struct {
 	Target fleet.Rollout
 	// Good is the snapshot of what [LastGood] returned, or nil if the log lacks it.
 	Good *Snapshot
+	// Holds says, by cluster, why one may not be updated now.
+	Holds map[string]string
 }
 
 // entry is one cluster's place in a rollout.
@@ -52,11 +56,17 @@ type entry struct {
 	member *api.Kustomization
 	// skipped says that a person lets the rollout go on without the cluster.
 	skipped bool
+	// hold says why the cluster may not be updated now, if it may not.
+	hold string
+	// soaking says that the cluster is healthy, and has not been for as long as its wave asks.
+	soaking bool
 }
 
 type wave struct {
 	fleet.Wave
 	entries []*entry
+	// cannotSoak says that the wave must soak before a later one starts, and has no cluster to do that.
+	cannotSoak bool
 }
 
 // Next returns the step that is due. It needs no memory beyond the members and the Fleet's status.
@@ -67,6 +77,7 @@ func Next(f *fleet.Fleet, seen Observed) (Step, error) {
 		return step, err
 	}
 	all := joined(waves)
+	markSoaking(f, waves, step.Status)
 	rollout := &step.Status.Rollout
 	if !rollout.Completed && len(all.in(fleet.Failed)) > 0 {
 		rollout.Failed = true
@@ -79,11 +90,14 @@ func Next(f *fleet.Fleet, seen Observed) (Step, error) {
 	}
 	step.catchUp(f, waves, seen.Good)
 	for _, w := range waves {
-		if len(w.entries) == 0 && w.Selector != nil && len(seen.Clusters) > 0 {
+		if len(w.entries) == 0 && w.Selector != nil && len(seen.Clusters) > 0 && !w.cannotSoak {
 			step.Message += fmt.Sprintf("; wave %s selects no cluster", w.Name)
 		}
 	}
 	for _, e := range all.entries {
+		if e.soaking && e.State == fleet.Healthy && !goesBack(step.Status.Phase) {
+			e.State = fleet.Soaking
+		}
 		step.Status.Clusters = append(step.Status.Clusters, e.ClusterStatus)
 	}
 	return step, nil
@@ -103,6 +117,9 @@ func assignWaves(f *fleet.Fleet, seen Observed) ([]wave, error) {
 		if f.Status.Rollout.ID != seen.Target.ID {
 			saved.State = ""
 		}
+		if saved.State == fleet.Soaking {
+			saved.State = fleet.Healthy
+		}
 		before[saved.Name] = saved
 	}
 	for _, cluster := range seen.Clusters {
@@ -112,6 +129,7 @@ func assignWaves(f *fleet.Fleet, seen Observed) ([]wave, error) {
 		}
 		e := &entry{cluster: cluster, ClusterStatus: fleet.ClusterStatus{Name: cluster.Name, Wave: waves[i].Name, State: fleet.Invalid, Message: shorten(cluster.Fault)}}
 		e.skipped = isListed(f, fleet.SkipAnnotation, Approval(seen.Target, cluster.Name))
+		e.hold = seen.Holds[cluster.Name]
 		if cluster.Fault == "" {
 			e.wanted, err = Member(f, cluster, seen.Target)
 			if err != nil {
@@ -184,7 +202,7 @@ func (w wave) in(states ...fleet.State) (entries []*entry) {
 }
 
 func (w wave) isUnfinished() bool {
-	return len(w.in(fleet.Pending, fleet.Updating, fleet.DeletionsHeld, fleet.Failed)) > 0
+	return len(w.in(fleet.Pending, fleet.Updating, fleet.DeletionsHeld, fleet.Failed)) > 0 || len(w.soaking()) > 0
 }
 
 // isIdle reports whether no cluster of a wave can try the rollout until a person acts.
@@ -201,7 +219,7 @@ func firstOpen(waves []wave, proven []string, failures []fleet.Failure) (int, []
 	for i, w := range waves {
 		hasFailed := slices.ContainsFunc(failures, func(failure fleet.Failure) bool { return failure.Wave == w.Name && !isSuspended(waves, failure) })
 		switch {
-		case w.isUnfinished() || hasFailed:
+		case w.isUnfinished() || hasFailed || w.cannotSoak:
 			return i, proven
 		case w.isLeftOut() || slices.Contains(proven, w.Name):
 		case len(w.in(fleet.Healthy)) == 0:
@@ -250,6 +268,10 @@ func (s *Step) advance(f *fleet.Fleet, waves []wave) {
 func (s *Step) haltAtIdle(f *fleet.Fleet, w wave) {
 	s.Status.Phase = fleet.Halted
 	s.Status.Wave = w.Name
+	if w.cannotSoak {
+		s.Message = fmt.Sprintf("wave %s must soak, and selects no cluster. Give it one or, to go on without the wave: sluice fleet skip %s/%s", w.Name, f.Namespace, f.Name)
+		return
+	}
 	s.Message = fmt.Sprintf("wave %s has not passed %s, and has no cluster to try it%s. Resume a member or fix a Secret or, to go on without the wave: sluice fleet skip %s/%s",
 		w.Name, s.Status.Rollout.Revision, leftBehind(w), f.Namespace, f.Name)
 	for _, failure := range s.Status.Rollout.Failures {
@@ -278,11 +300,12 @@ func (s *Step) advanceWave(f *fleet.Fleet, current, all wave) {
 			current.Name, phrase.Count(len(holding), "cluster holds", "clusters hold"), status.Rollout.Revision, f.Namespace, holding[0].member.Name)
 	default:
 		for _, next := range retriesFirst(status.Rollout.Failures, current) {
-			if hasRoom(f, current, all) {
+			if !s.withholds(next) && hasRoom(f, current, all) {
 				s.start(next)
 			}
 		}
 		s.Message = fmt.Sprintf("wave %s: %d of %d at %s%s", current.Name, len(current.in(fleet.Healthy)), len(current.entries), status.Rollout.Revision, leftBehind(current))
+		s.Message += current.describeSoak() + current.describeHolds()
 		for _, failure := range status.Rollout.Failures {
 			if !failure.Inherited && current.stateOf(failure.Cluster) == fleet.Unreachable {
 				s.Message += "; later waves wait for " + failure.Cluster
@@ -290,6 +313,23 @@ func (s *Step) advanceWave(f *fleet.Fleet, current, all wave) {
 			}
 		}
 	}
+}
+
+// withholds reports whether a cluster must wait although its turn has come, and notes that.
+func (s *Step) withholds(e *entry) bool {
+	if e.hold != "" && !slices.Contains(s.Withheld, e.Name) {
+		e.Message = shorten(e.hold)
+		s.Withheld = append(s.Withheld, e.Name)
+	}
+	return e.hold != ""
+}
+
+func (w wave) describeHolds() string {
+	held := slices.DeleteFunc(w.in(fleet.Pending), func(e *entry) bool { return e.hold == "" })
+	if len(held) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; %s. %s: %s", phrase.Count(len(held), "cluster waits", "clusters wait"), held[0].Name, held[0].hold)
 }
 
 // start gives a cluster its turn.

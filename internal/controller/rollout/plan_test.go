@@ -232,7 +232,7 @@ func TestClustersThatLeaveOneByOneCountTogether(t *testing.T) {
 	began := time.Now()
 	selecting := func(clusters int, after time.Duration) Step {
 		step := Step{}
-		step.AddRemovals(w.fleet, w.clusters[:clusters], w.members, true, began.Add(after))
+		step.AddRemovals(w.fleet, Observed{Clusters: w.clusters[:clusters], Members: w.members}, true, began.Add(after))
 		w.fleet.Status = step.Status
 		return step
 	}

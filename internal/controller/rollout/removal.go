@@ -42,7 +42,9 @@ func Dissolve(f *fleet.Fleet, members map[string]*api.Kustomization, policy stri
 
 // AddRemovals adds the members of clusters that are no longer selected. They go under the policy
 // of today, not that of their last rollout. With guarded, a majority waits for approval.
-func (s *Step) AddRemovals(f *fleet.Fleet, clusters []Cluster, members map[string]*api.Kustomization, guarded bool, now time.Time) {
+func (s *Step) AddRemovals(f *fleet.Fleet, seen Observed, guarded bool, now time.Time) {
+	clusters := seen.Clusters
+	members := seen.Members
 	names := map[string]bool{}
 	secrets := map[string]bool{}
 	faulty := map[string]bool{}
@@ -67,7 +69,9 @@ func (s *Step) AddRemovals(f *fleet.Fleet, clusters []Cluster, members map[strin
 			s.remove(member, DeletionPolicy(f))
 		case IsPaused(f):
 			s.markLeaving(member, fleet.Held, "the Fleet is paused")
-		case deletesWorkloads(f):
+		case DeletesWorkloads(f) && seen.Holds[name] != "":
+			s.markLeaving(member, fleet.Held, shorten(seen.Holds[name]))
+		case DeletesWorkloads(f):
 			emptied = append(emptied, member)
 		default:
 			s.remove(member, DeletionPolicy(f))
@@ -135,7 +139,8 @@ func failureOf(member *api.Kustomization) string {
 	return ""
 }
 
-func deletesWorkloads(f *fleet.Fleet) bool {
+// DeletesWorkloads reports whether a cluster that leaves the Fleet loses its workloads.
+func DeletesWorkloads(f *fleet.Fleet) bool {
 	policy := DeletionPolicy(f)
 	if policy == kustomizev1.DeletionPolicyMirrorPrune {
 		return f.Spec.Template.Spec.Prune

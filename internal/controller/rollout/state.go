@@ -43,7 +43,7 @@ func stateOf(member *api.Kustomization, before fleet.State) (fleet.State, string
 			return fleet.Healthy, shorten(held.Message)
 		}
 		return fleet.Healthy, ""
-	case ready.Reason == meta.DependencyNotReadyReason:
+	case ready.Reason == meta.DependencyNotReadyReason, ready.Reason == api.ChangeHeldReason && before != fleet.Failed:
 		return fleet.Updating, shorten(ready.Message)
 	case ready.Status == metav1.ConditionFalse:
 		return fleet.Failed, shorten(ready.Message)

@@ -111,7 +111,7 @@ func TestAWaveWithNoClusterToTryHaltsUntilItIsSkipped(t *testing.T) {
 			require.Empty(t, w.step("r1"))
 			require.Equal(t, fleet.Halted, w.fleet.Status.Phase)
 			require.Contains(t, w.message, "sluice fleet skip fleets/shop")
-			require.Equal(t, []string{"0-0"}, Skippable(w.fleet.Status))
+			require.Equal(t, []string{"0-0"}, Skippable(w.fleet))
 
 			w.fleet.Annotations = map[string]string{fleet.SkipAnnotation: Approval(w.fleet.Status.Rollout, "0-0")}
 			w.settle("r1", nil)

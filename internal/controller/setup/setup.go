@@ -11,6 +11,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/fleet"
 	"github.com/sluice-gitops/sluice/internal/controller/helmrelease"
 	"github.com/sluice-gitops/sluice/internal/controller/kustomization"
+	"github.com/sluice-gitops/sluice/internal/controller/policies"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/internal/controller/source"
 )
@@ -22,7 +23,8 @@ func Controllers(ctx context.Context, mgr manager.Manager, env *controller.Env) 
 	}
 	origins := reconciler.NewOrigins(env)
 	snapshots := kustomization.NewSnapshots(env)
-	err := errors.Join(addOutageMonitor(mgr, env), source.Register(ctx, mgr, env), fleet.Register(ctx, mgr, env), kustomization.Register(ctx, mgr, env, origins, snapshots))
+	err := errors.Join(addOutageMonitor(mgr, env), source.Register(ctx, mgr, env), policies.Register(mgr, env),
+		fleet.Register(ctx, mgr, env), kustomization.Register(ctx, mgr, env, origins, snapshots))
 	if err == nil && env.Options.Scope.Helm {
 		err = helmrelease.Register(ctx, mgr, env, origins, snapshots.ForRelease)
 	}

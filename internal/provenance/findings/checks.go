@@ -38,6 +38,7 @@ func checks() []check {
 		{patch: (*analysis).findMisspeltInPatch, object: (*analysis).findMisspeltIn},
 		{object: (*analysis).findUnknownKeys},
 		{object: (*analysis).findOwnFields},
+		{object: (*analysis).findInvalidChangePolicy, tree: (*analysis).findUnusedChangePolicies},
 		{object: (*analysis).findMisspeltOperatorKind},
 		{object: (*analysis).findAddedContainers},
 		{object: (*analysis).findMissingDecryption},

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
@@ -55,6 +56,8 @@ func referencesIn(o *provenance.Object) []reference {
 	found := &referenceList{from: o}
 	if strings.HasSuffix(o.Final.GroupVersionKind().Group, ".fluxcd.io") {
 		found.addFluxFields()
+	} else if o.Final.GroupVersionKind().GroupKind() == fleet.GroupVersion().WithKind(fleet.Kind).GroupKind() {
+		found.addEach("/spec/dependsOn", asDependency, fleet.Kind)
 	} else if pod := kubeobj.PodSpecOf(o.Final); pod != "" {
 		found.addPodFields(pod)
 	}

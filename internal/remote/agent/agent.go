@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -16,6 +17,7 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
 // Agent runs the jobs that the hub offers to one cluster. It keeps no state between jobs.
@@ -23,8 +25,10 @@ type Agent struct {
 	Address Address
 	Key     []byte
 	// Stage returns the named stage, or nil. The stage must read its job's Kustomization through hub.
-	Stage  func(name stages.Name, hub client.Reader) stages.Stage
-	Logger *zap.Logger
+	Stage func(name stages.Name, hub client.Reader) stages.Stage
+	// Targets gives the access to the cluster for the hub's requests.
+	Targets *target.Resolver
+	Logger  *zap.Logger
 }
 
 // Run takes jobs from line until ctx ends.
@@ -76,6 +80,11 @@ func (a Agent) work(ctx context.Context, hub *hubClient) {
 		return // a ping, a job that another agent has claimed, or one that the hub has abandoned
 	}
 	sent := claimed.Job
+	hub.slowdown.Store(sent.slowdown())
+	if sent.Request != nil {
+		a.forward(working, sent, hub)
+		return
+	}
 	logger := a.Logger.With(zap.String("stage", string(sent.Stage)), zap.String("run", sent.Run), zap.String("revision", sent.Revision))
 	done := a.runStage(working, sent, hub)
 	if working.Err() != nil {
@@ -99,7 +108,7 @@ func (a Agent) runStage(ctx context.Context, sent *job, hub client.Reader) outco
 		payloads.Digests[slot] = slot
 	}
 	result, err := stage.Run(ctx, &stages.Job{Run: sent.Run, Namespace: sent.Namespace, Name: sent.Name, Revision: sent.Revision, Payloads: payloads})
-	done := outcome{Summary: result.Summary, Superseded: errors.Is(err, stages.ErrSuperseded)}
+	done := outcome{Summary: result.Summary, Superseded: errors.Is(err, stages.ErrSuperseded), HealthWaited: stages.HealthWaitedSlot.IsSet(payloads)}
 	if err != nil {
 		done.Error = err.Error()
 	}
@@ -129,6 +138,8 @@ type hubClient struct {
 	line            *bus.Line
 	seal            seal
 	subject, ticket string
+	// slowdown is [job.slowdown], once the job is known.
+	slowdown atomic.Int64
 }
 
 func (c *hubClient) call(ctx context.Context, req request) (reply, error) {
@@ -150,11 +161,11 @@ func (c *hubClient) call(ctx context.Context, req request) (reply, error) {
 // sendHeartbeats calls stop once the hub's worker no longer holds the job.
 func (c *hubClient) sendHeartbeats(ctx context.Context, stop func()) {
 	defer stop()
-	for ticker := time.NewTicker(heartbeatInterval); ; {
+	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-time.After(heartbeatInterval * time.Duration(max(c.slowdown.Load(), 1))):
 		}
 		if _, err := c.call(ctx, request{Verb: verbHeartbeat}); err != nil {
 			return

@@ -45,7 +45,7 @@ func NewHub(b *bus.Bus, cluster client.Reader) *Hub {
 
 // Ping returns nil if the agent answers.
 func (h *Hub) Ping(ctx context.Context, address Address) error {
-	_, err := h.dispatch(ctx, address, nil)
+	_, err := h.dispatch(ctx, address, nil, nil)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return errSilent
 	}
@@ -66,7 +66,7 @@ func (h *Hub) Relay(name stages.Name, direct stages.Stage) stages.Stage {
 		if err != nil {
 			return stages.Result{}, err
 		}
-		done, err := h.dispatch(ctx, address, sent)
+		done, err := h.dispatch(ctx, address, sent, nil)
 		if errors.Is(err, ErrNoKey) {
 			return stages.Result{}, stages.Fail(meta.ReconciliationFailedReason, err)
 		}
@@ -98,6 +98,9 @@ func (o *outcome) record(ctx context.Context, workerJob *stages.Job) (stages.Res
 	secrets, err := stages.ReadSecrets(ctx, workerJob.Payloads)
 	if err == nil && o.Applied != nil {
 		err = stages.PutApplied(ctx, workerJob.Payloads, *o.Applied, o.Undone)
+	}
+	if err == nil && o.HealthWaited {
+		err = stages.HealthWaitedSlot.Put(ctx, workerJob.Payloads, true)
 	}
 	if err != nil {
 		return stages.Result{}, err

@@ -4,7 +4,8 @@
 //
 // A worker of the hub holds the job, and offers it on the cluster's subject. The agent calls back to
 // claim the job, to read the Kustomization that fences it, and to report the outcome, which the hub's
-// worker records. Every message is encrypted with a key that only the hub and that cluster have.
+// worker records. A request of the drift watch or of a live patch to the cluster's API server is a job too, whose
+// response the agent sends in parts: see tunnel.go. Every message is encrypted with a key that only the hub and that cluster have.
 package agent
 
 import (
@@ -56,6 +57,7 @@ const (
 	verbFence     verb = "fence"
 	verbHeartbeat verb = "beat"
 	verbFinish    verb = "finish"
+	verbRespond   verb = "respond"
 )
 
 // offer announces a job. The agent calls the subject Ticket below [Address.Outbound].
@@ -66,8 +68,9 @@ type offer struct {
 type request struct {
 	Verb verb `json:"verb"`
 	// Nonce ties the reply to this request, so that an old reply cannot be replayed.
-	Nonce   string   `json:"nonce"`
-	Outcome *outcome `json:"outcome,omitempty"`
+	Nonce   string        `json:"nonce"`
+	Outcome *outcome      `json:"outcome,omitempty"`
+	Part    *responsePart `json:"part,omitempty"`
 }
 
 type reply struct {
@@ -86,6 +89,8 @@ type job struct {
 	Revision  string      `json:"revision"`
 	// Payloads has the content of the slots that the stage reads.
 	Payloads map[string][]byte `json:"payloads"`
+	// Request, if set, takes the place of a stage.
+	Request *apiRequest `json:"request,omitempty"`
 }
 
 type outcome struct {
@@ -94,7 +99,8 @@ type outcome struct {
 	// Reason is set for a [stages.Failure].
 	Reason     string `json:"reason,omitempty"`
 	Superseded bool   `json:"superseded,omitempty"`
-	// Applied and Undone are the only payloads that an agent can add to a run.
-	Applied *stages.Applied `json:"applied,omitempty"`
-	Undone  stages.Undone   `json:"undone,omitempty"`
+	// Applied, Undone and HealthWaited are the only payloads that an agent can add to a run.
+	Applied      *stages.Applied `json:"applied,omitempty"`
+	Undone       stages.Undone   `json:"undone,omitempty"`
+	HealthWaited bool            `json:"healthWaited,omitempty"`
 }

@@ -27,6 +27,8 @@ type session struct {
 	ticket  string
 	// job is nil for a ping.
 	job *job
+	// respond takes the parts of the response to the job's request, if it has one.
+	respond func(*responsePart) error
 	// claimed is used only by the goroutine that answers calls.
 	claimed bool
 
@@ -36,7 +38,7 @@ type session struct {
 }
 
 // dispatch offers a job to an agent, and waits for the outcome. A nil job is a ping.
-func (h *Hub) dispatch(ctx context.Context, address Address, sent *job) (*outcome, error) {
+func (h *Hub) dispatch(ctx context.Context, address Address, sent *job, respond func(*responsePart) error) (*outcome, error) {
 	sealer, err := h.sealFor(ctx, address)
 	if err != nil {
 		return nil, err
@@ -46,6 +48,7 @@ func (h *Hub) dispatch(ctx context.Context, address Address, sent *job) (*outcom
 		seal:    sealer,
 		ticket:  rand.Text(),
 		job:     sent,
+		respond: respond,
 		heard:   make(chan struct{}, 1),
 		done:    make(chan *outcome, 1),
 	}
@@ -69,7 +72,7 @@ func (h *Hub) dispatch(ctx context.Context, address Address, sent *job) (*outcom
 			nextOffer.Reset(offerInterval)
 		case <-s.heard:
 			nextOffer.Stop()
-			timeout.Reset(h.timeout)
+			timeout.Reset(h.timeout * time.Duration(sent.slowdown()))
 		case done := <-s.done:
 			return done, nil
 		case <-timeout.C:
@@ -94,7 +97,11 @@ func (s *session) answer(ctx context.Context, sealed []byte) ([]byte, error) {
 	case req.Verb == verbClaim && !s.claimed:
 		s.claimed = true
 		answer.Job = s.job
-	case req.Verb == verbFence:
+	case req.Verb == verbRespond && req.Part != nil && s.respond != nil:
+		if err := s.respond(req.Part); err != nil {
+			return nil, errors.New("the hub no longer reads the response")
+		}
+	case req.Verb == verbFence && s.job.Request == nil:
 		answer.Kustomization = &api.Kustomization{}
 		err := s.cluster.Get(ctx, client.ObjectKey{Namespace: s.job.Namespace, Name: s.job.Name}, answer.Kustomization)
 		if apierrors.IsNotFound(err) {

@@ -1,8 +1,9 @@
 // What needs a person, as sluice status prints it.
 import { el } from "./dom.js";
+import { to } from "./links.js";
 import { feed, nameOf } from "./overview-feed.js";
 import { badge, card, copyable, facts, ownerLink, problem, runLink } from "./parts.js";
-import { briefRevision, clock, count, requester } from "./words.js";
+import { briefRevision, clock, count, describeRequest, requester } from "./words.js";
 
 const shownItems = 20;
 
@@ -14,6 +15,8 @@ const needsApproval = (owner) => (owner.fleet ? `${count(owner.held, "cluster")}
 const lists = {
   failures: ["Failures", failure],
   sources: ["Failing sources", failure],
+  policies: ["Policies", (owner) => [owner.state === "failed" && problem(owner.message), owner.warnings?.map(({ message }) => el("p", message))]],
+  changes: ["Held changes", heldChange],
   held: ["Held deletions", (owner) => el("p", el("a", { href: "#/held" }, needsApproval(owner)))],
   rollbacks: ["Rollbacks", (owner) => facts({ Applied: revision(owner.applied), "Of run": owner.rollback && runLink(owner.rollback.run), ...request(owner) })],
   suspended: ["Suspended", (owner) => facts({ Applied: revision(owner.applied), ...request(owner) })],
@@ -57,6 +60,16 @@ export function failure(owner) {
     }),
     run?.changes && el("ul.suspects", run.changes.map(suspect), run.moreChanges && el("li.faint", `and ${run.moreChanges} more`)),
     isApplied && run.healthy && !run.changes && el("p.faint", "No object has changed since the last healthy run."),
+  ];
+}
+
+export function heldChange({ change: { digest, revision: held, since, until, holds, approvals = [], comparisons = [], changes, hasMoreChanges } }) {
+  const diff = ({ from = "nothing", to: id, cluster }) => [el("a.button", { href: to.compare(from, id) }, cluster ? `The diff for ${cluster}` : "The whole diff"), " "];
+  return [
+    el("ul.holds", holds.map(({ policy, message }) => el("li", el("b", policy), `: ${message}`)), approvals.map((approval) => el("li.faint", describeRequest(approval)))),
+    facts({ Revision: revision(held), Since: clock(since), "Next window": until && clock(until), Code: el("code", digest) }),
+    changes && el("ul.suspects", changes.map(suspect), hasMoreChanges && el("li.faint", "and more")),
+    comparisons.length > 0 && el("p", comparisons.slice(0, shownItems).map(diff)),
   ];
 }
 

@@ -16,13 +16,13 @@ export async function compare({ from, to: id = "" }) {
   const [{ runs }, { changes }, comparison] = await Promise.all([
     get(["runs"], { ...after.object, limit: choices }),
     feed.overview.checkout ? {} : get(["changes"], { run: after.id, applied: true, limit: shownChanges + 1 }),
-    get(["runs", id, "diff"], { from }).catch((error) => (error.status === 404 ? { from, lack: error.message } : Promise.reject(error))),
+    get(["runs", id, "diff"], { from }).catch((error) => (error.status === 404 ? { from: from !== "nothing" && from, lack: error.message } : Promise.reject(error))),
   ]);
   const before = comparison.from && (await get(["runs", comparison.from]));
   return [
     heading([ownerLink(after.object)], "Two runs"),
     el("div.sides", side("Before", before, runs, (other) => to.compare(other, after.id)), side("After", after, runs, (other) => to.compare(comparison.from, other))),
-    changes && effects(after, changes),
+    changes && after.waitsFor !== "gate" && effects(after, changes),
     el("h2.part", "What they render", comparison.differences && el("span.faint", ` · ${differing(comparison.differences.length)}`)),
     outcome(comparison),
   ];

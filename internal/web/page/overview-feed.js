@@ -39,8 +39,8 @@ export async function follow() {
       const overview = await poll();
       const isNews = overview.version !== feed.overview?.version;
       if (isNews) {
-        feed.overview = { sources: [], summary: {}, unchecked: [], ...overview };
-        feed.byName = new Map([...overview.owners, ...feed.overview.sources].map((owner) => [nameOf(owner), owner]));
+        feed.overview = { sources: [], policies: [], summary: {}, unchecked: [], ...overview };
+        feed.byName = new Map([...overview.owners, ...feed.overview.sources, ...feed.overview.policies].map((owner) => [nameOf(owner), owner]));
       }
       feed.heard = new Date();
       setTrouble(null);

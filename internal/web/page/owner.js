@@ -1,4 +1,4 @@
-import { failure, nextFor, request, stateBadge } from "./attention.js";
+import { failure, heldChange, nextFor, request, stateBadge } from "./attention.js";
 import { el } from "./dom.js";
 import { waves } from "./fleet.js";
 import { deletions } from "./held.js";
@@ -10,7 +10,7 @@ import { briefRevision, count, shortName } from "./words.js";
 export async function owner(key) {
   const drawRuns = runList(key, () => runs.update());
   const notPermitted = (error) => (error.status === 403 ? card("Runs", null, el("div.body", problem(`Not permitted: ${error.message}.`))) : Promise.reject(error));
-  const [top, runs] = await Promise.all([live(() => standing(key)), live(() => key.kind !== "Fleet" && drawRuns().catch(notPermitted))]);
+  const [top, runs] = await Promise.all([live(() => standing(key)), live(() => !["Fleet", "ChangePolicy"].includes(key.kind) && drawRuns().catch(notPermitted))]);
   return [top, runs];
 }
 
@@ -33,8 +33,9 @@ function status(known) {
         "Waits for": stuck.length > 0 && stuck.map((key) => [ownerLink(key), " "]), Status: !failed && briefRevision(message),
       }),
       nextFor(known, "failures", "sources", "rollbacks", "suspended"))),
+    known.change && card("Held change", null, el("div.body", heldChange(known), nextFor(known, "changes"))),
     known.fleet && waves(known),
-    warnings.length > 0 && card("Warnings", moreWarnings && `and ${moreWarnings} more in the run`, warnings.map(finding)),
+    warnings.length > 0 && card("Warnings", moreWarnings && `and ${moreWarnings} more in the run`, warnings.map(known.kind === "ChangePolicy" ? ({ message }) => el("p.body", message) : finding)),
     known.deletions && deletions(known),
   ];
 }

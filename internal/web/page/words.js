@@ -25,6 +25,7 @@ export const stateOf = (run) => (run.outcome === "failed" ? `failed in ${run.sta
 export function requester({ user, vouched, commit, manager }) {
   if (commit) return `${user}, in commit ${commit.slice(0, 8)}`;
   if (user) return vouched ? user : `${user} (claimed)`;
+  if (manager === "sluice-policy") return "a ChangePolicy";
   return manager ? `someone with ${manager}` : "someone";
 }
 
@@ -32,6 +33,7 @@ export function describeRequest(request) {
   const what = {
     "approve-deletions": "Deletions approved", "roll-back": "Rolled back", "end-rollback": "Rollback ended", "edit-spec": `${request.subject} edited in the cluster`,
     "approve-wave": `Wave ${request.subject} approved`, "skip-failure": `Failure of ${request.subject} skipped`, "remove-clusters": "Removal approved",
+    "approve-change": `Change ${request.subject} approved under ${request.policy}`, override: `Policy ${request.policy} overridden for change ${request.subject}`,
   }[request.action];
   return `${what ?? request.action} by ${requester(request)}${request.reason ? `: ${request.reason}` : ""}`;
 }

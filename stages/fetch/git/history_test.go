@@ -237,19 +237,24 @@ func TestBlameAgreesWithGit(t *testing.T) {
 				require.NoError(t, err)
 				require.ElementsMatch(t, strings.Fields(listed), hashesOf(brought.Commits()))
 				for file := range content {
-					blame, err := f.repository.Git("blame", "-l", "-s", "--root", head, "--", file)
-					require.NoError(t, err)
-					for i, line := range strings.Split(blame, "\n") {
-						want := strings.Fields(line)[0]
-						if !strings.Contains(listed, want) {
-							want = ""
-						}
-						got, _ := brought.Blame(file, i+1)
-						require.Equal(t, want, got.Hash, "%s:%d in round %d", file, i+1, round)
-					}
+					f.wantBlameOfGit(brought, listed, head, file)
 				}
 				previous = head
 			}
 		})
+	}
+}
+
+// wantBlameOfGit takes the hashes of the commits that were brought, as Git lists them.
+func (f *follower) wantBlameOfGit(brought commits.Range, listed, head, file string) {
+	blame, err := f.repository.Git("blame", "-l", "-s", "--root", head, "--", file)
+	require.NoError(f.t, err)
+	for i, line := range strings.Split(blame, "\n") {
+		want := strings.Fields(line)[0]
+		if !strings.Contains(listed, want) {
+			want = ""
+		}
+		got, _ := brought.Blame(file, i+1)
+		require.Equal(f.t, want, got.Hash, "%s:%d", file, i+1)
 	}
 }

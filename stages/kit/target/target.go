@@ -80,6 +80,8 @@ type Options struct {
 	NoImpersonation bool
 	// Agent says that this process runs in the cluster that its Kustomizations name.
 	Agent bool
+	// Tunnel returns the way to a cluster through its agent. It may be nil.
+	Tunnel func(namespace string, spec *api.KustomizationSpec) http.RoundTripper
 	// RequestTimeout bounds each request of a [Target]'s client, but for a watch. It is 40 seconds by default.
 	RequestTimeout time.Duration
 }
@@ -135,6 +137,9 @@ func (r *Resolver) For(ctx context.Context, namespace string, spec *api.Kustomiz
 	}
 	if spec.KubeConfig == nil || r.options.Agent {
 		return r.target(r.own.cluster, account)
+	}
+	if spec.HasAgent() && r.options.Tunnel != nil {
+		return r.throughAgent(ctx, namespace, spec)
 	}
 	remote, err := r.remote(ctx, namespace, spec.KubeConfig)
 	if err != nil {

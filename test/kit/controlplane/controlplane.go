@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/api/changepolicy"
 	"github.com/sluice-gitops/sluice/api/fleet"
 )
 
@@ -61,7 +62,7 @@ func (p *ControlPlane) Stop() error { return p.stop() }
 
 func (p *ControlPlane) connect() (err error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), sourcev1.AddToScheme(scheme), api.AddToScheme(scheme), fleet.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), sourcev1.AddToScheme(scheme), api.AddToScheme(scheme), fleet.AddToScheme(scheme), changepolicy.AddToScheme(scheme)); err != nil {
 		return err
 	}
 	p.Client, err = client.NewWithWatch(p.Config, client.Options{Scheme: scheme})

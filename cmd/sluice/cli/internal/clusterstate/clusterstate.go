@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice-gitops/sluice/api/changepolicy"
+
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/go-logr/logr"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -108,7 +110,7 @@ func (r *Reader) readFirst(ctx context.Context) (seen view.Overview, err error) 
 			return seen, fmt.Errorf("listing each %s: %w", kind.Kind, err)
 		default:
 			r.kinds = append(r.kinds, kind)
-			hasOwners = hasOwners || kind.Group != sourcev1.GroupVersion.Group
+			hasOwners = hasOwners || (kind.Group != sourcev1.GroupVersion.Group && kind.Kind != changepolicy.Kind)
 		}
 	}
 	switch {

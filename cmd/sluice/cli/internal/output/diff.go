@@ -40,7 +40,7 @@ func (c *Console) Changes(clusters []review.Changes, format Format) error {
 		c.Stdout.line()
 	}
 	for _, stall := range byText(clusters, func(cluster review.Changes) []string { return cluster.NotRolledOut }) {
-		c.Stderr.Note("a change is not rolled out"+inClusters(stall.clusters), stall.text)
+		c.Stderr.Note("a change will not roll out by itself"+inClusters(stall.clusters), stall.text)
 	}
 	if moved := movedObjects(clusters); len(moved) > 0 {
 		c.Stderr.Warning("Flux may delete "+listSome(moved)+" before the new Kustomization applies", "set prune: false on the old Kustomization in an earlier commit")

@@ -36,11 +36,13 @@ func (p *Printer) Status(seen view.Overview, named bus.Key, format Format, now t
 	summary := seen.Summary
 	s.section(summary.Failures, red("failed"), s.failure)
 	s.section(summary.Sources, red("failed"), s.failure)
+	s.section(summary.Policies, yellow("policy"), s.policy)
+	s.section(summary.Changes, yellow("change held"), func(owner view.Owner) { s.heldChange(owner.Change, s.moment) })
 	s.section(summary.Held, yellow("held"), s.held)
 	s.section(summary.Rollbacks, yellow("rolled back"), s.rollback)
 	s.section(summary.Suspended, yellow("suspended"), s.suspension)
 	s.section(summary.Waiting, cyan("waiting"), s.state)
-	for _, owner := range slices.Concat(seen.Owners, seen.Sources) {
+	for _, owner := range slices.Concat(seen.Owners, seen.Sources, seen.Policies) {
 		if named != (bus.Key{}) && named.Matches(owner.Key) && !s.shown[owner.Key] {
 			s.section([]view.Item{{Key: owner.Key}}, cyan(string(owner.State)), s.state)
 		}
@@ -184,6 +186,15 @@ func (s statusPrinter) held(owner view.Owner) {
 	}
 	if len(owner.Deletions.In(api.DeletionUndecided)) > 0 {
 		s.labelled("note", "to finish a move, mend or resume the new owner; approve only to delete")
+	}
+}
+
+func (s statusPrinter) policy(owner view.Owner) {
+	if owner.State == view.Failed {
+		s.labelled("invalid", owner.Message)
+	}
+	for _, warning := range owner.Warnings {
+		s.labelled("warning", warning.Message)
 	}
 }
 

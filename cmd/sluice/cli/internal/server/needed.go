@@ -67,11 +67,11 @@ func (n neededRuns) ofKustomization(ctx context.Context, name client.ObjectKey) 
 	if err != nil || k.Spec.Member == nil || fleetName == "" {
 		return ids, err
 	}
-	rollouts, err := n.rolloutsOf(ctx, client.ObjectKey{Namespace: k.Namespace, Name: fleetName})
-	if err != nil {
+	f := &fleetv1.Fleet{}
+	if err := n.cluster.Get(ctx, client.ObjectKey{Namespace: k.Namespace, Name: fleetName}, f); err != nil {
 		return ids, err
 	}
-	for _, kept := range rollouts {
+	for _, kept := range rolloutsOf(f) {
 		ids, err = n.addNewest(ctx, ids, controller.RunKey(k), func(run *controller.Run) (bool, error) {
 			spec, _, err := controller.Payload(ctx, run, stages.SpecSlot)
 			member := spec.Kustomization.Member
@@ -84,9 +84,16 @@ func (n neededRuns) ofKustomization(ctx context.Context, name client.ObjectKey) 
 	return ids, nil
 }
 
-// ofTrials returns the trial renders of a Fleet's rollouts. Members whose turn is yet to come take their inputs from those.
+// ofTrials returns the trial renders of a Fleet's rollouts, and of its held change. Members whose turn is yet to come take their inputs from those.
 func (n neededRuns) ofTrials(ctx context.Context, name client.ObjectKey, key bus.Key) (ids []string, err error) {
-	rollouts, err := n.rolloutsOf(ctx, name)
+	f := &fleetv1.Fleet{}
+	err = n.cluster.Get(ctx, name, f)
+	if change := f.Status.Change; change != nil {
+		for _, comparison := range change.Comparisons {
+			ids = append(ids, comparison.To)
+		}
+	}
+	rollouts := rolloutsOf(f)
 	for i := 0; i < len(rollouts) && err == nil; i++ {
 		ids, err = n.addNewest(ctx, ids, key, func(run *controller.Run) (bool, error) {
 			return stages.SnapshotSlot.Digest(run.Inputs()) == rollouts[i].Inputs.Snapshot, nil
@@ -96,16 +103,12 @@ func (n neededRuns) ofTrials(ctx context.Context, name client.ObjectKey, key bus
 }
 
 // rolloutsOf returns a Fleet's current rollout, and the last good one.
-func (n neededRuns) rolloutsOf(ctx context.Context, name client.ObjectKey) ([]fleetv1.Rollout, error) {
-	f := &fleetv1.Fleet{}
-	if err := n.cluster.Get(ctx, name, f); err != nil {
-		return nil, err
-	}
+func rolloutsOf(f *fleetv1.Fleet) []fleetv1.Rollout {
 	rollouts := []fleetv1.Rollout{f.Status.Rollout}
 	if good := f.Status.LastGood; good != nil {
 		rollouts = append(rollouts, *good)
 	}
-	return rollouts, nil
+	return rollouts
 }
 
 // addNewest adds the newest run that succeeded and matches. It passes over the runs that may be quiet, since those cannot be kept.

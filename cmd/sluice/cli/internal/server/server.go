@@ -7,6 +7,7 @@ package server
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/kube"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/pluginconfig"
@@ -162,6 +164,9 @@ func (s *server) connect(ctx context.Context) (err error) {
 		}
 	}
 	s.Targets.Cloud = s.cloud.Clusters(s.Identities.KubeConfig)
+	s.Targets.Tunnel = func(namespace string, spec *api.KustomizationSpec) http.RoundTripper {
+		return s.agents.Tunnel(namespace, spec)
+	}
 	s.targets, err = target.NewResolver(s.config, s.Targets)
 	if err != nil {
 		return err

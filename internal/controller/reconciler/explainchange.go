@@ -1,0 +1,95 @@
+package reconciler
+
+import (
+	"context"
+	"errors"
+	"math"
+	"reflect"
+	"slices"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/policy"
+	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/internal/provenance/diff"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/phrase"
+	"github.com/sluice-gitops/sluice/store"
+)
+
+// explain says in the held change what the run at the gate would do. Admission is set if that run only deletes.
+func (g *gate) explain(ctx context.Context, admission *decision.Admission) {
+	self := g.self
+	run := g.run
+	change := g.change
+	change.ForgetExplanation()
+	switch {
+	case run.Owner.Deleting:
+		objects := phrase.Count(admission.Deletes, "object", "objects")
+		AddChanges(change, api.Change{Action: string(diff.Prune), Object: self.Ref.String() + ", with " + objects})
+	case change.Digest == self.Runs.AppliedDigest:
+		for _, group := range (*self.Deletions).In() {
+			for _, object := range group.Objects {
+				AddChanges(change, api.Change{Action: string(diff.Prune), Object: object})
+			}
+		}
+	default:
+		spec, _, _ := controller.Payload(ctx, run, stages.SpecSlot) // the gate has just read it
+		former := self
+		if g.renamed != nil && self.Runs.AppliedDigest == "" {
+			former = *g.renamed
+		}
+		AddComparison(ctx, g.env, change, former, self, run.Last(), policy.SettingsOf(spec))
+	}
+}
+
+// AddChanges adds as many as fit.
+func AddChanges(change *api.PendingChange, more ...api.Change) {
+	for _, next := range more {
+		switch {
+		case slices.ContainsFunc(change.Changes, func(listed api.Change) bool { return reflect.DeepEqual(listed, next) }):
+		case len(change.Changes) < maxChanges:
+			change.Changes = append(change.Changes, next)
+		default:
+			change.HasMoreChanges = true
+		}
+	}
+}
+
+// AddComparison adds how the render of an event of self differs from what former, as a rule the same object, has applied.
+// What the log cannot tell is left out.
+func AddComparison(ctx context.Context, env *controller.Env, change *api.PendingChange, former, self controller.Applier, render store.Entry, settings policy.Settings) {
+	defer controller.RecoverAndLog(ctx)
+	past := history.New(env.Engine.Bus, env.Engine.Content)
+	var applied store.Entry
+	var err error
+	if former.Runs.AppliedDigest != "" { // otherwise the runs are those of an earlier object of the same name
+		applied, err = past.LastApply(ctx, former.Key, math.MaxInt64)
+	}
+	comparison := api.Comparison{From: applied.Run, To: render.Run}
+	if k, isKustomization := self.Object.(*api.Kustomization); isKustomization && k.Spec.Member != nil {
+		comparison.Cluster = k.Spec.Member.Cluster
+	}
+	change.Comparisons = append(change.Comparisons, comparison)
+	if change.HasMoreChanges {
+		return
+	}
+	before, hasBefore, beforeErr := controller.Payload(ctx, env.RunOf(applied), stages.SpecSlot)
+	if hasBefore {
+		for _, setting := range settings.Changes(policy.SettingsOf(before)) {
+			setting.Object = self.Ref.String()
+			AddChanges(change, setting)
+		}
+	}
+	suspects, suspectsErr := past.Suspects(ctx, applied.Run, render, "")
+	for _, suspect := range suspects {
+		AddChanges(change, changesOf(suspect)...)
+	}
+	if err := errors.Join(err, beforeErr, suspectsErr); err != nil {
+		change.HasMoreChanges = true
+		log.FromContext(ctx).V(1).Info("cannot explain a change", "error", env.RunOf(render).Redact(ctx, err.Error()))
+	}
+}

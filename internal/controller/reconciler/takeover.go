@@ -1,0 +1,104 @@
+package reconciler
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	cliobject "github.com/fluxcd/cli-utils/pkg/object"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/policies"
+	"github.com/sluice-gitops/sluice/internal/controller/policy"
+	"github.com/sluice-gitops/sluice/internal/controller/prune"
+	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/stages"
+)
+
+// inheritPolicies adds to the status the policies of the owners whose objects the run at the gate would take over.
+// Otherwise a commit that moves an object, or renames its owner, would take its other changes past those policies.
+func (g *gate) inheritPolicies(ctx context.Context) error {
+	g.renamed = nil
+	all, err := policies.List(ctx, g.env)
+	if len(all) == 0 {
+		return err
+	}
+	objects, _, err := controller.Payload(ctx, g.run, stages.ObjectsSlot)
+	if err != nil {
+		return err
+	}
+	owners, err := g.governed.OwnersOf(ctx, objects)
+	if err != nil {
+		return err
+	}
+	var others []client.Object
+	for _, k := range owners.Kustomizations {
+		others = append(others, k)
+	}
+	for _, release := range owners.Releases {
+		others = append(others, release)
+	}
+	rendered := prune.IDsOf(objects)
+	for _, other := range others {
+		former := controller.ApplierOf(other)
+		if other.GetUID() == g.self.Object.GetUID() || former.Runs.AppliedDigest == "" {
+			continue
+		}
+		taken, kept, err := g.countTaken(ctx, former, rendered)
+		if err != nil {
+			return err
+		}
+		if taken == 0 {
+			continue
+		}
+		if kept == 0 {
+			g.renamed = &former
+		}
+		if err := g.inherit(ctx, former); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *gate) inherit(ctx context.Context, former controller.Applier) error {
+	theirs := &api.ChangeStatus{Policies: former.Runs.Policies}
+	if _, err := policies.Of(ctx, g.env, former.Object, theirs); err != nil { // its status may lack the newest edit of a policy
+		return err
+	}
+	status := g.self.Runs
+	for _, ref := range theirs.Policies {
+		ref.Name = policy.NameFrom(g.self.Ref.Namespace, policy.KeyOf(former.Ref.Namespace, ref.Name))
+		isKnown := slices.ContainsFunc(status.Policies, func(own api.PolicyRef) bool { return own.Name == ref.Name && own.Generation == ref.Generation })
+		if ref.Through == "" && !isKnown {
+			ref.Through = former.Ref.String()
+			status.Policies = append(status.Policies, ref)
+		}
+	}
+	return nil
+}
+
+// countTaken counts the objects that another owner has applied, by whether they are in a render. An inventory alone
+// would not do: it lists an object before the API server has let its owner write it, so any tenant could hold up any other.
+func (g *gate) countTaken(ctx context.Context, former controller.Applier, rendered map[prune.ID]bool) (taken, kept int, _ error) {
+	last, err := history.New(g.env.Engine.Bus, g.env.Engine.Content).LastApply(ctx, former.Key, math.MaxInt64)
+	if err != nil {
+		return 0, 0, err
+	}
+	applied, found, err := controller.Payload(ctx, g.env.RunOf(last), stages.AppliedSlot)
+	if !found {
+		return 1, 1, err // the log is lost, so the inventory stands
+	}
+	for _, entry := range applied.Inventory {
+		switch id, _ := cliobject.ParseObjMetadata(entry.ID); {
+		case applied.Yielded[entry.ID] != "":
+		case rendered[id]:
+			taken++
+		default:
+			kept++
+		}
+	}
+	return taken, kept, nil
+}
