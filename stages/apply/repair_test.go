@@ -26,6 +26,7 @@ func TestARepair(t *testing.T) {
 		must(t, err)
 		owner.Repairs = job.Run
 		must(t, stages.OwnerSlot.Put(t.Context(), job.Payloads, owner))
+		must(t, stages.SpecSlot.Put(t.Context(), job.Payloads, stages.Spec{}))
 		job.Run = "2-repair"
 		return job
 	}

@@ -101,16 +101,20 @@ func TestAFleetUnderAPolicyOnThreeAPIServers(t *testing.T) {
 	edge.driftAndAwait("a", "1")
 
 	t.Log("a shorter soak needs approval")
-	team.patch(f, "spec: {waves: [{name: canary, selector: {matchLabels: {ring: '0'}}, soak: 10s}]}")
-	shorter := team.awaitFleetChange("it needs approval", "it soaks for 1h0m0s").Status.Change
-	require.Equal(t, "canary (ring=0, soak 1h0m0s) → canary (ring=0, soak 10s)", shorter.Changes[0].Values)
-	team.approveChange("Fleet/NS/shop")
-	member := team.kustomization("shop.edge")
-	team.await(member, func() bool { return member.Annotations[api.SoakAnnotation] == "10s" })
-
-	t.Log("a soak starts again if a check finds an object unhealthy")
 	edge.rollOutCart(1, "status: {observedGeneration: 1, readyReplicas: 0, availableReplicas: 0}")
 	team.awaitHealthCheck("shop.edge")
+	team.setTimeZone("tokyo", "UTC")
+	team.patch(f, "spec: {waves: [{name: canary, selector: {matchLabels: {ring: '0'}}, soak: 10s}]}")
+	shorter := team.awaitFleetChange("it needs approval").Status.Change
+	require.Equal(t, "canary (ring=0, soak 1h0m0s) → canary (ring=0, soak 10s)", shorter.Changes[0].Values)
+	member := team.kustomization("shop.edge")
+	require.True(t, team.exists(member))
+	require.Equal(t, "1h0m0s", member.Annotations[api.SoakAnnotation])
+	team.approveChange("Fleet/NS/shop")
+	team.await(member, func() bool { return member.Annotations[api.SoakAnnotation] == "10s" })
+	team.setTimeZone("tokyo", "null")
+
+	t.Log("a soak starts again if a check finds an object unhealthy")
 	recovered := time.Now()
 	edge.rollOutCart(1, rolledOut)
 	team.await(member, func() bool { return member.Status.Soak.HasLasted(f.Status.Rollout.ID, 10*time.Second) })

@@ -375,7 +375,9 @@ func TestNothingLandsUnapprovedInAnyOrderOfEvents(t *testing.T) {
 	team.create(kustomization("app"))
 	team.awaitReady("app")
 	team.addPolicy("review", "selector: {}", "needsApproval: true")
-	watcher, err := own.Client.Watch(t.Context(), &corev1.ConfigMapList{}, client.InNamespace(team.namespace))
+	// A watch from the most recent version fails if the API server's cache is behind an idle etcd.
+	fromCache := &client.ListOptions{Namespace: team.namespace, Raw: &metav1.ListOptions{ResourceVersion: "0"}}
+	watcher, err := own.Client.Watch(t.Context(), &corev1.ConfigMapList{}, fromCache)
 	must(t, err)
 	defer watcher.Stop()
 
@@ -427,7 +429,8 @@ func TestNothingLandsUnapprovedInAnyOrderOfEvents(t *testing.T) {
 	team.create(configMap("end", ""))
 	var written []string
 	for event := range watcher.ResultChan() {
-		object, _ := event.Object.(*corev1.ConfigMap)
+		object, isConfigMap := event.Object.(*corev1.ConfigMap)
+		require.True(t, isConfigMap, event.Object)
 		if object.Name == "end" {
 			break
 		}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/fluxcd/pkg/apis/meta"
+	"github.com/fluxcd/pkg/runtime/conditions"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -53,6 +54,7 @@ func TestARevertOfAHeldDeletionKeepsTheWorkloads(t *testing.T) {
 	before := team.uids("a", "shop")
 
 	team.push(nil, "root/app.yaml", "root/shop.yaml")
+	team.approve("root") // the delete guard comes first
 	for _, owner := range []controller.Object{app, release} {
 		status := controller.ApplierOf(owner).Runs
 		team.await(owner, func() bool { return status.Change.IsHeld() })
@@ -116,7 +118,9 @@ func TestAMoveTakesNoChangePastAPolicy(t *testing.T) {
 	team.push(files{"root/shop.yaml": helmRelease("store", "releaseName: shop", "values: {word: new}")})
 	renamed := &api.HelmRelease{ObjectMeta: team.named("store")}
 	team.awaitChange(renamed, "it selects HelmRelease/")
-	team.await(release, func() bool { return strings.Contains(controller.Ready(release).Message, "to take the release over") })
+	team.await(release, func() bool {
+		return strings.Contains(conditions.GetMessage(release, meta.ReconcilingCondition), "to take the release over")
+	})
 	require.Equal(t, "1.0.0 default", team.valueOf("shop"))
 	team.approveChange("HelmRelease/NS/store")
 	team.awaitRelease("store", 2)

@@ -173,7 +173,7 @@ func TestWhichApprovalsCount(t *testing.T) {
 			held := set.Decide(render, nil, at(t, "2026-01-05 12:00").Add(1234567))
 			approval := changepolicy.Approval{Kind: render.Kind, Name: render.Key.Name, Digest: held.Digest, Since: held.Since}
 			test.edit(&approval)
-			set[0].Status.Approvals = []changepolicy.Approval{approval}
+			set[0].Policy.Status.Approvals = []changepolicy.Approval{approval}
 			var got []api.HoldReason
 			for _, hold := range set.Decide(render, afterRestart(t, held), at(t, "2026-01-06 12:00")).Holds {
 				got = append(got, hold.Reason)

@@ -87,7 +87,7 @@ func (w *world) reconcile() {
 
 func (w *world) approve() {
 	if change := w.status.Change; change.IsHeld() {
-		w.set[0].Status.Approvals = []changepolicy.Approval{{Digest: change.Digest, Since: change.Since}}
+		w.set[0].Policy.Status.Approvals = []changepolicy.Approval{{Digest: change.Digest, Since: change.Since}}
 		w.isApproved = true
 	}
 }

@@ -2,6 +2,7 @@ package reconciler
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
 
@@ -15,6 +16,8 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 // inheritPolicies adds to the status the policies of the owners whose objects the run at the gate would take over.
@@ -25,7 +28,7 @@ func (g *gate) inheritPolicies(ctx context.Context) error {
 	if len(all) == 0 {
 		return err
 	}
-	objects, _, err := controller.Payload(ctx, g.run, stages.ObjectsSlot)
+	objects, err := g.placedObjects(ctx)
 	if err != nil {
 		return err
 	}
@@ -61,6 +64,18 @@ func (g *gate) inheritPolicies(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// placedObjects returns the run's objects with the namespace that Helm gives to those of a chart.
+func (g *gate) placedObjects(ctx context.Context) (kubeobj.Objects, error) {
+	objects, _, objectsErr := controller.Payload(ctx, g.run, stages.ObjectsSlot)
+	spec, _, specErr := controller.Payload(ctx, g.run, stages.SpecSlot)
+	for _, object := range objects {
+		if spec.Release != nil && object.GetNamespace() == "" {
+			object.SetNamespace(helmspec.ReleaseNamespace(spec.Release.Spec, g.self.Ref.Namespace))
+		}
+	}
+	return objects, errors.Join(objectsErr, specErr)
 }
 
 func (g *gate) inherit(ctx context.Context, former controller.Applier) error {
