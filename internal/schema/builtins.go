@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -35,18 +36,24 @@ type builtins struct {
 }
 
 func newBuiltins(kubeVersion string) *builtins {
-	b := &builtins{types: map[runtimeschema.GroupVersionKind]reflect.Type{}, schemas: map[reflect.Type]*props{}, limits: limitsOfTypes()}
+	b := &builtins{types: builtinTypes(), schemas: map[reflect.Type]*props{}, limits: limitsOfTypes()}
 	b.cluster = version.MustParseGeneric(cmp.Or(kubeVersion, helmspec.DefaultKubeVersion))
+	return b
+}
+
+// builtinTypes returns the Go type of each of Kubernetes' own kinds. All catalogs share the result, since each run has one.
+var builtinTypes = sync.OnceValue(func() map[runtimeschema.GroupVersionKind]reflect.Type {
 	own := runtime.NewScheme()
 	_ = scheme.AddToScheme(own) // the shared scheme also has what other packages add
 	_ = apiextensionsv1.AddToScheme(own)
+	types := map[runtimeschema.GroupVersionKind]reflect.Type{}
 	for kind, goType := range own.AllKnownTypes() {
 		if _, isObject := goType.FieldByName("ObjectMeta"); isObject {
-			b.types[kind] = goType
+			types[kind] = goType
 		}
 	}
-	return b
-}
+	return types
+})
 
 // serves reports whether the cluster has the kind in that version.
 func (b *builtins) serves(kind runtimeschema.GroupVersionKind) bool {

@@ -13,11 +13,17 @@ import (
 
 // Chart templates a HelmRelease's chart, with the answers that lookup has
 // recorded, and traces which layer of values went to which field.
-type Chart struct{}
+type Chart struct {
+	// Charts, if set, caches the charts that releases share. A replay has no cache.
+	Charts *Charts
+}
+
+// Charts caches recently loaded charts, for all the stages of a process. Its zero value is empty.
+type Charts = helm.Charts
 
 // Run implements [stages.Stage].
-func (Chart) Run(ctx context.Context, job *stages.Job) (stages.Result, error) {
-	release, releaseErr := helm.Load(ctx, job)
+func (c Chart) Run(ctx context.Context, job *stages.Job) (stages.Result, error) {
+	release, releaseErr := helm.Load(ctx, job, c.Charts)
 	answers, answersErr := stages.AnswersSlot.Get(ctx, job.Payloads)
 	if err := errors.Join(releaseErr, answersErr); err != nil {
 		return stages.Result{}, err

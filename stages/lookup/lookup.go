@@ -27,11 +27,13 @@ type Stage struct {
 	Survey Survey
 	// MarkSecrets is nil there too.
 	MarkSecrets Marker
+	// Charts, if set, caches the charts that releases share.
+	Charts *helm.Charts
 }
 
 // Run implements [stages.Stage].
 func (s Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error) {
-	release, err := helm.Load(ctx, job)
+	release, err := helm.Load(ctx, job, s.Charts)
 	if err != nil {
 		return stages.Result{}, err
 	}

@@ -13,8 +13,8 @@ import (
 
 // Read does all with a chart and its values that a [Survey] does, and keeps nothing. A survey needs the cluster,
 // so it runs in a process that cannot be ended. Run Read first, in a process that can.
-func Read(ctx context.Context, job *stages.Job) (stages.Result, error) {
-	release, err := helm.Load(ctx, job)
+func (s Stage) Read(ctx context.Context, job *stages.Job) (stages.Result, error) {
+	release, err := helm.Load(ctx, job, s.Charts)
 	if err != nil {
 		return stages.Result{}, err
 	}

@@ -109,10 +109,7 @@ func (r *reconciliation) loadRender(ctx context.Context, answers helmspec.Answer
 	if err != nil {
 		return render, err
 	}
-	render.chart, err = r.desired.Chart()
-	if err != nil {
-		return render, err
-	}
+	render.chart = r.desired.Chart()
 	render.values, err = r.desired.Values()
 	if err != nil {
 		return render, err

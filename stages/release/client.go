@@ -45,6 +45,7 @@ func (r *reconciliation) configuration(ctx context.Context, of *store) *action.C
 	nameFieldManager()
 	helm.Silence()
 	inner := kube.New(r.cluster)
+	inner.Factory = cachingFactory{Factory: inner.Factory, cluster: r.cluster, kinds: r.validated}
 	inner.SetLogger(slog.DiscardHandler)
 	inner.Namespace = r.object.GetReleaseNamespace()
 	inner.WaitContext = ctx //nolint:staticcheck // the legacy waiter reads no other

@@ -31,8 +31,8 @@ type desired struct {
 	objects string
 }
 
-func loadDesired(ctx context.Context, job *stages.Job) (*desired, error) {
-	chart, err := helm.Load(ctx, job)
+func loadDesired(ctx context.Context, job *stages.Job, charts *helm.Charts) (*desired, error) {
+	chart, err := helm.Load(ctx, job, charts)
 	if err != nil {
 		return nil, err
 	}

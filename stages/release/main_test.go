@@ -183,7 +183,9 @@ func (w *world) fetch() *stages.Job {
 	return job
 }
 
-func (w *world) lookup() stages.Stage { return lookup.Stage{Survey: release.Survey(w.stage.Targets)} }
+func (w *world) lookup() stages.Stage {
+	return lookup.Stage{Survey: release.Survey(w.stage.Targets, nil)}
+}
 
 // render returns a job that has come as far as apply.
 func (w *world) render() *stages.Job {

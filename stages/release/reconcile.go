@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/internal/helm"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/protect"
 	"github.com/sluice-gitops/sluice/stages/kit/readiness"
@@ -32,6 +33,7 @@ type reconciliation struct {
 
 	targets      *target.Resolver
 	cluster      *connection
+	validated    *validatedKinds
 	rules        readiness.Rules
 	installation protect.Installation
 	// store has the release that the spec asks for.
@@ -63,11 +65,12 @@ type reconciliation struct {
 	notes []string
 }
 
-func newReconciliation(ctx context.Context, targets *target.Resolver, job *stages.Job, object *helmv2.HelmRelease, deleting bool) (r *reconciliation, err error) {
+func newReconciliation(ctx context.Context, targets *target.Resolver, charts *helm.Charts, job *stages.Job, object *helmv2.HelmRelease, deleting bool) (r *reconciliation, err error) {
 	r = &reconciliation{targets: targets, job: job, object: object, status: &object.Status, next: helmspec.NextRetry, undone: stages.Undone{}}
+	r.validated = &validatedKinds{}
 	r.redactor, err = stages.ReadSecrets(ctx, job.Payloads)
 	if err == nil && !deleting {
-		r.desired, err = loadDesired(ctx, job)
+		r.desired, err = loadDesired(ctx, job, charts)
 	}
 	return r, err
 }

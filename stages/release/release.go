@@ -17,6 +17,7 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/internal/fence"
+	"github.com/sluice-gitops/sluice/stages/internal/helm"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 	"github.com/sluice-gitops/sluice/stages/kit/protect"
@@ -42,6 +43,10 @@ type Stage struct {
 	Namespace string
 	// FluxSources says that source-controller and its CRDs stay in use, so a chart may hold them.
 	FluxSources bool
+	// Charts, if set, caches the charts that releases share.
+	Charts *helm.Charts
+
+	validated validatedKinds
 }
 
 // Run reconciles the release, or uninstalls it if the owner is being deleted. Unless
@@ -52,10 +57,11 @@ func (s *Stage) Run(ctx context.Context, job *stages.Job) (stages.Result, error)
 	if err != nil {
 		return stages.Result{}, err
 	}
-	r, err := newReconciliation(ctx, s.Targets, job, live.Flux(), owner.Deleting)
+	r, err := newReconciliation(ctx, s.Targets, s.Charts, job, live.Flux(), owner.Deleting)
 	if err != nil {
 		return stages.Result{}, err
 	}
+	r.validated = &s.validated
 	r.object.Spec = owner.HelmGates.Defaulted(r.object.Spec)
 	r.clearance, err = stages.ClearanceSlot.Get(ctx, job.Payloads)
 	if err != nil && !errors.Is(err, stages.ErrEmptySlot) {

@@ -18,15 +18,16 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/internal/helm"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
 // Survey returns the cluster's half of the lookup stage. It reads as the release's user, and writes nothing to the
 // cluster. It fills [stages.ForecastSlot].
-func Survey(targets *target.Resolver) func(context.Context, *stages.Job) (helmspec.Setting, helmspec.LookupFunc, error) {
+func Survey(targets *target.Resolver, charts *helm.Charts) func(context.Context, *stages.Job) (helmspec.Setting, helmspec.LookupFunc, error) {
 	return func(ctx context.Context, job *stages.Job) (helmspec.Setting, helmspec.LookupFunc, error) {
-		r, err := newSurvey(ctx, targets, job)
+		r, err := newSurvey(ctx, targets, charts, job)
 		if err != nil {
 			return helmspec.Setting{}, nil, err
 		}
@@ -39,14 +40,14 @@ func Survey(targets *target.Resolver) func(context.Context, *stages.Job) (helmsp
 	}
 }
 
-func newSurvey(ctx context.Context, targets *target.Resolver, job *stages.Job) (*reconciliation, error) {
+func newSurvey(ctx context.Context, targets *target.Resolver, charts *helm.Charts, job *stages.Job) (*reconciliation, error) {
 	live := &api.HelmRelease{}
 	if err := targets.Own().Client.Get(ctx, client.ObjectKey{Namespace: job.Namespace, Name: job.Name}, live); apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("%w: the HelmRelease is gone", stages.ErrSuperseded)
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the HelmRelease: %w", err)
 	}
-	r, err := newReconciliation(ctx, targets, job, live.Flux(), false)
+	r, err := newReconciliation(ctx, targets, charts, job, live.Flux(), false)
 	if err != nil {
 		return nil, err
 	}

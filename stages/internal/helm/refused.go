@@ -65,7 +65,7 @@ func (r *Release) split(p *probe, group []int) [][]int {
 func (r *Release) spellsOut(value any) bool {
 	text, isText := value.(string)
 	quoted := []byte(strconv.Quote(text))
-	for _, file := range r.files {
+	for _, file := range r.loaded.files {
 		isCode := path.Base(file.Name) != "values.yaml" && path.Ext(file.Name) != ".md"
 		if isText && isCode && bytes.Contains(file.Data, quoted) {
 			return true

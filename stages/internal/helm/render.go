@@ -37,10 +37,7 @@ type Prepared struct {
 // Prepare does to a copy of the chart what an install or upgrade does before templating. It may modify
 // values, which usually come from [Release.Values].
 func (r *Release) Prepare(setting helmspec.Setting, values map[string]any) (*Prepared, error) {
-	loaded, err := r.Chart()
-	if err != nil {
-		return nil, err
-	}
+	loaded := r.Chart()
 	loaded.Metadata.Version = cmp.Or(setting.ChartVersion, loaded.Metadata.Version)
 	if preserved := setting.Preserved; preserved != nil {
 		var before map[string]any

@@ -86,7 +86,19 @@ func (s *schemaCheck) chart(c *chart.Chart, pointer string, values map[string]an
 	return nil
 }
 
+// schemaKey is all that a compiled schema depends on, apart from the schemas that it refers to.
+type schemaKey struct {
+	text    string
+	offline bool
+}
+
+// compile caches a schema only if it refers to no other, since what is on the web may change.
 func (s *schemaCheck) compile(text []byte) (*jsonschema.Schema, error) {
+	key := schemaKey{text: string(text), offline: s.Spec.Offline}
+	cached, _ := s.loaded.schemas.Load(key)
+	if schema, found := cached.(*jsonschema.Schema); found {
+		return schema, nil
+	}
 	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
 	if err != nil {
 		return nil, err
@@ -97,12 +109,28 @@ func (s *schemaCheck) compile(text []byte) (*jsonschema.Schema, error) {
 		dropFragments(document)
 	}
 	compiler := jsonschema.NewCompiler()
-	compiler.UseLoader(jsonschema.SchemeURLLoader{"http": web, "https": web, "urn": anySchema{}})
+	others := &recordingLoader{URLLoader: jsonschema.SchemeURLLoader{"http": web, "https": web, "urn": anySchema{}}}
+	compiler.UseLoader(others)
 	const url = "file:///" + schemaFile
 	if err := compiler.AddResource(url, document); err != nil {
 		return nil, err
 	}
-	return compiler.Compile(url)
+	schema, err := compiler.Compile(url)
+	if err == nil && !others.wasUsed {
+		s.loaded.schemas.Store(key, schema)
+	}
+	return schema, err
+}
+
+// recordingLoader records whether a schema has referred to another.
+type recordingLoader struct {
+	jsonschema.URLLoader
+	wasUsed bool
+}
+
+func (l *recordingLoader) Load(url string) (any, error) {
+	l.wasUsed = true
+	return l.URLLoader.Load(url)
 }
 
 // dropFragments makes each reference to the web name a whole schema, since [anySchema] has no parts.

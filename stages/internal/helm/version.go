@@ -49,7 +49,7 @@ func withoutMetadata(version string) string {
 func (r *Release) ContentDigest() string {
 	hash := sha256.New()
 	fmt.Fprintf(hash, "%q %q %q", r.ChartName, withoutMetadata(r.Version), r.appVersion)
-	for _, file := range r.files {
+	for _, file := range r.loaded.files {
 		if file.Name != "Chart.yaml" && file.Name != "README.md" {
 			fmt.Fprintf(hash, " %q %x", file.Name, sha256.Sum256(file.Data))
 		}

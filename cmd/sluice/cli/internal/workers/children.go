@@ -29,9 +29,9 @@ type childInput struct {
 	Identity  keys.Identity  `json:"identity,omitzero"`
 	// Setting is nil where there is no cluster.
 	Setting *helmspec.Setting `json:"setting,omitempty"`
-	// OnlyRead runs [lookup.Read] in place of the stage.
+	// OnlyRead runs [lookup.Stage.Read] in place of the stage.
 	OnlyRead bool `json:"onlyRead,omitempty"`
-	// Replay turns off the caches of bases and trees, so that the parent sees all that a render reads.
+	// Replay turns off the caches of bases, charts and trees, so that the parent sees all that a render reads.
 	Replay bool `json:"replay,omitempty"`
 }
 
@@ -123,17 +123,19 @@ func (e env) surveyCluster(ctx context.Context, job *stages.Job) (childInput, fu
 // ForChild returns the stages of a child process.
 func ForChild() child.StageFunc {
 	bases := &build.Bases{}
+	charts := &build.Charts{}
 	return func(name stages.Name, encoded []byte, parent child.Parent) (stages.Stage, error) {
 		var input childInput
 		if err := json.Unmarshal(encoded, &input); err != nil {
 			return nil, err
 		}
 		if input.OnlyRead {
-			return stages.Func(lookup.Read), nil
+			return stages.Func(lookup.Stage{Charts: charts}.Read), nil
 		}
 		e := env{keys: keysThrough(parent, input)}
 		if !input.Replay {
 			e.bases = bases
+			e.charts = charts
 		}
 		if input.Setting != nil {
 			e.survey = func(context.Context, *stages.Job) (helmspec.Setting, helmspec.LookupFunc, error) {

@@ -63,6 +63,8 @@ type env struct {
 	replay bool
 	// bases caches kustomize bases between builds. Only a child has it.
 	bases *build.Bases
+	// charts caches loaded charts. It is nil for a replay.
+	charts *build.Charts
 }
 
 // constructors returns the table of workers. A constructor leaves the worker's name empty.
@@ -72,7 +74,7 @@ func constructors() map[stages.Name]func(env) engine.Worker {
 		stages.Keys:   keysWorker,
 		stages.Lookup: lookupWorker,
 		stages.Build: func(e env) engine.Worker {
-			return cpuBound(stages.ByKind{Kustomization: build.Stage{Decrypt: keys.Decrypt, Bases: e.bases}, HelmRelease: build.Chart{}, ResourceSet: build.ResourceSet{}})
+			return cpuBound(stages.ByKind{Kustomization: build.Stage{Decrypt: keys.Decrypt, Bases: e.bases}, HelmRelease: build.Chart{Charts: e.charts}, ResourceSet: build.ResourceSet{}})
 		},
 		stages.Patch: func(env) engine.Worker {
 			return cpuBound(stages.ByKind{Kustomization: patch.Stage{Decrypt: keys.Decrypt}, HelmRelease: patch.PostRenderers{}})
@@ -116,7 +118,7 @@ func keysWorker(e env) engine.Worker {
 }
 
 func lookupWorker(e env) engine.Worker {
-	return engine.Worker{Stage: lookup.Stage{Survey: e.survey, MarkSecrets: e.markSecrets}, Concurrency: ioConcurrency}
+	return engine.Worker{Stage: lookup.Stage{Survey: e.survey, MarkSecrets: e.markSecrets, Charts: e.charts}, Concurrency: ioConcurrency}
 }
 
 func applyWorker(e env) engine.Worker {
@@ -126,7 +128,7 @@ func applyWorker(e env) engine.Worker {
 	return engine.Worker{
 		Stage: stages.ByKind{
 			Kustomization: cluster.Agents.Relay(stages.Apply, queue.limit(cluster.applyStage())),
-			HelmRelease:   queue.limit(&release.Stage{Targets: cluster.Targets, Namespace: cluster.Namespace, FluxSources: cluster.FluxSources}),
+			HelmRelease:   queue.limit(&release.Stage{Targets: cluster.Targets, Namespace: cluster.Namespace, FluxSources: cluster.FluxSources, Charts: e.charts}),
 		},
 		Concurrency: applyConcurrency,
 		Aside:       engine.Aside{Kind: helmv2.HelmReleaseKind, After: applyAsideAfter, Limit: maxAside},

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/internal/remote/child"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/build"
 	"github.com/sluice-gitops/sluice/stages/health"
 	"github.com/sluice-gitops/sluice/stages/keys"
 	"github.com/sluice-gitops/sluice/stages/lookup"
@@ -28,9 +29,9 @@ func ForPreflight(cluster Cluster, children *child.Pool) []engine.Worker {
 }
 
 func (c *Cluster) env(children *child.Pool) env {
-	e := env{cluster: c, keys: c.keysStage(), children: children}
+	e := env{cluster: c, keys: c.keysStage(), children: children, charts: &build.Charts{}}
 	if c.Targets != nil {
-		e.survey = release.Survey(c.Targets)
+		e.survey = release.Survey(c.Targets, e.charts)
 		e.markSecrets = lookup.NewMarker(c.Targets.Own().Client)
 	}
 	return e
