@@ -2,7 +2,8 @@
 // and consumers. It does not look inside messages, except to store past events together in packs.
 //
 // Start at [Bus], which [Connect], [Host] and [InMemory] return. [Bus.Append] writes an event, and
-// [Queue] delivers events to a stage's workers. [Line] carries messages that are not stored.
+// [Queue] delivers events to a stage's workers. [Line] carries messages that are not stored. [Local] does
+// without NATS, for runs that end with their process.
 package bus
 
 import (

@@ -26,9 +26,9 @@ var (
 // Append adds an event for key, if key's last event has the sequence after (0 for none). So an
 // object's events form one chain with no forks.
 func (b *Bus) Append(ctx context.Context, key Key, stage, next string, after uint64, data []byte) (uint64, error) {
-	subject := Subject(key, stage, next)
-	if strings.Contains(subject, "*") { // a wildcard would compare the sequence with other objects' events
-		return 0, fmt.Errorf("an event needs a cluster, kind, namespace, name, stage and next stage, and %s lacks one", subject)
+	subject, err := eventSubject(key, stage, next)
+	if err != nil {
+		return 0, err
 	}
 	if err := b.admit(len(data)); err != nil {
 		return 0, fmt.Errorf("appending to the log: %w", err)
@@ -43,6 +43,15 @@ func (b *Bus) Append(ctx context.Context, key Key, stage, next string, after uin
 		err = fmt.Errorf("appending to the log: %w", err)
 	}
 	return sequence, err
+}
+
+// eventSubject refuses a wildcard, with which an append would compare its sequence with other objects' events.
+func eventSubject(key Key, stage, next string) (string, error) {
+	subject := Subject(key, stage, next)
+	if strings.Contains(subject, "*") {
+		return "", fmt.Errorf("an event needs a cluster, kind, namespace, name, stage and next stage, and %s lacks one", subject)
+	}
+	return subject, nil
 }
 
 func acknowledged(ack *jetstream.PubAck, err error) (uint64, error) {

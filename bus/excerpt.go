@@ -63,10 +63,14 @@ func (e *Excerpt) Count(_ context.Context, key Key, stage string) (map[Key]uint6
 
 // Age is as [Bus.Age], with no time.
 func (e *Excerpt) Age(context.Context) (created time.Time, last uint64, err error) {
-	if len(e.records) > 0 {
-		last = e.records[len(e.records)-1].Sequence
+	return created, e.lastSequence(), nil
+}
+
+func (e *Excerpt) lastSequence() uint64 {
+	if len(e.records) == 0 {
+		return 0
 	}
-	return created, last, nil
+	return e.records[len(e.records)-1].Sequence
 }
 
 // MayBePacked is always false.

@@ -23,12 +23,11 @@ func (b *Bus) openNotes(ctx context.Context) (*bucket, error) {
 	return notes, nil
 }
 
-// Note returns the state that workers share about a job, or [ErrNoEntry].
-func (q *Queue) Note(ctx context.Context, name string) (Entry, error) { return q.notes.get(ctx, name) }
+func (q *consumerQueue) Note(ctx context.Context, name string) (Entry, error) {
+	return q.notes.get(ctx, name)
+}
 
-// SetNote replaces one revision of a note, or creates the note if revision is 0. It returns
-// [ErrConflict] if the note has changed.
-func (q *Queue) SetNote(ctx context.Context, name string, value []byte, revision uint64) error {
+func (q *consumerQueue) SetNote(ctx context.Context, name string, value []byte, revision uint64) error {
 	_, err := q.notes.writeOnce(ctx, q.notes.subject(name), revision, value, func(ctx context.Context) (uint64, error) {
 		return q.notes.values.Update(ctx, name, value, revision)
 	})

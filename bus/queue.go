@@ -14,7 +14,25 @@ import (
 const pullWait = 5 * time.Second
 
 // Queue is the events that are work for one stage. All workers of the stage share it.
-type Queue struct {
+type Queue interface {
+	// Take waits for the next delivery.
+	Take(ctx context.Context) (*Delivery, error)
+	// Peek returns the first job at or after the sequence from, or [ErrNotFound]. It stays in the queue.
+	Peek(ctx context.Context, from uint64) (Job, error)
+	// Reached returns the highest sequence that has been delivered to any worker.
+	Reached(ctx context.Context) (uint64, error)
+
+	// Note returns the state that workers share about a job, or [ErrNoEntry].
+	Note(ctx context.Context, name string) (Entry, error)
+	// SetNote replaces one revision of a note, or creates the note if revision is 0. It returns
+	// [ErrConflict] if the note has changed.
+	SetNote(ctx context.Context, name string, value []byte, revision uint64) error
+	// NoteBusy shows that the stage has a worker which asks for no job, since it has no room for one.
+	NoteBusy(ctx context.Context) error
+}
+
+// consumerQueue is a [Queue] in JetStream.
+type consumerQueue struct {
 	bus      *Bus
 	config   jetstream.ConsumerConfig
 	consumer jetstream.Consumer
@@ -30,7 +48,7 @@ type Job struct {
 
 // Queue opens the durable consumer of stage. A delivery that is neither
 // settled nor extended within lease goes to another worker.
-func (b *Bus) Queue(ctx context.Context, stage string, lease time.Duration) (*Queue, error) {
+func (b *Bus) Queue(ctx context.Context, stage string, lease time.Duration) (Queue, error) {
 	config := jetstream.ConsumerConfig{
 		Durable:       consumerOf(stage),
 		FilterSubject: Subject(Key{}, "", stage),
@@ -48,7 +66,7 @@ func (b *Bus) Queue(ctx context.Context, stage string, lease time.Duration) (*Qu
 	if err != nil {
 		return nil, err
 	}
-	return &Queue{bus: b, config: config, consumer: consumer, notes: notes}, nil
+	return &consumerQueue{bus: b, config: config, consumer: consumer, notes: notes}, nil
 }
 
 func consumerOf(stage string) string { return "stage-" + token(stage) }
@@ -67,9 +85,8 @@ func (b *Bus) openConsumer(ctx context.Context, config jetstream.ConsumerConfig)
 	})
 }
 
-// Take waits for the next delivery. It pulls one job at a time, so that no job waits in a busy
-// worker's buffer while another worker is idle.
-func (q *Queue) Take(ctx context.Context) (*Delivery, error) {
+// Take pulls one job at a time, so that no job waits in a busy worker's buffer while another worker is idle.
+func (q *consumerQueue) Take(ctx context.Context) (*Delivery, error) {
 	for ctx.Err() == nil {
 		pull, cancel := context.WithTimeout(ctx, pullWait)
 		msg, err := q.consumer.Next(jetstream.FetchContext(pull))
@@ -98,8 +115,7 @@ func (q *Queue) Take(ctx context.Context) (*Delivery, error) {
 	return nil, ctx.Err()
 }
 
-// Peek returns the first job at or after the sequence from, or [ErrNotFound]. It stays in the queue.
-func (q *Queue) Peek(ctx context.Context, from uint64) (Job, error) {
+func (q *consumerQueue) Peek(ctx context.Context, from uint64) (Job, error) {
 	raw, err := q.bus.events.next(ctx, q.config.FilterSubject, from)
 	message, err := stored(raw, err)
 	if err != nil {
@@ -108,8 +124,7 @@ func (q *Queue) Peek(ctx context.Context, from uint64) (Job, error) {
 	return Job{message, namespaceIn(raw.Subject)}, nil
 }
 
-// Reached returns the highest sequence that has been delivered to any worker.
-func (q *Queue) Reached(ctx context.Context) (uint64, error) {
+func (q *consumerQueue) Reached(ctx context.Context) (uint64, error) {
 	return retry(ctx, q.bus, func(ctx context.Context) (uint64, error) {
 		fresh, err := q.bus.js.Consumer(ctx, eventStream, q.config.Durable)
 		if err != nil {
@@ -126,7 +141,14 @@ type Delivery struct {
 	Attempt int
 	// Behind counts the undelivered jobs behind this one.
 	Behind uint64
-	msg    jetstream.Msg
+	msg    acknowledger
+}
+
+// acknowledger is the part of [jetstream.Msg] that settles a delivery.
+type acknowledger interface {
+	InProgress() error
+	Ack() error
+	NakWithDelay(delay time.Duration) error
 }
 
 // Extend renews the lease.

@@ -10,8 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// NoteBusy shows that the stage has a worker which asks for no job, since it has no room for one.
-func (q *Queue) NoteBusy(ctx context.Context) error {
+func (q *consumerQueue) NoteBusy(ctx context.Context) error {
 	_, err := q.notes.values.Put(ctx, noteName(q.config.Durable), nil)
 	return err
 }

@@ -154,7 +154,7 @@ func (a *attempt) mayBeNATSOutage(began time.Time, permanent bool) bool {
 	if leaseStart := time.Now().Add(-a.Lease); permanent && leaseStart.After(began) {
 		began = leaseStart
 	}
-	return a.engine.Bus.HadOutageSince(began)
+	return a.engine.broker.HadOutageSince(began)
 }
 
 // call runs the stage, and turns a panic into a failure.

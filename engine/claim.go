@@ -38,13 +38,13 @@ type jobState struct {
 
 // jobClaim is one attempt's access to a job's state. It is not safe for concurrent use.
 type jobClaim struct {
-	queue    *bus.Queue
+	queue    bus.Queue
 	name, id string
 	// recorded says that the stored state names this attempt as the holder, or counts it as crashed.
 	recorded bool
 }
 
-func newJobClaim(queue *bus.Queue, head store.Entry) *jobClaim {
+func newJobClaim(queue bus.Queue, head store.Entry) *jobClaim {
 	_, hash, _ := strings.Cut(head.Digest, ":") // not the sequence, which a new log would reuse
 	return &jobClaim{queue: queue, name: hash, id: rand.Text()}
 }

@@ -35,16 +35,20 @@ var ErrBusy = errors.New("the previous run has not ended")
 
 // Engine writes the events of runs.
 type Engine struct {
+	Log *store.Log
+	// Bus and Content are nil in an engine from [NewLocal].
 	Bus     *bus.Bus
-	Log     *store.Log
 	Content *store.Payloads
 	// Appended, if set, is called with each event that this engine appends, and with the event before it.
 	Appended func(previous, entry store.Entry)
 
+	broker       broker
 	payloadCache *payloadCache
 	logger       *zap.Logger
 	writer       store.Writer
 	stopCause    atomic.Pointer[error]
+	// lastAppended is the sequence of one of the last events that this engine has appended.
+	lastAppended atomic.Uint64
 }
 
 // New returns an engine on b, whose payloads are sealed with key.
@@ -53,7 +57,19 @@ func New(ctx context.Context, b *bus.Bus, key store.Key, logger *zap.Logger) (*E
 	if err != nil {
 		return nil, err
 	}
-	return &Engine{Log: store.NewLog(b), Bus: b, Content: content, payloadCache: newPayloadCache(content), logger: logger, writer: ThisWriter()}, nil
+	e := newEngine(b, content, logger)
+	e.Bus = b
+	e.Content = content
+	return e, nil
+}
+
+// NewLocal returns an engine whose runs end with the process.
+func NewLocal(log *bus.Local, content *store.LocalPayloads, logger *zap.Logger) *Engine {
+	return newEngine(log, content, logger)
+}
+
+func newEngine(b broker, content payloadStore, logger *zap.Logger) *Engine {
+	return &Engine{Log: store.NewLog(b), broker: b, payloadCache: newPayloadCache(content), logger: logger, writer: ThisWriter()}
 }
 
 // NewPayloads returns an empty set, for the inputs of a [Plan].
@@ -211,6 +227,7 @@ func (e *Engine) append(ctx context.Context, head store.Entry, event store.Event
 	if err != nil {
 		return store.Entry{}, err
 	}
+	e.lastAppended.Store(entry.Sequence)
 	if e.Appended != nil {
 		e.Appended(head, entry)
 	}

@@ -48,9 +48,12 @@ func (w *workLoop) nextOutOfTurn(ctx context.Context) (bus.Job, *attempt, error)
 
 // readBacklog tells the scheduler of the jobs that have been queued since it last looked.
 func (w *workLoop) readBacklog(ctx context.Context) error {
+	stored := w.engine.lastAppended.Load()
 	for range maxPeeks {
 		job, err := w.queue.Peek(ctx, w.scheduler.nextUnseen())
 		if errors.Is(err, bus.ErrNotFound) {
+			// Otherwise NATS would search all events since the stage's newest job again, for each job of the backlog.
+			w.scheduler.sawThrough(stored)
 			break
 		}
 		if err != nil {

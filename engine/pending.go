@@ -21,7 +21,7 @@ type pendingContent struct {
 	*payloadCache
 	// unstored has the values that were put, by digest. It is nil unless writes are deferred: see [Engine.NewDeferredPayloads].
 	unstored map[string][]byte
-	// firstSweep is the state of the sweep before the first put.
+	// firstSweep is a state of the sweep from before the first put.
 	firstSweep atomic.Pointer[store.Sweep]
 }
 
@@ -30,7 +30,7 @@ func (p *pendingContent) begin(ctx context.Context) error {
 	if p.firstSweep.Load() != nil {
 		return nil
 	}
-	sweep, err := p.Sweep(ctx)
+	sweep, err := p.recentSweep(ctx)
 	if err == nil {
 		p.firstSweep.CompareAndSwap(nil, &sweep)
 	}
@@ -75,7 +75,7 @@ func (e *Engine) appendWith(ctx context.Context, head store.Entry, payloads *sta
 		return store.Entry{}, err
 	}
 	event.Payloads = payloads.Digests
-	added := stages.NewPayloads(e.Content, payloads.Digests)
+	added := stages.NewPayloads(e.payloadCache.payloadStore, payloads.Digests)
 	if event.Stage != store.Start { // the earlier payloads of an unfinished run are never swept
 		maps.DeleteFunc(added.Digests, func(slot, digest string) bool { return head.Payloads[slot] == digest })
 	}
@@ -83,7 +83,7 @@ func (e *Engine) appendWith(ctx context.Context, head store.Entry, payloads *sta
 	protected := false
 	for {
 		deadline := time.Now().Add(AppendWindow)
-		sweep, err := e.Content.Sweep(ctx)
+		sweep, err := e.payloadCache.Sweep(ctx)
 		if err != nil {
 			return store.Entry{}, err
 		}
@@ -112,7 +112,7 @@ func (e *Engine) protect(ctx context.Context, payloads *stages.Payloads, sweep s
 	err := Reach(ctx, payloads, func(digest string) bool {
 		atRisk := all || sweep.MayDelete(digest)
 		if failure == nil && atRisk {
-			failure = e.Content.Keep(ctx, sweep, digest)
+			failure = e.payloadCache.Keep(ctx, sweep, digest)
 		}
 		return failure == nil
 	})

@@ -16,7 +16,7 @@ type scheduler struct {
 	waiting map[string][]uint64
 	usage   map[string]tenantUsage
 	turns   uint64
-	// seen is the highest sequence of a known job.
+	// seen is the sequence up to which all jobs are known.
 	seen uint64
 	// backlog is the length of the backlog at the last delivery.
 	backlog uint64
@@ -54,6 +54,13 @@ func (s *scheduler) nextUnseen() uint64 {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	return s.seen + 1
+}
+
+// sawThrough records that the log has no unknown job up to sequence.
+func (s *scheduler) sawThrough(sequence uint64) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.seen = max(s.seen, sequence)
 }
 
 func (s *scheduler) add(job bus.Job) {

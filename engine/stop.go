@@ -13,4 +13,4 @@ func (e *Engine) stopped() error {
 }
 
 // Full returns why the store has no room for runs, or nil.
-func (e *Engine) Full() error { return cmp.Or(e.stopped(), e.Bus.Full()) }
+func (e *Engine) Full() error { return cmp.Or(e.stopped(), e.broker.Full()) }

@@ -48,14 +48,14 @@ type Aside struct {
 // Work runs workers until ctx ends, and returns when they have given back their jobs.
 // It stops with an error if the data folder can no longer be written.
 func (e *Engine) Work(ctx context.Context, workers ...Worker) error {
-	ctx, stop := e.Bus.WhileWritable(ctx)
+	ctx, stop := e.broker.WhileWritable(ctx)
 	defer stop()
 	loops := make([]*workLoop, len(workers))
 	for i, worker := range workers {
 		worker.Lease = cmp.Or(worker.Lease, defaultLease)
 		loops[i] = &workLoop{Worker: worker, engine: e, scheduler: newScheduler(), logger: e.logger.With(zap.String("stage", string(worker.Name)))}
 		err := retryForever(ctx, func() (err error) {
-			loops[i].queue, err = e.Bus.Queue(ctx, string(worker.Name), worker.Lease)
+			loops[i].queue, err = e.broker.Queue(ctx, string(worker.Name), worker.Lease)
 			return err
 		})
 		if err != nil {
@@ -67,14 +67,14 @@ func (e *Engine) Work(ctx context.Context, workers ...Worker) error {
 		running.Go(func() { loop.run(ctx) })
 	}
 	running.Wait()
-	return e.Bus.Broken()
+	return e.broker.Broken()
 }
 
 // workLoop is a running [Worker].
 type workLoop struct {
 	Worker
 	engine    *Engine
-	queue     *bus.Queue
+	queue     bus.Queue
 	scheduler *scheduler
 	logger    *zap.Logger
 	// full is set while the loop waits for a free slot.

@@ -22,7 +22,7 @@ type Log struct {
 	cache *lru.Cache
 }
 
-// Stream has the events of a log. It is a [bus.Bus], or the [bus.Excerpt] of a bundle.
+// Stream has the events of a log. It is a [bus.Bus], a [bus.Local], or the [bus.Excerpt] of a bundle.
 type Stream interface {
 	Append(ctx context.Context, key bus.Key, stage, next string, after uint64, data []byte) (uint64, error)
 	Last(ctx context.Context, filter string) (bus.Message, error)
@@ -147,7 +147,12 @@ func (l *Log) next(ctx context.Context, subject string, from uint64) (Entry, err
 // Follow calls handle with each event that is appended from now on, in order,
 // until stop is called. An event that cannot be read comes as an error.
 func (l *Log) Follow(ctx context.Context, filter bus.Key, handle func(Entry, error)) (stop func(), err error) {
-	return l.bus.Follow(ctx, bus.Subject(filter, "", ""), func(message bus.Message) { handle(l.Decode(message)) })
+	return l.FollowCallsFor(ctx, filter, "", handle)
+}
+
+// FollowCallsFor is [Log.Follow] for the events whose next stage is next. It reads no others.
+func (l *Log) FollowCallsFor(ctx context.Context, filter bus.Key, next string, handle func(Entry, error)) (stop func(), err error) {
+	return l.bus.Follow(ctx, bus.Subject(filter, "", next), func(message bus.Message) { handle(l.Decode(message)) })
 }
 
 // LastCallFor returns the object's newest event whose next stage is next, or the zero Entry if it has none.

@@ -106,8 +106,10 @@ func (p *Payloads) Get(ctx context.Context, digest string) ([]byte, error) {
 func Lost(err error) bool { return errors.Is(err, ErrNoPayload) || errors.Is(err, ErrCorrupt) }
 
 // Digest returns the digest of value in this store.
-func (p *Payloads) Digest(value []byte) string {
-	mac := hmac.New(sha256.New, p.digestKey)
+func (p *Payloads) Digest(value []byte) string { return digestWith(p.digestKey, value) }
+
+func digestWith(digestKey, value []byte) string {
+	mac := hmac.New(sha256.New, digestKey)
 	mac.Write(value)
 	return digestPrefix + hex.EncodeToString(mac.Sum(nil))
 }

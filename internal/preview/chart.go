@@ -118,7 +118,7 @@ func (w *walk) fetchChart(ctx context.Context, holder source, wanted chart) (fil
 // findInFolder points wanted at the folder that stands in for its repository. The folder is the
 // chart itself, or has a subfolder with the chart's name.
 func (w *walk) findInFolder(ctx context.Context, folder source, wanted *sourcespec.Chart) error {
-	tree, err := stages.GetTree(ctx, w.previewer.engine.Content, wanted.From.Tree)
+	tree, err := stages.GetTree(ctx, w.previewer.NewInputs().Content, wanted.From.Tree)
 	if err != nil {
 		return err
 	}

@@ -98,3 +98,31 @@ func TestChartRendersAnotherRelease(t *testing.T) {
 	require.Same(t, runs[0], runs[1].Parent)
 	requireVersion(t, runs[1], "1.0.0")
 }
+
+func TestReleasesOfOneChartDoNotSeeEachOthersEdits(t *testing.T) {
+	charts := chartrepo.Start(chartrepo.Options{})
+	t.Cleanup(charts.Close)
+	require.NoError(t, charts.Add(chartrepo.Files{
+		"Chart.yaml":                        "{apiVersion: v2, name: app, version: 1.0.0, keywords: [b, a], dependencies: [{name: sub, version: 1.0.0, alias: extra, condition: extra.enabled}]}",
+		"values.yaml":                       "{seen: {}, extra: {enabled: true}}",
+		"values.schema.json":                `{"properties": {"size": {"type": "integer"}}}`,
+		"templates/app.yaml":                app + `  version: {{ $_ := set .Values.seen .Release.Name 1 }}{{ keys .Values.seen | join "," }} {{ first .Chart.Keywords }}{{ $_ := sortAlpha .Chart.Keywords }}`,
+		"charts/sub/Chart.yaml":             "{apiVersion: v2, name: sub, version: 1.0.0}",
+		"charts/sub/templates/service.yaml": "{apiVersion: v1, kind: Service, metadata: {name: {{ .Chart.Name }} }}",
+	}))
+	objects := []string{source("HelmRepository", "charts", "url: %q", charts.URL)}
+	values := []string{"{extra: {enabled: false}}", "{}", "{size: large}"}
+	for i := range 12 {
+		objects = append(objects, release(fmt.Sprintf("r%02d", i), "chart: {spec: {chart: app, sourceRef: {kind: HelmRepository, name: charts}}}, values: %s", values[i%3]))
+	}
+	runs := renderCharts(t, false, objects...)
+	require.Len(t, runs, 12)
+	for i, run := range runs {
+		if i%3 == 2 {
+			require.Contains(t, run.Error, "values.schema.json refuses the value size")
+			continue
+		}
+		requireVersion(t, run, fmt.Sprintf("r%02d b", i))
+		require.Len(t, run.Objects, 1+i%3, "the subchart's object is there only where it is enabled")
+	}
+}

@@ -11,18 +11,14 @@ import (
 // would otherwise grow with each render. Their payloads stay. It must not overlap with Render.
 func (p *Previewer) TakeEvents(ctx context.Context) (map[string]store.Run, error) {
 	runs := map[string]store.Run{}
-	heads := map[bus.Key]uint64{}
+	var last uint64
 	for entry, err := range p.engine.Log.Events(ctx, bus.Key{}, 1) {
 		if err != nil {
 			return nil, err
 		}
 		runs[entry.Run] = append(runs[entry.Run], entry)
-		heads[entry.Object] = entry.Sequence
+		last = entry.Sequence
 	}
-	for object, last := range heads {
-		if err := p.engine.Bus.DropChain(ctx, object, last); err != nil {
-			return nil, err
-		}
-	}
+	p.log.DropThrough(last)
 	return runs, nil
 }

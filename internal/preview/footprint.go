@@ -114,7 +114,7 @@ func (b *Batch) indexOf(ctx context.Context, digest string) (*buildfiles.Index, 
 	if b.indexes[digest] != nil {
 		return b.indexes[digest], nil
 	}
-	content := b.previewer.engine.Content
+	content := b.previewer.NewInputs().Content
 	tree, err := stages.GetTree(ctx, content, digest)
 	if err != nil {
 		return nil, err

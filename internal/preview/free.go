@@ -2,7 +2,6 @@ package preview
 
 import (
 	"context"
-	"slices"
 
 	"github.com/sluice-gitops/sluice/engine"
 	"github.com/sluice-gitops/sluice/stages"
@@ -10,10 +9,7 @@ import (
 )
 
 // Size returns how many bytes the events and payloads take.
-func (p *Previewer) Size(ctx context.Context) (int64, error) {
-	usage, err := p.engine.Bus.Usage(ctx)
-	return usage.Used, err
-}
+func (p *Previewer) Size() int64 { return p.log.Size() + p.payloads.Size() }
 
 // FreePayloads drops the payloads that neither the kept events nor the next render need. It must
 // follow [Previewer.TakeEvents], and overlap neither with Render nor with the use of a run that is not kept.
@@ -33,16 +29,6 @@ func (p *Previewer) FreePayloads(ctx context.Context, kept []store.Entry) error 
 			return err
 		}
 	}
-	held, err := p.engine.Content.List(ctx)
-	if err != nil {
-		return err
-	}
-	unneeded := slices.DeleteFunc(held, func(payload store.Held) bool { return needs.Has(payload.Digest) })
-	noWriterToWaitFor := func(context.Context) (func(string) bool, error) { return needs.Has, nil }
-	for batch := range slices.Chunk(unneeded, store.MaxSweep) {
-		if _, err := p.engine.Content.Collect(ctx, batch, noWriterToWaitFor); err != nil {
-			return err
-		}
-	}
+	p.payloads.DropExcept(needs.Has)
 	return nil
 }

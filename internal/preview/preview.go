@@ -1,6 +1,6 @@
 // Package preview renders a checkout with no cluster: a folder, then every Flux
 // Kustomization in its output, at any depth, and if asked the HelmReleases. It uses the
-// same stages as serve, over a bus in memory, and stops before apply. Start at [Previewer.Render].
+// same stages as serve, over a log in memory, and stops before apply. Start at [Previewer.Render].
 package preview
 
 import (
@@ -69,7 +69,11 @@ type Options struct {
 // Previewer renders checkouts. The runs that it returns are usable until Close.
 type Previewer struct {
 	engine *engine.Engine
-	close  func()
+	// log and payloads are the engine's, unless it was given to StartOn.
+	log      *bus.Local
+	payloads *store.LocalPayloads
+
+	close func()
 	// broken is cancelled if the workers or the log fail.
 	broken context.Context
 	abort  context.CancelCauseFunc
@@ -81,32 +85,37 @@ type Previewer struct {
 	answers map[bus.Key]string
 }
 
-// Start runs workers, which serve the rendering stages, on a bus of their own.
+// Start runs workers, which serve the rendering stages, on a log in memory.
 func Start(ctx context.Context, workers []engine.Worker) (*Previewer, error) {
-	b, err := bus.InMemory(ctx)
+	log := bus.NewLocal()
+	payloads := store.NewLocalPayloads()
+	p, err := StartOn(ctx, engine.NewLocal(log, payloads, zap.NewNop()), workers)
 	if err != nil {
 		return nil, err
 	}
-	key, err := store.RandomKey()
-	if err != nil {
-		b.Close()
-		return nil, err
-	}
-	return StartOn(ctx, b, key, workers)
+	p.log = log
+	p.payloads = payloads
+	return p, nil
 }
 
-// StartOn is [Start] on the given bus, so that the runs can be kept. Close closes the bus.
-func StartOn(ctx context.Context, b *bus.Bus, key store.Key, workers []engine.Worker) (*Previewer, error) {
-	p := &Previewer{waiting: map[bus.Key]chan store.Entry{}, answers: map[bus.Key]string{}}
-	stopFollowing, err := p.open(ctx, b, key)
+// StartOn is [Start] with the given engine, so that the runs can be kept. Its events and payloads cannot be freed.
+func StartOn(ctx context.Context, runs *engine.Engine, workers []engine.Worker) (*Previewer, error) {
+	p := &Previewer{engine: runs, waiting: map[bus.Key]chan store.Entry{}, answers: map[bus.Key]string{}}
+	p.broken, p.abort = context.WithCancelCause(context.Background())
+	stopFollowing, err := runs.Log.FollowCallsFor(ctx, bus.Key{}, store.End, func(entry store.Entry, err error) {
+		if err != nil {
+			p.abort(err)
+		} else {
+			p.ended(entry.Object) <- entry
+		}
+	})
 	if err != nil {
-		b.Close()
 		return nil, err
 	}
 	working, stopWorking := context.WithCancel(ctx)
 	var stopped sync.WaitGroup
 	stopped.Go(func() {
-		if err := p.engine.Work(working, workers...); err != nil {
+		if err := runs.Work(working, workers...); err != nil {
 			p.abort(err)
 		}
 	})
@@ -114,27 +123,11 @@ func StartOn(ctx context.Context, b *bus.Bus, key store.Key, workers []engine.Wo
 		stopWorking()
 		stopped.Wait()
 		stopFollowing()
-		b.Close()
 	}
 	return p, nil
 }
 
-func (p *Previewer) open(ctx context.Context, b *bus.Bus, key store.Key) (stopFollowing func(), err error) {
-	p.broken, p.abort = context.WithCancelCause(context.Background())
-	p.engine, err = engine.New(ctx, b, key, zap.NewNop())
-	if err != nil {
-		return nil, err
-	}
-	return p.engine.Log.Follow(ctx, bus.Key{}, func(entry store.Entry, err error) {
-		if err != nil {
-			p.abort(err)
-		} else if entry.Ended() {
-			p.ended(entry.Object) <- entry
-		}
-	})
-}
-
-// Close stops the workers and closes the bus.
+// Close stops the workers.
 func (p *Previewer) Close() { p.close() }
 
 // ended returns the channel that receives the last event of each of the object's runs.

@@ -41,8 +41,8 @@ func (o *Objects) Watch(ctx context.Context, informers cache.Informers, scope co
 			return err
 		}
 	}
-	stop, err := log.Follow(ctx, bus.Key{}, func(last store.Entry, err error) {
-		if err == nil && last.Ended() && last.Outcome != store.Superseded {
+	stop, err := log.FollowCallsFor(ctx, bus.Key{}, store.End, func(last store.Entry, err error) {
+		if err == nil && last.Outcome != store.Superseded {
 			err = o.timeRun(ctx, log, last)
 		}
 		if err != nil && ctx.Err() == nil {
@@ -80,7 +80,7 @@ func (o *Objects) handler(selector labels.Selector) toolscache.ResourceEventHand
 
 // timeRun records a run's duration. It leaves out the gate, because Flux does not count the wait for a dependency either.
 func (o *Objects) timeRun(ctx context.Context, log *store.Log, last store.Entry) error {
-	run, err := log.Run(ctx, last.Run)
+	run, err := log.RunOf(ctx, last)
 	if err != nil {
 		return err
 	}

@@ -143,9 +143,9 @@ func isBelow(run *provenance.Run, label string) bool {
 // freePayloads drops the payloads of the forgotten renders. That takes a read of all payloads, and makes the next
 // render check the fetched sources again, so it waits until the store has grown by half.
 func (c *Checkout) freePayloads(ctx context.Context, newest map[string]store.Run) error {
-	size, err := c.previewer.Size(ctx)
-	if err != nil || size < c.sizeAfterFreeing*3/2 {
-		return err
+	size := c.previewer.Size()
+	if size < c.sizeAfterFreeing*3/2 {
+		return nil
 	}
 	if c.sizeAfterFreeing == 0 { // the first render has left nothing behind
 		c.sizeAfterFreeing = size
@@ -158,8 +158,8 @@ func (c *Checkout) freePayloads(ctx context.Context, newest map[string]store.Run
 	if err := c.previewer.FreePayloads(ctx, kept); err != nil {
 		return err
 	}
-	c.sizeAfterFreeing, err = c.previewer.Size(ctx)
-	return err
+	c.sizeAfterFreeing = c.previewer.Size()
+	return nil
 }
 
 // Overview implements [Records].

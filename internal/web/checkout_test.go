@@ -29,9 +29,7 @@ func TestACheckoutFreesThePayloadsOfForgottenRenders(t *testing.T) {
 		require.NoError(t, os.WriteFile(filepath.Join(root, "a.yaml"), manifest, 0o600))
 		require.NoError(t, records.Render(t.Context()))
 	}
-	size, err := previewer.Size(t.Context())
-	require.NoError(t, err)
-	require.Less(t, size, int64(saves/2*fileSize))
+	require.Less(t, previewer.Size(), int64(saves/2*fileSize))
 
 	runs, err := records.Runs(t.Context(), history.Query{Limit: saves})
 	require.NoError(t, err)

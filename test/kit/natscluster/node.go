@@ -112,3 +112,6 @@ func (n *Node) signal(signal syscall.Signal) error {
 	}
 	return syscall.Kill(n.server.PID(), signal)
 }
+
+// Process returns the node's process, or nil if it is not running.
+func (n *Node) Process() *program.Server { return n.server }

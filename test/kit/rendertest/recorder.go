@@ -27,12 +27,18 @@ func Record(t testing.TB, dir string) *Recorder {
 	key, err := store.MakeFolderKey(dir)
 	require.NoError(t, err)
 	r := &Recorder{}
-	r.Previewer, err = preview.StartOn(t.Context(), hosted, key, workers())
-	require.NoError(t, err)
-	t.Cleanup(r.Close)
 	r.Engine, err = engine.New(t.Context(), hosted, key, zap.NewNop())
 	require.NoError(t, err)
+	r.Previewer, err = preview.StartOn(t.Context(), r.Engine, Workers())
+	require.NoError(t, err)
+	t.Cleanup(r.Close)
 	return r
+}
+
+// Close stops the workers, and closes the data folder.
+func (r *Recorder) Close() {
+	r.Previewer.Close()
+	r.Bus.Close()
 }
 
 // App renders the Kustomization flux-system/app, for the folder app of files, and returns its run.
