@@ -14,6 +14,7 @@ import (
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -133,17 +134,20 @@ func (c *cluster) create(ctx context.Context, manifest string) error {
 
 // timeUntilReady times begin, and the wait until each of the Kustomizations is Ready at the newest commit.
 func (c *cluster) timeUntilReady(ctx context.Context, names []string, begin func() error) (seconds, error) {
+	return timeUntil(ctx, c, &api.KustomizationList{}, names, begin, func(k *api.Kustomization) bool {
+		return strings.HasSuffix(k.Status.LastAppliedRevision, c.revision) && apimeta.IsStatusConditionTrue(k.Status.Conditions, meta.ReadyCondition)
+	})
+}
+
+// timeUntil times begin, and the wait until each of the named objects is done.
+func timeUntil[O client.Object](ctx context.Context, c *cluster, list client.ObjectList, names []string, begin func() error, isDone func(O) bool) (seconds, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	var list api.KustomizationList
-	if err := c.Client.List(ctx, &list, client.InNamespace(home), client.Limit(1)); err != nil {
+	if err := c.Client.List(ctx, list, client.InNamespace(home), client.Limit(1)); err != nil {
 		return 0, err
 	}
-	behind := map[string]bool{}
-	for _, name := range names {
-		behind[name] = true
-	}
-	watcher, err := c.Client.Watch(ctx, &list, &client.ListOptions{Namespace: home, Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})
+	behind := sets.New(names...)
+	watcher, err := c.Client.Watch(ctx, list, &client.ListOptions{Namespace: home, Raw: &metav1.ListOptions{ResourceVersion: list.GetResourceVersion()}})
 	if err != nil {
 		return 0, err
 	}
@@ -152,13 +156,12 @@ func (c *cluster) timeUntilReady(ctx context.Context, names []string, begin func
 	began := time.Now()
 	beginning.Go(begin)
 	for event := range watcher.ResultChan() {
-		k, ok := event.Object.(*api.Kustomization)
-		if ok && strings.HasSuffix(k.Status.LastAppliedRevision, c.revision) && apimeta.IsStatusConditionTrue(k.Status.Conditions, meta.ReadyCondition) {
-			delete(behind, k.Name)
+		if object, ok := event.Object.(O); ok && isDone(object) {
+			behind.Delete(object.GetName())
 		}
 		if len(behind) == 0 {
 			return seconds(time.Since(began)), beginning.Wait()
 		}
 	}
-	return 0, errors.Join(beginning.Wait(), fmt.Errorf("%d Kustomizations are not ready", len(behind)))
+	return 0, errors.Join(beginning.Wait(), fmt.Errorf("%d objects are not ready", len(behind)))
 }

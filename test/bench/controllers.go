@@ -31,15 +31,20 @@ func (b *bench) serving(flags ...string) starter {
 
 func (c *cluster) dataDir() string { return filepath.Join(c.dir, "data") }
 
-func (b *bench) startFlux(ctx context.Context, c *cluster) (started controllers, err error) {
+// fluxWith starts source-controller and one other of Flux's controllers.
+func (b *bench) fluxWith(applier string) starter {
+	return func(ctx context.Context, c *cluster) (controllers, error) { return b.startFlux(ctx, c, applier) }
+}
+
+func (b *bench) startFlux(ctx context.Context, c *cluster, applier string) (started controllers, err error) {
 	storage := filepath.Join(c.dir, "artifacts")
 	address, err := freeAddress(ctx)
 	if err := errors.Join(err, os.Mkdir(storage, 0o700)); err != nil {
 		return nil, err
 	}
 	for name, own := range map[string][]string{
-		"source-controller":    {"--storage-path=" + storage, "--storage-addr=" + address, "--storage-adv-addr=" + address},
-		"kustomize-controller": nil,
+		"source-controller": {"--storage-path=" + storage, "--storage-addr=" + address, "--storage-adv-addr=" + address},
+		applier:             nil,
 	} {
 		common := []string{"--concurrent=10", "--requeue-dependency=5s", "--metrics-addr=0", "--health-addr=127.0.0.1:0"}
 		server, err := c.program(filepath.Join(b.flux, name)).Start(ctx, append(common, own...)...)
@@ -65,19 +70,24 @@ func (c controllers) stop() {
 // rest waits until the processes have nearly nothing to do, so that no measure pays for the one before it.
 func (c controllers) rest() error {
 	for before := seconds(-settling); ; time.Sleep(settling) {
-		var cpu seconds
-		for _, server := range c {
-			used, err := consumptionOf(server)
-			if err != nil {
-				return err
-			}
-			cpu += used.cpu
-		}
-		if cpu-before < seconds(settling/10) {
-			return nil
+		cpu, err := c.cpu()
+		if err != nil || cpu-before < seconds(settling/10) {
+			return err
 		}
 		before = cpu
 	}
+}
+
+// cpu adds up the CPU time that the processes have used so far.
+func (c controllers) cpu() (total seconds, err error) {
+	for _, server := range c {
+		used, err := consumptionOf(server)
+		if err != nil {
+			return 0, err
+		}
+		total += used.cpu
+	}
+	return total, nil
 }
 
 // peakMemory adds up the most that each process has had resident.

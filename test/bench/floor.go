@@ -16,9 +16,9 @@ import (
 )
 
 // floor times the API server with no reconciler, as it takes only the writes that each sync needs.
-func (b *bench) floor(ctx context.Context) (took syncs, err error) {
-	err = b.withCluster(ctx, b.size, func(c *cluster) error {
-		names := appNames(b.size)
+func (b *bench) floor(ctx context.Context, n int) (took syncs, err error) {
+	err = b.withCluster(ctx, n, func(c *cluster) error {
+		names := appNames(n)
 		objects := map[string]*api.Kustomization{}
 		for _, name := range names {
 			objects[name] = &api.Kustomization{}
@@ -33,16 +33,16 @@ func (b *bench) floor(ctx context.Context) (took syncs, err error) {
 			err := each(names, func(name string) error { return errors.Join(write(name), c.showReady(ctx, objects[name], revision)) })
 			return seconds(time.Since(began)), err
 		}
-		took.first, errs[0] = sync("first", func(name string) error {
+		took.first.took, errs[0] = sync("first", func(name string) error {
 			return errors.Join(c.Client.Create(ctx, objects[name]), c.apply(ctx, name, account("web"), configMap("web", "first"), deployment("web"), service("web"), policy("web")))
 		})
-		took.overlay, errs[1] = sync("overlay", func(name string) error {
+		took.overlay.took, errs[1] = sync("overlay", func(name string) error {
 			if name != names[0] {
 				return nil
 			}
 			return c.apply(ctx, name, configMap("web", "own"))
 		})
-		took.base, errs[2] = sync("base", func(name string) error { return c.apply(ctx, name, configMap("web", "second")) })
+		took.base.took, errs[2] = sync("base", func(name string) error { return c.apply(ctx, name, configMap("web", "second")) })
 		return errors.Join(errs[:]...)
 	})
 	return took, err

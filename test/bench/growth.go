@@ -26,9 +26,9 @@ func (b *bench) measureGrowth(ctx context.Context) error {
 	}
 	many, err := b.sync(ctx, 10*b.size, b.startSluice)
 	against := fmt.Sprintf("%d Kustomizations", 10*b.size)
-	compare(&b.table, fmt.Sprintf("first sync of %d", b.size), few.first, many.first, against)
-	compare(&b.table, "a commit that changes one overlay", few.overlay, many.overlay, against)
-	compare(&b.table, "a commit that changes one object of the base", few.base, many.base, against)
+	compare(&b.table, fmt.Sprintf("first sync of %d", b.size), few.first.took, many.first.took, against)
+	compare(&b.table, "a commit that changes one overlay", few.overlay.took, many.overlay.took, against)
+	compare(&b.table, "a commit that changes one object of the base", few.base.took, many.base.took, against)
 	compare(&b.table, "peak memory", few.peak, many.peak, against)
 	return err
 }

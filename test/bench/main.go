@@ -18,8 +18,10 @@ import (
 
 // bench is what all the parts work with.
 type bench struct {
-	// dir is a scratch folder, sluice the binary, and flux the folder of Flux's two controllers.
+	// dir is a scratch folder, sluice the binary, and flux the folder of Flux's controllers.
 	dir, sluice, flux string
+	// charts is a pattern for the folders of real charts.
+	charts string
 	// size is the number of Kustomizations in the fleet, and clusters that of a Fleet's clusters.
 	size, clusters int
 	// volume is the folder of the soak's store, and commits the length of the soak.
@@ -40,6 +42,7 @@ func parts() []part {
 	return []part{
 		{"sync", (*bench).compareSync}, {"render", (*bench).compareRender}, {"growth", (*bench).measureGrowth}, {"log", (*bench).measureKeptRuns},
 		{"stored", (*bench).measureStored}, {"workers", (*bench).compareWorkers}, {"bus", (*bench).measureBus}, {"clusters", (*bench).measureClusters},
+		{"releases", (*bench).compareReleases}, {"templates", (*bench).compareTemplates},
 		{soakPart, (*bench).soak},
 		{"refusals", (*bench).measureRefusals}, {"repository", (*bench).measureLargeRepository}, {"index", (*bench).measureLargeIndex}, {"cores", (*bench).measureManyCores},
 		{"charts", (*bench).measureLargeCharts},
@@ -55,13 +58,14 @@ func main() {
 
 func run() (err error) {
 	b := &bench{}
-	flag.StringVar(&b.flux, "flux", "", "the `folder` with source-controller and kustomize-controller; without it, sync has no peer")
+	flag.StringVar(&b.flux, "flux", "", "the `folder` with source-controller, kustomize-controller and helm-controller; without it, sync has no peer, and that of releases is helm")
+	flag.StringVar(&b.charts, "charts", "", "a `pattern` for the folders of real charts, for the part templates")
 	flag.IntVar(&b.size, "size", 200, "the `number` of Kustomizations")
 	flag.IntVar(&b.clusters, "clusters", 500, "the `number` of simulated clusters")
 	flag.StringVar(&b.sluice, "sluice", "", "the sluice `binary`; without it, the checkout is built")
 	flag.StringVar(&b.volume, "volume", "", "a `folder` on a small file system, for the soak's store")
 	flag.IntVar(&b.commits, "commits", 2000, "the `number` of commits in the soak")
-	only := flag.String("only", "", "run only the `parts` listed, of sync, render, growth, log, stored, workers, bus, clusters, soak, refusals, repository, index, cores and charts")
+	only := flag.String("only", "", "run only the `parts` listed, of sync, render, growth, log, stored, workers, bus, clusters, releases, templates, soak, refusals, repository, index, cores and charts")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -33,11 +34,13 @@ type remotes struct {
 // add returns the kubeconfig of a new cluster.
 func (r *remotes) add(name string) ([]byte, error) {
 	quiet := log.New(io.Discard, "", 0) // watches end when the hub stops
+	// Sluice tells clusters apart by the UIDs of kube-system and of its CRD, so each has its own, or none.
+	paths := strings.NewReplacer(remoteNamespace, name, metav1.NamespaceSystem, name, "kustomizations.kustomize.toolkit.fluxcd.io", "absent")
 	endpoint := httptest.NewUnstartedServer(&httputil.ReverseProxy{
 		Transport: r.transport, ErrorLog: quiet,
 		Rewrite: func(request *httputil.ProxyRequest) {
 			out := request.Out
-			out.URL.Path = strings.ReplaceAll(out.URL.Path, remoteNamespace, name)
+			out.URL.Path = paths.Replace(out.URL.Path)
 			request.SetURL(r.server)
 			out.Header.Del("Accept-Encoding")
 			out.Header.Del("Authorization")

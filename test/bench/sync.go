@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 )
@@ -12,7 +11,8 @@ const settling = 3 * time.Second
 
 // syncs is what one reconciler took for the fleet.
 type syncs struct {
-	first, overlay, base, chain seconds
+	first, overlay, base cost
+	chain                seconds
 	// peak is over the first three, and stored what the commit of one overlay added to the data folder.
 	peak, stored size
 }
@@ -26,20 +26,22 @@ func (b *bench) compareSync(ctx context.Context) error {
 	}
 	var theirs syncs
 	if b.flux != "" {
-		theirs, err = b.sync(ctx, b.size, b.startFlux)
+		theirs, err = b.sync(ctx, b.size, b.fluxWith("kustomize-controller"))
 		if err != nil {
 			return err
 		}
 	}
-	floor, err := b.floor(ctx)
+	floor, err := b.floor(ctx, b.size)
 	if err != nil {
 		return err
 	}
-	compare(&b.table, "first sync", ours.first, theirs.first, "Flux; the floor is "+floor.first.String())
-	compare(&b.table, "a commit that changes one overlay", ours.overlay, theirs.overlay, "Flux; the floor is "+floor.overlay.String())
-	compare(&b.table, "a commit that changes one object of the base", ours.base, theirs.base, "Flux; the floor is "+floor.base.String())
+	compare(&b.table, "first sync", ours.first.took, theirs.first.took, "Flux; the floor is "+floor.first.took.String())
+	compare(&b.table, "a commit that changes one overlay", ours.overlay.took, theirs.overlay.took, "Flux; the floor is "+floor.overlay.took.String())
+	compare(&b.table, "a commit that changes one object of the base", ours.base.took, theirs.base.took, "Flux; the floor is "+floor.base.took.String())
 	compare(&b.table, "a dependsOn chain of five", ours.chain, theirs.chain, "Flux")
 	compare(&b.table, "peak memory over the first three", ours.peak, theirs.peak, "Flux's two controllers")
+	b.note("the first sync", ours.first.String())
+	b.note("the commit to the base", ours.base.String())
 	b.note("stored for a commit that changes one overlay", ours.stored.String())
 	return nil
 }
@@ -60,38 +62,32 @@ func (b *bench) withFleet(ctx context.Context, n int, start starter, use func(*c
 }
 
 func (b *bench) sync(ctx context.Context, n int, start starter) (took syncs, err error) {
-	err = b.withFleet(ctx, n, start, func(c *cluster, running controllers) error {
+	err = b.withFleet(ctx, n, start, func(c *cluster, running controllers) (err error) {
 		names := appNames(n)
-		for _, step := range []func() error{
-			func() (err error) {
-				took.first, err = c.createAll(ctx, names)
-				return err
-			},
-			func() (err error) {
-				before, _ := sizeOf(c.dataDir()) // Flux has none
-				took.overlay, err = c.push(ctx, names, overlayFile(n/2), overlay(n/2, 3))
-				err = errors.Join(err, running.rest())
-				after, _ := sizeOf(c.dataDir())
-				took.stored = after - before
-				return err
-			},
-			func() (err error) {
-				took.base, err = c.push(ctx, names, "base/config.yaml", configMap("web", "second"))
-				if err == nil {
-					took.peak, err = running.peakMemory()
-				}
-				return err
-			},
-			func() (err error) {
-				took.chain, err = c.timeUntilReady(ctx, chainNames(), func() error { return c.createChain(ctx) })
-				return err
-			},
-		} {
-			if err := errors.Join(running.rest(), step()); err != nil {
-				return err
-			}
+		if err := running.rest(); err != nil {
+			return err
 		}
-		return nil
+		took.first, err = c.costOf(ctx, running, func() (seconds, error) { return c.createAll(ctx, names) })
+		if err != nil {
+			return err
+		}
+		before, _ := sizeOf(c.dataDir()) // Flux has none
+		took.overlay, err = c.costOf(ctx, running, func() (seconds, error) { return c.push(ctx, names, overlayFile(n/2), overlay(n/2, 3)) })
+		if err != nil {
+			return err
+		}
+		after, _ := sizeOf(c.dataDir())
+		took.stored = after - before
+		took.base, err = c.costOf(ctx, running, func() (seconds, error) { return c.push(ctx, names, "base/config.yaml", configMap("web", "second")) })
+		if err != nil {
+			return err
+		}
+		took.peak, err = running.peakMemory()
+		if err != nil {
+			return err
+		}
+		took.chain, err = c.timeUntilReady(ctx, chainNames(), func() error { return c.createChain(ctx) })
+		return err
 	})
 	return took, err
 }

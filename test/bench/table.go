@@ -45,6 +45,9 @@ func compare[A amount](t *table, work string, ours, other A, remark string) {
 		theirs = other.String()
 		ratio = fmt.Sprintf("%.1f×", float64(other)/float64(ours))
 	}
+	if other > 0 && other < ours {
+		ratio = fmt.Sprintf("1/%.1f", float64(ours)/float64(other))
+	}
 	t.rows = append(t.rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s", work, ours, theirs, ratio, remark))
 }
 
