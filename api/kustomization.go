@@ -139,3 +139,6 @@ type PatchOrigin struct {
 	// Index is the patch's place in that Kustomization's spec.patches.
 	Index int `json:"index"`
 }
+
+// ChecksHealth reports whether a run ends with health checks.
+func (s *KustomizationSpec) ChecksHealth() bool { return s.Wait || len(s.HealthChecks) > 0 }

@@ -42,7 +42,7 @@ func markStart(k *api.Kustomization, revision string, trigger decision.Trigger) 
 		return
 	}
 	state := controller.ConditionsOf(k)
-	if !checksHealth(&k.Spec) {
+	if !k.Spec.ChecksHealth() {
 		state.Delete(meta.HealthyCondition)
 	}
 	if !controller.IsDeleted(k) {

@@ -106,10 +106,8 @@ func addRender(ctx context.Context, env *controller.Env, k *api.Kustomization, i
 // applying returns the work that a spec asks for after its render.
 func applying(spec *api.KustomizationSpec) stages.Work {
 	hasLivePatch := slices.ContainsFunc(spec.Patches, func(patch api.Patch) bool { return patch.Live })
-	return stages.Work{Apply: true, LivePatches: hasLivePatch, Health: checksHealth(spec)}
+	return stages.Work{Apply: true, LivePatches: hasLivePatch, Health: spec.ChecksHealth()}
 }
-
-func checksHealth(spec *api.KustomizationSpec) bool { return spec.Wait || len(spec.HealthChecks) > 0 }
 
 // readArtifact returns the files that the source offers, and the commit that they were made from, if the artifact names one.
 func readArtifact(ctx context.Context, env *controller.Env, k *api.Kustomization) (_ filetree.Artifact, origin string, err error) {

@@ -74,12 +74,11 @@ func Picks(spec changepolicy.Spec, object metav1.Object) bool {
 
 // ChecksNoHealth reports whether an object never fails a health check, and so is never rolled back.
 func ChecksNoHealth(object metav1.Object) bool {
-	checksNone := func(spec api.KustomizationSpec) bool { return !spec.Wait && len(spec.HealthChecks) == 0 }
 	switch object := object.(type) {
 	case *api.Kustomization:
-		return checksNone(object.Spec)
+		return !object.Spec.ChecksHealth()
 	case *fleet.Fleet:
-		return checksNone(object.Spec.Template.Spec) && !slices.ContainsFunc(object.Spec.Waves, fleet.Wave.NeedsHealth)
+		return !object.Spec.Template.Spec.ChecksHealth() && !slices.ContainsFunc(object.Spec.Waves, fleet.Wave.NeedsHealth)
 	}
 	return false
 }
