@@ -18,7 +18,6 @@ type Local struct {
 	// chains has each object's events again, by [chainOf].
 	chains map[string]*Excerpt
 	last   uint64
-	size   int64
 	queues map[string]*localQueue
 	// appended is closed and replaced at each append.
 	appended chan struct{}
@@ -60,7 +59,6 @@ func (l *Local) Append(_ context.Context, key Key, stage, next string, after uin
 		return 0, ErrConflict
 	}
 	l.last++
-	l.size += int64(len(data))
 	record := Record{Name: subject, Message: Message{Sequence: l.last, Data: data}}
 	l.all.records = append(l.all.records, record)
 	chain.records = append(chain.records, record)
@@ -159,17 +157,16 @@ func (l *Local) DropThrough(last uint64) {
 			delete(l.chains, name)
 		}
 	}
-	l.size = 0
-	for _, record := range l.all.records {
-		l.size += int64(len(record.Data))
-	}
 }
 
 // Size returns how many bytes the events take.
-func (l *Local) Size() int64 {
+func (l *Local) Size() (size int64) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	return l.size
+	for _, record := range l.all.records {
+		size += int64(len(record.Data))
+	}
+	return size
 }
 
 // MayBePacked is always false.
