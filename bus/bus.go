@@ -14,6 +14,8 @@ import (
 	"io"
 	"net"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -49,9 +51,13 @@ type Bus struct {
 	health  connHealth
 	room    roomState
 	// volume is nil unless this process hosts a data folder.
-	volume  *volume
-	packs   packCache
-	closers []func()
+	volume *volume
+	packs  packCache
+	// tail is nil until the process follows the log. It keeps heads up to date.
+	tail      atomic.Pointer[tailReader]
+	tailStart sync.Mutex
+	heads     heads
+	closers   []func()
 	// broken is cancelled when the embedded server can no longer write. It is nil for external servers.
 	broken context.Context
 }
@@ -148,7 +154,7 @@ func (b *Bus) openStreams(ctx context.Context, storage jetstream.StorageType, re
 	b.events, err = b.open(ctx, eventStream, func(ctx context.Context) error {
 		_, err := b.js.CreateStream(ctx, jetstream.StreamConfig{
 			Name:     eventStream,
-			Subjects: []string{subjectRoot + ".>"},
+			Subjects: []string{allEvents},
 			Storage:  storage,
 			Replicas: replicas,
 			Discard:  jetstream.DiscardNew, // a full store refuses new events, and never drops old ones

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -40,9 +39,10 @@ func (b *Bus) DropEvent(ctx context.Context, sequence uint64) error {
 // DropChain removes, in one step, an object's unpacked events up to and including the sequence last.
 func (b *Bus) DropChain(ctx context.Context, key Key, last uint64) error {
 	subject := Subject(key, "", "")
-	if strings.Count(subject, "*") > 2 {
+	if !key.isWhole() {
 		return fmt.Errorf("%s names more than one object", subject)
 	}
+	defer b.heads.distrust(key)
 	return b.events.purge(ctx, subject, last+1)
 }
 

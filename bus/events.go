@@ -39,10 +39,14 @@ func (b *Bus) Append(ctx context.Context, key Key, stage, next string, after uin
 	})
 	if err == nil {
 		b.ForgetRefusal()
-	} else if !errors.Is(err, ErrConflict) {
-		err = fmt.Errorf("appending to the log: %w", err)
+		b.noteAppended(Record{Name: subject, Message: Message{Sequence: sequence, Data: data}})
+		return sequence, nil
 	}
-	return sequence, err
+	b.heads.distrust(key)
+	if errors.Is(err, ErrConflict) {
+		return 0, err
+	}
+	return 0, fmt.Errorf("appending to the log: %w", err)
 }
 
 // eventSubject refuses a wildcard, with which an append would compare its sequence with other objects' events.

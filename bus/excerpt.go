@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"path"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -20,13 +18,9 @@ func NewExcerpt(records []Record) *Excerpt {
 	return &Excerpt{slices.SortedFunc(slices.Values(records), func(a, b Record) int { return cmp.Compare(a.Sequence, b.Sequence) })}
 }
 
-// matching returns a test of whether filter selects a record. Tokens hold nothing that is special in a pattern but the wildcard.
+// matching returns a test of whether filter selects a record.
 func matching(filter string) func(Record) bool {
-	pattern := strings.ReplaceAll(filter, ".", "/")
-	return func(record Record) bool {
-		matches, _ := path.Match(pattern, strings.ReplaceAll(record.Name, ".", "/"))
-		return matches
-	}
+	return func(record Record) bool { return subjectMatches(filter, record.Name) }
 }
 
 // Next is as [Bus.Next].
@@ -38,6 +32,11 @@ func (e *Excerpt) Next(_ context.Context, filter string, from uint64) (Message, 
 	return Message{}, ErrNotFound
 }
 
+// NextRecent is as [Bus.NextRecent].
+func (e *Excerpt) NextRecent(ctx context.Context, filter string, from uint64) (Message, error) {
+	return e.Next(ctx, filter, from)
+}
+
 // Last is as [Bus.Last].
 func (e *Excerpt) Last(_ context.Context, filter string) (Message, error) {
 	matches := matching(filter)
@@ -47,6 +46,11 @@ func (e *Excerpt) Last(_ context.Context, filter string) (Message, error) {
 		}
 	}
 	return Message{}, ErrNotFound
+}
+
+// RecentHead is as [Bus.RecentHead].
+func (e *Excerpt) RecentHead(ctx context.Context, key Key) (Message, error) {
+	return e.Last(ctx, Subject(key, "", ""))
 }
 
 // Count is as [Bus.Count].

@@ -78,6 +78,11 @@ func (l *Local) Last(ctx context.Context, filter string) (Message, error) {
 	return l.candidates(filter).Last(ctx, filter)
 }
 
+// RecentHead is as [Bus.RecentHead].
+func (l *Local) RecentHead(ctx context.Context, key Key) (Message, error) {
+	return l.Last(ctx, Subject(key, "", ""))
+}
+
 // Next is as [Bus.Next].
 func (l *Local) Next(ctx context.Context, filter string, from uint64) (Message, error) {
 	l.mutex.Lock()

@@ -236,17 +236,7 @@ func (b *Bus) nextPacked(ctx context.Context, filter string, from, end uint64) (
 
 // matcherOf returns a test for a filter that came from [Subject].
 func matcherOf(filter string) func(subject string) bool {
-	wanted := strings.Split(filter, ".")
-	return func(subject string) bool {
-		for _, want := range wanted {
-			token, rest, _ := strings.Cut(subject, ".")
-			if want != "*" && want != token {
-				return false
-			}
-			subject = rest
-		}
-		return true
-	}
+	return func(subject string) bool { return subjectMatches(filter, subject) }
 }
 
 // countPacked adds the packed events that match filter to counts.

@@ -116,6 +116,12 @@ func (q *consumerQueue) Take(ctx context.Context) (*Delivery, error) {
 }
 
 func (q *consumerQueue) Peek(ctx context.Context, from uint64) (Job, error) {
+	if match, isSure := q.bus.searchTail(q.config.FilterSubject, from); isSure {
+		if match.Sequence == 0 {
+			return Job{}, ErrNotFound
+		}
+		return Job{match.Message, namespaceIn(match.Name)}, nil
+	}
 	raw, err := q.bus.events.next(ctx, q.config.FilterSubject, from)
 	message, err := stored(raw, err)
 	if err != nil {

@@ -24,7 +24,32 @@ func (k Key) Matches(key Key) bool {
 	return key == Key{cmp.Or(k.Cluster, key.Cluster), cmp.Or(k.Kind, key.Kind), cmp.Or(k.Namespace, key.Namespace), cmp.Or(k.Name, key.Name)}
 }
 
-const subjectRoot = "sluice.run"
+// isWhole reports whether k names one object.
+func (k Key) isWhole() bool {
+	return k.Cluster != "" && k.Kind != "" && k.Namespace != "" && k.Name != ""
+}
+
+const (
+	subjectRoot = "sluice.run"
+	// allEvents also matches packs. It is the stream's own subject, for which NATS searches no index.
+	allEvents = subjectRoot + ".>"
+)
+
+// subjectMatches reports whether a filter from [Subject] selects subject.
+func subjectMatches(filter, subject string) bool {
+	for {
+		wanted, restOfFilter, filterGoesOn := strings.Cut(filter, ".")
+		got, restOfSubject, subjectGoesOn := strings.Cut(subject, ".")
+		if wanted != "*" && wanted != got {
+			return false
+		}
+		if !filterGoesOn || !subjectGoesOn {
+			return filterGoesOn == subjectGoesOn
+		}
+		filter = restOfFilter
+		subject = restOfSubject
+	}
+}
 
 // Subject returns the subject of the event that ends stage and calls for next:
 //

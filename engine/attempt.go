@@ -64,13 +64,15 @@ func (w *workLoop) handle(ctx context.Context, delivery *bus.Delivery) error {
 		return err
 	}
 	a.delivery = delivery
-	if hasMoved, err := a.hasMoved(ctx); hasMoved || err != nil {
+	if isDone, err := a.isDone(ctx); isDone || err != nil {
 		return err
 	}
 	var sweepErr error
 	var reading sync.WaitGroup
 	reading.Go(func() { sweepErr = a.content.begin(ctx) }) // concurrently with the claim, to save a round trip
-	a.before, err = a.jobClaim.take(ctx, delivery.Attempt > 1)
+	if w.needsClaim(delivery) {
+		a.before, err = a.jobClaim.take(ctx, delivery.Attempt > 1)
+	}
 	reading.Wait()
 	if err != nil {
 		return err
@@ -79,6 +81,23 @@ func (w *workLoop) handle(ctx context.Context, delivery *bus.Delivery) error {
 		return a.release(ctx, sweepErr)
 	}
 	return a.run(ctx)
+}
+
+// needsClaim reports whether a delivered job's state must be read. At a first delivery, it can only show that a
+// worker runs the job out of turn. For a pure stage, a second attempt beside that of another process is only wasted.
+func (w *workLoop) needsClaim(delivery *bus.Delivery) bool {
+	return !w.Pure || delivery.Attempt > 1 || w.scheduler.mayHaveTaken(delivery.Sequence)
+}
+
+// isDone reports whether a delivered job has an outcome already.
+func (a *attempt) isDone(ctx context.Context) (bool, error) {
+	if a.delivery.Attempt == 1 {
+		newest, err := a.engine.Log.RecentHead(ctx, a.head.Object)
+		if err != nil || newest.Sequence >= a.head.Sequence {
+			return newest.Sequence > a.head.Sequence, err
+		}
+	}
+	return a.hasMoved(ctx)
 }
 
 // run calls the stage and records its outcome, while a heartbeat keeps the lease.

@@ -22,6 +22,8 @@ type broker interface {
 // payloadStore is a [store.Payloads] or a [store.LocalPayloads].
 type payloadStore interface {
 	stages.Content
+	PutNew(ctx context.Context, value []byte) (string, error)
+	WasLost(digest string) bool
 	Digest(value []byte) string
 	Sweep(ctx context.Context) (store.Sweep, error)
 	Keep(ctx context.Context, sweep store.Sweep, digest string) error

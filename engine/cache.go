@@ -23,14 +23,24 @@ const (
 	sweepTTL = time.Second
 )
 
-// payloadCache is the payload store with a cache of recent small values. A put always reaches the store.
+// payloadCache is the payload store with a cache of recent small values.
 type payloadCache struct {
 	payloadStore
 	stages.TreeCache
+	// values has a [cachedValue] by digest.
 	values *cache.LRUExpireCache
+	seen   *seenDigests
 	pace   *pace
 	// lastSweep is the state of the sweep that was last read.
 	lastSweep atomic.Pointer[readSweep]
+	// generation is the store's, as last read.
+	generation atomic.Uint64
+}
+
+type cachedValue struct {
+	value []byte
+	// after is a state of the sweep from before the store was found to have the value. It may be nil.
+	after *store.Sweep
 }
 
 type readSweep struct {
@@ -39,34 +49,74 @@ type readSweep struct {
 }
 
 func newPayloadCache(payloads payloadStore) *payloadCache {
-	return &payloadCache{payloadStore: payloads, TreeCache: stages.CacheTrees(payloads), values: cache.NewLRUExpireCache(cacheSize), pace: newPace()}
+	return &payloadCache{
+		payloadStore: payloads, TreeCache: stages.CacheTrees(payloads),
+		values: cache.NewLRUExpireCache(cacheSize), seen: newSeenDigests(), pace: newPace(),
+	}
 }
 
+// Put always reaches the store.
 func (c *payloadCache) Put(ctx context.Context, value []byte) (string, error) {
-	digest, err := c.payloadStore.Put(ctx, value)
+	put := c.payloadStore.Put
+	if len(value) <= maxCachedValue && !c.seen.has(c.Digest(value)) {
+		put = c.PutNew
+	}
+	after := c.knownSweep()
+	digest, err := put(ctx, value)
 	if err == nil {
-		c.add(digest, value)
+		c.add(digest, value, after)
 	}
 	return digest, err
 }
 
+// isStoredDuring reports whether the store has lately had a payload, while the sweep was idle and had this state.
+func (c *payloadCache) isStoredDuring(sweep store.Sweep, digest string) bool {
+	cached, _ := c.cached(digest)
+	sameState := cached.after != nil && cached.after.Revision == sweep.Revision
+	return sameState && !sweep.InProgress() && !c.WasLost(digest)
+}
+
 func (c *payloadCache) Get(ctx context.Context, digest string) ([]byte, error) {
-	cached, _ := c.values.Get(digest)
-	if value, found := cached.([]byte); found {
-		return slices.Clone(value), nil
+	if cached, found := c.cached(digest); found {
+		return slices.Clone(cached.value), nil
 	}
+	after := c.knownSweep()
 	value, err := c.payloadStore.Get(ctx, digest)
 	if err != nil {
 		return nil, err
 	}
-	c.add(digest, value)
+	c.add(digest, value, after)
 	return value, c.pace.await(ctx, len(value))
 }
 
-func (c *payloadCache) add(digest string, value []byte) {
+func (c *payloadCache) cached(digest string) (cachedValue, bool) {
+	entry, _ := c.values.Get(digest)
+	cached, found := entry.(cachedValue)
+	return cached, found
+}
+
+func (c *payloadCache) add(digest string, value []byte, after *store.Sweep) {
 	if len(value) <= maxCachedValue {
-		c.values.Add(digest, slices.Clone(value), cacheTTL)
+		c.values.Add(digest, cachedValue{slices.Clone(value), after}, cacheTTL)
+		c.seen.add(digest)
 	}
+}
+
+// Generation empties the cache after a loss, so that the puts which follow mend the store.
+func (c *payloadCache) Generation(ctx context.Context) (uint64, error) {
+	generation, err := c.payloadStore.Generation(ctx)
+	if err == nil && c.generation.Swap(generation) != generation {
+		c.values.RemoveAll(func(any) bool { return true })
+	}
+	return generation, err
+}
+
+// knownSweep returns the state of the sweep that was last read, or nil.
+func (c *payloadCache) knownSweep() *store.Sweep {
+	if last := c.lastSweep.Load(); last != nil {
+		return &last.Sweep
+	}
+	return nil
 }
 
 // Sweep always reaches the store.

@@ -125,16 +125,19 @@ func (e *Engine) Start(ctx context.Context, plan Plan) (store.Entry, error) {
 	if err := cmp.Or(err, e.stopped()); err != nil {
 		return store.Entry{}, err
 	}
-	head, err := e.Log.Head(ctx, plan.Object)
+	head, err := e.Log.RecentHead(ctx, plan.Object) // the append checks that it is the newest
+	if err == nil && isUnderWay(head) {
+		head, err = e.Log.Head(ctx, plan.Object)
+	}
 	if err != nil {
 		return store.Entry{}, err
 	}
-	if head.Sequence != 0 && !head.Ended() {
+	if isUnderWay(head) {
 		return store.Entry{}, fmt.Errorf("%s: %w", plan.Object, ErrBusy)
 	}
 	var anchor string
 	if plan.AfterQuiet {
-		quiet, err := e.Log.Last(ctx, plan.Object, store.Start)
+		quiet, err := e.Log.StartOf(ctx, head)
 		if err != nil {
 			return store.Entry{}, err
 		}
@@ -157,13 +160,15 @@ func (e *Engine) Start(ctx context.Context, plan Plan) (store.Entry, error) {
 	})
 }
 
+func isUnderWay(head store.Entry) bool { return head.Sequence != 0 && !head.Ended() }
+
 // Conclude records the outcome of the stage that head waits for, in place of a worker. A nil cause
 // moves the run on. A cause that wraps [stages.ErrSuperseded] ends the run as superseded, and any
 // other cause fails it. Conclude returns [bus.ErrConflict] if head is no longer the newest event.
 //
 // Never conclude a run that waits for apply: the worker's writes to the cluster would go unrecorded.
 func (e *Engine) Conclude(ctx context.Context, head store.Entry, summary string, cause error) (store.Entry, error) {
-	if head.Sequence == 0 || head.Ended() {
+	if !isUnderWay(head) {
 		return store.Entry{}, fmt.Errorf("%s has no run to conclude", head.Object)
 	}
 	event := outcome(head, stages.Result{Summary: summary}, cause)

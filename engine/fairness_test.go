@@ -108,6 +108,13 @@ func TestAJobThatFailsOutOfTurnComesAgainBeforeTheFloodEnds(t *testing.T) {
 }
 
 func TestAJobThatRunsOutOfTurnIsNotStartedAgainByItsDelivery(t *testing.T) {
+	t.Parallel()
+	t.Run("of a stage with effects", func(t *testing.T) { deliverARunningJob(t, false) })
+	t.Run("of a pure stage", func(t *testing.T) { deliverARunningJob(t, true) })
+}
+
+func deliverARunningJob(t *testing.T, pure bool) {
+	t.Helper()
 	r := newRig(t)
 	r.submit("flood", 20)
 	r.submit("small", 1)
@@ -123,6 +130,7 @@ func TestAJobThatRunsOutOfTurnIsNotStartedAgainByItsDelivery(t *testing.T) {
 		return nil
 	})
 	wide.Concurrency, wide.Lease = 2, time.Hour
+	wide.Pure = pure
 	r.work(wide)
 	r.endings(20)
 	r.submit("later", 1)

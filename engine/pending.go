@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +23,8 @@ type pendingContent struct {
 	*payloadCache
 	// unstored has the values that were put, by digest. It is nil unless writes are deferred: see [Engine.NewDeferredPayloads].
 	unstored map[string][]byte
+	// skipped has the values that were put, but not sent, since the store had just had them. It is by digest.
+	skipped sync.Map
 	// firstSweep is a state of the sweep from before the first put.
 	firstSweep atomic.Pointer[store.Sweep]
 }
@@ -57,7 +61,29 @@ func (p *pendingContent) store(ctx context.Context, value []byte) (string, error
 	if err := p.begin(ctx); err != nil {
 		return "", err
 	}
+	if len(value) <= maxCachedValue {
+		if digest := p.Digest(value); p.isStoredDuring(*p.firstSweep.Load(), digest) {
+			p.skipped.Store(digest, slices.Clone(value))
+			return digest, nil
+		}
+	}
 	return p.payloadCache.Put(ctx, value)
+}
+
+// storeSkipped makes the puts that were skipped. A sweep may since have deleted their values.
+func storeSkipped(ctx context.Context, content stages.Content) error {
+	p, isPending := content.(*pendingContent)
+	if !isPending {
+		return nil
+	}
+	for _, skipped := range p.skipped.Range {
+		value, _ := skipped.([]byte)
+		if _, err := p.payloadCache.Put(ctx, value); err != nil {
+			return err
+		}
+	}
+	p.skipped.Clear()
+	return nil
 }
 
 // sweepBefore returns the revision that the sweep had before content's first put, or 0.
@@ -79,6 +105,9 @@ func (e *Engine) appendWith(ctx context.Context, head store.Entry, payloads *sta
 	if event.Stage != store.Start { // the earlier payloads of an unfinished run are never swept
 		maps.DeleteFunc(added.Digests, func(slot, digest string) bool { return head.Payloads[slot] == digest })
 	}
+	if len(added.Digests) == 0 {
+		return e.append(ctx, head, event)
+	}
 	seen := sweepBefore(payloads.Content)
 	protected := false
 	for {
@@ -90,6 +119,9 @@ func (e *Engine) appendWith(ctx context.Context, head store.Entry, payloads *sta
 		safe := protected || !sweep.InProgress()
 		if sweep.Revision == seen && safe {
 			return e.appendBy(ctx, deadline, head, event)
+		}
+		if err := storeSkipped(ctx, payloads.Content); err != nil {
+			return store.Entry{}, err
 		}
 		if err := e.protect(ctx, added, sweep, sweep.Revision != seen); err != nil {
 			return store.Entry{}, err

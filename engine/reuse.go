@@ -56,6 +56,18 @@ func (e *Engine) ReuseIfUnaffected(ctx context.Context, plan Plan, rendered stor
 	return reusing, true, nil
 }
 
+// ReuseIfSame is [Plan.Reusing] for a plan with the very inputs of a render by this version of Sluice.
+// It returns any other plan as it is.
+func (e *Engine) ReuseIfSame(plan Plan, rendered store.Entry) Plan {
+	earlier := e.Payloads(rendered)
+	sameInputs := stages.SourceSlot.Equal(plan.Inputs, earlier) && differsOnlyInSource(plan.Inputs, earlier)
+	sameVersion := rendered.Writer.Sluice == e.writer.Sluice
+	if rendered.Outcome != store.Succeeded || !hasCompleteReads(earlier) || !sameInputs || !sameVersion {
+		return plan
+	}
+	return plan.Reusing(rendered)
+}
+
 // hasCompleteReads reports whether a render's reads list all that it depends on. They
 // do not for a render that stopped early, for a chart, or for remote bases, which may have moved.
 func hasCompleteReads(render *stages.Payloads) bool {

@@ -18,6 +18,8 @@ type scheduler struct {
 	turns   uint64
 	// seen is the sequence up to which all jobs are known.
 	seen uint64
+	// lastPopped is the highest sequence that has been picked to run out of turn.
+	lastPopped uint64
 	// backlog is the length of the backlog at the last delivery.
 	backlog uint64
 }
@@ -119,7 +121,15 @@ func (s *scheduler) pop() (sequence uint64, ok bool) {
 	}
 	sequence = s.waiting[next][0]
 	s.dropFirst(next, 1)
+	s.lastPopped = max(s.lastPopped, sequence)
 	return sequence, true
+}
+
+// mayHaveTaken reports whether this worker may have taken a job out of turn.
+func (s *scheduler) mayHaveTaken(sequence uint64) bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return sequence <= s.lastPopped
 }
 
 func (s *scheduler) jobStarted(tenant string) {

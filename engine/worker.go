@@ -32,6 +32,8 @@ type Worker struct {
 	Aside Aside
 	// Spare is how many further jobs it runs while its slots stay taken, each for a tenant that has no job running.
 	Spare int
+	// Pure says that the stage reads only its run's payloads, and has no effect but its outcome.
+	Pure bool
 }
 
 // Aside keeps jobs that spend minutes waiting from blocking the rest of a stage's queue.

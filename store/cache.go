@@ -36,19 +36,37 @@ func (l *Log) cached(digest string) (Entry, bool) {
 	return entry, found
 }
 
-// RunOf returns the run that head belongs to, at least up to head. If all the run's events are cached,
-// it follows their Previous digests and does not read the log.
+// RunOf returns the run that head belongs to, at least up to head.
 func (l *Log) RunOf(ctx context.Context, head Entry) (Run, error) {
+	if run, found := l.cachedRun(head); found {
+		return run, nil
+	}
+	return l.readAndCache(ctx, head.Run)
+}
+
+// StartOf returns the first event of an object's newest run, whose newest event is head.
+func (l *Log) StartOf(ctx context.Context, head Entry) (Entry, error) {
+	if head.Sequence == 0 {
+		return Entry{}, nil
+	}
+	if run, found := l.cachedRun(head); found {
+		return run.First(), nil
+	}
+	return l.Last(ctx, head.Object, Start)
+}
+
+// cachedRun follows the Previous digests from head, if all the run's events are cached.
+func (l *Log) cachedRun(head Entry) (_ Run, found bool) {
 	run := Run{head}
 	for run.Last().Stage != Start {
 		earlier, found := l.cached(run.Last().Previous)
 		if !found || earlier.Run != head.Run {
-			return l.readAndCache(ctx, head.Run)
+			return nil, false
 		}
 		run = append(run, earlier)
 	}
 	slices.Reverse(run)
-	return run, nil
+	return run, true
 }
 
 func (l *Log) readAndCache(ctx context.Context, id string) (Run, error) {

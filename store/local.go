@@ -43,6 +43,14 @@ func (p *LocalPayloads) Put(_ context.Context, value []byte) (string, error) {
 	return digest, nil
 }
 
+// PutNew is as [Payloads.PutNew].
+func (p *LocalPayloads) PutNew(ctx context.Context, value []byte) (string, error) {
+	return p.Put(ctx, value)
+}
+
+// WasLost is always false.
+func (p *LocalPayloads) WasLost(string) bool { return false }
+
 // Get is as [Payloads.Get].
 func (p *LocalPayloads) Get(_ context.Context, digest string) ([]byte, error) {
 	compressed, found := p.compressed(digest)

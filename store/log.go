@@ -26,6 +26,7 @@ type Log struct {
 type Stream interface {
 	Append(ctx context.Context, key bus.Key, stage, next string, after uint64, data []byte) (uint64, error)
 	Last(ctx context.Context, filter string) (bus.Message, error)
+	RecentHead(ctx context.Context, key bus.Key) (bus.Message, error)
 	Next(ctx context.Context, filter string, from uint64) (bus.Message, error)
 	Follow(ctx context.Context, filter string, handle func(bus.Message)) (stop func(), err error)
 	Count(ctx context.Context, key bus.Key, stage string) (map[bus.Key]uint64, error)
@@ -57,13 +58,21 @@ func (l *Log) Head(ctx context.Context, object bus.Key) (Entry, error) {
 	return l.Last(ctx, object, "")
 }
 
+// RecentHead is [Log.Head], but may lack what another process has just appended. See [bus.Bus.RecentHead].
+func (l *Log) RecentHead(ctx context.Context, object bus.Key) (Entry, error) {
+	return l.decodeOrZero(l.bus.RecentHead(ctx, object))
+}
+
 // Last returns the object's newest event of stage, or the zero Entry if it has none.
 func (l *Log) Last(ctx context.Context, object bus.Key, stage string) (Entry, error) {
 	return l.last(ctx, bus.Subject(object, stage, ""))
 }
 
 func (l *Log) last(ctx context.Context, subject string) (Entry, error) {
-	message, err := l.bus.Last(ctx, subject)
+	return l.decodeOrZero(l.bus.Last(ctx, subject))
+}
+
+func (l *Log) decodeOrZero(message bus.Message, err error) (Entry, error) {
 	if errors.Is(err, bus.ErrNotFound) {
 		return Entry{}, nil
 	}

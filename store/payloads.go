@@ -89,6 +89,16 @@ func (p *Payloads) Put(ctx context.Context, value []byte) (string, error) {
 	return digest, err
 }
 
+// PutNew is [Payloads.Put] for a value that the store is unlikely to have. It saves a request if that is so, and costs one otherwise.
+func (p *Payloads) PutNew(ctx context.Context, value []byte) (string, error) {
+	digest := p.Digest(value)
+	err := p.write(ctx, entryName(digest), value, p.bus.CreatePayload)
+	if errors.Is(err, bus.ErrConflict) || errors.Is(err, bus.ErrFull) {
+		return p.Put(ctx, value)
+	}
+	return digest, err
+}
+
 // Get returns the value that digest names.
 func (p *Payloads) Get(ctx context.Context, digest string) ([]byte, error) {
 	value, err := p.read(ctx, entryName(digest))
@@ -100,6 +110,12 @@ func (p *Payloads) Get(ctx context.Context, digest string) ([]byte, error) {
 	}
 	p.reported.Delete(digest)
 	return value, nil
+}
+
+// WasLost reports whether this process's last read of a payload found it missing or damaged.
+func (p *Payloads) WasLost(digest string) bool {
+	_, found := p.reported.Load(digest)
+	return found
 }
 
 // Lost reports whether err says that a payload is missing or damaged.

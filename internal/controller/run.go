@@ -69,6 +69,20 @@ func (e *Env) NewestRun(ctx context.Context, key bus.Key) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
+	return e.runUpTo(ctx, head)
+}
+
+// RecentRun is [Env.NewestRun], but may lack what another process has just appended. It suits
+// the object that is being reconciled, for which [Env.WatchRuns] then starts another reconcile.
+func (e *Env) RecentRun(ctx context.Context, key bus.Key) (*Run, error) {
+	head, err := e.Engine.Log.RecentHead(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	return e.runUpTo(ctx, head)
+}
+
+func (e *Env) runUpTo(ctx context.Context, head store.Entry) (*Run, error) {
 	if head.Sequence == 0 {
 		return e.RunOf(store.Entry{Event: store.Event{Next: store.End}}), nil
 	}

@@ -6,9 +6,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"iter"
 	"time"
 
-	"github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -19,6 +19,8 @@ const (
 	layout = 2
 	// quietEvents is how many events that add no row may follow the cursor. Each query rereads them.
 	quietEvents = 64
+	// batchSize is how many events one write of the cursor claims.
+	batchSize = 64
 	// maxRefusals is how often a reader without write access checks whether a writer has caught up.
 	maxRefusals = 3
 )
@@ -106,29 +108,55 @@ func (h *History) readTo(ctx context.Context, last uint64) error {
 	if err != nil {
 		return err
 	}
-	// ahead has the next event of each subject, or the zero Entry.
-	subjects := [2]string{starts(bus.Key{}), ends(bus.Key{})}
-	var ahead [2]store.Entry
-	for i, subject := range subjects {
-		ahead[i], err = h.event(ctx, subject, from)
+	var batch []store.Entry
+	for entry, err := range h.startsAndEnds(ctx, from, last) {
 		if err != nil {
 			return err
+		}
+		batch = append(batch, entry)
+		if len(batch) == batchSize {
+			if err := h.indexBatch(ctx, batch); err != nil {
+				return err
+			}
+			batch = nil
 		}
 	}
-	for {
-		i := oldestOf(ahead)
-		if ahead[i].Sequence == 0 || ahead[i].Sequence > last {
-			return h.saveProgress(ctx)
-		}
-		if err := h.indexEvent(ctx, ahead[i]); err != nil {
+	if err := h.indexBatch(ctx, batch); err != nil {
+		return err
+	}
+	return h.saveProgress(ctx)
+}
+
+func (h *History) indexBatch(ctx context.Context, batch []store.Entry) error {
+	for _, entry := range batch {
+		h.batchEnd = batch[len(batch)-1]
+		if err := h.indexEvent(ctx, entry); err != nil {
 			return err
 		}
-		h.progress.last = ahead[i]
+		h.progress.last = entry
 		h.progress.events++
-		ahead[i], err = h.event(ctx, subjects[i], ahead[i].Sequence+1)
-		if err != nil {
-			return err
+	}
+	return nil
+}
+
+// startsAndEnds yields the first and the last events of runs, with a sequence in [from, last]. It stops after an error.
+func (h *History) startsAndEnds(ctx context.Context, from, last uint64) iter.Seq2[store.Entry, error] {
+	return func(yield func(store.Entry, error) bool) {
+		// ahead has the next event of each subject, or the zero Entry.
+		subjects := [2]string{starts(bus.Key{}), ends(bus.Key{})}
+		var ahead [2]store.Entry
+		var err error
+		for i := 0; i < len(subjects) && err == nil; i++ {
+			ahead[i], err = decodeOrZero(h.stream.NextRecent(ctx, subjects[i], from))
 		}
+		for err == nil {
+			i := oldestOf(ahead)
+			if ahead[i].Sequence == 0 || ahead[i].Sequence > last || !yield(ahead[i], nil) {
+				return
+			}
+			ahead[i], err = decodeOrZero(h.stream.NextRecent(ctx, subjects[i], ahead[i].Sequence+1))
+		}
+		yield(store.Entry{}, err)
 	}
 }
 
@@ -151,32 +179,36 @@ func (h *History) saveProgress(ctx context.Context) error {
 	return h.moveCursor(ctx, h.progress.last, h.progress.last.Sequence)
 }
 
-// progress is how far this process has read beyond the cursor's row.
+// progress is how far this process has read, for as long as no other has moved the cursor.
 type progress struct {
-	row    uint64
-	last   store.Entry
+	// row is the sequence of the cursor's row.
+	row  uint64
+	last store.Entry
+	// events counts those since that row was written.
 	events int
+	// owners is what the index has of each owner, as of last.
+	owners map[bus.Key]ownerState
 }
 
 // resume returns the first sequence to read.
 func (h *History) resume(ctx context.Context) (uint64, error) {
-	if known := h.progress; known.row == h.cursor.Sequence && known.events > 0 {
+	if known := h.progress; known.row == h.cursor.Sequence && known.last.Sequence != 0 {
 		again, err := h.event(ctx, bus.Subject(bus.Key{}, "", ""), known.last.Sequence)
 		if err != nil || again.Digest == known.last.Digest {
 			return known.last.Sequence + 1, err
 		}
 	}
-	h.progress = progress{row: h.cursor.Sequence}
+	h.progress = progress{row: h.cursor.Sequence, owners: map[bus.Key]ownerState{}}
 	return h.cursor.Value.Done + 1, nil
 }
 
-// claim records entry in the cursor before any of its rows is written. A log that
+// claim records in the cursor that entry may have rows, before any is written. A log that
 // lacks the entry is then noticed, even after a crash.
 func (h *History) claim(ctx context.Context, entry store.Entry) error {
 	if h.cursor.Value.Newest >= entry.Sequence {
 		return nil
 	}
-	return h.moveCursor(ctx, entry, entry.Sequence-1)
+	return h.moveCursor(ctx, h.batchEnd, entry.Sequence-1)
 }
 
 func (h *History) moveCursor(ctx context.Context, newest store.Entry, done uint64) error {
@@ -186,54 +218,10 @@ func (h *History) moveCursor(ctx context.Context, newest store.Entry, done uint6
 		moved.Newest = newest.Sequence
 		moved.Digest = newest.Digest
 	}
-	return h.cursor.Replace(ctx, h.index, moved)
-}
-
-// head is what the index knows of an owner, as of one event.
-type head struct {
-	Owner    bus.Key `json:"owner"`
-	Event    uint64  `json:"event"`
-	Revision string  `json:"revision,omitempty"`
-	// Commits has the terms of the earlier commits that arrived with the revision.
-	Commits []string `json:"commits,omitempty"`
-	// Spec is, for a HelmRelease, what gave it its spec.
-	Spec specCommits `json:"spec,omitzero"`
-	// Rendered and Reached are from the last [outcome] that changed the index.
-	Rendered string `json:"rendered,omitempty"`
-	Reached  string `json:"reached,omitempty"`
-}
-
-// indexEvent indexes one event. The head is written last, so a crash leaves the event to be read again.
-func (h *History) indexEvent(ctx context.Context, entry store.Entry) error {
-	row, err := store.LastRow[head](ctx, h.index, h.subject(heads, none, entry.Object, none))
-	if err != nil || row.Value.Event >= entry.Sequence {
+	if err := h.cursor.Replace(ctx, h.index, moved); err != nil {
 		return err
 	}
-	known := row.Value
-	changed := false
-	if entry.Revision != "" && (entry.Revision != known.Revision || hasNewSpec(entry, known)) {
-		if err := h.claim(ctx, entry); err != nil {
-			return err
-		}
-		if err := h.indexRevision(ctx, entry, &known); err != nil {
-			return err
-		}
-		changed = true
-	}
-	if entry.Ended() && entry.Object.Kind != fleet.Kind { // a Fleet's trial renders change nothing
-		wrote, err := h.indexObjects(ctx, entry, &known)
-		if err != nil && !store.Lost(err) { // one damaged run must not hide all later ones
-			return err
-		}
-		changed = changed || wrote
-	}
-	if !changed {
-		return nil
-	}
-	if err := h.claim(ctx, entry); err != nil {
-		return err
-	}
-	known.Owner = entry.Object
-	known.Event = entry.Sequence
-	return row.Replace(ctx, h.index, known)
+	h.progress.row = h.cursor.Sequence
+	h.progress.events = 0
+	return nil
 }

@@ -22,7 +22,7 @@ import (
 // History reads one store. It is not safe for concurrent use, but any number of
 // Histories, in any processes, can share the store.
 type History struct {
-	stream store.Stream
+	stream stream
 	log    *store.Log
 	trees  stages.TreeCache
 	// bus holds the index, and content has its keys.
@@ -35,6 +35,14 @@ type History struct {
 	index    *store.Index
 	cursor   store.Row[cursor]
 	progress progress
+	// batchEnd is the last of the events that are being indexed.
+	batchEnd store.Entry
+}
+
+// stream is a [bus.Bus] or a [bus.Excerpt].
+type stream interface {
+	store.Stream
+	NextRecent(ctx context.Context, filter string, from uint64) (bus.Message, error)
 }
 
 // New returns the history on b. Without content, it can only list runs, and not by revision.
@@ -137,7 +145,10 @@ const none = "-"
 
 // event returns the first event at or after from that matches subject, or the zero Entry.
 func (h *History) event(ctx context.Context, subject string, from uint64) (store.Entry, error) {
-	message, err := h.stream.Next(ctx, subject, max(from, 1))
+	return decodeOrZero(h.stream.Next(ctx, subject, max(from, 1)))
+}
+
+func decodeOrZero(message bus.Message, err error) (store.Entry, error) {
 	if errors.Is(err, bus.ErrNotFound) {
 		return store.Entry{}, nil
 	}

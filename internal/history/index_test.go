@@ -192,7 +192,7 @@ func (w *world) crash(after int) {
 }
 
 func TestALiveIndexEqualsARebuiltOne(t *testing.T) {
-	for seed := range uint64(3) {
+	for seed := range uint64(5) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w, random := newWorld(t), rand.New(rand.NewPCG(seed, 0))
 			pick := func(among ...string) string { return among[random.IntN(len(among))] }
@@ -204,10 +204,18 @@ func TestALiveIndexEqualsARebuiltOne(t *testing.T) {
 					p.files = configMaps(pick("a=1", "c=1"))
 				}
 				runs = append(runs, w.record(p))
+				if random.IntN(3) == 0 {
+					runs = append(runs, w.record(p), w.record(p))
+					require.NoError(t, w.CatchUp(t.Context()))
+					continue
+				}
 				w.crash(1 + random.IntN(6))
 				var racing errgroup.Group
 				for range random.IntN(4) {
 					racing.Go(func() error { return w.another().CatchUp(t.Context()) })
+				}
+				if random.IntN(2) == 0 { // this one remembers its owners from earlier calls
+					racing.Go(func() error { return w.CatchUp(t.Context()) })
 				}
 				require.NoError(t, racing.Wait())
 			}

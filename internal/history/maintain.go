@@ -83,6 +83,7 @@ func (h *History) Notify(ctx context.Context, owner bus.Key) (ended <-chan struc
 // Sweep catches up, and removes the rows of runs that retention has dropped.
 // It keeps such a row if that still describes the current state of an object or a revision.
 func (h *History) Sweep(ctx context.Context) error {
+	clear(h.progress.owners) // some are gone
 	if err := h.CatchUp(ctx); err != nil {
 		return err
 	}

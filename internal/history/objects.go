@@ -34,7 +34,7 @@ func (h *History) indexObjects(ctx context.Context, last store.Entry, known *hea
 	if err != nil {
 		return false, err
 	}
-	before, err := h.objectsOf(ctx, run, outcome)
+	before, err := h.objectsOf(ctx, run, outcome, *known)
 	if err != nil {
 		return false, err
 	}
@@ -57,8 +57,11 @@ func (h *History) indexObjects(ctx context.Context, last store.Entry, known *hea
 }
 
 // objectsOf returns the newest row of each object that the owner has or has had. A new object's row is empty.
-func (h *History) objectsOf(ctx context.Context, run *record, outcome outcome) (map[item]posting, error) {
-	subjects, err := h.index.Subjects(ctx, h.subject(objects, "", run.last.Object, ""))
+func (h *History) objectsOf(ctx context.Context, run *record, outcome outcome, known head) (_ map[item]posting, err error) {
+	var subjects []string
+	if known.Rendered != "" { // otherwise only a crash can have left rows, and those are this run's own
+		subjects, err = h.index.Subjects(ctx, h.subject(objects, "", run.last.Object, ""))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -119,12 +122,16 @@ func (h *History) postObject(ctx context.Context, last store.Entry, row posting)
 	if err := h.claim(ctx, last); err != nil {
 		return err
 	}
+	post := h.post
+	if row.Did == string(ssa.CreatedAction) {
+		post = h.postFirst
+	}
 	copied := row
 	copied.Lasts = false
 	for _, file := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(row.Version.Files, row.Base.Files)))) {
-		if err := h.post(ctx, h.subject(patches, file, row.Owner, row.Object.String()), copied); err != nil {
+		if err := post(ctx, h.subject(patches, file, row.Owner, row.Object.String()), copied); err != nil {
 			return err
 		}
 	}
-	return h.post(ctx, h.subject(objects, objectTerm(row.Object.Name), row.Owner, row.Object.String()), row)
+	return post(ctx, h.subject(objects, objectTerm(row.Object.Name), row.Owner, row.Object.String()), row)
 }

@@ -2,6 +2,7 @@ package history
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"time"
 
@@ -62,6 +63,15 @@ func (h *History) post(ctx context.Context, subject string, row posting) error {
 		return err
 	}
 	return last.Append(ctx, h.index, row)
+}
+
+// postFirst is [History.post] for a subject that is unlikely to have a row.
+func (h *History) postFirst(ctx context.Context, subject string, row posting) error {
+	empty := store.Row[posting]{Subject: subject}
+	if err := empty.Append(ctx, h.index, row); !errors.Is(err, bus.ErrConflict) {
+		return err
+	}
+	return h.post(ctx, subject, row)
 }
 
 // rows yields the rows that match filter, oldest first. It stops after an error.

@@ -11,7 +11,6 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
 	"github.com/sluice-gitops/sluice/stages"
-
 	"github.com/sluice-gitops/sluice/stages/kit/commits"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -82,7 +81,11 @@ func (h *History) indexRevision(ctx context.Context, entry store.Entry, known *h
 	for _, term := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(was, is)))) {
 		if open := slices.Contains(is, term); open != slices.Contains(was, term) {
 			row := posting{Owner: entry.Object, Run: startOf(entry), Event: entry.Sequence, Lasts: open}
-			if err := h.post(ctx, h.subject(revisions, term, entry.Object, none), row); err != nil {
+			post := h.post
+			if open {
+				post = h.postFirst
+			}
+			if err := post(ctx, h.subject(revisions, term, entry.Object, none), row); err != nil {
 				return err
 			}
 		}

@@ -112,3 +112,39 @@ func TestARestartTrustsNoWatchBeforeIt(t *testing.T) {
 	require.Equal(t, []string{"a", "b"}, team.compared("a", "b"))
 	own.run(t, "verify", "--data-dir", own.dataDir, "--cluster")
 }
+
+func TestARunAtTheIntervalReusesTheRenderAndComparesEveryObject(t *testing.T) {
+	team := teamOfLetters(t, shared)
+	app := team.kustomization("app")
+	team.patch(app, "spec: {interval: 1s}")
+	log := visitStore(t, team.dataDir).Log
+	awaitIntervalRun := func() (run store.Run) {
+		before := app.Status.LastFinishedRun
+		team.await(app, func() bool {
+			if app.Status.LastFinishedRun == before {
+				return false
+			}
+			var err error
+			run, err = log.Run(t.Context(), app.Status.LastFinishedRun)
+			must(t, err)
+			return run.First().Reason == store.IntervalReason
+		})
+		return run
+	}
+	awaitIntervalRun()
+	team.compared("a", "b")
+	awaitIntervalRun() // it may have compared the objects already
+	run := awaitIntervalRun()
+	require.NotEmpty(t, run.First().Reuses)
+	require.Equal(t, []string{"gate", "apply"}, run.First().Route)
+	require.Equal(t, []string{"a", "b"}, team.compared("a", "b"))
+
+	team.push(files{"app/a.yaml": configMap("a", "2")})
+	team.awaitReady("app")
+	awaitIntervalRun()
+	run = awaitIntervalRun()
+	team.patch(app, "spec: {suspend: true}")
+	team.wantConfigMaps("a=2", "b=1")
+	require.Equal(t, team.revision, run.Last().Revision)
+	require.Contains(t, team.ask("replay", run.First().Run), "same: run")
+}

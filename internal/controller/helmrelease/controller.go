@@ -84,7 +84,7 @@ func referencesOf(object client.Object) []controller.Reference {
 
 // Reconcile implements [reconcile.Reconciler].
 func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	run, err := c.env.NewestRun(ctx, controller.KeyOf(controller.Ref{Kind: helmv2.HelmReleaseKind, ObjectKey: request.NamespacedName}))
+	run, err := c.env.RecentRun(ctx, controller.KeyOf(controller.Ref{Kind: helmv2.HelmReleaseKind, ObjectKey: request.NamespacedName}))
 	if err != nil {
 		return controller.Requeue(ctx, 0, err)
 	}

@@ -53,7 +53,7 @@ type reconciliation struct {
 func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	name := request.NamespacedName
 	key := c.env.RunKeyOf(ctx, refTo(name))
-	run, err := c.env.NewestRun(ctx, key)
+	run, err := c.env.RecentRun(ctx, key)
 	if err != nil {
 		return controller.Requeue(ctx, 0, err)
 	}

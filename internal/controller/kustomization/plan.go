@@ -50,9 +50,17 @@ func (c *Controller) newPlan(ctx context.Context, k *api.Kustomization, previous
 	}
 
 	rendered, hasRender := previous.Render()
-	trusted := c.baselines.get(client.ObjectKeyFromObject(k)).isTrusted(k, time.Now())
-	if trigger == decision.SourceChanged && work.Render && hasRender && trusted && !previous.IsRollback() {
+	if !work.Render || !hasRender || previous.IsRollback() {
+		return plan, nil
+	}
+	known := c.baselines.get(client.ObjectKeyFromObject(k))
+	// Plug-ins and key services may answer differently by now, so the interval asks them again.
+	isPure := len(work.Plugins) == 0 && !work.Decrypt
+	switch {
+	case trigger == decision.SourceChanged && known.isTrusted(k, time.Now()):
 		plan, _, err = c.env.Engine.ReuseIfUnaffected(ctx, plan, rendered)
+	case trigger == decision.Interval && isPure && known.applied.Run == previous.ID():
+		plan = c.env.Engine.ReuseIfSame(plan, rendered)
 	}
 	return plan, err
 }

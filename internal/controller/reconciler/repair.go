@@ -66,7 +66,7 @@ func repairKey(object controller.Object) bus.Key {
 }
 
 func (d *Drift) readRepair(ctx context.Context) (err error) {
-	d.repair, err = d.env.NewestRun(ctx, repairKey(d.object))
+	d.repair, err = d.env.RecentRun(ctx, repairKey(d.object))
 	return err
 }
 

@@ -34,7 +34,7 @@ func Get(ctx context.Context, env *controller.Env, ref controller.Ref) (sourcesp
 func Artifact(ctx context.Context, env *controller.Env, view sourcespec.View) (_ filetree.Artifact, metadata map[string]string, err error) {
 	switch shown := view.GetArtifact(); {
 	case env.Options.Scope.Fetches(view):
-		known, err := readRecord(ctx, env, view)
+		known, err := readArtifactRecord(ctx, env, view)
 		if err != nil || known.artifact.Exists() {
 			return known.artifact.Files(), known.artifact.Metadata, err
 		}
@@ -51,7 +51,7 @@ func Artifact(ctx context.Context, env *controller.Env, view sourcespec.View) (_
 // ShownArtifact is [Artifact] for a caller that also goes by the source's status. It waits while the log is ahead of that.
 func ShownArtifact(ctx context.Context, env *controller.Env, view sourcespec.View) (filetree.Artifact, error) {
 	if env.Options.Scope.Fetches(view) {
-		known, err := readRecord(ctx, env, view)
+		known, err := readArtifactRecord(ctx, env, view)
 		switch {
 		case err != nil:
 			return filetree.Artifact{}, err

@@ -29,8 +29,30 @@ func refOf(view sourcespec.View) controller.Ref {
 
 func readRecord(ctx context.Context, env *controller.Env, view sourcespec.View) (fetchRecord, error) {
 	run, err := env.NewestRun(ctx, controller.KeyOf(refOf(view)))
-	if err != nil || run.Owner.UID != view.GetUID() {
-		return fetchRecord{run: run}, err
+	if err != nil {
+		return fetchRecord{}, err
+	}
+	return recordOf(ctx, run, view)
+}
+
+// readArtifactRecord is [readRecord] for the many users of one source. They need not ask NATS
+// while the log, as this process last saw it, has the artifact that the status shows.
+func readArtifactRecord(ctx context.Context, env *controller.Env, view sourcespec.View) (fetchRecord, error) {
+	run, err := env.RecentRun(ctx, controller.KeyOf(refOf(view)))
+	if err != nil {
+		return fetchRecord{}, err
+	}
+	known, err := recordOf(ctx, run, view)
+	isShown := known.artifact.Exists() && known.artifact.Version() == sourcespec.VersionOf(view.GetArtifact())
+	if err != nil || isShown {
+		return known, err
+	}
+	return readRecord(ctx, env, view)
+}
+
+func recordOf(ctx context.Context, run *controller.Run, view sourcespec.View) (_ fetchRecord, err error) {
+	if run.Owner.UID != view.GetUID() {
+		return fetchRecord{run: run}, nil
 	}
 	earlier, _, earlierErr := controller.Payload(ctx, run, stages.EarlierSlot)
 	details, _, detailsErr := controller.Payload(ctx, run, stages.SourceDetailsSlot)

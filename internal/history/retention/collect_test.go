@@ -77,6 +77,15 @@ func TestRunDoesNotStartWithInputsThatWereCollected(t *testing.T) {
 	require.ErrorIs(t, err, store.ErrNoPayload)
 }
 
+func TestAValueThatWasCollectedSinceItsLastPutIsStoredAgain(t *testing.T) {
+	r := newRig(t)
+	r.plan("app", []byte("file"), stages.Fetch)
+	require.Equal(t, 2, r.collect(r.another().keeper(retention.Policy{})))
+	first, err := r.Start(t.Context(), r.plan("app", []byte("file"), stages.Fetch))
+	require.NoError(t, err)
+	require.NoError(t, r.readAll(first))
+}
+
 func TestStageThatOutlastsASweepRunsAgain(t *testing.T) {
 	r := newRig(t)
 	keeper := r.another().keeper(retention.Policy{})

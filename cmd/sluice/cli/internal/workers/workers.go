@@ -82,6 +82,7 @@ func (e env) workers(wanted func(stages.Builtin) bool) []engine.Worker {
 		}
 		worker := table[stage.Name](e)
 		worker.Name = stage.Name
+		worker.Pure = stage.Access == stages.NoAccess
 		if e.cluster != nil {
 			worker.Spare = spareSlots
 		}
