@@ -26,7 +26,7 @@ func (i Identity) String() string { return kubeobj.ObjectName(i.ID.Kind, i.ID.Na
 func IdentityOf(document map[string]any, since int) Identity {
 	metadata, _ := document["metadata"].(map[string]any)
 	group, version := resid.ParseGroupVersion(show.Scalar(document["apiVersion"]))
-	defer schemalock.Share()() // NewGvk reads the schema for the kind's scope
+	defer schemalock.ShareScopes()() // NewGvk reads the schema for the kind's scope
 	gvk := resid.NewGvk(group, version, show.Scalar(document["kind"]))
 	return Identity{
 		Since:       since,

@@ -56,7 +56,7 @@ func isRealKind(patch *provenance.Patch, kind string) bool {
 		return false
 	}
 	apiVersion := yamlpos.Text(bodyOf(patch), "apiVersion")
-	release := schemalock.Share()
+	release := schemalock.ShareScopes()
 	_, builtIn := openapi.IsNamespaceScoped(kyaml.TypeMeta{APIVersion: apiVersion, Kind: kind})
 	release()
 	isFluxKind := strings.Contains(apiVersion, ".toolkit.fluxcd.io/") && kind[0] >= 'A' && kind[0] <= 'Z'

@@ -8,21 +8,47 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 )
 
-var users sync.RWMutex
+// shared stands for kyaml's global state.
+var shared struct {
+	sync.RWMutex
+	loaded bool
+}
 
 // Share loads the built-in schema if necessary, and keeps it unchanged until release is called.
 func Share() (release func()) {
-	users.RLock()
-	openapi.Schema()
-	return users.RUnlock
+	shared.RLock()
+	for !shared.loaded {
+		shared.RUnlock()
+		lockLoaded()
+		shared.Unlock()
+		shared.RLock()
+	}
+	openapi.Schema() // a library may have reset it
+	return shared.RUnlock
+}
+
+// ShareScopes is [Share] for a caller that only asks whether a kind has a namespace. kyaml has a table
+// for that, so nothing is loaded. Do not call Share before release.
+func ShareScopes() (release func()) {
+	shared.RLock()
+	return shared.RUnlock
 }
 
 // Own gives the caller exclusive use of the schema, so that it can add to it. Release removes the additions.
 func Own() (release func()) {
-	users.Lock()
-	openapi.Schema()
+	lockLoaded()
 	return func() {
 		openapi.ResetOpenAPI()
-		users.Unlock()
+		shared.loaded = false
+		shared.Unlock()
 	}
+}
+
+func lockLoaded() {
+	shared.Lock()
+	if !shared.loaded {
+		loadDefinitions()
+		shared.loaded = true
+	}
+	openapi.Schema()
 }
