@@ -47,6 +47,8 @@ type Options struct {
 type Extra struct {
 	// Input reaches the child with the job.
 	Input []byte
+	// ReadAhead names the slots that the stage is likely to read. They reach the child with the job.
+	ReadAhead []string
 	// Answer, which may be nil, serves the child's calls of [Parent.Ask].
 	Answer func(question []byte) ([]byte, error)
 }
@@ -71,6 +73,13 @@ func NewPool(options Options) *Pool {
 	cores := runtime.GOMAXPROCS(0)
 	slots := max(minSlots, min(cores+2, int(options.Memory/usualSlot)))
 	return &Pool{options: options, capacity: capacity{slots: slots, cores: cores}, large: lru.New(knownLarge), borrower: make(chan struct{}, 1)}
+}
+
+// Prestart starts a child ahead of the first job, so that it gets ready while the caller does. The job reports any error.
+func (p *Pool) Prestart() {
+	if child, err := p.take(); err == nil && !p.keep(child) {
+		child.stop()
+	}
 }
 
 // Close ends the children. No job may be running.
@@ -144,7 +153,7 @@ func (p *Pool) try(ctx context.Context, stage stages.Name, job *stages.Job, extr
 	}
 	response, err := child.run(ctx, job, extra, Request{
 		Stage: stage, Run: job.Run, Kind: job.Kind, Namespace: job.Namespace, Name: job.Name, Revision: job.Revision,
-		Digests: job.Payloads.Digests, Input: extra.Input, Memory: p.memoryOf(claim),
+		Digests: job.Payloads.Digests, Values: readAhead(ctx, job.Payloads, extra.ReadAhead), Input: extra.Input, Memory: p.memoryOf(claim),
 	})
 	outgrewSlot := response.PeakMemory > p.memoryOf(&ticket{})
 	if child.hasExited() || outgrewSlot || !p.keep(child) {
@@ -205,7 +214,9 @@ func (p *Pool) stopIdle() {
 		idle = p.idle
 		p.idle = nil
 	})
+	var stopped sync.WaitGroup
 	for _, child := range idle {
-		child.stop()
+		stopped.Go(child.stop)
 	}
+	stopped.Wait()
 }

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -46,6 +47,13 @@ func act(ctx context.Context, name stages.Name, input []byte, parent child.Paren
 		origin, err := stages.SourceOriginSlot.Get(ctx, job.Payloads)
 		stages.SourceOriginSlot.Clear(job.Payloads)
 		return errors.Join(err, stages.RollbackSlot.Put(ctx, job.Payloads, origin+string(input)))
+	case "reread":
+		putErr := stages.RollbackSlot.Put(ctx, job.Payloads, string(input))
+		text, getErr := stages.RollbackSlot.Get(ctx, job.Payloads)
+		return errors.Join(putErr, getErr, stages.NotesSlot.Put(ctx, job.Payloads, strconv.Itoa(len(text))))
+	case "name":
+		err := stages.RollbackSlot.Put(ctx, job.Payloads, "named")
+		return errors.Join(err, stages.NotesSlot.Put(ctx, job.Payloads, stages.RollbackSlot.Digest(job.Payloads)))
 	case "fail":
 		return errors.Join(stages.RollbackSlot.Put(ctx, job.Payloads, "trace"), stages.Fail("BuildFailed", errors.New("no")))
 	case "panic":
@@ -76,6 +84,9 @@ func act(ctx context.Context, name stages.Name, input []byte, parent child.Paren
 
 type memory struct {
 	sync.Map
+	reads atomic.Int32
+	// putErr, if set, fails each put.
+	putErr error
 }
 
 var errLost = errors.New("the payload is lost")
@@ -83,10 +94,11 @@ var errLost = errors.New("the payload is lost")
 func (m *memory) Put(_ context.Context, value []byte) (string, error) {
 	digest := fmt.Sprintf("%x", value)
 	m.Store(digest, value)
-	return digest, nil
+	return digest, m.putErr
 }
 
 func (m *memory) Get(_ context.Context, digest string) ([]byte, error) {
+	m.reads.Add(1)
 	stored, _ := m.Load(digest)
 	if value, found := stored.([]byte); found {
 		return value, nil
@@ -156,6 +168,50 @@ func TestAChildActsAsTheStageWould(t *testing.T) {
 
 	_, err = pool.Run(ctx, "panic", job, child.Extra{})
 	requireFailure(t, err, "Panic", "panic panicked: a fault")
+}
+
+func TestPayloadsTravelWithTheJob(t *testing.T) {
+	ctx := t.Context()
+	pool := newPool(t)
+	pool.Prestart()
+	ahead := child.Extra{ReadAhead: []string{string(stages.SourceOriginSlot), string(stages.NotesSlot)}}
+	for _, size := range []int{1, 1 << 20} {
+		content := &memory{}
+		job := &stages.Job{Payloads: stages.NewPayloads(content, nil)}
+		text := strings.Repeat("a", size)
+		require.NoError(t, stages.SourceOriginSlot.Put(ctx, job.Payloads, text))
+		digest := stages.SourceOriginSlot.Digest(job.Payloads)
+		_, err := pool.Run(ctx, "copy", job, ahead)
+		require.NoError(t, err)
+		require.EqualValues(t, 1, content.reads.Load(), "the child does not ask for what it was sent")
+		require.Equal(t, digest, stages.RollbackSlot.Digest(job.Payloads))
+
+		_, err = pool.Run(ctx, "reread", job, child.Extra{Input: []byte(text)})
+		require.NoError(t, err)
+		length, err := stages.NotesSlot.Get(ctx, job.Payloads)
+		require.NoError(t, err)
+		require.Equal(t, strconv.Itoa(size), length, "a stage can read what it has put")
+	}
+
+	job := newJob("a")
+	stages.SourceOriginSlot.Refer(job.Payloads, "gone")
+	_, err := pool.Run(ctx, "nothing", job, ahead)
+	require.NoError(t, err, "a lost payload fails only a stage that reads it")
+	_, err = pool.Run(ctx, "copy", job, ahead)
+	require.ErrorIs(t, err, errLost)
+}
+
+func TestNoPlaceholderReachesTheRecord(t *testing.T) {
+	pool := newPool(t)
+	_, err := pool.Run(t.Context(), "name", newJob("a"), child.Extra{})
+	require.ErrorContains(t, err, "must not name another of the same job")
+
+	errFull := errors.New("the store is full")
+	job := &stages.Job{Payloads: stages.NewPayloads(&memory{putErr: errFull}, nil)}
+	_, err = pool.Run(t.Context(), "fail", job, child.Extra{})
+	require.ErrorIs(t, err, errFull)
+	require.EqualError(t, err, "storing the run's rollback: the store is full")
+	require.Empty(t, job.Payloads.Digests)
 }
 
 func TestTheLimitOfMemory(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/rpc"
 	"os"
@@ -127,8 +126,9 @@ func (p *process) run(ctx context.Context, job *stages.Job, extra Extra, request
 		p.kill()
 		return Response{}, p.whyEnded(ctx)
 	}
-	clear(job.Payloads.Digests)
-	maps.Copy(job.Payloads.Digests, response.Digests)
+	if err := response.store(ctx, job.Payloads); err != nil {
+		return response, err
+	}
 	var storeErr error
 	if first := served.storeErr.Load(); first != nil {
 		storeErr = *first

@@ -43,6 +43,8 @@ type Request struct {
 	Name      string
 	Revision  string
 	Digests   map[string]string
+	// Values has the payloads of [Extra.ReadAhead], by digest.
+	Values map[string][]byte
 	// Input is [Extra.Input].
 	Input []byte
 	// Memory is the most that the child may use, in bytes.
@@ -53,6 +55,8 @@ type Request struct {
 type Response struct {
 	Result  stages.Result
 	Digests map[string]string
+	// Unstored has the payloads that the parent must still store, by the placeholders that Digests has for them.
+	Unstored map[string][]byte
 	// Error is empty if the stage succeeded. Reason is set for a [stages.Failure].
 	Error  string
 	Reason string

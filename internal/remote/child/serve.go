@@ -53,7 +53,8 @@ func Serve(stageFor StageFunc) error {
 	server := rpc.NewServer()
 	idle := time.AfterFunc(idleAfter, debug.FreeOSMemory)
 	defer idle.Stop()
-	if err := server.Register(&Jobs{stageFor: stageFor, parent: parent, content: stages.CacheTrees(parent), limits: limits, idle: idle}); err != nil {
+	batch := newBatch(parent)
+	if err := server.Register(&Jobs{stageFor: stageFor, parent: parent, batch: batch, content: stages.CacheTrees(batch), limits: limits, idle: idle}); err != nil {
 		return err
 	}
 	server.ServeConn(jobs)
@@ -64,8 +65,10 @@ func Serve(stageFor StageFunc) error {
 type Jobs struct {
 	stageFor StageFunc
 	parent   Parent
-	content  stages.Content
-	limits   io.Writer
+	batch    *batch
+	// content is batch behind a cache.
+	content stages.Content
+	limits  io.Writer
 	// idle gives back the memory of the last job, which the runtime would keep for minutes.
 	idle *time.Timer
 }
@@ -86,6 +89,7 @@ func (j *Jobs) exit(passed limit, file string) {
 func (j *Jobs) Run(request Request, response *Response) error {
 	j.idle.Stop()
 	defer j.idle.Reset(idleAfter)
+	j.batch.begin(request.Values)
 	var file atomic.Pointer[string]
 	file.Store(new(""))
 	ctx := stages.WithProgress(context.Background(), func(name string) { file.Store(&name) })
@@ -100,6 +104,7 @@ func (j *Jobs) Run(request Request, response *Response) error {
 			response.Stack = string(debug.Stack())
 		}
 		response.Digests = job.Payloads.Digests
+		response.Unstored = j.batch.end()
 		response.PeakMemory = stopWatching()
 	}()
 	stage, err := j.stageFor(request.Stage, request.Input, j.parent)

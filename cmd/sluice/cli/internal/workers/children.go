@@ -61,6 +61,9 @@ func (e env) inChild(pool *child.Pool, name stages.Name) stages.Stage {
 	return stages.Func(func(ctx context.Context, job *stages.Job) (stages.Result, error) {
 		input := childInput{Replay: e.replay}
 		var extra child.Extra
+		if !e.replay {
+			extra.ReadAhead = likelyReads(name)
+		}
 		var err error
 		switch {
 		case name == stages.Keys:
@@ -79,6 +82,22 @@ func (e env) inChild(pool *child.Pool, name stages.Name) stages.Stage {
 		}
 		return pool.Run(ctx, name, job, extra)
 	})
+}
+
+// likelyReads names the slots that a stage reads in nearly every run that has them. A child has a cache for trees.
+func likelyReads(stage stages.Name) []string {
+	slots := []string{string(stages.SpecSlot), string(stages.OriginsSlot)}
+	switch stage {
+	case stages.Lookup:
+		return append(slots, string(stages.RemotesSlot), string(stages.ValuesSlot), string(stages.EarlierAnswersSlot))
+	case stages.Build:
+		return append(slots, string(stages.RemotesSlot), string(stages.ValuesSlot), string(stages.AnswersSlot))
+	case stages.Patch, stages.Namespace:
+		return append(slots, string(stages.RemotesSlot), string(stages.DraftSlot))
+	case stages.PostBuild:
+		return append(slots, string(stages.KustomizedSlot), string(stages.VariablesSlot))
+	}
+	return nil
 }
 
 // knownCharts is how many combinations of a chart and its values a process remembers to be within the limits.
