@@ -11,3 +11,9 @@ func TestALargeHeapMayGrowByLess(t *testing.T) {
 		require.Equal(t, want, gogcFor(live), live)
 	}
 }
+
+func TestASmallHeapOfACommandsChildMayGrowByMore(t *testing.T) {
+	for live, want := range map[uint64]int{0: 800, 16 << 20: 400, 32 << 20: 200, 4 << 30: 200} {
+		require.Equal(t, want, childGOGCFor(live), live)
+	}
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -92,11 +91,12 @@ func (f *checkoutFlags) withPreviewer(ctx context.Context, s *session, paths []s
 		}
 		defer line.Close()
 	}
-	children, err := f.children.newPool(zap.NewNop(), "GOGC="+cmp.Or(os.Getenv("GOGC"), checkoutGOGC))
+	children, err := f.children.newPool(zap.NewNop(), "--"+checkoutChildFlag)
 	if err != nil {
 		return err
 	}
 	defer children.Close()
+	children.Prestart()
 	s.previewer, err = preview.Start(ctx, append(workers.ForCheckout(ageKeys, f.cacheFolder(), children), s.plugins.Workers(line)...))
 	if err != nil {
 		return err
