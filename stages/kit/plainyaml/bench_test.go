@@ -48,6 +48,8 @@ func BenchmarkConversions(b *testing.B) {
 			return ok
 		}},
 		{"value to node/library", func() bool { return succeeded(kyaml.FromMap(object)) }},
+		{"value to text/plainyaml", func() bool { return succeeded(new(Encoder).Encode(object)) }},
+		{"value to text/library", func() bool { return succeeded(yaml.Marshal(object)) }},
 	} {
 		b.Run(conversion.name, func(b *testing.B) {
 			b.ReportAllocs()

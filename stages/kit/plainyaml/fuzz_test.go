@@ -5,7 +5,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	k8syaml "k8s.io/apimachinery/pkg/util/yaml"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
+	"sigs.k8s.io/yaml"
 )
 
 func FuzzShortcutsGiveTheLibrarysResult(f *testing.F) {
@@ -32,5 +34,19 @@ func FuzzShortcutsGiveTheLibrarysResult(f *testing.F) {
 			require.NoError(t, err)
 			require.Equal(t, forgetPlaces(built.YNode()), node)
 		}
+	})
+}
+
+func FuzzAnEncoderPrintsAsTheLibraryDoes(f *testing.F) {
+	f.Add("a: {b: [1, x, true, null, {c: [], d: 1.5}], c10: '1.10', c9: ./d}\ne: |\n  two\n  lines\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		var object map[string]any
+		if k8syaml.Unmarshal([]byte(text), &object) != nil {
+			return
+		}
+		want, wantErr := yaml.Marshal(object)
+		got, err := new(Encoder).Encode(object)
+		require.Equal(t, wantErr, err)
+		require.Equal(t, string(want), string(got))
 	})
 }

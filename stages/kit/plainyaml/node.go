@@ -1,6 +1,7 @@
 package plainyaml
 
 import (
+	"encoding/json"
 	"math"
 	"strconv"
 
@@ -29,6 +30,8 @@ func Node(value any) (_ *yaml.Node, ok bool) {
 		return stringNode(value)
 	case bool:
 		return scalar(yaml.NodeTagBool, strconv.FormatBool(value)), true
+	case json.Number: // as the float64 that it stands for
+		return scalar(yaml.NodeTagInt, string(value)), IsInteger(string(value)) && value[0] != '-' && len(value) < len("1000000")
 	case float64: // the library writes a million or more with an exponent
 		return scalar(yaml.NodeTagInt, strconv.Itoa(int(value))), value == math.Trunc(value) && !math.Signbit(value) && value < 1e6
 	}
@@ -48,7 +51,7 @@ func collection(kind yaml.Kind, tag string, size int) *yaml.Node {
 
 // stringNode leaves the choice of quotes to the library. For one line, that is the same at any depth.
 func stringNode(text string) (_ *yaml.Node, ok bool) {
-	if isWord(text) {
+	if IsWord(text) {
 		return scalar(yaml.NodeTagString, text), true
 	}
 	if !Printable(text) {

@@ -1,5 +1,5 @@
 // Package plainyaml converts simple values between YAML nodes and JSON values, without the round trips
-// through text that the libraries make. Start at [Document] or [Node].
+// through text that the libraries make. Start at [Document] or [Node]. [Encoder] prints such values.
 //
 // Each function returns exactly the library's result, or reports false for a value that is not simple.
 // The caller then uses the library. BenchmarkConversions measures the gain.
@@ -32,8 +32,8 @@ func isLetter(c byte) bool {
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
-// isWord reports whether text needs no quotes in a block, in YAML 1.1 or 1.2.
-func isWord(text string) bool {
+// IsWord reports whether text needs no quotes in a block, in YAML 1.1 or 1.2.
+func IsWord(text string) bool {
 	if text == "" {
 		return false
 	}
@@ -69,7 +69,7 @@ func sortedKeys(fields map[string]any) (_ []string, ok bool) {
 	keys := slices.AppendSeq(make([]string, 0, len(fields)), maps.Keys(fields))
 	slices.Sort(keys)
 	for i, key := range keys {
-		if len(key) > maxKey || !isWord(key) {
+		if len(key) > maxKey || !IsWord(key) {
 			return nil, false
 		}
 		if i > 0 && !surelyBefore(keys[i-1], key) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
+	"sigs.k8s.io/yaml"
 
 	"github.com/sluice-gitops/sluice/test/kit/suite"
 )
@@ -109,4 +110,23 @@ func TestEachShortcutGivesTheLibrarysResult(t *testing.T) {
 		}
 	}
 	require.Greater(t, min(built, read), rounds/3)
+}
+
+func TestAnEncoderPrintsAsTheLibraryDoes(t *testing.T) {
+	rounds := 20_000
+	if suite.FewerSeeds() {
+		rounds /= 10
+	}
+	var encoder Encoder
+	for seed := range uint64(rounds) {
+		m := maker{rand.New(rand.NewPCG(seed, 0))}
+		inner := m.object(3)
+		inner[m.word()] = pick[any](m, strings.Repeat(m.text()+" folded ", 15), m.text()+"\n\n", " a\nb", map[string]any(nil), []any(nil), []any{[]any{m.text()}})
+		object := m.object(3)
+		object[m.word()] = pick[any](m, inner, []any{m.text(), inner}, []any{map[string]any{m.word(): []any{inner}}})
+		want, wantErr := yaml.Marshal(object)
+		got, err := encoder.Encode(object)
+		require.Equal(t, wantErr, err)
+		require.Equal(t, string(want), string(got))
+	}
 }

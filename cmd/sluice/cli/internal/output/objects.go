@@ -7,24 +7,25 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/sluice-gitops/sluice/bus"
-	"github.com/sluice-gitops/sluice/internal/provenance"
-
 	"sigs.k8s.io/yaml"
 
+	"github.com/sluice-gitops/sluice/bus"
+	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
+	"github.com/sluice-gitops/sluice/stages/kit/plainyaml"
 )
 
 // Objects prints the objects of all runs as a YAML stream.
 func (p *Printer) Objects(report *findings.Report) error {
 	out := bufio.NewWriterSize(p.out, 64<<10)
+	var encoder plainyaml.Encoder
 	for _, run := range report.Runs {
 		comment := "# " + run.Kind + ": " + strings.ReplaceAll(Printable(run.Name), "\n", " ") + "\n"
 		if run.Run.Spec.Plain {
 			comment = ""
 		}
 		for _, object := range run.Objects {
-			text, err := yaml.Marshal(object.Object)
+			text, err := encoder.Encode(object.Object)
 			if err != nil {
 				return errors.Join(err, out.Flush())
 			}
