@@ -115,7 +115,7 @@ func (r *Render) parseChartDocument(document ChartDocument) ([]*resource.Resourc
 func (r *Render) ChartObjects(document ChartDocument) (objects []map[string]any) {
 	resources, _ := r.parseChartDocument(document)
 	for _, res := range resources {
-		objects = append(objects, r.snapshot(res))
+		objects = append(objects, r.snapshot(res, nil))
 	}
 	return objects
 }

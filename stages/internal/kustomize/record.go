@@ -2,21 +2,11 @@ package kustomize
 
 import (
 	"cmp"
-	"encoding/json"
-	"slices"
 
 	"sigs.k8s.io/kustomize/api/resource"
-	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
-	"github.com/sluice-gitops/sluice/stages/kit/plainyaml"
-)
-
-// The annotations that hold build metadata.
-const (
-	originAnnotation          = "config.kubernetes.io/origin"
-	transformationsAnnotation = "alpha.config.kubernetes.io/transformations"
 )
 
 // step is a step of the trace that is in progress.
@@ -52,7 +42,7 @@ func (r *Render) end(s *step, err error) error {
 func (r *Render) observe(s *step, objects []*object, work func() error) error {
 	for _, o := range objects {
 		if o.seen == nil {
-			o.seen = r.snapshot(o.res)
+			o.seen = r.snapshot(o.res, nil)
 		}
 	}
 	if err := catchPanic(work); err != nil {
@@ -64,7 +54,7 @@ func (r *Render) observe(s *step, objects []*object, work func() error) error {
 			s.Effects = append(s.Effects, stages.Effect{Object: o.id, Deleted: true})
 			deleted = true
 		} else {
-			s.compare(o, r.snapshot(o.res))
+			s.compare(o, r.snapshot(o.res, o.seen))
 		}
 	}
 	if deleted {
@@ -90,80 +80,11 @@ func (r *Render) create(s *step, res *resource.Resource, file string) error {
 	if r.nextID >= MaxObjects {
 		return tooManyObjects(file)
 	}
-	o := &object{id: r.nextID, file: file, res: res, key: keyOf(res), seen: r.snapshot(res)}
+	o := &object{id: r.nextID, file: file, res: res, key: keyOf(res), seen: r.snapshot(res, nil)}
 	if err := s.acc.add(o); err != nil {
 		return err
 	}
 	r.nextID++
 	s.Effects = append(s.Effects, stages.Effect{Object: o.id, Created: o.seen})
 	return nil
-}
-
-// snapshot returns a resource as its author sees it: without kustomize's internal annotations, and
-// with the other annotations as strings.
-func (r *Render) snapshot(res *resource.Resource) map[string]any {
-	document, _ := plain(res.YNode()).(map[string]any)
-	metadata, _ := document["metadata"].(map[string]any)
-	if _, annotated := metadata["annotations"]; !annotated {
-		return document
-	}
-	annotations := map[string]any{}
-	for key, value := range res.GetAnnotations() {
-		isBuildMetadata := key == originAnnotation || key == transformationsAnnotation
-		isInternal := key == templateAnnotation || slices.Contains(resource.BuildAnnotations, key)
-		isProvisional := isBuildMetadata && !r.finalized
-		if !isInternal && !isProvisional {
-			annotations[key] = value
-		}
-	}
-	metadata["annotations"] = annotations
-	if len(annotations) == 0 {
-		delete(metadata, "annotations")
-	}
-	return document
-}
-
-// plain converts a YAML node to the values of a JSON document.
-func plain(node *yaml.Node) any {
-	switch node.Kind {
-	case yaml.MappingNode:
-		fields := make(map[string]any, len(node.Content)/2)
-		for i := 0; i+1 < len(node.Content); i += 2 {
-			fields[node.Content[i].Value] = plain(node.Content[i+1])
-		}
-		return fields
-	case yaml.SequenceNode:
-		entries := make([]any, len(node.Content))
-		for i, entry := range node.Content {
-			entries[i] = plain(entry)
-		}
-		return entries
-	default:
-		return plainScalar(node)
-	}
-}
-
-func plainScalar(node *yaml.Node) any {
-	switch tag := node.ShortTag(); {
-	case tag == yaml.NodeTagString:
-		return node.Value
-	case tag == yaml.NodeTagInt && node.Kind == yaml.ScalarNode && plainyaml.IsInteger(node.Value):
-		return json.Number(node.Value)
-	}
-	var value any
-	if err := node.Decode(&value); err != nil {
-		return node.Value
-	}
-	switch value.(type) {
-	case nil, bool, string:
-		return value
-	}
-	encoded, err := json.Marshal(value)
-	switch {
-	case err != nil:
-		return node.Value
-	case encoded[0] == '"': // a timestamp
-		return string(encoded[1 : len(encoded)-1])
-	}
-	return json.Number(encoded)
 }

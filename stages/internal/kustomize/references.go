@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/kustomize/api/filters/nameref"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/plainyaml"
 )
 
 // fixReferences rewrites the fields that name an object which has been renamed.
@@ -20,7 +22,11 @@ func (r *Render) fixReferences() error {
 		original := o.res.OrgId()
 		for _, reference := range references {
 			for _, field := range reference.Referrers {
-				if original.IsSelected(&field.Gvk) {
+				if !original.IsSelected(&field.Gvk) {
+					continue
+				}
+				// The first filter always runs, since each also checks the referrer's metadata.
+				if len(filters) == 0 || mayHaveField(o.res.YNode(), field.Path) {
 					filters = append(filters, nameref.Filter{Referrer: o.res, NameFieldToUpdate: field, ReferralTarget: reference.Gvk})
 				}
 			}
@@ -35,6 +41,28 @@ func (r *Render) fixReferences() error {
 		}
 		return err
 	})
+}
+
+// mayHaveField returns false only if kustomize's walk along the path of a field spec would end at missing keys,
+// with no error. Most of the fields that can name an object are missing.
+func mayHaveField(node *yaml.Node, path string) bool {
+	key, rest, _ := strings.Cut(path, "/")
+	// A filter may add a namespace beside a name. Other keys than words have a meaning of their own.
+	if key == yaml.NamespaceField || !plainyaml.IsWord(key) {
+		return true
+	}
+	switch node.Kind {
+	case yaml.SequenceNode:
+		return slices.ContainsFunc(node.Content, func(entry *yaml.Node) bool { return mayHaveField(entry, path) })
+	case yaml.MappingNode:
+		for i := 0; i+1 < len(node.Content); i += 2 {
+			if node.Content[i].Value == key && mayHaveField(node.Content[i+1], rest) {
+				return true
+			}
+		}
+		return false
+	}
+	return true
 }
 
 // referrals is an index of the few objects that one referrer may refer to. Kustomize tries every

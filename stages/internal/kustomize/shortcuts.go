@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/plainyaml"
 )
 
@@ -77,20 +78,74 @@ func (f eachResource) Transform(m resmap.ResMap) error {
 func applyJSONPatch(res *resource.Resource, patch jsonpatch.Patch) error {
 	res.StorePreviousId()
 	internal := kioutil.GetInternalAnnotations(&res.RNode)
-	encoded, _, err := encode(res)
-	if err == nil {
-		encoded, err = patch.Apply(encoded)
-	}
-	if err == nil {
-		err = decodeInto(res, encoded)
-	}
-	if err != nil {
+	if node, ok := setFields(res.YNode(), patch); ok {
+		res.RNode = *yaml.NewRNode(node)
+	} else if err := patchAsJSON(res, patch); err != nil {
 		return err
 	}
 	annotations := res.GetAnnotations()
 	maps.Copy(annotations, internal)
-	_ = res.SetAnnotations(annotations) // kustomize ignores this error too, and malformed metadata fails later
+	_ = setAnnotations(res, annotations) // kustomize ignores this error too, and malformed metadata fails later
 	return nil
+}
+
+// setFields returns the patched object, if each operation adds or replaces a field of a map that exists.
+func setFields(object *yaml.Node, patch jsonpatch.Patch) (_ *yaml.Node, ok bool) {
+	document, ok := plainyaml.Document(object)
+	if !ok {
+		return nil, false
+	}
+	for _, operation := range patch {
+		path, _ := operation.Path() // after an error, it is no pointer
+		value, err := operation.ValueInterface()
+		sets := operation.Kind() == "add" || operation.Kind() == "replace"
+		if err != nil || !sets || !strings.HasPrefix(path, "/") {
+			return nil, false
+		}
+		last := strings.LastIndex(path, "/")
+		parent, _ := jsondoc.ValueAt(document, path[:last])
+		fields, isMap := parent.(map[string]any)
+		if !isMap {
+			return nil, false
+		}
+		fields[jsondoc.SplitPointer(path[last:])[0]] = value
+	}
+	return plainyaml.Node(document)
+}
+
+func patchAsJSON(res *resource.Resource, patch jsonpatch.Patch) error {
+	encoded, _, err := encode(res)
+	if err == nil {
+		encoded, err = patch.Apply(encoded)
+	}
+	if err != nil {
+		return err
+	}
+	return decodeInto(res, encoded)
+}
+
+// setAnnotations is kyaml's SetAnnotations, which parses each value to see whether it needs quotes. A word
+// needs none, so it is filled in afterwards.
+func setAnnotations(res *resource.Resource, annotations map[string]string) error {
+	withoutWords := maps.Clone(annotations)
+	for key, value := range annotations {
+		if plainyaml.IsWord(value) {
+			withoutWords[key] = ""
+		}
+	}
+	if err := res.SetAnnotations(withoutWords); err != nil || len(annotations) == 0 {
+		return err
+	}
+	written, err := res.Pipe(yaml.Lookup(yaml.MetadataField, yaml.AnnotationsField))
+	if err != nil {
+		return err
+	}
+	return written.VisitFields(func(field *yaml.MapNode) error {
+		if value := annotations[field.Key.YNode().Value]; plainyaml.IsWord(value) {
+			field.Value.YNode().Value = value
+		}
+		return nil
+	})
 }
 
 func decodeInto(res *resource.Resource, encoded []byte) error {

@@ -2,6 +2,7 @@ package kustomize
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -104,6 +105,58 @@ func TestAPatchShortcutLeavesTheNodesThatKustomizeDoes(t *testing.T) {
 	})
 	require.NotZero(t, compared[stages.StrategicMerge])
 	require.NotZero(t, compared[stages.JSON6902])
+}
+
+func TestOperationsThatSetFieldsLeaveTheNodesThatKustomizeDoes(t *testing.T) {
+	defer schemalock.Share()()
+	r := &Render{factory: resmap.NewFactory(provider.NewDefaultDepProvider().GetResourceFactory())}
+	objects, err := r.parse(`
+{apiVersion: v1, kind: A, metadata: {name: a, annotations: {b: "on", c: word, d: ""}}, spec: {n: 999999, list: [{a: b}, [c]], "a/b": {}}}
+---
+{apiVersion: v1, kind: A, metadata: {name: "1"}, spec: {n: 1000000, m: -1, list: [{}]}}`)
+	require.NoError(t, err)
+	paths := []string{
+		"", "/", "spec", "/spec", "/spec/n", "/spec/n/a", "/spec/new", "/spec/none/a", "/spec/a~1b/~01", "/spec/list/0/a", "/spec/list/-1/a",
+		"/spec/list/-", "/spec/list/1/0", "/metadata", "/metadata/annotations", "/metadata/annotations/e", "/metadata/annotations/",
+	}
+	for _, op := range []string{"add", "replace", "remove"} {
+		for _, path := range paths {
+			for _, value := range []string{`"word"`, `"no"`, `"a b"`, "null", "7", "1.0", "1e6", "-1", "{}", `{"a": [true]}`} {
+				text := fmt.Sprintf(`[{"op": "add", "path": "/spec/new", "value": {}}, {"op": %q, "path": %q, "value": %s}]`, op, path, value)
+				request := patchRequest{Patch: types.Patch{Patch: text, Target: &types.Selector{}}, kind: patchTransformer}
+				short := request.shortcut(&stages.PatchUse{Type: stages.JSON6902, Text: text}, nil)
+				own, _, err := r.newTransformer(&level{}, request.config(text))
+				require.NoError(t, err)
+				for _, res := range objects {
+					want, wantFailure := outcome(own, res)
+					got, failure := outcome(short, res)
+					require.Equal(t, wantFailure, failure, text)
+					require.Equal(t, want, got, text)
+				}
+			}
+		}
+	}
+}
+
+func TestASnapshotSharesOnlyTheFieldsThatAreUnchanged(t *testing.T) {
+	values := []string{"1", "'1'", "01", "1.0", "true", "null", "''", "{}", "[]", "[1]", "[1, 1]", "{a: 1}", "{b: 1}", "{a: null}", "{a: 1, b: 1}", "{a: 1, a: 1}"}
+	for _, before := range values {
+		for _, after := range values {
+			earlier := plainObject(yaml.MustParse("spec: "+before).YNode(), nil)
+			node := yaml.MustParse("spec: " + after).YNode()
+			require.Equal(t, plain(node), plainObject(node, earlier), "%s, then %s", before, after)
+		}
+	}
+}
+
+func TestAReferenceIsPassedOverOnlyIfItsFieldIsMissing(t *testing.T) {
+	object := yaml.MustParse("spec: {text: a, list: [{a: b}, {ref: {name: c}}], ref: {name: c}}").YNode()
+	for path, want := range map[string]bool{
+		"spec/ref/name": true, "spec/list/ref/name": true, "spec/text/name": true, "spec/list[]/none": true, "spec/list/0": true, "spec/ref/namespace": true,
+		"none": false, "spec/none/name": false, "spec/list/none": false, "spec/list/ref/none": false,
+	} {
+		require.Equal(t, want, mayHaveField(object, path), path)
+	}
 }
 
 func TestAFlawlessRootDecodesAsInFlux(t *testing.T) {

@@ -175,7 +175,11 @@ func Equal(a, b any) bool {
 		return a == b
 	case map[string]any:
 		b, ok := b.(map[string]any)
-		return ok && maps.EqualFunc(a, b, Equal)
+		if !ok {
+			return false
+		}
+		isShared := reflect.ValueOf(a).Pointer() == reflect.ValueOf(b).Pointer()
+		return isShared || maps.EqualFunc(a, b, Equal)
 	case []any:
 		b, ok := b.([]any)
 		return ok && slices.EqualFunc(a, b, Equal)
