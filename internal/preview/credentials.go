@@ -2,7 +2,6 @@ package preview
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -116,11 +115,14 @@ func (c *credentials) collectAccount(name string) bool {
 
 // repositories returns the HelmRepositories in the source's namespace, which may serve a chart's dependencies.
 func (c *credentials) repositories() (all []sourcespec.HelmRepository) {
-	keys := slices.SortedFunc(maps.Keys(c.known), func(a, b objectKey) int { return strings.Compare(a.name, b.name) })
-	for _, key := range keys {
-		if key != (objectKey{c.source.cluster, sourcev1.HelmRepositoryKind, c.source.namespace, key.name}) {
-			continue
+	var keys []objectKey
+	for key := range c.known {
+		if key == (objectKey{c.source.cluster, sourcev1.HelmRepositoryKind, c.source.namespace, key.name}) {
+			keys = append(keys, key)
 		}
+	}
+	slices.SortFunc(keys, func(a, b objectKey) int { return strings.Compare(a.name, b.name) })
+	for _, key := range keys {
 		repository := sourcespec.HelmRepository{Namespace: key.namespace}
 		if err := decodeSpec(c.known[key].Final, &repository.Spec); err == nil {
 			c.adapt(sourcespec.Source{HelmRepository: &repository})

@@ -42,6 +42,7 @@ func (r *Run) Load(ctx context.Context, payloads *stages.Payloads) error {
 			return err
 		}
 	}
+	r.treeDigest = stages.TreeSlot.Digest(payloads)
 	r.inheritSecrecy()
 	r.decrypted = slices.Concat(decryption.Values, r.Spec.Origins[""].Secrets)
 	r.decryptedMask = redact.New().WithDecrypted(r.decrypted)

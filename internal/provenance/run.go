@@ -62,6 +62,7 @@ type Run struct {
 	// earlierNameSecrets are in the names of objects that the run may delete, and no longer renders.
 	earlierNameSecrets []string
 	tree               filetree.Tree
+	treeDigest         string
 	steps              []stages.Step
 	// allObjects has every object that the run ever held, by id. final has those in Objects.
 	allObjects, rendered []*Object
@@ -89,6 +90,9 @@ func (r *Run) AllObjects() []*Object { return r.allObjects }
 
 // Tree lists the files of the run's source.
 func (r *Run) Tree() *filetree.Tree { return &r.tree }
+
+// TreeDigest is equal for the runs of one log that have the same files.
+func (r *Run) TreeDigest() string { return r.treeDigest }
 
 // Err returns the first failure to read a file that an explanation needed.
 func (r *Run) Err() error { return r.readErr }

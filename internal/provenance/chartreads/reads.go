@@ -31,6 +31,9 @@ func Of(c *chart.Chart, supplied []string) *Reads {
 	return top.values
 }
 
+// IsTemplate reports whether a supplied text can make a difference to [Of].
+func IsTemplate(text string) bool { return strings.Contains(text, "{{") }
+
 // child returns the reads of a key, and so notes that the key is read.
 func (r *Reads) child(key string) *Reads {
 	if r.inner == nil {

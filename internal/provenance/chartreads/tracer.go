@@ -104,7 +104,7 @@ func NamesOf(parent, subchart *chart.Chart) (names []string) {
 func (t *tracer) addTexts(value any) {
 	switch value := value.(type) {
 	case string:
-		if strings.Contains(value, "{{") {
+		if IsTemplate(value) {
 			t.texts[value] = true
 		}
 	case []any:

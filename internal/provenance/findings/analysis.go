@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/lru"
+
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/internal/schema"
@@ -43,6 +45,8 @@ type analysis struct {
 	report *Report
 	// spent counts the costly cases that each check has looked at in each run.
 	spent map[budgetKey]int
+	// charts has the [chartValues] of recent charts, by [chartKey].
+	charts *lru.Cache
 
 	// These are filled when first needed: the files that some run has loaded, and the other manifests by source.
 	loaded   map[sourceFile]bool
@@ -86,6 +90,7 @@ func explain(runs []*provenance.Run, options Options, withChecks bool) (*Report,
 	a := &analysis{
 		Options: options, runs: runs, report: report, reports: map[*provenance.Run]*RunReport{},
 		shared: map[patchKey][]*provenance.Patch{}, found: map[findingKey]bool{}, spent: map[budgetKey]int{}, unloaded: map[string][]fileText{},
+		charts: lru.New(knownCharts),
 	}
 	for _, run := range runs {
 		report.Runs = append(report.Runs, a.begin(run))

@@ -30,17 +30,10 @@ func (a *analysis) findUnreadValues(run *provenance.Run) {
 	if !run.Complete() || len(supplied) == 0 || !a.mayParseChart(run) {
 		return
 	}
-	loaded, err := run.LoadChart()
+	values, err := a.valuesOf(run, supplied)
 	if err != nil {
 		return // the run has loaded the same files
 	}
-	var texts []string
-	for _, value := range supplied {
-		if text, isText := value.Value.(string); isText {
-			texts = append(texts, text)
-		}
-	}
-	values := chartValues{chart: loaded, reads: chartreads.Of(loaded, texts)}
 	reported := map[string]bool{}
 	for _, value := range supplied {
 		path := values.unreadPart(jsondoc.SplitPointer(value.Path))
@@ -52,6 +45,37 @@ func (a *analysis) findUnreadValues(run *provenance.Run) {
 			a.add(run, values.unreadFinding(value, path))
 		}
 	}
+}
+
+// chartKey is equal for the releases that have the same [chartValues].
+type chartKey struct {
+	// tree is the digest of the chart's files, and templates lists the supplied values that tpl may run.
+	tree, templates string
+}
+
+// knownCharts is how many charts an analysis keeps parsed.
+const knownCharts = 32
+
+// valuesOf parses a chart once for all its releases.
+func (a *analysis) valuesOf(run *provenance.Run, supplied []stages.Value) (chartValues, error) {
+	var templates []string
+	for _, value := range supplied {
+		if text, isText := value.Value.(string); isText && chartreads.IsTemplate(text) {
+			templates = append(templates, text)
+		}
+	}
+	key := chartKey{tree: run.TreeDigest(), templates: fmt.Sprintf("%q", templates)}
+	cached, _ := a.charts.Get(key)
+	if values, found := cached.(chartValues); found {
+		return values, nil
+	}
+	loaded, err := run.LoadChart()
+	if err != nil {
+		return chartValues{}, err
+	}
+	values := chartValues{chart: loaded, reads: chartreads.Of(loaded, templates)}
+	a.charts.Add(key, values)
+	return values, nil
 }
 
 // unreadFinding is for a value whose path starts with unread.

@@ -81,7 +81,10 @@ func usesIn(key objectKey, object map[string]any, probes []*probe, secrets []str
 			uses = append(uses, stages.ValueUse{Field: pointer, Secret: true})
 		}
 	})
-	return append(uses, secretKeysIn(key, object, probes, mask)...)
+	if len(secrets) > 0 || slices.ContainsFunc(probes, func(p *probe) bool { return p.secret }) {
+		uses = append(uses, secretKeysIn(key, object, probes, mask)...)
+	}
+	return uses
 }
 
 func secretKeysIn(key objectKey, object map[string]any, probes []*probe, mask redact.Redactor) (uses []stages.ValueUse) {

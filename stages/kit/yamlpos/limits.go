@@ -36,7 +36,7 @@ func Check(text string) error {
 	if err := checkItems(text); err != nil {
 		return err
 	}
-	hasAliases := strings.Contains(text, "*") && mayHaveAnchor.MatchString(text)
+	hasAliases := strings.Contains(text, "*") && strings.Contains(text, "&") && mayHaveAnchor.MatchString(text)
 	if !hasAliases && !mayBeDeep(text) {
 		return nil
 	}
