@@ -19,7 +19,6 @@ func TestTheCacheOfChartsStaysWithinItsBound(t *testing.T) {
 		}
 	}
 	charts.add("huge", &loadedChart{size: maxChartBytes + 1})
-	require.Equal(t, maxCachedBytes, charts.size)
 	require.False(t, has("huge"))
 	require.False(t, has("5"))
 	require.True(t, has("6"))

@@ -38,6 +38,9 @@ type loadedChart struct {
 	schemas sync.Map
 }
 
+// Size implements [sizedcache.Value].
+func (l *loadedChart) Size() int { return l.size }
+
 // readChart takes the top folder off each path, as Helm does when it reads an archive.
 func readChart(ctx context.Context, content stages.Content, tree filetree.Tree) (*loadedChart, error) {
 	if tree.HasFile("Chart.yaml") {

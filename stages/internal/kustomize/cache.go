@@ -2,10 +2,11 @@ package kustomize
 
 import (
 	"slices"
-	"sync"
+	"sync/atomic"
 
-	"k8s.io/utils/lru"
 	"sigs.k8s.io/kustomize/api/resource"
+
+	"github.com/sluice-gitops/sluice/stages/internal/sizedcache"
 )
 
 const (
@@ -19,11 +20,19 @@ const (
 // Bases caches recently built bases, so that overlays of one base build it only once. It is safe for
 // concurrent use, and its zero value is empty.
 type Bases struct {
-	mu sync.Mutex
-	// versions maps a baseKey to its builds, newest first.
-	versions *lru.Cache
-	size     int
-	hits     int
+	builds sizedcache.Cache[baseKey, versions]
+	hits   atomic.Int64
+}
+
+// versions are the builds of one base, newest first.
+type versions []*builtBase
+
+// Size implements [sizedcache.Value].
+func (v versions) Size() (size int) {
+	for _, built := range v {
+		size += built.size
+	}
+	return size
 }
 
 // baseKey is all that affects a base's build, apart from the files that the build reads.
@@ -45,56 +54,27 @@ func (b *Bases) Sharing(work func(*Render) error) func(*Render) error {
 }
 
 // Taken returns the number of cache hits.
-func (b *Bases) Taken() int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.hits
-}
+func (b *Bases) Taken() int { return int(b.hits.Load()) }
 
 // take returns a cached build that satisfies usable, or nil.
 func (b *Bases) take(key baseKey, usable func(*builtBase) bool) *builtBase {
-	b.mu.Lock()
-	versions := b.versionsOf(key)
-	b.mu.Unlock()
-	i := slices.IndexFunc(versions, usable)
+	cached, _ := b.builds.Get(key)
+	i := slices.IndexFunc(cached, usable)
 	if i < 0 {
 		return nil
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.hits++
-	return versions[i]
+	b.hits.Add(1)
+	return cached[i]
 }
 
+// add may drop a version that another render adds at the same time.
 func (b *Bases) add(key baseKey, built *builtBase) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	versions := []*builtBase{built}
-	for _, earlier := range b.versionsOf(key) {
-		if earlier.fingerprint != built.fingerprint && len(versions) < maxVersions && totalSize(versions)+earlier.size <= maxFolderSize {
-			versions = append(versions, earlier)
+	cached, _ := b.builds.Get(key)
+	kept := versions{built}
+	for _, earlier := range cached {
+		if earlier.fingerprint != built.fingerprint && len(kept) < maxVersions && kept.Size()+earlier.size <= maxFolderSize {
+			kept = append(kept, earlier)
 		}
 	}
-	b.versions.Remove(key)
-	b.versions.Add(key, versions)
-	b.size += totalSize(versions)
-	for b.size > maxCacheSize {
-		b.versions.RemoveOldest()
-	}
-}
-
-func (b *Bases) versionsOf(key baseKey) []*builtBase {
-	if b.versions == nil {
-		b.versions = lru.NewWithEvictionFunc(0, func(_ lru.Key, versions any) { b.size -= totalSize(versions.([]*builtBase)) })
-	}
-	found, _ := b.versions.Get(key)
-	versions, _ := found.([]*builtBase)
-	return versions
-}
-
-func totalSize(versions []*builtBase) (size int) {
-	for _, built := range versions {
-		size += built.size
-	}
-	return size
+	b.builds.Add(key, kept, maxCacheSize)
 }
