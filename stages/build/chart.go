@@ -37,11 +37,7 @@ func (c Chart) Run(ctx context.Context, job *stages.Job) (stages.Result, error) 
 }
 
 func template(ctx context.Context, release *helm.Release, answers helmspec.Answers, render *kustomize.Render) error {
-	values, err := release.Values()
-	if err != nil {
-		return err
-	}
-	documents, prepared, err := release.Documents(ctx, answers, values)
+	documents, prepared, err := release.Documents(ctx, answers)
 	if err != nil {
 		return err
 	}

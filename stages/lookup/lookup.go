@@ -121,7 +121,7 @@ func dryRun(ctx context.Context, release *helm.Release, script *helm.Script) (no
 	if err := release.CheckSchema(script.Answers.Setting, prepared); err != nil {
 		return "", err
 	}
-	_, _ = release.Render(ctx, prepared, script)
+	_ = release.Record(ctx, prepared, script)
 	return prepared.Notes, nil
 }
 

@@ -13,6 +13,8 @@ const (
 type Charts struct {
 	// byTree has each chart by the digest of its tree.
 	byTree sizedcache.Cache[string, *loadedChart]
+	// outputs has the renders of [Release.Record] that no build has taken yet.
+	outputs sizedcache.Cache[outputKey, output]
 }
 
 func (c *Charts) get(tree string) (*loadedChart, bool) {

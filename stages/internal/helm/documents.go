@@ -18,20 +18,41 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 )
 
-// Documents templates the chart with values, which it may modify. It returns the manifest and the
-// hooks in install order.
-func (r *Release) Documents(ctx context.Context, answers helmspec.Answers, values map[string]any) ([]kustomize.ChartDocument, *Prepared, error) {
+// Documents templates the chart with the release's values. It returns the manifest and the hooks in install order.
+func (r *Release) Documents(ctx context.Context, answers helmspec.Answers) ([]kustomize.ChartDocument, *Prepared, error) {
+	values, err := r.Values()
+	if err != nil {
+		return nil, nil, err
+	}
 	prepared, err := r.Prepare(answers.Setting, values)
 	if err != nil {
 		return nil, nil, err
 	}
-	files, err := r.Render(ctx, prepared, Playback(answers))
+	files, err := r.playBack(ctx, prepared, answers)
 	if err != nil {
 		return nil, nil, err
 	}
+	documents, err := r.documentsIn(files)
+	return documents, prepared, err
+}
+
+// documentsWith is [Release.Documents] with other values, which it may modify.
+func (r *Release) documentsWith(ctx context.Context, answers helmspec.Answers, values map[string]any) ([]kustomize.ChartDocument, error) {
+	prepared, err := r.Prepare(answers.Setting, values)
+	if err != nil {
+		return nil, err
+	}
+	files, err := r.render(ctx, prepared, Playback(answers))
+	if err != nil {
+		return nil, err
+	}
+	return r.documentsIn(files)
+}
+
+func (r *Release) documentsIn(files map[string]string) ([]kustomize.ChartDocument, error) {
 	hooks, manifests, err := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%w (a line is counted in the template's output)", err)
+		return nil, fmt.Errorf("%w (a line is counted in the template's output)", err)
 	}
 	var documents []kustomize.ChartDocument
 	for _, manifest := range manifests {
@@ -41,7 +62,7 @@ func (r *Release) Documents(ctx context.Context, answers helmspec.Answers, value
 		documents = append(documents, r.document(hook.Path, kustomize.Hooks, hook.Manifest))
 	}
 	r.addLineEnds(documents)
-	return documents, prepared, nil
+	return documents, nil
 }
 
 // addLineEnds gives each document the end that it has when Flux parses it. A block scalar on its last line keeps that end.

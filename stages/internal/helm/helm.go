@@ -26,6 +26,9 @@ type Release struct {
 	// Digest is that artifact's, for status.lastAttemptedRevisionDigest.
 	Digest string
 
+	inputs inputs
+	// charts may be nil.
+	charts     *Charts
 	appVersion string
 	loaded     *loadedChart
 	// defaults are the chart's valuesFiles. layers are the HelmRelease's values, with spec.values last.
@@ -44,7 +47,12 @@ func Load(ctx context.Context, job *stages.Job, charts *Charts) (*Release, error
 		return nil, errors.New("the run's spec is not that of a HelmRelease")
 	}
 	r := &Release{Spec: spec, Name: helmspec.ReleaseName(spec.Release.Spec, job.Name), Namespace: helmspec.ReleaseNamespace(spec.Release.Spec, job.Namespace)}
-	if err := r.loadChart(ctx, job.Payloads, tree, charts); err != nil {
+	r.charts = charts
+	r.inputs = inputs{
+		name: r.Name, namespace: r.Namespace,
+		tree: stages.TreeSlot.Digest(job.Payloads), spec: stages.SpecSlot.Digest(job.Payloads), values: stages.ValuesSlot.Digest(job.Payloads),
+	}
+	if err := r.loadChart(ctx, job.Payloads.Content, tree); err != nil {
 		return nil, err
 	}
 	stages.WorkOn(ctx, r.pathOf("/Chart.yaml"))
@@ -63,13 +71,12 @@ func Load(ctx context.Context, job *stages.Job, charts *Charts) (*Release, error
 }
 
 // loadChart takes the chart from the cache, or else reads it.
-func (r *Release) loadChart(ctx context.Context, payloads *stages.Payloads, tree filetree.Tree, charts *Charts) (err error) {
-	digest := stages.TreeSlot.Digest(payloads)
-	if cached, found := charts.get(digest); found {
+func (r *Release) loadChart(ctx context.Context, content stages.Content, tree filetree.Tree) (err error) {
+	if cached, found := r.charts.get(r.inputs.tree); found {
 		r.loaded = cached
 		return nil
 	}
-	r.loaded, err = readChart(ctx, payloads.Content, tree)
+	r.loaded, err = readChart(ctx, content, tree)
 	if err != nil {
 		return err
 	}
@@ -77,7 +84,7 @@ func (r *Release) loadChart(ctx context.Context, payloads *stages.Payloads, tree
 	if err := r.loaded.parse(); err != nil {
 		return err
 	}
-	charts.add(digest, r.loaded)
+	r.charts.add(r.inputs.tree, r.loaded)
 	return nil
 }
 

@@ -33,7 +33,7 @@ func (r *Release) renderAltered(ctx context.Context, answers helmspec.Answers, p
 			return nil, err
 		}
 		p.apply(values, slices.Concat(accepted, group))
-		if rendered, _, refusal := r.Documents(ctx, answers, values); refusal == nil {
+		if rendered, refusal := r.documentsWith(ctx, answers, values); refusal == nil {
 			documents = rendered
 			accepted = append(accepted, group...)
 		} else {

@@ -62,9 +62,9 @@ func (p *Prepared) CRDFiles() map[string]string {
 	return files
 }
 
-// Render returns the text of each template except the notes, by Helm's name for the template. It does
+// render returns the text of each template except the notes, by Helm's name for the template. It does
 // not check the values against the chart's schema, which may need the network.
-func (r *Release) Render(ctx context.Context, prepared *Prepared, script *Script) (map[string]string, error) {
+func (r *Release) render(ctx context.Context, prepared *Prepared, script *Script) (map[string]string, error) {
 	setting := script.Answers.Setting
 	capabilities, err := Capabilities(setting)
 	if err != nil {

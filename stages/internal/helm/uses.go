@@ -31,7 +31,7 @@ func (r *Release) TraceValues(ctx context.Context, answers helmspec.Answers, tra
 		if err != nil {
 			return err
 		}
-		documents, _, _ := r.Documents(ctx, altered, values)
+		documents, _ := r.documentsWith(ctx, altered, values)
 		probes = append(probes, &probe{secret: true, objects: objectsOf(documents, parse)})
 	}
 	secrets := otherSecrets(answers, trace.Values)
