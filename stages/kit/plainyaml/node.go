@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
-// Node returns the node that kyaml's FromMap makes of a value from encoding/json, without lines and columns.
+// Node returns the node that kyaml's FromMap makes of a value from encoding/json or [Document], without lines and columns.
 func Node(value any) (_ *yaml.Node, ok bool) {
 	switch value := value.(type) {
 	case map[string]any:

@@ -4,6 +4,7 @@ package schemalock
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 )
@@ -11,16 +12,17 @@ import (
 // shared stands for kyaml's global state.
 var shared struct {
 	sync.RWMutex
-	loaded bool
+	loaded atomic.Bool
+	// loading lets only one caller of Share wait for the write lock. Another would block those that share by then.
+	loading sync.Mutex
 }
 
 // Share loads the built-in schema if necessary, and keeps it unchanged until release is called.
 func Share() (release func()) {
 	shared.RLock()
-	for !shared.loaded {
+	for !shared.loaded.Load() {
 		shared.RUnlock()
-		lockLoaded()
-		shared.Unlock()
+		load()
 		shared.RLock()
 	}
 	openapi.Schema() // a library may have reset it
@@ -39,16 +41,25 @@ func Own() (release func()) {
 	lockLoaded()
 	return func() {
 		openapi.ResetOpenAPI()
-		shared.loaded = false
+		shared.loaded.Store(false)
+		shared.Unlock()
+	}
+}
+
+func load() {
+	shared.loading.Lock()
+	defer shared.loading.Unlock()
+	if !shared.loaded.Load() {
+		lockLoaded()
 		shared.Unlock()
 	}
 }
 
 func lockLoaded() {
 	shared.Lock()
-	if !shared.loaded {
+	if !shared.loaded.Load() {
 		loadDefinitions()
-		shared.loaded = true
+		shared.loaded.Store(true)
 	}
 	openapi.Schema()
 }
