@@ -143,6 +143,5 @@ func isKept(object metav1.Object) bool {
 
 // isGuarded reports whether creating an object again would not make up for its deletion.
 func isGuarded(object *unstructured.Unstructured) bool {
-	kind := object.GroupVersionKind().GroupKind()
-	return kubeobj.HoldsData(kind) || kubeobj.ManagesObjects(kind)
+	return kubeobj.IsGuarded(object.GroupVersionKind().GroupKind())
 }

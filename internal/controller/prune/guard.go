@@ -117,11 +117,16 @@ func (p Policy) judgeOne(removal Removal) string {
 		if reason := p.tooMany(len(loss.IDs), Inventory{Size: loss.OutOf, Emptied: true}, "the inventory of "+loss.Owner); reason != "" {
 			return reason
 		}
-		if i := slices.IndexFunc(loss.IDs, func(id ID) bool { return kubeobj.HoldsData(id.GroupKind) || id.GroupKind == changepolicy.GroupKind() }); i >= 0 {
+		if i := slices.IndexFunc(loss.IDs, isNeverRoutine); i >= 0 {
 			return fmt.Sprintf("it would delete a %s that %s manages", loss.IDs[i].GroupKind.Kind, loss.Owner)
 		}
 	}
 	return ""
+}
+
+// isNeverRoutine reports whether the deletion of an object is held even if it goes with its owner.
+func isNeverRoutine(id ID) bool {
+	return kubeobj.HoldsData(id.GroupKind) || id.GroupKind == changepolicy.GroupKind()
 }
 
 func (p Policy) tooMany(deleted int, from Inventory, name string) string {

@@ -180,7 +180,7 @@ func judgeRelease(request ReleaseRequest, dropped, replaced []*staleObject, from
 	}
 	for _, object := range replaced {
 		reason := ""
-		if kind := object.ID.GroupKind; kubeobj.HoldsData(kind) || kubeobj.ManagesObjects(kind) {
+		if kind := object.ID.GroupKind; kubeobj.IsGuarded(kind) {
 			reason = "the uninstall of the former release would delete the " + kind.Kind + ", to create it again"
 		}
 		reasons = append(reasons, reason)

@@ -71,7 +71,7 @@ func (p planner) releaseRemoval(peers *peerState, claim Claim, going, counted ma
 		takeovers = append(takeovers, more...)
 		removal.Takes = append(removal.Takes, below.Takes...)
 		removal.Unseen = removal.Unseen || below.Unseen
-		guarded = guarded || kubeobj.HoldsData(id.GroupKind)
+		guarded = guarded || isNeverRoutine(id)
 	}
 	if guarded || removal.Unseen || len(removal.Takes) > 0 {
 		removal.Takes = slices.Insert(removal.Takes, 0, loss)

@@ -5,6 +5,7 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/sluice-gitops/sluice/api/changepolicy"
 	fleetv1 "github.com/sluice-gitops/sluice/api/fleet"
 )
 
@@ -18,6 +19,12 @@ func HoldsData(kind schema.GroupKind) bool {
 		return true
 	}
 	return false
+}
+
+// IsGuarded reports whether creating an object of the kind again would not make up for its deletion.
+// While a ChangePolicy is gone, the changes that it holds land.
+func IsGuarded(kind schema.GroupKind) bool {
+	return HoldsData(kind) || ManagesObjects(kind) || kind == changepolicy.GroupKind()
 }
 
 // ManagesObjects reports whether deleting an object of the kind can delete all that it has applied.
