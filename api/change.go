@@ -14,6 +14,8 @@ const (
 	ChangeHeldReason = "ChangeHeld"
 	// ChangeHeldPhrase is in the message of that condition, and so in that of a health check which waits for the object.
 	ChangeHeldPhrase = "is held by ChangePolicy"
+	// RunHookAction is the action of a [Change] for a hook that an upgrade to the same objects would run.
+	RunHookAction = "run"
 )
 
 // ChangeStatus is what ChangePolicies need to remember of a Kustomization, a HelmRelease or a Fleet.
@@ -101,6 +103,8 @@ const (
 	NeedsApproval HoldReason = "NeedsApproval"
 	OutsideWindow HoldReason = "OutsideWindow"
 	InvalidPolicy HoldReason = "InvalidPolicy"
+	// AwaitsPolicy is for a policy that came with the change, and that the cluster does not have in that form yet.
+	AwaitsPolicy HoldReason = "AwaitsPolicy"
 )
 
 // IsHeld reports whether there is a change, and a policy keeps it from landing.

@@ -95,6 +95,14 @@ type Status struct {
 	// +optional
 	Warnings []string `json:"warnings,omitempty"`
 
+	// Working is the last selector that was found to work. It selects beside spec.selector, so an edit to a typo releases nothing.
+	// +optional
+	Working *WorkingSelector `json:"working,omitempty"`
+
+	// FormerOwners are selected owners that were deleted, and left objects behind. Whoever takes those over is under the policy.
+	// +optional
+	FormerOwners []FormerOwner `json:"formerOwners,omitempty"`
+
 	// Approvals has the newest for each object. They are in the status, so that RBAC can grant
 	// approving apart from editing, and no commit can approve itself.
 	// +listType=map
@@ -102,6 +110,24 @@ type Status struct {
 	// +listMapKey=name
 	// +optional
 	Approvals []Approval `json:"approvals,omitempty"`
+}
+
+// SelectorMistakeReason is that of the Ready condition while the selector is valid, and selects nothing or has a typo.
+const SelectorMistakeReason = "SelectorMistake"
+
+// WorkingSelector is a selector that has selected objects, with no sign of a typo.
+type WorkingSelector struct {
+	Selector metav1.LabelSelector `json:"selector"`
+	// Generation is the newest of the policy that had this selector.
+	Generation int64 `json:"generation"`
+}
+
+// FormerOwner is a Kustomization or a HelmRelease of the policy's namespace that is gone.
+type FormerOwner struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Run is the last that it applied in full.
+	Run string `json:"run"`
 }
 
 // Approval releases one held change of one object.

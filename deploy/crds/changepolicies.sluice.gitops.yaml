@@ -252,6 +252,26 @@ spec:
                   - type
                   type: object
                 type: array
+              formerOwners:
+                description: FormerOwners are selected owners that were deleted, and
+                  left objects behind. Whoever takes those over is under the policy.
+                items:
+                  description: FormerOwner is a Kustomization or a HelmRelease of
+                    the policy's namespace that is gone.
+                  properties:
+                    kind:
+                      type: string
+                    name:
+                      type: string
+                    run:
+                      description: Run is the last that it applied in full.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  - run
+                  type: object
+                type: array
               observedGeneration:
                 format: int64
                 type: integer
@@ -260,6 +280,68 @@ spec:
                 items:
                   type: string
                 type: array
+              working:
+                description: Working is the last selector that was found to work.
+                  It selects beside spec.selector, so an edit to a typo releases nothing.
+                properties:
+                  generation:
+                    description: Generation is the newest of the policy that had this
+                      selector.
+                    format: int64
+                    type: integer
+                  selector:
+                    description: |-
+                      A label selector is a label query over a set of resources. The result of matchLabels and
+                      matchExpressions are ANDed. An empty label selector matches all objects. A null
+                      label selector matches no objects.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                required:
+                - generation
+                - selector
+                type: object
             type: object
         type: object
     served: true

@@ -9,14 +9,13 @@ import (
 	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
-	"k8s.io/apimachinery/pkg/types"
-
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/lru"
@@ -52,6 +51,8 @@ const (
 	cachedRenders = 256
 	// cachedSecrets is the size of [Env.RenderedSecrets]. Every reconcile needs its entry.
 	cachedSecrets = 8192
+	// cachedPolicyFiles is the size of [Env.PolicyFiles]. Most entries are empty.
+	cachedPolicyFiles = 32768
 )
 
 // ErrSecretsUnknown keeps a run from starting without the secrets that it would have to mask.
@@ -113,13 +114,15 @@ type Env struct {
 	RenderedData *lru.Cache
 	// RenderedSecrets caches which objects of a Kustomization's or a HelmRelease's newest render hold secrets, by its UID.
 	RenderedSecrets *lru.Cache
+	// PolicyFiles caches what trees, files and renders say of ChangePolicies, by their digests.
+	PolicyFiles *lru.Cache
 }
 
 // NewEnv returns the environment for the controllers of mgr.
 func NewEnv(mgr manager.Manager, runs *engine.Engine, options Options) *Env {
 	return &Env{
 		Engine: runs, Client: client.WithFieldOwner(mgr.GetClient(), FieldManager), Live: mgr.GetAPIReader(), Options: options,
-		RenderedData: lru.New(cachedRenders), RenderedSecrets: lru.New(cachedSecrets),
+		RenderedData: lru.New(cachedRenders), RenderedSecrets: lru.New(cachedSecrets), PolicyFiles: lru.New(cachedPolicyFiles),
 	}
 }
 

@@ -192,7 +192,7 @@ func (c *check) compute(ctx context.Context, live *unstructured.Unstructured) (*
 	if c.rule != nil {
 		return c.rule.Judge(ctx, live)
 	}
-	result, err := status.Compute(live)
+	result, err := readiness.Compute(live)
 	// kstatus treats a Job that has started as ready. Flux waits until the Job completes.
 	if err == nil && result.Status == status.CurrentStatus && ssautil.IsJob(live) && !isComplete(live) {
 		result.Status = status.InProgressStatus

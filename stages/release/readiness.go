@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/sluice-gitops/sluice/stages/kit/readiness"
 )
 
 // statusFunc computes the status of an object that was applied. live is nil if the object does not exist.
@@ -46,7 +48,7 @@ func finishedStatus(live *unstructured.Unstructured) (*status.Result, error) {
 	if ssautil.IsJob(live) {
 		return jobStatus(live)
 	}
-	return status.Compute(live)
+	return readiness.Compute(live)
 }
 
 // hookStatus is current once a Job or a Pod has finished. Helm treats any other hook as done once it exists.

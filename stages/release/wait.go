@@ -19,6 +19,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/stages/internal/unready"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/readiness"
 )
 
 // The interval between two polls doubles from the minimum to the maximum.
@@ -97,7 +98,7 @@ type poller struct {
 }
 
 func (p poller) Wait(resources kube.ResourceList, timeout time.Duration) error {
-	return p.await(resources, timeout, p.hooksOnly, p.run.withRules(status.Compute)) // a running Job counts as ready
+	return p.await(resources, timeout, p.hooksOnly, p.run.withRules(readiness.Compute)) // a running Job counts as ready
 }
 
 func (p poller) WaitWithJobs(resources kube.ResourceList, timeout time.Duration) error {

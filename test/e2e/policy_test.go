@@ -215,7 +215,7 @@ func TestWindowsOverridesAndInvalidPolicies(t *testing.T) {
 	team.awaitHeldCommit("app", "it needs approval")
 
 	team.addPolicy("nobody", "selector: {matchLabels: {env: prod}}", "needsApproval: true")
-	require.Contains(t, team.awaitPolicy("nobody").Status.Warnings[0], "it selects no Kustomization")
+	team.awaitPolicySaying("nobody", changepolicy.SelectorMistakeReason, "selects no Kustomization")
 }
 
 func TestApprovingIsGrantedApartFromEditing(t *testing.T) {
@@ -364,6 +364,29 @@ func TestAPolicyHoldsAndRollsBackARelease(t *testing.T) {
 	team.reconcileRelease("shop")
 	require.Equal(t, "1.1.0 default", team.valueOf("shop"))
 	team.wantHistory("shop", "superseded shop-1.0.0", "superseded shop-1.1.0", "failed shop-1.1.0", "deployed shop-1.1.0")
+}
+
+func TestAnUpgradeThatOnlyRunsHooksIsAChange(t *testing.T) {
+	team := newTeam(t, shared, files{"README.md": "Nothing."})
+	hook := strings.Replace(configMap("migration", "1"), "NS}", "NS, annotations: {helm.sh/hook: pre-upgrade}}", 1)
+	team.serveCharts(shop("1.0.0", chartrepo.Files{"templates/hook.yaml": "{{ if eq .Release.Name `shop` }}\n" + team.expand(hook) + "{{ end }}\n"}))
+	team.create(helmRelease("shop"))
+	team.create(helmRelease("plain"))
+	release := team.awaitRelease("shop", 1)
+	plain := team.awaitRelease("plain", 1)
+	team.addPolicy("review", "selector: {}", "needsApproval: true")
+
+	team.patch(plain, "spec: {values: {unused: 1}}")
+	team.awaitRelease("plain", 2)
+	for revision := 2; revision <= 3; revision++ { // an approval is for one upgrade
+		team.patch(release, fmt.Sprintf("spec: {values: {unused: %d}}", revision))
+		require.Equal(t, []api.Change{{Action: api.RunHookAction, Object: team.expand("ConfigMap/NS/migration")}}, team.awaitChange(release).Changes)
+		require.Equal(t, revision > 2, team.exists(team.configMap("migration")))
+		require.Regexp(t, `run.* ConfigMap/\S+/migration`, team.ask("approve", team.expand("NS/shop"), "--change", "--dry-run"))
+		team.approveChange("NS/shop")
+		team.awaitRelease("shop", revision)
+	}
+	team.reconcileRelease("shop")
 }
 
 func TestNothingLandsUnapprovedInAnyOrderOfEvents(t *testing.T) {

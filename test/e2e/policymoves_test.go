@@ -127,3 +127,32 @@ func TestAMoveTakesNoChangePastAPolicy(t *testing.T) {
 	must(t, team.AwaitGone(t.Context(), release))
 	require.Equal(t, before, team.uids("a", "b", "shop"))
 }
+
+func TestATakeoverInheritsFromAnOwnerThatIsGone(t *testing.T) {
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "free/b.yaml": configMap("b", "1")})
+	team.serveCharts(shop("1.0.0", nil))
+	team.create(inProduction(strings.Replace(kustomization("app"), "prune: true", "prune: false", 1)))
+	team.create(inProduction(helmRelease("shop", "releaseName: shop")))
+	app := team.awaitReady("app")
+	release := team.awaitRelease("shop", 1)
+	team.requireApproval()
+	team.patch(release, "spec: {suspend: true}") // a suspended HelmRelease leaves its release behind
+	team.remove(app)
+	team.remove(release)
+
+	team.push(files{"renamed/a.yaml": configMap("a", "2")}, "app/a.yaml")
+	team.create(kustomization("free"))
+	team.create(kustomization("renamed"))
+	team.create(helmRelease("store", "releaseName: shop", "values: {word: new}"))
+	held := team.awaitHeldCommit("renamed", "it selects Kustomization/"+team.namespace+"/app")
+	require.Equal(t, []string{"spec.prune", "data.value"}, []string{held.Changes[0].Field, held.Changes[1].Field})
+	team.awaitChange(team.helmRelease("store"), "it selects HelmRelease/"+team.namespace+"/shop")
+	team.awaitReady("free")
+	team.wantConfigMaps("a=1", "b=1", "shop=1.0.0 default")
+
+	t.Log("the new owner needs one approval")
+	team.approveChange("NS/renamed")
+	team.awaitReady("renamed")
+	team.push(files{"renamed/a.yaml": configMap("a", "3")})
+	require.Empty(t, team.awaitReady("renamed").Status.Policies)
+}

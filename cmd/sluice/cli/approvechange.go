@@ -87,6 +87,8 @@ func (o *approveOptions) approveChange(command *cobra.Command, named string) err
 		why := "needs no more approval, and waits for a window"
 		if held.IsHeldFor(api.InvalidPolicy) {
 			why = "cannot be approved until the policy is fixed"
+		} else if held.IsHeldFor(api.AwaitsPolicy) {
+			why = "cannot be approved until the cluster has the policy"
 		}
 		return fmt.Errorf("%s %s. In an emergency: sluice approve %[1]s --change --override --reason TEXT", name, why)
 	}

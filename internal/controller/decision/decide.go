@@ -152,6 +152,9 @@ func atGate(o Observation) Decision {
 	case o.Policy.Holds:
 		return Decision{Action: AwaitPolicy}
 	}
+	if o.AwaitsCarriers && !o.Inputs.Rollback {
+		return Decision{Action: Wait}
+	}
 	if next, decided := dependencies(o, o.RendersAfterDependencies); decided {
 		return next
 	}

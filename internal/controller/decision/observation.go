@@ -71,6 +71,8 @@ type State struct {
 	Unreachable bool
 	// HasPolicy says that a ChangePolicy selects the object.
 	HasPolicy bool
+	// AwaitsCarriers says that other owners are about to show whether the commit of the run at the gate brings a policy for it.
+	AwaitsCarriers bool
 	// RollsBack says that the run is unhealthy, that a policy has rollbackOnFailure, and that no rollback is asked for yet.
 	RollsBack bool
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -40,6 +41,10 @@ type gate struct {
 	isPending bool
 	// saved is status.change as the cluster has it.
 	saved *api.PendingChange
+	// reached is the digest of the reach that was judged, or "".
+	reached string
+	// poll is when to look again at the owners that bring policies, or 0.
+	poll time.Duration
 }
 
 func (c *Controller) newGate(ctx context.Context, f *fleetv1.Fleet) (_ *gate, err error) {
@@ -51,6 +56,54 @@ func (c *Controller) newGate(ctx context.Context, f *fleetv1.Fleet) (_ *gate, er
 		g.admission = nil
 	}
 	return g, err
+}
+
+// changeKey names a change of a Fleet in [Controller.candidates], which has the time when it was first seen.
+type changeKey struct {
+	fleet      types.UID
+	generation int64
+	rollout    string
+	clusters   int
+}
+
+// lookAhead adds the policies that come with a change. It may return [errRendering].
+func (g *gate) lookAhead(ctx context.Context, seen rollout.Observed) error {
+	f := g.fleet
+	isSeen := seen.Target.ID == f.Status.Rollout.ID && f.Generation == f.Status.ObservedGeneration
+	if isSeen && g.saved == nil && !hasNewCluster(f, seen) {
+		return nil
+	}
+	key := changeKey{f.UID, f.Generation, seen.Target.ID, len(seen.Clusters)}
+	cached, _ := g.c.candidates.Get(key)
+	since, isKnown := cached.(time.Time)
+	if !isKnown {
+		since = time.Now()
+	}
+	survey, err := policies.NewSurvey(ctx, g.c.env, policies.Change{Object: f, Selecting: g.set, Since: since, IsFirst: f.Status.Rollout.ID == ""})
+	if survey == nil {
+		return err
+	}
+	g.c.candidates.Add(key, since)
+	outlook, err := survey.Outlook(ctx)
+	if err != nil {
+		return err
+	}
+	g.set = append(g.set, outlook.Incoming...)
+	if outlook.NeedsPolling() {
+		g.poll = controller.PollAfter(since)
+	}
+	if outlook.IsUnsettled {
+		return cmp.Or(outlook.RequestFetches(ctx, g.c.env), errRendering)
+	}
+	return nil
+}
+
+func hasNewCluster(f *fleetv1.Fleet, seen rollout.Observed) bool {
+	known := map[string]bool{}
+	for _, cluster := range f.Status.Clusters {
+		known[cluster.Name] = true
+	}
+	return slices.ContainsFunc(seen.Clusters, func(cluster rollout.Cluster) bool { return !known[cluster.Name] })
 }
 
 // governed returns the Fleet with what the policies add to its spec.
@@ -74,6 +127,7 @@ func (g *gate) judge(ctx context.Context, seen rollout.Observed) error {
 	if err != nil {
 		return invalid(err.Error())
 	}
+	g.reached = reach.Digest
 	isNew := seen.Target.ID != g.fleet.Status.Rollout.ID
 	hasWork := len(reach.Next)+len(reach.Emptied) > 0
 	if !isNew && !hasWork {
@@ -152,11 +206,15 @@ func distinctZones(clusters []rollout.Cluster) (distinct []rollout.Cluster) {
 
 // holdClusters adds to seen.Holds the clusters that the policies keep from seen.Target. It returns the verdicts of the windows, by cluster.
 func (g *gate) holdClusters(ctx context.Context, f *fleetv1.Fleet, seen rollout.Observed) (map[string]*api.PendingChange, error) {
-	reach, err := rollout.ReachOf(f, seen)
-	if err != nil {
-		return nil, invalid(err.Error())
+	reached := g.reached
+	if reached == "" || g.isPending { // the rollout that goes on is not the one that was judged
+		reach, err := rollout.ReachOf(f, seen)
+		if err != nil {
+			return nil, invalid(err.Error())
+		}
+		reached = reach.Digest
 	}
-	if reach.Digest != g.status.AppliedDigest {
+	if reached != g.status.AppliedDigest {
 		const why = "the Fleet's clusters have changed, and a ChangePolicy has yet to let that through"
 		for _, cluster := range seen.Clusters {
 			seen.Holds[cluster.Name] = why
@@ -166,7 +224,7 @@ func (g *gate) holdClusters(ctx context.Context, f *fleetv1.Fleet, seen rollout.
 		}
 		return nil, nil
 	}
-	admitted := cmp.Or(g.admission, &fleetv1.Admission{Digest: reach.Digest, Waves: f.Spec.Waves})
+	admitted := cmp.Or(g.admission, &fleetv1.Admission{Digest: reached, Waves: f.Spec.Waves})
 	verdicts := map[string]*api.PendingChange{}
 	byZone := map[string]*api.PendingChange{}
 	for _, cluster := range seen.Clusters {

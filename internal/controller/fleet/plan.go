@@ -45,6 +45,10 @@ func (c *Controller) plan(ctx context.Context, f *fleetv1.Fleet, members map[str
 	}
 	target, err := c.target(ctx, policies.governed(), view, seen)
 	seen.Target = target.rollout
+	if err == nil {
+		err = policies.lookAhead(ctx, seen)
+		target.wait = decision.Sooner(target.wait, policies.poll)
+	}
 	switch {
 	case err != nil || !policies.set.MayHold():
 	case target.lacksInputs: // what is held stays so, with its approvals

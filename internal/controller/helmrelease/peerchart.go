@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -71,22 +70,5 @@ func treeOf(ctx context.Context, env *controller.Env, view sourcespec.View) (fil
 
 // chartLags reports whether the source of a release's chart is about to get a new artifact, for a new spec or from a new revision.
 func chartLags(ctx context.Context, env *controller.Env, release *api.HelmRelease) bool {
-	view, err := source.Get(ctx, env, controller.ChartOf(release))
-	if err != nil || view.Suspended {
-		return false
-	}
-	ready := controller.Ready(view.Object)
-	if ready.ObservedGeneration != view.GetGeneration() && !view.Kind.External {
-		return true
-	}
-	chart, isChart := view.Object.(*sourcev1.HelmChart)
-	if !isChart || chart.Spec.SourceRef.Kind == sourcev1.HelmRepositoryKind || ready.Status == metav1.ConditionFalse {
-		return false
-	}
-	from, err := source.Get(ctx, env, controller.NewRef(chart.Spec.SourceRef.Kind, chart.Namespace, chart.Spec.SourceRef.Name))
-	if err != nil {
-		return false
-	}
-	artifact, _, err := source.Artifact(ctx, env, from)
-	return err == nil && artifact.Revision != chart.Status.ObservedSourceArtifactRevision
+	return source.Lags(ctx, env, controller.ChartOf(release))
 }

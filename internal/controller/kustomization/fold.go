@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/policies"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/internal/controller/rollout"
 	"github.com/sluice-gitops/sluice/stages"
@@ -96,7 +97,7 @@ func foldEarlierRuns(ctx context.Context, env *controller.Env, k *api.Kustomizat
 			err = errors.Join(foldRun(ctx, k, earlier), reconciler.MaskStatus(env, k, earlier)(ctx))
 		}
 		if err == nil && earlier.Owner.UID == k.UID && hasApplied(earlier) {
-			k.Status.AppliedDigest, err = reconciler.RenderDigest(ctx, earlier)
+			k.Status.AppliedDigest, err = policies.RenderDigest(ctx, env, earlier)
 		}
 		if err != nil {
 			return err

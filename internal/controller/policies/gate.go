@@ -129,6 +129,9 @@ func Watch(control *builder.Builder, env *controller.Env, kind string, newList f
 		}
 		return named
 	}
-	control.Watches(&changepolicy.ChangePolicy{}, handler.EnqueueRequestsFromMapFunc(beside), controller.OnChangeOf(client.Object.GetGeneration)).
+	edited := controller.OnChangeOf(func(changed *changepolicy.ChangePolicy) [2]int64 {
+		return [2]int64{changed.Generation, cmp.Or(changed.Status.Working, &changepolicy.WorkingSelector{}).Generation}
+	})
+	control.Watches(&changepolicy.ChangePolicy{}, handler.EnqueueRequestsFromMapFunc(beside), edited).
 		Watches(&changepolicy.ChangePolicy{}, handler.EnqueueRequestsFromMapFunc(approved))
 }

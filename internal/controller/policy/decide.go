@@ -59,12 +59,10 @@ func (s Set) Decide(render Render, saved *api.PendingChange, now time.Time) *api
 			continue
 		}
 		hold := func(reason api.HoldReason, message string) {
-			if selecting.ByEarlierLabels {
-				message += " (it selects the labels that the object had, until one more change has landed)"
-			} else if selecting.Through != "" {
-				message += " (it selects " + selecting.Through + ", whose objects this would take over)"
+			next := selecting.hold(reason, message)
+			if !slices.ContainsFunc(change.Holds, func(held api.ChangeHold) bool { return held.Policy == next.Policy && held.Reason == next.Reason }) {
+				change.Holds = append(change.Holds, next)
 			}
-			change.Holds = append(change.Holds, api.ChangeHold{Policy: selecting.Name, Reason: reason, Message: message})
 		}
 		windows, err := calendarOf(selecting.Policy.Spec, render.Cluster)
 		if err != nil {
@@ -85,6 +83,25 @@ func (s Set) Decide(render Render, saved *api.PendingChange, now time.Time) *api
 		}
 	}
 	return change
+}
+
+// hold adds to a policy's objection how the policy comes to have a say.
+func (s Selecting) hold(reason api.HoldReason, message string) api.ChangeHold {
+	takesApproval := reason == api.NeedsApproval && !s.IsAbsent
+	switch {
+	case s.Carrier != "" && !takesApproval:
+		reason = api.AwaitsPolicy
+		message = s.Carrier + " has yet to apply the commit by which the policy holds this change"
+	case s.Carrier != "":
+		message += " (by a commit that " + s.Carrier + " has yet to apply)"
+	case s.ByEarlierSelector:
+		message += " (its earlier selector stays in force until the new one works)"
+	case s.ByEarlierLabels:
+		message += " (it selects the labels that the object had, until one more change has landed)"
+	case s.Through != "":
+		message += " (it selects " + s.Through + ", whose objects this would take over)"
+	}
+	return api.ChangeHold{Policy: s.Name, Reason: reason, Message: message}
 }
 
 func hasRequest(requests []api.Request, action, policy string) bool {
@@ -142,7 +159,7 @@ func RecheckAfter(change *api.PendingChange, now time.Time) time.Duration {
 // LandsSooner reports whether the first of two verdicts on one change lets it land before the second does.
 func LandsSooner(a, b *api.PendingChange) bool {
 	isOpen := func(change *api.PendingChange) bool {
-		return !change.IsHeldFor(api.OutsideWindow) && !change.IsHeldFor(api.InvalidPolicy)
+		return !change.IsHeldFor(api.OutsideWindow) && !change.IsHeldFor(api.InvalidPolicy) && !change.IsHeldFor(api.AwaitsPolicy)
 	}
 	if isOpen(a) || isOpen(b) {
 		return !isOpen(b)

@@ -22,24 +22,46 @@ type Selecting struct {
 	Policy *changepolicy.ChangePolicy
 	// ByEarlierLabels says that the object has lost the labels that the policy selects.
 	ByEarlierLabels bool
+	// ByEarlierSelector says that only the policy's last working selector selects the object.
+	ByEarlierSelector bool
+	// Carrier names the owner that has yet to apply the policy in this form, or the labels that it selects.
+	Carrier string
+	// IsAbsent says that the cluster has no form of the policy yet.
+	IsAbsent bool
 }
 
 // Select returns those of a cluster's policies that select an object. One that is among earlier goes on to, until it is
 // edited. Otherwise a commit that drops a label would take its other changes past the policy.
+//
+// An edit releases nothing until the policy's status says that the new selector works.
 func Select(all []changepolicy.ChangePolicy, object metav1.Object, earlier []api.PolicyRef) (set Set) {
 	for i := range all {
 		policy := &all[i]
+		working := policy.Status.Working
 		ref := api.PolicyRef{Name: NameFrom(object.GetNamespace(), KeyOf(policy.Namespace, policy.Name)), Generation: policy.Generation}
-		j := slices.IndexFunc(earlier, func(other api.PolicyRef) bool { return other.Name == ref.Name && other.Generation == ref.Generation })
+		j := slices.IndexFunc(earlier, func(other api.PolicyRef) bool { return other.Name == ref.Name && isInForce(policy, other.Generation) })
+		isBeside := policy.Namespace == object.GetNamespace()
 		switch {
-		case policy.Namespace == object.GetNamespace() && matches(policy.Spec, object):
+		case isBeside && matches(policy.Spec, object):
 			set = append(set, Selecting{Policy: policy, PolicyRef: ref})
+		case isBeside && working != nil && matches(changepolicy.Spec{Selector: &working.Selector}, object):
+			ref.Generation = working.Generation
+			set = append(set, Selecting{Policy: policy, PolicyRef: ref, ByEarlierSelector: true})
 		case j >= 0:
 			set = append(set, Selecting{Policy: policy, PolicyRef: earlier[j], ByEarlierLabels: earlier[j].Through == ""})
 		}
 	}
 	slices.SortFunc(set, func(a, b Selecting) int { return strings.Compare(a.Name, b.Name) })
 	return set
+}
+
+// isInForce reports whether what a generation of a policy has selected is still under it.
+func isInForce(policy *changepolicy.ChangePolicy, generation int64) bool {
+	oldest := policy.Generation
+	if working := policy.Status.Working; working != nil {
+		oldest = working.Generation
+	}
+	return oldest <= generation && generation <= policy.Generation
 }
 
 // NameFrom returns how a status in a namespace names a policy or an object.
@@ -67,9 +89,12 @@ func matches(spec changepolicy.Spec, object metav1.Object) bool {
 
 // Picks reports whether a policy selects an object of its namespace by the object's present labels. A member goes by its Fleet.
 func Picks(spec changepolicy.Spec, object metav1.Object) bool {
+	return !isMember(object) && matches(spec, object)
+}
+
+func isMember(object metav1.Object) bool {
 	k, isKustomization := object.(*api.Kustomization)
-	isMember := isKustomization && k.Spec.Member != nil
-	return !isMember && matches(spec, object)
+	return isKustomization && k.Spec.Member != nil
 }
 
 // ChecksNoHealth reports whether an object never fails a health check, and so is never rolled back.

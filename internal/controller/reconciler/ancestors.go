@@ -12,8 +12,8 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/policies"
 	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 )
 
@@ -21,7 +21,7 @@ import (
 // the parent's render where the log has none, as after a move from Flux, or where that render has other values.
 // Written is object, or its Fleet. Rendered is object in that render, or nil.
 func AssumeSecrets(ctx context.Context, env *controller.Env, origins stages.Origins, written, object, rendered client.Object) error {
-	ancestors, err := ancestorsOf(ctx, env, written)
+	ancestors, err := policies.AncestorsOf(ctx, env, written)
 	if err != nil {
 		return err
 	}
@@ -63,21 +63,6 @@ func addSecrets(origins stages.Origins, secrets []string) {
 	whole := origins[""]
 	whole.Secrets = slices.Compact(slices.Sorted(slices.Values(slices.Concat(whole.Secrets, secrets))))
 	origins[""] = whole
-}
-
-// ancestorsOf returns the Kustomizations above an object, its parent first.
-func ancestorsOf(ctx context.Context, env *controller.Env, object client.Object) (ancestors []*api.Kustomization, _ error) {
-	seen := map[client.ObjectKey]bool{} // the root is often its own parent
-	for name, found := kubeobj.ParentOf(object); found && !seen[name]; name, found = kubeobj.ParentOf(object) {
-		seen[name] = true
-		parent := &api.Kustomization{}
-		if err := env.Client.Get(ctx, name, parent); err != nil {
-			return ancestors, client.IgnoreNotFound(err)
-		}
-		ancestors = append(ancestors, parent)
-		object = parent
-	}
-	return ancestors, nil
 }
 
 // namesSecrets reports whether a Kustomization decrypts, or takes variables from a Secret.

@@ -16,6 +16,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 	"github.com/sluice-gitops/sluice/store"
 )
@@ -31,6 +32,10 @@ func (g *gate) explain(ctx context.Context, admission *decision.Admission) {
 		objects := phrase.Count(admission.Deletes, "object", "objects")
 		AddChanges(change, api.Change{Action: string(diff.Prune), Object: self.Ref.String() + ", with " + objects})
 	case change.Digest == self.Runs.AppliedDigest:
+		hooks, _ := g.hooksRun(ctx) // the gate has just read them
+		for _, hook := range hooks {
+			AddChanges(change, api.Change{Action: api.RunHookAction, Object: run.Redact(ctx, kubeobj.NameOf(hook))})
+		}
 		for _, group := range (*self.Deletions).In() {
 			for _, object := range group.Objects {
 				AddChanges(change, api.Change{Action: string(diff.Prune), Object: object})

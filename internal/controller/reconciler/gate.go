@@ -38,6 +38,8 @@ type gate struct {
 	governed Governed
 
 	set policy.Set
+	// outlook has the policies that arrive with the run at the gate. They are in set too.
+	outlook policies.Outlook
 	// change is the verdict on the run at the gate, once that has been asked for. It is nil if no policy has a say.
 	change *api.PendingChange
 	// renamed is another owner, all of whose objects that run would take over, or nil.
@@ -48,13 +50,8 @@ type gate struct {
 func (g *gate) fold(ctx context.Context, state *decision.State) (err error) {
 	status := &g.self.Runs.ChangeStatus
 	if state.Run.Applied && state.Run.Owned {
-		digest, writes, err := g.render(ctx)
-		if err != nil {
+		if err := g.noteApplied(ctx, status); err != nil {
 			return err
-		}
-		// A release that Helm has left alone may lack the random values of this render.
-		if digest != "" && digest != status.AppliedDigest && (writes || status.AppliedDigest == "") {
-			*status = api.ChangeStatus{AppliedDigest: digest}
 		}
 		status.Change = nil
 		status.Policies = slices.DeleteFunc(status.Policies, func(ref api.PolicyRef) bool { return ref.Through != "" })
@@ -65,12 +62,54 @@ func (g *gate) fold(ctx context.Context, state *decision.State) (err error) {
 		}
 	}
 	g.set, err = policies.Of(ctx, g.env, g.self.Object, status)
+	g.outlook = policies.Outlook{}
+	if err == nil && state.Run.Phase == decision.AtGate && state.Run.Owned {
+		g.outlook, err = g.lookAhead(ctx)
+	}
+	g.set = append(g.set, g.outlook.Incoming...)
+	state.AwaitsCarriers = g.outlook.IsUnsettled
 	_, isRolledBack := g.self.Object.GetAnnotations()[api.RollbackAnnotation]
 	state.HasPolicy = len(g.set) > 0
 	if err == nil && g.set.RollsBack() != "" && !isRolledBack && state.Run.Owned && state.Run.Unhealthy {
 		state.RollsBack, err = g.canRollBack(ctx)
 	}
 	return err
+}
+
+// noteApplied makes the run's render the applied one, if that is another.
+func (g *gate) noteApplied(ctx context.Context, status *api.ChangeStatus) error {
+	digest, err := policies.RenderDigest(ctx, g.env, g.run)
+	if err != nil || digest == "" || digest == status.AppliedDigest {
+		return err
+	}
+	_, writes, err := g.render(ctx)
+	// A release that Helm has left alone may lack the random values of this render.
+	isApplied := writes || status.AppliedDigest == ""
+	if err == nil && isApplied {
+		*status = api.ChangeStatus{AppliedDigest: digest}
+	}
+	return err
+}
+
+// lookAhead finds the policies that come with the change at the gate. A member leaves that to its Fleet.
+func (g *gate) lookAhead(ctx context.Context) (policies.Outlook, error) {
+	change := policies.Change{Object: g.self.Object, Selecting: g.set, Since: g.run.Last().Time, IsFirst: g.self.Runs.AppliedDigest == ""}
+	k, isKustomization := g.self.Object.(*api.Kustomization)
+	isMember := isKustomization && k.Spec.Member != nil
+	if isMember || g.run.IsRollback() {
+		return policies.Outlook{}, nil
+	}
+	if isKustomization {
+		change.Tree = stages.TreeSlot.Digest(g.run.Payloads())
+	}
+	survey, err := policies.NewSurvey(ctx, g.env, change)
+	if survey == nil {
+		return policies.Outlook{}, err
+	}
+	if _, isChange, err := g.judgeRender(ctx); !isChange || err != nil {
+		return policies.Outlook{}, err
+	}
+	return survey.Outlook(ctx)
 }
 
 // canRollBack reports whether the log has the last healthy render, for the same place. A rollback that cannot be applied would keep the fix back too.
@@ -84,21 +123,12 @@ func (g *gate) canRollBack(ctx context.Context) (bool, error) {
 	return found && policy.SettingsOf(then).HasPlaceOf(policy.SettingsOf(now)), errors.Join(err, thenErr, nowErr)
 }
 
-// RenderDigest returns what status.appliedDigest says once a run has applied its render, or "" if the log has lost that.
-func RenderDigest(ctx context.Context, run *controller.Run) (string, error) {
-	spec, found, err := controller.Payload(ctx, run, stages.SpecSlot)
-	if !found {
-		return "", err
-	}
-	return policy.Digest(run.Payloads(), policy.SettingsOf(spec)), nil
-}
-
 // render returns the digest of the run's render, or "" if the log has lost it, and whether the run would write that render.
 func (g *gate) render(ctx context.Context) (digest string, writes bool, err error) {
 	if g.run.Owner.Deleting {
 		return policy.DeletionDigest(g.run.Owner.UID), true, nil
 	}
-	digest, err = RenderDigest(ctx, g.run)
+	digest, err = policies.RenderDigest(ctx, g.env, g.run)
 	if err != nil || g.self.Ref.Kind != helmv2.HelmReleaseKind {
 		return digest, true, err
 	}
@@ -107,14 +137,35 @@ func (g *gate) render(ctx context.Context) (digest string, writes bool, err erro
 	return digest, !onlyChecks && (forecast.Due || !found), err
 }
 
+// judgeRender returns the digest of the run's render, and whether the run is a change.
+func (g *gate) judgeRender(ctx context.Context) (digest string, isChange bool, _ error) {
+	digest, writes, err := g.render(ctx)
+	differs := digest == "" || digest != g.self.Runs.AppliedDigest
+	if err != nil || !writes || differs {
+		return digest, writes, err
+	}
+	hooks, err := g.hooksRun(ctx)
+	return digest, len(hooks) > 0, err
+}
+
+// hooksRun is [policy.HooksRun] for the run. A Kustomization has no hooks.
+func (g *gate) hooksRun(ctx context.Context) (kubeobj.Objects, error) {
+	forecast, _, err := controller.Payload(ctx, g.run, stages.ForecastSlot)
+	if !forecast.Due {
+		return nil, err
+	}
+	objects, objectsErr := g.placedObjects(ctx)
+	spec, found, specErr := controller.Payload(ctx, g.run, stages.SpecSlot)
+	if err := errors.Join(objectsErr, specErr); err != nil || !found {
+		return nil, err
+	}
+	return policy.HooksRun(objects, spec.Release.Spec, forecast), nil
+}
+
 func (g *gate) observe(ctx context.Context) (*decision.Policy, error) {
 	g.change = nil
 	if !g.set.MayHold() {
 		return &decision.Policy{}, nil
-	}
-	digest, writes, err := g.render(ctx)
-	if err != nil {
-		return nil, err
 	}
 	status := g.self.Runs
 	if g.run.Owner.Deleting {
@@ -122,12 +173,16 @@ func (g *gate) observe(ctx context.Context) (*decision.Policy, error) {
 			return &decision.Policy{IsRestored: true}, err
 		}
 	} else if status.AppliedDigest == "" {
-		status.AppliedDigest, err = g.digestBeforeRestore(ctx)
+		restored, err := g.digestBeforeRestore(ctx)
 		if err != nil {
 			return nil, err
 		}
+		status.AppliedDigest = restored
 	}
-	isChange := writes && (digest == "" || digest != status.AppliedDigest)
+	digest, isChange, err := g.judgeRender(ctx)
+	if err != nil {
+		return nil, err
+	}
 	render := policy.Render{Kind: g.self.Ref.Kind, Key: g.self.Ref.ObjectKey, Digest: digest, Revision: g.run.Last().Revision, Approved: !isChange}
 	if !isChange && *g.self.Deletions == nil {
 		return &decision.Policy{}, nil
@@ -153,7 +208,7 @@ func (g *gate) digestBeforeRestore(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return RenderDigest(ctx, g.env.RunOf(applied))
+	return policies.RenderDigest(ctx, g.env, g.env.RunOf(applied))
 }
 
 // act carries out the part of a decision that is about policies. It returns when to decide again, or 0.
@@ -164,9 +219,19 @@ func (g *gate) act(ctx context.Context, next decision.Decision, seen decision.Ob
 		return controller.ConflictDelay, g.rollBack(ctx)
 	case next.Action == decision.AwaitPolicy:
 		g.hold(ctx, seen.Admission)
-		return policy.RecheckAfter(g.change, time.Now()), nil
-	case seen.Policy != nil && seen.Policy.IsRestored:
-		policies.EmitRestored(g.env, g.self.Object)
+		return decision.Sooner(policy.RecheckAfter(g.change, time.Now()), g.pollAfter()), g.outlook.RequestFetches(ctx, g.env)
+	case next.Action == decision.Wait && seen.AwaitsCarriers:
+		if g.change != nil && !g.change.IsHeld() { // otherwise the record stays, with its approvals
+			status.Change = g.change
+		}
+		return g.pollAfter(), g.outlook.RequestFetches(ctx, g.env)
+	case next.Action == decision.Finalize:
+		if err := g.leaveToPolicies(ctx); err != nil {
+			return 0, err
+		}
+		if seen.Policy != nil && seen.Policy.IsRestored {
+			policies.EmitRestored(g.env, g.self.Object)
+		}
 	case seen.Policy != nil && !g.change.IsHeld():
 		status.Change = g.change
 	case seen.Policy != nil, !seen.HasPolicy, seen.Inputs != nil && seen.Inputs.Rollback:
@@ -177,6 +242,14 @@ func (g *gate) act(ctx context.Context, next decision.Decision, seen decision.Ob
 		status.Change.Until = nil
 	}
 	return 0, nil
+}
+
+// pollAfter returns when to look at the carriers again, or 0.
+func (g *gate) pollAfter() time.Duration {
+	if !g.outlook.NeedsPolling() {
+		return 0
+	}
+	return controller.PollAfter(g.run.Last().Time)
 }
 
 func (g *gate) hold(ctx context.Context, admission *decision.Admission) {

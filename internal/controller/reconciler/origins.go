@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/policies"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
@@ -110,7 +111,7 @@ func (o Origins) Put(ctx context.Context, inputs *stages.Payloads, self controll
 
 // awaitParent returns [controller.ErrNotYet] while the parent is about to make its first render, if that tells which of the object's values are secret.
 func (o Origins) awaitParent(ctx context.Context, object client.Object) error {
-	ancestors, err := ancestorsOf(ctx, o.env, object)
+	ancestors, err := policies.AncestorsOf(ctx, o.env, object)
 	if err != nil || !slices.ContainsFunc(ancestors, namesSecrets) || len(unvouchedValues(object, nil)) == 0 {
 		return err
 	}

@@ -63,7 +63,7 @@ func (g *gate) inheritPolicies(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return g.inheritFromFormerOwners(ctx, all, rendered, others)
 }
 
 // placedObjects returns the run's objects with the namespace that Helm gives to those of a chart.
@@ -83,16 +83,22 @@ func (g *gate) inherit(ctx context.Context, former controller.Applier) error {
 	if _, err := policies.Of(ctx, g.env, former.Object, theirs); err != nil { // its status may lack the newest edit of a policy
 		return err
 	}
-	status := g.self.Runs
 	for _, ref := range theirs.Policies {
-		ref.Name = policy.NameFrom(g.self.Ref.Namespace, policy.KeyOf(former.Ref.Namespace, ref.Name))
-		isKnown := slices.ContainsFunc(status.Policies, func(own api.PolicyRef) bool { return own.Name == ref.Name && own.Generation == ref.Generation })
-		if ref.Through == "" && !isKnown {
+		if ref.Through == "" {
+			ref.Name = policy.NameFrom(g.self.Ref.Namespace, policy.KeyOf(former.Ref.Namespace, ref.Name))
 			ref.Through = former.Ref.String()
-			status.Policies = append(status.Policies, ref)
+			g.addInherited(ref)
 		}
 	}
 	return nil
+}
+
+func (g *gate) addInherited(ref api.PolicyRef) {
+	status := g.self.Runs
+	isKnown := slices.ContainsFunc(status.Policies, func(own api.PolicyRef) bool { return own.Name == ref.Name && own.Generation == ref.Generation })
+	if !isKnown {
+		status.Policies = append(status.Policies, ref)
+	}
 }
 
 // countTaken counts the objects that another owner has applied, by whether they are in a render. An inventory alone

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/sluice-gitops/sluice/api/changepolicy"
 	"github.com/sluice-gitops/sluice/internal/controller/policy"
 	"github.com/sluice-gitops/sluice/internal/provenance"
@@ -41,7 +43,7 @@ func (a *analysis) findInvalidChangePolicy(o *provenance.Object) {
 	}
 }
 
-// findUnusedChangePolicies reports a policy that selects nothing, and a rollbackOnFailure that no health check can lead to.
+// findUnusedChangePolicies reports a selector that selects nothing or has a typo, and a rollbackOnFailure that no health check can lead to.
 func (a *analysis) findUnusedChangePolicies(all *inventory) {
 	selectable := slices.Concat(all.byKind["Kustomization"], all.byKind["HelmRelease"], all.byKind["Fleet"])
 	for _, o := range all.byKind[changepolicy.Kind] {
@@ -51,33 +53,39 @@ func (a *analysis) findUnusedChangePolicies(all *inventory) {
 		}
 		own := keyOfObject(o)
 		finding := Finding{Code: changePolicyUnused, Severity: stages.Warning, Title: "a ChangePolicy has no effect"}
-		selectsAny := false
+		var beside []metav1.Object
 		for _, other := range selectable {
 			key := keyOfObject(other)
 			if key.cluster != own.cluster || key.namespace != own.namespace {
 				continue
 			}
 			typed := policy.Typed(other.Final)
-			if typed == nil || !policy.Picks(written.Spec, typed) {
+			if typed == nil {
 				continue
 			}
-			selectsAny = true
-			if written.Spec.RollbackOnFailure && policy.ChecksNoHealth(typed) {
+			beside = append(beside, typed)
+			if policy.Picks(written.Spec, typed) && written.Spec.RollbackOnFailure && policy.ChecksNoHealth(typed) {
 				finding.Position = o.Position("/spec/rollbackOnFailure")
 				finding.Detail = fmt.Sprintf("%s has neither wait nor healthChecks, so %s never rolls it back", other.Name(), o.Name())
 				finding.Fix = "set wait: true in " + other.Name()
 				a.add(o.Run(), finding)
 			}
 		}
-		if selectsAny {
+		written.Namespace = own.namespace
+		mistake := policy.JudgeSelector(written, nil, beside)
+		if mistake == nil {
 			continue
 		}
-		if all.hasUnread || !a.hasKustomizations() {
+		mayLackObjects := all.hasUnread || !a.hasKustomizations()
+		if mayLackObjects && !mistake.IsTypo {
 			finding.Severity = stages.Note
 		}
 		finding.Position = o.Position("/spec/selector")
-		finding.Detail = fmt.Sprintf("%s selects no Kustomization, HelmRelease or Fleet of the namespace %s", o.Name(), own.namespace)
+		finding.Detail = o.Name() + " " + mistake.Message
 		finding.Fix = "put the policy in the namespace of those objects, and select the labels that they have themselves"
+		if mistake.IsTypo {
+			finding.Fix = "select the label as the objects have it"
+		}
 		a.add(o.Run(), finding)
 	}
 }

@@ -37,6 +37,8 @@ type File struct {
 	Pieces []string `json:"pieces,omitempty"`
 	// Executable is all that Flux's artifacts keep of a file's mode.
 	Executable bool `json:"executable,omitempty"`
+	// HasPolicy says that the file names a ChangePolicy. The gate learns from it that a commit brings none, and reads no file.
+	HasPolicy bool `json:"hasPolicy,omitempty"`
 }
 
 // Digests returns those of the payloads that make up the file, in order.

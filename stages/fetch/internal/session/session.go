@@ -102,7 +102,7 @@ func (s *Session) NewSpool() (*spool.Spool, error) {
 // StoredEntry returns the entry for a file that is already in the store.
 func (s *Session) StoredEntry(ctx context.Context, file filetree.File) snapshot.Entry {
 	return snapshot.Entry{
-		Path: file.Path, Size: file.Size, Executable: file.Executable, Digest: file.Digest,
+		Path: file.Path, Size: file.Size, Executable: file.Executable, Digest: file.Digest, HasPolicy: file.HasPolicy,
 		Open: func() (io.ReadCloser, error) {
 			content, err := s.Payloads.Content.Get(ctx, file.Digest)
 			return io.NopCloser(bytes.NewReader(content)), err

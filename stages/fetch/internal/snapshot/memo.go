@@ -18,29 +18,37 @@ type Memo struct {
 	parts map[[sha256.Size]byte]string
 }
 
-type memoFile struct{ version, digest string }
+type memoFile struct {
+	version, digest string
+	hasPolicy       bool
+}
+
+func (f memoFile) mark(entry *Entry) {
+	entry.Digest = f.digest
+	entry.HasPolicy = f.hasPolicy
+}
 
 // markStored sets the digest of each entry whose version is known, even under another path.
 func (m Memo) markStored(entries []Entry) {
-	var byVersion map[string]string
+	var byVersion map[string]memoFile
 	for i, entry := range entries {
 		if entry.Version == "" {
 			continue
 		}
 		known, found := m.files[entry.Path]
 		if found && known.version == entry.Version {
-			entries[i].Digest = known.digest
+			known.mark(&entries[i])
 		}
 		if found {
 			continue
 		}
 		if byVersion == nil {
-			byVersion = make(map[string]string, len(m.files))
+			byVersion = make(map[string]memoFile, len(m.files))
 			for _, file := range m.files {
-				byVersion[file.version] = file.digest
+				byVersion[file.version] = file
 			}
 		}
-		entries[i].Digest = byVersion[entry.Version]
+		byVersion[entry.Version].mark(&entries[i])
 	}
 }
 

@@ -29,6 +29,8 @@ type Entry struct {
 	// Digest or Pieces is set if the store has the content already.
 	Digest string
 	Pieces []string
+	// HasPolicy goes with Digest.
+	HasPolicy bool
 }
 
 // Read returns the file's content, and fails if its size is not the listed one.

@@ -60,7 +60,7 @@ func Store(ctx context.Context, content stages.Content, listed Listing, last Mem
 	}
 	next := Memo{files: make(map[string]memoFile, len(kept)), rules: rules.hash, parts: map[[sha256.Size]byte]string{}}
 	for i, file := range kept {
-		next.files[file.Path] = memoFile{file.Version, files[i].Digest}
+		next.files[file.Path] = memoFile{file.Version, files[i].Digest, files[i].HasPolicy}
 	}
 	tree := Snapshot{Details: listed.Details, Files: len(files)}
 	tree.Digest, err = stages.PutTree(ctx, partStore{content, last.parts, next.parts}, filetree.Tree{Files: files, Omitted: omitted, ValuesFiles: listed.ValuesFiles})
@@ -75,7 +75,7 @@ func storeFiles(ctx context.Context, content stages.Content, entries []Entry, co
 		if putting.Err() != nil {
 			break
 		}
-		files[i] = filetree.File{Path: file.Path, Size: file.Size, Executable: file.Executable, Digest: file.Digest, Pieces: file.Pieces}
+		files[i] = filetree.File{Path: file.Path, Size: file.Size, Executable: file.Executable, Digest: file.Digest, Pieces: file.Pieces, HasPolicy: file.HasPolicy}
 		if file.Digest != "" || file.Pieces != nil {
 			continue
 		}
@@ -84,6 +84,7 @@ func storeFiles(ctx context.Context, content stages.Content, entries []Entry, co
 			if err != nil {
 				return err
 			}
+			files[i].HasPolicy = filetree.HasPolicy(value)
 			files[i].Digest, err = content.Put(putting, value)
 			if err != nil {
 				return fmt.Errorf("storing %s: %w", file.Path, err)

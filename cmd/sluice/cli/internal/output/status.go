@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/api/changepolicy"
 	"github.com/sluice-gitops/sluice/api/fleet"
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/view"
@@ -191,7 +192,11 @@ func (s statusPrinter) held(owner view.Owner) {
 
 func (s statusPrinter) policy(owner view.Owner) {
 	if owner.State == view.Failed {
-		s.labelled("invalid", owner.Message)
+		label := "invalid"
+		if owner.Reason == changepolicy.SelectorMistakeReason {
+			label = "failing"
+		}
+		s.labelled(label, owner.Message)
 	}
 	for _, warning := range owner.Warnings {
 		s.labelled("warning", warning.Message)

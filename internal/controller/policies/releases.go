@@ -1,0 +1,113 @@
+package policies
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/source"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+)
+
+// carryingReleases returns the HelmReleases that have applied a policy of the object's namespace, or whose chart has one in the commit.
+func (s *Survey) carryingReleases(ctx context.Context) (found []*api.HelmRelease, _ error) {
+	if !s.env.Options.Scope.Helm {
+		return nil, nil
+	}
+	var all api.HelmReleaseList
+	if err := s.env.Client.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	for i := range all.Items {
+		release := &all.Items[i]
+		if release.Spec.KubeConfig != nil || controller.IsDeleted(release) {
+			continue
+		}
+		carries := s.hasAppliedPolicy(release, kubeobj.HelmReleaseOf)
+		if !carries && s.isTrusted(release) {
+			var err error
+			carries, err = s.chartHasPolicy(ctx, release)
+			if err != nil {
+				return nil, err
+			}
+		}
+		if carries {
+			found = append(found, release)
+		}
+	}
+	slices.SortFunc(found, func(a, b *api.HelmRelease) int { return compareKeys(a, b) })
+	return found, nil
+}
+
+func (s *Survey) chartHasPolicy(ctx context.Context, release *api.HelmRelease) (bool, error) {
+	ref, folder := chartFolderOf(ctx, s.env, release)
+	commit, err := s.commitFor(ctx, ref)
+	if commit == nil {
+		return false, err
+	}
+	files, err := policyFilesOf(ctx, s.env, commit.artifact.Tree)
+	prefix := strings.TrimSuffix(path.Join("/", folder), "/") + "/"
+	return slices.ContainsFunc(files, func(file string) bool { return strings.HasPrefix("/"+file, prefix) }), err
+}
+
+// addRelease notes what a HelmRelease has yet to apply. Its templates are no drafts, so only a render tells.
+func (s *Survey) addRelease(ctx context.Context, cachedRelease *api.HelmRelease) error {
+	release := &api.HelmRelease{}
+	// Its parent may have applied a new spec just now.
+	if err := s.env.Live.Get(ctx, client.ObjectKeyFromObject(cachedRelease), release); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	self := controller.ApplierOf(release)
+	render, err := s.lastRenderOf(ctx, self)
+	if err != nil {
+		return err
+	}
+	forecast, found, err := controller.Payload(ctx, render.run, stages.ForecastSlot)
+	if err != nil {
+		return err
+	}
+	isInSync := !found || !forecast.Due
+	render.isApplied = render.isApplied || isInSync
+	render.objects = placedPolicies(render.objects, "")
+	for _, object := range render.objects {
+		if object.GetNamespace() == "" {
+			object.SetNamespace(helmspec.ReleaseNamespace(release.Spec.HelmReleaseSpec, release.Namespace))
+		}
+	}
+	if !s.isObject(release) {
+		if err := s.awaitChart(ctx, self, render); err != nil {
+			return err
+		}
+	}
+	return s.addCarrier(ctx, self, render, nil)
+}
+
+func (s *Survey) awaitChart(ctx context.Context, release controller.Applier, render lastRender) error {
+	chart, err := s.offerOf(ctx, release.Source)
+	if err != nil {
+		return err
+	}
+	newest, err := s.env.NewestRun(ctx, release.Key)
+	if err != nil {
+		return err
+	}
+	tree := chart.artifact.Tree
+	if source.Lags(ctx, s.env, release.Source) {
+		tree = ""
+	}
+	hasNewValues := newest.Phase() == decision.Rendering && newest.Trigger() == decision.ValuesChanged
+	if render.run.Owner.Generation == release.Object.GetGeneration() && render.tree() == tree && !hasNewValues {
+		return nil
+	}
+	isSoon, err := s.mayRenderSoon(ctx, release, tree)
+	s.outlook.IsUnsettled = s.outlook.IsUnsettled || isSoon
+	return err
+}

@@ -1,0 +1,25 @@
+package filetree_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+)
+
+func TestWhichFilesHaveAPolicy(t *testing.T) {
+	crd, err := os.ReadFile("../../../deploy/crds/changepolicies.sluice.gitops.yaml")
+	require.NoError(t, err)
+	for content, want := range map[string]bool{
+		"kind: ChangePolicy\n":                    true,
+		`{"kind":"ChangePolicy"}`:                 true,
+		"{kind: 'ChangePolicy', spec: {":          true,
+		"# A ChangePolicy holds this.\nkind: Job": false,
+		string(crd):                             false,
+		string(crd) + "---\nkind: ChangePolicy": true,
+	} {
+		require.Equal(t, want, filetree.HasPolicy([]byte(content)), content)
+	}
+}

@@ -1,0 +1,140 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
+)
+
+const ofProduction = "selector: {matchLabels: {env: production}}"
+
+// suspend stands for an owner that is slower than the others, for as long as a test needs.
+func (e *team) suspend(name string, isSuspended bool) {
+	e.t.Helper()
+	object := e.kustomization(name)
+	e.patch(object, fmt.Sprintf("spec: {suspend: %t}", isSuspended))
+	if isSuspended {
+		e.await(object, func() bool { return object.Status.ObservedGeneration == object.Generation })
+	}
+}
+
+func TestAPolicyHoldsTheChangesOfItsOwnCommit(t *testing.T) {
+	team := withRoot(t, files{
+		"root/app.yaml": inProduction(kustomization("app")), "app/a.yaml": configMap("a", "1"),
+		"root/free.yaml": kustomization("free"), "free/b.yaml": configMap("b", "1"),
+		"root/late.yaml": kustomization("late"), "late/c.yaml": configMap("c", "1"),
+	})
+	for _, name := range []string{"app", "free", "late"} {
+		team.awaitReady(name)
+	}
+
+	t.Log("the first policy comes by a parent that fails, and stalls only what it selects")
+	team.push(files{
+		"root/review.yaml": changePolicy("review", ofProduction, "rollbackOnFailure: true", frozen), "root/broken.yaml": brokenYAML,
+		"app/a.yaml": configMap("a", "2"), "free/b.yaml": configMap("b", "2"),
+	})
+	require.True(t, team.awaitHeldCommit("app", "/root has yet to apply").IsHeldFor(api.AwaitsPolicy))
+	team.awaitReady("free")
+	team.wantExit(t, 1, "until the cluster has the policy", "approve", team.expand("NS/app"), "--change")
+	team.push(nil, "root/broken.yaml")
+	team.awaitHeldCommit("app", "it denies changes")
+	team.wantConfigMaps("a=1", "b=2", "c=1", "filler=1")
+	team.push(files{"root/review.yaml": changePolicy("review", ofProduction, "rollbackOnFailure: true")})
+	team.awaitReady("app")
+	team.awaitReady("root")
+
+	t.Log("a policy is tightened by a parent that is suspended")
+	team.suspend("root", true)
+	team.push(files{"root/review.yaml": changePolicy("review", ofProduction, "needsApproval: true"), "app/a.yaml": configMap("a", "3"), "free/b.yaml": configMap("b", "3")})
+	team.awaitHeldCommit("app", "it needs approval (by a commit that")
+	team.awaitReady("free")
+	team.approveChange("NS/app")
+	team.awaitReady("app")
+	team.suspend("root", false)
+	team.awaitReady("root")
+
+	t.Log("an object gets its label by a patch, which only the parent's render shows")
+	team.push(files{
+		"root/kustomization.yaml": "resources: [app.yaml, free.yaml, late.yaml, review.yaml, filler.yaml]\n" +
+			`patches: [{target: {name: late}, patch: '[{"op": "add", "path": "/metadata/labels", "value": {"env": "production"}}]'}]`,
+		"late/c.yaml": configMap("c", "2"),
+	})
+	team.awaitHeldCommit("late", "it needs approval")
+
+	t.Log("a policy comes by a Kustomization that is new too")
+	team.push(files{
+		"root/policies.yaml": kustomization("policies"), "free/b.yaml": configMap("b", "4"),
+		"policies/freeze.yaml": changePolicy("freeze", "selector: {matchLabels: {env: free}}", frozen),
+		"root/free.yaml":       strings.Replace(kustomization("free"), "NS}", "NS, labels: {env: free}}", 1),
+	}, "root/kustomization.yaml")
+	team.awaitHeldCommit("free", "freeze: it denies changes")
+	require.Equal(t, "3", team.valueOf("b"))
+}
+
+func TestAPolicyBesideTheParentHoldsAReleaseAndAFleet(t *testing.T) {
+	content := perCluster("1")
+	content["root/shop.yaml"] = inProduction(helmRelease("shop"))
+	content["policies/other.yaml"] = configMap("other", "1")
+	team := withRoot(t, content)
+	team.create(kustomization("policies"))
+	team.addCluster("one")
+	team.create(fleetOf([]string{"one"}))
+	f := team.awaitFleet(fleet.Complete, "one=Healthy")
+	team.patch(f, "metadata: {labels: {env: production}}")
+	release := team.awaitRelease("shop", 1)
+	team.awaitReady("policies")
+
+	team.suspend("policies", true)
+	content = perCluster("2")
+	content["root/shop.yaml"] = inProduction(helmRelease("shop", "values: {word: new}"))
+	content["policies/review.yaml"] = changePolicy("review", ofProduction, "needsApproval: true")
+	team.push(content)
+	team.awaitChange(release, "/policies has yet to apply")
+	team.awaitFleetChange("/policies has yet to apply")
+	team.suspend("policies", false)
+	team.awaitChange(release, "it needs approval")
+	team.awaitFleetChange("it needs approval")
+	team.wantConfigMaps("filler=1", "one=1", "other=1", "shop=1.0.0 default")
+	team.approveChange("HelmRelease/NS/shop")
+	team.approveChange("Fleet/NS/shop")
+	team.awaitRelease("shop", 2)
+	team.awaitFleet(fleet.Complete, "one=Healthy")
+	require.Equal(t, "2", team.valueOf("one"))
+}
+
+func TestAPolicyInAChartIsGuarded(t *testing.T) {
+	team := newTeam(t, shared, files{
+		"root/app.yaml": inProduction(kustomization("app")), "app/a.yaml": configMap("a", "1"),
+		"root/shop.yaml": helmRelease("shop"), "root/filler.yaml": configMap("filler", "1"),
+	})
+	template := strings.Replace(changePolicy("review", ofProduction, "needsApproval: {{ .Values.strict | default false }} "), ", namespace: NS", "", 1)
+	team.serveCharts(shop("1.0.0", chartrepo.Files{"templates/policy.yaml": "{{ if not .Values.drop }}\n" + template + "\n{{ end }}"}))
+	team.create(kustomization("root"))
+	team.awaitReady("app")
+	release := team.awaitRelease("shop", 1)
+
+	t.Log("values that tighten it hold the change beside them")
+	team.push(files{"root/shop.yaml": helmRelease("shop", "values: {strict: true}"), "app/a.yaml": configMap("a", "2")})
+	team.awaitRelease("shop", 2)
+	team.awaitHeldCommit("app", "it needs approval")
+
+	t.Log("neither an upgrade, a reinstall nor the removal of the HelmRelease deletes it")
+	for _, spec := range []string{"values: {strict: true, drop: true}", "values: {strict: true}\n  releaseName: renamed"} {
+		team.push(files{"root/shop.yaml": helmRelease("shop", spec)})
+		team.awaitReady("root")
+		team.await(release, func() bool {
+			held := condition(release.Status.Conditions, api.DeletionsHeldCondition)
+			return held.ObservedGeneration == release.Generation && strings.Contains(held.Message, "ChangePolicy/"+team.namespace+"/review")
+		})
+	}
+	team.push(nil, "root/shop.yaml")
+	team.awaitHeld("root", "HelmRelease/NS/shop", "ChangePolicy/NS/review", "ConfigMap/NS/shop")
+	team.awaitHeldCommit("app", "it needs approval")
+	require.Equal(t, "1", team.valueOf("a"))
+}
