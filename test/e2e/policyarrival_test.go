@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice-gitops/sluice/api"
@@ -137,4 +138,47 @@ func TestAPolicyInAChartIsGuarded(t *testing.T) {
 	team.awaitHeld("root", "HelmRelease/NS/shop", "ChangePolicy/NS/review", "ConfigMap/NS/shop")
 	team.awaitHeldCommit("app", "it needs approval")
 	require.Equal(t, "1", team.valueOf("a"))
+}
+
+func TestAPolicyHoldsTheWorkloadsOfItsOwnRender(t *testing.T) {
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1")})
+	team.create(kustomization("app"))
+	team.awaitReady("app")
+	team.push(files{"app/a.yaml": configMap("a", "2"), "app/freeze.yaml": changePolicy("freeze", "selector: {}", frozen)})
+	team.awaitHeldCommit("app", "commit the policy alone first")
+	team.push(files{"app/a.yaml": configMap("a", "1")})
+	team.awaitReady("app")
+	team.push(files{"app/a.yaml": configMap("a", "2")})
+	team.awaitHeldCommit("app", "it denies changes")
+	team.wantConfigMaps("a=1")
+}
+
+func TestAChangeAwaitsThePolicyOfASourceThatLags(t *testing.T) {
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "policies/other.yaml": configMap("other", "1")})
+	team.create(fmt.Sprintf("{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {name: twin, namespace: NS}, "+
+		"spec: {interval: 1h, url: %q, ref: {branch: main}, secretRef: {name: git}}}", team.repository.URL))
+	team.create(strings.Replace(kustomization("policies"), "name: repo", "name: twin", 1))
+	team.create(inProduction(kustomization("app")))
+	team.awaitReady("policies")
+	team.awaitReady("app")
+
+	team.push(files{"app/a.yaml": configMap("a", "2"), "policies/review.yaml": changePolicy("review", ofProduction, "needsApproval: true")})
+	team.awaitHeldCommit("app", "it needs approval")
+	team.wantConfigMaps("a=1", "other=1")
+}
+
+func TestATenantHoldsUpNoOtherWithAPolicy(t *testing.T) {
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "tenant/freeze.yaml": changePolicy("freeze", "selector: {}", frozen)})
+	elsewhere := team.namespace + "-other"
+	team.create("{apiVersion: v1, kind: Namespace, metadata: {name: " + elsewhere + "}}")
+	inOther := strings.NewReplacer("namespace: NS}", "namespace: "+elsewhere+"}", "kind: GitRepository,", "kind: GitRepository, namespace: NS,")
+	team.create(inOther.Replace(kustomization("tenant", "serviceAccountName: default")))
+	tenant := team.kustomization("tenant")
+	tenant.Namespace = elsewhere
+	team.await(tenant, func() bool {
+		return strings.Contains(condition(tenant.Status.Conditions, meta.ReadyCondition).Message, "forbidden")
+	})
+	team.create(kustomization("app"))
+	team.awaitReady("app")
+	team.wantConfigMaps("a=1")
 }

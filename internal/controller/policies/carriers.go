@@ -183,7 +183,11 @@ func (s *Survey) addCarrier(ctx context.Context, owner controller.Applier, rende
 	if err != nil || len(carrier.Rendered)+len(drafts) == 0 {
 		return err
 	}
-	carrier.NeedsObject, err = s.needsObject(ctx, owner)
+	if s.isObject(owner.Object) {
+		carrier.ChangesWorkloads, err = s.changesWorkloads(ctx, owner, render)
+	} else {
+		carrier.NeedsObject, err = s.needsObject(ctx, owner)
+	}
 	s.carriers = append(s.carriers, carrier)
 	return err
 }

@@ -89,6 +89,9 @@ func (s Set) Decide(render Render, saved *api.PendingChange, now time.Time) *api
 func (s Selecting) hold(reason api.HoldReason, message string) api.ChangeHold {
 	takesApproval := reason == api.NeedsApproval && !s.IsAbsent
 	switch {
+	case s.IsOwn && !takesApproval:
+		reason = api.AwaitsPolicy
+		message = "it comes in this very render, and would hold the render's other changes: commit the policy alone first"
 	case s.Carrier != "" && !takesApproval:
 		reason = api.AwaitsPolicy
 		message = s.Carrier + " has yet to apply the commit by which the policy holds this change"

@@ -29,6 +29,22 @@ type Carrier struct {
 	Drafts   kubeobj.Objects
 	// NeedsObject says that it can apply nothing until the object that is being judged has.
 	NeedsObject bool
+	// ChangesWorkloads is for that object itself. Its own policies hold its render only if [WorkloadsDiffer], or none could ever arrive.
+	ChangesWorkloads bool
+}
+
+// WorkloadsDiffer compares two renders, but for the policies, and the owners whose changes are judged by themselves.
+func WorkloadsDiffer(before, after kubeobj.Objects) bool {
+	workloads := func(objects kubeobj.Objects) map[string]any {
+		byName := map[string]any{}
+		for _, object := range objects {
+			if !IsRelevant(object) {
+				byName[object.GetAPIVersion()+" "+kubeobj.NameOf(object)] = object.Object
+			}
+		}
+		return byName
+	}
+	return !reflect.DeepEqual(workloads(before), workloads(after))
 }
 
 // Incoming returns the policies that will select an object once the carriers have applied, as far as all, the cluster's
@@ -53,19 +69,24 @@ func Incoming(all []changepolicy.ChangePolicy, object metav1.Object, carriers []
 	}
 	relabelled, parent := relabelledBy(others, object)
 	selects := func(spec changepolicy.Spec) bool { return matches(spec, object) || matches(spec, relabelled) }
+	if own.ChangesWorkloads {
+		others = append(others, own)
+	}
 	for _, carrier := range others {
 		comesLater := carrier.NeedsObject || own.goesBefore(carrier, existing)
 		for _, written := range carrier.policiesIn(object.GetNamespace(), existing) {
 			present := existing[written.Name]
+			incoming := Selecting{PolicyRef: api.PolicyRef{Name: written.Name}, Policy: written, Carrier: carrier.Name, IsOwn: carrier.Name == own.Name}
 			switch {
 			case !selects(written.Spec):
 			case present == nil && comesLater:
 			case present == nil:
-				set = append(set, Selecting{PolicyRef: api.PolicyRef{Name: written.Name}, Policy: written, Carrier: carrier.Name, IsAbsent: true})
+				incoming.IsAbsent = true
+				set = append(set, incoming)
 			case !equality.Semantic.DeepEqual(present.Spec, written.Spec):
-				edited := *present
-				edited.Spec = written.Spec
-				set = append(set, Selecting{PolicyRef: api.PolicyRef{Name: written.Name}, Policy: &edited, Carrier: carrier.Name})
+				incoming.Policy = present.DeepCopy()
+				incoming.Policy.Spec = written.Spec
+				set = append(set, incoming)
 			}
 		}
 	}

@@ -43,7 +43,7 @@ func TestWhichIncomingPoliciesHoldAChange(t *testing.T) {
 	for name, test := range map[string]struct {
 		inCluster                 string
 		rendered, drafts, ownText []string
-		needsObject               bool
+		needsObject, changesMore  bool
 		want                      []api.HoldReason
 	}{
 		"a new policy":                           {rendered: []string{policyText("ns", all)}, want: awaits},
@@ -67,6 +67,7 @@ func TestWhichIncomingPoliciesHoldAChange(t *testing.T) {
 		"the carrier waits for the object":       {rendered: []string{policyText("ns", all)}, needsObject: true},
 		"then an edit can still be approved":     {inCluster: lenient, rendered: []string{policyText("ns", all)}, needsObject: true, want: needsApproval},
 		"a policy in the object's own render":    {ownText: []string{policyText("ns", all)}},
+		"beside other changes of that render":    {ownText: []string{policyText("ns", all)}, changesMore: true, want: awaits},
 		"each brings a policy for the other":     {ownText: []string{policyText("ns", all)}, rendered: []string{policyText("ns", all)}},
 		"the object's own is for others":         {ownText: []string{policyText("ns", others)}, rendered: []string{policyText("ns", all)}, want: awaits},
 	} {
@@ -77,7 +78,7 @@ func TestWhichIncomingPoliciesHoldAChange(t *testing.T) {
 			}
 			app := labelled("app", nil)
 			incoming := policy.Incoming(inCluster, app, []policy.Carrier{
-				{Name: "Kustomization/ns/app", Object: app, Rendered: objectsIn(test.ownText...)},
+				{Name: "Kustomization/ns/app", Object: app, Rendered: objectsIn(test.ownText...), ChangesWorkloads: test.changesMore},
 				{Name: "Kustomization/ns/root", Object: labelled("root", nil), Rendered: objectsIn(test.rendered...), Drafts: objectsIn(test.drafts...), NeedsObject: test.needsObject},
 			})
 			var got []api.HoldReason

@@ -28,6 +28,8 @@ type Selecting struct {
 	Carrier string
 	// IsAbsent says that the cluster has no form of the policy yet.
 	IsAbsent bool
+	// IsOwn says that the carrier is the selected object.
+	IsOwn bool
 }
 
 // Select returns those of a cluster's policies that select an object. One that is among earlier goes on to, until it is

@@ -1,0 +1,27 @@
+package policies
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/policy"
+	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/stages"
+)
+
+// changesWorkloads answers [policy.Carrier.ChangesWorkloads] for the object's own render. It is false if there is nothing to compare with.
+func (s *Survey) changesWorkloads(ctx context.Context, self controller.Applier, render lastRender) (bool, error) {
+	if s.change.IsFirst || render.isApplied || !slices.ContainsFunc(render.objects, policy.IsPolicy) {
+		return false, nil
+	}
+	applied, err := history.New(s.env.Engine.Bus, s.env.Engine.Content).LastApply(ctx, self.Key, math.MaxInt64)
+	if err != nil {
+		return false, err
+	}
+	before, found, beforeErr := controller.Payload(ctx, s.env.RunOf(applied), stages.ObjectsSlot)
+	after, _, afterErr := controller.Payload(ctx, render.run, stages.ObjectsSlot)
+	return found && policy.WorkloadsDiffer(before, after), errors.Join(beforeErr, afterErr)
+}
