@@ -74,6 +74,9 @@ func (r *changeReader) change(ctx context.Context, row store.Row[posting]) (*Cha
 	if err := r.loadContext(ctx, run); err != nil {
 		return nil, err
 	}
+	if change.Action == diff.Orphan && p.Did == "" && r.context.gap != nil {
+		change.Action = Gone
+	}
 	tracer, err := r.tracerFor(ctx, p.Object, change.Action)
 	if err != nil {
 		return nil, err

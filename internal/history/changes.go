@@ -18,6 +18,8 @@ import (
 const (
 	// Present means that the object was there in the oldest kept run, and its earlier history is gone.
 	Present diff.Action = "present"
+	// Gone means that the object left the inventory during a gap, so the log cannot tell whether it was deleted.
+	Gone diff.Action = "gone"
 	// Repair means that a drifted object was applied again.
 	Repair diff.Action = "repair"
 	// LivePatch means that the live patches of an object changed, and Release that they were reverted.

@@ -131,6 +131,7 @@ type plan struct {
 	stopsAt string
 	// holds keeps what is no longer rendered in the inventory.
 	holds bool
+	gap   *store.Gap
 	// edit changes the payloads after the render.
 	edit func(payloads map[string]string)
 }
@@ -202,7 +203,7 @@ func (w *world) apply(ctx context.Context, p plan, payloads *stages.Payloads) st
 // record appends a run. One with no files is that of a deleted Kustomization.
 func (w *world) record(p plan) store.Run {
 	ctx, payloads := w.t.Context(), stages.NewPayloads(w.content, nil)
-	event := store.Event{Object: p.owner, Route: []string{"gate", "apply"}, Stage: store.Start, Next: "gate", Outcome: store.Succeeded, Time: w.now}
+	event := store.Event{Object: p.owner, Route: []string{"gate", "apply"}, Stage: store.Start, Next: "gate", Outcome: store.Succeeded, Time: w.now, Gap: p.gap}
 	if w.now = w.now.AddDate(0, 0, 1); p.files != nil {
 		event.Revision, payloads.Digests = commit(p.files), w.render(p.owner, p.files)
 	}
@@ -216,6 +217,7 @@ func (w *world) record(p plan) store.Run {
 		event.Stage, event.Next, event.Outcome, event.Payloads = stage, next, outcome, payloads.Digests
 		head, err = w.log.Append(ctx, head, event)
 		require.NoError(w.t, err)
+		event.Gap = nil
 		run, event.Run = append(run, head), head.Run
 	}
 	if add(store.Start, "gate", store.Succeeded); p.stopsAt == "gate" {

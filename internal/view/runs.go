@@ -6,12 +6,11 @@ package view
 import (
 	"time"
 
-	"github.com/sluice-gitops/sluice/stages"
-	"github.com/sluice-gitops/sluice/stages/kit/commits"
-
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/internal/provenance/diff"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/commits"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -19,6 +18,8 @@ import (
 type Listing struct {
 	Runs    []Summary        `json:"runs,omitzero"`
 	Changes []history.Change `json:"changes,omitzero"`
+	// InGap has owners whose runs the log has lost at the start or the end of the period.
+	InGap []bus.Key `json:"inGap,omitempty"`
 }
 
 // ListRuns returns the listing of runs.

@@ -236,6 +236,9 @@ func (c *Checkout) Runs(_ context.Context, query history.Query) (runs []store.Ru
 	return runs[max(len(runs)-query.Limit, 0):], nil
 }
 
+// InGap implements [Records]. A checkout's runs are in memory, and none is ever lost.
+func (*Checkout) InGap(context.Context, history.Query) ([]bus.Key, error) { return nil, nil }
+
 // Changes implements [Records].
 func (c *Checkout) Changes(_ context.Context, query history.Query) (changes []history.Change, _ error) {
 	for key, versions := range c.versions {

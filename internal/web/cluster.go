@@ -5,28 +5,25 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice-gitops/sluice/api/changepolicy"
-
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-
-	"github.com/sluice-gitops/sluice/internal/controller/exclusive"
-	"github.com/sluice-gitops/sluice/internal/overview"
-	"github.com/sluice-gitops/sluice/stages/kit/commits"
-	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
-
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/sluice-gitops/sluice/api/changepolicy"
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/engine"
+	"github.com/sluice-gitops/sluice/internal/controller/exclusive"
 	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/internal/overview"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/findings"
 	"github.com/sluice-gitops/sluice/internal/view"
 	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/commits"
+	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -115,6 +112,11 @@ func (c *Cluster) Changes(ctx context.Context, query history.Query) ([]history.C
 		return nil, err
 	}
 	return past.Changes(ctx, query, all)
+}
+
+// InGap implements [Records].
+func (c *Cluster) InGap(ctx context.Context, query history.Query) ([]bus.Key, error) {
+	return c.history().InGap(ctx, query)
 }
 
 // Run implements [Records].

@@ -13,22 +13,20 @@ import (
 )
 
 func (c call) runs() (view.Listing, error) {
-	runs, err := list(c, c.records.Runs)
-	return view.ListRuns(runs), err
+	return list(c, c.records.Runs, view.ListRuns)
 }
 
 func (c call) changes() (view.Listing, error) {
-	changes, err := list(c, c.records.Changes)
-	return view.ListChanges(changes), err
+	return list(c, c.records.Changes, view.ListChanges)
 }
 
-func list[Row any](c call, find func(context.Context, history.Query) ([]Row, error)) ([]Row, error) {
+func list[Row any](c call, find func(context.Context, history.Query) ([]Row, error), listingOf func([]Row) view.Listing) (view.Listing, error) {
 	query, err := parseQuery(c.URL.Query())
 	if err != nil {
-		return nil, statusError{http.StatusBadRequest, err.Error()}
+		return view.Listing{}, statusError{http.StatusBadRequest, err.Error()}
 	}
 	if owner := query.Owner; owner.Kind != "" && owner.Namespace != "" && owner.Name != "" && !c.reader.mayGet(owner) {
-		return nil, view.HiddenError{Object: owner.String()} // an empty list would say that it has no run
+		return view.Listing{}, view.HiddenError{Object: owner.String()} // an empty list would say that it has no run
 	}
 	query.Allows = c.reader.mayGet
 	query.Visible = c.reader.maySee
@@ -36,7 +34,11 @@ func list[Row any](c call, find func(context.Context, history.Query) ([]Row, err
 	if err == nil && len(rows) > maxRows {
 		err = statusError{http.StatusBadRequest, fmt.Sprintf("more than %d match: narrow the query, or give a limit", maxRows)}
 	}
-	return rows, err
+	listing := listingOf(rows)
+	if err == nil {
+		listing.InGap, err = c.records.InGap(c.Context(), query)
+	}
+	return listing, err
 }
 
 func (c call) run() (view.Run, error) {

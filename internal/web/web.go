@@ -31,6 +31,8 @@ type Records interface {
 	Borrow(context.Context) (done func(), err error)
 	Runs(context.Context, history.Query) ([]store.Run, error)
 	Changes(context.Context, history.Query) ([]history.Change, error)
+	// InGap is [history.History.InGap].
+	InGap(context.Context, history.Query) ([]bus.Key, error)
 	Run(ctx context.Context, id string) (store.Run, error)
 	// Commits returns those that a run has brought.
 	Commits(context.Context, store.Run) ([]commits.Commit, error)

@@ -226,6 +226,7 @@ func TestARestoreOfAnOlderBackupLeavesAGap(t *testing.T) {
 	printed, fails := team.status()
 	require.True(t, fails)
 	require.Contains(t, printed, "stale: no sluice serve is reconciling")
+	stopped := time.Now().Format(time.RFC3339Nano)
 
 	key := filepath.Join(own.dataDir, "key")
 	own.dataDir = filepath.Join(t.TempDir(), "restored")
@@ -245,6 +246,7 @@ func TestARestoreOfAnOlderBackupLeavesAGap(t *testing.T) {
 	require.Contains(t, team.ask("log", "-k", "app"), "the log has lost earlier runs")
 	require.Contains(t, team.ask("verify", "--cluster", "--gaps-since", "0s"), "No problem")
 	require.Contains(t, team.ask("log", "-k", "app", "--applied"), "the log has lost earlier runs")
+	require.Contains(t, team.ask("log", "-k", "app", "--since", inGap, "--until", stopped), "where the log has lost runs")
 	team.wantExit(t, 1, "the record has lost its runs from that time", "render", "--at", inGap, "-k", "chart", "--data-dir", own.dataDir)
 	require.Contains(t, team.ask("render", "--at", "0s", "-k", "app"), `value: "2"`)
 	require.False(t, team.awaitRelease("chart", 2).Status.HealthyRenders.Has(lostRender), "a rollback must not pick it")

@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 
-	"github.com/sluice-gitops/sluice/internal/history/bundle"
-
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/cmd/sluice/cli/internal/output"
 	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/internal/history/bundle"
 	"github.com/sluice-gitops/sluice/internal/view"
 	"github.com/sluice-gitops/sluice/internal/web"
 	"github.com/sluice-gitops/sluice/store"
@@ -102,6 +101,9 @@ func (o *logOptions) run(command *cobra.Command, args []string) (err error) {
 	if hasMore {
 		o.console.Stderr.Hint("There are earlier entries; --limit shows more.")
 	}
+	if len(found.InGap) > 0 {
+		o.console.Stderr.Hint("The period starts or ends where the log has lost runs, such as those of " + found.InGap[0].String() + "; sluice verify lists the gaps.")
+	}
 	if o.follow {
 		return o.followFrom(ctx, found, window)
 	}
@@ -136,6 +138,9 @@ func (o *logOptions) read(ctx context.Context) (found view.Listing, window histo
 		return found, window, err
 	}
 	found, err = o.list(ctx, past, past.Runs, query, window)
+	if err == nil {
+		found.InGap, err = past.InGap(ctx, query)
+	}
 	return found, window, err
 }
 

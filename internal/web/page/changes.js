@@ -22,4 +22,4 @@ export function details(change) {
 }
 
 // isGone reports whether the run of a change no longer has its object.
-export const isGone = ({ action }) => ["delete", "orphan", "release"].includes(action);
+export const isGone = ({ action }) => ["delete", "orphan", "gone", "release"].includes(action);

@@ -33,7 +33,7 @@ const differing = (n) => `${count(n, "object")} ${n === 1 ? "differs" : "differ"
 // effects shows what a run did to the cluster, which can be more than its render differs, or less.
 function effects(run, changes) {
   const apply = run.events.find((event) => event.stage === "apply");
-  const verbs = { create: "created", update: "updated", delete: "deleted", repair: "repaired", orphan: "left in place", patch: "patched", release: "released", present: "adopted" };
+  const verbs = { create: "created", update: "updated", delete: "deleted", repair: "repaired", orphan: "left in place", gone: "gone in a gap", patch: "patched", release: "released", present: "adopted" };
   const counts = [...Map.groupBy(changes.slice(-shownChanges), (change) => change.action)].map(([action, same]) => `${same.length} ${verbs[action] ?? action}`).join(", ");
   const entry = (change) => el("div.effect",
     el("h3", badge(change.action), " ", isGone(change) ? change.object : el("a", { href: to.object(run.id, change.object) }, change.object)), details(change));

@@ -7,7 +7,7 @@ import { shortName } from "./words.js";
 const tones = {
   good: ["ready", "succeeded", "applied", "Healthy", "create", "created"],
   busy: ["progressing", "Updating", "Soaking", "deferred", "update", "changed", "patch", "repair", "Moving", "Due"],
-  warn: ["waiting", "warning", "overridden", "unmatched", "orphan", "Unreachable", "DeletionsHeld", "Held", "Undecided", "Leaving"],
+  warn: ["waiting", "warning", "overridden", "unmatched", "orphan", "gone", "Unreachable", "DeletionsHeld", "Held", "Undecided", "Leaving"],
   bad: ["failed", "Failed", "delete", "deleted", "replace", "refused"],
 };
 
