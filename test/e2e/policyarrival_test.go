@@ -182,3 +182,16 @@ func TestATenantHoldsUpNoOtherWithAPolicy(t *testing.T) {
 	team.awaitReady("app")
 	team.wantConfigMaps("a=1")
 }
+
+func TestAChangeAwaitsThePolicyInTheChartOfANewRelease(t *testing.T) {
+	team := withRoot(t, files{"root/app.yaml": inProduction(kustomization("app")), "app/a.yaml": configMap("a", "1")})
+	team.awaitReady("app")
+	team.push(files{
+		"app/a.yaml":                  configMap("a", "2"),
+		"root/rules.yaml":             strings.NewReplacer("chart: shop, version: 1.x", "chart: ./rules", "HelmRepository, name: charts", "GitRepository, name: repo").Replace(helmRelease("rules")),
+		"rules/Chart.yaml":            "{apiVersion: v2, name: rules, version: 1.0.0}",
+		"rules/templates/review.yaml": changePolicy("review", ofProduction, "needsApproval: true"),
+	})
+	team.awaitHeldCommit("app", "it needs approval")
+	require.Equal(t, "1", team.valueOf("a"))
+}

@@ -96,7 +96,7 @@ func (s *Survey) uncached(ctx context.Context, applied kubeobj.Objects) (found k
 	return found, nil
 }
 
-// mayRenderSoon reports whether it is worth waiting for a carrier to render. Tree is what it has to render, or "" if that is on its way.
+// mayRenderSoon reports whether it is worth waiting for a carrier to render. Tree is what it has to render.
 func (s *Survey) mayRenderSoon(ctx context.Context, carrier controller.Applier, tree string) (bool, error) {
 	if !s.mayRunSoon(carrier) {
 		return false, nil

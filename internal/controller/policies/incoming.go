@@ -61,6 +61,8 @@ type Survey struct {
 	ancestors []*api.Kustomization
 	// kustomizations are all of the cluster's, as of one moment.
 	kustomizations []api.Kustomization
+	// releases are the HelmReleases that carry policies. Some may be only drafts so far.
+	releases []*api.HelmRelease
 	// origins are the sources that the change may have come from: the object's own, and those of its ancestors.
 	origins []*offer
 	offers  map[controller.Ref]*offer
@@ -124,6 +126,7 @@ func (s *Survey) Outlook(ctx context.Context) (Outlook, error) {
 	if err != nil {
 		return Outlook{}, err
 	}
+	s.releases = releases
 	var all api.KustomizationList
 	if err := s.env.Client.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
 		return Outlook{}, err
@@ -131,11 +134,11 @@ func (s *Survey) Outlook(ctx context.Context) (Outlook, error) {
 	slices.SortFunc(all.Items, func(a, b api.Kustomization) int { return compareKeys(&a, &b) })
 	s.kustomizations = all.Items
 	for i := range all.Items {
-		if err := s.addKustomization(ctx, &all.Items[i], releases); err != nil {
+		if err := s.addKustomization(ctx, &all.Items[i]); err != nil {
 			return Outlook{}, err
 		}
 	}
-	for _, release := range releases {
+	for _, release := range s.releases {
 		if err := s.addRelease(ctx, release); err != nil {
 			return Outlook{}, err
 		}
@@ -189,6 +192,12 @@ func filesSourceOf(ctx context.Context, env *controller.Env, object client.Objec
 
 // chartFolderOf returns the source and the folder that a release's chart is packaged from, if it is.
 func chartFolderOf(ctx context.Context, env *controller.Env, release *api.HelmRelease) (_ controller.Ref, folder string) {
+	if chart := release.Spec.Chart; chart != nil { // its HelmChart may not be there yet
+		if chart.Spec.SourceRef.Kind == sourcev1.HelmRepositoryKind {
+			return controller.Ref{}, ""
+		}
+		return controller.NewRef(chart.Spec.SourceRef.Kind, chart.GetNamespace(release.Namespace), chart.Spec.SourceRef.Name), chart.Spec.Chart
+	}
 	view, err := source.Get(ctx, env, controller.ChartOf(release))
 	chart, isChart := view.Object.(*sourcev1.HelmChart)
 	if err != nil || !isChart || chart.Spec.SourceRef.Kind == sourcev1.HelmRepositoryKind {

@@ -18,8 +18,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// addKustomization notes what k has yet to apply of the commits behind the change. Releases are the HelmReleases that carry policies.
-func (s *Survey) addKustomization(ctx context.Context, k *api.Kustomization, releases []*api.HelmRelease) error {
+// addKustomization notes what k has yet to apply of the commits behind the change.
+func (s *Survey) addKustomization(ctx context.Context, k *api.Kustomization) error {
 	ownsPolicy := s.hasAppliedPolicy(k, kubeobj.ParentOf)
 	appliesHere := k.Spec.KubeConfig == nil && k.Spec.Member == nil && !controller.IsDeleted(k)
 	mayCarry := ownsPolicy || s.isTrusted(k)
@@ -35,7 +35,11 @@ func (s *Survey) addKustomization(ctx context.Context, k *api.Kustomization, rel
 	if err != nil {
 		return err
 	}
-	editsRelease := slices.ContainsFunc(releases, func(release *api.HelmRelease) bool { return isParent(k, release) })
+	addsRelease, err := s.addDraftReleases(ctx, k, commit, files)
+	if err != nil {
+		return err
+	}
+	editsRelease := addsRelease || slices.ContainsFunc(s.releases, func(release *api.HelmRelease) bool { return isParent(k, release) })
 	mayRelabel := isParent(k, s.change.Object) && s.hasOtherPolicies()
 	// Its files do not show all that a patch or a variable does, so its render is awaited whatever they say.
 	isConcerned := ownsPolicy || editsRelease || mayRelabel

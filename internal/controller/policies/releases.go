@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/policy"
 	"github.com/sluice-gitops/sluice/internal/controller/source"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
@@ -47,6 +49,37 @@ func (s *Survey) carryingReleases(ctx context.Context) (found []*api.HelmRelease
 	return found, nil
 }
 
+// addDraftReleases adds the carrying releases that are in a Kustomization's files, and that the cache lacks. It reports whether there are any.
+func (s *Survey) addDraftReleases(ctx context.Context, k *api.Kustomization, commit *offer, files []policy.DraftFile) (added bool, _ error) {
+	withPolicy, err := policyFilesOf(ctx, s.env, commit.artifact.Tree)
+	hasTemplate := slices.ContainsFunc(withPolicy, func(file string) bool { return strings.Contains("/"+file, "/templates/") })
+	if err != nil || !hasTemplate || !s.env.Options.Scope.Helm {
+		return false, err
+	}
+	for _, file := range files {
+		for _, draft := range file.Drafts {
+			release, isRelease := policy.Typed(draft).(*api.HelmRelease)
+			if !isRelease || release.Spec.KubeConfig != nil {
+				continue
+			}
+			release.Namespace = cmp.Or(k.Spec.TargetNamespace, release.Namespace, k.Namespace)
+			isKnown := slices.ContainsFunc(s.releases, func(other *api.HelmRelease) bool { return compareKeys(other, release) == 0 })
+			if isKnown || !s.isTrusted(release) {
+				continue
+			}
+			carries, err := s.chartHasPolicy(ctx, release)
+			if err != nil {
+				return false, err
+			}
+			if carries {
+				s.releases = append(s.releases, release)
+				added = true
+			}
+		}
+	}
+	return added, nil
+}
+
 func (s *Survey) chartHasPolicy(ctx context.Context, release *api.HelmRelease) (bool, error) {
 	ref, folder := chartFolderOf(ctx, s.env, release)
 	commit, err := s.commitFor(ctx, ref)
@@ -59,10 +92,10 @@ func (s *Survey) chartHasPolicy(ctx context.Context, release *api.HelmRelease) (
 }
 
 // addRelease notes what a HelmRelease has yet to apply. Its templates are no drafts, so only a render tells.
-func (s *Survey) addRelease(ctx context.Context, cachedRelease *api.HelmRelease) error {
+func (s *Survey) addRelease(ctx context.Context, known *api.HelmRelease) error {
 	release := &api.HelmRelease{}
 	// Its parent may have applied a new spec just now.
-	if err := s.env.Live.Get(ctx, client.ObjectKeyFromObject(cachedRelease), release); err != nil {
+	if err := s.env.Live.Get(ctx, client.ObjectKeyFromObject(known), release); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	self := controller.ApplierOf(release)
@@ -99,10 +132,11 @@ func (s *Survey) awaitChart(ctx context.Context, release controller.Applier, ren
 	if err != nil {
 		return err
 	}
-	tree := chart.artifact.Tree
 	if source.Lags(ctx, s.env, release.Source) {
-		tree = ""
+		s.outlook.IsUnsettled = s.outlook.IsUnsettled || s.mayRunSoon(release)
+		return nil
 	}
+	tree := chart.artifact.Tree
 	hasNewValues := newest.Phase() == decision.Rendering && newest.Trigger() == decision.ValuesChanged
 	if render.run.Owner.Generation == release.Object.GetGeneration() && render.tree() == tree && !hasNewValues {
 		return nil
