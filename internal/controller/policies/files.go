@@ -78,6 +78,17 @@ func (s *Survey) shownTree(ctx context.Context, ref controller.Ref) (string, err
 // commitFor returns the commit behind the change, as the users of a source get it, or nil if they do not get it.
 // It is another source's offer if this one has yet to fetch it.
 func (s *Survey) commitFor(ctx context.Context, ref controller.Ref) (*offer, error) {
+	if commit, isKnown := s.commits[ref]; isKnown {
+		return commit, nil
+	}
+	commit, err := s.findCommit(ctx, ref)
+	if err == nil {
+		s.commits[ref] = commit
+	}
+	return commit, err
+}
+
+func (s *Survey) findCommit(ctx context.Context, ref controller.Ref) (*offer, error) {
 	view, err := source.Get(ctx, s.env, ref)
 	if apierrors.IsNotFound(err) {
 		return nil, nil

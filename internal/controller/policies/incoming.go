@@ -66,6 +66,8 @@ type Survey struct {
 	// origins are the sources that the change may have come from: the object's own, and those of its ancestors.
 	origins []*offer
 	offers  map[controller.Ref]*offer
+	// commits has the answers of [Survey.commitFor], which most owners share.
+	commits map[controller.Ref]*offer
 
 	outlook  Outlook
 	carriers []policy.Carrier
@@ -81,7 +83,7 @@ func NewSurvey(ctx context.Context, env *controller.Env, change Change) (*Survey
 	if err != nil {
 		return nil, err
 	}
-	s := &Survey{env: env, change: change, policies: beside.Items, ancestors: ancestors, offers: map[controller.Ref]*offer{}}
+	s := &Survey{env: env, change: change, policies: beside.Items, ancestors: ancestors, offers: map[controller.Ref]*offer{}, commits: map[controller.Ref]*offer{}}
 	refs := []controller.Ref{filesSourceOf(ctx, env, change.Object)}
 	for _, ancestor := range ancestors {
 		refs = append(refs, controller.SourceOf(ancestor.Namespace, &ancestor.Spec))
