@@ -2,10 +2,14 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
@@ -14,7 +18,40 @@ import (
 
 // served is what an API server has done so far, its own loops included.
 type served struct {
-	requests, etcdWrites int64
+	requests   requestCounts
+	etcdWrites int64
+}
+
+// requestCounts has the number of requests by their verb and resource, such as "GET secrets".
+type requestCounts map[string]int64
+
+func (r requestCounts) since(before requestCounts) requestCounts {
+	added := requestCounts{}
+	for kind, count := range r {
+		if count > before[kind] {
+			added[kind] = count - before[kind]
+		}
+	}
+	return added
+}
+
+// String lists the most frequent first.
+func (r requestCounts) String() string {
+	var total int64
+	var parts []string
+	for _, kind := range slices.SortedFunc(maps.Keys(r), func(a, b string) int { return cmp.Or(cmp.Compare(r[b], r[a]), cmp.Compare(a, b)) }) {
+		total += r[kind]
+		parts = append(parts, fmt.Sprintf("%d %s", r[kind], kind))
+	}
+	return fmt.Sprintf("%d requests (%s)", total, strings.Join(parts, ", "))
+}
+
+func kindOfRequest(labels map[string]string) string {
+	kind := labels["verb"] + " " + path.Join(labels["resource"], labels["subresource"])
+	if labels["dry_run"] != "" {
+		return "dry " + kind
+	}
+	return kind
 }
 
 func (c *cluster) served(ctx context.Context) (total served, err error) {
@@ -28,8 +65,13 @@ func (c *cluster) served(ctx context.Context) (total served, err error) {
 	}
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(bytes.NewReader(text))
+	total.requests = requestCounts{}
 	for _, metric := range families["apiserver_request_total"].GetMetric() {
-		total.requests += int64(metric.GetCounter().GetValue())
+		labels := map[string]string{}
+		for _, label := range metric.GetLabel() {
+			labels[label.GetName()] = label.GetValue()
+		}
+		total.requests[kindOfRequest(labels)] += int64(metric.GetCounter().GetValue())
 	}
 	for _, metric := range families["etcd_requests_total"].GetMetric() {
 		for _, label := range metric.GetLabel() {
@@ -65,11 +107,11 @@ func (c *cluster) costOf(ctx context.Context, running controllers, work func() (
 	cpuAfter, cpuErr := running.cpu()
 	return cost{
 		took:   took,
-		served: served{requests: after.requests - before.requests, etcdWrites: after.etcdWrites - before.etcdWrites},
+		served: served{requests: after.requests.since(before.requests), etcdWrites: after.etcdWrites - before.etcdWrites},
 		cpu:    cpuAfter - cpuBefore,
 	}, errors.Join(restErr, servedErr, cpuErr)
 }
 
 func (c cost) String() string {
-	return fmt.Sprintf("%d requests, %d writes to etcd, %s of CPU", c.requests, c.etcdWrites, c.cpu)
+	return fmt.Sprintf("%s of CPU, %d writes to etcd, %s", c.cpu, c.etcdWrites, c.requests)
 }

@@ -41,6 +41,7 @@ func (b *bench) compareSync(ctx context.Context) error {
 	compare(&b.table, "a dependsOn chain of five", ours.chain, theirs.chain, "Flux")
 	compare(&b.table, "peak memory over the first three", ours.peak, theirs.peak, "Flux's two controllers")
 	b.note("the first sync", ours.first.String())
+	b.note("the commit to one overlay", ours.overlay.String())
 	b.note("the commit to the base", ours.base.String())
 	b.note("stored for a commit that changes one overlay", ours.stored.String())
 	return nil
