@@ -23,6 +23,8 @@ type Clearance struct {
 	// Unchanged lists the objects that are the same as in the last apply, and have not drifted since. They
 	// need no dry run.
 	Unchanged []string `json:"unchanged,omitempty"`
+	// First says that the Kustomization has applied nothing yet, so its objects are unlikely to exist.
+	First bool `json:"first,omitempty"`
 	// Rivals maps an object of the run to the namespace/name of each other Kustomization that renders it.
 	// If one of those already owns the object, it stays the owner.
 	Rivals map[string][]string `json:"rivals,omitempty"`

@@ -93,6 +93,7 @@ func TestApply(t *testing.T) {
 	}
 	testReleases(t, plane, stage)
 	testFaults(t, plane)
+	testFirstApply(t, plane)
 }
 
 // The gate has cleared the deletion, as it does if the release has taken the object over since.

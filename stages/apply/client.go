@@ -22,8 +22,9 @@ type recordingClient struct {
 	*fence.Writer
 	seen sync.Map // of types.UID
 	// written needs no lock, since ssa runs only its dry runs concurrently.
-	written []stages.ObjectAction
-	edits   editRecorder
+	written   []stages.ObjectAction
+	edits     editRecorder
+	creations creations
 	// held has the objects that were read with the mark of a held deletion, by UID.
 	held sync.Map
 
@@ -44,6 +45,9 @@ func (c *recordingClient) touched(uid types.UID) bool {
 }
 
 func (c *recordingClient) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
+	if err := c.creations.confirmAbsent(ctx, c.Writer, objectKey{kind: object.GetObjectKind().GroupVersionKind(), name: key}); err != nil {
+		return err
+	}
 	err := c.Writer.Get(ctx, key, object, options...)
 	if err == nil {
 		c.seen.Store(object.GetUID(), nil)
@@ -64,6 +68,9 @@ func (c *recordingClient) Get(ctx context.Context, key client.ObjectKey, object 
 func (c *recordingClient) Patch(ctx context.Context, object client.Object, patch client.Patch, options ...client.PatchOption) error {
 	name := kubeobj.ObjectName(object.GetObjectKind().GroupVersionKind().Kind, object.GetNamespace(), object.GetName())
 	dryRun := len(new(client.PatchOptions).ApplyOptions(options).DryRun) > 0
+	if dryRun && c.creations.takeDryRun(object) {
+		return nil
+	}
 	if err := c.Writer.Patch(ctx, object, patch, options...); err != nil {
 		desired, isUnstructured := object.(*unstructured.Unstructured)
 		mayForce := c.force != nil && dryRun && isUnstructured && ssaerrors.IsImmutableError(err)

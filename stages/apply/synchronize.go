@@ -137,6 +137,9 @@ func (s *synchronization) apply(ctx context.Context) ([]kustomizev1.ResourceRef,
 	if err != nil {
 		return nil, err
 	}
+	if s.clearance.First {
+		s.client.creations.expect(send)
+	}
 	changes, err := s.manager.ApplyAllStaged(ctx, send, s.applyOptions(send))
 	err = s.definitions.explain(err)
 	s.applied.LacksDefinition = lacksDefinition(err)

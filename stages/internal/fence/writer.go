@@ -73,6 +73,11 @@ func (w *Writer) Saw(object client.Object) {
 	w.recordVersion(w.identify(object, client.ObjectKeyFromObject(object)), object.GetUID(), object.GetResourceVersion())
 }
 
+// SawAbsent records that an object was found not to exist, by other means than [Writer.Get].
+func (w *Writer) SawAbsent(object client.Object) {
+	w.recordVersion(w.identify(object, client.ObjectKeyFromObject(object)), "", absentVersion)
+}
+
 // Update relies on the version in object.
 func (w *Writer) Update(ctx context.Context, object client.Object, options ...client.UpdateOption) error {
 	if _, err := w.permit(ctx, object); err != nil {
