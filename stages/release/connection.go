@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/fluxcd/cli-utils/pkg/object"
@@ -36,13 +37,19 @@ type connection struct {
 	client    client.Client
 	core      corev1.CoreV1Interface
 	discovery discovery.CachedDiscoveryInterface
+	// writes counts the requests that could change something.
+	writes atomic.Int64
 }
 
 // connect returns a connection that lasts as long as ctx, and asks permit before each write.
 func connect(ctx context.Context, to *target.Target, permit func() error) (*connection, error) {
 	c := &connection{target: to, config: rest.CopyConfig(to.Config)}
 	c.config.Timeout = requestTimeout
-	c.config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fencedTransport{ctx, permit, next} })
+	countAndPermit := func() error {
+		c.writes.Add(1)
+		return permit()
+	}
+	c.config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fencedTransport{ctx, countAndPermit, next} })
 	httpClient, err := rest.HTTPClientFor(c.config)
 	if err != nil {
 		return nil, err

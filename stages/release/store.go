@@ -16,6 +16,7 @@ import (
 // store is Helm's records of one release, and the driver through which Helm's actions write them.
 type store struct {
 	driver.Driver
+	listing   *listing
 	namespace string
 	name      string
 	// revisions are the records as they were last read, oldest first.
@@ -36,9 +37,10 @@ type store struct {
 }
 
 func (c *connection) openStore(namespace, name string) (*store, error) {
-	secrets := driver.NewSecrets(c.core.Secrets(namespace))
+	records := &listing{SecretInterface: c.core.Secrets(namespace), writes: &c.writes}
+	secrets := driver.NewSecrets(records)
 	secrets.SetLogger(slog.DiscardHandler)
-	s := &store{Driver: secrets, namespace: namespace, name: name}
+	s := &store{Driver: secrets, listing: records, namespace: namespace, name: name}
 	return s, s.read()
 }
 
@@ -60,6 +62,7 @@ func (s *store) storage() *storage.Storage {
 }
 
 func (s *store) read() error {
+	s.listing.forget()
 	history, err := s.storage().History(s.name)
 	if err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
 		return fmt.Errorf("reading Helm's records of %s in the namespace %s: %w", s.name, s.namespace, err)
