@@ -31,12 +31,22 @@ const (
 type builtins struct {
 	cluster *version.Version
 	types   map[runtimeschema.GroupVersionKind]reflect.Type
+}
+
+// typeSchemas makes the schema of each Go type once. A schema must not be changed.
+type typeSchemas struct {
+	mutex   sync.Mutex
 	schemas map[reflect.Type]*props
 	limits  map[reflect.Type]props
 }
 
+// builtinSchemas is shared by all catalogs, since a Deployment's schema takes longer to make than to check.
+var builtinSchemas = sync.OnceValue(func() *typeSchemas {
+	return &typeSchemas{schemas: map[reflect.Type]*props{}, limits: limitsOfTypes()}
+})
+
 func newBuiltins(kubeVersion string) *builtins {
-	b := &builtins{types: builtinTypes(), schemas: map[reflect.Type]*props{}, limits: limitsOfTypes()}
+	b := &builtins{types: builtinTypes()}
 	b.cluster = version.MustParseGeneric(cmp.Or(kubeVersion, helmspec.DefaultKubeVersion))
 	return b
 }
@@ -100,12 +110,20 @@ func (b *builtins) kindsIn(group string) (kinds []string) {
 }
 
 func (b *builtins) schemaOf(kind runtimeschema.GroupVersionKind) *kindSchema {
-	return &kindSchema{root: b.propsOf(b.types[kind]), namespaced: isNamespaced(kind.GroupKind())}
+	return &kindSchema{root: builtinSchemas().of(b.types[kind]), namespaced: isNamespaced(kind.GroupKind())}
 }
 
-func (b *builtins) metadata() *props { return b.propsOf(reflect.TypeFor[metav1.ObjectMeta]()) }
+func (b *builtins) metadata() *props {
+	return builtinSchemas().of(reflect.TypeFor[metav1.ObjectMeta]())
+}
 
-func (b *builtins) propsOf(goType reflect.Type) *props {
+func (b *typeSchemas) of(goType reflect.Type) *props {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	return b.propsOf(goType)
+}
+
+func (b *typeSchemas) propsOf(goType reflect.Type) *props {
 	if goType.Kind() == reflect.Pointer {
 		goType = goType.Elem()
 	}
@@ -118,7 +136,7 @@ func (b *builtins) propsOf(goType reflect.Type) *props {
 	return b.schemas[goType]
 }
 
-func (b *builtins) describe(goType reflect.Type) *props {
+func (b *typeSchemas) describe(goType reflect.Type) *props {
 	switch goType {
 	case reflect.TypeFor[resource.Quantity]():
 		return &props{Format: quantityFormat}
@@ -150,7 +168,7 @@ func (b *builtins) describe(goType reflect.Type) *props {
 	return &props{XPreserveUnknownFields: new(true)}
 }
 
-func (b *builtins) addFields(schema *props, goType reflect.Type) {
+func (b *typeSchemas) addFields(schema *props, goType reflect.Type) {
 	for field := range goType.Fields() {
 		switch name, _, _ := strings.Cut(field.Tag.Get("json"), ","); {
 		case name == "" && field.Type.Kind() == reflect.Struct:
