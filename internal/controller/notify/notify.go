@@ -20,14 +20,18 @@ const (
 
 // NewRecorder returns a recorder that works until ctx ends, and also posts to
 // address unless that is empty. It never blocks: the API server and the address
-// each have a queue, which drops events when it is full.
+// each have queues, which drop events when they are full.
 func NewRecorder(ctx context.Context, events typedcorev1.EventInterface, scheme *runtime.Scheme, address string) record.EventRecorder {
-	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
-	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: events})
-	if address != "" {
-		alerts := newPoster(address)
-		broadcaster.StartEventWatcher(func(event *corev1.Event) { alerts.handle(ctx, event) })
-	}
 	host, _ := os.Hostname()
-	return broadcaster.NewRecorder(scheme, corev1.EventSource{Component: component, Host: host})
+	alerts := newPoster(address)
+	var recorders shards
+	for i := range recorders {
+		broadcaster := record.NewBroadcaster(record.WithContext(ctx))
+		broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: events})
+		if address != "" {
+			broadcaster.StartEventWatcher(func(event *corev1.Event) { alerts.handle(ctx, event) })
+		}
+		recorders[i] = broadcaster.NewRecorder(scheme, corev1.EventSource{Component: component, Host: host})
+	}
+	return recorders
 }
