@@ -116,10 +116,7 @@ func (c *Controller) act(ctx context.Context, f *fleetv1.Fleet, next step) error
 	if err := status.Save(ctx); err != nil {
 		return err
 	}
-	var errs []error
-	for _, member := range next.Write {
-		errs = append(errs, c.writeMember(ctx, f, member))
-	}
+	errs := []error{c.writeMembers(ctx, f, next.Write)}
 	for _, removal := range next.Remove {
 		errs = append(errs, client.IgnoreNotFound(c.removeMember(ctx, f, removal)))
 	}

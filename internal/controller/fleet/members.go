@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/fluxcd/pkg/apis/meta"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +21,9 @@ import (
 
 // memberManager owns the spec of a member, so that what a person adds, such as suspend, stays.
 const memberManager = "sluice-fleet"
+
+// concurrentWrites bounds the members that one Fleet writes at a time.
+const concurrentWrites = 8
 
 // Of reads a member's Fleet from the cache. It must not be changed.
 func Of(ctx context.Context, env *controller.Env, member *api.Kustomization) (*fleetv1.Fleet, error) {
@@ -40,6 +44,20 @@ func Members(ctx context.Context, env *controller.Env, name client.ObjectKey) (m
 
 func isMemberOf(k *api.Kustomization, f *fleetv1.Fleet) bool {
 	return slices.Contains(fleetOf(k), client.ObjectKeyFromObject(f))
+}
+
+func (c *Controller) writeMembers(ctx context.Context, f *fleetv1.Fleet, members []*api.Kustomization) error {
+	errs := make([]error, len(members))
+	var writes errgroup.Group
+	writes.SetLimit(concurrentWrites)
+	for i, member := range members {
+		writes.Go(func() error {
+			errs[i] = c.writeMember(ctx, f, member)
+			return nil
+		})
+	}
+	_ = writes.Wait() // errs has every failure
+	return errors.Join(errs...)
 }
 
 func (c *Controller) writeMember(ctx context.Context, f *fleetv1.Fleet, member *api.Kustomization) error {

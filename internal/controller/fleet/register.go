@@ -30,9 +30,6 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env) err
 	if _, err := env.Index(ctx, mgr, &api.Kustomization{}, byFleet, fleetOf); err != nil {
 		return err
 	}
-	owningFleet := func(_ context.Context, member client.Object) []reconcile.Request {
-		return controller.Requests(fleetOf(member)...)
-	}
 	fleetsBeside := func(ctx context.Context, object client.Object) []reconcile.Request {
 		return env.ListRequests(ctx, &fleetv1.FleetList{}, client.InNamespace(object.GetNamespace()))
 	}
@@ -50,7 +47,7 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env) err
 	inOutage := predicate.NewPredicateFuncs(controller.ShowsOutage)
 	control := controller.NewBuilder(mgr, fleetv1.Kind).
 		For(&fleetv1.Fleet{}, builder.WithPredicates(predicate.Or(edited, inOutage))).
-		Watches(&api.Kustomization{}, handler.EnqueueRequestsFromMapFunc(owningFleet)).
+		Watches(&api.Kustomization{}, enqueueFleet(env.Client)).
 		WatchesRawSource(env.WatchRuns(fleetv1.Kind, itself)).
 		WatchesMetadata(controller.MetadataOf(controller.SecretKind), handler.EnqueueRequestsFromMapFunc(fleetsOfCluster))
 	dependents, err := env.Index(ctx, mgr, &fleetv1.Fleet{}, byDependency, dependenciesOf)
