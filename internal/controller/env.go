@@ -116,6 +116,8 @@ type Env struct {
 	RenderedSecrets *lru.Cache
 	// PolicyFiles caches what trees, files and renders say of ChangePolicies, by their digests.
 	PolicyFiles *lru.Cache
+
+	credentials credentials
 }
 
 // NewEnv returns the environment for the controllers of mgr.
@@ -123,6 +125,7 @@ func NewEnv(mgr manager.Manager, runs *engine.Engine, options Options) *Env {
 	return &Env{
 		Engine: runs, Client: client.WithFieldOwner(mgr.GetClient(), FieldManager), Live: mgr.GetAPIReader(), Options: options,
 		RenderedData: lru.New(cachedRenders), RenderedSecrets: lru.New(cachedSecrets), PolicyFiles: lru.New(cachedPolicyFiles),
+		credentials: newCredentials(),
 	}
 }
 

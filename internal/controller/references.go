@@ -2,20 +2,15 @@ package controller
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/json"
-	"fmt"
 
 	"github.com/fluxcd/pkg/apis/meta"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/sourcespec"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
@@ -36,31 +31,6 @@ func KubeConfigReferences(kubeConfig *meta.KubeConfigReference) []Reference {
 		return nil
 	}
 	return []Reference{{Kind: cluster.Kind, Name: cluster.Name}}
-}
-
-// PutCredentials fills [stages.CredentialsSlot]. An object that is missing is for the stage to report.
-func (e *Env) PutCredentials(ctx context.Context, inputs *stages.Payloads, namespace string, credentials []Reference) error {
-	if len(credentials) == 0 {
-		return nil
-	}
-	hashes := map[string]string{}
-	for _, reference := range credentials {
-		found := &unstructured.Unstructured{}
-		found.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(reference.Kind))
-		if err := e.GetLive(ctx, client.ObjectKey{Namespace: namespace, Name: reference.Name}, found); client.IgnoreNotFound(err) != nil {
-			return err
-		}
-		content := found.Object["data"]
-		if reference.Kind == sourcespec.ServiceAccountKind {
-			content = found.GetUID() // its pull Secrets are references of their own
-		}
-		encoded, err := json.Marshal(content)
-		if err != nil {
-			return err
-		}
-		hashes[reference.Kind+"/"+reference.Name] = fmt.Sprintf("%x", sha256.Sum256(encoded))
-	}
-	return stages.CredentialsSlot.Put(ctx, inputs, hashes)
 }
 
 // MetadataOf returns an empty object for watching only the metadata of a core kind.

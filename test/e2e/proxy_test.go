@@ -11,6 +11,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"k8s.io/client-go/rest"
@@ -25,6 +26,7 @@ type proxy struct {
 	upstream http.Handler
 	hooks    sync.Map // "METHOD path" to http.HandlerFunc
 	dryRuns  sync.Map // the paths that have had one
+	sent     sync.Map // "METHOD path" to *atomic.Int64, without dry runs
 }
 
 func startProxy(config *rest.Config, kubeconfig string) (*proxy, error) {
@@ -71,11 +73,22 @@ func startProxy(config *rest.Config, kubeconfig string) (*proxy, error) {
 func (p *proxy) route(r *http.Request) http.Handler {
 	if r.URL.Query().Has("dryRun") {
 		p.dryRuns.Store(r.URL.Path, nil)
-	} else if hook, ok := p.hooks.LoadAndDelete(r.Method + " " + r.URL.Path); ok {
+		return p.upstream
+	}
+	p.counter(r.Method, r.URL.Path).Add(1)
+	if hook, ok := p.hooks.LoadAndDelete(r.Method + " " + r.URL.Path); ok {
 		return hook.(http.HandlerFunc)
 	}
 	return p.upstream
 }
+
+func (p *proxy) counter(method, path string) *atomic.Int64 {
+	counter, _ := p.sent.LoadOrStore(method+" "+path, &atomic.Int64{})
+	return counter.(*atomic.Int64)
+}
+
+// count returns the number of such requests since the last call.
+func (p *proxy) count(method, path string) int { return int(p.counter(method, path).Swap(0)) }
 
 // once has hook answer the next such request that is no dry run.
 func (p *proxy) once(method, path string, hook http.HandlerFunc) {

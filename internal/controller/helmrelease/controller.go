@@ -32,6 +32,7 @@ type Controller struct {
 	dependencies reconciler.Dependencies
 	origins      reconciler.Origins
 	snapshots    Snapshots
+	reader       *reconciler.Reader
 	// drift is set when the controller starts.
 	drift *drift.Watcher
 }
@@ -51,7 +52,7 @@ type reconciliation struct {
 
 // Register adds the controller to mgr.
 func Register(ctx context.Context, mgr manager.Manager, env *controller.Env, origins reconciler.Origins, snapshots Snapshots) error {
-	c := &Controller{env: env, dependencies: reconciler.NewDependencies(mgr, env), origins: origins, snapshots: snapshots}
+	c := &Controller{env: env, dependencies: reconciler.NewDependencies(mgr, env), origins: origins, snapshots: snapshots, reader: reconciler.NewReader(env)}
 	control, err := reconciler.NewBuilder(ctx, mgr, env, reconciler.Watches{
 		Kind:          helmv2.HelmReleaseKind,
 		Dependencies:  c.dependencies,
@@ -89,7 +90,7 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 		return controller.Requeue(ctx, 0, err)
 	}
 	object := &api.HelmRelease{}
-	err = c.env.Live.Get(ctx, request.NamespacedName, object)
+	err = c.reader.Get(ctx, request.NamespacedName, object)
 	wantsWatch := correctsDrift(object) && !object.Spec.Suspend && !controller.IsDeleted(object) && c.env.Options.Scope.Selects(object)
 	if isKnown := err == nil || apierrors.IsNotFound(err); isKnown && !wantsWatch {
 		c.drift.Forget(request.NamespacedName)
@@ -105,5 +106,8 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 	r.status.Mask = reconciler.MaskStatus(c.env, object, run)
 	r.drift = reconciler.NewDrift(c.env, c.drift, object, r, object.Spec.Interval.Duration)
 	wait, err := reconciler.Reconcile(ctx, r, run, r.drift, r.status)
+	if err == nil {
+		c.reader.Done(object)
+	}
 	return controller.Requeue(ctx, wait, err)
 }

@@ -32,7 +32,7 @@ func (r *reconciliation) Watched(ctx context.Context) (watched reconciler.Watche
 	for _, entry := range release.Status.Inventory.Entries {
 		watched.Rendered = append(watched.Rendered, kustomizev1.ResourceRef(entry))
 	}
-	watched.Target, err = r.c.env.Options.Targets.ForRelease(ctx, release.Namespace, &release.Spec.HelmReleaseSpec)
+	watched.Target, err = r.c.env.TargetOfRelease(ctx, release.Namespace, &release.Spec.HelmReleaseSpec)
 	return watched, err
 }
 

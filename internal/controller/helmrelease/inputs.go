@@ -202,7 +202,7 @@ func valuesError(object *api.HelmRelease, unresolved resolve.Unresolved) error {
 }
 
 func checkTarget(ctx context.Context, env *controller.Env, object *api.HelmRelease) error {
-	_, err := env.Options.Targets.ForRelease(ctx, object.Namespace, &object.Spec.HelmReleaseSpec)
+	_, err := env.TargetOfRelease(ctx, object.Namespace, &object.Spec.HelmReleaseSpec)
 	if unusable, ok := errors.AsType[*target.Error](err); ok {
 		return &decision.NotReadyError{Reason: helmspec.UnusableTargetReason, Message: unusable.Error()}
 	}

@@ -60,7 +60,7 @@ func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, s
 	self := controller.ApplierOf(r.object)
 	switch next.Action {
 	case decision.Wait:
-		return markProgress(r.object, r.run), nil
+		return r.c.markProgress(r.object, r.run), nil
 	case decision.AwaitPolicy, decision.RollBack: // the shared loop has done these
 		return 0, nil
 	case decision.Idle:
@@ -86,7 +86,7 @@ func (r *reconciliation) carryOut(ctx context.Context, next decision.Decision, s
 	case decision.AwaitCluster:
 		return r.awaitCluster(*seen.Cluster), nil
 	case decision.AwaitPeers:
-		wait := decision.Sooner(controller.PollAfter(r.run.Last().Time), markProgress(r.object, r.run))
+		wait := decision.Sooner(controller.PollAfter(r.run.Last().Time), r.c.markProgress(r.object, r.run))
 		return wait, source.RequestFetches(ctx, r.c.env, d.admission.plan.Fetch)
 	case decision.AwaitApproval:
 		r.object.Status.Deletions = d.admission.plan.Deletions
@@ -125,7 +125,11 @@ func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, in
 	if r.object.Spec.Member != nil && slices.Contains(plan.Route, stages.Build) {
 		return r.c.shared.start(ctx, r.c.env, r.object, r.run, plan)
 	}
-	return quietFor, r.run.StartNext(ctx, plan, controller.OwnerOf(r.object))
+	wait := quietFor
+	if startsSilently(r.object, trigger) {
+		wait = r.c.backlog.quiet()
+	}
+	return wait, r.run.StartNext(ctx, plan, controller.OwnerOf(r.object))
 }
 
 // admit writes the status first. The status names the run, which fences out all older runs. Its inventory gains the
@@ -144,7 +148,7 @@ func (r *reconciliation) admit(ctx context.Context, admitted admission) (time.Du
 	}
 	before := r.object.Status.DeepCopy()
 	markAdmitted(r.object, r.run, admitted.objects, admitted.plan.Deletions)
-	wait := markProgress(r.object, r.run)
+	wait := r.c.markProgress(r.object, r.run)
 	err = r.status.Save(ctx)
 	if isTooLarge(err) {
 		entries := len(r.object.Status.Inventory.Entries)
@@ -184,7 +188,7 @@ func (r *reconciliation) awaitCluster(cluster decision.Cluster) time.Duration {
 		controller.ConditionsOf(r.object).MarkFailed(rollout.UnreachableReason, "the cluster did not answer at its turn, and is asked again when the rollout goes on")
 		return probePause
 	}
-	wait := markProgress(r.object, r.run)
+	wait := r.c.markProgress(r.object, r.run)
 	r.c.markProbe(r.object, r.status.Saved())
 	return decision.Sooner(probePause, wait)
 }

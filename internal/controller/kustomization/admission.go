@@ -50,6 +50,7 @@ func (c *Controller) observeAdmission(ctx context.Context, k *api.Kustomization,
 		Replace:      plan.Replace,
 		ReplaceAny:   c.env.Options.Guard.Off,
 		Delete:       plan.Delete,
+		First:        k.Status.Inventory == nil,
 		Rivals:       plan.Contested.ByObject(),
 		HelmReplaced: c.env.Options.Scope.Helm && !k.Spec.HasAgent(),
 	}}
@@ -72,7 +73,7 @@ func identifyCluster(ctx context.Context, env *controller.Env, k *api.Kustomizat
 	if k.Spec.KubeConfig == nil || k.Spec.HasAgent() {
 		return ""
 	}
-	if cluster, err := env.Options.Targets.For(ctx, k.Namespace, &k.Spec); err == nil {
+	if cluster, err := env.TargetOf(ctx, k.Namespace, &k.Spec); err == nil {
 		id = env.Options.Targets.ClusterID(ctx, cluster)
 	}
 	if id == "" && k.Generation == k.Status.ObservedGeneration {

@@ -2,6 +2,7 @@ package kustomization
 
 import (
 	"context"
+	"errors"
 	"reflect"
 	"slices"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
+	"github.com/sluice-gitops/sluice/internal/controller/rollout"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/store"
@@ -96,10 +98,11 @@ func (c *Controller) unchangedObjects(ctx context.Context, k *api.Kustomization,
 	name := client.ObjectKeyFromObject(k)
 	known := c.baselines.get(name)
 	before := c.env.RunOf(known.applied)
-	newInputs := run.Trigger() == decision.SourceChanged || run.Trigger() == decision.VariablesChanged
-	sameAccess := stages.OwnerSlot.Equal(before.Payloads(), run.Payloads()) && stages.CredentialsSlot.Equal(before.Payloads(), run.Payloads())
-	if !newInputs || !sameAccess || !known.isTrusted(k, time.Now()) {
+	if !known.isTrusted(k, time.Now()) {
 		return nil, nil
+	}
+	if alike, err := appliesAlike(ctx, before, run); !alike {
+		return nil, err
 	}
 	applied, _, err := controller.Payload(ctx, before, stages.AppliedSlot)
 	earlier := objects
@@ -124,4 +127,25 @@ func (c *Controller) unchangedObjects(ctx context.Context, k *api.Kustomization,
 		}
 	}
 	return ids, nil
+}
+
+// appliesAlike reports whether a run differs from an earlier one only in its files and variables.
+func appliesAlike(ctx context.Context, before, run *controller.Run) (bool, error) {
+	if !stages.CredentialsSlot.Equal(before.Payloads(), run.Payloads()) {
+		return false, nil
+	}
+	switch run.Trigger() {
+	case decision.SourceChanged, decision.VariablesChanged:
+		return stages.OwnerSlot.Equal(before.Payloads(), run.Payloads()), nil
+	case decision.SpecChanged: // a member gets its files and variables through its spec
+		owner, _, ownerErr := controller.Payload(ctx, before, stages.OwnerSlot)
+		then, _, thenErr := controller.Payload(ctx, before, stages.SpecSlot)
+		now, _, nowErr := controller.Payload(ctx, run, stages.SpecSlot)
+		if err := errors.Join(ownerErr, thenErr, nowErr); err != nil {
+			return false, err
+		}
+		owner.Generation = run.Owner.Generation
+		return owner == run.Owner && rollout.OnlyMoves(then.Kustomization, now.Kustomization), nil
+	}
+	return false, nil
 }

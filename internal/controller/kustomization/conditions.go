@@ -22,14 +22,15 @@ import (
 // sooner, and so never hold up or reconcile the objects that depend on it.
 const quietFor = 5 * time.Second
 
-// startsSilently reports whether a run leaves the status alone until its gate, or for [quietFor].
+// startsSilently reports whether a run leaves the status alone until its gate, or for [backlog.quiet].
 // When a commit starts a run of each of many Kustomizations, the status writes are most of the cost.
 func startsSilently(k *api.Kustomization, trigger decision.Trigger) bool {
+	byCommit := decision.SourceChanged
 	if k.Spec.Member != nil {
-		return false
+		byCommit = decision.SpecChanged // its Fleet sees from the generation that the status is not of the rollout
 	}
 	switch trigger {
-	case decision.SourceChanged:
+	case byCommit:
 		return controller.IsAvailable(k)
 	case decision.New:
 		return len(k.Status.Conditions) == 0
@@ -38,27 +39,33 @@ func startsSilently(k *api.Kustomization, trigger decision.Trigger) bool {
 }
 
 func markStart(k *api.Kustomization, revision string, trigger decision.Trigger) {
-	if startsSilently(k, trigger) {
-		return
-	}
-	state := controller.ConditionsOf(k)
 	if !k.Spec.ChecksHealth() {
-		state.Delete(meta.HealthyCondition)
+		controller.ConditionsOf(k).Delete(meta.HealthyCondition)
 	}
+	if !startsSilently(k, trigger) {
+		markBuilding(k, revision, trigger)
+	}
+}
+
+func markBuilding(k *api.Kustomization, revision string, trigger decision.Trigger) {
 	if !controller.IsDeleted(k) {
 		k.Status.LastAttemptedRevision = revision
 	}
 	if !trigger.IsRoutine() || !controller.IsAvailable(k) {
-		state.MarkProgressing(controller.InProgress, activity(k, "Building manifests", revision))
+		controller.ConditionsOf(k).MarkProgressing(controller.InProgress, activity(k, "Building manifests", revision))
 	}
 }
 
 // markProgress shows a run that is under way. While that may stay unseen, it returns for how much longer.
-func markProgress(k *api.Kustomization, run *controller.Run) time.Duration {
+func (c *Controller) markProgress(k *api.Kustomization, run *controller.Run) time.Duration {
 	routine := run.Trigger().IsRoutine() && controller.IsAvailable(k)
 	silent := startsSilently(k, run.Trigger()) && k.Status.AdmittedRun != run.ID()
 	mayStayUnseen := routine || silent
-	if left := time.Until(run.First().Time.Add(quietFor)); left > 0 && mayStayUnseen {
+	quiet := quietFor
+	if silent && run.Phase() == decision.Rendering {
+		quiet = c.backlog.quiet()
+	}
+	if left := time.Until(run.First().Time.Add(quiet)); left > 0 && mayStayUnseen {
 		return left
 	}
 	revision := run.First().Revision

@@ -9,12 +9,12 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/drift"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 )
@@ -30,8 +30,8 @@ type Controller struct {
 
 	snapshots *Snapshots
 	shared    *sharedRenders
-	// versions has each object's resourceVersion as its last reconcile left it.
-	versions *lru.Cache
+	reader    *reconciler.Reader
+	backlog   *backlog
 
 	// These are set when the controller starts.
 	baselines *baselines
@@ -57,7 +57,8 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 	if err != nil {
 		return controller.Requeue(ctx, 0, err)
 	}
-	object, err := c.read(ctx, name)
+	object := &api.Kustomization{}
+	err = c.reader.Get(ctx, name, object)
 	switch {
 	case apierrors.IsNotFound(err):
 		c.stopWatching(name)
@@ -79,11 +80,10 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 	r.status.Mask = reconciler.MaskStatus(c.env, object, run)
 	r.drift = reconciler.NewDrift(c.env, c.drift, object, r, object.Spec.Interval.Duration)
 	wait, err := reconciler.Reconcile(ctx, r, run, r.drift, r.status)
-	if err != nil {
-		c.versions.Remove(name) // a write may have landed unseen
-	} else {
-		c.versions.Add(name, object.ResourceVersion)
+	if err == nil {
+		c.reader.Done(object)
 	}
+	c.backlog.set(name, run.Phase() == decision.Rendering)
 	return controller.Requeue(ctx, wait, err)
 }
 
@@ -94,21 +94,5 @@ func refTo(name client.ObjectKey) controller.Ref {
 func (c *Controller) stopWatching(name client.ObjectKey) {
 	c.drift.Forget(name)
 	c.baselines.set(name, baseline{})
-}
-
-// read uses the cache if that has the very version which this process last read or wrote, and else
-// the API server. The cache can then lack only what another has written just now. That can
-// happen after any read, and a save still refuses it.
-func (c *Controller) read(ctx context.Context, name client.ObjectKey) (*api.Kustomization, error) {
-	cached := &api.Kustomization{}
-	if version, known := c.versions.Get(name); known && c.env.Client.Get(ctx, name, cached) == nil && cached.ResourceVersion == version {
-		// To end a rollback takes managedFields, which the cache drops. A deleted object may be gone.
-		// A copy that was listed while the CRD lacked Sluice's fields has the same version, but no run.
-		maybePruned := cached.Status.Inventory != nil && cached.Status.AdmittedRun == ""
-		if _, rollback := cached.Annotations[api.RollbackAnnotation]; !rollback && !maybePruned && !controller.IsDeleted(cached) {
-			return cached, nil
-		}
-	}
-	live := &api.Kustomization{}
-	return live, c.env.Live.Get(ctx, name, live)
+	c.backlog.set(name, false)
 }

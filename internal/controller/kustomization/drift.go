@@ -21,7 +21,7 @@ func (r *reconciliation) Watched(ctx context.Context) (watched reconciler.Watche
 	if inventory := k.Status.Inventory; inventory != nil {
 		watched.Rendered = inventory.Entries
 	}
-	watched.Target, err = r.c.env.Options.Targets.For(ctx, k.Namespace, &k.Spec)
+	watched.Target, err = r.c.env.TargetOf(ctx, k.Namespace, &k.Spec)
 	return watched, err
 }
 

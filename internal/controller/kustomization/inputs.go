@@ -128,7 +128,7 @@ func checkTarget(ctx context.Context, env *controller.Env, k *api.Kustomization)
 	if k.Spec.HasAgent() {
 		return nil
 	}
-	_, err := env.Options.Targets.For(ctx, k.Namespace, &k.Spec)
+	_, err := env.TargetOf(ctx, k.Namespace, &k.Spec)
 	if unusable, ok := errors.AsType[*target.Error](err); ok {
 		return &decision.NotReadyError{Reason: badTargetReason(k), Message: unusable.Error(), FromDependency: true}
 	}

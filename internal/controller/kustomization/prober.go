@@ -93,8 +93,8 @@ func (p *prober) forget(name client.ObjectKey) {
 
 // probeCluster counts bad credentials as no answer, since they say nothing of a rollout.
 // A deletion goes on to its run, which reports them or gives the objects up.
-func probeCluster(ctx context.Context, options controller.Options, k *api.Kustomization) error {
-	err := ping(ctx, options, k)
+func probeCluster(ctx context.Context, env *controller.Env, k *api.Kustomization) error {
+	err := ping(ctx, env, k)
 	_, unusable := errors.AsType[*target.Error](err)
 	badCredentials := unusable || errors.Is(err, agent.ErrNoKey) || apierrors.IsUnauthorized(err)
 	if badCredentials && controller.IsDeleted(k) {
@@ -103,11 +103,11 @@ func probeCluster(ctx context.Context, options controller.Options, k *api.Kustom
 	return err
 }
 
-func ping(ctx context.Context, options controller.Options, k *api.Kustomization) error {
+func ping(ctx context.Context, env *controller.Env, k *api.Kustomization) error {
 	if k.Spec.HasAgent() {
-		return options.Agents.Ping(ctx, agentOf(k))
+		return env.Options.Agents.Ping(ctx, agentOf(k))
 	}
-	cluster, err := options.Targets.For(ctx, k.Namespace, &k.Spec)
+	cluster, err := env.TargetOf(ctx, k.Namespace, &k.Spec)
 	if err != nil {
 		return err
 	}

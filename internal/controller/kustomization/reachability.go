@@ -26,7 +26,7 @@ func isUnreachable(k *api.Kustomization) bool {
 // refreshProbe asks a member's cluster again, unless it has been asked for this run since a time.
 func (c *Controller) refreshProbe(k *api.Kustomization, run *controller.Run, since time.Time) {
 	k = k.DeepCopy()
-	c.prober.refresh(client.ObjectKeyFromObject(k), run.ID(), since, func(ctx context.Context) error { return probeCluster(ctx, c.env.Options, k) })
+	c.prober.refresh(client.ObjectKeyFromObject(k), run.ID(), since, func(ctx context.Context) error { return probeCluster(ctx, c.env, k) })
 }
 
 // observeCluster takes the member as the cluster has it.

@@ -41,7 +41,8 @@ func Register(ctx context.Context, mgr manager.Manager, env *controller.Env, ori
 		origins:      origins,
 		snapshots:    snapshots,
 		shared:       &sharedRenders{byInputs: lru.New(cacheSize)},
-		versions:     lru.New(cacheSize),
+		reader:       reconciler.NewReader(env),
+		backlog:      newBacklog(),
 	}
 	control, builderErr := reconciler.NewBuilder(ctx, mgr, env, reconciler.Watches{
 		Kind:          kustomizev1.KustomizationKind,

@@ -67,6 +67,9 @@ func (s *sharedRenders) start(ctx context.Context, env *controller.Env, k *api.K
 			return quietFor, run.StartNext(ctx, plan.Reusing(rendered), controller.OwnerOf(k))
 		}
 		if events != nil && !other.Ended() {
+			if time.Since(shared.started) > quietFor {
+				markBuilding(k, plan.Revision, trigger) // the member has no run yet whose progress would show
+			}
 			return controller.PollAfter(shared.started), nil
 		}
 	}

@@ -134,10 +134,9 @@ func (s *snapshot) RenderedHelmReleases(k *api.Kustomization) []*api.HelmRelease
 
 // SameCluster is false for a cluster that cannot be asked.
 func (s *snapshot) SameCluster(a, b *api.Kustomization) bool {
-	targets := s.env.Options.Targets
-	first, firstErr := targets.For(s.ctx, a.Namespace, &a.Spec)
-	second, secondErr := targets.For(s.ctx, b.Namespace, &b.Spec)
-	return firstErr == nil && secondErr == nil && targets.SameCluster(s.ctx, second, first)
+	first, firstErr := s.env.TargetOf(s.ctx, a.Namespace, &a.Spec)
+	second, secondErr := s.env.TargetOf(s.ctx, b.Namespace, &b.Spec)
+	return firstErr == nil && secondErr == nil && s.env.Options.Targets.SameCluster(s.ctx, second, first)
 }
 
 func (s *snapshot) Source(k *api.Kustomization) prune.SourceState {

@@ -21,7 +21,7 @@ func (c *Controller) stillTerminating(ctx context.Context, k *api.Kustomization)
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
-	cluster, err := c.env.Options.Targets.For(ctx, k.Namespace, &k.Spec)
+	cluster, err := c.env.TargetOf(ctx, k.Namespace, &k.Spec)
 	if err != nil {
 		return k.Status.Terminating
 	}

@@ -11,6 +11,7 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
@@ -108,6 +109,18 @@ func hasHadTurn(member, wanted *api.Kustomization) bool {
 		spec.Wait = wait
 		return member.Annotations[digestAnnotation] == specDigest(spec)
 	})
+}
+
+// OnlyMoves reports whether two specs are a member's, and differ in nothing but the rollout that it has.
+func OnlyMoves(before, after api.KustomizationSpec) bool {
+	if before.Member == nil || after.Member == nil {
+		return false
+	}
+	before.Member = new(*before.Member)
+	before.Member.Rollout = after.Member.Rollout
+	before.Member.Revision = after.Member.Revision
+	before.Member.Snapshot = after.Member.Snapshot
+	return equality.Semantic.DeepEqual(before, after)
 }
 
 // DeletionPolicy returns what becomes of the workloads of a cluster that leaves the Fleet.

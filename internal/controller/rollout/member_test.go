@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/fleet"
 )
 
@@ -59,4 +60,30 @@ func TestAWaveThatStartsToWaitIsCheckedWithNoRollout(t *testing.T) {
 	report(w.members["0-0"], metav1.ConditionFalse, meta.HealthCheckFailedReason)
 	require.Empty(t, w.step("r1"))
 	require.Equal(t, fleet.Halted, w.fleet.Status.Phase)
+}
+
+func TestOnlyMoves(t *testing.T) {
+	for name, test := range map[string]struct {
+		edit func(*api.KustomizationSpec)
+		want bool
+	}{
+		"to another rollout": {func(s *api.KustomizationSpec) {
+			s.Member.Rollout = "second"
+			s.Member.Revision = "main@sha1:2"
+			s.Member.Snapshot = "other"
+		}, true},
+		"not with another user":  {func(s *api.KustomizationSpec) { s.ServiceAccountName = "tenant" }, false},
+		"not with force":         {func(s *api.KustomizationSpec) { s.Force = true }, false},
+		"not back to a rollout":  {func(s *api.KustomizationSpec) { s.Member.BackTo = "earlier" }, false},
+		"not through an agent":   {func(s *api.KustomizationSpec) { s.Member.Agent = true }, false},
+		"not as a former member": {func(s *api.KustomizationSpec) { s.Member = nil }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			before := api.KustomizationSpec{Member: &api.Membership{Fleet: "shop", Cluster: "eu", Rollout: "first", Revision: "main@sha1:1"}}
+			after := before.DeepCopy()
+			test.edit(after)
+			require.Equal(t, test.want, OnlyMoves(before, *after))
+			require.Equal(t, "first", before.Member.Rollout)
+		})
+	}
 }

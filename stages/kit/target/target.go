@@ -150,10 +150,15 @@ func (r *Resolver) For(ctx context.Context, namespace string, spec *api.Kustomiz
 
 // ForRelease is [Resolver.For] for a HelmRelease.
 func (r *Resolver) ForRelease(ctx context.Context, namespace string, spec *helmv2.HelmReleaseSpec) (*Target, error) {
+	return r.For(ctx, namespace, AccessOf(spec))
+}
+
+// AccessOf returns the spec of a Kustomization that has the target of a HelmRelease.
+func AccessOf(spec *helmv2.HelmReleaseSpec) *api.KustomizationSpec {
 	var access api.KustomizationSpec
 	access.ServiceAccountName = spec.ServiceAccountName
 	access.KubeConfig = spec.KubeConfig
-	return r.For(ctx, namespace, &access)
+	return &access
 }
 
 // CheckAccount returns an [*Error] if the local ServiceAccount of t is gone. The
