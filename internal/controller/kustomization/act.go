@@ -11,6 +11,7 @@ import (
 	"github.com/fluxcd/pkg/runtime/conditions"
 	"github.com/fluxcd/pkg/ssa"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
@@ -127,7 +128,7 @@ func (r *reconciliation) start(ctx context.Context, trigger decision.Trigger, in
 	}
 	wait := quietFor
 	if startsSilently(r.object, trigger) {
-		wait = r.c.backlog.quiet()
+		wait = r.c.backlog.quiet(client.ObjectKeyFromObject(r.object))
 	}
 	return wait, r.run.StartNext(ctx, plan, controller.OwnerOf(r.object))
 }

@@ -43,3 +43,18 @@ func TestWhenAWaitingRunShows(t *testing.T) {
 		})
 	}
 }
+
+func TestTheLastRunOfABacklogStaysQuiet(t *testing.T) {
+	b := newBacklog()
+	name := func(i int) client.ObjectKey { return client.ObjectKey{Name: strconv.Itoa(i)} }
+	const last = 500
+	for i := range last + 1 {
+		b.set(name(i), true)
+	}
+	for i := range last {
+		b.set(name(i), false)
+	}
+	require.Equal(t, 30*time.Second, b.quiet(name(last)))
+	b.set(name(last), false)
+	require.Equal(t, quietFor, b.quiet(name(last)))
+}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fluxcd/pkg/apis/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
@@ -63,7 +64,7 @@ func (c *Controller) markProgress(k *api.Kustomization, run *controller.Run) tim
 	mayStayUnseen := routine || silent
 	quiet := quietFor
 	if silent && run.Phase() == decision.Rendering {
-		quiet = c.backlog.quiet()
+		quiet = c.backlog.quiet(client.ObjectKeyFromObject(k))
 	}
 	if left := time.Until(run.First().Time.Add(quiet)); left > 0 && mayStayUnseen {
 		return left
