@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -147,4 +148,30 @@ func TestARunAtTheIntervalReusesTheRenderAndComparesEveryObject(t *testing.T) {
 	team.wantConfigMaps("a=2", "b=1")
 	require.Equal(t, team.revision, run.Last().Revision)
 	require.Contains(t, team.ask("replay", run.First().Run), "same: run")
+}
+
+func TestAnEmptyRenderKeepsItsInterval(t *testing.T) {
+	team := newTeam(t, shared, files{"app/kustomization.yaml": "resources: []\n"})
+	team.create(kustomization("app"))
+	app := team.awaitReady("app")
+	starts := make(chan store.Entry, 1000)
+	stop, err := visitStore(t, team.dataDir).Log.Follow(t.Context(), team.logKey("Kustomization", "app"), func(entry store.Entry, _ error) {
+		if entry.Reason == store.IntervalReason {
+			starts <- entry
+		}
+	})
+	must(t, err)
+	defer stop()
+	team.patch(app, "spec: {interval: 1s}")
+	defer team.patch(app, "spec: {suspend: true}")
+	var last store.Entry
+	for range 4 {
+		select {
+		case start := <-starts:
+			require.GreaterOrEqual(t, start.Time.Sub(last.Time), time.Second)
+			last = start
+		case <-patience(t).Done():
+			t.Fatal("the runs have stopped")
+		}
+	}
 }

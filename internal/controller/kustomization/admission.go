@@ -84,6 +84,9 @@ func identifyCluster(ctx context.Context, env *controller.Env, k *api.Kustomizat
 
 // hasNothingToWrite reports whether the run reuses the admitted render, and none of its objects has drifted.
 func hasNothingToWrite(k *api.Kustomization, run *controller.Run, rendered, unchanged int) bool {
+	if run.Trigger() == decision.Interval { // only an apply counts as the full check, even of no objects
+		return false
+	}
 	status := k.Status
 	reusesAdmitted := status.AdmittedRun != "" && run.First().Reuses == status.AdmittedRun
 	sameInventory := status.Inventory != nil && len(prune.InventoryOf(k)) == rendered

@@ -31,6 +31,31 @@ type sharedRender struct {
 	mutex   sync.Mutex
 	run     string
 	started time.Time
+	// rendered is the run's render, as the log had it at the time read.
+	rendered store.Entry
+	read     time.Time
+}
+
+// rereadAfter lets the members of a wave share one read of the log. Retention may drop the run later.
+const rereadAfter = 5 * time.Second
+
+// find returns the render, or says whether it is under way. The caller holds the mutex.
+func (s *sharedRender) find(ctx context.Context, env *controller.Env) (rendered store.Entry, isUnderWay bool, _ error) {
+	if s.rendered.Run == s.run && time.Since(s.read) < rereadAfter {
+		return s.rendered, false, nil
+	}
+	events, err := env.Engine.Log.Run(ctx, s.run)
+	if errors.Is(err, store.ErrNoRun) {
+		return store.Entry{}, false, nil
+	}
+	if err != nil {
+		return store.Entry{}, false, err
+	}
+	run := env.RunOf(events...)
+	rendered, found := run.Render()
+	s.rendered = rendered
+	s.read = time.Now()
+	return rendered, !found && !run.Ended(), nil
 }
 
 func (s *sharedRenders) of(inputs [sha256.Size]byte) *sharedRender {
@@ -54,19 +79,20 @@ func (s *sharedRenders) start(ctx context.Context, env *controller.Env, k *api.K
 	}
 	shared := s.of(key)
 	shared.mutex.Lock()
-	defer shared.mutex.Unlock()
+	unlock := sync.OnceFunc(shared.mutex.Unlock)
+	defer unlock()
 	// Keys and the store itself may have changed, so a render is good for one interval, and not for a request.
 	trigger := decision.Trigger(plan.Reason)
 	if time.Since(shared.started) < k.Spec.Interval.Duration && trigger != decision.Requested && trigger != decision.Retry {
-		events, err := env.Engine.Log.Run(ctx, shared.run)
-		if err != nil && !errors.Is(err, store.ErrNoRun) {
+		rendered, isUnderWay, err := shared.find(ctx, env)
+		if err != nil {
 			return 0, err
 		}
-		other := env.RunOf(events...)
-		if rendered, found := other.Render(); found {
+		if rendered.Sequence != 0 {
+			unlock()
 			return quietFor, run.StartNext(ctx, plan.Reusing(rendered), controller.OwnerOf(k))
 		}
-		if events != nil && !other.Ended() {
+		if isUnderWay {
 			if time.Since(shared.started) > quietFor {
 				markBuilding(k, plan.Revision, trigger) // the member has no run yet whose progress would show
 			}
