@@ -44,8 +44,9 @@ help: ## List the targets
 build: ## Build bin/sluice
 	go build -o bin/sluice ./cmd/sluice
 
+# The end-to-end suite is the longest, and mostly waits. So it starts first, and does not count as taking a core.
 test: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed $(PROMTOOL)/installed browser script-tools ## Run all tests; TESTFLAGS=-race adds flags
-	go test -timeout 60m $(TESTFLAGS) ./...
+	go test -timeout 60m -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) $(TESTFLAGS) ./test/e2e ./...
 
 cover: $(CONTROL_PLANE)/installed $(PROGRAMS)/installed $(COMPOSE)/installed $(PROMTOOL)/installed browser script-tools ## Run all tests, and print coverage by package, the binary's included
 	rm -rf $(COVER) && mkdir -p $(COVER)
