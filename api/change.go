@@ -16,6 +16,8 @@ const (
 	ChangeHeldPhrase = "is held by ChangePolicy"
 	// RunHookAction is the action of a [Change] for a hook that an upgrade to the same objects would run.
 	RunHookAction = "run"
+	// TakeOverAction is the action of a [Change] for an object that another owner has applied.
+	TakeOverAction = "take over"
 )
 
 // ChangeStatus is what ChangePolicies need to remember of a Kustomization, a HelmRelease or a Fleet.

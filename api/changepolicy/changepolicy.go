@@ -118,7 +118,7 @@ const SelectorMistakeReason = "SelectorMistake"
 // WorkingSelector is a selector that has selected objects, with no sign of a typo.
 type WorkingSelector struct {
 	Selector metav1.LabelSelector `json:"selector"`
-	// Generation is the newest of the policy that had this selector.
+	// Generation is the one since which the policy has had this selector.
 	Generation int64 `json:"generation"`
 }
 

@@ -285,8 +285,8 @@ spec:
                   It selects beside spec.selector, so an edit to a typo releases nothing.
                 properties:
                   generation:
-                    description: Generation is the newest of the policy that had this
-                      selector.
+                    description: Generation is the one since which the policy has
+                      had this selector.
                     format: int64
                     type: integer
                   selector:

@@ -43,6 +43,7 @@ func TestAPolicyHoldsTheChangesOfItsOwnCommit(t *testing.T) {
 	require.True(t, team.awaitHeldCommit("app", "/root has yet to apply").IsHeldFor(api.AwaitsPolicy))
 	team.awaitReady("free")
 	team.wantExit(t, 1, "until the cluster has the policy", "approve", team.expand("NS/app"), "--change")
+	team.wantExit(t, 1, "apply the policy with kubectl", "approve", team.expand("NS/app"), "--change", "--override", "--reason", "now")
 	team.push(nil, "root/broken.yaml")
 	team.awaitHeldCommit("app", "it denies changes")
 	team.wantConfigMaps("a=1", "b=2", "c=1", "filler=1")
@@ -193,5 +194,21 @@ func TestAChangeAwaitsThePolicyInTheChartOfANewRelease(t *testing.T) {
 		"rules/templates/review.yaml": changePolicy("review", ofProduction, "needsApproval: true"),
 	})
 	team.awaitHeldCommit("app", "it needs approval")
+	require.Equal(t, "1", team.valueOf("a"))
+}
+
+func TestAHoldSaysWhyThePolicyCannotArrive(t *testing.T) {
+	team := withRoot(t, files{
+		"root/app.yaml": inProduction(kustomization("app")), "app/a.yaml": configMap("a", "1"),
+		"root/policies.yaml": kustomization("policies", "dependsOn: [{name: app}]"), "policies/b.yaml": configMap("b", "1"),
+	})
+	team.awaitReady("policies")
+	team.push(files{"policies/review.yaml": changePolicy("review", ofProduction, "needApproval: true"), "app/a.yaml": configMap("a", "2")})
+	team.awaitHeldCommit("app", `unknown field "spec.needApproval"`)
+	team.push(files{"policies/review.yaml": changePolicy("review", ofProduction, "needsApproval: true")})
+	team.awaitHeldCommit("app", "depends on this object: revert this change")
+	team.push(files{"app/a.yaml": configMap("a", "1")})
+	team.awaitReady("policies")
+	team.awaitPolicy("review")
 	require.Equal(t, "1", team.valueOf("a"))
 }

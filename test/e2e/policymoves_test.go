@@ -86,7 +86,9 @@ func TestAMoveTakesNoChangePastAPolicy(t *testing.T) {
 
 	t.Log("an object moves to an owner that no policy selects")
 	team.push(files{"free/b.yaml": configMap("b", "2")}, "app/b.yaml")
-	team.awaitHeldCommit("free", "it selects Kustomization/"+team.namespace+"/app, whose objects this would take over")
+	taken := team.awaitHeldCommit("free", "it selects Kustomization/"+team.namespace+"/app, whose objects this would take over").Changes
+	require.Equal(t, team.expand("take over ConfigMap/NS/b"), taken[0].What())
+	require.Equal(t, team.expand("ConfigMap/NS/b data.value"), taken[1].What())
 	team.awaitHeldCommit("app")
 	require.Equal(t, "1", team.valueOf("b"))
 	team.approveChange("NS/app")

@@ -54,6 +54,12 @@ func TestATypoInASelectorFailsAndReleasesNothing(t *testing.T) {
 	status := team.awaitPolicySaying("review", meta.SucceededReason, "It selects 1 object, 1 by earlier labels").Status
 	require.Contains(t, status.Warnings[0], "/app has lost the labels")
 
+	t.Log("an edit that leaves the selector alone releases nothing")
+	team.editPolicy("review", frozen)
+	team.awaitPolicySaying("review", meta.SucceededReason, "1 by earlier labels")
+	team.awaitHeldCommit("app", "it denies changes")
+	require.Equal(t, "2", team.valueOf("a"))
+
 	t.Log("a selector that works releases the others")
 	team.patch(team.kustomization("policies"), "metadata: {labels: {env: qa}}")
 	team.editPolicy("review", "selector: {matchLabels: {env: qa}}")

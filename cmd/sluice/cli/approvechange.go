@@ -83,12 +83,15 @@ func (o *approveOptions) approveChange(command *cobra.Command, named string) err
 		return o.showChange(command, console, held)
 	}
 	policies := held.policiesToAsk(o.override)
+	if absent := held.absentPolicy(ctx); absent != "" && (o.override || len(policies) == 0) {
+		return fmt.Errorf("%s cannot be approved or overridden until the cluster has the policy %s. %s", name, absent, absentRemedy)
+	}
 	if len(policies) == 0 {
 		why := "needs no more approval, and waits for a window"
 		if held.IsHeldFor(api.InvalidPolicy) {
 			why = "cannot be approved until the policy is fixed"
 		} else if held.IsHeldFor(api.AwaitsPolicy) {
-			why = "cannot be approved until the cluster has the policy"
+			why = "cannot be approved until the cluster has the policy's new form"
 		}
 		return fmt.Errorf("%s %s. In an emergency: sluice approve %[1]s --change --override --reason TEXT", name, why)
 	}
@@ -116,6 +119,21 @@ func (o *approveOptions) approveChange(command *cobra.Command, named string) err
 		console.Stdout.Linef("The change lands when a window opens, unless another has replaced it by then.")
 	}
 	return errors.Join(append(errs, console.Stdout.Err())...)
+}
+
+const absentRemedy = "Mend the owner that brings the policy, revert the commit, or apply the policy with kubectl"
+
+// absentPolicy names a policy that holds the change, and that the cluster lacks. It has no status to take an override.
+func (h heldChange) absentPolicy(ctx context.Context) string {
+	for _, hold := range h.Holds {
+		if hold.Reason != api.AwaitsPolicy {
+			continue
+		}
+		if apierrors.IsNotFound(h.client.Get(ctx, policy.KeyOf(h.owner.Namespace, hold.Policy), &changepolicy.ChangePolicy{})) {
+			return hold.Policy
+		}
+	}
+	return ""
 }
 
 func (h heldChange) policiesToAsk(override bool) (names []string) {
@@ -181,9 +199,12 @@ func (o *approveOptions) showChange(command *cobra.Command, console *output.Cons
 		}
 	}
 	approve := fmt.Sprintf("sluice approve %s --change --code %s", held.owner.Argument(), held.Digest)
-	if held.IsHeldFor(api.NeedsApproval) {
+	switch {
+	case held.absentPolicy(ctx) != "":
+		console.Stdout.Linef("%s.", absentRemedy)
+	case held.IsHeldFor(api.NeedsApproval):
 		console.Stdout.Linef("To approve it: %s", approve)
-	} else {
+	default:
 		console.Stdout.Linef("In an emergency: %s --override --reason TEXT", approve)
 	}
 	return console.Stdout.Err()

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/api/changepolicy"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
@@ -146,18 +147,18 @@ func (s *Survey) isObject(other client.Object) bool {
 	return other.GetUID() == s.change.Object.GetUID()
 }
 
-// needsObject answers [policy.Carrier.NeedsObject]. A change can be reverted until the carrier has applied, and a first apply cannot.
-// Neither can the change that mends a failing descendant.
-func (s *Survey) needsObject(ctx context.Context, carrier controller.Applier) (bool, error) {
-	above, err := AncestorsOf(ctx, s.env, carrier.Object)
-	for _, ancestor := range above {
-		if s.isObject(ancestor) && isHalted(carrier.Object, carrier.Suspended) {
-			return true, err
-		}
-	}
-	if !s.change.IsFirst {
-		return false, err
-	}
+// addWaits fills [policy.Carrier.NeedsObject] and [policy.Carrier.DependsOnObject]. A change can be reverted until the carrier has
+// applied, and a first apply cannot. Neither can the change that mends a failing descendant.
+func (s *Survey) addWaits(ctx context.Context, carrier *policy.Carrier, owner controller.Applier) error {
+	above, err := AncestorsOf(ctx, s.env, owner.Object)
+	isBelowObject := slices.ContainsFunc(above, func(ancestor *api.Kustomization) bool { return s.isObject(ancestor) })
+	mendsCarrier := isBelowObject && isHalted(owner.Object, owner.Suspended)
+	carrier.DependsOnObject = s.dependsOnObject(ctx, owner)
+	carrier.NeedsObject = mendsCarrier || (s.change.IsFirst && carrier.DependsOnObject)
+	return err
+}
+
+func (s *Survey) dependsOnObject(ctx context.Context, carrier controller.Applier) bool {
 	dependencies := func(ref controller.Ref) []controller.Ref {
 		object := controller.NewApplier(ref.Kind)
 		if s.env.Client.Get(ctx, ref.ObjectKey, object, client.UnsafeDisableDeepCopy) != nil {
@@ -171,7 +172,7 @@ func (s *Survey) needsObject(ctx context.Context, carrier controller.Applier) (b
 	}
 	return slices.ContainsFunc(awaited, func(ref controller.Ref) bool {
 		return ref != carrier.Ref && graph.Path(carrier.Ref, ref, dependencies) != nil
-	}), err
+	})
 }
 
 // addCarrier notes what an owner has yet to apply: its last render, and the drafts that it has not rendered.
@@ -186,7 +187,7 @@ func (s *Survey) addCarrier(ctx context.Context, owner controller.Applier, rende
 	if s.isObject(owner.Object) {
 		carrier.ChangesWorkloads, err = s.changesWorkloads(ctx, owner, render)
 	} else {
-		carrier.NeedsObject, err = s.needsObject(ctx, owner)
+		err = s.addWaits(ctx, &carrier, owner)
 	}
 	s.carriers = append(s.carriers, carrier)
 	return err

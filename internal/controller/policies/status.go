@@ -123,7 +123,7 @@ func markPolicy(object *changepolicy.ChangePolicy, all []client.Object, reconcil
 	state := controller.ConditionsOf(object)
 	count := phrase.Count(covered.selected+covered.earlier, "object", "objects")
 	// The last object that loses its label is no mistake of the selector, for as long as the policy holds that object.
-	isSelectorKept := status.Working != nil && status.Working.Generation == object.Generation
+	isSelectorKept := status.Working != nil && equality.Semantic.DeepEqual(&status.Working.Selector, object.Spec.Selector)
 	switch problems := policy.Validate(object.Spec); {
 	case len(problems) > 0:
 		state.MarkStalled(policy.InvalidReason, controller.Clip(problems[0].Message)+". It holds every change of "+count)
@@ -131,6 +131,8 @@ func markPolicy(object *changepolicy.ChangePolicy, all []client.Object, reconcil
 		state.MarkReady(meta.SucceededReason, "It selects "+count)
 	case mistake == nil, isSelectorKept && covered.selected == 0 && covered.earlier > 0:
 		state.MarkReady(meta.SucceededReason, fmt.Sprintf("It selects %s, %d by earlier labels or owners", count, covered.earlier))
+	case isSelectorKept && covered.selected == 0 && len(status.FormerOwners) > 0:
+		state.MarkReady(meta.SucceededReason, "It selects no object, and covers what "+phrase.Count(len(status.FormerOwners), "deleted owner has", "deleted owners have")+" left behind")
 	case covered.earlier > 0:
 		message := fmt.Sprintf("spec.selector %s. The policy still covers %s, %d by its earlier selector or earlier labels", mistake.Message, count, covered.earlier)
 		state.MarkStalled(changepolicy.SelectorMistakeReason, controller.Clip(message))
@@ -150,7 +152,7 @@ func markWorking(object *changepolicy.ChangePolicy, beside []metav1.Object) *pol
 		working = &object.Status.Working.Selector
 	}
 	mistake := policy.JudgeSelector(object, working, beside)
-	if mistake == nil || equality.Semantic.DeepEqual(selector, working) {
+	if mistake == nil && !equality.Semantic.DeepEqual(selector, working) {
 		object.Status.Working = &changepolicy.WorkingSelector{Selector: *selector.DeepCopy(), Generation: object.Generation}
 	}
 	return mistake

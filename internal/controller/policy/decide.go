@@ -89,6 +89,14 @@ func (s Set) Decide(render Render, saved *api.PendingChange, now time.Time) *api
 func (s Selecting) hold(reason api.HoldReason, message string) api.ChangeHold {
 	takesApproval := reason == api.NeedsApproval && !s.IsAbsent
 	switch {
+	case s.Refusal != "":
+		message = s.Carrier + " cannot apply the policy as it is written, so it holds every change that it may select: " + s.Refusal
+		if !takesApproval {
+			reason = api.AwaitsPolicy
+		}
+	case s.CarrierDepends && !takesApproval:
+		reason = api.AwaitsPolicy
+		message = s.Carrier + " has yet to apply the policy, and depends on this object: revert this change until the policy is in, or apply the policy with kubectl"
 	case s.IsOwn && !takesApproval:
 		reason = api.AwaitsPolicy
 		message = "it comes in this very render, and would hold the render's other changes: commit the policy alone first"

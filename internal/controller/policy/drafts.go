@@ -4,6 +4,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/api/konfig"
@@ -26,6 +27,9 @@ type Manifest struct {
 	Entries []string
 }
 
+// unreadableAnnotation marks the draft that stands for a policy which is not valid YAML.
+const unreadableAnnotation = "sluice.gitops/unreadable"
+
 var documentStart = regexp.MustCompile(`(?m)^---.*$`)
 
 // ParseManifest reads a file. A ChangePolicy that is not valid YAML gives a draft with no spec, which is invalid.
@@ -46,6 +50,7 @@ func ParseManifest(file string, content []byte) (manifest Manifest) {
 		case err != nil && filetree.HasPolicy([]byte(document)) && encoded == nil:
 			draft.SetGroupVersionKind(changepolicy.GroupVersion().WithKind(changepolicy.Kind))
 			draft.SetName("in " + path.Base(file))
+			draft.SetAnnotations(map[string]string{unreadableAnnotation: "true"})
 			manifest.Drafts = append(manifest.Drafts, draft)
 		}
 	}
@@ -80,9 +85,10 @@ func IsRelevant(object *unstructured.Unstructured) bool {
 	return IsPolicy(object) || kubeobj.ManagesObjects(object.GroupVersionKind().GroupKind())
 }
 
-// IsPolicy reports whether an object is a ChangePolicy.
+// IsPolicy reports whether an object is meant to be a ChangePolicy, even if its kind is in the wrong case or the plural.
 func IsPolicy(object *unstructured.Unstructured) bool {
-	return object.GroupVersionKind().GroupKind() == changepolicy.GroupKind()
+	isOwnGroup := object.GroupVersionKind().Group == changepolicy.GroupKind().Group
+	return isOwnGroup && strings.HasPrefix(strings.ToLower(object.GetKind()), "changepolic")
 }
 
 // DraftFile is a file that has drafts.
@@ -142,12 +148,27 @@ func (w *draftWalk) visitFile(file filetree.File) {
 	}
 	dir := path.Dir(file.Path)
 	for _, entry := range manifest.Entries {
-		if entry == "." {
+		// An entry that names nothing may be a slip for any file of the folder.
+		if entry == "." || w.isMissing(dir, entry) {
 			w.visitAllBelow(dir)
 		} else {
 			w.visit(within(dir, entry))
 		}
 	}
+}
+
+// localEntry leaves out a URL, a remote base and an inline patch.
+var localEntry = regexp.MustCompile(`^[^:\n]*$`)
+
+func (w *draftWalk) isMissing(dir, entry string) bool {
+	name := within(dir, entry)
+	if _, isFile := w.tree.File(name); isFile || !localEntry.MatchString(entry) || strings.HasPrefix(entry, "github.com/") {
+		return false
+	}
+	for range w.tree.Below(name) {
+		return false
+	}
+	return true
 }
 
 // within joins two paths, and never leaves the tree.

@@ -29,6 +29,8 @@ type Carrier struct {
 	Drafts   kubeobj.Objects
 	// NeedsObject says that it can apply nothing until the object that is being judged has.
 	NeedsObject bool
+	// DependsOnObject says that it waits for that object, which a revert would also make Ready.
+	DependsOnObject bool
 	// ChangesWorkloads is for that object itself. Its own policies hold its render only if [WorkloadsDiffer], or none could ever arrive.
 	ChangesWorkloads bool
 }
@@ -76,7 +78,9 @@ func Incoming(all []changepolicy.ChangePolicy, object metav1.Object, carriers []
 		comesLater := carrier.NeedsObject || own.goesBefore(carrier, existing)
 		for _, written := range carrier.policiesIn(object.GetNamespace(), existing) {
 			present := existing[written.Name]
-			incoming := Selecting{PolicyRef: api.PolicyRef{Name: written.Name}, Policy: written, Carrier: carrier.Name, IsOwn: carrier.Name == own.Name}
+			incoming := Selecting{PolicyRef: api.PolicyRef{Name: written.Name}, Policy: written.ChangePolicy, Carrier: carrier.Name, IsOwn: carrier.Name == own.Name}
+			incoming.Refusal = written.refusal
+			incoming.CarrierDepends = carrier.DependsOnObject
 			switch {
 			case !selects(written.Spec):
 			case present == nil && comesLater:
@@ -100,19 +104,19 @@ func Incoming(all []changepolicy.ChangePolicy, object metav1.Object, carriers []
 
 // goesBefore breaks the tie between two carriers, each of which brings a new policy for the other.
 func (c Carrier) goesBefore(other Carrier, existing map[string]*changepolicy.ChangePolicy) bool {
-	holdsOther := func(written *changepolicy.ChangePolicy) bool {
+	holdsOther := func(written writtenPolicy) bool {
 		return existing[written.Name] == nil && matches(written.Spec, other.Object)
 	}
 	return c.Name < other.Name && slices.ContainsFunc(c.policiesIn(other.Object.GetNamespace(), existing), holdsOther)
 }
 
 // policiesIn returns the carrier's policies that may be for a namespace. A draft with no selector may be a patch.
-func (c Carrier) policiesIn(namespace string, existing map[string]*changepolicy.ChangePolicy) (found []*changepolicy.ChangePolicy) {
+func (c Carrier) policiesIn(namespace string, existing map[string]*changepolicy.ChangePolicy) (found []writtenPolicy) {
 	selectors := map[string]*metav1.LabelSelector{}
 	for name, present := range existing {
 		selectors[name] = present.Spec.Selector
 	}
-	var drafts []*changepolicy.ChangePolicy
+	var drafts []writtenPolicy
 	for i, object := range slices.Concat(c.Rendered, c.Drafts) {
 		if !IsPolicy(object) || !c.mayPlace(object, namespace) {
 			continue
@@ -140,10 +144,31 @@ func (c Carrier) mayPlace(object *unstructured.Unstructured, namespace string) b
 	return written == namespace || written == "" || strings.Contains(written, "${")
 }
 
-// policyOf returns a policy that holds every change if a field has the wrong type. The API server will refuse such a policy.
-func policyOf(object *unstructured.Unstructured) *changepolicy.ChangePolicy {
-	if written, isValid := Typed(object).(*changepolicy.ChangePolicy); isValid {
-		return written
+// writtenPolicy is a policy as a carrier has it.
+type writtenPolicy struct {
+	*changepolicy.ChangePolicy
+	// refusal says why the API server will refuse it, or is empty.
+	refusal string
+}
+
+// policyOf returns a policy that holds every change in place of one that the API server will refuse, since nobody knows what that was to say.
+func policyOf(object *unstructured.Unstructured) writtenPolicy {
+	written := &changepolicy.ChangePolicy{}
+	content := maps.Clone(object.Object)
+	delete(content, "sops") // decryption removes it
+	err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(content, written, true)
+	var refusal string
+	switch {
+	case object.GetAnnotations()[unreadableAnnotation] != "":
+		refusal = "it is not valid YAML"
+	case object.GetKind() != changepolicy.Kind:
+		refusal = "its kind must be " + changepolicy.Kind
+	case runtime.IsStrictDecodingError(err):
+		refusal = strings.TrimPrefix(err.Error(), "strict decoding error: ")
+	case err != nil:
+		refusal = "a field has the wrong type"
+	default:
+		return writtenPolicy{ChangePolicy: written}
 	}
 	refused := &changepolicy.ChangePolicy{ObjectMeta: metav1.ObjectMeta{Name: object.GetName()}, Spec: changepolicy.Spec{NeedsApproval: true}}
 	fields, found, _ := unstructured.NestedMap(object.Object, "spec", "selector")
@@ -151,7 +176,7 @@ func policyOf(object *unstructured.Unstructured) *changepolicy.ChangePolicy {
 	if found && runtime.DefaultUnstructuredConverter.FromUnstructured(fields, selector) == nil {
 		refused.Spec.Selector = selector
 	}
-	return refused
+	return writtenPolicy{ChangePolicy: refused, refusal: refusal}
 }
 
 // relabelledBy returns the object with the labels that a carrier is about to give it, and that carrier's name.

@@ -3,6 +3,7 @@ package policy_test
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -64,6 +65,10 @@ func TestWhichIncomingPoliciesHoldAChange(t *testing.T) {
 		"a patch of a policy for other objects":  {inCluster: others, drafts: []string{policyText("", frozen)}},
 		"a draft that is not YAML":               {drafts: []string{"kind: ChangePolicy\nspec: {"}, want: awaits},
 		"a field of the wrong type":              {rendered: []string{policyText("ns", "selector: {}, needsApproval: 'yes'")}, want: awaits},
+		"a misspelt field":                       {rendered: []string{policyText("ns", "selector: {}, needApproval: true")}, want: awaits},
+		"a misspelt field in an edit":            {inCluster: lenient, drafts: []string{policyText("ns", "selector: {}, window: []")}, want: needsApproval},
+		"a misspelt field, for other objects":    {rendered: []string{policyText("ns", others+", window: []")}},
+		"a kind in the wrong case":               {rendered: []string{strings.Replace(policyText("ns", lenient), "ChangePolicy", "Changepolicy", 1)}, want: awaits},
 		"the carrier waits for the object":       {rendered: []string{policyText("ns", all)}, needsObject: true},
 		"then an edit can still be approved":     {inCluster: lenient, rendered: []string{policyText("ns", all)}, needsObject: true, want: needsApproval},
 		"a policy in the object's own render":    {ownText: []string{policyText("ns", all)}},
@@ -105,6 +110,10 @@ func TestWhichFilesARenderWouldRead(t *testing.T) {
 		"prod/kustomization.yaml":   "resources: [../base]\npatches: [{path: patch.yaml}]\n# - off.yaml",
 		"prod/off.yaml":             text,
 		"prod/patch.yaml":           text,
+		"remote/kustomization.yaml": "resources: ['https://example.com/a.yaml', github.com/a/b]",
+		"remote/off.yaml":           text,
+		"typo/kustomization.yaml":   "resources: [polcy.yaml]",
+		"typo/policy.yaml":          text,
 	}
 	var tree filetree.Tree
 	for _, name := range slices.Sorted(maps.Keys(files)) {
@@ -118,6 +127,8 @@ func TestWhichFilesARenderWouldRead(t *testing.T) {
 		"plain":   {"base/policy.yaml", "plain/two.yaml"},
 		"/broken": {"broken/policy.yaml"},
 		"missing": nil,
+		"remote":  nil,
+		"typo":    {"typo/policy.yaml"},
 	} {
 		spec := &api.KustomizationSpec{}
 		spec.Path = dir

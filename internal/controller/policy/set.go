@@ -28,12 +28,16 @@ type Selecting struct {
 	Carrier string
 	// IsAbsent says that the cluster has no form of the policy yet.
 	IsAbsent bool
+	// Refusal says why the API server will refuse the policy as the carrier has it.
+	Refusal string
+	// CarrierDepends says that the carrier waits for the selected object, through dependsOn.
+	CarrierDepends bool
 	// IsOwn says that the carrier is the selected object.
 	IsOwn bool
 }
 
-// Select returns those of a cluster's policies that select an object. One that is among earlier goes on to, until it is
-// edited. Otherwise a commit that drops a label would take its other changes past the policy.
+// Select returns those of a cluster's policies that select an object. One that is among earlier goes on to, until its
+// selector is edited. Otherwise a commit that drops a label would take its other changes past the policy.
 //
 // An edit releases nothing until the policy's status says that the new selector works.
 func Select(all []changepolicy.ChangePolicy, object metav1.Object, earlier []api.PolicyRef) (set Set) {

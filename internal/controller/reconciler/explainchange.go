@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/policy"
@@ -48,6 +49,35 @@ func (g *gate) explain(ctx context.Context, admission *decision.Admission) {
 			former = *g.renamed
 		}
 		AddComparison(ctx, g.env, change, former, self, run.Last(), policy.SettingsOf(spec))
+		g.explainTakeovers(ctx)
+	}
+}
+
+// explainTakeovers replaces the creation of an object that another owner has applied with the fields that would change in it.
+func (g *gate) explainTakeovers(ctx context.Context) {
+	defer controller.RecoverAndLog(ctx)
+	past := history.New(g.env.Engine.Bus, g.env.Engine.Content)
+	byOwner := map[bus.Key][]history.Change{}
+	listed := g.change.Changes
+	g.change.Changes = nil
+	for _, change := range listed {
+		former, isTaken := g.takenFrom[change.Object]
+		if !isTaken || change.Action != string(diff.Create) {
+			AddChanges(g.change, change)
+			continue
+		}
+		change.Action = api.TakeOverAction
+		AddChanges(g.change, change)
+		if _, isRead := byOwner[former]; !isRead {
+			// If the log cannot tell, the fields are left out.
+			applied, _ := past.LastApply(ctx, former, math.MaxInt64)
+			byOwner[former], _ = past.Suspects(ctx, applied.Run, g.run.Last(), "")
+		}
+		for _, suspect := range byOwner[former] {
+			if suspect.Object == change.Object && len(suspect.Fields) > 0 && suspect.Action == diff.Update {
+				AddChanges(g.change, changesOf(suspect)...)
+			}
+		}
 	}
 }
 

@@ -67,6 +67,11 @@ func (g *gate) inheritFromFormerOwners(ctx context.Context, all []changepolicy.C
 			if left.Cluster != cluster || !slices.ContainsFunc(left.IDs, isTaken) {
 				continue
 			}
+			for _, id := range left.IDs {
+				if isTaken(id) {
+					g.noteTaken(id, left.Key)
+				}
+			}
 			if !slices.ContainsFunc(left.IDs, func(id prune.ID) bool { return !rendered[id] }) {
 				g.renamed = &controller.Applier{Key: left.Key, Runs: &api.RunStatus{ChangeStatus: api.ChangeStatus{AppliedDigest: left.Digest}}}
 			}

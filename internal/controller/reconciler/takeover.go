@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/policies"
 	"github.com/sluice-gitops/sluice/internal/controller/policy"
@@ -24,6 +25,7 @@ import (
 // Otherwise a commit that moves an object, or renames its owner, would take its other changes past those policies.
 func (g *gate) inheritPolicies(ctx context.Context) error {
 	g.renamed = nil
+	g.takenFrom = map[string]bus.Key{}
 	all, err := policies.List(ctx, g.env)
 	if len(all) == 0 {
 		return err
@@ -117,9 +119,14 @@ func (g *gate) countTaken(ctx context.Context, former controller.Applier, render
 		case applied.Yielded[entry.ID] != "":
 		case rendered[id]:
 			taken++
+			g.noteTaken(id, former.Key)
 		default:
 			kept++
 		}
 	}
 	return taken, kept, nil
+}
+
+func (g *gate) noteTaken(id prune.ID, from bus.Key) {
+	g.takenFrom[kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name)] = from
 }

@@ -30,6 +30,8 @@ type chain struct {
 type run struct {
 	id        string
 	sequences []uint64
+	// rollsBackTo is the id of the run that a rollback applies again, or "".
+	rollsBackTo string
 	// failedApply is nil unless an unsuccessful apply has recorded what it did.
 	failedApply *failedApply
 	// digest, unixNanos, ended and superseded are those of the last event.
@@ -145,7 +147,11 @@ func (c *chain) settle(anchor string) {
 }
 
 func newRun(first store.Entry) *run {
-	return &run{id: first.Run, started: first.Stage == store.Start, startsChain: first.Previous == ""}
+	r := &run{id: first.Run, started: first.Stage == store.Start, startsChain: first.Previous == ""}
+	if first.Payloads[string(stages.RollbackSlot)] != "" {
+		r.rollsBackTo = first.Reuses
+	}
+	return r
 }
 
 func (r *run) add(entry store.Entry) {

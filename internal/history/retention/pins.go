@@ -36,7 +36,20 @@ func (k *Keeper) pin(ctx context.Context, runs []*run) (pins, error) {
 		// A quiet run only repeats an earlier run, which records the cause.
 		pinned.newest(runs, func(r *run) bool { return matches(r) && !r.quiet })
 	}
+	pinned.quietRollbackTarget(runs)
 	return pinned, k.pinFailedApplies(ctx, runs, pinned)
+}
+
+// quietRollbackTarget pins a quiet run that the last apply has rolled back to. [Keeper.pinNeeded] covers only the runs before a cut.
+func (p pins) quietRollbackTarget(runs []*run) {
+	for _, last := range slices.Backward(runs) {
+		if last.rollsBackTo != "" {
+			p.newest(runs, func(r *run) bool { return r.id == last.rollsBackTo && r.quiet })
+		}
+		if last.hasPassed(stages.Apply) {
+			return
+		}
+	}
 }
 
 // pinNeeded pins the runs that a rollback or a rollout relies on, and returns their ids.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/history/retention"
+	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -146,4 +147,24 @@ func TestTwoKeepersKeepTheChainWholeAndBounded(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAQuietRunStaysWhileARollbackGoesBackToIt(t *testing.T) {
+	r := newRig(t)
+	r.play("a1 ~a2 ~a3 ~a4 ~a5 ~a6 a7")
+	rollback := r.plan("app", []byte("a8"), stages.Apply)
+	rollback.Message = "a8"
+	rollback.Reuses = r.runs()[1].First().Run
+	require.NoError(t, stages.RollbackSlot.Put(t.Context(), rollback.Inputs, rollback.Reuses))
+	first, err := r.Start(t.Context(), rollback)
+	require.NoError(t, err)
+	_, err = r.Conclude(t.Context(), first, "", nil)
+	require.NoError(t, err)
+	keeper := r.keeper(retention.Policy{})
+	r.trim(keeper, 0)
+	r.wantRuns("a1 ~a2 ~a4 ~a5 ~a6 a7 a8")
+
+	r.play("a9")
+	r.trim(keeper, 0)
+	r.wantRuns("a1 ~a4 ~a5 ~a6 a7 a8 a9")
 }

@@ -5,11 +5,12 @@ import (
 	"regexp"
 )
 
-var policyKind = regexp.MustCompile(`\bkind["']?\s*:\s*["']?ChangePolicy\b`)
+// policyKind also matches the kind in the wrong case or the plural. The gate holds changes for such a policy too.
+var policyKind = regexp.MustCompile(`\bkind["']?\s*:\s*["']?[Cc]hange[Pp]olic(y|ies)\b`)
 
 // HasPolicy returns what [File.HasPolicy] must say of a file's content, which need not be valid YAML.
 func HasPolicy(content []byte) bool {
-	if !bytes.Contains(content, []byte("ChangePolicy")) {
+	if !bytes.Contains(content, []byte("hangePolic")) && !bytes.Contains(content, []byte("hangepolic")) {
 		return false
 	}
 	// The CRD names the kind too, beside that of its list.

@@ -14,6 +14,7 @@ func TestWhichFilesHaveAPolicy(t *testing.T) {
 	require.NoError(t, err)
 	for content, want := range map[string]bool{
 		"kind: ChangePolicy\n":                    true,
+		"kind: Changepolicy\n":                    true,
 		`{"kind":"ChangePolicy"}`:                 true,
 		"{kind: 'ChangePolicy', spec: {":          true,
 		"# A ChangePolicy holds this.\nkind: Job": false,
