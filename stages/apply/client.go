@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/fluxcd/pkg/ssa"
@@ -15,6 +16,8 @@ import (
 	"github.com/sluice-gitops/sluice/stages/internal/holdmark"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
+
+var errNoNamespace = errors.New("namespace not specified: set metadata.namespace, or spec.targetNamespace in the Kustomization")
 
 // recordingClient is the client that ssa uses. It records what ssa does not report: the UID of each applied
 // object, the object that caused an error, and the writes before that error.
@@ -76,6 +79,9 @@ func (c *recordingClient) Patch(ctx context.Context, object client.Object, patch
 		mayForce := c.force != nil && dryRun && isUnstructured && ssaerrors.IsImmutableError(err)
 		if mayForce && c.judgeForce(ctx, desired) {
 			return nil
+		}
+		if needsNamespace, _ := c.IsObjectNamespaced(object); needsNamespace && object.GetNamespace() == "" {
+			err = errNoNamespace
 		}
 		return &objectError{error: err, object: name}
 	}

@@ -219,3 +219,11 @@ func TestAKustomizationThatRendersNothingBecomesReady(t *testing.T) {
 	team.push(files{"bare/a.yaml": configMap("a", "1")})
 	team.wantInventory(team.awaitReady("bare"), "NS_a__ConfigMap")
 }
+
+func TestAnObjectWithNoNamespaceSaysWhereToSetOne(t *testing.T) {
+	team := newTeam(t, shared, files{"app/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"})
+	team.create(kustomization("app"))
+	app := team.kustomization("app")
+	team.patch(app, "spec: {targetNamespace: null}")
+	team.awaitNotReady("app", meta.ReconciliationFailedReason, "ConfigMap/a dry-run failed: namespace not specified: set metadata.namespace")
+}

@@ -21,7 +21,8 @@ func (p *Printer) heldChange(change *api.PendingChange, moment func(time.Time) s
 	}
 	p.labelled("since", moment(change.Since.Time))
 	if change.Until != nil {
-		p.labelled("until", clockTime(change.Until.Time)+", when the next window opens")
+		// The window above it may be in another zone.
+		p.labelled("until", change.Until.Local().Format(time.DateTime+" MST")+", when the next window opens")
 	}
 	for _, approval := range change.Approvals {
 		p.labelled("has", oneLine(approval.String()))
