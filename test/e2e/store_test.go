@@ -256,10 +256,14 @@ func TestStoreUpkeep(t *testing.T) {
 		team := begin(t, "--nats", url, "--key-file", oldKey)
 		rotateBehindServe(t, url, newKey, oldKey)
 		source := team.source()
-		team.request(source)
-		team.await(source, func() bool {
+		showsWrongKey := func() bool {
 			return strings.Contains(condition(source.Status.Conditions, "Ready").Message, "wrong sealing key")
-		})
+		}
+		for waiting := patience(t); !showsWrongKey(); { // for a few seconds, a run finds its payloads in memory
+			require.NoError(t, waiting.Err())
+			asked := team.request(source)
+			team.await(source, func() bool { return showsWrongKey() || source.Status.LastHandledReconcileAt == asked })
+		}
 		own.serveInstead(t, "--nats", url, "--key-file", newKey, "--read-key-file", oldKey)
 		team.await(source, func() bool { return isTrue(source.Status.Conditions, "Ready") })
 		team.awaitReady("app")
