@@ -221,9 +221,10 @@ func TestAKustomizationThatRendersNothingBecomesReady(t *testing.T) {
 }
 
 func TestAnObjectWithNoNamespaceSaysWhereToSetOne(t *testing.T) {
-	team := newTeam(t, shared, files{"app/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"})
+	// With no namespace, the object would contest those of its name in all other tests.
+	team := newTeam(t, shared, files{"app/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: unplaced}}"})
 	team.create(kustomization("app"))
 	app := team.kustomization("app")
 	team.patch(app, "spec: {targetNamespace: null}")
-	team.awaitNotReady("app", meta.ReconciliationFailedReason, "ConfigMap/a dry-run failed: namespace not specified: set metadata.namespace")
+	team.awaitNotReady("app", meta.ReconciliationFailedReason, "ConfigMap/unplaced dry-run failed: namespace not specified: set metadata.namespace")
 }
