@@ -51,7 +51,7 @@ func (b *Bus) AllEvents(ctx context.Context) iter.Seq2[Record, error] {
 
 // UnpackedEvents is [Bus.AllEvents] without the packs.
 func (b *Bus) UnpackedEvents(ctx context.Context) iter.Seq2[Record, error] {
-	return b.events.records(ctx, Subject(Key{}, "", ""), "")
+	return b.events.records(ctx, objectEvents, "")
 }
 
 // AllPayloads yields every entry of Payloads, with its revision as the sequence. An entry that is

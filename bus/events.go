@@ -91,7 +91,7 @@ func (b *Bus) Next(ctx context.Context, filter string, from uint64) (Message, er
 
 // CheckEnd returns [ErrGap] if the log has events at or after the sequence from that [Bus.Next] cannot read.
 func (b *Bus) CheckEnd(ctx context.Context, from uint64) error {
-	if _, err := stored(b.events.nextOrEnd(ctx, Subject(Key{}, "", ""), from)); !errors.Is(err, ErrNotFound) {
+	if _, err := stored(b.events.nextOrEnd(ctx, objectEvents, from)); !errors.Is(err, ErrNotFound) {
 		return err
 	}
 	return nil

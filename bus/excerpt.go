@@ -18,15 +18,10 @@ func NewExcerpt(records []Record) *Excerpt {
 	return &Excerpt{slices.SortedFunc(slices.Values(records), func(a, b Record) int { return cmp.Compare(a.Sequence, b.Sequence) })}
 }
 
-// matching returns a test of whether filter selects a record.
-func matching(filter string) func(Record) bool {
-	return func(record Record) bool { return subjectMatches(filter, record.Name) }
-}
-
 // Next is as [Bus.Next].
 func (e *Excerpt) Next(_ context.Context, filter string, from uint64) (Message, error) {
 	start, _ := slices.BinarySearchFunc(e.records, from, func(record Record, from uint64) int { return cmp.Compare(record.Sequence, from) })
-	if i := slices.IndexFunc(e.records[start:], matching(filter)); i >= 0 {
+	if i := slices.IndexFunc(e.records[start:], recordMatcher(filter)); i >= 0 {
 		return e.records[start+i].Message, nil
 	}
 	return Message{}, ErrNotFound
@@ -39,7 +34,7 @@ func (e *Excerpt) NextRecent(ctx context.Context, filter string, from uint64) (M
 
 // Last is as [Bus.Last].
 func (e *Excerpt) Last(_ context.Context, filter string) (Message, error) {
-	matches := matching(filter)
+	matches := recordMatcher(filter)
 	for _, record := range slices.Backward(e.records) {
 		if matches(record) {
 			return record.Message, nil
@@ -56,7 +51,7 @@ func (e *Excerpt) RecentHead(ctx context.Context, key Key) (Message, error) {
 // Count is as [Bus.Count].
 func (e *Excerpt) Count(_ context.Context, key Key, stage string) (map[Key]uint64, error) {
 	counts := map[Key]uint64{}
-	matches := matching(Subject(key, stage, ""))
+	matches := recordMatcher(Subject(key, stage, ""))
 	for _, record := range e.records {
 		if matches(record) {
 			counts[keyIn(record.Name)]++

@@ -55,7 +55,7 @@ func (h *heads) get(key Key) (head knownHead, found bool) {
 
 // note takes in an event that has been appended, by any process.
 func (h *heads) note(event Record) {
-	if subjectMatches(Subject(Key{}, "", ""), event.Name) { // a pack belongs to no object
+	if subjectMatches(objectEvents, event.Name) { // a pack belongs to no object
 		h.set(keyIn(event.Name), event.Message, time.Time{})
 	}
 }

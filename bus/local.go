@@ -140,7 +140,7 @@ func (l *Local) Queue(_ context.Context, stage string, _ time.Duration) (Queue, 
 		return queue, nil
 	}
 	queue := newLocalQueue()
-	isJob := matching(Subject(Key{}, "", stage))
+	isJob := recordMatcher(Subject(Key{}, "", stage))
 	for _, record := range l.all.records {
 		if isJob(record) {
 			queue.add(record)

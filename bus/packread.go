@@ -210,7 +210,7 @@ func (b *Bus) withPacks(ctx context.Context, maxAge time.Duration, use func([]*p
 
 // nextPacked returns the first packed event with a sequence in [from, end) that matches filter, or the zero Message.
 func (b *Bus) nextPacked(ctx context.Context, filter string, from, end uint64) (found Message, err error) {
-	matches := matcherOf(filter)
+	matches := subjectMatcher(filter)
 	err = b.withPacks(ctx, listLifetime, func(entries []*packEntry) error {
 		for _, entry := range entries {
 			if entry.last < from || entry.first >= end || !entry.mayMatch(matches) {
@@ -234,14 +234,9 @@ func (b *Bus) nextPacked(ctx context.Context, filter string, from, end uint64) (
 	return found, err
 }
 
-// matcherOf returns a test for a filter that came from [Subject].
-func matcherOf(filter string) func(subject string) bool {
-	return func(subject string) bool { return subjectMatches(filter, subject) }
-}
-
 // countPacked adds the packed events that match filter to counts.
 func (b *Bus) countPacked(ctx context.Context, filter string, counts map[string]uint64) error {
-	matches := matcherOf(filter)
+	matches := subjectMatcher(filter)
 	return b.withPacks(ctx, listLifetime, func(entries []*packEntry) error {
 		for _, entry := range entries {
 			if entry.contents.Load() != nil {

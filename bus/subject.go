@@ -35,6 +35,17 @@ const (
 	allEvents = subjectRoot + ".>"
 )
 
+// objectEvents is the filter that [Subject] returns for no arguments. It selects no pack.
+const objectEvents = subjectRoot + ".*.*.*.*.*.*"
+
+func subjectMatcher(filter string) func(subject string) bool {
+	return func(subject string) bool { return subjectMatches(filter, subject) }
+}
+
+func recordMatcher(filter string) func(Record) bool {
+	return func(record Record) bool { return subjectMatches(filter, record.Name) }
+}
+
 // subjectMatches reports whether a filter from [Subject] selects subject.
 func subjectMatches(filter, subject string) bool {
 	for {
