@@ -57,16 +57,24 @@ func newPayloadCache(payloads payloadStore) *payloadCache {
 
 // Put always reaches the store.
 func (c *payloadCache) Put(ctx context.Context, value []byte) (string, error) {
-	put := c.payloadStore.Put
-	if len(value) <= maxCachedValue && !c.seen.has(c.Digest(value)) {
-		put = c.PutNew
+	if len(value) > maxCachedValue {
+		return c.payloadStore.Put(ctx, value)
+	}
+	digest := c.Digest(value)
+	return digest, c.putSmall(ctx, digest, value)
+}
+
+func (c *payloadCache) putSmall(ctx context.Context, digest string, value []byte) error {
+	put := c.PutNew
+	if c.seen.has(digest) {
+		put = c.payloadStore.Put
 	}
 	after := c.knownSweep()
-	digest, err := put(ctx, value)
+	_, err := put(ctx, value)
 	if err == nil {
 		c.add(digest, value, after)
 	}
-	return digest, err
+	return err
 }
 
 // isStoredDuring reports whether the store has lately had a payload, while the sweep was idle and had this state.

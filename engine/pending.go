@@ -61,13 +61,15 @@ func (p *pendingContent) store(ctx context.Context, value []byte) (string, error
 	if err := p.begin(ctx); err != nil {
 		return "", err
 	}
-	if len(value) <= maxCachedValue {
-		if digest := p.Digest(value); p.isStoredDuring(*p.firstSweep.Load(), digest) {
-			p.skipped.Store(digest, slices.Clone(value))
-			return digest, nil
-		}
+	if len(value) > maxCachedValue {
+		return p.payloadCache.Put(ctx, value)
 	}
-	return p.payloadCache.Put(ctx, value)
+	digest := p.Digest(value)
+	if p.isStoredDuring(*p.firstSweep.Load(), digest) {
+		p.skipped.Store(digest, slices.Clone(value))
+		return digest, nil
+	}
+	return digest, p.putSmall(ctx, digest, value)
 }
 
 // storeSkipped makes the puts that were skipped. A sweep may since have deleted their values.
