@@ -53,9 +53,18 @@ func (p *Payloads) reportFailure(ctx context.Context, digest string, err error) 
 	return fmt.Errorf("payload %s: %w", digest, err)
 }
 
+// LastLoss returns when any process last found a payload missing or damaged, or the zero time.
+func (p *Payloads) LastLoss(ctx context.Context) (time.Time, error) {
+	return p.noticeTime(ctx, lossNotice)
+}
+
 // LastRetention returns when [Payloads.RecordRetention] was last called on this store, or the zero time.
 func (p *Payloads) LastRetention(ctx context.Context) (time.Time, error) {
-	entry, err := p.bus.Payload(ctx, upkeepNotice)
+	return p.noticeTime(ctx, upkeepNotice)
+}
+
+func (p *Payloads) noticeTime(ctx context.Context, name string) (time.Time, error) {
+	entry, err := p.bus.Payload(ctx, name)
 	if errors.Is(err, bus.ErrNoEntry) {
 		err = nil
 	}

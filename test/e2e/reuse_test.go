@@ -3,11 +3,13 @@ package e2e
 import (
 	"crypto/rand"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -174,4 +176,35 @@ func TestAnEmptyRenderKeepsItsInterval(t *testing.T) {
 			t.Fatal("the runs have stopped")
 		}
 	}
+}
+
+func TestARunAtTheIntervalMendsADamagedRender(t *testing.T) {
+	t.Parallel()
+	own := ownCluster(t)
+	own.run(t, "install")
+	own.serve(t, "--data-dir", own.dataDir)
+	team := teamOfLetters(t, own)
+	app := team.kustomization("app")
+	team.patch(app, "spec: {interval: 1s}")
+	visited := visitStore(t, team.dataDir)
+	var run store.Run
+	awaitRun := func(isWanted func() bool) {
+		team.await(app, func() bool {
+			var err error
+			run, err = visited.Log.Run(t.Context(), app.Status.LastFinishedRun)
+			must(t, err)
+			return run.First().Reason == store.IntervalReason && isWanted()
+		})
+	}
+	awaitRun(func() bool { return run.First().Reuses != "" })
+
+	trace := run.Last().Payloads[string(stages.TraceSlot(stages.Build))]
+	must(t, visited.Bus.PutPayload(t.Context(), strings.Replace(trace, ":", ".", 1), []byte("damaged")))
+	_, err := visited.Content.Get(t.Context(), trace)
+	require.ErrorIs(t, err, store.ErrCorrupt)
+	awaitRun(func() bool {
+		_, err := visited.Content.Get(t.Context(), trace)
+		return err == nil
+	})
+	awaitRun(func() bool { return run.First().Reuses != "" })
 }

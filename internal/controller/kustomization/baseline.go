@@ -26,6 +26,16 @@ type baseline struct {
 	applied store.Entry
 	// checked is the start of the last run that sent every object to a dry run.
 	checked time.Time
+	// rendered is the start of the last run that made its own render.
+	rendered time.Time
+}
+
+// maxRenderAge bounds how long damage to a render's payloads can last if nothing reads them.
+const maxRenderAge = 24 * time.Hour
+
+// needsRender reports whether a run at the interval must render, which stores any payload again that is missing or damaged.
+func (b baseline) needsRender(lastLoss, now time.Time) bool {
+	return lastLoss.After(b.rendered) || now.Sub(b.rendered) > maxRenderAge
 }
 
 // isTrusted reports whether no later run has been admitted, and no full check is due.
@@ -85,6 +95,9 @@ func (b *baselines) advance(ctx context.Context, name client.ObjectKey, run *con
 		return err
 	}
 	known.applied = applied
+	if run.First().Reuses == "" {
+		known.rendered = run.First().Time
+	}
 	if !skippedApply(run) && len(clearance.Unchanged) == 0 && applied.Time.After(b.since) {
 		known.checked = run.First().Time
 	}

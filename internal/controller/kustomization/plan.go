@@ -60,7 +60,11 @@ func (c *Controller) newPlan(ctx context.Context, k *api.Kustomization, previous
 	case trigger == decision.SourceChanged && known.isTrusted(k, time.Now()):
 		plan, _, err = c.env.Engine.ReuseIfUnaffected(ctx, plan, rendered)
 	case trigger == decision.Interval && isPure && known.applied.Run == previous.ID():
-		plan = c.env.Engine.ReuseIfSame(plan, rendered)
+		var lastLoss time.Time
+		lastLoss, err = c.env.Engine.Content.LastLoss(ctx)
+		if !known.needsRender(lastLoss, time.Now()) {
+			plan = c.env.Engine.ReuseIfSame(plan, rendered)
+		}
 	}
 	return plan, err
 }
