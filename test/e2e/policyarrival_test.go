@@ -212,3 +212,40 @@ func TestAHoldSaysWhyThePolicyCannotArrive(t *testing.T) {
 	team.awaitPolicy("review")
 	require.Equal(t, "1", team.valueOf("a"))
 }
+
+func TestAPolicyHoldsItsCommitThoughItsCarrierHasAMistake(t *testing.T) {
+	rules := strings.NewReplacer("chart: shop, version: 1.x", "chart: ./rules", "HelmRepository, name: charts", "GitRepository, name: repo").Replace(helmRelease("rules"))
+	const chart = "{apiVersion: v2, name: rules, version: 1.0.0}"
+	review := changePolicy("review", ofProduction, "needsApproval: true")
+	for name, test := range map[string]struct {
+		commit, fix files
+		says        string
+	}{
+		"a typo in spec.path": {
+			commit: files{"root/rules.yaml": strings.Replace(kustomization("rules"), "./rules", "./rulez", 1), "rules/review.yaml": review},
+			fix:    files{"root/rules.yaml": kustomization("rules")},
+			says:   "/rules has yet to apply",
+		},
+		"a typo in the chart's path": {
+			commit: files{"root/rules.yaml": strings.Replace(rules, "./rules", "./rulez", 1), "rules/Chart.yaml": chart, "rules/templates/review.yaml": review},
+			fix:    files{"root/rules.yaml": rules},
+			says:   "/rules has yet to apply",
+		},
+		"a chart that fails to render": {
+			commit: files{"root/rules.yaml": rules, "rules/Chart.yaml": chart, "rules/templates/review.yaml": `{{ required "no team" .Values.team | substr 0 0 }}` + "\n" + review},
+			fix:    files{"root/rules.yaml": rules + "  values: {team: a}"},
+			says:   "it is in a template that has not been rendered",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			team := withRoot(t, files{"root/app.yaml": inProduction(kustomization("app")), "app/a.yaml": configMap("a", "1")})
+			team.awaitReady("app")
+			test.commit["app/a.yaml"] = configMap("a", "2")
+			team.push(test.commit)
+			team.awaitHeldCommit("app", test.says)
+			team.push(test.fix)
+			team.awaitHeldCommit("app", "it needs approval")
+			require.Equal(t, "1", team.valueOf("a"))
+		})
+	}
+}

@@ -3,7 +3,7 @@ package policies
 import (
 	"cmp"
 	"context"
-	"path"
+	"errors"
 	"slices"
 	"strings"
 
@@ -81,17 +81,11 @@ func (s *Survey) addDraftReleases(ctx context.Context, k *api.Kustomization, com
 }
 
 func (s *Survey) chartHasPolicy(ctx context.Context, release *api.HelmRelease) (bool, error) {
-	ref, folder := chartFolderOf(ctx, s.env, release)
-	commit, err := s.commitFor(ctx, ref)
-	if commit == nil {
-		return false, err
-	}
-	files, err := policyFilesOf(ctx, s.env, commit.artifact.Tree)
-	prefix := strings.TrimSuffix(path.Join("/", folder), "/") + "/"
-	return slices.ContainsFunc(files, func(file string) bool { return strings.HasPrefix("/"+file, prefix) }), err
+	chart, err := s.committedChart(ctx, release)
+	return len(chart.files) > 0, err
 }
 
-// addRelease notes what a HelmRelease has yet to apply. Its templates are no drafts, so only a render tells.
+// addRelease notes what a HelmRelease has yet to apply.
 func (s *Survey) addRelease(ctx context.Context, known *api.HelmRelease) error {
 	release := &api.HelmRelease{}
 	// Its parent may have applied a new spec just now.
@@ -109,18 +103,29 @@ func (s *Survey) addRelease(ctx context.Context, known *api.HelmRelease) error {
 	}
 	isInSync := !found || !forecast.Due
 	render.isApplied = render.isApplied || isInSync
-	render.objects = placedPolicies(render.objects, "")
-	for _, object := range render.objects {
+	render.objects = placedInRelease(render.objects, release)
+	if s.isObject(release) {
+		return s.addCarrier(ctx, self, render, nil)
+	}
+	if err := s.awaitChart(ctx, self, render); err != nil {
+		return err
+	}
+	var drafts kubeobj.Objects
+	if render.exists() || !s.hasAppliedPolicy(release, kubeobj.HelmReleaseOf) { // else nothing tells which files are new
+		drafts, err = s.chartDrafts(ctx, release, render)
+	}
+	return errors.Join(err, s.addCarrier(ctx, self, render, drafts))
+}
+
+// placedInRelease returns the policies among a chart's objects, with the namespace that Helm gives them.
+func placedInRelease(objects kubeobj.Objects, release *api.HelmRelease) kubeobj.Objects {
+	placed := placedPolicies(objects, "")
+	for _, object := range placed {
 		if object.GetNamespace() == "" {
 			object.SetNamespace(helmspec.ReleaseNamespace(release.Spec.HelmReleaseSpec, release.Namespace))
 		}
 	}
-	if !s.isObject(release) {
-		if err := s.awaitChart(ctx, self, render); err != nil {
-			return err
-		}
-	}
-	return s.addCarrier(ctx, self, render, nil)
+	return placed
 }
 
 func (s *Survey) awaitChart(ctx context.Context, release controller.Applier, render lastRender) error {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"bytes"
 	"path"
 	"regexp"
 	"slices"
@@ -27,7 +28,7 @@ type Manifest struct {
 	Entries []string
 }
 
-// unreadableAnnotation marks the draft that stands for a policy which is not valid YAML.
+// unreadableAnnotation marks the draft that stands for a policy which cannot be read, and says why.
 const unreadableAnnotation = "sluice.gitops/unreadable"
 
 var documentStart = regexp.MustCompile(`(?m)^---.*$`)
@@ -48,13 +49,26 @@ func ParseManifest(file string, content []byte) (manifest Manifest) {
 		case err == nil && IsRelevant(draft):
 			manifest.Drafts = append(manifest.Drafts, draft)
 		case err != nil && filetree.HasPolicy([]byte(document)) && encoded == nil:
-			draft.SetGroupVersionKind(changepolicy.GroupVersion().WithKind(changepolicy.Kind))
-			draft.SetName("in " + path.Base(file))
-			draft.SetAnnotations(map[string]string{unreadableAnnotation: "true"})
-			manifest.Drafts = append(manifest.Drafts, draft)
+			manifest.Drafts = append(manifest.Drafts, unreadablePolicy(file, "it is not valid YAML"))
 		}
 	}
 	return manifest
+}
+
+// ParseTemplate returns the policies in a file of a chart. A file with template actions gives one draft that is invalid, since only a render can tell what it says.
+func ParseTemplate(file string, content []byte) kubeobj.Objects {
+	if bytes.Contains(content, []byte("{{")) && filetree.HasPolicy(content) {
+		return kubeobj.Objects{unreadablePolicy(file, "it is in a template that has not been rendered")}
+	}
+	return slices.DeleteFunc(ParseManifest(file, content).Drafts, func(draft *unstructured.Unstructured) bool { return !IsPolicy(draft) })
+}
+
+func unreadablePolicy(file, why string) *unstructured.Unstructured {
+	draft := &unstructured.Unstructured{}
+	draft.SetGroupVersionKind(changepolicy.GroupVersion().WithKind(changepolicy.Kind))
+	draft.SetName("in " + path.Base(file))
+	draft.SetAnnotations(map[string]string{unreadableAnnotation: why})
+	return draft
 }
 
 // entriesOf returns the kustomization's own folder if the file is broken.
@@ -100,9 +114,13 @@ type DraftFile struct {
 // DraftFiles returns the files with drafts that a Kustomization's render of a tree would read. Read gives a file's [ParseManifest].
 func DraftFiles(tree filetree.Tree, spec *api.KustomizationSpec, read func(filetree.File) Manifest) []DraftFile {
 	walk := &draftWalk{tree: tree, read: read, seen: map[string]bool{}}
-	walk.visit(within(".", spec.Path))
-	for _, component := range spec.Components {
-		walk.visit(within(spec.Path, component))
+	for _, root := range FoldersMeantBy(tree, spec.Path) {
+		walk.visit(root)
+		for _, component := range spec.Components {
+			for _, folder := range FoldersMeantBy(tree, within(root, component)) {
+				walk.visit(folder)
+			}
+		}
 	}
 	return walk.found
 }
@@ -161,15 +179,6 @@ func (w *draftWalk) visitFile(file filetree.File) {
 var localEntry = regexp.MustCompile(`^[^:\n]*$`)
 
 func (w *draftWalk) isMissing(dir, entry string) bool {
-	name := within(dir, entry)
-	if _, isFile := w.tree.File(name); isFile || !localEntry.MatchString(entry) || strings.HasPrefix(entry, "github.com/") {
-		return false
-	}
-	for range w.tree.Below(name) {
-		return false
-	}
-	return true
+	isLocal := localEntry.MatchString(entry) && !strings.HasPrefix(entry, "github.com/")
+	return isLocal && !exists(w.tree, within(dir, entry))
 }
-
-// within joins two paths, and never leaves the tree.
-func within(dir, name string) string { return path.Join(".", path.Join("/", dir, name)) }

@@ -160,7 +160,7 @@ func policyOf(object *unstructured.Unstructured) writtenPolicy {
 	var refusal string
 	switch {
 	case object.GetAnnotations()[unreadableAnnotation] != "":
-		refusal = "it is not valid YAML"
+		refusal = object.GetAnnotations()[unreadableAnnotation]
 	case object.GetKind() != changepolicy.Kind:
 		refusal = "its kind must be " + changepolicy.Kind
 	case runtime.IsStrictDecodingError(err):
