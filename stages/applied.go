@@ -6,6 +6,9 @@ import (
 	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/ssa"
+
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 // Applied is what apply did to the cluster.
@@ -29,6 +32,22 @@ type Applied struct {
 	Refused *Refusal `json:"refused,omitempty"`
 	// LacksDefinition says that the apply failed for a Namespace or a CRD that is missing or is being deleted.
 	LacksDefinition bool `json:"lacksDefinition,omitempty"`
+}
+
+// Unwritten has the inventory ids of the objects that apply skipped, other than those in Yielded.
+// To skip an object takes no permission, so an owner may have no right to these.
+func (a Applied) Unwritten() map[string]bool {
+	skipped := map[string]bool{}
+	for _, done := range a.Actions {
+		skipped[done.Object] = done.Action == ssa.SkippedAction.String()
+	}
+	ids := map[string]bool{}
+	for i, name := range kubeobj.InventoryNames(a.Inventory) {
+		if id := a.Inventory[i].ID; skipped[name] && a.Yielded[id] == "" {
+			ids[id] = true
+		}
+	}
+	return ids
 }
 
 // Counts returns a line such as "3 created, 1 deleted", which is empty if there are no actions.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -220,11 +221,13 @@ func TestAKustomizationThatRendersNothingBecomesReady(t *testing.T) {
 	team.wantInventory(team.awaitReady("bare"), "NS_a__ConfigMap")
 }
 
-func TestAnObjectWithNoNamespaceSaysWhereToSetOne(t *testing.T) {
-	// With no namespace, the object would contest those of its name in all other tests.
-	team := newTeam(t, shared, files{"app/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: unplaced}}"})
+func TestAnObjectWithNoNamespaceSaysWhereToSetOneAndContestsNoOther(t *testing.T) {
+	team := newTeam(t, shared, files{"app/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}", "other/a.yaml": configMap("a", "1")})
 	team.create(kustomization("app"))
-	app := team.kustomization("app")
-	team.patch(app, "spec: {targetNamespace: null}")
-	team.awaitNotReady("app", meta.ReconciliationFailedReason, "ConfigMap/unplaced dry-run failed: namespace not specified: set metadata.namespace")
+	team.awaitNotReady("app", meta.ReconciliationFailedReason, "ConfigMap/a dry-run failed: namespace not specified: set metadata.namespace")
+
+	team.create(kustomization("other"))
+	other := team.awaitReady("other")
+	require.Empty(t, other.Status.Rivals)
+	require.Empty(t, other.Status.Warnings)
 }

@@ -43,6 +43,12 @@ func newTeam(t *testing.T, c *cluster, content files) *team {
 	if c == shared {
 		t.Parallel()
 	}
+	return addTeam(t, c, content)
+}
+
+// addTeam is for a test that has a team already.
+func addTeam(t *testing.T, c *cluster, content files) *team {
+	t.Helper()
 	team := &team{cluster: c, t: t, namespace: "team-" + strings.ToLower(rand.Text()[:8])}
 	t.Cleanup(team.explainFailure)
 	var err error

@@ -77,6 +77,49 @@ func TestTenantHasOnlyItsOwnRights(t *testing.T) {
 	team.wantConfigMaps("a=1", "b=1")
 }
 
+func TestATenantCannotClaimAnObjectByNamingIt(t *testing.T) {
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "1"), "app/c.yaml": configMap("c", "1")})
+	ofTeam := strings.NewReplacer("NS", team.namespace)
+	ignored := "{apiVersion: v1, kind: ConfigMap, metadata: {name: b, namespace: NS, annotations: {kustomize.toolkit.fluxcd.io/ssa: Ignore}}}"
+	tenant := addTeam(t, shared, files{"refused/a.yaml": ofTeam.Replace(configMap("a", "2")), "ignored/b.yaml": ofTeam.Replace(ignored)})
+	tenant.admitTenant("get, create, patch")
+	tenant.create(kustomization("refused", asTenant))
+	tenant.create(kustomization("ignored", asTenant))
+	tenant.awaitNotReady("refused", meta.ReconciliationFailedReason, "forbidden")
+	tenant.awaitReady("ignored")
+	tenant.create(changePolicy("freeze", "selector: {}", frozen))
+	tenant.awaitPolicy("freeze")
+
+	team.create(kustomization("app"))
+	require.Empty(t, team.awaitReady("app").Status.Rivals)
+	team.push(nil, "app/a.yaml")
+	team.awaitReady("app")
+	team.push(nil, "app/b.yaml")
+	team.wantInventory(team.awaitReady("app"), "NS_c__ConfigMap")
+	team.wantConfigMaps("c=1")
+	require.Empty(t, tenant.awaitReady("ignored").Status.Rivals)
+}
+
+func TestObjectsMoveBetweenTenantsWithTheRightToThem(t *testing.T) {
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "1")})
+	team.create(kustomization("app"))
+	app := team.awaitReady("app")
+	tenant := addTeam(t, shared, files{"next/a.yaml": team.expand(configMap("a", "2"))})
+	team.admitTenant("get, create, patch")
+	team.create(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: guest, namespace: NS},
+  roleRef: {kind: Role, name: tenant}, subjects: [{kind: ServiceAccount, name: tenant, namespace: ` + tenant.namespace + `}]}`)
+	tenant.admitTenant("get")
+	tenant.create(kustomization("next", asTenant, "retryInterval: 1s"))
+	team.await(app, func() bool { return len(app.Status.Rivals) == 1 })
+	moving := team.configMap("a")
+	require.True(t, team.exists(moving))
+	uid := moving.UID
+
+	team.push(nil, "app/a.yaml")
+	team.await(moving, func() bool { return moving.Data["value"] == "2" })
+	require.Equal(t, uid, moving.UID)
+}
+
 func TestHealthIsCheckedAsTheTenant(t *testing.T) {
 	team := newTeam(t, shared, files{"app/web.yaml": deployment})
 	team.admitTenant("get, create, patch") // neither list nor watch

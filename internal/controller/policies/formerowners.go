@@ -44,9 +44,12 @@ func AddFormerOwner(ctx context.Context, env *controller.Env, set policy.Set, ow
 // LeftBehind is what a former owner had applied. It is zero if the log has lost that.
 type LeftBehind struct {
 	// Key names the owner's runs.
-	Key     bus.Key
-	Cluster target.ClusterRef
-	IDs     []prune.ID
+	Key            bus.Key
+	Cluster        target.ClusterRef
+	ServiceAccount string
+	IDs            []prune.ID
+	// Unwritten is as [stages.Applied.Unwritten] returns it.
+	Unwritten map[string]bool
 	// Digest is what its status.appliedDigest said.
 	Digest string
 }
@@ -68,7 +71,13 @@ func LeftBy(ctx context.Context, env *controller.Env, namespace string, former c
 			return left, err
 		}
 		settings := policy.SettingsOf(spec)
-		left = LeftBehind{Key: run.First().Object, Cluster: target.ClusterOf(namespace, settings.KubeConfig), Digest: policy.Digest(run.Payloads(), settings)}
+		left = LeftBehind{
+			Key:            run.First().Object,
+			Cluster:        target.ClusterOf(namespace, settings.KubeConfig),
+			ServiceAccount: settings.ServiceAccountName,
+			Unwritten:      applied.Unwritten(),
+			Digest:         policy.Digest(run.Payloads(), settings),
+		}
 		for _, entry := range applied.Inventory {
 			if id, err := cliobject.ParseObjMetadata(entry.ID); err == nil && applied.Yielded[entry.ID] == "" {
 				left.IDs = append(left.IDs, id)

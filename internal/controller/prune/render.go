@@ -27,6 +27,8 @@ type Render struct {
 	// key is the [renderKey] of that spec.
 	key     string
 	objects idSet
+	// unplaced are the objects that are written with no namespace.
+	unplaced idSet
 	// passive are the objects that apply never overwrites, so they cannot be fought over.
 	passive idSet
 	// children has the [renderKey] of each Kustomization in the render.
@@ -35,9 +37,12 @@ type Render struct {
 
 // Summarize returns the summary of the objects that k rendered, with the spec that it had then. The caller fills in RunStart.
 func Summarize(k *api.Kustomization, objects kubeobj.Objects) Render {
-	render := Render{Generation: k.Generation, key: renderKey(k), objects: idSet{}, passive: idSet{}, children: map[types.NamespacedName]string{}}
+	render := Render{Generation: k.Generation, key: renderKey(k), objects: idSet{}, unplaced: idSet{}, passive: idSet{}, children: map[types.NamespacedName]string{}}
 	for _, object := range objects {
 		render.objects.add(object)
+		if object.GetNamespace() == "" {
+			render.unplaced.add(object)
+		}
 		if isPassive(object) {
 			render.passive.add(object)
 		}
@@ -47,6 +52,11 @@ func Summarize(k *api.Kustomization, objects kubeobj.Objects) Render {
 		}
 	}
 	return render
+}
+
+// hasOnlyInNamespace reports whether the render has an id with no namespace only if its kind has none: see [idSet.add].
+func (r *Render) hasOnlyInNamespace(id ID) bool {
+	return id.Namespace == "" && r.objects[id] && !r.unplaced[id]
 }
 
 type idSet map[ID]bool

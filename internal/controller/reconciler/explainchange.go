@@ -10,7 +10,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/policy"
@@ -57,7 +56,7 @@ func (g *gate) explain(ctx context.Context, admission *decision.Admission) {
 func (g *gate) explainTakeovers(ctx context.Context) {
 	defer controller.RecoverAndLog(ctx)
 	past := history.New(g.env.Engine.Bus, g.env.Engine.Content)
-	byOwner := map[bus.Key][]history.Change{}
+	byRun := map[string][]history.Change{}
 	listed := g.change.Changes
 	g.change.Changes = nil
 	for _, change := range listed {
@@ -68,12 +67,11 @@ func (g *gate) explainTakeovers(ctx context.Context) {
 		}
 		change.Action = api.TakeOverAction
 		AddChanges(g.change, change)
-		if _, isRead := byOwner[former]; !isRead {
+		if _, isRead := byRun[former]; !isRead {
 			// If the log cannot tell, the fields are left out.
-			applied, _ := past.LastApply(ctx, former, math.MaxInt64)
-			byOwner[former], _ = past.Suspects(ctx, applied.Run, g.run.Last(), "")
+			byRun[former], _ = past.Suspects(ctx, former, g.run.Last(), "")
 		}
-		for _, suspect := range byOwner[former] {
+		for _, suspect := range byRun[former] {
 			if suspect.Object == change.Object && len(suspect.Fields) > 0 && suspect.Action == diff.Update {
 				AddChanges(g.change, changesOf(suspect)...)
 			}

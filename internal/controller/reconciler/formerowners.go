@@ -63,13 +63,17 @@ func (g *gate) inheritFromFormerOwners(ctx context.Context, all []changepolicy.C
 			if err != nil {
 				return err
 			}
-			isTaken := func(id prune.ID) bool { return rendered[id] && !owned[id] }
+			var unproven map[string]bool
+			if g.isOtherTenant(remembering.Namespace, left.ServiceAccount) {
+				unproven = left.Unwritten
+			}
+			isTaken := func(id prune.ID) bool { return rendered[id] && !owned[id] && !unproven[id.String()] }
 			if left.Cluster != cluster || !slices.ContainsFunc(left.IDs, isTaken) {
 				continue
 			}
 			for _, id := range left.IDs {
 				if isTaken(id) {
-					g.noteTaken(id, left.Key)
+					g.noteTaken(id, former.Run)
 				}
 			}
 			if !slices.ContainsFunc(left.IDs, func(id prune.ID) bool { return !rendered[id] }) {

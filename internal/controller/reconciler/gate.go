@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/decision"
 	"github.com/sluice-gitops/sluice/internal/controller/policies"
@@ -45,8 +44,8 @@ type gate struct {
 	change *api.PendingChange
 	// renamed is another owner, all of whose objects that run would take over, or nil.
 	renamed *controller.Applier
-	// takenFrom has the key of the former owner of each object that the run would take over, by the object's name.
-	takenFrom map[string]bus.Key
+	// takenFrom has, for each object that the run would take over, the run of its former owner that applied it. It is by the object's name.
+	takenFrom map[string]string
 }
 
 // fold notes the render that the run has applied, and adds to the state what the policies ask for.

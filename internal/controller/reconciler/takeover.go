@@ -25,7 +25,7 @@ import (
 // Otherwise a commit that moves an object, or renames its owner, would take its other changes past those policies.
 func (g *gate) inheritPolicies(ctx context.Context) error {
 	g.renamed = nil
-	g.takenFrom = map[string]bus.Key{}
+	g.takenFrom = map[string]string{}
 	all, err := policies.List(ctx, g.env)
 	if len(all) == 0 {
 		return err
@@ -103,23 +103,42 @@ func (g *gate) addInherited(ref api.PolicyRef) {
 	}
 }
 
+// FullApply is the result of a run that has applied a render in full.
+type FullApply struct {
+	stages.Applied
+	Run string
+}
+
+// LastFullApply returns nil if the log has none by the owner.
+func LastFullApply(ctx context.Context, env *controller.Env, owner bus.Key) (*FullApply, error) {
+	last, err := history.New(env.Engine.Bus, env.Engine.Content).LastApply(ctx, owner, math.MaxInt64)
+	if err != nil {
+		return nil, err
+	}
+	applied, found, err := controller.Payload(ctx, env.RunOf(last), stages.AppliedSlot)
+	if !found {
+		return nil, err
+	}
+	return &FullApply{Applied: applied, Run: last.Run}, nil
+}
+
 // countTaken counts the objects that another owner has applied, by whether they are in a render. An inventory alone
 // would not do: it lists an object before the API server has let its owner write it, so any tenant could hold up any other.
 func (g *gate) countTaken(ctx context.Context, former controller.Applier, rendered map[prune.ID]bool) (taken, kept int, _ error) {
-	last, err := history.New(g.env.Engine.Bus, g.env.Engine.Content).LastApply(ctx, former.Key, math.MaxInt64)
-	if err != nil {
-		return 0, 0, err
-	}
-	applied, found, err := controller.Payload(ctx, g.env.RunOf(last), stages.AppliedSlot)
-	if !found {
+	last, err := LastFullApply(ctx, g.env, former.Key)
+	if last == nil {
 		return 1, 1, err // the log is lost, so the inventory stands
 	}
-	for _, entry := range applied.Inventory {
+	var unproven map[string]bool
+	if k, isKustomization := former.Object.(*api.Kustomization); isKustomization && g.isOtherTenant(k.Namespace, k.Spec.ServiceAccountName) {
+		unproven = last.Unwritten()
+	}
+	for _, entry := range last.Inventory {
 		switch id, _ := cliobject.ParseObjMetadata(entry.ID); {
-		case applied.Yielded[entry.ID] != "":
+		case last.Yielded[entry.ID] != "", unproven[entry.ID]:
 		case rendered[id]:
 			taken++
-			g.noteTaken(id, former.Key)
+			g.noteTaken(id, last.Run)
 		default:
 			kept++
 		}
@@ -127,6 +146,11 @@ func (g *gate) countTaken(ctx context.Context, former controller.Applier, render
 	return taken, kept, nil
 }
 
-func (g *gate) noteTaken(id prune.ID, from bus.Key) {
-	g.takenFrom[kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name)] = from
+// isOtherTenant reports whether an owner may lack the right to the objects at the gate.
+func (g *gate) isOtherTenant(namespace, serviceAccount string) bool {
+	return namespace != g.self.Ref.Namespace && g.env.Options.Targets.Impersonates(serviceAccount)
+}
+
+func (g *gate) noteTaken(id prune.ID, appliedBy string) {
+	g.takenFrom[kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name)] = appliedBy
 }

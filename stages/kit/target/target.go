@@ -124,12 +124,24 @@ const localID = "local"
 // Own returns Sluice's own access to the cluster that it runs in.
 func (r *Resolver) Own() *Target { return r.own }
 
+// Impersonates reports whether an object with the given spec.serviceAccountName acts with the rights of a ServiceAccount.
+func (r *Resolver) Impersonates(serviceAccount string) bool {
+	return r.accountFor(serviceAccount) != ""
+}
+
+func (r *Resolver) accountFor(serviceAccount string) string {
+	if r.options.NoImpersonation {
+		return ""
+	}
+	return cmp.Or(serviceAccount, r.options.DefaultServiceAccount)
+}
+
 // For returns the target of a Kustomization in namespace. It reads the kubeconfig
 // each time, so a rotated one takes effect at once. It sends nothing to a remote
 // cluster. A spec that gives no target yields an [*Error].
 func (r *Resolver) For(ctx context.Context, namespace string, spec *api.KustomizationSpec) (*Target, error) {
 	var account client.ObjectKey
-	if name := cmp.Or(spec.ServiceAccountName, r.options.DefaultServiceAccount); name != "" && !r.options.NoImpersonation {
+	if name := r.accountFor(spec.ServiceAccountName); name != "" {
 		if err := checkName("spec.serviceAccountName", name); err != nil {
 			return nil, err
 		}
