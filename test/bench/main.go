@@ -42,7 +42,7 @@ func parts() []part {
 	return []part{
 		{"sync", (*bench).compareSync}, {"render", (*bench).compareRender}, {"growth", (*bench).measureGrowth}, {"log", (*bench).measureKeptRuns},
 		{"stored", (*bench).measureStored}, {"workers", (*bench).compareWorkers}, {"bus", (*bench).measureBus}, {"load", (*bench).measureLoad},
-		{"clusters", (*bench).measureClusters},
+		{"clusters", (*bench).measureClusters}, {"policy", (*bench).measurePolicy},
 		{"releases", (*bench).compareReleases}, {"templates", (*bench).compareTemplates},
 		{soakPart, (*bench).soak},
 		{"refusals", (*bench).measureRefusals}, {"repository", (*bench).measureLargeRepository}, {"index", (*bench).measureLargeIndex}, {"cores", (*bench).measureManyCores},
@@ -66,7 +66,7 @@ func run() (err error) {
 	flag.StringVar(&b.sluice, "sluice", "", "the sluice `binary`; without it, the checkout is built")
 	flag.StringVar(&b.volume, "volume", "", "a `folder` on a small file system, for the soak's store")
 	flag.IntVar(&b.commits, "commits", 2000, "the `number` of commits in the soak")
-	only := flag.String("only", "", "run only the `parts` listed, of sync, render, growth, log, stored, workers, bus, load, clusters, releases, templates, soak, refusals, repository, index, cores and charts")
+	only := flag.String("only", "", "run only the `parts` listed, of sync, render, growth, log, stored, workers, bus, load, clusters, policy, releases, templates, soak, refusals, repository, index, cores and charts")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

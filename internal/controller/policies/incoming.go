@@ -59,8 +59,8 @@ type Survey struct {
 	// policies are those of the object's namespace.
 	policies  []changepolicy.ChangePolicy
 	ancestors []*api.Kustomization
-	// kustomizations are all of the cluster's, as of one moment.
-	kustomizations []api.Kustomization
+	// kustomizations are all of the cluster's, as of one moment, in the order of [compareKeys].
+	kustomizations []*api.Kustomization
 	// releases are the HelmReleases that carry policies. Some may be only drafts so far.
 	releases []*api.HelmRelease
 	// origins are the sources that the change may have come from: the object's own, and those of its ancestors.
@@ -133,10 +133,13 @@ func (s *Survey) Outlook(ctx context.Context) (Outlook, error) {
 	if err := s.env.Client.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
 		return Outlook{}, err
 	}
-	slices.SortFunc(all.Items, func(a, b api.Kustomization) int { return compareKeys(&a, &b) })
-	s.kustomizations = all.Items
+	s.kustomizations = make([]*api.Kustomization, len(all.Items))
 	for i := range all.Items {
-		if err := s.addKustomization(ctx, &all.Items[i]); err != nil {
+		s.kustomizations[i] = &all.Items[i]
+	}
+	slices.SortFunc(s.kustomizations, func(a, b *api.Kustomization) int { return compareKeys(&a.ObjectMeta, &b.ObjectMeta) })
+	for _, k := range s.kustomizations {
+		if err := s.addKustomization(ctx, k); err != nil {
 			return Outlook{}, err
 		}
 	}

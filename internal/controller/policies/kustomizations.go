@@ -147,7 +147,7 @@ func (s *Survey) draftsOfNewChildren(ctx context.Context, parent *api.Kustomizat
 		}
 		child.Namespace = cmp.Or(child.Namespace, parent.Spec.TargetNamespace, parent.Namespace)
 		name := client.ObjectKeyFromObject(child)
-		i, isPresent := slices.BinarySearchFunc(s.kustomizations, child, func(k api.Kustomization, wanted *api.Kustomization) int { return compareKeys(&k, wanted) })
+		i, isPresent := slices.BinarySearchFunc(s.kustomizations, child, func(k, wanted *api.Kustomization) int { return compareKeys(&k.ObjectMeta, &wanted.ObjectMeta) })
 		isPresent = isPresent && s.kustomizations[i].Spec.Path == child.Spec.Path
 		if isPresent || seen[name] || child.Spec.Path == "" { // a draft with no path may be a patch
 			continue

@@ -45,7 +45,7 @@ func (s *Survey) carryingReleases(ctx context.Context) (found []*api.HelmRelease
 			found = append(found, release)
 		}
 	}
-	slices.SortFunc(found, func(a, b *api.HelmRelease) int { return compareKeys(a, b) })
+	slices.SortFunc(found, func(a, b *api.HelmRelease) int { return compareKeys(&a.ObjectMeta, &b.ObjectMeta) })
 	return found, nil
 }
 
@@ -63,7 +63,7 @@ func (s *Survey) addDraftReleases(ctx context.Context, k *api.Kustomization, com
 				continue
 			}
 			release.Namespace = cmp.Or(k.Spec.TargetNamespace, release.Namespace, k.Namespace)
-			isKnown := slices.ContainsFunc(s.releases, func(other *api.HelmRelease) bool { return compareKeys(other, release) == 0 })
+			isKnown := slices.ContainsFunc(s.releases, func(other *api.HelmRelease) bool { return compareKeys(&other.ObjectMeta, &release.ObjectMeta) == 0 })
 			if isKnown || !s.isTrusted(release) {
 				continue
 			}
