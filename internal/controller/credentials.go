@@ -5,7 +5,9 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"time"
 
+	cliobject "github.com/fluxcd/cli-utils/pkg/object"
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -91,6 +93,17 @@ func (e *Env) TargetOf(ctx context.Context, namespace string, spec *api.Kustomiz
 // TargetOfRelease is [Env.TargetOf] for a HelmRelease.
 func (e *Env) TargetOfRelease(ctx context.Context, namespace string, spec *helmv2.HelmReleaseSpec) (*target.Target, error) {
 	return e.TargetOf(ctx, namespace, target.AccessOf(spec))
+}
+
+// reviewTimeout bounds how long a cluster that does not answer holds up a reconcile.
+const reviewTimeout = 5 * time.Second
+
+// CannotApply reports whether the target of a spec is sure to refuse an apply of an object.
+func (e *Env) CannotApply(ctx context.Context, namespace string, spec *api.KustomizationSpec, id cliobject.ObjMetadata) bool {
+	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
+	defer cancel()
+	cluster, err := e.TargetOf(ctx, namespace, spec)
+	return err == nil && cluster.Refuses(ctx, "patch", id)
 }
 
 // PutCredentials fills [stages.CredentialsSlot]. An object that is missing is for the stage to report.

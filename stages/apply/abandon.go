@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/fluxcd/cli-utils/pkg/object"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -38,16 +38,7 @@ func (s *synchronization) mayAbandon(err error) bool {
 // lacksRightToDelete distinguishes a missing RBAC right from an admission policy's denial, which is also
 // Forbidden, but is meant to block the deletion.
 func (s *synchronization) lacksRightToDelete(ctx context.Context, live *unstructured.Unstructured) bool {
-	kind := live.GroupVersionKind()
-	mapping, err := s.target.Client.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
-	if err != nil {
-		return false
-	}
-	review := &authorizationv1.SelfSubjectAccessReview{}
-	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
-		Verb: "delete", Group: kind.Group, Resource: mapping.Resource.Resource, Namespace: live.GetNamespace(), Name: live.GetName(),
-	}
-	return s.target.Client.Create(ctx, review) == nil && !review.Status.Allowed
+	return s.target.Refuses(ctx, "delete", object.UnstructuredToObjMetadata(live))
 }
 
 func describeAbandoned(names []string, why string) string {

@@ -79,9 +79,8 @@ func TestTenantHasOnlyItsOwnRights(t *testing.T) {
 
 func TestATenantCannotClaimAnObjectByNamingIt(t *testing.T) {
 	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "1"), "app/c.yaml": configMap("c", "1")})
-	ofTeam := strings.NewReplacer("NS", team.namespace)
 	ignored := "{apiVersion: v1, kind: ConfigMap, metadata: {name: b, namespace: NS, annotations: {kustomize.toolkit.fluxcd.io/ssa: Ignore}}}"
-	tenant := addTeam(t, shared, files{"refused/a.yaml": ofTeam.Replace(configMap("a", "2")), "ignored/b.yaml": ofTeam.Replace(ignored)})
+	tenant := addTeam(t, shared, files{"refused/a.yaml": team.expand(configMap("a", "2")), "ignored/b.yaml": team.expand(ignored)})
 	tenant.admitTenant("get, create, patch")
 	tenant.create(kustomization("refused", asTenant))
 	tenant.create(kustomization("ignored", asTenant))
@@ -98,26 +97,37 @@ func TestATenantCannotClaimAnObjectByNamingIt(t *testing.T) {
 	team.wantInventory(team.awaitReady("app"), "NS_c__ConfigMap")
 	team.wantConfigMaps("c=1")
 	require.Empty(t, tenant.awaitReady("ignored").Status.Rivals)
+
+	t.Log("nor is it held by the owner's policy, which would show how the object differs")
+	tenant.remove(tenant.policy("freeze"))
+	team.addPolicy("review", "selector: {}", "needsApproval: true")
+	tenant.push(files{"refused/a.yaml": team.expand(configMap("c", "2"))})
+	tenant.awaitNotReady("refused", meta.ReconciliationFailedReason, "/c is forbidden: the ServiceAccount may not patch it")
 }
 
 func TestObjectsMoveBetweenTenantsWithTheRightToThem(t *testing.T) {
-	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "1")})
+	const ifNotPresent = "{apiVersion: v1, kind: ConfigMap, metadata: {name: b, namespace: NS, annotations: {kustomize.toolkit.fluxcd.io/ssa: IfNotPresent}}}"
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": ifNotPresent, "app/c.yaml": configMap("c", "1")})
 	team.create(kustomization("app"))
 	app := team.awaitReady("app")
-	tenant := addTeam(t, shared, files{"next/a.yaml": team.expand(configMap("a", "2"))})
+	tenant := addTeam(t, shared, files{"next/a.yaml": team.expand(configMap("a", "2")), "next/b.yaml": team.expand(ifNotPresent)})
 	team.admitTenant("get, create, patch")
 	team.create(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: guest, namespace: NS},
   roleRef: {kind: Role, name: tenant}, subjects: [{kind: ServiceAccount, name: tenant, namespace: ` + tenant.namespace + `}]}`)
 	tenant.admitTenant("get")
 	tenant.create(kustomization("next", asTenant, "retryInterval: 1s"))
 	team.await(app, func() bool { return len(app.Status.Rivals) == 1 })
-	moving := team.configMap("a")
-	require.True(t, team.exists(moving))
-	uid := moving.UID
+	moving := []*corev1.ConfigMap{team.configMap("a"), team.configMap("b")}
+	for _, object := range moving {
+		require.True(t, team.exists(object))
+	}
 
-	team.push(nil, "app/a.yaml")
-	team.await(moving, func() bool { return moving.Data["value"] == "2" })
-	require.Equal(t, uid, moving.UID)
+	team.push(nil, "app/a.yaml", "app/b.yaml")
+	for _, object := range moving {
+		uid := object.UID
+		team.await(object, func() bool { return object.Labels["kustomize.toolkit.fluxcd.io/name"] == "next" })
+		require.Equal(t, uid, object.UID)
+	}
 }
 
 func TestHealthIsCheckedAsTheTenant(t *testing.T) {

@@ -167,6 +167,8 @@ func atGate(o Observation) Decision {
 		}
 	}
 	switch {
+	case o.Refusal != "":
+		return Decision{Action: Refuse, Refusal: o.Refusal}
 	case o.Admission == nil:
 		return observe(AdmissionFact)
 	case o.Admission.Refusal != "":

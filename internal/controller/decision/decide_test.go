@@ -105,6 +105,7 @@ func TestDecide(t *testing.T) {
 		"blames no dependency for a failed apply":         {[]edit{failed(true), waits}, idle},
 		"admits a render":                                 {[]edit{gate}, do(decision.Admit)},
 		"refuses before all else":                         {[]edit{gate, admission(decision.Admission{Refusal: "cycle", PeersRendering: true, Unchanged: true})}, decision.Decision{Action: decision.Refuse, Refusal: "cycle"}},
+		"refuses a takeover with no right to it":          {[]edit{gate, func(o *decision.Observation) { o.Refusal = "forbidden" }}, decision.Decision{Action: decision.Refuse, Refusal: "forbidden"}},
 		"waits for peers before it skips apply":           {[]edit{gate, admission(decision.Admission{PeersRendering: true, Unchanged: true})}, do(decision.AwaitPeers)},
 		"holds a deletion for approval":                   {[]edit{gate, deleted, cleanup, admission(decision.Admission{Held: true})}, do(decision.AwaitApproval)},
 		"skips apply when nothing has changed":            {[]edit{gate, admission(decision.Admission{Unchanged: true})}, do(decision.SkipApply)},

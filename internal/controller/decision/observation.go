@@ -73,6 +73,8 @@ type State struct {
 	HasPolicy bool
 	// AwaitsCarriers says that other owners are about to show whether the commit of the run at the gate brings a policy for it.
 	AwaitsCarriers bool
+	// Refusal says why the render at the gate may not take another owner's objects, or is empty.
+	Refusal string
 	// RollsBack says that the run is unhealthy, that a policy has rollbackOnFailure, and that no rollback is asked for yet.
 	RollsBack bool
 

@@ -59,7 +59,6 @@ type snapshot struct {
 
 	renders map[types.UID]*prune.Render
 	applied map[types.UID]bool
-	written map[types.UID]map[string]bool
 	sources map[controller.Ref]prune.SourceState
 	// created has the names of the objects that the runs since a rollback's target created.
 	created map[string]bool
@@ -70,8 +69,7 @@ type snapshot struct {
 func (s *Snapshots) take(ctx context.Context, self *api.Kustomization, run *controller.Run) *snapshot {
 	return &snapshot{
 		Snapshots: s, ctx: ctx, self: self, run: run,
-		renders: map[types.UID]*prune.Render{}, applied: map[types.UID]bool{},
-		written: map[types.UID]map[string]bool{}, sources: map[controller.Ref]prune.SourceState{},
+		renders: map[types.UID]*prune.Render{}, applied: map[types.UID]bool{}, sources: map[controller.Ref]prune.SourceState{},
 	}
 }
 
@@ -224,31 +222,8 @@ func (s *snapshot) HasApplied(k *api.Kustomization) bool {
 	return s.applied[k.UID]
 }
 
-func (s *snapshot) HasWritten(k *api.Kustomization, id prune.ID) bool {
-	written, known := s.written[k.UID]
-	if !known {
-		written = s.writtenBy(k)
-		s.written[k.UID] = written
-	}
-	if written == nil {
-		return k.Status.LastAppliedRevision != "" || k.Status.AppliedDigest != ""
-	}
-	return written[id.String()]
-}
-
-// writtenBy returns inventory ids, or nil if the log has no full apply by k.
-func (s *snapshot) writtenBy(k *api.Kustomization) map[string]bool {
-	last, err := reconciler.LastFullApply(s.ctx, s.env, controller.RunKey(k))
-	s.fail(err)
-	if last == nil {
-		return nil
-	}
-	unwritten := last.Unwritten()
-	written := map[string]bool{}
-	for _, entry := range last.Inventory {
-		written[entry.ID] = !unwritten[entry.ID]
-	}
-	return written
+func (s *snapshot) CannotApply(k *api.Kustomization, id prune.ID) bool {
+	return s.env.CannotApply(s.ctx, k.Namespace, &k.Spec, id)
 }
 
 func (s *snapshot) Impersonates(k *api.Kustomization) bool {

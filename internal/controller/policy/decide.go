@@ -102,7 +102,7 @@ func (s Selecting) hold(reason api.HoldReason, message string) api.ChangeHold {
 		message = "it comes in this very render, and would hold the render's other changes: commit the policy alone first"
 	case s.Carrier != "" && !takesApproval:
 		reason = api.AwaitsPolicy
-		message = s.Carrier + " has yet to apply the commit by which the policy holds this change"
+		message = s.Carrier + " has yet to apply a commit that puts this change under the policy"
 	case s.Carrier != "":
 		message += " (by a commit that " + s.Carrier + " has yet to apply)"
 	case s.ByEarlierSelector:

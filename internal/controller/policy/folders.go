@@ -25,16 +25,39 @@ func FoldersMeantBy(tree filetree.Tree, dir string) (meant []string) {
 	return meant
 }
 
-// isSlipFor compares two paths by their elements. One may have a typo, or lack the other's leading folders.
+// isSlipFor compares two paths by their elements. Each may be misspelt, and one path may lack any but the last of the other's.
 func isSlipFor(written, actual []string) bool {
-	if len(written) != len(actual) {
-		common := min(len(written), len(actual))
-		return slices.Equal(written[len(written)-common:], actual[len(actual)-common:])
+	shorter := written
+	longer := actual
+	if len(written) > len(actual) {
+		shorter = actual
+		longer = written
 	}
-	return slices.EqualFunc(written, actual, func(a, b string) bool {
-		isTypo := spelling.Near(a, b) && withoutDigits(a) != withoutDigits(b) // prod-2 is no typo for prod-1
-		return a == b || isTypo
-	})
+	if !isAlike(shorter[len(shorter)-1], longer[len(longer)-1]) {
+		return false
+	}
+	missing := shorter[:len(shorter)-1]
+	for _, element := range longer[:len(longer)-1] {
+		if len(missing) > 0 && isAlike(missing[0], element) {
+			missing = missing[1:]
+		}
+	}
+	return len(missing) == 0
+}
+
+// isAlike reports whether two names are equal but for a typo or a plural's ending.
+func isAlike(a, b string) bool {
+	if withoutDigits(a) == withoutDigits(b) { // prod-2 is no typo for prod-1
+		return a == b
+	}
+	return spelling.Near(a, b) || spelling.Near(singular(a), singular(b))
+}
+
+func singular(name string) string {
+	if stem, found := strings.CutSuffix(name, "ies"); found {
+		return stem + "y"
+	}
+	return name
 }
 
 func exists(tree filetree.Tree, name string) bool {

@@ -24,6 +24,8 @@ func TestFoldersMeantBy(t *testing.T) {
 		"./rules":                    {"infra/rules"},
 		"repo/infra/rules":           {"infra/rules"},
 		"clusters/prod-1/polices":    {"clusters/prod-1/policies"},
+		"clusters/prod-1/policy":     {"clusters/prod-1/policies"},
+		"clusters/policies":          {"clusters/prod-1/policies"},
 		"clusters/prod-2/policies":   nil,
 		"clusters/staging/policies":  nil,
 		"apps/shoq":                  nil,

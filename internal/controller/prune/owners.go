@@ -30,7 +30,7 @@ func (p planner) claimants(claim Claim) (found []peer) {
 		if k.UID == p.Self.UID || isDeleted(k) || isFound {
 			continue
 		}
-		if p.isDoubtful(k, claim.ID) && !p.snapshot.HasWritten(k, claim.ID) {
+		if p.isDoubtful(k, claim.ID) && p.snapshot.CannotApply(k, claim.ID) {
 			continue
 		}
 		if render := p.snapshot.LastRender(k); render == nil || render.objects[claim.ID] {
@@ -43,7 +43,7 @@ func (p planner) claimants(claim Claim) (found []peer) {
 // isDoubtful reports whether it proves nothing that k's inventory has an object. An inventory gains an object before the API
 // server has seen it. So a tenant can list any object, and one that is listed with no namespace may only lack its namespace.
 func (p planner) isDoubtful(k *api.Kustomization, id ID) bool {
-	isOtherTenant := k.Namespace != p.Self.Namespace && p.snapshot.Impersonates(k) && !p.sharesUpstream(k)
+	isOtherTenant := k.Namespace != p.Self.Namespace && p.snapshot.Impersonates(k)
 	return isOtherTenant || p.Render.hasOnlyInNamespace(id)
 }
 

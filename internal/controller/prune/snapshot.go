@@ -64,8 +64,8 @@ type Snapshot interface {
 	LacksInputs(k *api.Kustomization) bool
 	// HasApplied reports whether the run that k's status has admitted has applied.
 	HasApplied(k *api.Kustomization) bool
-	// HasWritten reports whether k's last full apply wrote an object, or left it to a rival. If the log has lost that apply, the inventory stands.
-	HasWritten(k *api.Kustomization, id ID) bool
+	// CannotApply reports whether k's cluster is sure to refuse it an object.
+	CannotApply(k *api.Kustomization, id ID) bool
 	// Impersonates reports whether k acts with the rights of a ServiceAccount.
 	Impersonates(k *api.Kustomization) bool
 	// Admitted describes the run that k's status has admitted. It is zero if the log lacks that run.

@@ -58,8 +58,7 @@ func (c *cluster) LacksInputs(*api.Kustomization) bool { return false }
 
 func (c *cluster) HasApplied(k *api.Kustomization) bool { return c.owners[k.Name].applied }
 
-// HasWritten counts only for other namespaces and for objects with no namespace, and the model has neither.
-func (c *cluster) HasWritten(*api.Kustomization, prune.ID) bool { return true }
+func (c *cluster) CannotApply(*api.Kustomization, prune.ID) bool { return false }
 
 func (c *cluster) Impersonates(*api.Kustomization) bool { return false }
 

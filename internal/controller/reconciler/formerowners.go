@@ -56,6 +56,7 @@ func (g *gate) inheritFromFormerOwners(ctx context.Context, all []changepolicy.C
 	}
 	cluster := target.ClusterOf(g.self.Ref.Namespace, policy.SettingsOf(spec).KubeConfig)
 	owned := inventoriesOf(append(present, g.self.Object))
+	isTaken := func(id prune.ID) bool { return rendered[id] && !owned[id] }
 	for i := range all {
 		remembering := &all[i]
 		for _, former := range remembering.Status.FormerOwners {
@@ -63,30 +64,35 @@ func (g *gate) inheritFromFormerOwners(ctx context.Context, all []changepolicy.C
 			if err != nil {
 				return err
 			}
-			var unproven map[string]bool
-			if g.isOtherTenant(remembering.Namespace, left.ServiceAccount) {
-				unproven = left.Unwritten
+			if taken := g.takeoverOf(left, remembering, former, isTaken); left.Cluster == cluster && len(taken.ids) > 0 {
+				taken.isAll = !slices.ContainsFunc(left.IDs, func(id prune.ID) bool { return !rendered[id] })
+				g.addTakeover(ctx, taken)
 			}
-			isTaken := func(id prune.ID) bool { return rendered[id] && !owned[id] && !unproven[id.String()] }
-			if left.Cluster != cluster || !slices.ContainsFunc(left.IDs, isTaken) {
-				continue
-			}
-			for _, id := range left.IDs {
-				if isTaken(id) {
-					g.noteTaken(id, former.Run)
-				}
-			}
-			if !slices.ContainsFunc(left.IDs, func(id prune.ID) bool { return !rendered[id] }) {
-				g.renamed = &controller.Applier{Key: left.Key, Runs: &api.RunStatus{ChangeStatus: api.ChangeStatus{AppliedDigest: left.Digest}}}
-			}
-			g.addInherited(api.PolicyRef{
-				Name:       policy.NameFrom(g.self.Ref.Namespace, client.ObjectKeyFromObject(remembering)),
-				Generation: remembering.Generation,
-				Through:    controller.NewRef(former.Kind, remembering.Namespace, former.Name).String(),
-			})
 		}
 	}
 	return nil
+}
+
+// takeoverOf returns those of the objects that a deleted owner has left for which isTaken is true.
+func (g *gate) takeoverOf(left policies.LeftBehind, remembering *changepolicy.ChangePolicy, former changepolicy.FormerOwner, isTaken func(prune.ID) bool) takeover {
+	ref := controller.NewRef(former.Kind, remembering.Namespace, former.Name)
+	taken := takeover{
+		from:      controller.Applier{Ref: ref, Key: left.Key, Runs: &api.RunStatus{ChangeStatus: api.ChangeStatus{AppliedDigest: left.Digest}}},
+		appliedBy: former.Run,
+		policies: []api.PolicyRef{{
+			Name:       policy.NameFrom(g.self.Ref.Namespace, client.ObjectKeyFromObject(remembering)),
+			Generation: remembering.Generation,
+			Through:    ref.String(),
+		}},
+	}
+	mayLackRights := g.isOtherTenant(remembering.Namespace, left.ServiceAccount)
+	for _, id := range left.IDs {
+		isUnproven := mayLackRights && left.Unwritten[id.String()]
+		if isTaken(id) && !isUnproven {
+			taken.ids = append(taken.ids, id)
+		}
+	}
+	return taken
 }
 
 // inventoriesOf leaves out the owners that are about to go. One of them may have gone since the cache was read.

@@ -46,6 +46,8 @@ type gate struct {
 	renamed *controller.Applier
 	// takenFrom has, for each object that the run would take over, the run of its former owner that applied it. It is by the object's name.
 	takenFrom map[string]string
+	// refusal is for [decision.State.Refusal].
+	refusal string
 }
 
 // fold notes the render that the run has applied, and adds to the state what the policies ask for.
@@ -62,6 +64,7 @@ func (g *gate) fold(ctx context.Context, state *decision.State) (err error) {
 		if err := g.inheritPolicies(ctx); err != nil {
 			return err
 		}
+		state.Refusal = g.refusal
 	}
 	g.set, err = policies.Of(ctx, g.env, g.self.Object, status)
 	g.outlook = policies.Outlook{}

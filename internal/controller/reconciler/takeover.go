@@ -10,7 +10,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/policies"
 	"github.com/sluice-gitops/sluice/internal/controller/policy"
@@ -19,12 +18,25 @@ import (
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
+
+// takeover is what the run at the gate would take from one other owner.
+type takeover struct {
+	from controller.Applier
+	// ids are the objects, and appliedBy is the run that applied them. Both are empty if the log has lost that run.
+	ids       []prune.ID
+	appliedBy string
+	// isAll says that the other owner has no further objects.
+	isAll    bool
+	policies []api.PolicyRef
+}
 
 // inheritPolicies adds to the status the policies of the owners whose objects the run at the gate would take over.
 // Otherwise a commit that moves an object, or renames its owner, would take its other changes past those policies.
 func (g *gate) inheritPolicies(ctx context.Context) error {
 	g.renamed = nil
+	g.refusal = ""
 	g.takenFrom = map[string]string{}
 	all, err := policies.List(ctx, g.env)
 	if len(all) == 0 {
@@ -51,19 +63,18 @@ func (g *gate) inheritPolicies(ctx context.Context) error {
 		if other.GetUID() == g.self.Object.GetUID() || former.Runs.AppliedDigest == "" {
 			continue
 		}
-		taken, kept, err := g.countTaken(ctx, former, rendered)
+		taken, isTaken, err := g.findTakeover(ctx, former, rendered)
 		if err != nil {
 			return err
 		}
-		if taken == 0 {
+		if !isTaken {
 			continue
 		}
-		if kept == 0 {
-			g.renamed = &former
-		}
-		if err := g.inherit(ctx, former); err != nil {
+		taken.policies, err = g.policiesThrough(ctx, former)
+		if err != nil {
 			return err
 		}
+		g.addTakeover(ctx, taken)
 	}
 	return g.inheritFromFormerOwners(ctx, all, rendered, others)
 }
@@ -80,19 +91,40 @@ func (g *gate) placedObjects(ctx context.Context) (kubeobj.Objects, error) {
 	return objects, errors.Join(objectsErr, specErr)
 }
 
-func (g *gate) inherit(ctx context.Context, former controller.Applier) error {
+// policiesThrough returns the policies that select another owner, as the status of the object at the gate names them.
+func (g *gate) policiesThrough(ctx context.Context, former controller.Applier) (refs []api.PolicyRef, _ error) {
 	theirs := &api.ChangeStatus{Policies: former.Runs.Policies}
 	if _, err := policies.Of(ctx, g.env, former.Object, theirs); err != nil { // its status may lack the newest edit of a policy
-		return err
+		return nil, err
 	}
 	for _, ref := range theirs.Policies {
 		if ref.Through == "" {
 			ref.Name = policy.NameFrom(g.self.Ref.Namespace, policy.KeyOf(former.Ref.Namespace, ref.Name))
 			ref.Through = former.Ref.String()
-			g.addInherited(ref)
+			refs = append(refs, ref)
 		}
 	}
-	return nil
+	return refs, nil
+}
+
+// addTakeover puts the run under the policies of the former owner. If the run has no right to the objects, it is refused
+// instead: a hold would show a tenant that owner's names and fields, and the right may arrive just after the gate.
+func (g *gate) addTakeover(ctx context.Context, taken takeover) {
+	if id, found := g.findForbidden(ctx, taken); found {
+		if len(taken.policies) > 0 {
+			g.refusal = g.run.Redact(ctx, nameOf(id)+" is forbidden: the ServiceAccount may not patch it")
+		}
+		return
+	}
+	for _, id := range taken.ids {
+		g.takenFrom[nameOf(id)] = taken.appliedBy
+	}
+	if taken.isAll {
+		g.renamed = &taken.from
+	}
+	for _, ref := range taken.policies {
+		g.addInherited(ref)
+	}
 }
 
 func (g *gate) addInherited(ref api.PolicyRef) {
@@ -103,54 +135,58 @@ func (g *gate) addInherited(ref api.PolicyRef) {
 	}
 }
 
-// FullApply is the result of a run that has applied a render in full.
-type FullApply struct {
-	stages.Applied
-	Run string
-}
-
-// LastFullApply returns nil if the log has none by the owner.
-func LastFullApply(ctx context.Context, env *controller.Env, owner bus.Key) (*FullApply, error) {
-	last, err := history.New(env.Engine.Bus, env.Engine.Content).LastApply(ctx, owner, math.MaxInt64)
+// findTakeover compares a render with what another owner has applied. An inventory alone would not do: it lists
+// an object before the API server has let its owner write it, so any tenant could hold up any other.
+func (g *gate) findTakeover(ctx context.Context, former controller.Applier, rendered map[prune.ID]bool) (_ takeover, found bool, _ error) {
+	last, err := history.New(g.env.Engine.Bus, g.env.Engine.Content).LastApply(ctx, former.Key, math.MaxInt64)
 	if err != nil {
-		return nil, err
+		return takeover{}, false, err
 	}
-	applied, found, err := controller.Payload(ctx, env.RunOf(last), stages.AppliedSlot)
-	if !found {
-		return nil, err
-	}
-	return &FullApply{Applied: applied, Run: last.Run}, nil
-}
-
-// countTaken counts the objects that another owner has applied, by whether they are in a render. An inventory alone
-// would not do: it lists an object before the API server has let its owner write it, so any tenant could hold up any other.
-func (g *gate) countTaken(ctx context.Context, former controller.Applier, rendered map[prune.ID]bool) (taken, kept int, _ error) {
-	last, err := LastFullApply(ctx, g.env, former.Key)
-	if last == nil {
-		return 1, 1, err // the log is lost, so the inventory stands
+	applied, isKnown, err := controller.Payload(ctx, g.env.RunOf(last), stages.AppliedSlot)
+	if !isKnown {
+		return takeover{from: former}, true, err // the log is lost, so the inventory stands
 	}
 	var unproven map[string]bool
 	if k, isKustomization := former.Object.(*api.Kustomization); isKustomization && g.isOtherTenant(k.Namespace, k.Spec.ServiceAccountName) {
-		unproven = last.Unwritten()
+		unproven = applied.Unwritten()
 	}
-	for _, entry := range last.Inventory {
+	taken := takeover{from: former, appliedBy: last.Run, isAll: true}
+	for _, entry := range applied.Inventory {
 		switch id, _ := cliobject.ParseObjMetadata(entry.ID); {
-		case last.Yielded[entry.ID] != "", unproven[entry.ID]:
+		case applied.Yielded[entry.ID] != "", unproven[entry.ID]:
 		case rendered[id]:
-			taken++
-			g.noteTaken(id, last.Run)
+			taken.ids = append(taken.ids, id)
 		default:
-			kept++
+			taken.isAll = false
 		}
 	}
-	return taken, kept, nil
+	return taken, len(taken.ids) > 0, nil
 }
 
-// isOtherTenant reports whether an owner may lack the right to the objects at the gate.
+// isOtherTenant reports whether one of two owners may lack the right to the other's objects. Namespace is that of the owner
+// that is not at the gate, and serviceAccount is from the spec of the one in question.
 func (g *gate) isOtherTenant(namespace, serviceAccount string) bool {
 	return namespace != g.self.Ref.Namespace && g.env.Options.Targets.Impersonates(serviceAccount)
 }
 
-func (g *gate) noteTaken(id prune.ID, appliedBy string) {
-	g.takenFrom[kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name)] = appliedBy
+// findForbidden returns an object that the owner at the gate would take from another namespace's, and may not write.
+func (g *gate) findForbidden(ctx context.Context, taken takeover) (_ prune.ID, found bool) {
+	var access *api.KustomizationSpec
+	switch self := g.self.Object.(type) {
+	case *api.Kustomization:
+		access = &self.Spec
+	case *api.HelmRelease:
+		access = target.AccessOf(&self.Spec.HelmReleaseSpec)
+	}
+	if !g.isOtherTenant(taken.from.Ref.Namespace, access.ServiceAccountName) {
+		return prune.ID{}, false
+	}
+	for _, id := range taken.ids {
+		if g.env.CannotApply(ctx, g.self.Ref.Namespace, access, id) {
+			return id, true
+		}
+	}
+	return prune.ID{}, false
 }
+
+func nameOf(id prune.ID) string { return kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name) }

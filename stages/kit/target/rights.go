@@ -1,0 +1,32 @@
+package target
+
+import (
+	"context"
+
+	"github.com/fluxcd/cli-utils/pkg/object"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Refuses reports whether the cluster is sure to refuse the target's user a verb on an object: the user
+// lacks the right, or the object lacks a namespace. It is false if the cluster cannot be asked.
+func (t *Target) Refuses(ctx context.Context, verb string, id object.ObjMetadata) bool {
+	mapping, err := t.Client.RESTMapper().RESTMapping(id.GroupKind)
+	if err != nil {
+		return false
+	}
+	if mapping.Scope.Name() != apimeta.RESTScopeNameNamespace {
+		id.Namespace = ""
+	} else if id.Namespace == "" {
+		return true
+	}
+	review := &authorizationv1.SelfSubjectAccessReview{}
+	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
+		Verb: verb, Group: id.GroupKind.Group, Resource: mapping.Resource.Resource, Namespace: id.Namespace, Name: id.Name,
+	}
+	if id.GroupKind == (schema.GroupKind{Kind: "Namespace"}) { // the API server authorizes a Namespace within itself
+		review.Spec.ResourceAttributes.Namespace = id.Name
+	}
+	return t.Client.Create(ctx, review) == nil && !review.Status.Allowed
+}
