@@ -53,7 +53,7 @@ func Between(cluster Cluster, before, after *findings.Report, underFlux bool) Ch
 	})
 	changes.Gaps = gapsOfChange(before, after, changes.Differences)
 	changes.AddRisks(before.Records(), after.Records(), underFlux)
-	changes.NotRolledOut = obstacles(changes.Differences, before.Records(), after.Records())
+	changes.NotRolledOut = notRolledOut(changes.Differences, before.Records(), after.Records())
 	changes.NotRolledOut = append(changes.NotRolledOut, policyWaits(changes.Differences, slices.Concat(before.Records(), after.Records()))...)
 	changes.addEditedCharts(before.Records(), after.Records())
 	for i := range changes.Differences {
