@@ -20,7 +20,7 @@ const (
 
 // loadKinds returns the requests of two kinds of run, as counted in those of the part bus.
 func loadKinds() (atInterval, first runKind) {
-	atInterval = runKind{name: "a run at the interval", work: stages.Work{Apply: true}, payloadReads: 10, renderReads: 2}
+	atInterval = runKind{name: "a run at the interval", work: stages.Work{Apply: true}, payloadReads: 11, renderReads: 2}
 	first = runKind{name: "a first run", work: stages.Work{Render: true, Apply: true}, payloadReads: 8, renderReads: 2, isNew: true, indexRows: 11}
 	return atInterval, first
 }

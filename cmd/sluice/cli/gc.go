@@ -38,7 +38,7 @@ func isTunedByUser() bool { return os.Getenv("GOGC") != "" || os.Getenv("GOMEMLI
 
 // By default a heap grows to twice what is live. That is cheap up to smallHeap, and too much in a container beyond it.
 const (
-	smallHeap     = 64 << 20
+	smallHeap     = 32 << 20
 	smallHeapGOGC = 100
 	largeHeapGOGC = 50
 )

@@ -7,7 +7,7 @@ import (
 )
 
 func TestALargeHeapMayGrowByLess(t *testing.T) {
-	for live, want := range map[uint64]int{0: 100, 64 << 20: 100, 80 << 20: 80, 128 << 20: 50, 4 << 30: 50} {
+	for live, want := range map[uint64]int{0: 100, 32 << 20: 100, 40 << 20: 80, 64 << 20: 50, 4 << 30: 50} {
 		require.Equal(t, want, gogcFor(live), live)
 	}
 }
