@@ -21,6 +21,9 @@ func (t *Target) Refuses(ctx context.Context, verb string, id object.ObjMetadata
 	} else if id.Namespace == "" {
 		return true
 	}
+	if t.Privileged() { // a worker may have more rights than the process that asks
+		return false
+	}
 	review := &authorizationv1.SelfSubjectAccessReview{}
 	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
 		Verb: verb, Group: id.GroupKind.Group, Resource: mapping.Resource.Resource, Namespace: id.Namespace, Name: id.Name,
