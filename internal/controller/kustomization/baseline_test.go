@@ -9,7 +9,7 @@ import (
 
 func TestARunAtTheIntervalRendersAfterALossAndOnceADay(t *testing.T) {
 	now := time.Date(2026, 6, 1, 12, 0, 0, 0, time.UTC)
-	ago := func(hours time.Duration) time.Time { return now.Add(-hours * time.Hour) }
+	ago := func(hours int) time.Time { return now.Add(-time.Duration(hours) * time.Hour) }
 	for name, test := range map[string]struct {
 		rendered, lastLoss time.Time
 		want               bool
