@@ -14,6 +14,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
 	"github.com/sluice-gitops/sluice/test/kit/sopstest"
 )
 
@@ -98,11 +100,36 @@ func TestATenantCannotClaimAnObjectByNamingIt(t *testing.T) {
 	team.wantConfigMaps("c=1")
 	require.Empty(t, tenant.awaitReady("ignored").Status.Rivals)
 
-	t.Log("nor is it held by the owner's policy, which would show how the object differs")
+	t.Log("it recovers once it takes its mistakes back")
 	tenant.remove(tenant.policy("freeze"))
+	tenant.push(files{"refused/own.yaml": configMap("one", "1"), "ignored/own.yaml": configMap("two", "1")}, "refused/a.yaml", "ignored/b.yaml")
+	tenant.wantInventory(tenant.awaitReady("refused"), "NS_one__ConfigMap")
+	tenant.wantInventory(tenant.awaitReady("ignored"), "NS_two__ConfigMap")
+
+	t.Log("nor is it held by the owner's policy, which would show how the object differs")
 	team.addPolicy("review", "selector: {}", "needsApproval: true")
 	tenant.push(files{"refused/a.yaml": team.expand(configMap("c", "2"))})
 	tenant.awaitNotReady("refused", meta.ReconciliationFailedReason, "/c is forbidden: the ServiceAccount may not patch it")
+}
+
+func TestATenantsReleaseCannotClaimAnObjectByNamingIt(t *testing.T) {
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "1")})
+	team.create(kustomization("app"))
+	team.awaitReady("app")
+	tenant := addTeam(t, shared, files{"README.md": "Nothing reads this."})
+	tenant.serveCharts(shop("1.0.0", chartrepo.Files{"templates/other.yaml": team.expand(configMap("a", "2"))}))
+	tenant.admitTenant("get, create, patch")
+	tenant.create(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: admin, namespace: NS},
+  roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: ServiceAccount, name: tenant, namespace: NS}]}`)
+	tenant.create(helmRelease("shop", asTenant))
+	release := &api.HelmRelease{ObjectMeta: tenant.named("shop")}
+	tenant.await(release, func() bool {
+		return strings.Contains(condition(release.Status.Conditions, meta.ReadyCondition).Message, `"a" is forbidden`)
+	})
+
+	team.push(nil, "app/a.yaml")
+	team.wantInventory(team.awaitReady("app"), "NS_b__ConfigMap")
+	team.wantConfigMaps("b=1")
 }
 
 func TestObjectsMoveBetweenTenantsWithTheRightToThem(t *testing.T) {

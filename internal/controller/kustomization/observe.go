@@ -50,6 +50,7 @@ func (r *reconciliation) Prepare(ctx context.Context, fact decision.Fact, d *det
 		r.c.refreshProbe(r.object, r.run, recently())
 	case decision.AdmissionFact:
 		r.object.Status.ClusterID = identifyCluster(ctx, r.c.env, r.object)
+		return forgetForbidden(ctx, r.c.env, r.object, r.run)
 	}
 	return nil
 }

@@ -43,8 +43,11 @@ func (p planner) claimants(claim Claim) (found []peer) {
 // isDoubtful reports whether it proves nothing that k's inventory has an object. An inventory gains an object before the API
 // server has seen it. So a tenant can list any object, and one that is listed with no namespace may only lack its namespace.
 func (p planner) isDoubtful(k *api.Kustomization, id ID) bool {
-	isOtherTenant := k.Namespace != p.Self.Namespace && p.snapshot.Impersonates(k)
-	return isOtherTenant || p.Render.hasOnlyInNamespace(id)
+	return p.isOtherTenant(k) || p.Render.hasOnlyInNamespace(id)
+}
+
+func (p planner) isOtherTenant(k *api.Kustomization) bool {
+	return k.Namespace != p.Self.Namespace && p.snapshot.Impersonates(k)
 }
 
 // newOwner returns a Kustomization that renders the object and is not going away, or nil.

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
 // newReleases returns the HelmReleases that have an object and still render it, and then those that are about to take it.
@@ -30,8 +31,14 @@ func (p planner) newReleases(peers *peerState, claim Claim) (found []*api.HelmRe
 	}
 	return slices.DeleteFunc(found, func(release *api.HelmRelease) bool {
 		isOwn := p.release != nil && shareRelease(release, p.release)
-		return isOwn || clusterOfRelease(release) != claim.Cluster
+		return isOwn || clusterOfRelease(release) != claim.Cluster || p.isForbiddenTo(release, claim.ID)
 	})
+}
+
+// isForbiddenTo reports whether a release is another tenant's, and has no right to an object.
+func (p planner) isForbiddenTo(release *api.HelmRelease, id ID) bool {
+	user := &api.Kustomization{ObjectMeta: metav1.ObjectMeta{Namespace: release.Namespace}, Spec: *target.AccessOf(&release.Spec.HelmReleaseSpec)}
+	return p.isOtherTenant(user) && p.snapshot.CannotApply(user, id)
 }
 
 // takesOwnership is false for a HelmRelease that would fail for as long as someone else's object is in its way.

@@ -1,0 +1,63 @@
+package kustomization
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	cliobject "github.com/fluxcd/cli-utils/pkg/object"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+
+	"github.com/sluice-gitops/sluice/api"
+	"github.com/sluice-gitops/sluice/internal/controller"
+	"github.com/sluice-gitops/sluice/internal/controller/prune"
+	"github.com/sluice-gitops/sluice/internal/history"
+	"github.com/sluice-gitops/sluice/stages"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
+)
+
+// forgetForbidden takes out of a tenant's inventory what the run at the gate no longer renders, and the tenant neither
+// has written nor may write. Such an object is another's, or does not exist, and every prune of it would fail.
+func forgetForbidden(ctx context.Context, env *controller.Env, k *api.Kustomization, run *controller.Run) error {
+	if k.Status.Inventory == nil || !env.Options.Targets.Impersonates(k.Spec.ServiceAccountName) {
+		return nil
+	}
+	objects, found, err := controller.Payload(ctx, run, stages.ObjectsSlot)
+	rendered := prune.IDsOf(objects)
+	hasStale := slices.ContainsFunc(prune.InventoryOf(k), func(id prune.ID) bool { return !rendered[id] })
+	if !found || !hasStale {
+		return err
+	}
+	written, isKnown, err := lastWritten(ctx, env, k)
+	if !isKnown {
+		return err
+	}
+	pending := k.Status.Deletions.Fates() // an apply skips these too
+	kept := slices.DeleteFunc(slices.Clone(k.Status.Inventory.Entries), func(entry kustomizev1.ResourceRef) bool {
+		id, err := cliobject.ParseObjMetadata(entry.ID)
+		_, isPending := pending.Of(kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name))
+		mayBeOwn := err != nil || rendered[id] || written[entry.ID] || isPending
+		return !mayBeOwn && env.CannotApply(ctx, k.Namespace, &k.Spec, id)
+	})
+	k.Status.Inventory = &kustomizev1.ResourceInventory{Entries: kept}
+	return nil
+}
+
+// lastWritten returns the inventory ids of what k's last full apply wrote. They are unknown if the log has lost that apply.
+func lastWritten(ctx context.Context, env *controller.Env, k *api.Kustomization) (ids map[string]bool, isKnown bool, _ error) {
+	last, err := history.New(env.Engine.Bus, env.Engine.Content).LastApply(ctx, controller.RunKey(k), math.MaxInt64)
+	if err != nil {
+		return nil, false, err
+	}
+	applied, found, err := controller.Payload(ctx, env.RunOf(last), stages.AppliedSlot)
+	if !found {
+		hasNeverApplied := k.Status.LastAppliedRevision == "" && k.Status.AppliedDigest == ""
+		return nil, hasNeverApplied && err == nil, err
+	}
+	unwritten := applied.Unwritten()
+	ids = map[string]bool{}
+	for _, entry := range applied.Inventory {
+		ids[entry.ID] = !unwritten[entry.ID]
+	}
+	return ids, true, nil
+}
