@@ -36,9 +36,10 @@ func (p planner) newReleases(peers *peerState, claim Claim) (found []*api.HelmRe
 }
 
 // isForbiddenTo reports whether a release is another tenant's, and has no right to an object.
+// A release of the same source may be about to get that right, from the commit that moves the object.
 func (p planner) isForbiddenTo(release *api.HelmRelease, id ID) bool {
 	user := &api.Kustomization{ObjectMeta: metav1.ObjectMeta{Namespace: release.Namespace}, Spec: *target.AccessOf(&release.Spec.HelmReleaseSpec)}
-	return p.isOtherTenant(user) && p.snapshot.CannotApply(user, id)
+	return p.isOtherTenant(user) && !slices.ContainsFunc(standIns(p.snapshot, release), p.sharesUpstream) && p.snapshot.CannotApply(user, id)
 }
 
 // takesOwnership is false for a HelmRelease that would fail for as long as someone else's object is in its way.
