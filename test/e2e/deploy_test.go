@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -25,6 +24,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice-gitops/sluice/api/fleet"
+	"github.com/sluice-gitops/sluice/test/kit/natscluster"
 	"github.com/sluice-gitops/sluice/test/kit/program"
 )
 
@@ -219,9 +219,9 @@ func createScaledSecrets(t *testing.T, c *cluster) string {
 // natsBinary returns the path of a nats-server.
 func natsBinary(t *testing.T) string {
 	t.Helper()
-	found, err := exec.CommandContext(t.Context(), "go", "tool", "-n", "github.com/nats-io/nats-server/v2").Output()
+	found, err := natscluster.Binary(t.Context())
 	must(t, err)
-	return strings.TrimSpace(string(found))
+	return found
 }
 
 // starter runs a pod from a binary or an image. Each pair of addresses moves one of the pod's to loopback.

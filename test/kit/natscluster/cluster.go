@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/rogpeppe/go-internal/lockedfile"
 )
 
 // Size is the number of nodes.
@@ -59,6 +62,12 @@ func New(ctx context.Context, dir string, settings ...string) (*Cluster, error) 
 
 // Binary builds the nats-server of go.mod into Go's cache, and returns its path.
 func Binary(ctx context.Context) (string, error) {
+	// Two builds at once write the same file, which cannot be run until both have ended.
+	unlock, err := lockedfile.MutexAt(filepath.Join(os.TempDir(), fmt.Sprintf("sluice-nats-server-%d.lock", os.Getuid()))).Lock()
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
 	path, err := exec.CommandContext(ctx, "go", "tool", "-n", "github.com/nats-io/nats-server/v2").Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		err = fmt.Errorf("%w\n%s", err, exit.Stderr)
