@@ -35,7 +35,7 @@ func (c *checker) findStale(ctx context.Context) error {
 			if err != nil || !applied.prunes || c.isRendered(applied, id) {
 				continue
 			}
-			item := Item{Level: Change, Object: applied.run.RedactObjectName(kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name)), Owner: applied.owner.Ref.String()}
+			item := Item{Level: Change, Object: applied.run.RedactObjectName(kubeobj.NameOfID(id)), Owner: applied.owner.Ref.String()}
 			live, err := readLive(ctx, applied.owner.target.Client, id)
 			switch {
 			case err != nil:

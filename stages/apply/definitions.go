@@ -41,7 +41,7 @@ func (r *definitionReader) ReadStatus(ctx context.Context, cluster engine.Cluste
 		return read, err
 	}
 	if read.Status == status.TerminatingStatus || read.Status == status.NotFoundStatus {
-		r.deleted.Store(new(kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name)))
+		r.deleted.Store(new(kubeobj.NameOfID(id)))
 		read.Status = status.FailedStatus
 	}
 	return read, nil

@@ -151,7 +151,7 @@ func (s *synchronization) apply(ctx context.Context) ([]kustomizev1.ResourceRef,
 			s.applied.NotReplaced = append(s.applied.NotReplaced, id.String())
 			s.notes = append(s.notes, change.Subject+" is not replaced until that is approved")
 		}
-		s.recordAction(kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name), change.Action)
+		s.recordAction(kubeobj.NameOfID(id), change.Action)
 		sent = append(sent, kustomizev1.ResourceRef{ID: id.String(), Version: change.GroupVersion})
 	}
 	if err != nil {

@@ -150,7 +150,7 @@ func (r *reconciliation) sweepOne(ctx context.Context, entry string, others *oth
 		return false, nil
 	}
 	if err != nil {
-		return true, fmt.Errorf("reading %s: %w", kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name), err)
+		return true, fmt.Errorf("reading %s: %w", kubeobj.NameOfID(id), err)
 	}
 	// The labels say whose the object is, since the release may have had another name when it dropped the object.
 	owner, _ := kubeobj.HelmReleaseOf(live)

@@ -2,7 +2,6 @@ package kustomization
 
 import (
 	"context"
-	"math"
 	"slices"
 
 	cliobject "github.com/fluxcd/cli-utils/pkg/object"
@@ -11,7 +10,6 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
-	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
@@ -35,7 +33,7 @@ func forgetForbidden(ctx context.Context, env *controller.Env, k *api.Kustomizat
 	pending := k.Status.Deletions.Fates() // an apply skips these too
 	kept := slices.DeleteFunc(slices.Clone(k.Status.Inventory.Entries), func(entry kustomizev1.ResourceRef) bool {
 		id, err := cliobject.ParseObjMetadata(entry.ID)
-		_, isPending := pending.Of(kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name))
+		_, isPending := pending.Of(kubeobj.NameOfID(id))
 		mayBeOwn := err != nil || rendered[id] || written[entry.ID] || isPending
 		return !mayBeOwn && env.CannotApply(ctx, k.Namespace, &k.Spec, id)
 	})
@@ -45,7 +43,7 @@ func forgetForbidden(ctx context.Context, env *controller.Env, k *api.Kustomizat
 
 // lastWritten returns the inventory ids of what k's last full apply wrote. They are unknown if the log has lost that apply.
 func lastWritten(ctx context.Context, env *controller.Env, k *api.Kustomization) (ids map[string]bool, isKnown bool, _ error) {
-	last, err := history.New(env.Engine.Bus, env.Engine.Content).LastApply(ctx, controller.RunKey(k), math.MaxInt64)
+	last, err := env.LastFullApply(ctx, controller.RunKey(k))
 	if err != nil {
 		return nil, false, err
 	}

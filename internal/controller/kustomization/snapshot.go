@@ -164,7 +164,7 @@ func (s *snapshot) CreatedSinceRollbackTarget(id prune.ID) bool {
 		s.created, err = reconciler.CreatedSince(s.ctx, s.env, controller.ApplierOf(s.self), s.run.First().Reuses)
 		s.fail(err)
 	}
-	return s.created[kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name)]
+	return s.created[kubeobj.NameOfID(id)]
 }
 
 func (s *snapshot) InScope(k *api.Kustomization) bool { return s.env.Options.Scope.Selects(k) }

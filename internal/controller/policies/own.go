@@ -3,12 +3,10 @@ package policies
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
 
 	"github.com/sluice-gitops/sluice/internal/controller"
 	"github.com/sluice-gitops/sluice/internal/controller/policy"
-	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/stages"
 )
 
@@ -17,7 +15,7 @@ func (s *Survey) changesWorkloads(ctx context.Context, self controller.Applier, 
 	if s.change.IsFirst || render.isApplied || !slices.ContainsFunc(render.objects, policy.IsPolicy) {
 		return false, nil
 	}
-	applied, err := history.New(s.env.Engine.Bus, s.env.Engine.Content).LastApply(ctx, self.Key, math.MaxInt64)
+	applied, err := s.env.LastFullApply(ctx, self.Key)
 	if err != nil {
 		return false, err
 	}

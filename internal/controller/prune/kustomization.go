@@ -82,7 +82,7 @@ func idOf(k *api.Kustomization) ID {
 	return ID{GroupKind: kustomizationKind(), Namespace: k.Namespace, Name: k.Name}
 }
 
-func nameOf(id ID) string { return kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name) }
+func nameOf(id ID) string { return kubeobj.NameOfID(id) }
 
 func isDeleted(k *api.Kustomization) bool { return !k.DeletionTimestamp.IsZero() }
 

@@ -2,7 +2,6 @@ package reconciler
 
 import (
 	"context"
-	"math"
 	"slices"
 
 	cliobject "github.com/fluxcd/cli-utils/pkg/object"
@@ -15,7 +14,6 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/policies"
 	"github.com/sluice-gitops/sluice/internal/controller/policy"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
-	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
@@ -28,7 +26,7 @@ func (g *gate) leaveToPolicies(ctx context.Context) error {
 	if hasDeleted, err := g.hasDeletedAll(ctx); hasDeleted || err != nil {
 		return err
 	}
-	last, err := history.New(g.env.Engine.Bus, g.env.Engine.Content).LastApply(ctx, g.self.Key, math.MaxInt64)
+	last, err := g.env.LastFullApply(ctx, g.self.Key)
 	if err != nil || last.Run == "" {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -17,7 +16,6 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/policies"
 	"github.com/sluice-gitops/sluice/internal/controller/policy"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
-	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
@@ -209,7 +207,7 @@ func (g *gate) digestBeforeRestore(ctx context.Context) (string, error) {
 	if last == nil || !last.Owner.Deleting || last.Passed(stages.Gate) {
 		return "", err
 	}
-	applied, err := history.New(g.env.Engine.Bus, g.env.Engine.Content).LastApply(ctx, g.self.Key, math.MaxInt64)
+	applied, err := g.env.LastFullApply(ctx, g.self.Key)
 	if err != nil {
 		return "", err
 	}

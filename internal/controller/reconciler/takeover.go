@@ -3,7 +3,6 @@ package reconciler
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
 
 	cliobject "github.com/fluxcd/cli-utils/pkg/object"
@@ -14,7 +13,6 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/policies"
 	"github.com/sluice-gitops/sluice/internal/controller/policy"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
-	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
@@ -112,12 +110,12 @@ func (g *gate) policiesThrough(ctx context.Context, former controller.Applier) (
 func (g *gate) addTakeover(ctx context.Context, taken takeover) {
 	if id, found := g.findForbidden(ctx, taken); found {
 		if len(taken.policies) > 0 {
-			g.refusal = g.run.Redact(ctx, nameOf(id)+" is forbidden: the ServiceAccount may not patch it")
+			g.refusal = g.run.Redact(ctx, kubeobj.NameOfID(id)+" is forbidden: the ServiceAccount may not patch it")
 		}
 		return
 	}
 	for _, id := range taken.ids {
-		g.takenFrom[nameOf(id)] = taken.appliedBy
+		g.takenFrom[kubeobj.NameOfID(id)] = taken.appliedBy
 	}
 	if taken.isAll {
 		g.renamed = &taken.from
@@ -138,7 +136,7 @@ func (g *gate) addInherited(ref api.PolicyRef) {
 // findTakeover compares a render with what another owner has applied. An inventory alone would not do: it lists
 // an object before the API server has let its owner write it, so any tenant could hold up any other.
 func (g *gate) findTakeover(ctx context.Context, former controller.Applier, rendered map[prune.ID]bool) (_ takeover, found bool, _ error) {
-	last, err := history.New(g.env.Engine.Bus, g.env.Engine.Content).LastApply(ctx, former.Key, math.MaxInt64)
+	last, err := g.env.LastFullApply(ctx, former.Key)
 	if err != nil {
 		return takeover{}, false, err
 	}
@@ -188,5 +186,3 @@ func (g *gate) findForbidden(ctx context.Context, taken takeover) (_ prune.ID, f
 	}
 	return prune.ID{}, false
 }
-
-func nameOf(id prune.ID) string { return kubeobj.ObjectName(id.GroupKind.Kind, id.Namespace, id.Name) }

@@ -35,8 +35,13 @@ func InventoryNames(inventory []kustomizev1.ResourceRef) []string {
 	for i, entry := range inventory {
 		names[i] = entry.ID
 		if id, err := object.ParseObjMetadata(entry.ID); err == nil {
-			names[i] = ObjectName(id.GroupKind.Kind, id.Namespace, id.Name)
+			names[i] = NameOfID(id)
 		}
 	}
 	return names
+}
+
+// NameOfID returns the [ObjectName] of an inventory id.
+func NameOfID(id object.ObjMetadata) string {
+	return ObjectName(id.GroupKind.Kind, id.Namespace, id.Name)
 }
