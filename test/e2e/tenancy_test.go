@@ -31,6 +31,13 @@ func (e *team) admitTenant(verbs string) {
 	e.awaitTenantRights(true)
 }
 
+// admitGuest gives another team's tenant the rights of this one's, by the RoleBinding "guest".
+func (e *team) admitGuest(guest *team) {
+	e.t.Helper()
+	e.create(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: guest, namespace: NS},
+  roleRef: {kind: Role, name: tenant}, subjects: [{kind: ServiceAccount, name: tenant, namespace: ` + guest.namespace + `}]}`)
+}
+
 // awaitTenantRights asks until the API server's authorizer, which offers no watch, has caught up.
 func (e *team) awaitTenantRights(allowed bool) {
 	e.t.Helper()
@@ -139,8 +146,7 @@ func TestObjectsMoveBetweenTenantsWithTheRightToThem(t *testing.T) {
 	app := team.awaitReady("app")
 	tenant := addTeam(t, shared, files{"next/a.yaml": team.expand(configMap("a", "2")), "next/b.yaml": team.expand(ifNotPresent)})
 	team.admitTenant("get, create, patch")
-	team.create(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: guest, namespace: NS},
-  roleRef: {kind: Role, name: tenant}, subjects: [{kind: ServiceAccount, name: tenant, namespace: ` + tenant.namespace + `}]}`)
+	team.admitGuest(tenant)
 	tenant.admitTenant("get")
 	tenant.create(kustomization("next", asTenant, "retryInterval: 1s"))
 	team.await(app, func() bool { return len(app.Status.Rivals) == 1 })
@@ -155,6 +161,25 @@ func TestObjectsMoveBetweenTenantsWithTheRightToThem(t *testing.T) {
 		team.await(object, func() bool { return object.Labels["kustomize.toolkit.fluxcd.io/name"] == "next" })
 		require.Equal(t, uid, object.UID)
 	}
+}
+
+func TestAnObjectStaysIfItsNewOwnerLosesTheRightDuringTheMove(t *testing.T) {
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "1")})
+	team.create(kustomization("app"))
+	app := team.awaitReady("app")
+	tenant := addTeam(t, shared, files{"next/a.yaml": team.expand(configMap("a", "2"))})
+	team.admitTenant("get, create, patch")
+	team.admitGuest(tenant)
+	tenant.admitTenant("get")
+	tenant.create(kustomization("next", asTenant, "retryInterval: 1s"))
+	team.await(app, func() bool { return len(app.Status.Rivals) == 1 })
+	team.remove(&rbacv1.RoleBinding{ObjectMeta: team.named("guest")})
+	tenant.patch(tenant.kustomization("next"), "spec: {interval: 1s}")
+	tenant.awaitNotReady("next", meta.ReconciliationFailedReason, "forbidden")
+
+	team.push(nil, "app/a.yaml")
+	require.Len(t, team.awaitReady("app").Status.Deletions.In(api.DeletionMoving), 1)
+	team.wantConfigMaps("a=1", "b=1")
 }
 
 func TestHealthIsCheckedAsTheTenant(t *testing.T) {

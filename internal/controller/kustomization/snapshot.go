@@ -226,6 +226,12 @@ func (s *snapshot) CannotApply(k *api.Kustomization, id prune.ID) bool {
 	return s.env.CannotApply(s.ctx, k.Namespace, &k.Spec, id)
 }
 
+func (s *snapshot) HasWritten(k *api.Kustomization, id prune.ID) bool {
+	written, _, err := lastWritten(s.ctx, s.env, k)
+	s.fail(err)
+	return written[id.String()]
+}
+
 func (s *snapshot) Impersonates(k *api.Kustomization) bool {
 	return s.env.Options.Targets.Impersonates(k.Spec.ServiceAccountName)
 }

@@ -30,7 +30,7 @@ func (p planner) claimants(claim Claim) (found []peer) {
 		if k.UID == p.Self.UID || isDeleted(k) || isFound {
 			continue
 		}
-		if p.isDoubtful(k, claim.ID) && p.snapshot.CannotApply(k, claim.ID) {
+		if p.isDoubtful(k, claim.ID) && p.snapshot.CannotApply(k, claim.ID) && !p.snapshot.HasWritten(k, claim.ID) {
 			continue
 		}
 		if render := p.snapshot.LastRender(k); render == nil || render.objects[claim.ID] {

@@ -31,7 +31,10 @@ func (p planner) newReleases(peers *peerState, claim Claim) (found []*api.HelmRe
 	}
 	return slices.DeleteFunc(found, func(release *api.HelmRelease) bool {
 		isOwn := p.release != nil && shareRelease(release, p.release)
-		return isOwn || clusterOfRelease(release) != claim.Cluster || p.isForbiddenTo(release, claim.ID)
+		if isOwn || clusterOfRelease(release) != claim.Cluster {
+			return true
+		}
+		return !releases.hasDeployed(release, claim.ID) && p.isForbiddenTo(release, claim.ID)
 	})
 }
 

@@ -66,6 +66,8 @@ type Snapshot interface {
 	HasApplied(k *api.Kustomization) bool
 	// CannotApply reports whether k's cluster is sure to refuse it an object.
 	CannotApply(k *api.Kustomization, id ID) bool
+	// HasWritten reports whether k's last full apply wrote an object, or left it to a rival. It then had a right to the object.
+	HasWritten(k *api.Kustomization, id ID) bool
 	// Impersonates reports whether k acts with the rights of a ServiceAccount.
 	Impersonates(k *api.Kustomization) bool
 	// Admitted describes the run that k's status has admitted. It is zero if the log lacks that run.

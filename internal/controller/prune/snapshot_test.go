@@ -60,6 +60,8 @@ func (c *cluster) HasApplied(k *api.Kustomization) bool { return c.owners[k.Name
 
 func (c *cluster) CannotApply(*api.Kustomization, prune.ID) bool { return false }
 
+func (c *cluster) HasWritten(*api.Kustomization, prune.ID) bool { return false }
+
 func (c *cluster) Impersonates(*api.Kustomization) bool { return false }
 
 func (c *cluster) Admitted(k *api.Kustomization) prune.RunStart { return c.owners[k.Name].admitted }
