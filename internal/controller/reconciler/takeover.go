@@ -22,7 +22,7 @@ import (
 // takeover is what the run at the gate would take from one other owner.
 type takeover struct {
 	from controller.Applier
-	// ids are the objects, and appliedBy is the run that applied them. Both are empty if the log has lost that run.
+	// ids are the objects, and appliedBy is the run that applied them. It is empty if the log has lost that run.
 	ids       []prune.ID
 	appliedBy string
 	// isAll says that the other owner has no further objects.
@@ -115,7 +115,9 @@ func (g *gate) addTakeover(ctx context.Context, taken takeover) {
 		return
 	}
 	for _, id := range taken.ids {
-		g.takenFrom[kubeobj.NameOfID(id)] = taken.appliedBy
+		if taken.appliedBy != "" {
+			g.takenFrom[kubeobj.NameOfID(id)] = taken.appliedBy
+		}
 	}
 	if taken.isAll {
 		g.renamed = &taken.from
@@ -141,8 +143,14 @@ func (g *gate) findTakeover(ctx context.Context, former controller.Applier, rend
 		return takeover{}, false, err
 	}
 	applied, isKnown, err := controller.Payload(ctx, g.env.RunOf(last), stages.AppliedSlot)
-	if !isKnown {
-		return takeover{from: former}, true, err // the log is lost, so the inventory stands
+	if !isKnown { // the log is lost, so the inventory stands
+		taken := takeover{from: former}
+		for _, entry := range former.Inventory() {
+			if id, _ := cliobject.ParseObjMetadata(entry.ID); rendered[id] {
+				taken.ids = append(taken.ids, id)
+			}
+		}
+		return taken, true, err
 	}
 	var unproven map[string]bool
 	if k, isKustomization := former.Object.(*api.Kustomization); isKustomization && g.isOtherTenant(k.Namespace, k.Spec.ServiceAccountName) {
