@@ -56,7 +56,9 @@ func TestTheHistoryNamesTheCommitOfEachChange(t *testing.T) {
 	require.NotContains(t, printed, "Last Author")
 
 	t.Log("each commit finds its own change, and the runs that brought it")
-	require.Equal(t, []string{"update ConfigMap/NS/a true one→two app/a.yaml:5 build"}, team.changes("--changes", "-k", team.expand("NS/app"), "--revision", edit))
+	// The parent's change of the spec may supersede the child's first run, which then lists the change as only rendered.
+	applied := team.changes("--changes", "--applied", "-k", team.expand("NS/app"), "--revision", edit)
+	require.Equal(t, []string{"update ConfigMap/NS/a true one→two app/a.yaml:5 build"}, applied)
 	require.Contains(t, team.ask("log", "--revision", edit), "GitRepository/NS/repo")
 	var listed view.Listing
 	must(t, json.Unmarshal([]byte(team.ask("log", "-k", team.expand("NS/app"), "--revision", removal, "-o", "json")), &listed))
