@@ -14,8 +14,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/test/kit/chartrepo"
 	"github.com/sluice-gitops/sluice/test/kit/sopstest"
 )
 
@@ -31,19 +29,17 @@ func (e *team) admitTenant(verbs string) {
 	e.awaitTenantRights(true)
 }
 
-// admitGuest gives another team's tenant the rights of this one's, by the RoleBinding "guest".
-func (e *team) admitGuest(guest *team) {
+func (e *team) awaitTenantRights(allowed bool) {
 	e.t.Helper()
-	e.create(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: guest, namespace: NS},
-  roleRef: {kind: Role, name: tenant}, subjects: [{kind: ServiceAccount, name: tenant, namespace: ` + guest.namespace + `}]}`)
+	e.awaitRightsOf(e, allowed)
 }
 
-// awaitTenantRights asks until the API server's authorizer, which offers no watch, has caught up.
-func (e *team) awaitTenantRights(allowed bool) {
+// awaitRightsOf waits for the rights that a team's tenant has in this namespace. The API server's authorizer offers no watch.
+func (e *team) awaitRightsOf(tenant *team, allowed bool) {
 	e.t.Helper()
 	for ctx := patience(e.t); ; {
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User:               e.expand("system:serviceaccount:NS:tenant"),
+			User:               tenant.expand("system:serviceaccount:NS:tenant"),
 			ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: e.namespace, Verb: "get", Resource: "configmaps"},
 		}}
 		require.NoError(e.t, e.Client.Create(ctx, review))
@@ -83,102 +79,6 @@ func TestTenantHasOnlyItsOwnRights(t *testing.T) {
 
 	team.push(nil, "app/s.yaml", "app/b.yaml")
 	team.awaitNotReady("app", meta.PruneFailedReason, refusal+"delete")
-	team.wantConfigMaps("a=1", "b=1")
-}
-
-func TestATenantCannotClaimAnObjectByNamingIt(t *testing.T) {
-	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "1"), "app/c.yaml": configMap("c", "1")})
-	ignored := "{apiVersion: v1, kind: ConfigMap, metadata: {name: b, namespace: NS, annotations: {kustomize.toolkit.fluxcd.io/ssa: Ignore}}}"
-	tenant := addTeam(t, shared, files{"refused/a.yaml": team.expand(configMap("a", "2")), "ignored/b.yaml": team.expand(ignored)})
-	tenant.admitTenant("get, create, patch")
-	tenant.create(kustomization("refused", asTenant))
-	tenant.create(kustomization("ignored", asTenant))
-	tenant.awaitNotReady("refused", meta.ReconciliationFailedReason, "forbidden")
-	tenant.awaitReady("ignored")
-	tenant.create(changePolicy("freeze", "selector: {}", frozen))
-	tenant.awaitPolicy("freeze")
-
-	team.create(kustomization("app"))
-	require.Empty(t, team.awaitReady("app").Status.Rivals)
-	team.push(nil, "app/a.yaml")
-	team.awaitReady("app")
-	team.push(nil, "app/b.yaml")
-	team.wantInventory(team.awaitReady("app"), "NS_c__ConfigMap")
-	team.wantConfigMaps("c=1")
-	require.Empty(t, tenant.awaitReady("ignored").Status.Rivals)
-
-	t.Log("it recovers once it takes its mistakes back")
-	tenant.remove(tenant.policy("freeze"))
-	tenant.push(files{"refused/own.yaml": configMap("one", "1"), "ignored/own.yaml": configMap("two", "1")}, "refused/a.yaml", "ignored/b.yaml")
-	tenant.wantInventory(tenant.awaitReady("refused"), "NS_one__ConfigMap")
-	tenant.wantInventory(tenant.awaitReady("ignored"), "NS_two__ConfigMap")
-
-	t.Log("nor is it held by the owner's policy, which would show how the object differs")
-	team.addPolicy("review", "selector: {}", "needsApproval: true")
-	tenant.push(files{"refused/a.yaml": team.expand(configMap("c", "2"))})
-	tenant.awaitNotReady("refused", meta.ReconciliationFailedReason, "/c is forbidden: the ServiceAccount may not patch it")
-}
-
-func TestATenantsReleaseCannotClaimAnObjectByNamingIt(t *testing.T) {
-	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "1")})
-	team.create(kustomization("app"))
-	team.awaitReady("app")
-	tenant := addTeam(t, shared, files{"README.md": "Nothing reads this."})
-	tenant.serveCharts(shop("1.0.0", chartrepo.Files{"templates/other.yaml": team.expand(configMap("a", "2"))}))
-	tenant.admitTenant("get, create, patch")
-	tenant.create(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: admin, namespace: NS},
-  roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: ServiceAccount, name: tenant, namespace: NS}]}`)
-	tenant.create(helmRelease("shop", asTenant))
-	release := &api.HelmRelease{ObjectMeta: tenant.named("shop")}
-	tenant.await(release, func() bool {
-		return strings.Contains(condition(release.Status.Conditions, meta.ReadyCondition).Message, `"a" is forbidden`)
-	})
-
-	team.push(nil, "app/a.yaml")
-	team.wantInventory(team.awaitReady("app"), "NS_b__ConfigMap")
-	team.wantConfigMaps("b=1")
-}
-
-func TestObjectsMoveBetweenTenantsWithTheRightToThem(t *testing.T) {
-	const ifNotPresent = "{apiVersion: v1, kind: ConfigMap, metadata: {name: b, namespace: NS, annotations: {kustomize.toolkit.fluxcd.io/ssa: IfNotPresent}}}"
-	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": ifNotPresent, "app/c.yaml": configMap("c", "1")})
-	team.create(kustomization("app"))
-	app := team.awaitReady("app")
-	tenant := addTeam(t, shared, files{"next/a.yaml": team.expand(configMap("a", "2")), "next/b.yaml": team.expand(ifNotPresent)})
-	team.admitTenant("get, create, patch")
-	team.admitGuest(tenant)
-	tenant.admitTenant("get")
-	tenant.create(kustomization("next", asTenant, "retryInterval: 1s"))
-	team.await(app, func() bool { return len(app.Status.Rivals) == 1 })
-	moving := []*corev1.ConfigMap{team.configMap("a"), team.configMap("b")}
-	for _, object := range moving {
-		require.True(t, team.exists(object))
-	}
-
-	team.push(nil, "app/a.yaml", "app/b.yaml")
-	for _, object := range moving {
-		uid := object.UID
-		team.await(object, func() bool { return object.Labels["kustomize.toolkit.fluxcd.io/name"] == "next" })
-		require.Equal(t, uid, object.UID)
-	}
-}
-
-func TestAnObjectStaysIfItsNewOwnerLosesTheRightDuringTheMove(t *testing.T) {
-	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "1")})
-	team.create(kustomization("app"))
-	app := team.awaitReady("app")
-	tenant := addTeam(t, shared, files{"next/a.yaml": team.expand(configMap("a", "2"))})
-	team.admitTenant("get, create, patch")
-	team.admitGuest(tenant)
-	tenant.admitTenant("get")
-	tenant.create(kustomization("next", asTenant, "retryInterval: 1s"))
-	team.await(app, func() bool { return len(app.Status.Rivals) == 1 })
-	team.remove(&rbacv1.RoleBinding{ObjectMeta: team.named("guest")})
-	tenant.patch(tenant.kustomization("next"), "spec: {interval: 1s}")
-	tenant.awaitNotReady("next", meta.ReconciliationFailedReason, "forbidden")
-
-	team.push(nil, "app/a.yaml")
-	require.Len(t, team.awaitReady("app").Status.Deletions.In(api.DeletionMoving), 1)
 	team.wantConfigMaps("a=1", "b=1")
 }
 

@@ -30,7 +30,7 @@ func (p planner) claimants(claim Claim) (found []peer) {
 		if k.UID == p.Self.UID || isDeleted(k) || isFound {
 			continue
 		}
-		if p.isDoubtful(k, claim.ID) && p.snapshot.CannotApply(k, claim.ID) && !p.snapshot.HasWritten(k, claim.ID) {
+		if p.isDoubtful(k, claim.ID) && p.hasNoRight(k, claim.ID) {
 			continue
 		}
 		if render := p.snapshot.LastRender(k); render == nil || render.objects[claim.ID] {
@@ -44,6 +44,17 @@ func (p planner) claimants(claim Claim) (found []peer) {
 // server has seen it. So a tenant can list any object, and one that is listed with no namespace may only lack its namespace.
 func (p planner) isDoubtful(k *api.Kustomization, id ID) bool {
 	return p.isOtherTenant(k) || p.Render.hasOnlyInNamespace(id)
+}
+
+// hasNoRight reports whether k may not write an object, and nothing shows that it once could.
+func (p planner) hasNoRight(k *api.Kustomization, id ID) bool {
+	return p.snapshot.CannotApply(k, id) && !p.snapshot.HasWritten(k, id) && !p.isMovingTo(keyOf(k).String(), id)
+}
+
+// isMovingTo reports whether an earlier plan has found that owner for an object. A move that has begun outlasts the owner's right.
+func (p planner) isMovingTo(owner string, id ID) bool {
+	fate, _ := p.Self.Status.Deletions.Fates().Of(nameOf(id))
+	return fate.State == api.DeletionMoving && fate.To == owner
 }
 
 func (p planner) isOtherTenant(k *api.Kustomization) bool {

@@ -34,7 +34,7 @@ func (p planner) newReleases(peers *peerState, claim Claim) (found []*api.HelmRe
 		if isOwn || clusterOfRelease(release) != claim.Cluster {
 			return true
 		}
-		return !releases.hasDeployed(release, claim.ID) && p.isForbiddenTo(release, claim.ID)
+		return !releases.hasDeployed(release, claim.ID) && p.isForbiddenTo(release, claim.ID) && !p.isMovingTo(releaseName(release), claim.ID)
 	})
 }
 
