@@ -16,6 +16,7 @@ import (
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
@@ -50,6 +51,9 @@ func newTeam(t *testing.T, c *cluster, content files) *team {
 func addTeam(t *testing.T, c *cluster, content files) *team {
 	t.Helper()
 	team := &team{cluster: c, t: t, namespace: "team-" + strings.ToLower(rand.Text()[:8])}
+	if c == shared {
+		t.Cleanup(team.suspendAll)
+	}
 	t.Cleanup(team.explainFailure)
 	var err error
 	team.repository, err = git.Create(team.namespace)
@@ -73,6 +77,18 @@ func (e *team) explainFailure() {
 				e.t.Log(line)
 			}
 		}
+	}
+}
+
+// suspendAll stops the team's retries and short intervals, which would load the shared cluster for the rest of the suite.
+func (e *team) suspendAll() {
+	ctx := context.WithoutCancel(e.t.Context())
+	for _, list := range []client.ObjectList{&api.KustomizationList{}, &api.HelmReleaseList{}, &sourcev1.GitRepositoryList{}, &sourcev1.HelmChartList{}} {
+		must(e.t, e.Client.List(ctx, list, client.InNamespace(e.namespace)))
+		must(e.t, apimeta.EachListItem(list, func(item runtime.Object) error {
+			object, _ := item.(client.Object)
+			return client.IgnoreNotFound(e.Client.Patch(ctx, object, e.mergePatch("spec: {suspend: true}")))
+		}))
 	}
 }
 
