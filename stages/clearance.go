@@ -9,6 +9,8 @@ type Clearance struct {
 	Delete []string `json:"delete,omitempty"`
 	// Hold lists the stale objects that wait for approval. Apply marks them so that Flux would not prune them either.
 	Hold []string `json:"hold,omitempty"`
+	// Leave lists the stale objects that stay in the cluster and leave the inventory, though they lack a marker there.
+	Leave []string `json:"leave,omitempty"`
 	// Leftovers lists the objects that a release leaves in place as it drops them. Once it is in sync, it deletes those in Delete.
 	Leftovers []string `json:"leftovers,omitempty"`
 	// Reapply lists the objects of a release that a Kustomization has left to it, and that the release writes again.

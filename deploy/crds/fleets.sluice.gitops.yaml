@@ -1323,8 +1323,9 @@ spec:
                         object, or the place of an error in a render.
                       properties:
                         action:
-                          description: Action is create, delete, "take over" or, for
-                            a hook, run. It is empty for a field.
+                          description: Action is create, "create if absent", delete,
+                            skip, "take over" or, for a hook, run. It is empty for
+                            a field.
                           type: string
                         at:
                           description: At is the file and line that made the change.

@@ -20,6 +20,9 @@ const (
 	Present diff.Action = "present"
 	// Gone means that the object left the inventory during a gap, so the log cannot tell whether it was deleted.
 	Gone diff.Action = "gone"
+	// Skip and CreateIfAbsent are for an object that differs, and has a marker against its apply. Only [History.Suspects] gives them.
+	Skip           diff.Action = "skip"
+	CreateIfAbsent diff.Action = "create if absent"
 	// Repair means that a drifted object was applied again.
 	Repair diff.Action = "repair"
 	// LivePatch means that the live patches of an object changed, and Release that they were reverted.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/diff"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/store"
 )
 
@@ -48,6 +49,9 @@ func (h *History) Suspects(ctx context.Context, healthy string, last store.Entry
 		}
 		change.Attribution, _ = diff.Attribute(after.Run, was, is, diff.Focus{})
 		tracer.trace(object, &change.Attribution)
+		if is != nil && !object.Live {
+			change = underMarker(change, is.SkippedBy(was != nil))
+		}
 		suspects = append(suspects, change)
 	}
 	return suspects, after.Err()
@@ -58,9 +62,27 @@ func creationsOf(run *record) (changes []Change) {
 	for _, object := range rendered[:min(len(rendered), maxSuspects)] {
 		change := Change{Object: object.Name(), Action: diff.Create}
 		change.Attribution, _ = diff.Attribute(run.Run, nil, object, diff.Focus{})
-		changes = append(changes, change)
+		changes = append(changes, underMarker(change, object.SkippedBy(false)))
 	}
 	return changes
+}
+
+// underMarker returns what is left of a change if the object has a marker: no field of an existing object changes.
+func underMarker(change Change, marker kubeobj.Marker) Change {
+	switch marker {
+	case "":
+		return change
+	case kubeobj.SSAIfNotPresent:
+		change.Action = CreateIfAbsent
+	default:
+		change.Action = Skip
+	}
+	if len(change.Fields) > 0 {
+		change.By = &change.Fields[0].By
+		change.Commits = change.Fields[0].Commits
+		change.Fields = nil
+	}
+	return change
 }
 
 func suspectOfError(tracer *commitTracer, errorAt string) []Change {

@@ -9,7 +9,6 @@ import (
 	"github.com/fluxcd/cli-utils/pkg/object"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/ssa/jsondiff"
-	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -19,6 +18,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/redact"
 	"github.com/sluice-gitops/sluice/stages/kit/selector"
 )
@@ -138,7 +138,7 @@ func (c *checker) count(trial dryrun.Trial) {
 // describeTrial returns "" for an object that the move leaves alone. It names fields and no values, which may be secret.
 func describeTrial(rendered *provenance.Object, trial dryrun.Trial, ignore []kustomizev1.IgnoreRule, overridden []string) string {
 	switch {
-	case isDisabled(rendered.Final) || (trial.Live != nil && (rendered.IsLeftAlone() || isDisabled(trial.Live))):
+	case dryrun.IsSkipped(rendered, trial.Live):
 		return ""
 	case trial.Refusal != "":
 		return trial.Refusal
@@ -176,7 +176,7 @@ func maskKeys(pointer string, mask func(string) string) (masked string) {
 // overriddenManagers returns the field managers whose fields a Kustomization's apply takes over, and removes if they
 // are not rendered. A dry run does not show that.
 func (c *checker) overriddenManagers(rendered *provenance.Object, live *unstructured.Unstructured) (managers []string) {
-	if live == nil || rendered.Run().IsRelease() || hasMarker(rendered.Final, "ssa", kustomizev1.MergeValue) || hasMarker(live, "ssa", kustomizev1.MergeValue) {
+	if live == nil || rendered.Run().IsRelease() || kubeobj.SSAMerge.IsOn(rendered.Final) || kubeobj.SSAMerge.IsOn(live) {
 		return nil
 	}
 	prefixes := slices.Concat([]string{"kubectl", "before-first-apply"}, c.settings.Flags[overrideManagerFlag])
@@ -187,15 +187,6 @@ func (c *checker) overriddenManagers(rendered *provenance.Object, live *unstruct
 		}
 	}
 	return managers
-}
-
-// isDisabled reports whether an object has a marker under which it is not even created.
-func isDisabled(object *unstructured.Unstructured) bool {
-	return hasMarker(object, "reconcile", kustomizev1.DisabledValue) || hasMarker(object, "ssa", kustomizev1.IgnoreValue)
-}
-
-func hasMarker(object *unstructured.Unstructured, name, value string) bool {
-	return ssautils.AnyInMetadata(object, map[string]string{kustomizev1.GroupVersion.Group + "/" + name: value})
 }
 
 func isIgnored(object *unstructured.Unstructured, field string, rules []kustomizev1.IgnoreRule) bool {

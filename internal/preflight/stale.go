@@ -41,7 +41,7 @@ func (c *checker) findStale(ctx context.Context) error {
 			case err != nil:
 				item.Level = Unchecked
 				item.Message = "it is no longer rendered, and could not be read"
-			case live == nil || hasMarker(live, "prune", kustomizev1.DisabledValue) || isDisabled(live) || c.installation(applied.owner.target.Local).WhyProtected(live) != "":
+			case live == nil || kubeobj.IsKeptFromPrune(live) || c.installation(applied.owner.target.Local).WhyProtected(live) != "":
 				continue
 			default:
 				item.Message = "it is no longer rendered, and would be deleted, or held if the delete guard covers it"

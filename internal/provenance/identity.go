@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"sigs.k8s.io/kustomize/kyaml/resid"
 
 	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
@@ -105,10 +104,16 @@ func (o *Object) HasFluxMarker(key string, values ...string) bool {
 	})
 }
 
-// IsLeftAlone reports whether Flux is told to leave the object alone once it exists.
-func (o *Object) IsLeftAlone() bool {
-	return o.HasFluxMarker("/ssa", kustomizev1.IfNotPresentValue, kustomizev1.IgnoreValue) || o.HasFluxMarker("/reconcile", kustomizev1.DisabledValue)
+// SkippedBy is [kubeobj.SkippedBy] for the object. No marker keeps Helm from a chart's object.
+func (o *Object) SkippedBy(exists bool) kubeobj.Marker {
+	if o.run.IsRelease() {
+		return ""
+	}
+	return kubeobj.SkippedBy(o.Final, exists)
 }
+
+// IsLeftAlone reports whether a marker keeps every apply from the object once it exists.
+func (o *Object) IsLeftAlone() bool { return o.SkippedBy(true) != "" }
 
 // FluxGroup is the API group of a Flux Kustomization, and the prefix of its labels and annotations.
 const FluxGroup = "kustomize.toolkit.fluxcd.io"

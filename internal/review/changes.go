@@ -132,7 +132,7 @@ func Groups(clusters []Changes) (groups []*Group) {
 // signatureOf leaves out the lines around a change, which have the object's name.
 func signatureOf(difference diff.Difference) string {
 	var signature strings.Builder
-	signature.WriteString(string(difference.Action))
+	signature.WriteString(string(difference.Action) + string(difference.SkippedBy))
 	for _, change := range difference.Changes {
 		signature.WriteString(listIndex.ReplaceAllString(change.Field, "/-$1") + "\n")
 	}

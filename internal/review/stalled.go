@@ -14,7 +14,7 @@ import (
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// notRolledOut names the suspended objects and sources, and the sources at other refs, that keep differences from the cluster.
+// notRolledOut names the markers, the suspended objects and sources, and the sources at other refs, that keep differences from the cluster.
 func notRolledOut(differences []diff.Difference, before, after []*provenance.Run) (sentences []string) {
 	const appliesNothing = " is suspended, so it applies no change until it is resumed"
 	sources := suspendedSources(before, after)
@@ -22,6 +22,8 @@ func notRolledOut(differences []diff.Difference, before, after []*provenance.Run
 		o := cmp.Or(difference.Is, difference.Was)
 		run := successorOf(o.Run(), after)
 		switch suspended := suspendedAtOrAbove(run, before); {
+		case difference.SkippedBy != "":
+			sentences = union(sentences, []string{fmt.Sprintf("%s is marked %s, so its change is not applied", o.Name(), difference.SkippedBy)})
 		case suspended != nil:
 			sentences = union(sentences, []string{suspended.OwnerKind() + "/" + suspended.Name + appliesNothing})
 		case isSuspended(o) && difference.Is != nil && kubeobj.IsHelmRelease(o.Final):

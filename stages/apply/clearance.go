@@ -7,10 +7,9 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/ssa"
-	ssautil "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/sluice-gitops/sluice/stages/internal/holdmark"
+	"github.com/sluice-gitops/sluice/stages/kit/holdmark"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/phrase"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
@@ -68,7 +67,8 @@ func (s *synchronization) splitByClearance(stale kubeobj.Objects, entries map[*u
 		}
 		s.recordAction(kubeobj.NameOf(live), ssa.SkippedAction)
 		ours := s.owns(live)
-		exempt := ssautil.AnyInMetadata(live, s.deleteOptions().Exclusions) && !holdmark.IsSet(live)
+		isMarked := kubeobj.IsKeptFromPrune(live) && !holdmark.IsSet(live)
+		exempt := isMarked || slices.Contains(s.clearance.Leave, entries[live].ID)
 		if ours && !s.deleting && !exempt {
 			kept = append(kept, entries[live])
 		}

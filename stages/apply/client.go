@@ -13,7 +13,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/internal/fence"
-	"github.com/sluice-gitops/sluice/stages/internal/holdmark"
+	"github.com/sluice-gitops/sluice/stages/kit/holdmark"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 

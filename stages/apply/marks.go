@@ -6,13 +6,12 @@ import (
 	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	ssautil "github.com/fluxcd/pkg/ssa/utils"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/sluice-gitops/sluice/stages/internal/holdmark"
+	"github.com/sluice-gitops/sluice/stages/kit/holdmark"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
@@ -31,7 +30,7 @@ func (s *synchronization) updateMarks(ctx context.Context, stale kubeobj.Objects
 		}
 		var err error
 		switch id := entries[live].ID; {
-		case held.Has(id) && !ssautil.AnyInMetadata(live, s.deleteOptions().Exclusions):
+		case held.Has(id) && !kubeobj.IsKeptFromPrune(live):
 			err = holdmark.Set(ctx, s.client.Writer, live, pruneKey, kustomizev1.DisabledValue)
 		case cleared.Has(id) && holdmark.IsSet(live):
 			err = holdmark.Remove(ctx, s.client.Writer, live)

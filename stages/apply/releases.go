@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/api"
-	"github.com/sluice-gitops/sluice/stages/internal/holdmark"
+	"github.com/sluice-gitops/sluice/stages/kit/holdmark"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 

@@ -461,3 +461,23 @@ func TestNothingLandsUnapprovedInAnyOrderOfEvents(t *testing.T) {
 	}
 	require.Equal(t, landed, slices.Compact(written))
 }
+
+func TestAHeldChangeSaysWhatAMarkerKeepsFromTheCluster(t *testing.T) {
+	team := newTeam(t, shared, files{"app/a.yaml": steered("a", "1", "ssa: IfNotPresent"), "app/b.yaml": configMap("b", "1")})
+	team.create(kustomization("app"))
+	team.awaitReady("app")
+	team.addPolicy("review", "selector: {}", "needsApproval: true")
+
+	team.push(files{
+		"app/a.yaml": steered("a", "2", "ssa: IfNotPresent"), "app/b.yaml": steered("b", "2", "reconcile: disabled"),
+		"app/c.yaml": steered("c", "2", "ssa: Ignore"), "app/d.yaml": steered("d", "2", "ssa: IfNotPresent"),
+	})
+	var listed []string
+	for _, change := range team.awaitHeldCommit("app").Changes {
+		listed = append(listed, strings.ReplaceAll(change.What(), team.namespace+"/", ""))
+	}
+	require.Equal(t, []string{"create if absent ConfigMap/a", "skip ConfigMap/b", "skip ConfigMap/c", "create ConfigMap/d"}, listed)
+	team.approveChange("NS/app")
+	team.awaitReady("app")
+	team.wantConfigMaps("a=1", "b=1", "d=2")
+}

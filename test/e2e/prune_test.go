@@ -72,6 +72,44 @@ func TestPruneSparesWhatIsNotOursToDelete(t *testing.T) {
 	team.wantConfigMaps("kept=1", "moved=1", "new=1", "raced=1")
 }
 
+func TestAMarkerThatNeverReachesAnObjectStillKeepsIt(t *testing.T) {
+	const keptOnce = "ssa: IfNotPresent, kustomize.toolkit.fluxcd.io/prune: disabled"
+	markers := map[string]string{"ignored": "ssa: Ignore", "paused": "reconcile: disabled", "kept": keptOnce, "once": "ssa: IfNotPresent", "resumed": "ssa: Ignore", "moved": keptOnce}
+	for ending, end := range map[string]func(*team){
+		"its file goes": func(team *team) {
+			team.push(files{"next/moved.yaml": steered("moved", "2", keptOnce)}, "app/ignored.yaml", "app/paused.yaml", "app/kept.yaml", "app/once.yaml", "app/resumed.yaml", "app/moved.yaml")
+			moved := team.configMap("moved")
+			team.await(moved, func() bool { return moved.Labels["kustomize.toolkit.fluxcd.io/name"] == "next" })
+			team.awaitReady("app")
+			team.wantInventory(team.awaitPruned("app"), "NS_stays__ConfigMap")
+			team.wantConfigMaps("ignored=1", "kept=1", "moved=1", "next=1", "paused=1", "stays=1")
+		},
+		"its owner goes": func(team *team) {
+			team.remove(team.kustomization("app"))
+			team.wantConfigMaps("ignored=1", "kept=1", "moved=1", "next=1", "paused=1")
+		},
+	} {
+		t.Run(ending, func(t *testing.T) {
+			plain := files{"app/stays.yaml": configMap("stays", "1"), "next/next.yaml": configMap("next", "1")}
+			marked := files{}
+			for name, marker := range markers {
+				plain["app/"+name+".yaml"] = configMap(name, "1")
+				marked["app/"+name+".yaml"] = steered(name, "2", marker)
+			}
+			team := newTeam(t, shared, plain)
+			team.create(kustomization("app"))
+			team.create(kustomization("next"))
+			team.awaitReady("next")
+			team.awaitReady("app")
+			team.push(marked)
+			team.awaitReady("app")
+			team.push(files{"app/resumed.yaml": configMap("resumed", "3")})
+			team.awaitReady("app")
+			end(team)
+		})
+	}
+}
+
 func TestPruneOffForgetsObjects(t *testing.T) {
 	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "1")})
 	team.create(strings.Replace(kustomization("app"), "prune: true", "prune: false", 1))

@@ -6,6 +6,8 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 // Kind is the kind of the owners whose objects a [Watcher] watches. Each kind writes and marks them in its own way.
@@ -42,12 +44,12 @@ func (k Kind) isUnmanaged(object metav1.Object) bool {
 	if k == HelmReleases {
 		return isMarked(object, helmv2.DriftDetectionMetadataKey, helmv2.DriftDetectionDisabledValue)
 	}
-	return isMarked(object, k.group()+"/reconcile", kustomizev1.DisabledValue) || isMarked(object, k.group()+"/ssa", kustomizev1.IgnoreValue)
+	return kubeobj.ExcludedBy(object) != ""
 }
 
 // isOnlyCreated reports whether an object is left alone once it exists.
 func (k Kind) isOnlyCreated(object metav1.Object) bool {
-	return k == Kustomizations && isMarked(object, k.group()+"/ssa", kustomizev1.IfNotPresentValue)
+	return k == Kustomizations && kubeobj.SSAIfNotPresent.IsOn(object)
 }
 
 func isMarked(object metav1.Object, key, value string) bool {

@@ -45,6 +45,7 @@ func (c *Controller) observeAdmission(ctx context.Context, k *api.Kustomization,
 	}
 	result := admission{objects: objects, plan: plan, clearance: stages.Clearance{
 		Hold:         plan.Hold,
+		Leave:        plan.Leave,
 		HandOver:     plan.HandOver,
 		ToRelease:    plan.ToRelease,
 		Replace:      plan.Replace,
@@ -60,7 +61,7 @@ func (c *Controller) observeAdmission(ctx context.Context, k *api.Kustomization,
 		result.Deletes += len(k.Status.LivePatched)
 	}
 	// A prune must see every object, to know a stale one that is also rendered under another name.
-	if len(plan.Delete)+len(plan.Contested)+len(plan.Hold)+len(plan.HandOver)+len(plan.ToRelease) > 0 || k.Status.Deletions != nil {
+	if len(plan.Delete)+len(plan.Contested)+len(plan.Hold)+len(plan.Leave)+len(plan.HandOver)+len(plan.ToRelease) > 0 || k.Status.Deletions != nil {
 		return result, nil
 	}
 	result.clearance.Unchanged, err = c.unchangedObjects(ctx, k, run, objects)

@@ -232,6 +232,14 @@ func (s *snapshot) HasWritten(k *api.Kustomization, id prune.ID) bool {
 	return written[id.String()]
 }
 
+func (s *snapshot) MarkedToStay() map[prune.ID]bool {
+	last, err := s.env.LastFullApply(s.ctx, controller.RunKey(s.self))
+	s.fail(err)
+	objects, _, err := controller.Payload(s.ctx, s.env.RunOf(last), stages.ObjectsSlot)
+	s.fail(err)
+	return prune.MarkedToStay(objects)
+}
+
 func (s *snapshot) Impersonates(k *api.Kustomization) bool {
 	return s.env.Options.Targets.Impersonates(k.Spec.ServiceAccountName)
 }

@@ -49,6 +49,8 @@ type Plan struct {
 	Delete []string
 	// Hold has the stale objects that wait for approval.
 	Hold []string
+	// Leave has the stale objects that a marker in the last applied render keeps in the cluster.
+	Leave []string
 	// Replace has the objects that force may delete and create again.
 	Replace []string
 	// HandOver maps a moving object to its new owner's labels, if that owner would not write them in time.
@@ -79,18 +81,21 @@ func NewPlan(snapshot Snapshot, request Request) Plan {
 	if len(stale) > 0 {
 		peers := p.surveyPeers(stale)
 		open := p.findMoves(peers, stale)
+		left := p.findLeft(stale)
+		plan.Leave = entriesIn(left)
 		plan.HandOver = p.handOvers(peers, stale)
 		plan.ToRelease = p.takenByReleases(peers, stale)
 		if isDeleted(request.Self) {
 			p.judgeFinalization(stale)
 		} else {
-			deletions = p.judge(stale, open, peers)
+			deletions = p.judge(stale, without(open, left), peers)
 		}
 		if slices.ContainsFunc(stale, (*staleObject).mayBeDeleted) {
 			plan.Peers = peers.progress
 			plan.Fetch = peers.toFetch
 			underWay = peers.progress.IsUnderWay() && !isDeleted(request.Self)
 		}
+		stale = without(stale, left)
 	}
 	all := slices.Concat(stale, p.replacements())
 	p.addCauses(all)

@@ -5,7 +5,6 @@ import (
 
 	cliobject "github.com/fluxcd/cli-utils/pkg/object"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	ssautil "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -43,7 +42,7 @@ func Summarize(k *api.Kustomization, objects kubeobj.Objects) Render {
 		if object.GetNamespace() == "" {
 			render.unplaced.add(object)
 		}
-		if isPassive(object) {
+		if kubeobj.SkippedBy(object, true) != "" {
 			render.passive.add(object)
 		}
 		var child api.Kustomization
@@ -68,12 +67,6 @@ func (s idSet) add(object *unstructured.Unstructured) {
 	s[id] = true
 	id.Namespace = ""
 	s[id] = true
-}
-
-func isPassive(object *unstructured.Unstructured) bool {
-	const key = "kustomize.toolkit.fluxcd.io/ssa"
-	return ssautil.AnyInMetadata(object, map[string]string{key: kustomizev1.IfNotPresentValue}) ||
-		ssautil.AnyInMetadata(object, map[string]string{key: kustomizev1.IgnoreValue})
 }
 
 // renderKey is the part of a spec that decides which objects it renders, and where.

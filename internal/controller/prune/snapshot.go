@@ -85,6 +85,8 @@ type Snapshot interface {
 	Words(tree, file string) []string
 	// CreatedSinceRollbackTarget reports whether one of the runs that the rollback undoes created the object.
 	CreatedSinceRollbackTarget(id ID) bool
+	// MarkedToStay is [MarkedToStay] for the last full apply of the Kustomization being planned. It is empty if the log has lost that.
+	MarkedToStay() map[ID]bool
 	// PatchedOut lists the objects that a patch deleted from the run being planned.
 	PatchedOut() []PatchedOut
 }

@@ -84,6 +84,8 @@ func (c *cluster) ChangedFiles(from, to string) ([]filetree.Change, bool) {
 	return filetree.Compare(c.revisionNamed(from).tree(), c.revisionNamed(to).tree()), true
 }
 
+func (c *cluster) MarkedToStay() map[prune.ID]bool { return nil }
+
 func (c *cluster) PatchedOut() []prune.PatchedOut { return nil }
 
 func (c *cluster) Tree(digest string) filetree.Tree { return c.revisionNamed(digest).tree() }

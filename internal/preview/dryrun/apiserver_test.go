@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -20,6 +21,8 @@ import (
 	"github.com/sluice-gitops/sluice/internal/preview/dryrun"
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/diff"
+	"github.com/sluice-gitops/sluice/stages/kit/holdmark"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/test/kit/controlplane"
 	"github.com/sluice-gitops/sluice/test/kit/rendertest"
 	"github.com/sluice-gitops/sluice/test/kit/suite"
@@ -64,6 +67,18 @@ func (t team) createOwner(spec string) {
 	t.Helper()
 	owner := t.create(t.owner(spec))
 	require.NoError(t, unstructured.SetNestedField(owner.Object, owner.GetGeneration(), "status", "observedGeneration"))
+	require.NoError(t, t.cluster.Status().Update(t.Context(), owner))
+}
+
+// createOwnerOf creates app with ConfigMaps in its inventory.
+func (t team) createOwnerOf(names ...string) {
+	t.Helper()
+	var entries []any
+	for _, name := range names {
+		entries = append(entries, map[string]any{"id": t.namespace + "_" + name + "__ConfigMap", "v": "v1"})
+	}
+	owner := t.create(t.owner(""))
+	require.NoError(t, unstructured.SetNestedSlice(owner.Object, entries, "status", "inventory", "entries"))
 	require.NoError(t, t.cluster.Status().Update(t.Context(), owner))
 }
 
@@ -113,6 +128,7 @@ func TestAgainstAnAPIServer(t *testing.T) {
 		"an invalid field is refused, with its author":                      testInvalidField,
 		"an immutable field is refused unless force is on":                  testImmutableField,
 		"what only the inventory has is pruned or orphaned":                 testStaleObjects,
+		"a marker in the render or in the cluster keeps an object as it is": testMarkers,
 		"a secret that only the cluster has is masked":                      testSecretsInTheCluster,
 		"a value that a live patch wrote is masked":                         testLivePatchedValue,
 		"an encrypted object is skipped":                                    testEncryptedObject,
@@ -178,18 +194,34 @@ func testImmutableField(t team) {
 
 func testStaleObjects(t team) {
 	t.apply(t.render("", configMap("stays", ""), configMap("goes", ""), configMap("kept, annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}", "")))
-	var entries []any
-	for _, name := range []string{"stays", "goes", "kept", "already-gone"} {
-		entries = append(entries, map[string]any{"id": t.namespace + "_" + name + "__ConfigMap", "v": "v1"})
-	}
-	owner := t.create(t.owner(""))
-	require.NoError(t, unstructured.SetNestedSlice(owner.Object, entries, "status", "inventory", "entries"))
-	require.NoError(t, t.cluster.Status().Update(t.Context(), owner))
+	t.createOwnerOf("stays", "goes", "kept", "already-gone")
 
 	differences := t.compare(t.render("", configMap("stays", "")))
 	require.Len(t, differences, 2)
 	require.Equal(t, diff.Prune, differences["ConfigMap/goes"].Action)
 	require.Equal(t, diff.Orphan, differences["ConfigMap/kept"].Action)
+}
+
+func testMarkers(t team) {
+	t.apply(t.render("", configMap("paused", "a: old"), configMap("held", "a: old"), configMap("stale-paused", ""), configMap("stale-held", "")))
+	live := func(name string) *unstructured.Unstructured {
+		object := &unstructured.Unstructured{}
+		require.NoError(t, yaml.Unmarshal([]byte(configMap(name+", namespace: "+t.namespace, "")), object))
+		return object
+	}
+	pause := client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"annotations": {"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}}}`))
+	require.NoError(t, t.cluster.Patch(t.Context(), live("paused"), pause))
+	require.NoError(t, t.cluster.Patch(t.Context(), live("stale-paused"), pause))
+	require.NoError(t, holdmark.Set(t.Context(), t.cluster, live("held"), kubeobj.ReconcileDisabled.Key(), "disabled"))
+	require.NoError(t, holdmark.Set(t.Context(), t.cluster, live("stale-held"), kubeobj.PruneDisabled.Key(), "disabled"))
+	t.createOwnerOf("paused", "held", "stale-paused", "stale-held")
+
+	actions := map[string]diff.Action{}
+	ignored := configMap("ignored, annotations: {kustomize.toolkit.fluxcd.io/ssa: Ignore}", "")
+	for name, difference := range t.compare(t.render("", configMap("paused", "a: new"), configMap("held", "a: new"), ignored)) {
+		actions[name] = difference.Action
+	}
+	require.Equal(t, map[string]diff.Action{"ConfigMap/held": diff.Update, "ConfigMap/stale-paused": diff.Orphan, "ConfigMap/stale-held": diff.Prune}, actions)
 }
 
 func testSecretsInTheCluster(t team) {

@@ -22,6 +22,7 @@ import (
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/diff"
+	"github.com/sluice-gitops/sluice/stages/kit/holdmark"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/secrecy"
@@ -96,8 +97,8 @@ func compareRun(ctx context.Context, cluster client.Client, finder *secretFinder
 	var differences []diff.Difference
 	for i, o := range objects {
 		result := results[i]
-		unchanged := o.IsLeftAlone() || jsondoc.Equal(result.live, result.applied)
-		if result.live != nil && unchanged {
+		unchanged := result.live != nil && jsondoc.Equal(result.live, result.applied)
+		if unchanged || IsSkipped(o, result.object) {
 			continue
 		}
 		secrets, err := finder.secretsIn(ctx, run, result.object)
@@ -107,6 +108,14 @@ func compareRun(ctx context.Context, cluster client.Client, finder *secretFinder
 		differences = append(differences, result.describe(o, secrets))
 	}
 	return differences, nil
+}
+
+// IsSkipped reports whether a marker, in the render or in the cluster, keeps an apply from the object. Live may be nil.
+func IsSkipped(o *provenance.Object, live *unstructured.Unstructured) bool {
+	if live == nil {
+		return o.SkippedBy(false) != ""
+	}
+	return o.IsLeftAlone() || (!o.Run().IsRelease() && kubeobj.ExcludedBy(holdmark.Without(live)) != "")
 }
 
 func dryRun(ctx context.Context, cluster client.Client, desired *unstructured.Unstructured, run *provenance.Run) (result dryRunResult, err error) {

@@ -3,16 +3,15 @@ package dryrun
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/fluxcd/cli-utils/pkg/object"
-	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/diff"
 	"github.com/sluice-gitops/sluice/stages/kit/helmspec"
+	"github.com/sluice-gitops/sluice/stages/kit/holdmark"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
@@ -64,11 +63,7 @@ func isKept(live *unstructured.Unstructured, run *provenance.Run) bool {
 		fromCRDsFolder := live.GetKind() == "CustomResourceDefinition" && live.GetLabels()["app.kubernetes.io/managed-by"] != "Helm"
 		return fromCRDsFolder || live.GetAnnotations()[helmspec.KeepAnnotation] == "keep"
 	}
-	const pruneKey = "kustomize.toolkit.fluxcd.io/prune"
-	disables := func(pairs map[string]string) bool {
-		return strings.EqualFold(pairs[pruneKey], kustomizev1.DisabledValue)
-	}
-	return !run.Spec.Kustomization.Prune || disables(live.GetAnnotations()) || disables(live.GetLabels())
+	return !run.Spec.Kustomization.Prune || kubeobj.IsKeptFromPrune(holdmark.Without(live))
 }
 
 // inNamespace returns the id that a cluster-scoped custom resource has in a

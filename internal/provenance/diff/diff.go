@@ -8,6 +8,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/provenance"
 	"github.com/sluice-gitops/sluice/internal/provenance/internal/show"
 	"github.com/sluice-gitops/sluice/stages/kit/jsondoc"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 // Action is what a change of the repository does to an object in the cluster.
@@ -35,6 +36,8 @@ type Difference struct {
 	// Cause says why the object is created, removed, replaced or refused.
 	Cause   string         `json:"cause,omitempty"`
 	Changes []CausedChange `json:"changes,omitempty"`
+	// SkippedBy is the marker that keeps the difference from the cluster.
+	SkippedBy kubeobj.Marker `json:"skippedBy,omitempty"`
 	// Diff is a unified diff of the object's YAML, with secrets masked.
 	Diff string `json:"diff,omitempty"`
 
@@ -138,5 +141,8 @@ func Creation(o *provenance.Object) Difference {
 	difference.Cause = "from " + o.AuthorOf("").String()
 	difference.Diff = show.Diff("", o.YAML())
 	difference.Is = o
+	if marker := o.SkippedBy(false); marker != "" {
+		difference.markSkipped(marker)
+	}
 	return difference
 }

@@ -39,7 +39,7 @@ func isKept(o *provenance.Object) bool {
 	if o.Run().IsResourceSet() {
 		return o.Identity().Annotations[kubeobj.OperatorGroup+"/prune"] == "disabled"
 	}
-	return o.HasFluxMarker("/prune", "disabled")
+	return kubeobj.IsKeptFromPrune(o.Final)
 }
 
 // successorIn returns the later run of the same Kustomization or HelmRelease, or nil.

@@ -16,6 +16,10 @@ func betweenRenders(o, old *provenance.Object) Difference {
 	difference := newUpdate(o, old.Document(), o.Document(), old, provenance.NewRedactor(o, old))
 	difference.Was = old
 	isNewObject := o.IsHook() || o.ClusterKey() != old.ClusterKey() // Helm recreates a hook
+	if marker := o.SkippedBy(!isNewObject); marker != "" {
+		difference.markSkipped(marker)
+		return difference
+	}
 	if field := immutableChange(old, difference.Changes); field != "" && !isNewObject {
 		difference.MarkImmutable(o, jsondoc.FieldName(field)+" is immutable")
 	}

@@ -25,6 +25,17 @@ func IsSet(live metav1.Object) bool {
 // Has reports whether the object is marked with that annotation.
 func Has(live metav1.Object, key string) bool { return kubeobj.IsAnnotatedBy(live, fieldManager, key) }
 
+// Without returns a copy of an object that lacks the mark. The mark is for Flux, and keeps Sluice from nothing.
+func Without(live *unstructured.Unstructured) *unstructured.Unstructured {
+	unmarked := live.DeepCopy()
+	for key := range live.GetAnnotations() {
+		if Has(live, key) {
+			unstructured.RemoveNestedField(unmarked.Object, "metadata", "annotations", key)
+		}
+	}
+	return unmarked
+}
+
 // Set marks live with an annotation. Live becomes what the API server then has.
 func Set(ctx context.Context, writer client.Writer, live client.Object, key, value string) error {
 	return apply(ctx, writer, live, map[string]string{key: value})
