@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/fluxcd/pkg/apis/meta"
@@ -223,4 +224,45 @@ func TestAnObjectStaysWithAReleaseThatHasLostTheRightToIt(t *testing.T) {
 	app := team.awaitReady("app")
 	team.await(app, func() bool { return len(app.Status.Inventory.Entries) == 1 })
 	require.True(t, team.exists(team.configMap("a")))
+}
+
+func TestAnObjectWaitsForAReleaseOfItsSourceToGetTheRight(t *testing.T) {
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "1")})
+	team.create(kustomization("app"))
+	team.awaitReady("app")
+	before := team.uids("a")
+	team.admitTenant("get, create, patch")
+	tenant := addTeam(t, shared, files{"README.md": "Nothing reads this."})
+	tenant.admitReleases()
+	tenant.serveCharts(shop("1.0.0", chartrepo.Files{"templates/other.yaml": team.expand(configMap("a", "2"))}))
+
+	team.push(files{"app/release.yaml": tenant.expand(helmRelease("shop", asTenant))}, "app/a.yaml")
+	tenant.awaitReleaseMessage("shop", `"a" is forbidden`)
+	app := team.kustomization("app")
+	team.await(app, func() bool { return len(app.Status.Deletions.In(api.DeletionMoving)) == 1 })
+
+	team.admitGuest(tenant)
+	tenant.reconcileRelease("shop")
+	tenant.awaitRelease("shop", 1)
+	team.awaitPruned("app")
+	require.Equal(t, before, team.uids("a"))
+}
+
+func TestALostLogPutsNoTenantUnderAnothersPolicy(t *testing.T) {
+	t.Parallel()
+	own := ownCluster(t)
+	own.run(t, "install")
+	own.serve(t, "--data-dir", own.dataDir)
+	team := newTeam(t, own, files{"app/a.yaml": configMap("a", "1")})
+	team.create(kustomization("app"))
+	app := team.awaitReady("app")
+	team.addPolicy("review", "selector: {}", "needsApproval: true")
+	team.patch(app, "spec: {suspend: true}") // so that the new log has no apply of it
+	must(t, own.server.Stop(syscall.SIGTERM))
+	own.serve(t, "--data-dir", t.TempDir())
+
+	tenant := addTeam(t, own, files{"next/a.yaml": team.expand(configMap("a", "2"))})
+	tenant.admitTenant("get, create, patch")
+	tenant.create(kustomization("next", asTenant))
+	tenant.awaitNotReady("next", meta.ReconciliationFailedReason, "/a is forbidden: the ServiceAccount may not patch it")
 }
