@@ -55,7 +55,7 @@ type Change struct {
 	// Object is Kind/namespace/name, with secrets masked.
 	// +optional
 	Object string `json:"object,omitempty"`
-	// Action is create, "create if absent", delete, skip, "take over" or, for a hook, run. It is empty for a field.
+	// Action is create, "create if absent", delete, orphan, skip, "take over" or, for a hook, run. It is empty for a field.
 	// +optional
 	Action string `json:"action,omitempty"`
 	// +optional

@@ -2,6 +2,7 @@ package stages
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -28,25 +29,33 @@ type Applied struct {
 	Terminating []kustomizev1.ResourceRef `json:"terminating,omitempty"`
 	// Yielded maps an inventory id to the other Kustomization that keeps the object.
 	Yielded map[string]string `json:"yielded,omitempty"`
+	// Permitted has the inventory ids of the objects that a tenant's apply skipped, and that it had the right to patch.
+	Permitted []string `json:"permitted,omitempty"`
 	// Refused is set if the API server rejected an object.
 	Refused *Refusal `json:"refused,omitempty"`
 	// LacksDefinition says that the apply failed for a Namespace or a CRD that is missing or is being deleted.
 	LacksDefinition bool `json:"lacksDefinition,omitempty"`
 }
 
-// Unwritten has the inventory ids of the objects that apply skipped, other than those in Yielded.
-// To skip an object takes no permission, so an owner may have no right to these.
-func (a Applied) Unwritten() map[string]bool {
+// Skipped has the inventory ids of the objects that apply did not write.
+func (a Applied) Skipped() map[string]bool {
 	skipped := map[string]bool{}
 	for _, done := range a.Actions {
 		skipped[done.Object] = done.Action == ssa.SkippedAction.String()
 	}
 	ids := map[string]bool{}
 	for i, name := range kubeobj.InventoryNames(a.Inventory) {
-		if id := a.Inventory[i].ID; skipped[name] && a.Yielded[id] == "" {
-			ids[id] = true
+		if skipped[name] {
+			ids[a.Inventory[i].ID] = true
 		}
 	}
+	return ids
+}
+
+// Unproven has the inventory ids of the objects that the owner may have no right to, since to skip an object takes no permission.
+func (a Applied) Unproven() map[string]bool {
+	ids := a.Skipped()
+	maps.DeleteFunc(ids, func(id string, _ bool) bool { return a.Yielded[id] != "" || slices.Contains(a.Permitted, id) })
 	return ids
 }
 

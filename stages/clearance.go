@@ -9,7 +9,7 @@ type Clearance struct {
 	Delete []string `json:"delete,omitempty"`
 	// Hold lists the stale objects that wait for approval. Apply marks them so that Flux would not prune them either.
 	Hold []string `json:"hold,omitempty"`
-	// Leave lists the stale objects that stay in the cluster and leave the inventory, though they lack a marker there.
+	// Leave lists the stale objects that stay in the cluster and leave the inventory, whether or not they have a marker there.
 	Leave []string `json:"leave,omitempty"`
 	// Leftovers lists the objects that a release leaves in place as it drops them. Once it is in sync, it deletes those in Delete.
 	Leftovers []string `json:"leftovers,omitempty"`

@@ -816,8 +816,8 @@ spec:
                       properties:
                         action:
                           description: Action is create, "create if absent", delete,
-                            skip, "take over" or, for a hook, run. It is empty for
-                            a field.
+                            orphan, skip, "take over" or, for a hook, run. It is empty
+                            for a field.
                           type: string
                         at:
                           description: At is the file and line that made the change.
@@ -1107,8 +1107,8 @@ spec:
                       properties:
                         action:
                           description: Action is create, "create if absent", delete,
-                            skip, "take over" or, for a hook, run. It is empty for
-                            a field.
+                            orphan, skip, "take over" or, for a hook, run. It is empty
+                            for a field.
                           type: string
                         at:
                           description: At is the file and line that made the change.

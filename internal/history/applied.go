@@ -3,6 +3,8 @@ package history
 import (
 	"context"
 	"fmt"
+	"math"
+	"slices"
 
 	"github.com/sluice-gitops/sluice/bus"
 	"github.com/sluice-gitops/sluice/internal/provenance"
@@ -38,6 +40,36 @@ func (h *History) LastApply(ctx context.Context, owner bus.Key, end uint64) (sto
 func isFullApply(entry store.Entry) bool {
 	return entry.Outcome == store.Succeeded && entry.Payloads[string(stages.ObjectsSlot)] != ""
 }
+
+// RendersSinceApply returns an event for each of an owner's renders since the last full apply of its source, that one included.
+// The renders of the source come first, and then those of rollbacks. Each of the two is newest first.
+func (h *History) RendersSinceApply(ctx context.Context, owner bus.Key) ([]store.Entry, error) {
+	applied, err := h.LastApply(ctx, owner, math.MaxInt64)
+	for err == nil && isRollback(applied) {
+		applied, err = h.LastApply(ctx, owner, applied.Sequence)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var ofSource, ofRollbacks []store.Entry
+	renders := h.events(ctx, bus.Subject(owner, "", string(stages.Gate)), max(startOf(applied), 1), math.MaxInt64)
+	for entry, err := range newestFirst([]stretch[store.Entry]{renders}, Query{}) {
+		switch {
+		case err != nil:
+			return nil, err
+		case isRollback(entry):
+			ofRollbacks = append(ofRollbacks, entry)
+		default:
+			ofSource = append(ofSource, entry)
+		}
+	}
+	isRetry := func(a, b store.Entry) bool {
+		return a.Payloads[string(stages.ObjectsSlot)] == b.Payloads[string(stages.ObjectsSlot)]
+	}
+	return slices.CompactFunc(slices.Concat(ofSource, ofRollbacks), isRetry), nil
+}
+
+func isRollback(entry store.Entry) bool { return entry.Payloads[string(stages.RollbackSlot)] != "" }
 
 // RunsInCluster returns the runs of a Kustomization or HelmRelease whose objects may be in the cluster:
 // the last that was applied in full, those that tried to apply since, and the newest. It returns none if the log has

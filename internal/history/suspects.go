@@ -38,14 +38,18 @@ func (h *History) Suspects(ctx context.Context, healthy string, last store.Entry
 		return suspectOfError(tracer, errorAt), nil
 	}
 	var suspects []Change
+	prunes := after.IsRelease() || after.Spec.Kustomization.Prune
 	for _, object := range differingObjects(before, after) {
 		was := before.objects[object]
 		is := after.objects[object]
 		change := Change{Object: cmp.Or(is, was).Name(), Action: diff.Update}
-		if was == nil {
+		switch {
+		case was == nil:
 			change.Action = diff.Create
-		} else if is == nil {
+		case is == nil && prunes && !diff.IsKept(was):
 			change.Action = diff.Prune
+		case is == nil:
+			change.Action = diff.Orphan
 		}
 		change.Attribution, _ = diff.Attribute(after.Run, was, is, diff.Focus{})
 		tracer.trace(object, &change.Attribution)

@@ -151,6 +151,9 @@ func (s *synchronization) apply(ctx context.Context) ([]kustomizev1.ResourceRef,
 			s.applied.NotReplaced = append(s.applied.NotReplaced, id.String())
 			s.notes = append(s.notes, change.Subject+" is not replaced until that is approved")
 		}
+		if change.Action == ssa.SkippedAction && s.target.ServiceAccount.Name != "" && s.target.Allows(ctx, "patch", id) {
+			s.applied.Permitted = append(s.applied.Permitted, id.String())
+		}
 		s.recordAction(kubeobj.NameOfID(id), change.Action)
 		sent = append(sent, kustomizev1.ResourceRef{ID: id.String(), Version: change.GroupVersion})
 	}

@@ -480,4 +480,7 @@ func TestAHeldChangeSaysWhatAMarkerKeepsFromTheCluster(t *testing.T) {
 	team.approveChange("NS/app")
 	team.awaitReady("app")
 	team.wantConfigMaps("a=1", "b=1", "d=2")
+
+	team.push(nil, "app/b.yaml")
+	require.Equal(t, team.expand("orphan ConfigMap/NS/b"), team.awaitHeldCommit("app").Changes[0].What())
 }

@@ -110,6 +110,54 @@ func TestAMarkerThatNeverReachesAnObjectStillKeepsIt(t *testing.T) {
 	}
 }
 
+func TestAMarkerCountsThoughItsCommitIsNotInTheCluster(t *testing.T) {
+	for name, withhold := range map[string]func(team *team, marked files, before string){
+		"the commit fails to apply": func(team *team, marked files, _ string) {
+			marked["app/bad.yaml"] = configMap("Not_A_Name", "1")
+			team.push(marked)
+			team.awaitNotReady("app", meta.ReconciliationFailedReason, "Not_A_Name")
+			team.commit(nil, "app/bad.yaml")
+		},
+		"the commit is rolled back": func(team *team, marked files, before string) {
+			team.push(marked)
+			team.awaitReady("app")
+			team.run(team.t, "rollback", team.expand("NS/app"))
+			team.awaitRolledBack("app", before)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			content := files{}
+			for _, name := range []string{"a", "b", "c", "ignored", "kept", "plain"} {
+				content["app/"+name+".yaml"] = configMap(name, "1")
+			}
+			team := newTeam(t, shared, content)
+			team.create(kustomization("app"))
+			before := team.awaitReady("app").Status.LastFinishedRun
+			withhold(team, files{"app/ignored.yaml": steered("ignored", "1", "ssa: Ignore"), "app/kept.yaml": steered("kept", "1", "prune: disabled")}, before)
+
+			team.push(nil, "app/ignored.yaml", "app/kept.yaml", "app/plain.yaml")
+			team.wantInventory(team.awaitPruned("app"), "NS_a__ConfigMap", "NS_b__ConfigMap", "NS_c__ConfigMap")
+			team.wantConfigMaps("a=1", "b=1", "c=1", "ignored=1", "kept=1")
+		})
+	}
+}
+
+func TestARollbackToAMarkedObjectDoesNotCostItsMarker(t *testing.T) {
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "1")})
+	team.create(kustomization("app"))
+	team.awaitReady("app")
+	team.push(files{"app/b.yaml": steered("b", "1", "ssa: Ignore")})
+	marked := team.awaitReady("app").Status.LastFinishedRun
+	team.push(nil, "app/b.yaml")
+	team.awaitPruned("app")
+	team.run(t, "rollback", team.expand("NS/app"))
+	team.awaitRolledBack("app", marked)
+
+	team.push(files{"app/a.yaml": configMap("a", "2")})
+	team.wantInventory(team.awaitPruned("app"), "NS_a__ConfigMap")
+	team.wantConfigMaps("a=2", "b=1")
+}
+
 func TestPruneOffForgetsObjects(t *testing.T) {
 	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "1")})
 	team.create(strings.Replace(kustomization("app"), "prune: true", "prune: false", 1))

@@ -118,22 +118,28 @@ func TestObjectsMoveBetweenTenantsWithTheRightToThem(t *testing.T) {
 }
 
 func TestAnObjectStaysIfItsNewOwnerLosesTheRightDuringTheMove(t *testing.T) {
-	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "1")})
+	once := steered("once", "1", "ssa: IfNotPresent")
+	team := newTeam(t, shared, files{"app/a.yaml": configMap("a", "1"), "app/once.yaml": once, "app/b.yaml": configMap("b", "1"), "app/c.yaml": configMap("c", "1")})
 	team.create(kustomization("app"))
 	app := team.awaitReady("app")
-	tenant := addTeam(t, shared, files{"next/a.yaml": team.expand(configMap("a", "2"))})
+	tenant := addTeam(t, shared, files{"next/a.yaml": team.expand(configMap("a", "2")), "next/once.yaml": team.expand(once)})
 	team.admitTenant("get, create, patch")
 	team.admitGuest(tenant)
-	tenant.admitTenant("get")
-	tenant.create(kustomization("next", asTenant, "retryInterval: 1s"))
+	tenant.admitTenant("get, create, patch")
+	tenant.create(kustomization("next", asTenant))
+	tenant.awaitReady("next")
 	team.await(app, func() bool { return len(app.Status.Rivals) == 1 })
 	team.dismissGuest(tenant)
-	tenant.patch(tenant.kustomization("next"), "spec: {interval: 1s}")
+	tenant.reconcile("next")
 	tenant.awaitNotReady("next", meta.ReconciliationFailedReason, "forbidden")
 
-	team.push(nil, "app/a.yaml")
+	team.push(nil, "app/a.yaml", "app/once.yaml")
 	require.Len(t, team.awaitReady("app").Status.Deletions.In(api.DeletionMoving), 1)
-	team.wantConfigMaps("a=1", "b=1")
+	team.wantConfigMaps("a=1", "b=1", "c=1", "once=1")
+
+	t.Log("the tenant can give up on what it never wrote")
+	tenant.push(files{"next/own.yaml": configMap("own", "1")}, "next/a.yaml", "next/once.yaml")
+	tenant.wantInventory(tenant.awaitReady("next"), "NS_own__ConfigMap")
 }
 
 // oldOwner has the ConfigMap a. Its functions return the deletions in its status.

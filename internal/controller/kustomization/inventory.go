@@ -26,10 +26,11 @@ func forgetForbidden(ctx context.Context, env *controller.Env, k *api.Kustomizat
 	if !found || !hasStale {
 		return err
 	}
-	written, isKnown, err := lastWritten(ctx, env, k)
+	applied, isKnown, err := lastApplied(ctx, env, k)
 	if !isKnown {
 		return err
 	}
+	written := inventoryWithout(applied, applied.Skipped())
 	pending := k.Status.Deletions.Fates() // an apply skips these too
 	kept := slices.DeleteFunc(slices.Clone(k.Status.Inventory.Entries), func(entry kustomizev1.ResourceRef) bool {
 		id, err := cliobject.ParseObjMetadata(entry.ID)
@@ -41,21 +42,22 @@ func forgetForbidden(ctx context.Context, env *controller.Env, k *api.Kustomizat
 	return nil
 }
 
-// lastWritten returns the inventory ids of what k's last full apply wrote. They are unknown if the log has lost that apply.
-func lastWritten(ctx context.Context, env *controller.Env, k *api.Kustomization) (ids map[string]bool, isKnown bool, _ error) {
+// lastApplied returns what k's last full apply did, which is nothing if it has had none. That is unknown if the log has lost the apply.
+func lastApplied(ctx context.Context, env *controller.Env, k *api.Kustomization) (_ stages.Applied, isKnown bool, _ error) {
 	last, err := env.LastFullApply(ctx, controller.RunKey(k))
 	if err != nil {
-		return nil, false, err
+		return stages.Applied{}, false, err
 	}
 	applied, found, err := controller.Payload(ctx, env.RunOf(last), stages.AppliedSlot)
-	if !found {
-		hasNeverApplied := k.Status.LastAppliedRevision == "" && k.Status.AppliedDigest == ""
-		return nil, hasNeverApplied && err == nil, err
-	}
-	unwritten := applied.Unwritten()
-	ids = map[string]bool{}
+	hasNeverApplied := k.Status.LastAppliedRevision == "" && k.Status.AppliedDigest == ""
+	return applied, err == nil && (found || hasNeverApplied), err
+}
+
+// inventoryWithout returns the ids in the inventory of an apply, other than those in omitted.
+func inventoryWithout(applied stages.Applied, omitted map[string]bool) map[string]bool {
+	ids := map[string]bool{}
 	for _, entry := range applied.Inventory {
-		ids[entry.ID] = !unwritten[entry.ID]
+		ids[entry.ID] = !omitted[entry.ID]
 	}
-	return ids, true, nil
+	return ids
 }

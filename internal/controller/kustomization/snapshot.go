@@ -22,6 +22,7 @@ import (
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
 	"github.com/sluice-gitops/sluice/internal/controller/reconciler"
 	"github.com/sluice-gitops/sluice/internal/controller/source"
+	"github.com/sluice-gitops/sluice/internal/history"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
@@ -226,18 +227,25 @@ func (s *snapshot) CannotApply(k *api.Kustomization, id prune.ID) bool {
 	return s.env.CannotApply(s.ctx, k.Namespace, &k.Spec, id)
 }
 
-func (s *snapshot) HasWritten(k *api.Kustomization, id prune.ID) bool {
-	written, _, err := lastWritten(s.ctx, s.env, k)
+func (s *snapshot) HadRight(k *api.Kustomization, id prune.ID) bool {
+	applied, _, err := lastApplied(s.ctx, s.env, k)
 	s.fail(err)
-	return written[id.String()]
+	return inventoryWithout(applied, applied.Unproven())[id.String()]
 }
 
-func (s *snapshot) MarkedToStay() map[prune.ID]bool {
-	last, err := s.env.LastFullApply(s.ctx, controller.RunKey(s.self))
+func (s *snapshot) EarlierRenders(yield func(kubeobj.Objects) bool) {
+	renders, err := history.New(s.env.Engine.Bus, s.env.Engine.Content).RendersSinceApply(s.ctx, controller.RunKey(s.self))
 	s.fail(err)
-	objects, _, err := controller.Payload(s.ctx, s.env.RunOf(last), stages.ObjectsSlot)
-	s.fail(err)
-	return prune.MarkedToStay(objects)
+	for _, render := range renders {
+		if render.Run == s.run.ID() {
+			continue
+		}
+		objects, _, err := controller.Payload(s.ctx, s.env.RunOf(render), stages.ObjectsSlot)
+		s.fail(err)
+		if !yield(objects) {
+			return
+		}
+	}
 }
 
 func (s *snapshot) Impersonates(k *api.Kustomization) bool {

@@ -48,8 +48,8 @@ type LeftBehind struct {
 	Cluster        target.ClusterRef
 	ServiceAccount string
 	IDs            []prune.ID
-	// Unwritten is as [stages.Applied.Unwritten] returns it.
-	Unwritten map[string]bool
+	// Unproven is as [stages.Applied.Unproven] returns it.
+	Unproven map[string]bool
 	// Digest is what its status.appliedDigest said.
 	Digest string
 }
@@ -75,7 +75,7 @@ func LeftBy(ctx context.Context, env *controller.Env, namespace string, former c
 			Key:            run.First().Object,
 			Cluster:        target.ClusterOf(namespace, settings.KubeConfig),
 			ServiceAccount: settings.ServiceAccountName,
-			Unwritten:      applied.Unwritten(),
+			Unproven:       applied.Unproven(),
 			Digest:         policy.Digest(run.Payloads(), settings),
 		}
 		for _, entry := range applied.Inventory {

@@ -3,31 +3,33 @@ package prune
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
-// MarkedToStay returns the objects of a render that have a marker against a prune, and that an apply skips.
-// Such a marker never reaches the live object, where a prune looks for it.
-func MarkedToStay(rendered kubeobj.Objects) map[ID]bool {
-	ids := idSet{}
-	for _, object := range rendered {
-		if kubeobj.SkippedBy(object, true) != "" && kubeobj.IsKeptFromPrune(object) {
-			ids.add(object)
+// findLeft returns the stale objects that stay in the cluster with no owner, since their last render had a marker against a prune.
+// The live object lacks that marker if the apply skipped it or failed, or if a rollback has undone it.
+func (p planner) findLeft(stale []*staleObject) (left []*staleObject) {
+	unsettled := slices.DeleteFunc(slices.Clone(stale), func(object *staleObject) bool { return object.State == api.DeletionMoving })
+	if p.Run.Applied || len(unsettled) == 0 { // an apply has taken such objects out of the inventory
+		return nil
+	}
+	for render := range p.snapshot.EarlierRenders {
+		rendered := IDsOf(render)
+		marked := IDsOf(slices.DeleteFunc(render, func(object *unstructured.Unstructured) bool { return !kubeobj.IsKeptFromPrune(object) }))
+		for _, object := range unsettled {
+			if marked[object.ID] {
+				left = append(left, object)
+			}
+		}
+		unsettled = slices.DeleteFunc(unsettled, func(object *staleObject) bool { return rendered[object.ID] })
+		if len(unsettled) == 0 {
+			break
 		}
 	}
-	return ids
-}
-
-// findLeft returns the stale objects that stay in the cluster with no owner, since their last render was marked so.
-func (p planner) findLeft(stale []*staleObject) []*staleObject {
-	if p.Run.Applied {
-		return nil // the apply has taken them out of the inventory
-	}
-	marked := p.snapshot.MarkedToStay()
-	return slices.DeleteFunc(slices.Clone(stale), func(object *staleObject) bool {
-		return !marked[object.ID] || object.State == api.DeletionMoving
-	})
+	return left
 }
 
 func without(objects, unwanted []*staleObject) []*staleObject {

@@ -49,7 +49,7 @@ type Plan struct {
 	Delete []string
 	// Hold has the stale objects that wait for approval.
 	Hold []string
-	// Leave has the stale objects that a marker in the last applied render keeps in the cluster.
+	// Leave has the stale objects that a marker in their last render keeps in the cluster.
 	Leave []string
 	// Replace has the objects that force may delete and create again.
 	Replace []string

@@ -7,6 +7,7 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/stages"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 	"github.com/sluice-gitops/sluice/stages/kit/target"
 )
 
@@ -66,8 +67,8 @@ type Snapshot interface {
 	HasApplied(k *api.Kustomization) bool
 	// CannotApply reports whether k's cluster is sure to refuse it an object.
 	CannotApply(k *api.Kustomization, id ID) bool
-	// HasWritten reports whether k's last full apply wrote an object, or left it to a rival. It then had a right to the object.
-	HasWritten(k *api.Kustomization, id ID) bool
+	// HadRight reports whether k's last full apply shows that it could then write an object.
+	HadRight(k *api.Kustomization, id ID) bool
 	// Impersonates reports whether k acts with the rights of a ServiceAccount.
 	Impersonates(k *api.Kustomization) bool
 	// Admitted describes the run that k's status has admitted. It is zero if the log lacks that run.
@@ -85,8 +86,9 @@ type Snapshot interface {
 	Words(tree, file string) []string
 	// CreatedSinceRollbackTarget reports whether one of the runs that the rollback undoes created the object.
 	CreatedSinceRollbackTarget(id ID) bool
-	// MarkedToStay is [MarkedToStay] for the last full apply of the Kustomization being planned. It is empty if the log has lost that.
-	MarkedToStay() map[ID]bool
+	// EarlierRenders yields what the Kustomization being planned has rendered before this run, back to the last full apply
+	// of its source. The source's renders come newest first, and those of rollbacks last.
+	EarlierRenders(yield func(kubeobj.Objects) bool)
 	// PatchedOut lists the objects that a patch deleted from the run being planned.
 	PatchedOut() []PatchedOut
 }

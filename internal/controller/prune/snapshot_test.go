@@ -13,6 +13,7 @@ import (
 	"github.com/sluice-gitops/sluice/api"
 	"github.com/sluice-gitops/sluice/internal/controller/prune"
 	"github.com/sluice-gitops/sluice/stages/kit/filetree"
+	"github.com/sluice-gitops/sluice/stages/kit/kubeobj"
 )
 
 // The model is its own snapshot.
@@ -60,7 +61,7 @@ func (c *cluster) HasApplied(k *api.Kustomization) bool { return c.owners[k.Name
 
 func (c *cluster) CannotApply(*api.Kustomization, prune.ID) bool { return false }
 
-func (c *cluster) HasWritten(*api.Kustomization, prune.ID) bool { return false }
+func (c *cluster) HadRight(*api.Kustomization, prune.ID) bool { return false }
 
 func (c *cluster) Impersonates(*api.Kustomization) bool { return false }
 
@@ -84,7 +85,7 @@ func (c *cluster) ChangedFiles(from, to string) ([]filetree.Change, bool) {
 	return filetree.Compare(c.revisionNamed(from).tree(), c.revisionNamed(to).tree()), true
 }
 
-func (c *cluster) MarkedToStay() map[prune.ID]bool { return nil }
+func (c *cluster) EarlierRenders(func(kubeobj.Objects) bool) {}
 
 func (c *cluster) PatchedOut() []prune.PatchedOut { return nil }
 

@@ -85,7 +85,7 @@ func (g *gate) takeoverOf(left policies.LeftBehind, remembering *changepolicy.Ch
 	}
 	mayLackRights := g.isOtherTenant(remembering.Namespace, left.ServiceAccount)
 	for _, id := range left.IDs {
-		isUnproven := mayLackRights && left.Unwritten[id.String()]
+		isUnproven := mayLackRights && left.Unproven[id.String()]
 		if isTaken(id) && !isUnproven {
 			taken.ids = append(taken.ids, id)
 		}

@@ -154,7 +154,7 @@ func (g *gate) findTakeover(ctx context.Context, former controller.Applier, rend
 	}
 	var unproven map[string]bool
 	if k, isKustomization := former.Object.(*api.Kustomization); isKustomization && g.isOtherTenant(k.Namespace, k.Spec.ServiceAccountName) {
-		unproven = applied.Unwritten()
+		unproven = applied.Unproven()
 	}
 	taken := takeover{from: former, appliedBy: last.Run, isAll: true}
 	for _, entry := range applied.Inventory {

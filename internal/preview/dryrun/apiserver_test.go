@@ -96,6 +96,7 @@ func (t team) compare(runs ...*provenance.Run) map[string]diff.Difference {
 	comparison, err := dryrun.Compare(t.Context(), t.cluster, runs, nil, func(int, int) {})
 	require.NoError(t, err)
 	require.Empty(t, comparison.Skipped)
+	require.NotNil(t, comparison.Differences, "JSON must have a list")
 	differences := map[string]diff.Difference{}
 	for _, difference := range comparison.Differences {
 		differences[strings.Replace(difference.Object, t.namespace+"/", "", 1)] = difference
@@ -214,6 +215,7 @@ func testMarkers(t team) {
 	require.NoError(t, t.cluster.Patch(t.Context(), live("stale-paused"), pause))
 	require.NoError(t, holdmark.Set(t.Context(), t.cluster, live("held"), kubeobj.ReconcileDisabled.Key(), "disabled"))
 	require.NoError(t, holdmark.Set(t.Context(), t.cluster, live("stale-held"), kubeobj.PruneDisabled.Key(), "disabled"))
+	require.Empty(t, t.compare(t.render("", configMap("paused", "a: new"))))
 	t.createOwnerOf("paused", "held", "stale-paused", "stale-held")
 
 	actions := map[string]diff.Action{}

@@ -68,7 +68,7 @@ func Compare(ctx context.Context, cluster client.Client, runs []*provenance.Run,
 		if err != nil {
 			return comparison, err
 		}
-		comparison.Differences = slices.Concat(comparison.Differences, changed, stale)
+		comparison.Differences = append(comparison.Differences, slices.Concat(changed, stale)...)
 		progress(i+1, len(runs))
 	}
 	return comparison, nil

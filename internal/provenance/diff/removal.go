@@ -22,7 +22,7 @@ func removal(o *provenance.Object, after []*provenance.Run) Difference {
 	if successor := successorIn(o.Run(), after); successor != nil {
 		difference.Cause = o.Run().WithOriginalPaths(WhyGone(successor, o.FirstIdentity().String(), o.File()))
 	}
-	if !prunes(o.Run(), after) || isKept(o) {
+	if !prunes(o.Run(), after) || IsKept(o) {
 		difference.Action = Orphan
 	}
 	kind, _ := o.Resource()
@@ -31,8 +31,8 @@ func removal(o *provenance.Object, after []*provenance.Run) Difference {
 	return difference
 }
 
-// isKept reports whether the object stays in the cluster when it is no longer rendered.
-func isKept(o *provenance.Object) bool {
+// IsKept reports whether the object stays in the cluster when it is no longer rendered.
+func IsKept(o *provenance.Object) bool {
 	if o.Run().IsRelease() {
 		return o.IsHook() || o.IsChartCRD() || strings.EqualFold(o.Identity().Annotations[helmspec.KeepAnnotation], "keep")
 	}
@@ -62,7 +62,7 @@ func prunes(run *provenance.Run, after []*provenance.Run) bool {
 	case run.Parent == nil:
 		return true
 	}
-	kept := slices.ContainsFunc(run.Parent.Find(run.OwnerKind()+"/"+run.Name), isKept)
+	kept := slices.ContainsFunc(run.Parent.Find(run.OwnerKind()+"/"+run.Name), IsKept)
 	return !kept && prunes(run.Parent, after)
 }
 

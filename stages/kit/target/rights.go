@@ -16,13 +16,29 @@ func (t *Target) Refuses(ctx context.Context, verb string, id object.ObjMetadata
 	if err != nil {
 		return false
 	}
-	if mapping.Scope.Name() != apimeta.RESTScopeNameNamespace {
-		id.Namespace = ""
-	} else if id.Namespace == "" {
+	if mapping.Scope.Name() == apimeta.RESTScopeNameNamespace && id.Namespace == "" {
 		return true
 	}
 	if t.Privileged() { // a worker may have more rights than the process that asks
 		return false
+	}
+	allowed, err := t.review(ctx, verb, mapping, id)
+	return err == nil && !allowed
+}
+
+// Allows reports whether the cluster has said that the target's user has a verb on an object.
+func (t *Target) Allows(ctx context.Context, verb string, id object.ObjMetadata) bool {
+	mapping, err := t.Client.RESTMapper().RESTMapping(id.GroupKind)
+	if err != nil {
+		return false
+	}
+	allowed, _ := t.review(ctx, verb, mapping, id)
+	return allowed
+}
+
+func (t *Target) review(ctx context.Context, verb string, mapping *apimeta.RESTMapping, id object.ObjMetadata) (allowed bool, _ error) {
+	if mapping.Scope.Name() != apimeta.RESTScopeNameNamespace {
+		id.Namespace = ""
 	}
 	review := &authorizationv1.SelfSubjectAccessReview{}
 	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
@@ -31,5 +47,6 @@ func (t *Target) Refuses(ctx context.Context, verb string, id object.ObjMetadata
 	if id.GroupKind == (schema.GroupKind{Kind: "Namespace"}) { // the API server authorizes a Namespace within itself
 		review.Spec.ResourceAttributes.Namespace = id.Name
 	}
-	return t.Client.Create(ctx, review) == nil && !review.Status.Allowed
+	err := t.Client.Create(ctx, review)
+	return err == nil && review.Status.Allowed, err
 }
