@@ -77,13 +77,9 @@ func (r *changeReader) change(ctx context.Context, row store.Row[posting]) (*Cha
 	if change.Action == diff.Orphan && p.Did == "" && r.context.gap != nil {
 		change.Action = Gone
 	}
-	tracer, err := r.tracerFor(ctx, p.Object, change.Action)
-	if err != nil {
-		return nil, err
-	}
 	selected := r.explain(change, p, was)
-	if tracer != nil {
-		tracer.trace(p.Object, &change.Attribution)
+	if err := r.addCommits(ctx, change, p); err != nil {
+		return nil, err
 	}
 	if err := run.Err(); err != nil || !selected || !r.hasRevision(change) {
 		return nil, err
@@ -157,55 +153,6 @@ func (r *changeReader) loadContext(ctx context.Context, run *record) error {
 	tracer, err := r.newCommitTracer(ctx, before, run)
 	r.context.tracers = []*commitTracer{tracer}
 	return err
-}
-
-// maxRendersBack bounds the search for the render that made a change which was applied only later.
-const maxRendersBack = 16
-
-// tracerFor returns the tracer for the two renders between which an object has changed, or nil. Those are
-// earlier renders if the change was not applied at once, as with a held deletion.
-func (r *changeReader) tracerFor(ctx context.Context, object item, action diff.Action) (*commitTracer, error) {
-	if action == Present || action == Repair || stages.RollbackSlot.IsSet(r.context.run.payloads) {
-		return nil, nil
-	}
-	for i := 0; i < len(r.context.tracers) && i < maxRendersBack; i++ {
-		tracer := r.context.tracers[i]
-		if tracer.before.hash(object) != tracer.after.hash(object) {
-			return tracer, nil
-		}
-		if i+1 < len(r.context.tracers) {
-			continue
-		}
-		earlier, err := r.earlierTracer(ctx, tracer.before)
-		if earlier == nil || err != nil {
-			return nil, err
-		}
-		r.context.tracers = append(r.context.tracers, earlier)
-	}
-	return nil, nil
-}
-
-// earlierTracer compares the first run that applied the render of run with the last that applied another. It returns nil if there is none.
-func (r *changeReader) earlierTracer(ctx context.Context, run *record) (*commitTracer, error) {
-	first := run.last
-	for {
-		applied, err := r.LastApply(ctx, first.Object, startOf(first))
-		if err != nil || applied.Sequence == 0 {
-			return nil, err
-		}
-		if stages.ObjectsSlot.Equal(r.payloads(applied), run.payloads) {
-			first = applied
-			continue
-		}
-		before, beforeErr := r.read(ctx, applied)
-		after, afterErr := r.read(ctx, first)
-		if err := errors.Join(beforeErr, afterErr); store.Lost(err) {
-			return nil, nil
-		} else if err != nil {
-			return nil, err
-		}
-		return r.newCommitTracer(ctx, before, after)
-	}
 }
 
 // appliedBefore returns the last run that was applied in full before this one, or nil.

@@ -129,6 +129,25 @@ func (t *commitTracer) trace(object item, change *diff.Attribution) {
 	}
 }
 
+// changesField reports whether a field of an object differs between the two runs. It is false if either lacks the object.
+func (t *commitTracer) changesField(object item, pointer string) bool {
+	was := t.before.objects[object]
+	is := t.after.objects[object]
+	if was == nil || is == nil {
+		return false
+	}
+	from, _ := was.Value(pointer)
+	to, _ := is.Value(pointer)
+	return !reflect.DeepEqual(from, to)
+}
+
+// commitsOfField returns the commits behind a field that differs between the two runs, by the lines that it had in them.
+func (t *commitTracer) commitsOfField(object item, field diff.FieldChange) []commits.Commit {
+	text, _ := field.To.(string)
+	setter := authorIn(t.after.objects[object], field.Field)
+	return t.commitsOf(setter, 1+strings.Count(text, "\n"), authorIn(t.before.objects[object], field.Field))
+}
+
 // editedLine tells, for a value that one line gives and another uses, which of the two has changed. It returns "" if it cannot.
 func (t *commitTracer) editedLine(setter provenance.Author, lines int) string {
 	for _, text := range []string{setter.Written, setter.At} {

@@ -71,6 +71,29 @@ func TestTheHistoryNamesTheCommitOfEachChange(t *testing.T) {
 	require.Contains(t, team.ask("log", "--object", team.expand("ConfigMap/NS/unlisted")), "commit "+listing)
 }
 
+func TestEachFieldOfASkippedObjectNamesItsOwnCommit(t *testing.T) {
+	version := func(marker, x, y string) files {
+		return files{"app/a.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\n  namespace: NS\n" + marker + "data:\n  x: " + x + "\n  z: " + y + "\n"}
+	}
+	const ignored = "  annotations: {kustomize.toolkit.fluxcd.io/ssa: Ignore}\n"
+	team := newTeam(t, shared, version("", "one", "one"))
+	team.create(kustomization("app"))
+	team.awaitReady("app")
+	apply := func(subject string, content files) string {
+		commit := team.commitAs("First Author", subject, content)
+		team.request(team.source())
+		team.awaitReady("app")
+		return commit
+	}
+	first := apply("Change x", version(ignored, "two", "one"))
+	second := apply("Change z", version(ignored, "two", "two"))
+	last := apply("Apply it again", version("", "two", "two"))
+
+	printed := team.ask("log", "-k", team.expand("NS/app"), "--applied", "--changes", "--revision", last)
+	require.Regexp(t, `data.x: "one" → "two".*\n +commit `+first, printed)
+	require.Regexp(t, `data.z: "one" → "two".*\n +commit `+second, printed)
+}
+
 func TestTheHistoryShowsEditsInTheCluster(t *testing.T) {
 	team := newTeam(t, shared, files{
 		"top/app.yaml": kustomization("app", "postBuild: {substituteFrom: [{kind: Secret, name: vars}]}"), "app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "${word}"),
