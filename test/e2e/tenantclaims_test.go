@@ -254,6 +254,34 @@ func TestAnObjectWaitsForAReleaseOfItsSourceToGetTheRight(t *testing.T) {
 	require.Equal(t, before, team.uids("a"))
 }
 
+func TestAnObjectThatIsOnlyCreatedGoesToATenantOnlyWithTheRight(t *testing.T) {
+	once := func(name string) string { return steered(name, "1", "ssa: IfNotPresent") }
+	team := newTeam(t, shared, files{
+		"app/moves.yaml": once("moves"), "app/dropped.yaml": once("dropped"), "app/a.yaml": configMap("a", "1"), "app/b.yaml": configMap("b", "1"),
+	})
+	team.create(kustomization("app"))
+	team.awaitReady("app")
+	team.admitTenant("get, create, patch")
+	tenant := addTeam(t, shared, files{"README.md": "Nothing reads this."})
+	tenant.admitTenant("get")
+	ofTeamsSource := strings.Replace(tenant.expand(kustomization("next", asTenant)), "kind: GitRepository,", "kind: GitRepository, namespace: NS,", 1)
+	team.push(files{"app/next.yaml": ofTeamsSource, "next/moves.yaml": once("moves"), "next/dropped.yaml": once("dropped")}, "app/moves.yaml", "app/dropped.yaml")
+	tenant.awaitNotReady("next", meta.ReconciliationFailedReason, "forbidden")
+	moves := team.configMap("moves")
+	team.reconcile("app")
+	require.True(t, team.exists(moves))
+	require.Equal(t, "app", moves.Labels["kustomize.toolkit.fluxcd.io/name"])
+
+	team.push(nil, "next/dropped.yaml")
+	must(t, team.AwaitGone(patience(t), team.configMap("dropped")))
+
+	uid := moves.UID
+	team.admitGuest(tenant)
+	tenant.reconcile("next")
+	team.await(moves, func() bool { return moves.Labels["kustomize.toolkit.fluxcd.io/name"] == "next" })
+	require.Equal(t, uid, moves.UID)
+}
+
 func TestALostLogPutsNoTenantUnderAnothersPolicy(t *testing.T) {
 	t.Parallel()
 	own := ownCluster(t)

@@ -99,7 +99,8 @@ func (p planner) handOvers(peers *peerState, stale []*staleObject) map[string]st
 		}
 		render := p.snapshot.LastRender(owner)
 		isPassive := render != nil && render.passive[object.ID]
-		if isPassive || isDeleted(p.Self) {
+		// A tenant with no right to the object could never prune it.
+		if isDeleted(p.Self) || (isPassive && !p.snapshot.CannotApply(owner, object.ID)) {
 			labels[object.ID.String()] = ownerLabelsOf(owner)
 		}
 	}
