@@ -36,6 +36,10 @@ const namespace = "default"
 // storeBound is small enough that a long run of faults also hits retention as it makes room.
 const storeBound = "8Mi"
 
+// anyShare lets a run prune most of an inventory. Each apply that is cut off before its prune leaves two stale
+// objects, so a few in a row would have the delete guard wait for a person.
+const anyShare = "--delete-guard-share=100"
+
 type cluster struct {
 	*controlplane.ControlPlane
 	name string
@@ -68,7 +72,7 @@ func startLayout(t *testing.T) *layout {
 	l.store = []string{"--nats", l.nats.URL(), "--key-file", sealingKey}
 	for _, replica := range []string{"-1", "-2"} {
 		serve := []string{"serve", "--key-file", sealingKey, "--stages"}
-		l.startPod("watch"+replica, hub.wired, append(serve, "watch", "--leader-election-lease-duration", "6s", "--keep-bytes", storeBound)...)
+		l.startPod("watch"+replica, hub.wired, append(serve, "watch", "--leader-election-lease-duration", "6s", "--keep-bytes", storeBound, anyShare)...)
 		l.startPod("render"+replica, "", append(serve, "build,patch,namespace,postbuild")...)
 		l.startPod("apply"+replica, hub.wired, append(serve, "fetch,apply,health")...)
 	}
