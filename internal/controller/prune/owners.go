@@ -48,7 +48,7 @@ func (p planner) isDoubtful(k *api.Kustomization, id ID) bool {
 
 // hasNoRight reports whether k may not write an object, and nothing shows that it once could.
 func (p planner) hasNoRight(k *api.Kustomization, id ID) bool {
-	return p.snapshot.CannotApply(k, id) && !p.snapshot.HadRight(k, id) && !p.isMovingTo(keyOf(k).String(), id)
+	return !p.isMovingTo(keyOf(k).String(), id) && p.snapshot.CannotApply(k, id) && !p.snapshot.HadRight(k, id)
 }
 
 // isMovingTo reports whether an earlier plan has found that owner for an object. A move that has begun outlasts the owner's right.

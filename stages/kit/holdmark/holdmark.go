@@ -25,8 +25,11 @@ func IsSet(live metav1.Object) bool {
 // Has reports whether the object is marked with that annotation.
 func Has(live metav1.Object, key string) bool { return kubeobj.IsAnnotatedBy(live, fieldManager, key) }
 
-// Without returns a copy of an object that lacks the mark. The mark is for Flux, and keeps Sluice from nothing.
+// Without returns an object as it would be without the mark, and leaves live as it is. The mark is for Flux, and keeps Sluice from nothing.
 func Without(live *unstructured.Unstructured) *unstructured.Unstructured {
+	if !IsSet(live) {
+		return live
+	}
 	unmarked := live.DeepCopy()
 	for key := range live.GetAnnotations() {
 		if Has(live, key) {
